@@ -1,0 +1,31 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-package
+	$(BIN)/python examples/demo.py
+
+test: .venv/has-test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One part alone: make bench PARTS=speed
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks --data $(DATA) $(PARTS)
+
+.venv/has-package: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q "pip>=25.1"
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/has-%: .venv/has-package
+	$(BIN)/python -m pip install -q --group $*
+	touch $@

@@ -1,0 +1,81 @@
+"""Clocks, memory gauges and tables."""
+
+import multiprocessing
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from sklearn.base import clone
+
+from benchmarks.cases import Case
+
+THREADS = 2
+
+
+class Result(NamedTuple):
+    fit: float
+    predict: float
+    accuracy: float
+
+    def __str__(self) -> str:
+        return f"{self.fit:.3g} s / {self.predict:.3g} s / {self.accuracy:.2f}%"
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Seconds and the result: the median of three calls, or one call if that takes over 3 s."""
+    seconds: list[float] = []
+    while len(seconds) < 3 and min(seconds, default=0) < 3:
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def evaluate(model: Any, case: Case) -> Result:
+    """Time a warm fit and prediction; `model` is left fitted."""
+    sample = case.head(1000, 100)
+    clone(model).fit(sample.X_train, sample.y_train).predict(sample.X_test)
+    fit, _ = timed(lambda: model.fit(case.X_train, case.y_train))
+    predict, labels = timed(lambda: model.predict(case.X_test))
+    return Result(fit, predict, 100 * float(np.mean(labels == case.y_test)))
+
+
+def peak_megabytes(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    """The peak resident memory of a new process that calls `work`, and its result."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_watch, work, *arguments).result()
+
+
+def _watch(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    # Sampled, because a child's `ru_maxrss` starts from its parent's.
+    process, done, sizes = psutil.Process(), threading.Event(), [0]
+
+    def sample() -> None:
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=sample, daemon=True).start()
+    result = work(*arguments)
+    done.set()
+    return max(sizes) / 1e6, result
+
+
+def against(value: float, target: float, *, at_most: bool = False) -> str:
+    """A figure beside its target."""
+    met = value <= target if at_most else value >= target
+    return f"{value:.4g} ({'≤' if at_most else '≥'} {target:.4g}{'' if met else ', MISSED'})"
+
+
+def print_header(title: str, *columns: str) -> None:
+    """Start a Markdown table; rows follow as they are measured."""
+    print(f"\n{title}\n")
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,27 @@
+"""Local support vector machines: many small SVMs in place of one huge one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from localsvm import errors as errors
+
+# Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
+_HOMES: dict[str, str] = {}
+_SUBMODULES = ["errors"]
+
+__all__ = [*_HOMES, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"localsvm.{_HOMES[name]}"), name)
+    if name in _SUBMODULES:
+        return import_module(f"localsvm.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("localsvm")
+    raise AttributeError(f"module 'localsvm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Compiled loops: kernels, solvers, indexes, and the threads that run them."""

@@ -1,0 +1,110 @@
+"""Runs compiled loops on threads, in chunks, with progress and Ctrl-C."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+
+_Result = TypeVar("_Result")
+_Space = TypeVar("_Space")
+
+# Enough chunks that threads finish together, though chunks differ in cost.
+_CHUNKS_PER_THREAD = 16
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Read `n_jobs` as scikit-learn does, but keep to a joblib worker's share of the cores."""
+    if n_jobs is None or n_jobs > 0:
+        return n_jobs or 1
+    backend, _ = joblib.parallel.get_active_backend()
+    # joblib tells a worker process its share through this variable.
+    share = os.environ.get("NUMBA_NUM_THREADS", 1) if backend.nesting_level else joblib.cpu_count()
+    return max(1, int(share) + 1 + n_jobs)
+
+
+class Runner:
+    """The threads of one `fit` or `predict` call.
+
+    Work runs on helper threads while the caller waits, so Ctrl-C arrives at once. It then raises
+    `cancelled`, which long compiled loops poll. Plain threads serve because joblib's polling adds
+    10 ms to each round of work, and a fit has dozens.
+    """
+
+    def __init__(self, n_jobs: int | None = -1, verbose: int = 0) -> None:
+        self.n_threads = count_threads(n_jobs)
+        self.verbose = verbose
+        self.cancelled = np.zeros(1, np.bool_)
+
+    def call(self, work: Callable[[], _Result]) -> _Result:
+        """Run one indivisible piece of work where Ctrl-C can abandon it."""
+        return self.map(lambda _: work(), 1, 1)[0]
+
+    def map(
+        self, work: Callable[[slice], _Result], n_items: int, most: int, label: str = ""
+    ) -> list[_Result]:
+        """Call `work` on consecutive slices of at most `most` items; results come in order."""
+        return self.map_with(lambda: None, lambda _, part: work(part), n_items, most, label)
+
+    def map_with(
+        self,
+        make_space: Callable[[], _Space],
+        work: Callable[[_Space, slice], _Result],
+        n_items: int,
+        most: int,
+        label: str = "",
+    ) -> list[_Result]:
+        """As `map`, giving each thread its own scratch space."""
+        even = -(-n_items // (self.n_threads * _CHUNKS_PER_THREAD))
+        size = max(1, min(most, even))
+        parts = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
+        results: list[Any] = [None] * len(parts)
+        todo = enumerate(parts)
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        lock = threading.Lock()
+
+        def drain(advance: Callable[[int], None]) -> None:
+            try:
+                space = make_space()
+                while not self.cancelled[0]:
+                    with lock:
+                        number, part = next(todo, (0, None))
+                    if part is None:
+                        break
+                    results[number] = work(space, part)
+                    advance(part.stop - part.start)
+                outcomes.put(None)
+            except BaseException as error:
+                outcomes.put(error)
+
+        n_threads = min(self.n_threads, len(parts))
+        with self.progress(label, n_items) as advance:
+            try:
+                for _ in range(n_threads):
+                    threading.Thread(target=drain, args=(advance,), daemon=True).start()
+                for _ in range(n_threads):
+                    if (error := outcomes.get()) is not None:
+                        raise error
+            except BaseException:
+                self.cancelled[0] = True
+                raise
+        return results
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+        """A bar on standard error, if verbose and labelled; yields the function that moves it."""
+        if not (self.verbose and label):
+            yield lambda _: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        console = Console(stderr=True)
+        # On a terminal a finished bar makes way for the next; a log keeps one line for each.
+        with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda done: bar.advance(task, done)

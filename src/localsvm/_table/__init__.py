@@ -1,0 +1,1 @@
+"""Raw tables: column types, encoding and scaling."""

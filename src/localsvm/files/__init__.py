@@ -1,0 +1,1 @@
+"""Data files and the model file. Import the public names from `localsvm`."""

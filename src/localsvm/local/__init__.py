@@ -1,0 +1,1 @@
+"""Classifiers made of many local SVMs. Import the public names from `localsvm`."""

@@ -1,0 +1,1 @@
+"""Readable rules. Import the public names from `localsvm`."""
