@@ -1,0 +1,207 @@
+"""From a raw table to the matrix that a kernel sees."""
+
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from localsvm._table.categories import MAX_WIDTH, CategoryCoder, class_targets
+from localsvm._table.columns import Column
+from localsvm._table.labels import read_labels
+from localsvm._table.numeric import NumberCoder, SparseCoder, as_csr, row_blocks
+from localsvm._table.scaling import Floats, Mode, Scaling
+from localsvm._table.schema import Schema
+from localsvm._table.tables import open_table
+from localsvm.errors import InputError
+
+_Values = dict[str, NDArray[Any]]
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turns a raw table into a float64 matrix: C-ordered, or CSR if fitted on a sparse matrix.
+
+    The output holds the numbers, dates and booleans in the table's order, then an indicator for
+    each of them that had gaps in training, then the categories.
+
+    Parameters
+    ----------
+    scaling : {"robust", "range", "shared", "none"}
+        "robust" uses each column's median and interquartile range, and damps the tails. "range"
+        maps the training rows to [0, 1]. "shared" uses one centre and one factor for all number
+        columns, as suits pixels. "none" leaves numbers as they are.
+
+    Attributes
+    ----------
+    schema_ : Schema
+    left_out_ : dict
+        The reason, by name, for each column that is not used.
+    sources_ : ndarray
+        For each output column, the position of its source among all input columns.
+    is_number_ : ndarray
+        For each output column, whether it is a scaled number with more than two values.
+    """
+
+    def __init__(self, scaling: Mode = "robust") -> None:
+        self.scaling = scaling
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns. Labels are used only for columns with many categories."""
+        self._fit(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and encode the training rows so that no row's encoding tells of its own label."""
+        values, targets = self._fit(X, y)
+        if self.schema_.sparse:
+            return self._sparse.encode(values)
+        matrix = self._encode(values)
+        if targets is not None:
+            for name, coder, span in self._category_spans():
+                coder.hide_own_labels(values[name], targets, matrix[:, span])
+        return matrix
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        table = open_table(X)
+        if not self.schema_.sparse:
+            return self._encode(self.schema_.view(table))
+        self.schema_.check_width(table)
+        if not sparse.issparse(X):
+            X = np.column_stack(list(self.schema_.read(X).values()))
+        return self._sparse.encode(as_csr(X))
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        return self.schema_.left_out
+
+    @property
+    def sources_(self) -> NDArray[np.intp]:
+        if self.schema_.sparse:
+            return np.append(np.arange(self.schema_.n_columns), self._sparse.gappy)
+        numbers = np.array([column.position for column in self._number_columns()], np.intp)
+        categories = [
+            np.full(coder.width, self.schema_[name].position)
+            for name, coder in self._categories.items()
+        ]
+        return np.concatenate([numbers, numbers[self._numbers.gappy], *categories])
+
+    @property
+    def is_number_(self) -> NDArray[np.bool_]:
+        flags = np.zeros(len(self.sources_), np.bool_)
+        if self.schema_.sparse:
+            flags[: self.schema_.n_columns] = True
+        else:
+            flags[: len(self._numbers.two_valued)] = ~self._numbers.two_valued
+        return flags
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Names for the output columns, such as "age", "age is missing" and "colour=red"."""
+        check_is_fitted(self)
+        given = self.schema_.names if input_features is None else list(input_features)
+        if len(given) != self.n_features_in_ or (
+            self.schema_.named and given != self.schema_.names
+        ):
+            raise InputError("input_features is not equal to feature_names_in_.")
+        if self.schema_.sparse:
+            suffixes = [""] * len(given) + [" is missing"] * len(self._sparse.gappy)
+        else:
+            gappy = self._numbers.gappy
+            suffixes = [""] * len(gappy) + [" is missing"] * int(gappy.sum())
+            for name, coder in self._categories.items():
+                suffixes += coder.suffixes(self.schema_[name].categories)
+        pairs = zip(self.sources_, suffixes, strict=True)
+        return np.array([f"{given[source]}{suffix}" for source, suffix in pairs], dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, X: Any, y: Any) -> tuple[Any, Floats | None]:
+        """Returns what was read, so that `fit_transform` need not read it again."""
+        if self.scaling not in get_args(Mode):
+            raise InputError(f"scaling must be one of {get_args(Mode)}, not {self.scaling!r}.")
+        self.schema_ = Schema.infer(X)
+        self.schema_.describe(self)
+        if self.schema_.sparse:
+            matrix = as_csr(X)
+            self._sparse = SparseCoder.fit(self.scaling, matrix)
+            return matrix, None
+        table = open_table(X)
+        _check_usable(self.schema_, table.n_rows)
+        values = self.schema_.view(table)
+        self._numbers = NumberCoder.fit(self.scaling, self._number_columns(), values)
+        sizes = {column.name: len(column.categories) for column in self._category_columns()}
+        supervised = y is not None and max(sizes.values(), default=0) >= MAX_WIDTH
+        targets = class_targets(read_labels(y, table.n_rows)) if supervised else None
+        self._categories = {
+            name: CategoryCoder.fit(values[name], size, targets) for name, size in sizes.items()
+        }
+        return values, targets
+
+    def _encode(self, values: _Values) -> Floats:
+        numbers = {name: column for name, column in values.items() if name not in self._categories}
+        spans = self._category_spans()
+        n_rows = len(next(iter(values.values())))
+        width = spans[-1][2].stop if spans else self._numbers.width
+        matrix = np.empty((n_rows, width))
+        for rows in row_blocks(n_rows, width):
+            # Columns are written along the rows of a block, which is then turned in the cache.
+            block = np.empty((width, rows.stop - rows.start))
+            self._numbers.write(numbers, rows, block[: self._numbers.width])
+            for name, coder, span in spans:
+                coder.write(values[name][rows], block[span])
+            matrix[rows] = block.T
+        return matrix
+
+    def _number_columns(self) -> list[Column]:
+        columns = (self.schema_[name] for name in self.schema_.used)
+        return [column for column in columns if column.kind != "category"]
+
+    def _category_columns(self) -> list[Column]:
+        columns = (self.schema_[name] for name in self.schema_.used)
+        return [column for column in columns if column.kind == "category"]
+
+    def _category_spans(self) -> list[tuple[str, CategoryCoder, slice]]:
+        spans, start = [], self._numbers.width
+        for name, coder in self._categories.items():
+            spans.append((name, coder, slice(start, start + coder.width)))
+            start += coder.width
+        return spans
+
+    def _saved_state(self) -> dict[str, Any]:
+        if self.schema_.sparse:
+            return {"schema": self.schema_, "sparse": self._sparse._asdict()}
+        return {
+            "schema": self.schema_,
+            "numbers": self._numbers._asdict() | {"scaling": self._numbers.scaling._asdict()},
+            "categories": [coder._asdict() for coder in self._categories.values()],
+        }
+
+    def _restore_state(self, state: dict[str, Any]) -> None:
+        self.schema_ = state["schema"]
+        if not isinstance(self.schema_, Schema) or self.schema_.n_columns != self.n_features_in_:
+            raise ValueError("the encoder does not fit its table")
+        if self.schema_.sparse:
+            self._sparse = SparseCoder(**state["sparse"])
+            self._sparse.check(self.schema_.n_columns)
+            return
+        _check_usable(self.schema_, n_rows=0)
+        numbers = state["numbers"]
+        self._numbers = NumberCoder(**numbers | {"scaling": Scaling(**numbers["scaling"])})
+        self._numbers.check(len(self._number_columns()))
+        self._categories = {}
+        for column, saved in zip(self._category_columns(), state["categories"], strict=True):
+            self._categories[column.name] = CategoryCoder(**saved)
+            self._categories[column.name].check(len(column.categories))
+
+
+def _check_usable(schema: Schema, n_rows: int) -> None:
+    if n_rows == 1:
+        raise InputError("The table has 1 sample; at least 2 rows are needed to learn from.")
+    if not schema.used:
+        reasons = [f"{name!r} ({reason})" for name, reason in schema.left_out.items()]
+        raise InputError(f"No column is left to learn from. Left out: {', '.join(reasons[:10])}.")

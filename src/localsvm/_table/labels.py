@@ -1,0 +1,89 @@
+"""Class labels from any container."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_polars_series
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from localsvm._table.cells import is_missing
+from localsvm.errors import InputError
+
+
+def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
+    """`y` as a 1-D array of classes that can be sorted, one for each of `n_rows` rows."""
+    labels = _as_vector(y)
+    if n_rows is not None and len(labels) != n_rows:
+        raise InputError(
+            f"X has {n_rows:,} rows but y has {len(labels):,} labels: inconsistent numbers of "
+            "samples."
+        )
+    _check_present(labels)
+    if labels.dtype == object:
+        labels = _narrow(labels)
+    if labels.dtype.kind == "c":
+        raise InputError("Complex data not supported as labels.")
+    if labels.dtype.kind == "f":
+        odd = labels[np.isinf(labels) | (labels != np.floor(labels))]
+        if len(odd):
+            raise InputError(
+                f"Unknown label type: continuous. y holds values such as {odd[0]}, but a "
+                "classifier needs classes. Bin the values, or make them text if they are classes."
+            )
+    return labels
+
+
+def _as_vector(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise InputError("y is a sparse matrix. Give one label for each row.")
+    # Asked for an array, Polars spells a missing text "None" and NumPy spells a NaN "nan".
+    labels = y.to_numpy() if is_polars_series(y) else np.asarray(y)
+    if isinstance(y, list | tuple) and labels.dtype.kind == "U":
+        objects = np.asarray(y, dtype=object)
+        labels = labels if all(isinstance(label, str) for label in objects.flat) else objects
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=2,
+        )
+        return labels[:, 0]
+    if labels.ndim != 1:
+        raise InputError(
+            f"y should be a 1d array with one label for each row, not of shape {labels.shape}."
+        )
+    return labels
+
+
+def _check_present(labels: NDArray[Any]) -> None:
+    if labels.dtype != object:
+        missing = labels != labels
+    elif set(map(type, labels)) <= {str}:
+        return
+    else:
+        missing = np.array([np.ndim(label) == 0 and is_missing(label) for label in labels])
+    if missing.any():
+        raise InputError(
+            f"y lacks {missing.sum():,} of its {len(labels):,} labels (NaN or null), first at "
+            f"position {missing.argmax()}. Drop those rows."
+        )
+
+
+def _narrow(labels: NDArray[Any]) -> NDArray[Any]:
+    """Give numbers and booleans that are held as objects their own dtype."""
+    types = set(map(type, labels))
+    if all(issubclass(kind, str) for kind in types):
+        return labels
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in types):
+        return np.array(labels.tolist())
+    names = " and ".join(sorted(kind.__name__ for kind in types))
+    raise InputError(
+        f"Unknown label type: y holds {names}. Labels must be all text, all whole numbers or all "
+        "booleans."
+    )

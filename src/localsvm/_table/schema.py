@@ -1,0 +1,221 @@
+"""The columns of a training table, and reading any later table by them."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from localsvm._table import screening
+from localsvm._table.cells import UNSEEN, Cells
+from localsvm._table.columns import (
+    Column,
+    Kind,
+    infer_column,
+    infinity_error,
+    read_codes,
+    read_numbers,
+)
+from localsvm._table.tables import Table, default_name, open_table
+from localsvm._table.text import match, quote_some
+from localsvm.errors import InputError
+
+
+class Schema:
+    """Each column's name, kind and categories, and which columns are left out and why.
+
+    >>> schema = Schema.infer([[1.5, "red", 7], [None, "blue", 7]])
+    >>> schema.left_out, schema["x1"].categories
+    ({'x2': 'constant'}, ('blue', 'red'))
+    >>> schema.read([["2", " RED", 7]])
+    {'x0': array([2.]), 'x1': array([1], dtype=int32)}
+    """
+
+    def __init__(
+        self, n_columns: int, columns: list[Column], left_out: dict[str, str], named: bool
+    ) -> None:
+        self.n_columns = n_columns
+        self.left_out = left_out
+        self.named = named
+        # Empty for a sparse matrix, whose columns may be millions and are all plain numbers.
+        self._columns = columns
+
+    @classmethod
+    def infer(cls, X: Any, *, keep: Collection[str] = ()) -> Self:
+        """Learn the columns of a training table. Those in `keep` are never left out."""
+        table = open_table(X)
+        _check_trainable(table)
+        if sparse.issparse(X):
+            return cls(table.n_columns, [], {}, named=False)
+        columns, left_out = [], {}
+        for position, name in enumerate(table.names or map(default_name, range(table.n_columns))):
+            cells = table.cells(position)
+            column = infer_column(name, position, cells)
+            reason = screening.reason_to_leave_out(column, cells, table.named)
+            if reason and name not in keep:
+                left_out[name] = reason
+                if reason != screening.CONSTANT:
+                    # Names and free text have no place in a model file.
+                    column = column._replace(categories=())
+            columns.append(column)
+        if len(left_out) == len(columns):
+            # With nothing else to learn from, a count of the rows was meant as a measurement.
+            left_out = {name: why for name, why in left_out.items() if why != screening.ROW_NUMBERS}
+        return cls(table.n_columns, columns, left_out, table.named)
+
+    @property
+    def sparse(self) -> bool:
+        return not self._columns
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self.sparse:
+            return [default_name(position) for position in range(self.n_columns)]
+        return [column.name for column in self._columns]
+
+    @cached_property
+    def used(self) -> list[str]:
+        """The names of the columns that are not left out."""
+        return [name for name in self.names if name not in self.left_out]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
+
+    def __getitem__(self, name: str) -> Column:
+        position = self._positions[name]
+        return Column(name, position) if self.sparse else self._columns[position]
+
+    def describe(self, estimator: Any) -> None:
+        """Give an estimator scikit-learn's record of its input."""
+        estimator.n_features_in_ = self.n_columns
+        vars(estimator).pop("feature_names_in_", None)
+        if self.named:
+            estimator.feature_names_in_ = np.array(self.names, dtype=object)
+
+    def read(self, X: Any, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:
+        """The named columns of `X`, by default those in use. No other column is touched.
+
+        Categories come as int32 codes, with MISSING and UNSEEN. All else is float64 with NaN for
+        missing: booleans as 0 and 1, dates as seconds since 1970 in UTC, durations as seconds.
+        The arrays may share memory with `X`.
+        """
+        columns = self.view(open_table(X), names)
+        for name, values in columns.items():
+            if self[name].kind != "category":
+                columns[name] = np.ascontiguousarray(values, np.float64)
+                if np.isinf(columns[name]).any():
+                    raise infinity_error(name)
+        return columns
+
+    def view(self, table: Table, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:
+        """As `read`, but numbers keep their dtype and strides, and may be infinite."""
+        wanted = [self[name] for name in (self.used if names is None else names)]
+        columns: dict[str, NDArray[Any]] = {}
+        novelties: list[str] = []
+        for column, position in zip(wanted, self._locate(table, wanted), strict=True):
+            columns[column.name] = _read(column, table.cells(position), novelties)
+        if novelties:
+            warnings.warn(
+                f"Categories unseen in training are treated as unknown: {'; '.join(novelties)}.",
+                stacklevel=2,
+            )
+        return columns
+
+    def check_width(self, table: Table) -> None:
+        if table.n_columns != self.n_columns:
+            # The wording is scikit-learn's contract.
+            raise InputError(
+                f"X has {table.n_columns} features, but localsvm is expecting {self.n_columns} "
+                "features as input."
+            )
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def _locate(self, table: Table, wanted: list[Column]) -> list[int]:
+        """Where each column is in `table`: by name if both sides have names, else by position."""
+        names = [column.name for column in wanted]
+        if table.names and ((self.named and table.named) or set(names) <= set(table.names)):
+            return self._locate_by_name(names, table.names)
+        self.check_width(table)
+        return [column.position for column in wanted]
+
+    def _locate_by_name(self, names: list[str], given: list[str]) -> list[int]:
+        found = match(names, given)
+        # A column that training knew under its exact name cannot stand in for another.
+        absent = [
+            name
+            for name, at in zip(names, found, strict=True)
+            if at < 0 or (given[at] != name and given[at] in self)
+        ]
+        if absent:
+            near = get_close_matches(absent[0], [name for name in given if name not in self], 1)
+            raise InputError(
+                f"The table lacks the column{'s' * (len(absent) > 1)} {quote_some(absent)}, which "
+                "the model needs." + (f" Is {near[0]!r} meant to be {absent[0]!r}?" if near else "")
+            )
+        _check_distinct(given, among={given[at] for at in found})
+        return found
+
+    def _saved_state(self) -> dict[str, Any]:
+        return {
+            "n_columns": self.n_columns,
+            "named": self.named,
+            "left_out": self.left_out,
+            "columns": [
+                [column.name, column.kind, list(column.categories), list(column.gap_words)]
+                for column in self._columns
+            ],
+        }
+
+    def _restore_state(self, state: dict[str, Any]) -> None:
+        self.n_columns, self.named = state["n_columns"], bool(state["named"])
+        self.left_out = dict(state["left_out"])
+        self._columns = [
+            Column(name, position, kind, tuple(categories), tuple(gap_words))
+            for position, (name, kind, categories, gap_words) in enumerate(state["columns"])
+        ]
+        names = {column.name for column in self._columns}
+        texts = (t for c in self._columns for t in (c.name, *c.categories, *c.gap_words))
+        if not (
+            type(self.n_columns) is int
+            and self.n_columns > 0
+            and (self.sparse or len(names) == len(self._columns) == self.n_columns)
+            and names.issuperset(self.left_out)
+            and all(column.kind in get_args(Kind) for column in self._columns)
+            and all(isinstance(text, str) for text in (*texts, *self.left_out.values()))
+        ):
+            raise ValueError("the table's columns are inconsistent")
+
+
+def _read(column: Column, cells: Cells, novelties: list[str]) -> NDArray[Any]:
+    if column.kind != "category":
+        return read_numbers(column, cells)
+    codes, unseen = read_codes(column, cells)
+    if unseen:
+        count = np.count_nonzero(codes == UNSEEN)
+        rows = f"{count:,} row{'s' * int(count > 1)}"
+        novelties.append(f"{rows} in column {column.name!r} ({quote_some(unseen, 3)})")
+    return codes
+
+
+def _check_trainable(table: Table) -> None:
+    shape = (table.n_rows, table.n_columns)
+    if 0 in shape:
+        raise InputError(
+            f"The table is empty: found 0 {'feature' if table.n_rows else 'sample'}(s) "
+            f"(shape={shape}) while a minimum of 1 is required."
+        )
+    if table.names:
+        _check_distinct(table.names, among=set(table.names))
+
+
+def _check_distinct(names: list[str], among: set[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and name in among]:
+        raise InputError(f"Several columns are named {quote_some(repeated)}. Rename or drop some.")

@@ -1,0 +1,93 @@
+"""Which columns say nothing about a new row: empty ones, constants and identifiers.
+
+Dropping a measurement costs far more than keeping an identifier, so numbers must both look and be
+named like identifiers, unless they simply count the rows.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localsvm._table.cells import MISSING, Cells, Texts
+from localsvm._table.columns import Column, read_numbers
+
+EMPTY = "empty"
+CONSTANT = "constant"
+IDENTIFIER = "identifier"
+ROW_NUMBERS = "row numbers"
+FREE_TEXT = "free text"
+
+# In fewer rows than this, values differ by chance.
+_FEWEST_ROWS = 20
+# Tables repeat a few of their rows, and with them the identifiers.
+_DISTINCT_SHARE = 0.9
+_GLANCE = 1000
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_KEY = re.compile(
+    r"(.* )?(id|uid|uuid|guid|key|pk)|id .*|.+ (no|nr|num|number|code|ref)|(unnamed|index|idx|)"
+    r"|(row|user|customer|cust|client|member|patient|order|record|item|account|emp)(id|no|num)"
+)
+_COUNTER = re.compile(
+    r"no|nr|num|number|row|line|record|case|obs|observation|sample|serial|seq|customer|client"
+    r"|account|member|patient|subject|user|employee|order|invoice|ticket|transaction|(.* )?index"
+)
+_AXIS = re.compile(r"(.* )?(age|year|month|week|day|hour|minute|second|time|step|t|x|y)s?( .*)?")
+
+
+def reason_to_leave_out(column: Column, cells: Cells, named: bool) -> str | None:
+    name = " ".join(_WORD.findall(column.name)).lower() if named else None
+    if name == "" and column.name.strip():
+        name = column.name
+    if isinstance(cells, Texts) and column.kind == "category":
+        return _screen_texts(cells)
+    values = read_numbers(column, cells)
+    # A glance at some rows settles most columns.
+    glance = values[:: max(1, len(values) // _GLANCE)]
+    if _is_constant(glance) and _is_constant(values):
+        return EMPTY if np.isnan(values[0]) else CONSTANT
+    if column.kind == "number" and _are_distinct_integers(glance):
+        return _screen_integers(values, name)
+    return None
+
+
+def _screen_texts(cells: Texts) -> str | None:
+    n_rows, n_distinct = len(cells.codes), len(cells.texts)
+    if n_distinct == 0:
+        return EMPTY
+    if n_distinct == 1 and MISSING not in cells.codes:
+        return CONSTANT
+    if n_rows < _FEWEST_ROWS or n_distinct < _DISTINCT_SHARE * n_rows:
+        return None
+    n_words = np.mean([len(text.split()) for text in cells.texts[:_GLANCE]])
+    return FREE_TEXT if n_words > 4 else IDENTIFIER
+
+
+def _screen_integers(values: NDArray[Any], name: str | None) -> str | None:
+    if name is not None and _KEY.fullmatch(name):
+        return IDENTIFIER if _are_distinct_integers(values) else None
+    if len(values) < _FEWEST_ROWS or (name and _AXIS.fullmatch(name)):
+        return None
+    ordered = np.sort(values).astype(np.float64)
+    steps = np.diff(ordered)
+    # Measurements this crowded would repeat. Gaps are allowed: a split takes rows away.
+    if not (steps.min() >= 1 and steps.mean() <= 2 and np.all(steps % 1 == 0)):
+        return None
+    if name is not None and _COUNTER.fullmatch(name):
+        return IDENTIFIER
+    if name is None:
+        return ROW_NUMBERS if 0 <= ordered[0] <= 5 and len(values) >= 5 * _FEWEST_ROWS else None
+    return ROW_NUMBERS if ordered[0] in (0, 1) and np.array_equal(ordered, values) else None
+
+
+def _is_constant(values: NDArray[Any]) -> bool:
+    return bool(np.all(np.isnan(values) if np.isnan(values[0]) else values == values[0]))
+
+
+def _are_distinct_integers(values: NDArray[Any]) -> bool:
+    present = values[np.isfinite(values)]
+    if len(values) < _FEWEST_ROWS // 4 or np.any(present != np.floor(present)):
+        return False
+    return len(np.unique(present)) >= _DISTINCT_SHARE * len(values)

@@ -1,0 +1,122 @@
+"""One view of every container that users call a table."""
+
+from collections.abc import Callable
+from functools import cache
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_dataframe
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from localsvm._table.cells import Cells, Numbers, from_numpy, from_pandas, from_polars
+from localsvm.errors import InputError
+
+
+class Table(NamedTuple):
+    """A table's shape, its column names if it has any, and a way to fetch one column."""
+
+    n_rows: int
+    n_columns: int
+    names: list[str] | None
+    fetch: Callable[[int], Cells]
+    # False for pandas' default labels 0, 1, ..., which tell columns apart but name nothing.
+    named: bool = False
+
+    def cells(self, position: int) -> Cells:
+        try:
+            return self.fetch(position)
+        except InputError as error:
+            name = self.names[position] if self.names else default_name(position)
+            raise type(error)(f"Column {name!r}: {error}.") from None
+
+
+def default_name(position: int) -> str:
+    return f"x{position}"
+
+
+def open_table(X: Any) -> Table:
+    """Look at `X` without reading any of its columns."""
+    if sparse.issparse(X):
+        return _open_sparse(X)
+    if is_pandas_dataframe(X):
+        return _open_pandas(X)
+    frame = _as_frame(X)
+    if frame is None:
+        return _open_array(_as_array(X))
+    polars = X if is_polars_dataframe(X) else frame.to_polars()
+    return Table(*polars.shape, polars.columns, lambda at: from_polars(polars.to_series(at)), True)
+
+
+def count_rows(X: Any) -> int:
+    return open_table(X).n_rows
+
+
+def take_rows(X: Any, rows: ArrayLike) -> Any:
+    """The rows at these positions, or under this mask, of a table or labels, in the same type."""
+    rows = np.asarray(rows)
+    positions = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
+    if sparse.issparse(X):
+        return X.tocsr()[positions].asformat(X.format)
+    if is_pandas_dataframe(X) or is_pandas_series(X):
+        return X.iloc[positions]
+    if isinstance(X, list | tuple):
+        return type(X)(X[position] for position in positions)
+    wrapped = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[positions].to_native()
+    return (X if hasattr(X, "take") else np.asarray(X))[positions]
+
+
+def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise InputError("X is a lazy frame. Collect it first, with X.collect() or X.compute().")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _as_array(X: Any) -> NDArray[Any]:
+    if isinstance(X, np.ndarray):
+        return np.asarray(X) if not np.ma.is_masked(X) else X
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise InputError("The rows of X differ in length, or a cell holds a list.") from None
+    # NumPy turns the numbers of mixed rows into text.
+    return np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _open_array(array: NDArray[Any]) -> Table:
+    if array.dtype.names and array.ndim == 1:
+        names = list(array.dtype.names)
+        return Table(len(array), len(names), names, lambda at: from_numpy(array[names[at]]), True)
+    _check_matrix(array)
+    return Table(len(array), array.shape[1], None, lambda at: from_numpy(array[:, at]))
+
+
+def _open_sparse(matrix: Any) -> Table:
+    _check_matrix(matrix)
+    by_column = cache(lambda: sparse.csc_array(matrix))
+    n_rows, n_columns = matrix.shape
+    return Table(n_rows, n_columns, None, lambda at: Numbers(by_column()[:, [at]].toarray()[:, 0]))
+
+
+def _open_pandas(frame: Any) -> Table:
+    labels = frame.columns.tolist()
+    numbered = all(isinstance(label, Integral) for label in labels)
+    unnamed = numbered and sorted(labels) == list(range(len(labels)))
+    names = [default_name(label) if unnamed else str(label) for label in labels]
+    n_rows, n_columns = frame.shape
+    return Table(n_rows, n_columns, names, lambda at: from_pandas(frame.iloc[:, at]), not unnamed)
+
+
+def _check_matrix(X: Any) -> None:
+    if X.ndim != 2:
+        raise InputError(
+            f"Expected a 2D table of rows and columns, got a {X.ndim}D array instead. Reshape your "
+            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if X.dtype.kind == "c":
+        raise InputError("Complex data not supported.")

@@ -1,0 +1,73 @@
+"""What a piece of text means: a number, a date, a gap, or another spelling of a known name."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import UTC, datetime
+
+_GAPS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."])
+_TRUTHS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
+
+
+def is_gap(text: str) -> bool:
+    """Whether this stands for a missing value among numbers, dates or booleans."""
+    return text.strip().lower() in _GAPS
+
+
+def parse_number(text: str) -> float | None:
+    try:
+        # Python reads 1_2 as twelve; in a table it is a code.
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
+def parse_date(text: str) -> float | None:
+    """Seconds since 1970 of an ISO date, taken as UTC unless it names a zone."""
+    text = text.strip()
+    try:
+        moment = datetime.fromisoformat(text) if _ISO_DAY.match(text) else None
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+def parse_boolean(text: str) -> float | None:
+    return _TRUTHS.get(_fold(text))
+
+
+def match(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False) -> list[int]:
+    """The index in `known` of each text, or -1.
+
+    Outer spaces and then case are ignored where that leaves exactly one candidate. `by_value` is
+    for texts that were numbers, which have lost their spelling: 7 then finds "007".
+    """
+    exact = {text: index for index, text in enumerate(known)}
+    found = [exact.get(text, -1) for text in texts]
+    loosenings: list[Callable[[str], Hashable]] = [str.strip, _fold]
+    for loosen in [*loosenings, parse_number] if by_value else loosenings:
+        if -1 not in found:
+            break
+        loose: dict[Hashable, int] = {}
+        for index, key in enumerate(map(loosen, known)):
+            loose[key] = -1 if key in loose or key is None else index
+        found = [
+            index if index >= 0 else loose.get(loosen(text), -1)
+            for index, text in zip(found, texts, strict=True)
+        ]
+    return found
+
+
+def quote_some(texts: Iterable[str], most: int = 5) -> str:
+    """The first few texts, for a message."""
+    texts = list(texts)
+    shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts[:most])
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def _fold(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip()).casefold()
+    # Whole numbers gain a ".0" when a column with gaps passes through floats.
+    return whole[1] if (whole := _WHOLE_WITH_POINT.fullmatch(text)) else text
