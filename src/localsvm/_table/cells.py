@@ -1,5 +1,6 @@
 """One column of NumPy, pandas or Polars, reduced to one of two forms: numbers or coded text."""
 
+import math
 import sys
 from collections.abc import Sequence
 from datetime import date, time, timedelta
@@ -158,7 +159,7 @@ def _spell(value: Any) -> str:
         case timedelta() | np.timedelta64():
             return _spell(np.timedelta64(value, "us") / np.timedelta64(1, "s"))
         case int() | float() | np.number() | Decimal():
-            return str(int(value)) if abs(value) < np.inf and value == int(value) else str(value)
+            return str(int(value)) if math.isfinite(value) and value == int(value) else str(value)
         case date():
             return value.isoformat().removesuffix("T00:00:00")
         case time():

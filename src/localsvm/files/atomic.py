@@ -1,0 +1,61 @@
+"""Output files that appear whole or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield an open binary file that becomes `path` when the block ends without an error."""
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        yield file
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield the path of an empty file that becomes `path` when the block ends without an error.
+
+    A failure or Ctrl-C leaves an existing file as it was. A path that cannot be written fails on
+    entry, before any work is spent.
+    """
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise _os_error(errno.EISDIR, path)
+    if target.exists() and not target.is_file():
+        # A pipe or a device such as /dev/stdout must be written to, not replaced.
+        yield target
+        return
+    if target.exists() and not os.access(target, os.W_OK):
+        raise _os_error(errno.EACCES, path)
+    # Resolved, so that a link keeps pointing at the file.
+    target = target.resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.partial{target.suffix[:16]}")
+    try:
+        _create(draft, target, path)
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _create(draft: Path, target: Path, shown: str | os.PathLike[str]) -> None:
+    try:
+        # Not `tempfile`, whose files only their owner can read.
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise _os_error(error.errno or errno.EIO, shown) from None
+    if target.exists():
+        shutil.copymode(target, draft)
+
+
+def _os_error(code: int, path: str | os.PathLike[str]) -> OSError:
+    return OSError(code, os.strerror(code), os.fspath(path))
