@@ -4,11 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from localsvm import datasets as datasets
     from localsvm import errors as errors
+    from localsvm.files.model_file import load as load
+    from localsvm.files.model_file import save as save
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
-_HOMES: dict[str, str] = {}
-_SUBMODULES = ["errors"]
+_HOMES: dict[str, str] = {
+    "load": "files.model_file",
+    "save": "files.model_file",
+}
+_SUBMODULES = ["datasets", "errors"]
 
 __all__ = [*_HOMES, *_SUBMODULES]
 
