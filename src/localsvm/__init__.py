@@ -8,9 +8,13 @@ if TYPE_CHECKING:
     from localsvm import errors as errors
     from localsvm.files.model_file import load as load
     from localsvm.files.model_file import save as save
+    from localsvm.rules.ripper import RipperClassifier as RipperClassifier
+    from localsvm.rules.ruleset import RuleSet as RuleSet
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
 _HOMES: dict[str, str] = {
+    "RipperClassifier": "rules.ripper",
+    "RuleSet": "rules.ruleset",
     "load": "files.model_file",
     "save": "files.model_file",
 }
