@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
@@ -67,8 +68,7 @@ def from_pandas(series: Any) -> Cells:
     categorical = dtype.name.startswith(("category", "dictionary", "interval"))
     if categorical or dtype.type is str:
         codes, distinct = series.factorize()
-        spell = str if "interval" in str(getattr(distinct, "categories", distinct).dtype) else None
-        return _code(codes, list(map(spell, distinct)) if spell else distinct.tolist(), categorical)
+        return _code(codes, distinct.tolist(), categorical)
     return _from_objects(series.tolist())
 
 
@@ -117,7 +117,8 @@ def _seconds(durations: NDArray[Any]) -> NDArray[np.float64]:
 def _from_objects(values: list[Any]) -> Cells:
     types = set(map(type, values))
     if types <= {float, int, type(None)}:
-        return Numbers(np.array(values, np.float64))
+        with suppress(OverflowError):
+            return Numbers(np.array(values, np.float64))
     if not types <= {str, type(None)}:
         # Checked first: True and 1 are one key of a dict, and a list is none.
         spelled = [value if type(value) is str else _spell(value) for value in values]
@@ -158,7 +159,7 @@ def _spell(value: Any) -> str:
             return _spell(value.astype("datetime64[us]").item())
         case timedelta() | np.timedelta64():
             return _spell(np.timedelta64(value, "us") / np.timedelta64(1, "s"))
-        case int() | float() | np.number() | Decimal():
+        case float() | np.floating() | Decimal():
             return str(int(value)) if math.isfinite(value) and value == int(value) else str(value)
         case date():
             return value.isoformat().removesuffix("T00:00:00")

@@ -19,10 +19,14 @@ _PARSERS: dict[Kind, Callable[[str], float | None]] = {
     "date": text.parse_date,
     "boolean": text.parse_boolean,
 }
+_FORMATTED: dict[Kind, re.Pattern[str]] = {
+    "date": re.compile(r"(\d\d?|\d{4})([-/. ])(\d\d?|[A-Za-z]{3,9})\2(\d\d?|\d{4})([ T].*)?"),
+    "number": re.compile(r"[-+(]?[$€£¥]? ?-?\d+([,.' ]\d{3})*([,.]\d+)? ?[%$€£¥]?\)?"),
+}
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 # A few words among many different numbers ("unknown", "refused") do not make them categories.
 _MOST_STRAY_WORDS = 3
-_FEWEST_VALUES_AMONG_STRAYS = 20
+_MANY_VALUES = 20
 
 
 class Column(NamedTuple):
@@ -50,6 +54,7 @@ def infer_column(name: str, position: int, cells: Cells) -> Column:
                     stacklevel=2,
                 )
             return Column(name, position, kind, gap_words=tuple(sorted(strays)))
+        _warn_if_formatted(name, cells.texts)
     return Column(name, position, "category", tuple(sorted(cells.texts)))
 
 
@@ -98,7 +103,24 @@ def _stray_words(cells: Texts, kind: Kind) -> list[str] | None:
             strays.append(cell)
         else:
             return None
-    return strays if n_values >= (_FEWEST_VALUES_AMONG_STRAYS if strays else 1) else None
+    return strays if n_values >= (_MANY_VALUES if strays else 1) else None
+
+
+def _warn_if_formatted(name: str, texts: list[str]) -> None:
+    """Is 1,234 more than 2, and 01/02/2020 in January? Only the user knows, so ask."""
+    values = [cell.strip() for cell in texts[:1000] if not text.is_gap(cell)]
+    if len(values) < _MANY_VALUES:
+        return
+    for kind, pattern in _FORMATTED.items():
+        if all(map(pattern.fullmatch, values)) and (
+            odd := [cell for cell in values if _PARSERS[kind](cell) is None]
+        ):
+            warnings.warn(
+                f"Column {name!r} looks like {kind}s, such as {odd[0]!r}, but is read as text. "
+                f"Convert it to {kind}s, so that their order counts.",
+                stacklevel=2,
+            )
+            return
 
 
 def _parse(column: Column, cell: str) -> float:
@@ -107,5 +129,7 @@ def _parse(column: Column, cell: str) -> float:
         return value
     if text.is_gap(cell) or (column.gap_words and text.match([cell], column.gap_words) != [-1]):
         return np.nan
+    if column.kind == "number" and cell.strip().lower() in ("true", "false"):
+        return float(cell.strip().lower() == "true")
     expected = "an ISO date such as 2024-12-31" if column.kind == "date" else f"a {column.kind}"
     raise InputError(f"Column {column.name!r} holds {text.quote_some([cell])}, not {expected}.")

@@ -41,6 +41,10 @@ def _as_vector(y: Any) -> NDArray[Any]:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise InputError("y is a sparse matrix. Give one label for each row.")
+    if isinstance(y, str):
+        raise InputError(f"y must hold the labels, not a column's name. Pass table[{y!r}].")
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()
     # Asked for an array, Polars spells a missing text "None" and NumPy spells a NaN "nan".
     labels = y.to_numpy() if is_polars_series(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
@@ -82,6 +86,9 @@ def _narrow(labels: NDArray[Any]) -> NDArray[Any]:
         return labels
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in types):
         return np.array(labels.tolist())
+    if {kind.__name__ for kind in types} == {"Interval"}:
+        # The bins of `pandas.cut`, the usual way to make classes of a number.
+        return np.array([str(label) for label in labels], object)
     names = " and ".join(sorted(kind.__name__ for kind in types))
     raise InputError(
         f"Unknown label type: y holds {names}. Labels must be all text, all whole numbers or all "

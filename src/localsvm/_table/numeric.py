@@ -10,6 +10,7 @@ from scipy import sparse
 from localsvm._table.columns import Column, infinity_error
 from localsvm._table.saved import check_divisors, check_indices, check_values
 from localsvm._table.scaling import (
+    LARGEST,
     Floats,
     Mode,
     Scaling,
@@ -51,10 +52,10 @@ class NumberCoder(NamedTuple):
             high = np.fmax(high, np.fmax.reduce(block, axis=1))
         chosen = _sample_rows(n_rows)
         samples = [
-            _present(column) if has_gaps else column[chosen].astype(np.float64)
+            _present(column) if has_gaps else _bounded(column[chosen])
             for column, has_gaps in zip(values.values(), gappy, strict=True)
         ]
-        summary = Summary(low, high, samples)
+        summary = Summary(low, high, [np.sort(sample) for sample in samples])
         plain = np.array([column.kind == "number" for column in columns], np.bool_)
         return cls(fit_scaling(mode, summary, plain), gappy, is_two_valued(summary))
 
@@ -73,7 +74,7 @@ class NumberCoder(NamedTuple):
 
     def check(self, n_columns: int) -> None:
         check_divisors(self.scaling.spread, n_columns)
-        for numbers in (self.scaling.fill, self.scaling.center):
+        for numbers in (self.scaling.fill, self.scaling.log_unit, self.scaling.center):
             check_values(numbers, np.float64, n_columns)
         for flags in (self.scaling.damped, self.gappy, self.two_valued):
             check_values(flags, np.bool_, n_columns)
@@ -134,6 +135,7 @@ def as_csr(X: Any) -> Any:
     matrix.eliminate_zeros()
     if len(infinite := matrix.indices[np.isinf(matrix.data)]):
         raise infinity_error(default_name(infinite[0]))
+    matrix.data = _bounded(matrix.data)
     return matrix
 
 
@@ -141,11 +143,16 @@ def _gather(values: dict[str, NDArray[Any]], rows: slice, block: Floats) -> NDAr
     """Copy some rows of each column into a row of `block`; tell which columns have gaps."""
     for line, column in zip(block, values.values(), strict=True):
         line[:] = column[rows]
-    has_gaps = np.asarray(~np.isfinite(block).all(axis=1))
-    for at in np.flatnonzero(has_gaps):
+    largest = np.abs(block).max(axis=1)
+    for at in np.flatnonzero(~(largest <= LARGEST)):
         if np.isinf(block[at]).any():
             raise infinity_error(list(values)[at])
-    return has_gaps
+        block[at] = _bounded(block[at])
+    return np.asarray(np.isnan(largest))
+
+
+def _bounded(values: NDArray[Any]) -> Floats:
+    return np.clip(np.asarray(values, np.float64), -LARGEST, LARGEST)
 
 
 def _sample_rows(n_rows: int) -> NDArray[np.int64] | slice:
@@ -157,4 +164,4 @@ def _sample_rows(n_rows: int) -> NDArray[np.int64] | slice:
 
 def _present(column: NDArray[Any]) -> Floats:
     present = column[~np.isnan(column)]
-    return np.asarray(present[_sample_rows(len(present))], np.float64)
+    return _bounded(present[_sample_rows(len(present))])

@@ -8,15 +8,19 @@ from numpy.typing import NDArray
 Mode = Literal["robust", "range", "shared", "none"]
 Floats = NDArray[np.float64]
 
+# Some programs mark a gap with the largest float. Within this bound, squares do not overflow.
+LARGEST = 1e150
 # The interquartile range of a normal distribution, in standard deviations.
 _NORMAL_IQR = 1.349
 # Damping is slight within this many standard deviations, and logarithmic beyond.
 _KNEE = 2.0
 _FARTHEST = 1e12
+# A column is taken in logarithms when its upper half is this many times as wide as its lower half.
+_LOPSIDED = 4.0
 
 
 class Summary(NamedTuple):
-    """Each column's extremes over all rows, and its present values in a sample of the rows."""
+    """Each column's extremes over all rows, and a sorted sample of its present values."""
 
     low: Floats
     high: Floats
@@ -24,15 +28,22 @@ class Summary(NamedTuple):
 
 
 class Scaling(NamedTuple):
-    """Per column: a gap becomes `fill`, then x becomes (x - center) / spread, damped or not."""
+    """Per column: a gap becomes `fill`, then x becomes (x - center) / spread, damped or not.
+
+    Where `log_unit` is not 0, x first becomes asinh(x / log_unit): a logarithm that also takes
+    zero and negative numbers.
+    """
 
     fill: Floats
+    log_unit: Floats
     center: Floats
     spread: Floats
     damped: NDArray[np.bool_]
 
     def apply(self, block: Floats) -> None:
         """Scale a block without gaps, of shape (columns, rows), in place."""
+        if (logged := self.log_unit > 0).any():
+            block[logged] = np.arcsinh(block[logged] / self.log_unit[logged, None])
         with np.errstate(over="ignore"):
             block -= self.center[:, None]
             block /= self.spread[:, None]
@@ -57,24 +68,24 @@ def is_two_valued(summary: Summary) -> NDArray[np.bool_]:
 def fit_scaling(mode: Mode, summary: Summary, plain: NDArray[np.bool_]) -> Scaling:
     """`plain` marks the columns that can share a unit: numbers, but not dates or booleans."""
     low, high, samples = summary
-    quartiles = np.array([_quartiles(sample) for sample in samples]).reshape(-1, 3)
-    median, undamped = quartiles[:, 1], np.zeros(len(low), np.bool_)
+    n_columns = len(samples)
+    medians = np.array([_quantiles(sample, 0.5)[0] for sample in samples])
+    scaling = Scaling(
+        medians, np.zeros(n_columns), low.copy(), _or_one(high - low), np.zeros(n_columns, np.bool_)
+    )
     if mode == "none":
-        return Scaling(median, np.zeros(len(low)), np.ones(len(low)), undamped)
-    center, spread = low.copy(), _or_one(high - low)
+        return scaling._replace(center=np.zeros(n_columns), spread=np.ones(n_columns))
     if mode == "range":
-        return Scaling(median, center, spread, undamped)
-    damped = ~is_two_valued(summary)
+        return scaling
+    scaling.damped[:] = ~is_two_valued(summary)
     if mode == "shared" and plain.any():
-        damped &= ~plain
         sharing = [samples[at] for at in np.flatnonzero(plain)]
-        center[plain] = np.mean([sample.mean() for sample in sharing])
-        spread[plain] = _or_one(np.sqrt(np.mean([sample.var() for sample in sharing])))
-    for at in np.flatnonzero(damped):
-        center[at] = median[at]
-        iqr = quartiles[at, 2] - quartiles[at, 0]
-        spread[at] = iqr / _NORMAL_IQR or _typical_departure(samples[at] - median[at])
-    return Scaling(median, center, spread, damped)
+        scaling.center[plain] = np.mean([sample.mean() for sample in sharing])
+        scaling.spread[plain] = _or_one(np.sqrt(np.mean([sample.var() for sample in sharing])))
+        scaling.damped[plain] = False
+    for at in np.flatnonzero(scaling.damped):
+        scaling.log_unit[at], scaling.center[at], scaling.spread[at] = _fit_robust(samples[at])
+    return scaling
 
 
 def fit_sparse_spread(mode: Mode, columns: NDArray[Any], values: Floats, n_rows: int) -> Floats:
@@ -92,16 +103,39 @@ def fit_sparse_spread(mode: Mode, columns: NDArray[Any], values: Floats, n_rows:
     return sizes[last if mode == "range" else last - counts // 2]
 
 
-def _quartiles(sample: Floats) -> Floats:
-    ordered, last = np.sort(sample), len(sample) - 1
-    quartiles: Floats = np.interp([last / 4, last / 2, last * 3 / 4], np.arange(last + 1), ordered)
-    return quartiles
+def _fit_robust(sample: Floats) -> tuple[float, float, float]:
+    log_unit = _log_unit(sample)
+    if log_unit:
+        sample = np.arcsinh(sample / log_unit)
+    lower, median, upper = _quantiles(sample, 0.25, 0.5, 0.75)
+    if upper > lower:
+        return log_unit, median, (upper - lower) / _NORMAL_IQR
+    # The column mostly holds one value: measure how far the others usually are from it.
+    departures = np.abs(sample[sample != median] - median)
+    return log_unit, median, float(np.median(departures)) if len(departures) else 1.0
 
 
-def _typical_departure(departures: Floats) -> float:
-    """The spread of a column that mostly holds one value: how far the others usually are."""
-    return float(np.median(np.abs(departures[departures != 0])))
+def _log_unit(sample: Floats) -> float:
+    """Where the logarithm of a column that spans decades turns linear; 0 for any other column.
+
+    Damping alone would leave the whole lower half of such a column in one spot.
+    """
+    positive = sample[sample > 1 / LARGEST]
+    if len(positive) < len(sample) / 2 or np.mean(sample < 0) > 0.1:
+        return 0.0
+    floor, low, median, high = _quantiles(positive, 0.02, 0.1, 0.5, 0.9)
+    return floor if high - median > _LOPSIDED * (median - low) and median > 2 * low else 0.0
+
+
+def _quantiles(ordered: Floats, *shares: float) -> list[float]:
+    """Of sorted values. `np.quantile`'s overhead would outweigh all else for wide tables."""
+    last = len(ordered) - 1
+    places = [divmod(share * last, 1) for share in shares]
+    return [
+        float(ordered[int(at)] + part * (ordered[min(int(at) + 1, last)] - ordered[int(at)]))
+        for at, part in places
+    ]
 
 
 def _or_one(spread: Any) -> Floats:
-    return np.where(spread > 0, spread, 1.0)
+    return np.where(spread > 1 / LARGEST, spread, 1.0)

@@ -114,7 +114,7 @@ class Schema:
 
     def view(self, table: Table, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:
         """As `read`, but numbers keep their dtype and strides, and may be infinite."""
-        wanted = [self[name] for name in (self.used if names is None else names)]
+        wanted = [self[name] for name in (self.used if names is None else dict.fromkeys(names))]
         columns: dict[str, NDArray[Any]] = {}
         novelties: list[str] = []
         for column, position in zip(wanted, self._locate(table, wanted), strict=True):
@@ -148,11 +148,12 @@ class Schema:
 
     def _locate_by_name(self, names: list[str], given: list[str]) -> list[int]:
         found = match(names, given)
+        claims = Counter(found)
         # A column that training knew under its exact name cannot stand in for another.
         absent = [
             name
             for name, at in zip(names, found, strict=True)
-            if at < 0 or (given[at] != name and given[at] in self)
+            if at < 0 or (given[at] != name and (given[at] in self or claims[at] > 1))
         ]
         if absent:
             near = get_close_matches(absent[0], [name for name in given if name not in self], 1)

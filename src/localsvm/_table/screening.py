@@ -21,28 +21,31 @@ FREE_TEXT = "free text"
 
 # In fewer rows than this, values differ by chance.
 _FEWEST_ROWS = 20
+_FEWEST_NAMED_ROWS = 5
 # Tables repeat a few of their rows, and with them the identifiers.
 _DISTINCT_SHARE = 0.9
 _GLANCE = 1000
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ENTITY = (
+    "(row|line|record|case|obs|observation|sample|serial|seq|customer|cust|client|account|member"
+    "|patient|subject|student|user|employee|emp|order|invoice|ticket|transaction|policy|loan|item"
+    "|claim|card|phone|reference|application|booking)"
+)
+# Names that can only mean an identifier. "Reynolds number" and "price index" are not among them.
 _KEY = re.compile(
-    r"(.* )?(id|uid|uuid|guid|key|pk)|id .*|.+ (no|nr|num|number|code|ref)|(unnamed|index|idx|)"
-    r"|(row|user|customer|cust|client|member|patient|order|record|item|account|emp)(id|no|num)"
+    rf"(.* )?(id|uid|uuid|guid|pk)|id .*|.+ key|unnamed|index|idx|index level|"
+    rf"|(.* )?{_ENTITY} ?(id|no|nr|nbr|num|number|code|ref|index)"
 )
-_COUNTER = re.compile(
-    r"no|nr|num|number|row|line|record|case|obs|observation|sample|serial|seq|customer|client"
-    r"|account|member|patient|subject|user|employee|order|invoice|ticket|transaction|(.* )?index"
-)
+# Names that may also mean a quantity.
+_COUNTER = re.compile(rf"no|nr|num|number|key|(s|sl|sr) no|{_ENTITY}")
 _AXIS = re.compile(r"(.* )?(age|year|month|week|day|hour|minute|second|time|step|t|x|y)s?( .*)?")
 
 
 def reason_to_leave_out(column: Column, cells: Cells, named: bool) -> str | None:
-    name = " ".join(_WORD.findall(column.name)).lower() if named else None
-    if name == "" and column.name.strip():
-        name = column.name
+    name = _words(column.name) if named else None
     if isinstance(cells, Texts) and column.kind == "category":
-        return _screen_texts(cells)
+        return _screen_texts(cells, name)
     values = read_numbers(column, cells)
     # A glance at some rows settles most columns.
     glance = values[:: max(1, len(values) // _GLANCE)]
@@ -53,13 +56,19 @@ def reason_to_leave_out(column: Column, cells: Cells, named: bool) -> str | None
     return None
 
 
-def _screen_texts(cells: Texts) -> str | None:
+def _words(name: str) -> str:
+    """Both customerID and CUSTOMER_ID give "customer id"."""
+    return " ".join(_WORD.findall(name)).lower() or name.strip()
+
+
+def _screen_texts(cells: Texts, name: str | None) -> str | None:
     n_rows, n_distinct = len(cells.codes), len(cells.texts)
     if n_distinct == 0:
         return EMPTY
     if n_distinct == 1 and MISSING not in cells.codes:
         return CONSTANT
-    if n_rows < _FEWEST_ROWS or n_distinct < _DISTINCT_SHARE * n_rows:
+    fewest = _FEWEST_NAMED_ROWS if name and _KEY.fullmatch(name) else _FEWEST_ROWS
+    if n_rows < fewest or n_distinct < _DISTINCT_SHARE * n_rows:
         return None
     n_words = np.mean([len(text.split()) for text in cells.texts[:_GLANCE]])
     return FREE_TEXT if n_words > 4 else IDENTIFIER
@@ -88,6 +97,6 @@ def _is_constant(values: NDArray[Any]) -> bool:
 
 def _are_distinct_integers(values: NDArray[Any]) -> bool:
     present = values[np.isfinite(values)]
-    if len(values) < _FEWEST_ROWS // 4 or np.any(present != np.floor(present)):
+    if len(values) < _FEWEST_NAMED_ROWS or np.any(present != np.floor(present)):
         return False
     return len(np.unique(present)) >= _DISTINCT_SHARE * len(values)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from numbers import Integral
+from os import PathLike
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -54,8 +55,10 @@ def count_rows(X: Any) -> int:
     return open_table(X).n_rows
 
 
-def take_rows(X: Any, rows: ArrayLike) -> Any:
+def take_rows(X: Any, rows: ArrayLike | slice) -> Any:
     """The rows at these positions, or under this mask, of a table or labels, in the same type."""
+    if isinstance(rows, slice):
+        rows = np.arange(*rows.indices(X.shape[0] if hasattr(X, "shape") else len(X)))
     rows = np.asarray(rows)
     positions = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
     if sparse.issparse(X):
@@ -80,6 +83,8 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
 def _as_array(X: Any) -> NDArray[Any]:
     if isinstance(X, np.ndarray):
         return np.asarray(X) if not np.ma.is_masked(X) else X
+    if isinstance(X, str | PathLike):
+        raise InputError("X must be a table, not a file name. Read the file with pandas or Polars.")
     try:
         array = np.asarray(X)
     except ValueError:

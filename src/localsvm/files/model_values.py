@@ -191,7 +191,9 @@ def _build_estimator(kind: Any, params: dict[str, Any], common: dict[str, Any], 
         return estimator
     # scikit-learn's scalers learn nothing but numbers, one for each column.
     for key, value in state.items():
-        if not _is_learned(key) or np.shape(value) not in ((), (estimator.n_features_in_,)):
+        numbers = np.asarray(0 if value is None else value)
+        fits = numbers.dtype.kind in "iuf" and numbers.shape in ((), (estimator.n_features_in_,))
+        if not (_is_learned(key) and fits):
             raise ValueError(f"{kind.__name__}.{key} does not fit the columns")
         setattr(estimator, key, value)
     return estimator

@@ -1,0 +1,223 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder
+
+from localsvm._table import TableEncoder
+from localsvm.datasets import make_checkerboard
+from localsvm.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("error")
+MODES = ["robust", "range", "shared", "none"]
+nan = np.nan
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def neighbor_accuracy(X, y):
+    half = len(y) // 2
+    model = make_pipeline(TableEncoder(), KNeighborsClassifier()).fit(X[:half], y[:half])
+    return model.score(X[half:], y[half:])
+
+
+def test_the_layout_of_a_mixed_table():
+    table = pd.DataFrame(
+        {
+            "colour": ["red", "blue", None, "red"],
+            "same": 1,
+            "age": [10, nan, 20, 60],
+            "sex": ["f", "m", "m", "f"],
+            "member": [True, False, False, True],
+        }
+    )
+    encoder = TableEncoder(scaling="none")
+    matrix = encoder.fit_transform(table)
+    assert dict(zip(encoder.get_feature_names_out(), matrix.T.tolist(), strict=True)) == {
+        "age": [10, 20, 20, 60],
+        "member": [1, 0, 0, 1],
+        "age is missing": [0, 1, 0, 0],
+        "colour=blue": [0, 1, 0, 0],
+        "colour=red": [1, 0, 0, 1],
+        "colour is missing": [0, 0, 1, 0],
+        "sex=m": [0, 1, 1, 0],
+    }
+    assert encoder.sources_.tolist() == [2, 4, 2, 0, 0, 0, 3]
+    assert encoder.is_number_.tolist() == [True] + [False] * 6
+    assert encoder.left_out_ == {"same": "constant"}
+    assert encoder.feature_names_in_.tolist() == list(table)
+
+    novel = pd.DataFrame({"member": [None], "sex": "x", "age": 99, "colour": "green"})
+    with pytest.warns(UserWarning, match="unseen"):
+        assert encoder.transform(novel).tolist() == [[99, 0.5, 0, 0, 0, 0, 0.5]]
+    assert encoder.transform(table[:0]).shape == (0, 7)
+    assert not hasattr(encoder.fit(np.eye(2)), "feature_names_in_")
+
+
+def test_range_equals_scikit_learns_transformers_over_many_blocks(rng):
+    numbers = rng.lognormal(size=(15_000, 40))
+    numbers[rng.random(numbers.shape) < 1e-4] = nan
+    words = rng.choice(list("abcde"), (15_000, 2))
+    imputer = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), MinMaxScaler())
+    expected = [imputer.fit_transform(numbers), OneHotEncoder().fit_transform(words).toarray()]
+    table = pd.DataFrame(numbers).assign(a=words[:, 0], b=words[:, 1])
+    matrix = TableEncoder(scaling="range").fit_transform(table)
+    assert matrix.flags.c_contiguous
+    assert_allclose(matrix, np.hstack(expected), atol=1e-12)
+
+
+def test_robust_is_nearly_standardising_for_normal_columns(rng):
+    z = rng.normal(size=(50_000, 1))
+    scaled = TableEncoder().fit_transform(1.7e9 + 40 * z)
+    assert_allclose(scaled[abs(z) < 1], z[abs(z) < 1], atol=0.07)
+    assert_array_equal(np.argsort(scaled, axis=0), np.argsort(1.7e9 + 40 * z, axis=0))
+
+
+@pytest.mark.parametrize("sentinel", [999_999, -3.4e38, -1.7e308])
+def test_sentinels_do_no_harm(sentinel, rng):
+    X, y = make_checkerboard(4000, random_state=0)
+    spoilt = np.where(rng.random(X.shape) < 0.005, sentinel, X)
+    assert neighbor_accuracy(spoilt, y) > neighbor_accuracy(X, y) - 0.01 > 0.93
+
+
+@pytest.mark.parametrize("decades", [1, 2, 6])
+def test_columns_that_span_decades_do_no_harm(decades):
+    X, y = make_checkerboard(4000, random_state=0)
+    assert neighbor_accuracy(10 ** (decades * X), y) > neighbor_accuracy(X, y) - 0.015
+
+
+def test_columns_without_an_interquartile_range(rng):
+    rare = np.arange(50_000) == 7
+    amounts = np.where(rng.random(50_000) < 0.05, rng.uniform(1000, 3000, 50_000), 0)
+    amounts[0] = 1e9
+    scaled = TableEncoder().fit_transform(np.column_stack([5 + 100 * rare, amounts]))
+    assert_array_equal(scaled[:, 0], rare)
+    assert np.median(scaled[amounts > 0, 1]) == pytest.approx(1, abs=0.1)
+
+
+def test_shared_keeps_the_geometry(rng):
+    X = rng.normal(size=(200, 3)) * [1, 10, 100]
+    X[:, 0] = X[:, 0] > 0
+    table = pd.DataFrame(X).assign(day=pd.date_range("2020-01-01", periods=200))
+    scaled = TableEncoder(scaling="shared").fit_transform(table)
+    assert_allclose(scaled[:, :3], (X - X.mean()) / np.sqrt(X.var(axis=0).mean()))
+    assert 0.5 < scaled[:, 3].std() < 1.5
+
+
+@pytest.mark.parametrize("scaling", MODES)
+def test_extreme_numbers_stay_finite(scaling):
+    X = np.array([[-1.7e308, 0], [1.7e308, 1e-320], [1.7e308, 3e-320], [0, 0], [nan, 0]])
+    assert np.isfinite(TableEncoder(scaling=scaling).fit_transform(X)).all()
+
+
+@pytest.mark.parametrize("scaling", MODES)
+def test_a_row_gets_the_same_bits_in_any_batch(scaling, rng):
+    X = rng.lognormal(sigma=2, size=(3000, 100))
+    encoder = TableEncoder(scaling=scaling).fit(X)
+    whole = encoder.transform(np.asfortranarray(X))
+    for rows in (slice(1), slice(5, 12), slice(None, None, -3)):
+        assert_array_equal(encoder.transform(X[rows]), whole[rows])
+
+
+def test_one_full_copy_at_the_peak(rng):
+    X = rng.integers(100, size=(200_000, 20), dtype=np.int8)
+    tracemalloc.start()
+    matrix = TableEncoder().fit_transform(X)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.3 * matrix.nbytes
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_infinity_names_its_column(kind):
+    good, bad = kind(np.eye(2)), kind(np.array([[0, 1], [1, np.inf]]))
+    for call in (TableEncoder().fit, TableEncoder().fit(good).transform):
+        with pytest.raises(InputError, match="'x1' contains infinity"):
+            call(bad)
+
+
+def test_refusals():
+    with pytest.raises(InputError, match=r"No column is left.*'x0' \(constant\)"):
+        TableEncoder().fit([[1], [1]])
+    with pytest.raises(InputError, match="scaling must be"):
+        TableEncoder(scaling="standard").fit(np.eye(2))
+
+
+@pytest.mark.filterwarnings("ignore:Categories unseen")
+class TestManyCategories:
+    @staticmethod
+    def shops(numbers):
+        return pd.DataFrame({"shop": [f"s{number}" for number in numbers]})
+
+    @pytest.mark.parametrize("n_classes", [2, 5])
+    def test_the_signal_survives(self, n_classes, rng):
+        shops = rng.integers(2000, size=30_000)
+        assert neighbor_accuracy(self.shops(shops), shops % n_classes) > 0.97
+
+    def test_equal_values_stay_together_without_labels(self, rng):
+        shops = rng.integers(500, size=10_000)
+        matrix = TableEncoder().fit_transform(self.shops(shops))
+        model = KNeighborsClassifier(1).fit(matrix[:5000], shops[:5000])
+        assert model.score(matrix[5000:], shops[5000:]) > 0.99
+
+    @pytest.mark.parametrize("n_shops", [30, 32, 33, 3000])
+    @pytest.mark.parametrize("n_classes", [1, 2, 40])
+    def test_the_width_is_bounded(self, n_shops, n_classes, rng):
+        encoder = TableEncoder(scaling="range")
+        table = self.shops(rng.integers(n_shops, size=6000))
+        matrix = encoder.fit_transform(table, rng.integers(n_classes, size=6000))
+        assert matrix.shape[1] == len(set(encoder.get_feature_names_out())) <= 32
+        assert 0 <= matrix.min() < matrix.max() <= 1
+
+    def test_a_row_does_not_see_its_own_label(self, rng):
+        shops = rng.integers(3000, size=6000)
+        table, y = self.shops(shops), (shops % 2) ^ (rng.random(6000) < 0.2)
+        encoder = TableEncoder()
+        alone = np.bincount(shops)[shops] == 1
+        leanings = encoder.fit_transform(table, y)[:, -1]
+        assert roc_auc_score(y[alone], leanings[alone]) == pytest.approx(0.5, abs=0.03)
+        assert abs(roc_auc_score(y[alone], encoder.transform(table)[alone, -1]) - 0.5) == 0.5
+
+    def test_noise_adds_no_leaning(self, rng):
+        table, y = self.shops(rng.integers(1000, size=10_000)), rng.integers(2, size=10_000)
+        assert TableEncoder().fit_transform(table, y)[:, -1].std() < 0.03
+
+
+class TestSparse:
+    def test_range_is_max_abs_and_the_input_is_untouched(self, rng):
+        X = sparse.random_array((50, 30), density=0.1, rng=rng, data_sampler=rng.normal).tocsr()
+        before = X.toarray()
+        encoder = TableEncoder(scaling="range").fit(X)
+        for given in (X, X.tocoo(), before):
+            assert_allclose(
+                encoder.transform(given).toarray(), MaxAbsScaler().fit_transform(before)
+            )
+        assert_array_equal(X.toarray(), before)
+
+    @pytest.mark.parametrize("scaling", MODES)
+    def test_a_million_columns_stay_sparse(self, scaling, rng):
+        X = sparse.random_array((2000, 10**6), density=1e-5, rng=rng)
+        matrix = TableEncoder(scaling=scaling).fit_transform(X)
+        assert (matrix.format, matrix.shape, matrix.nnz) == ("csr", X.shape, X.nnz)
+
+    def test_robust_damps_and_gaps_are_marked(self):
+        X = sparse.csr_array([[50, 0], [50, 3], [1e9, nan], [0, 3]])
+        encoder = TableEncoder()
+        matrix = encoder.fit_transform(X).toarray()
+        assert_allclose(matrix[:, 0], [1, 1, 33.6, 0], rtol=0.05)
+        assert matrix[:, 1:].T.tolist() == [[0, 1, 0, 1], [0, 0, 1, 0]]
+        assert encoder.sources_.tolist() == [0, 1, 1]
+
+    @pytest.mark.parametrize("scaling", MODES)
+    def test_a_matrix_of_zeros(self, scaling):
+        assert TableEncoder(scaling=scaling).fit_transform(sparse.csr_array((3, 2))).nnz == 0
