@@ -90,6 +90,14 @@ def test_sentinels_do_no_harm(sentinel, rng):
     assert neighbor_accuracy(spoilt, y) > neighbor_accuracy(X, y) - 0.01 > 0.93
 
 
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.9])
+@pytest.mark.parametrize("sentinel", [-999, 999_999])
+def test_a_common_sentinel_is_a_gap(share, sentinel, rng):
+    X, hidden = rng.normal(size=(2000, 1)), rng.random((2000, 1)) < share
+    encode = TableEncoder().fit_transform
+    assert_array_equal(encode(np.where(hidden, sentinel, X)), encode(np.where(hidden, nan, X)))
+
+
 @pytest.mark.parametrize("decades", [1, 2, 6])
 def test_columns_that_span_decades_do_no_harm(decades):
     X, y = make_checkerboard(4000, random_state=0)

@@ -29,9 +29,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     scaling : {"robust", "range", "shared", "none"}
-        "robust" uses each column's median and interquartile range, and damps the tails. "range"
-        maps the training rows to [0, 1]. "shared" uses one centre and one factor for all number
-        columns, as suits pixels. "none" leaves numbers as they are.
+        "robust" uses each column's median and interquartile range, damps the tails, takes
+        logarithms of very skewed columns and reads a sentinel such as -999 as a gap.
+        "range" maps the training rows to [0, 1]. "shared" uses one centre and one factor for all
+        number columns, as suits pixels. "none" leaves numbers as they are.
 
     Attributes
     ----------

@@ -11,11 +11,13 @@ from localsvm._table.columns import Column, infinity_error
 from localsvm._table.saved import check_divisors, check_indices, check_values
 from localsvm._table.scaling import (
     LARGEST,
+    NO_SENTINEL,
     Floats,
     Mode,
     Scaling,
     Summary,
     damp,
+    find_sentinel,
     fit_scaling,
     fit_sparse_spread,
     is_two_valued,
@@ -33,31 +35,28 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
 
 
 class NumberCoder(NamedTuple):
-    """Gives each column scaled, then an indicator for each of the `gappy` ones."""
+    """Gives each column scaled, then an indicator for each of the `gappy` ones.
+
+    A column's sentinel counts as a gap: a common one would otherwise decide the column's scale.
+    """
 
     scaling: Scaling
+    sentinels: Floats
     gappy: NDArray[np.bool_]
     two_valued: NDArray[np.bool_]
 
     @classmethod
     def fit(cls, mode: Mode, columns: list[Column], table: dict[str, NDArray[Any]]) -> Self:
         values = {column.name: table[column.name] for column in columns}
-        n_rows = len(next(iter(table.values())))
-        low, high = np.full(len(values), np.inf), np.full(len(values), -np.inf)
-        gappy = np.zeros(len(values), np.bool_)
-        for rows in row_blocks(n_rows, len(values)):
-            block = np.empty((len(values), rows.stop - rows.start))
-            gappy |= _gather(values, rows, block)
-            low = np.fmin(low, np.fmin.reduce(block, axis=1))
-            high = np.fmax(high, np.fmax.reduce(block, axis=1))
-        chosen = _sample_rows(n_rows)
-        samples = [
-            _present(column) if has_gaps else _bounded(column[chosen])
-            for column, has_gaps in zip(values.values(), gappy, strict=True)
-        ]
-        summary = Summary(low, high, [np.sort(sample) for sample in samples])
+        summary, gappy = _summarise(values, n_rows=len(next(iter(table.values()))))
+        sentinels = np.full(len(columns), NO_SENTINEL)
+        for at, sample in enumerate(summary.samples if mode == "robust" else []):
+            sentinels[at] = find_sentinel(sample)
+            if sentinels[at] != NO_SENTINEL:
+                summary.samples[at] = others = sample[sample != sentinels[at]]
+                summary.low[at], summary.high[at], gappy[at] = others[0], others[-1], True
         plain = np.array([column.kind == "number" for column in columns], np.bool_)
-        return cls(fit_scaling(mode, summary, plain), gappy, is_two_valued(summary))
+        return cls(fit_scaling(mode, summary, plain), sentinels, gappy, is_two_valued(summary))
 
     @property
     def width(self) -> int:
@@ -67,6 +66,9 @@ class NumberCoder(NamedTuple):
         """Encode some rows into `out`, of shape (width, rows)."""
         block, indicators = out[: len(values)], out[len(values) :]
         has_gaps = _gather(values, rows, block)
+        for at in np.flatnonzero(self.sentinels != NO_SENTINEL):
+            block[at, block[at] == self.sentinels[at]] = np.nan
+            has_gaps[at] = True
         indicators[:] = np.isnan(block[self.gappy])
         for at in np.flatnonzero(has_gaps):
             block[at, np.isnan(block[at])] = self.scaling.fill[at]
@@ -74,7 +76,12 @@ class NumberCoder(NamedTuple):
 
     def check(self, n_columns: int) -> None:
         check_divisors(self.scaling.spread, n_columns)
-        for numbers in (self.scaling.fill, self.scaling.log_unit, self.scaling.center):
+        for numbers in (
+            self.sentinels,
+            self.scaling.fill,
+            self.scaling.log_unit,
+            self.scaling.center,
+        ):
             check_values(numbers, np.float64, n_columns)
         for flags in (self.scaling.damped, self.gappy, self.two_valued):
             check_values(flags, np.bool_, n_columns)
@@ -137,6 +144,23 @@ def as_csr(X: Any) -> Any:
         raise infinity_error(default_name(infinite[0]))
     matrix.data = _bounded(matrix.data)
     return matrix
+
+
+def _summarise(values: dict[str, NDArray[Any]], n_rows: int) -> tuple[Summary, NDArray[np.bool_]]:
+    """The columns' summary, and which of them have gaps."""
+    low, high = np.full(len(values), np.inf), np.full(len(values), -np.inf)
+    gappy = np.zeros(len(values), np.bool_)
+    for rows in row_blocks(n_rows, len(values)):
+        block = np.empty((len(values), rows.stop - rows.start))
+        gappy |= _gather(values, rows, block)
+        low = np.fmin(low, np.fmin.reduce(block, axis=1))
+        high = np.fmax(high, np.fmax.reduce(block, axis=1))
+    chosen = _sample_rows(n_rows)
+    samples = [
+        np.sort(_present(column) if has_gaps else _bounded(column[chosen]))
+        for column, has_gaps in zip(values.values(), gappy, strict=True)
+    ]
+    return Summary(low, high, samples), gappy
 
 
 def _gather(values: dict[str, NDArray[Any]], rows: slice, block: Floats) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 
 # Some programs mark a gap with the largest float. Within this bound, squares do not overflow.
 LARGEST = 1e150
+NO_SENTINEL = 2 * LARGEST
 # The interquartile range of a normal distribution, in standard deviations.
 _NORMAL_IQR = 1.349
 # Damping is slight within this many standard deviations, and logarithmic beyond.
@@ -17,6 +18,10 @@ _KNEE = 2.0
 _FARTHEST = 1e12
 # A column is taken in logarithms when its upper half is this many times as wide as its lower half.
 _LOPSIDED = 4.0
+# A sentinel lies this many times the width of the other values away. Rarer ones are just damped.
+_SENTINEL_DISTANCE = 10
+_RAREST_SENTINEL = 0.002
+_FEWEST_OTHERS = 20
 
 
 class Summary(NamedTuple):
@@ -58,6 +63,20 @@ def damp(values: Floats) -> Floats:
     np.arcsinh(values, out=values)
     values *= _KNEE
     return values
+
+
+def find_sentinel(ordered: Floats) -> float:
+    """A repeated value far beyond all others, such as -999; NO_SENTINEL if there is none."""
+    n_lowest = np.searchsorted(ordered, ordered[0], "right")
+    n_highest = len(ordered) - np.searchsorted(ordered, ordered[-1])
+    ends = [(n_lowest, ordered[n_lowest:], 0), (n_highest, ordered[:-n_highest], -1)]
+    for count, others, end in sorted(ends, key=lambda candidate: -candidate[0]):
+        if count < max(2, _RAREST_SENTINEL * len(ordered)) or len(others) < _FEWEST_OTHERS:
+            continue
+        low, high = _quantiles(others, 0.1, 0.9)
+        if 0 < _SENTINEL_DISTANCE * (high - low) < abs(ordered[end] - others[end]):
+            return float(ordered[end])
+    return NO_SENTINEL
 
 
 def is_two_valued(summary: Summary) -> NDArray[np.bool_]:
