@@ -121,6 +121,11 @@ def test_a_huge_shape_allocates_nothing(declared, message):
     assert peak < 10**7
 
 
+def test_an_endless_range():
+    with pytest.raises(ModelFileError, match="malformed"):
+        load(with_valid_checksums({"model": {"range": [0, 10**12, 1]}, "notes": []}, []))
+
+
 def test_only_registered_classes_are_built():
     content = {"model": {"estimator": ["SVC", {"dict": []}, {"dict": []}, None]}, "notes": []}
     with pytest.raises(ModelFileError, match="'SVC', unknown"):

@@ -23,6 +23,8 @@ from localsvm.files.model_archive import PLAIN_KINDS
 
 # What scikit-learn keeps on any estimator; the last is the choice made by `set_output`.
 _COMMON = ("classes_", "n_features_in_", "feature_names_in_", "_sklearn_output_config")
+# Three numbers in a file must not turn into an endless list.
+_LONGEST_RANGE = 10**6
 
 
 def is_fitted(model: Any) -> bool:
@@ -54,7 +56,7 @@ class Packer:
                 return [self.pack(item) for item in value]
             case tuple():
                 return {"tuple": self.pack(list(value))}
-            case range():
+            case range() if len(value) <= _LONGEST_RANGE:
                 return {"range": [value.start, value.stop, value.step]}
             case dict():
                 return {"dict": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
@@ -117,7 +119,7 @@ class Unpacker:
                 return np.dtype(dtype).type(item)
             case "tuple", list(items):
                 return tuple(items)
-            case "range", [start, stop, step]:
+            case "range", [start, stop, step] if len(range(start, stop, step)) <= _LONGEST_RANGE:
                 return range(start, stop, step)
             case "dict", list(pairs):
                 return dict(pairs)
