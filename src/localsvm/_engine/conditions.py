@@ -123,20 +123,10 @@ def _gain(t: int, p: int, t_before: int, p_before: int, logs: Floats) -> float:
 
 
 @jit
-def keep_rows(bins: Bins, rows: Ints, column: int, low: int, high: int, kept: Ints) -> int:
+def keep_rows(column: Ints, rows: Ints, low: int, high: int, kept: Ints) -> int:
     """Copy the rows whose bin in `column` is from `low` to `high`; return how many they are."""
-    first, end = bins.column_starts[column], bins.column_starts[column + 1]
     n_kept = 0
     for row in rows:
-        start, stop = bins.row_starts[row], bins.row_starts[row + 1]
-        own = bins.commonest[column]
-        # A row has at most one cell for each column, which bounds this one's place on both sides.
-        for i in range(
-            min(stop - 1, start + column), max(start, stop - len(bins.commonest) + column) - 1, -1
-        ):
-            if bins.cells[i] < end:
-                own = bins.cells[i] if bins.cells[i] >= first else own
-                break
         kept[n_kept] = row
-        n_kept += (low <= own) & (own <= high)
+        n_kept += (low <= column[row]) & (column[row] <= high)
     return n_kept

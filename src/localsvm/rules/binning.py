@@ -29,10 +29,10 @@ class Ranked(NamedTuple):
     def is_ordered(self) -> bool:
         return self.column.kind in ("number", "date")
 
-    def ranks_at(self, rows: Ints, n_rows: int) -> Ints:
+    def expand(self, n_rows: int) -> Ints:
         ranks = np.full(n_rows, self.usual, np.int32)
         ranks[self.rows] = self.ranks
-        return ranks[rows]
+        return ranks
 
 
 def rank_columns(X: Any, schema: Schema) -> list[Ranked]:

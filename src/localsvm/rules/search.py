@@ -1,5 +1,7 @@
 """Grows and applies rules on a binned table. Rows are arrays of row numbers."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from localsvm.rules.binning import Ranked
 
 # A condition must leave a rule at least this many positive rows.
 _FEWEST_POSITIVES = 2
+_CACHED_CELLS = 30_000_000
 
 
 class Test(NamedTuple):
@@ -49,6 +52,10 @@ class Search:
         self.bins = Bins(by_row.indptr.astype(np.int64), by_row.data, starts, commonest)
         kinds = [AT_MOST | AT_LEAST if column.is_ordered else EQUAL for column in columns]
         self.kinds = np.array(kinds, np.int32) | MISSING | PRESENT
+        #: Every row's bin in one column.
+        self.bins_of: Callable[[int], Ints] = lru_cache(1 + _CACHED_CELLS // n_rows)(
+            lambda column: starts[column] + columns[column].expand(n_rows)
+        )
         self.all_rows = np.arange(n_rows, dtype=np.int32)
         self._logs = np.log2(np.arange(1.0, n_rows + 2))
         self._tally = Tally(
@@ -66,7 +73,7 @@ class Search:
         """Those of `rows` that pass every test."""
         for column, _, low, high in body:
             kept = np.empty_like(rows)
-            rows = kept[: conditions.keep_rows(self.bins, rows, column, low, high, kept)].copy()
+            rows = kept[: conditions.keep_rows(self.bins_of(column), rows, low, high, kept)].copy()
         return rows
 
     def count_prefixes(self, body: Body, rows: Ints, positive: Flags) -> tuple[Ints, Ints]:

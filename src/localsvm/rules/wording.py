@@ -54,7 +54,7 @@ def _word_test(test: Test, rows: Ints, search: Search) -> tuple[Condition, Test]
         at = test.low - first - 1
         value = bool(values[at]) if kind == "boolean" else ranked.column.categories[at]
         return Condition(name, "=", (Constant(value),)), test
-    ranks = ranked.ranks_at(rows, len(search.all_rows))
+    ranks = search.bins_of(test.column)[rows] - first
     cut = (test.high if test.kind == AT_MOST else test.low - 1) - first
     below, above = ranks[(ranks > 0) & (ranks <= cut)], ranks[ranks > cut]
     if not (len(below) and len(above)):
