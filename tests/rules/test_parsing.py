@@ -107,7 +107,7 @@ def test_errors_give_line_column_and_advice(line, column, advice):
         ("if a = 1 then 1", "must end with"),
         ("else 0\nif a = 1 then 1", "line 2, column 1: nothing may follow"),
         (Path("rules.txt"), "read_text"),
-        ("(" * (MAX_CHARACTERS + 1), "limit is 2,000,000"),
+        ("(" * (MAX_CHARACTERS + 1), "limit is 1,000,000"),
     ],
     ids=range(5),
 )

@@ -110,6 +110,12 @@ def test_a_label_that_depends_on_a_value_being_missing(cells, share, premise):
     assert premises(learn(table, y)) == [premise]
 
 
+@pytest.mark.parametrize(("last", "premise"), [(3, "x0 = 3"), (4, "x0 >= 3 and x0 <= 4")])
+def test_ranges_read_naturally(last, premise):
+    x = np.arange(300)[:, None] % 6
+    assert premises(learn(x, (x[:, 0] >= 3) & (x[:, 0] <= last))) == [premise]
+
+
 def test_few_rules_go_to_the_large_classes():
     x = np.random.default_rng(0).random((4000, 1))
     y = np.digitize(x[:, 0], [0.01, 0.02, 0.03, 0.04, 0.3, 0.6])

@@ -38,9 +38,7 @@ class Ranked(NamedTuple):
 def rank_columns(X: Any, schema: Schema) -> list[Ranked]:
     if sparse.issparse(X):
         return list(_rank_sparse(sparse.csc_array(X, copy=True)))
-    table = open_table(X)
-    # One column at a time, so that the table is never copied whole.
-    return [_rank_dense(schema[name], schema.view(table, [name])[name]) for name in schema.used]
+    return [_rank_dense(schema[name], cells) for name, cells in schema.view(open_table(X)).items()]
 
 
 def _rank_dense(column: Column, cells: NDArray[Any]) -> Ranked:

@@ -67,6 +67,7 @@ COMMENT: /#.*/
 %ignore /\s+/
 """
 
+_BLANK = Line()
 _SYNONYMS = {"==": "=", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
 _DESCRIPTIONS = {
     "NAME": "a column's name",
@@ -77,7 +78,7 @@ _DESCRIPTIONS = {
     "TEXT": "text in quotes",
     "NUMBER": "a number",
     "DATE": "a date such as 2024-12-31",
-    "BOOLEAN": "true or false",
+    "BOOLEAN": "true/false",
     "COMMENT": "the end of the line",
     "$END": "the end of the line",
     "_OPEN": "'('",
@@ -123,6 +124,8 @@ def _parser() -> Lark:
 
 
 def _parse_line(text: str, number: int) -> Line:
+    if not text.strip():
+        return _BLANK
     parser: Any = _parser().parse_interactive(text)
     parser.lexer_thread.state.line_ctr.line = number
     try:

@@ -17,7 +17,7 @@ from localsvm.rules.parsing import parse_lines
 from localsvm.rules.provenance import bears_fingerprint
 from localsvm.rules.syntax import Exact, Rule, Value, Vote
 
-MAX_CHARACTERS = 2_000_000
+MAX_CHARACTERS = 1_000_000
 
 
 class RuleScore(NamedTuple):

@@ -1,6 +1,7 @@
 """Turns the tests of a learned rule into conditions that read well."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from fractions import Fraction
 from math import ceil, floor, log10
@@ -26,9 +27,20 @@ def word(body: Body, search: Search) -> tuple[Condition, ...]:
             condition, test = _word_test(test, rows, search)
             tests.insert(i, test)
             conditions.append(condition)
-    # The two bounds of a range stand together, the lower first.
-    order = [condition.column for condition in reversed(conditions)]
-    return tuple(sorted(conditions, key=lambda c: (order.index(c.column), c.operator == "<=")))
+    return _with_ranges(conditions[::-1])
+
+
+def _with_ranges(conditions: list[Condition]) -> tuple[Condition, ...]:
+    """Put a column's two bounds together, the lower first; if they are equal, say so."""
+    by_column: dict[str, list[Condition]] = {}
+    for condition in conditions:
+        by_column.setdefault(condition.column, []).append(condition)
+    joined: list[Condition] = []
+    for own in by_column.values():
+        if len(own) == 2 and own[0].constants == own[1].constants != ():
+            own = [replace(own[0], operator="=")]
+        joined += sorted(own, key=lambda condition: condition.operator == "<=")
+    return tuple(joined)
 
 
 def columns_told_apart(conditions: Iterable[Condition], schema: Schema) -> list[str]:
