@@ -1,0 +1,49 @@
+"""The `localsvm` command.
+
+Command files import scikit-learn, Numba and Polars inside their functions, so that `--help` is
+quick.
+"""
+
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+import localsvm
+from localsvm.cli.console import UsageError, announcing_compilation, run
+from localsvm.cli.fit import fit
+from localsvm.cli.info import info
+from localsvm.cli.predict import predict
+
+_COMMANDS: list[Callable[..., None]] = [
+    fit,
+    predict,
+    info,
+]
+
+app = App(
+    name="localsvm",
+    help="Local support vector machines: many small SVMs in place of one huge one.",
+    help_format="markdown",
+    version=lambda: localsvm.__version__,
+    default_parameter=Parameter(
+        negative=False, json_list=False, json_dict=False, show_default=lambda v: v or None
+    ),
+)
+for place, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(lambda: _dispatch(arguments))
+
+
+def _dispatch(arguments: Sequence[str] | None) -> None:
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise UsageError(str(error)) from error
+    if command not in _COMMANDS:  # --help or --version
+        command(*bound.args, **bound.kwargs)
+        return
+    with announcing_compilation():
+        command(*bound.args, **bound.kwargs)

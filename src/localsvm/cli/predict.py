@@ -1,0 +1,70 @@
+"""`localsvm predict`."""
+
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from localsvm.cli.console import UsageError, counting_rows, print_facts, print_json
+from localsvm.cli.options import AS_FOUND, AsJson, Data, Keep, ModelFile, Reading
+
+if TYPE_CHECKING:
+    from localsvm.files.predictions import Tally
+
+
+def predict(
+    model: ModelFile,
+    data: Data,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    proba: bool = False,
+    keep: Keep = (),
+    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    as_json: AsJson = False,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Predict the class of each row of a file of any length.
+
+    Parameters
+    ----------
+    output
+        The CSV, TSV or Parquet file to write; by default, standard output.
+    proba
+        Add a column of probabilities for each class.
+    target
+        The column of true labels, if its name is not the one in training.
+    """
+    from localsvm.files.predictions import Tally, predict_batches
+    from localsvm.files.scoring import ScoringData, load_classifier
+    from localsvm.files.writers import check_table_output, write_table
+
+    if as_json and str(output) == "-":
+        raise UsageError("--json takes standard output, so -o must name a file")
+    check_table_output(output or "-", model, data)
+    classifier, notes = load_classifier(model)
+    rows = ScoringData(data, classifier, notes, reading, target=target, keep=keep)
+    tally = Tally()
+    batches = predict_batches(classifier, rows, tally, proba=proba)
+    if output is not None and str(output) != "-":
+        write_table(counting_rows(batches), output)
+    elif as_json:
+        deque(counting_rows(batches), maxlen=0)
+    else:
+        write_table(batches, "-")
+
+    if as_json:
+        print_json({**vars(tally), "accuracy": tally.accuracy, "output": output})
+    else:
+        _tell(tally, rows.file.description, output)
+
+
+def _tell(tally: "Tally", source: str, output: Path | None) -> None:
+    from localsvm.files.names import count
+
+    destination = f", into {output}" if output and str(output) != "-" else ""
+    print_facts([("Predicted", f"{count(tally.n_rows, 'row')} of {source}{destination}")])
+    if tally.accuracy is not None:
+        labelled = count(tally.n_labelled, "labelled row")
+        print_facts([("Accuracy", f"{tally.accuracy:.2%} ({tally.n_correct:,} of {labelled})")])

@@ -1,0 +1,215 @@
+"""CSV, TSV and their like.
+
+Polars parses blocks whose every line is one regular row. It cannot report line numbers or short
+rows, so any other block goes through the `csv` module.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice, tee
+from typing import IO, NamedTuple
+
+import clevercsv
+import numpy as np
+import polars as pl
+
+from localsvm.errors import InputError
+from localsvm.files.limits import MAX_CELL_CHARACTERS
+from localsvm.files.names import HEADER_SEARCH_ROWS, find_header, name_columns, quote
+from localsvm.files.options import ReadOptions
+from localsvm.files.source import Source
+from localsvm.files.table_file import Rows, TableFile, check_width, without_blank_rows
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_CHARACTERS = 16_000
+_SEP_LINE = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
+
+
+class _Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(map(str.strip, self.cells))
+
+
+@dataclass(frozen=True)
+class _Parser:
+    source: Source
+    delimiter: str
+    quote: str
+    escape: str | None
+
+    def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
+        """Each record of `lines`, which follow the file's first `skipped` lines."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        lines, typed = tee(lines)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+        )
+        line = skipped + 1
+        try:
+            for cells in reader:
+                last_line = skipped + reader.line_num
+                self._check_quotes("".join(islice(typed, last_line - line + 1)), cells, line)
+                yield _Record(line, last_line, cells)
+                line = last_line + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{self.source.name}, line {line}: a cell is above the limit of "
+                f"{MAX_CELL_CHARACTERS:,} characters, or its quotation mark is never closed"
+            ) from error
+
+    def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
+        """A stray quotation mark would swallow the rows after it in silence."""
+        if self.quote not in text or not any("\n" in cell for cell in cells):
+            return
+        if self.escape:
+            text = re.sub(r"\\.", "", text)
+        mark, gap = self.quote, re.escape(self.delimiter)
+        cell = f"(?> *(?:{mark}[^{mark}]*{mark})+ *|(?! *{mark})[^{gap}\n]*)"
+        if not re.fullmatch(f"{cell}(?:{gap}{cell})*\n?", text):
+            raise InputError(f"{self.source.name}, line {line}: a quotation mark is never closed")
+
+    def batches(self, skipped: int, columns: list[str], width: int) -> Iterator[Rows]:
+        with _open_below(self.source, skipped) as text:
+            while block := self.source.next_block(text):
+                cells = self._parse_regular(block, columns) if width == len(columns) else None
+                if cells is None:
+                    rows, skipped = self._parse_any(block, text, skipped, columns, width)
+                else:
+                    rows = Rows(cells, np.arange(cells.height) + skipped + 1)
+                    skipped += cells.height
+                yield without_blank_rows(rows)
+
+    def _parse_regular(self, block: str, columns: list[str]) -> pl.DataFrame | None:
+        if self.escape or self.delimiter == " " or not self.delimiter.isascii():
+            return None
+        data = block.encode()
+        lines = pl.read_lines(data).to_series()
+        if (lines.str.len_bytes() > MAX_CELL_CHARACTERS).any():
+            return None
+        if (mark := self.quote) in block:
+            gap = rf"\x{ord(self.delimiter):02x}"
+            quoted = f"(?:{mark}[^{mark}]*{mark})+"
+            cell = f"(?:{quoted}|[^{mark}{gap}]*)"
+            if not lines.str.contains(f"^{cell}(?:{gap}{cell})*$").all():
+                return None
+            lines = lines.str.replace_all(quoted, "")
+        if (lines.str.count_matches(self.delimiter, literal=True) != len(columns) - 1).any():
+            return None
+        schema = dict.fromkeys(columns, pl.String)
+        cells = pl.read_csv(
+            data, has_header=False, schema=schema, separator=self.delimiter, quote_char=mark
+        )
+        return cells if cells.height == len(lines) else None
+
+    def _parse_any(
+        self, block: str, rest: IO[str], skipped: int, columns: list[str], width: int
+    ) -> tuple[Rows, int]:
+        """The block's rows, of which the last may run on into `rest`; and the last line read."""
+        end, table, lines = skipped + block.count("\n"), [], []
+        for record in self.records(chain(io.StringIO(block), rest), skipped):
+            if not record.is_blank:
+                self._check_length(record, columns, width)
+                table.append(record.cells + [""] * (len(columns) - len(record.cells)))
+                lines.append(record.line)
+            if record.last_line >= end:
+                break
+        cells = pl.DataFrame(
+            {name: [row[at] or None for row in table] for at, name in enumerate(columns)},
+            dict.fromkeys(columns, pl.String),
+        )
+        return Rows(cells, np.array(lines, np.int64)), record.last_line
+
+    def _check_length(self, record: _Record, columns: list[str], width: int) -> None:
+        cells, n_columns = record.cells, len(columns)
+        if len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:])):
+            return
+        if len(cells) < n_columns:
+            detail = f"it ends at {quote(cells[-1])}, before column {quote(columns[len(cells)])}"
+        else:
+            detail = f"{quote(cells[n_columns])} follows the last column, {quote(columns[-1])}"
+        raise InputError(
+            f"{self.source.name}, line {record.line}: {len(cells)} cells where the table has "
+            f"{n_columns}, split at {self.delimiter!r}; {detail}"
+        )
+
+
+def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
+    parser, skipped = _detect_dialect(source, options, expected)
+    with _open_below(source, skipped) as text:
+        filled = (record for record in parser.records(text, skipped) if not record.is_blank)
+        top = list(islice(filled, HEADER_SEARCH_ROWS))
+    if not top:
+        raise InputError(f"{source.name} has no data rows")
+    check_width(source.name, max(len(record.cells) for record in top))
+    remarks = [] if source.encoding.lower().startswith(("ascii", "utf")) else [source.encoding]
+    if options.no_header:
+        headings, body = [""] * len(top[0].cells), top
+    else:
+        at = find_header([record.cells for record in top], expected)
+        headings, body, skipped = top[at].cells, top[at + 1 :], top[at].last_line
+        remarks += [f"header on line {top[at].line}"] if at else []
+    columns, width = name_columns(headings), _row_width(headings, body)
+    return TableFile(
+        source.name,
+        "CSV",
+        headings,
+        lambda: parser.batches(skipped, columns, width),
+        options,
+        parser.delimiter,
+        remarks,
+    )
+
+
+def _row_width(headings: list[str], body: list[_Record]) -> int:
+    """The header's width, unless it alone has, or alone lacks, delimiters at its end."""
+    widths = {len(record.cells) for record in body}
+    if len(widths) == 1 and not any(map(str.strip, headings[min(widths) :])):
+        return min(widths)
+    return len(headings)
+
+
+def _detect_dialect(
+    source: Source, options: ReadOptions, expected: Sequence[str]
+) -> tuple[_Parser, int]:
+    """The parser, and the number of lines above the table."""
+    delimiter, skipped = options.separator, options.skip_rows
+    with _open_below(source, skipped) as text:
+        sample = source.next_block(text, _SAMPLE_CHARACTERS)[: 2 * _SAMPLE_CHARACTERS]
+    if declared := _SEP_LINE.match(sample):
+        delimiter, skipped, sample = delimiter or declared[1], skipped + 1, sample[declared.end() :]
+    choices = delimiter or _beside(expected, sample) or _DELIMITERS
+    # CleverCSV's time grows with the square of a word's length.
+    found = clevercsv.Detector().detect(re.sub(r"[\w./%+=-]{60,}", "x", sample), list(choices))
+    found = found or clevercsv.dialect.SimpleDialect(None, None, None)
+    mark = "'" if found.quotechar == "'" else '"'
+    escape = "\\" if found.escapechar == "\\" else None
+    return _Parser(source, found.delimiter or choices[0], mark, escape), skipped
+
+
+def _beside(names: Sequence[str], sample: str) -> str:
+    """The delimiters that set one of these column names apart, as only the header's can."""
+    name = "|".join(map(re.escape, names[-3:]))
+    alone = "(?im)(?:^|[{0}])[ \"']*(?:{1})[ \"']*(?:[{0}]|$)"
+    hits = "".join(re.findall(alone.format(_DELIMITERS, name), sample)) if names else ""
+    return "".join(mark for mark in _DELIMITERS if mark in re.sub(f"(?i){name}", "", hits))
+
+
+@contextmanager
+def _open_below(source: Source, n_lines: int) -> Iterator[IO[str]]:
+    with source.open_text() as text:
+        for _ in islice(text, n_lines):
+            pass
+        yield text

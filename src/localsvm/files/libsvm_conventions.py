@@ -1,0 +1,68 @@
+"""The choices that LIBSVM makes in passing, on which its exact output depends."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+
+def label_order(y: NDArray[Any]) -> list[int]:
+    """Classes in order of appearance, except that +1 precedes -1 when there are only those."""
+    order = list(dict.fromkeys(y.tolist()))
+    return [1, -1] if order == [-1, 1] else order
+
+
+def predict_by_votes(model: Any, X: Any, order: Sequence[int]) -> NDArray[Any]:
+    """The labels that win most duels; a tie goes to the earliest in `order`."""
+    if len(order) <= 2:
+        return np.asarray(model.predict(X))
+    # Each score is the class's votes, plus its confidence as a fraction within a third.
+    votes = np.round(model.decision_function(X))[:, np.searchsorted(model.classes_, order)]
+    return np.asarray(np.take(order, votes.argmax(axis=1)))
+
+
+def cross_validate(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> float:
+    """The share of rows that a model fitted on the other folds gets right."""
+    n_correct = 0
+    for held_out in _stratified_folds(y, n_folds):
+        rest = np.setdiff1d(np.arange(len(y)), held_out)
+        order = [label for label in label_order(y) if label in y[rest]]
+        if len(order) > 1:
+            predicted = predict_by_votes(clone(model).fit(X[rest], y[rest]), X[held_out], order)
+        else:
+            predicted = np.full(len(held_out), order[0] if order else np.nan)
+        n_correct += int(np.sum(predicted == y[held_out]))
+    return n_correct / len(y)
+
+
+def _stratified_folds(y: NDArray[Any], n_folds: int) -> list[NDArray[np.intp]]:
+    """The rows of each fold, as `svm-train -v` draws them on Linux."""
+    if n_folds >= len(y):
+        return list(np.arange(len(y))[:, None])
+    draws = _glibc_rand()
+    folds: list[list[int]] = [[] for _ in range(n_folds)]
+    for label in label_order(y):
+        rows = np.flatnonzero(y == label).tolist()
+        for at in range(len(rows)):
+            other = at + next(draws) % (len(rows) - at)
+            rows[at], rows[other] = rows[other], rows[at]
+        for number, fold in enumerate(folds):
+            fold += rows[number * len(rows) // n_folds : (number + 1) * len(rows) // n_folds]
+    return [np.array(fold, np.intp) for fold in folds if fold]
+
+
+def _glibc_rand() -> Iterator[int]:
+    """The numbers that C's unseeded `rand` gives: a lagged sum, started from powers of 16807."""
+
+    def sums() -> Iterator[int]:
+        state = deque((pow(16807, power, 2**31 - 1) for power in range(31)), maxlen=31)
+        state.rotate(-3)
+        while True:
+            state.append((state[0] + state[-3]) % 2**32)
+            yield state[-1] >> 1
+
+    return islice(sums(), 310, None)

@@ -1,0 +1,58 @@
+"""What a user can say about a data file. Light to import, because `--help` shows it."""
+
+import io
+from dataclasses import dataclass
+from typing import Literal
+
+from localsvm.errors import InputError
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Settles what a file leaves ambiguous.
+
+    Parameters
+    ----------
+    delimiter
+        The character between cells, or `tab` or `space`.
+    decimal
+        The decimal mark.
+    date_order
+        The order of day, month and year in dates such as 01/02/2024.
+    encoding
+        The text encoding, such as `cp1252`.
+    skip_rows
+        Lines to skip at the top of the file.
+    no_header
+        The first row is data. Columns are called column_1, column_2 and so on.
+    sheet
+        The name, or the number from 1, of the Excel sheet.
+    missing
+        A further spelling of a missing number, date or label. May be repeated.
+    """
+
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    encoding: str | None = None
+    skip_rows: int = 0
+    no_header: bool = False
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (mark := self.separator) is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise InputError(f"--delimiter takes one character, tab or space, not {mark!r}")
+        if self.skip_rows < 0:
+            raise InputError(f"--skip-rows cannot be negative, but is {self.skip_rows}")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding: there is no text encoding {self.encoding!r}") from None
+
+    @property
+    def separator(self) -> str | None:
+        """The delimiter as a character."""
+        return self.delimiter and _DELIMITER_NAMES.get(self.delimiter, self.delimiter)

@@ -1,0 +1,120 @@
+"""What every format's reader returns: named columns, and rows in batches, as they were typed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from localsvm.errors import InputError
+from localsvm.files.limits import MAX_COLUMNS
+from localsvm.files.names import find_name, name_columns, quote
+from localsvm.files.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows of a file."""
+
+    #: Text as it was typed, or the file's own types where it has them. Empty cells are null.
+    cells: pl.DataFrame
+    #: Each row's first line in the file, or its row in a sheet or Parquet file, from 1.
+    lines: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def filter(self, keep: NDArray[np.bool_]) -> Self:
+        return self if keep.all() else type(self)(self.cells.filter(keep), self.lines[keep])
+
+
+@dataclass(frozen=True)
+class TableFile:
+    name: str
+    format: Literal["CSV", "Parquet", "Excel", "ARFF", "LIBSVM"]
+    #: The header's cells as typed; all blank for a file without a header.
+    headings: list[str]
+    read: Callable[[], Iterator[Rows]]
+    options: ReadOptions
+    delimiter: str | None = None
+    #: What the reader decided on its own, and the user should hear.
+    remarks: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        check_width(self.name, len(self.headings))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return name_columns(self.headings)
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({', '.join(self.remarks)})" if self.remarks else self.name
+
+    def batches(self) -> Iterator[Rows]:
+        """All rows in order, a few megabytes at a time. Each call starts from the top."""
+        first = self._first_two
+        yield from first
+        if len(first) == 2:
+            yield from islice(filter(len, self.read()), 2, None)
+
+    @cached_property
+    def _first_two(self) -> list[Rows]:
+        # Types and marks are mostly settled from the top alone, so that is kept.
+        if batches := list(islice(filter(len, self.read()), 2)):
+            return batches
+        raise InputError(f"{self.name} has no data rows")
+
+    def all_rows(self) -> Rows:
+        batches = list(self.batches())
+        lines = np.concatenate([rows.lines for rows in batches])
+        return Rows(pl.concat(rows.cells for rows in batches), lines)
+
+    def find(self, column: str) -> str:
+        """The file's spelling of a column that the user names."""
+        if self.options.no_header and column.isdecimal():
+            column = f"column_{column}"
+        return find_name(column, self.columns, self.name)
+
+    def bad_cell(self, rows: Rows, column: str, is_bad: pl.Series, complaint: str) -> InputError:
+        """An error that points at the first bad cell."""
+        at = is_bad.arg_true()[0]
+        unit = "row" if self.format in ("Parquet", "Excel") else "line"
+        place = f"{self.name}, {unit} {rows.lines[at]}, column {quote(column)}"
+        return InputError(f"{place}: {quote(rows.cells[column][at])} {complaint}")
+
+
+def is_text(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def check_width(name: str, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {n_columns:,} columns, above the limit of {MAX_COLUMNS:,}")
+
+
+def without_blank_rows(rows: Rows) -> Rows:
+    is_blank = np.ones(len(rows), np.bool_)
+    for column in rows.cells.iter_columns():
+        empty = column.is_null()
+        if column.dtype == pl.String:
+            empty |= column.str.strip_chars() == ""
+        is_blank &= empty.to_numpy()
+        if not is_blank.any():
+            break
+    return rows.filter(~is_blank)
+
+
+def stack(parts: Iterable[Any]) -> Any:
+    """Batches of features, typed frames or matrices, as one."""
+    parts = list(parts)
+    if sp.issparse(parts[0]):
+        return sp.vstack(parts, format="csr")
+    if isinstance(parts[0], np.ndarray):
+        return np.vstack(parts)
+    return pl.concat(parts, how="vertical_relaxed")
