@@ -67,6 +67,7 @@ SAME = {
 @pytest.mark.parametrize("block", [300, 10**6])
 def test_reads_as_the_clean_file(tmp_path, monkeypatch, name, block):
     clean = read(tmp_path, CLEAN)
+    assert not clean.file.remarks
     assert clean.X.row(0)[:2] == tuple(ROWS[0][:2])
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
     assert_same(read(tmp_path, SAME[name], name="DATA [1].CSV"), clean)

@@ -1,5 +1,6 @@
 """From cells as they were typed to columns of one type each."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Literal
@@ -19,8 +20,6 @@ MISSING = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", 
 _BOOLEANS = {"true": True, "false": False}
 _OTHER_BOOLEANS = {"1": True, "0": False, "yes": True, "no": False}
 _SAMPLE_CELLS = 5_000
-# A code such as 007, as the estimators also take it.
-_ZERO_PADDED = r"^ *0[0-9]+ *$"
 _ADVICE = "; correct it, name it with --missing, or train with this column as --categorical"
 
 
@@ -38,8 +37,9 @@ def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, Kind]:
     for rows in file.batches():
         pending = [rows.cells[name] for name, kind in kinds.items() if kind is None]
         plain = _cast_where_exact(pending, pl.Float64)
+        padded = _zero_padded(pending)
         for cells in pending:
-            if cells.dtype == pl.String and cells.str.contains(_ZERO_PADDED).any():
+            if cells.name in padded:
                 kinds[cells.name] = "text"
             elif cells.name in plain and cells.null_count() < len(cells):
                 kinds[cells.name] = "number"
@@ -48,6 +48,13 @@ def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, Kind]:
         if all(kinds.values()):
             break
     return {name: kind or "number" for name, kind in kinds.items()}
+
+
+def _zero_padded(columns: list[pl.Series]) -> set[str]:
+    """The columns with a code such as 007, which the estimators also take for text."""
+    text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
+    found = text.select(pl.all().str.contains("^ *0[0-9]+ *$").any())
+    return {flag.name for flag in found if flag.item()}
 
 
 def _infer_kind(cells: pl.Series, missing: Collection[str]) -> Kind | None:
@@ -79,11 +86,12 @@ def _is_mostly(text: pl.Series, fits: pl.Series) -> bool:
 def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dict[str, pl.Series]:
     """The text columns whose every cell Polars itself reads as a finite `dtype`."""
     text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
+    cast = zip(text, text.cast(dtype, strict=False), strict=True)
+    # A sum is finite only if its terms are, and is the quickest way to ask.
     return {
         values.name: values
-        for cells, values in zip(text, text.cast(dtype, strict=False), strict=True)
-        if values.null_count() == cells.null_count()
-        and (dtype.is_integer() or values.is_finite().all())
+        for cells, values in cast
+        if values.null_count() == cells.null_count() and math.isfinite(values.sum())
     }
 
 

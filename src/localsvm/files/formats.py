@@ -8,11 +8,11 @@ from localsvm.files.arff import is_arff, open_arff
 from localsvm.files.delimited import open_delimited
 from localsvm.files.excel import open_workbook
 from localsvm.files.libsvm import is_libsvm, open_libsvm
-from localsvm.files.limits import MAX_RULE_FILE_CHARACTERS
 from localsvm.files.options import ReadOptions
 from localsvm.files.parquet import open_parquet
 from localsvm.files.source import Source
 from localsvm.files.table_file import TableFile
+from localsvm.rules.ruleset import MAX_CHARACTERS
 
 _START_CHARACTERS = 200_000
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -45,9 +45,9 @@ def read_rule_text(path: str | Path) -> str:
     """A rule file's text, in whatever encoding an editor saved it."""
     source = Source(path)
     with source.open_text() as stream:
-        text = stream.read(MAX_RULE_FILE_CHARACTERS + 1)
-    if len(text) > MAX_RULE_FILE_CHARACTERS:
+        text = stream.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
         raise InputError(
-            f"{source.name} is above the limit of {MAX_RULE_FILE_CHARACTERS:,} characters of rules"
+            f"{source.name} is above the limit of {MAX_CHARACTERS:,} characters of rules"
         )
     return text

@@ -70,7 +70,7 @@ class Source:
     def encoding(self) -> str:
         if self._given_encoding:
             return self._given_encoding
-        found = chardet.detect(self._sample(), include_encodings=_ENCODINGS, prefer_superset=True)
+        found = chardet.detect(self._sample(), include_encodings=_ENCODINGS, prefer_superset=False)
         if found["encoding"] is None:
             raise InputError(f"{self.name} is not text, Parquet or an Excel workbook")
         return found["encoding"]

@@ -1,0 +1,88 @@
+"""Reading beside plain Polars, the memory of streamed scoring, and the command's start-up."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.cases import Cases
+from benchmarks.measure import against, peak_megabytes, print_header, print_row, timed
+from localsvm.cli.app import main
+from localsvm.datasets import make_checkerboard
+from localsvm.files.training import read_training
+
+SHORT, LONG = 500_000, 5_000_000
+
+
+def run(cases: Cases, slow: bool) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        reading(cases, Path(folder))
+        streaming(Path(folder))
+        start_up(Path(folder))
+
+
+def reading(cases: Cases, folder: Path) -> None:
+    print_header("Reading a CSV file", "Case", "polars.read_csv", "localsvm", "Ratio")
+    for case in cases.each("covtype7"):
+        path = folder / "covtype.csv"
+        parts = ((case.X_train, case.y_train), (case.X_test, case.y_test))
+        pl.concat(pl.from_pandas(X).with_columns(label=y) for X, y in parts).write_csv(path)
+        plain, _ = timed(lambda path=path: pl.read_csv(path))
+        ours, _ = timed(lambda path=path: read_training(path, "label"))
+        ratio = against(ours / plain, 3, at_most=True)
+        print_row(case.name, f"{plain:.2f} s", f"{ours:.2f} s", ratio)
+
+
+def streaming(folder: Path) -> None:
+    model, data = folder / "model", folder / "checkerboard.csv"
+    _checkerboard(20_000).write_csv(data)
+    _command(*_fit_arguments(folder))
+    print_header(
+        "Peak memory of `localsvm predict`", "Format", f"{SHORT:,} rows", f"{LONG:,} rows", "Ratio"
+    )
+    for suffix in ("csv", "parquet"):
+        source, peaks = folder / f"rows.{suffix}", []
+        for n_rows in (SHORT, LONG):
+            getattr(_checkerboard(n_rows), f"write_{suffix}")(source)
+            arguments = ["predict", str(model), str(source), "-o", str(folder / f"out.{suffix}")]
+            peak, status = peak_megabytes(main, arguments)
+            assert status == 0
+            peaks.append(peak)
+        ratio = against(peaks[1] / peaks[0], 1.3, at_most=True)
+        print_row(suffix, *(f"{peak:.0f} MB" for peak in peaks), ratio)
+
+
+def start_up(folder: Path) -> None:
+    print_header("Start-up", "What", "Seconds")
+    seconds, _ = timed(lambda: _command("--help"))
+    print_row("`localsvm --help`", against(seconds, 1, at_most=True))
+    cache = {"NUMBA_CACHE_DIR": str(folder / "empty cache")}
+    first, second = (_command(*_fit_arguments(folder), **cache) for _ in range(2))
+    print_row("Compiling in the first `fit`", against(first - second, 20, at_most=True))
+    print_row("The second `fit`, 20,000 rows", f"{second:.3g}")
+
+
+def _checkerboard(n_rows: int) -> pl.DataFrame:
+    X, y = make_checkerboard(n_rows, random_state=0)
+    return pl.DataFrame({"across": X[:, 0], "up": X[:, 1], "label": y})
+
+
+def _fit_arguments(folder: Path) -> list[str]:
+    options = ["--target", "label", "--model", "falk", "--routing", "center", "-k", "300"]
+    return ["fit", str(folder / "checkerboard.csv"), *options, "-o", str(folder / "model")]
+
+
+def _command(*arguments: str, **environment: str) -> float:
+    """The seconds that a new process takes."""
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "localsvm", *arguments],
+        env=os.environ | environment,
+        check=True,
+        capture_output=True,
+    )
+    return time.perf_counter() - start
