@@ -28,6 +28,15 @@ _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 
+def _share_integer_types(compiled: Any) -> None:
+    """Numba would compile a callee anew for each width, and each constant, that it is called with."""
+    resolve, types = compiled.get_call_template, numba.types
+    compiled.get_call_template = lambda arguments, keywords: resolve(
+        tuple(types.int64 if isinstance(each, types.Integer) else each for each in arguments),
+        keywords,
+    )
+
+
 def _compiler(**options: Any) -> Callable[[_Function], _Function]:
     def decorate(function: _Function) -> _Function:
         # Numba names a cache file after the function, and misses edits to callees in other files.
@@ -36,6 +45,7 @@ def _compiler(**options: Any) -> Callable[[_Function], _Function]:
             function, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options
         )
         if not numba.config.DISABLE_JIT:
+            _share_integer_types(compiled)
             with suppress(RuntimeError):  # No folder is writable: compile in every process.
                 compiled.enable_caching()
         return cast(_Function, compiled)

@@ -1,0 +1,48 @@
+"""Loops over rows stored column by column in float32, the layout that vectorises best."""
+
+import numpy as np
+
+from localsvm._engine.jit import Singles, inner
+
+#: Columns come in fours, padded with zeros, so that a pass over the output does more work.
+COLUMN_GROUP = 4
+#: Rows come in whole vectors, so that no loop ends in slow scalar steps.
+ROW_GROUP = 16
+
+
+@inner
+def round_up(count: int, group: int) -> int:
+    return (count + group - 1) // group * group
+
+
+@inner
+def measure(values: Singles, point: Singles, width: int, base: float, out: Singles) -> None:
+    """Each row's squared distance to `point`, plus `base`."""
+    n = len(out)
+    for t in range(n):
+        out[t] = base
+    for c in range(0, width, COLUMN_GROUP):
+        p, q, r, s = point[c], point[c + 1], point[c + 2], point[c + 3]
+        for t in range(n):
+            # Unsigned indices spare the check for negative ones, which prevents vectorising.
+            w = values[np.uint64(c * n + t)] - p
+            x = values[np.uint64((c + 1) * n + t)] - q
+            y = values[np.uint64((c + 2) * n + t)] - r
+            z = values[np.uint64((c + 3) * n + t)] - s
+            out[t] = out[t] + w * w + x * x + y * y + z * z
+
+
+@inner
+def multiply(values: Singles, point: Singles, width: int, out: Singles) -> None:
+    """Each row's dot product with `point`."""
+    n = len(out)
+    for t in range(n):
+        out[t] = 0
+    for c in range(0, width, COLUMN_GROUP):
+        p, q, r, s = point[c], point[c + 1], point[c + 2], point[c + 3]
+        for t in range(n):
+            w = values[np.uint64(c * n + t)]
+            x = values[np.uint64((c + 1) * n + t)]
+            y = values[np.uint64((c + 2) * n + t)]
+            z = values[np.uint64((c + 3) * n + t)]
+            out[t] = out[t] + w * p + x * q + y * r + z * s

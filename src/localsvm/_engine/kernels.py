@@ -1,0 +1,71 @@
+"""The kernels, as functions of a squared distance (RBF) or of a dot product (the others)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localsvm._engine.jit import Singles, inner
+
+LINEAR, POLY, RBF = range(3)
+KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF}
+
+_LOG2_E = 1.4426950408889634
+# Smaller kernel values count for nothing, and their products would be slow subnormal numbers.
+_LOWEST_EXPONENT = np.float32(-80)
+# The Taylor series of 2**x, highest power first: within float32's rounding for |x| <= 1/2.
+_SERIES = tuple(np.float32(np.log(2) ** n / np.prod(range(1, n + 1))) for n in range(6, -1, -1))
+
+
+class Kernel(NamedTuple):
+    """The linear kernel is the polynomial one with the default numbers, but may be centred."""
+
+    kind: int
+    gamma: float = 1.0
+    degree: int = 1
+    coef0: float = 0.0
+    #: If positive, each neighbourhood's width is `gamma / (2 d²)`, d this quantile of its distances.
+    quantile: float = 0.0
+
+
+@inner
+def polynomial(kernel: Kernel, dot: float) -> float:
+    base, value = kernel.gamma * dot + kernel.coef0, 1.0
+    for _ in range(kernel.degree):
+        value *= base
+    return value
+
+
+@inner
+def kernel_scale(kernel: Kernel, unit: float) -> float:
+    """The largest kernel value among rows no longer than `unit`."""
+    if kernel.kind == RBF:
+        return 1.0
+    return (kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree)
+
+
+@inner
+def apply_kernel(kernel: Kernel, unit: float, products: Singles, out: Singles) -> None:
+    """Turn products of rows measured in `unit`s into kernel values over `kernel_scale`.
+
+    Relative values keep any scale of data within float32's range.
+    """
+    slope = kernel.gamma * unit * unit
+    if kernel.kind == RBF:
+        rate = np.float32(-min(slope * _LOG2_E, 1e38))
+        c6, c5, c4, c3, c2, c1, c0 = _SERIES
+        # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
+        for t in range(len(out)):
+            exponent = rate * products[t]
+            exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
+            whole = np.rint(exponent)
+            x = exponent - whole
+            power = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+            out[t] = power * ((((((c6 * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0)
+        return
+    largest = slope + abs(kernel.coef0)
+    gain, shift = np.float32(slope / largest), np.float32(kernel.coef0 / largest)
+    for t in range(len(out)):
+        out[t] = 1
+    for _ in range(kernel.degree):
+        for t in range(len(out)):
+            out[t] *= gain * products[t] + shift

@@ -1,0 +1,81 @@
+"""The engine's form of a matrix, and the one exact distance by which every index ranks."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from localsvm._engine.jit import Floats, Ints, Longs, inner, inner_sum
+from localsvm._engine.kernels import POLY, Kernel, polynomial
+
+
+class Rows(NamedTuple):
+    """Well-filled columns in a row-major array, beside the rest in compressed sparse rows."""
+
+    dense: Floats
+    starts: Longs
+    columns: Ints
+    values: Floats
+    n_sparse: int
+
+
+def make_rows(dense: Floats, rest: sparse.csr_array | None = None) -> Rows:
+    """Give every array the one type that the compiled code is built for."""
+    dense = np.require(dense, np.float64, "CAW")
+    if rest is None:
+        return Rows(dense, np.zeros(len(dense) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0), 0)
+    rest.sum_duplicates()
+    rest.eliminate_zeros()
+    starts, columns = rest.indptr.astype(np.int64), rest.indices.astype(np.int32)
+    return Rows(dense, starts, columns, rest.data.astype(np.float64), int(rest.shape[1]))
+
+
+def sparse_part(rows: Rows) -> sparse.csr_array:
+    shape = (len(rows.dense), rows.n_sparse)
+    return sparse.csr_array((rows.values, rows.columns, rows.starts), shape=shape)
+
+
+def take_rows(rows: Rows, chosen: Ints | Longs) -> Rows:
+    dense = rows.dense.take(chosen, axis=0)
+    return make_rows(dense, sparse_part(rows)[chosen] if rows.n_sparse else None)
+
+
+@inner_sum
+def squared_distance(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for c in range(len(a)):
+        gap = a[c] - b[c]
+        total += gap * gap
+    return total
+
+
+@inner_sum
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for c in range(len(a)):
+        total += a[c] * b[c]
+    return total
+
+
+@inner
+def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
+    """The squared distance between two rows: in feature space if polynomial, else Euclidean.
+
+    The RBF kernel ranks as the Euclidean distance does, until its values underflow into ties.
+    """
+    aa = ab = bb = apart = 0.0
+    if a.n_sparse:
+        s, t = a.starts[i], b.starts[j]
+        while s < a.starts[i + 1] or t < b.starts[j + 1]:
+            left = a.columns[s] if s < a.starts[i + 1] else a.n_sparse
+            right = b.columns[t] if t < b.starts[j + 1] else a.n_sparse
+            x = a.values[s] if left <= right else 0.0
+            y = b.values[t] if right <= left else 0.0
+            s, t = s + (left <= right), t + (right <= left)
+            aa, ab, bb, apart = aa + x * x, ab + x * y, bb + y * y, apart + (x - y) * (x - y)
+    u, v = a.dense[i], b.dense[j]
+    if kernel.kind != POLY:
+        return apart + squared_distance(u, v)
+    own = polynomial(kernel, aa + _dot(u, u)) + polynomial(kernel, bb + _dot(v, v))
+    apart = own - 2 * polynomial(kernel, ab + _dot(u, v))
+    return np.inf if np.isnan(apart) else apart

@@ -1,0 +1,123 @@
+"""What the estimators on plain matrices share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from localsvm._engine.jit import Floats
+from localsvm._engine.kernels import Kernel
+from localsvm._engine.rows import Rows
+from localsvm._engine.threads import Runner
+from localsvm._engine.training import Settings
+from localsvm._engine.validation import Trials, cross_validate
+from localsvm.errors import InputError
+from localsvm.local._layout import Layout
+from localsvm.local._options import check_options
+from localsvm.local._settings import cell_variance, make_kernel
+from localsvm.local._training_set import TrainingSet
+from localsvm.local._trials import scored_samples
+
+# `Layout` checks for NaN and infinity as it copies, and can name the column.
+_MATRIX = {"accept_sparse": "csr", "ensure_all_finite": False}
+_GENTLEST, _STEEPEST = 0.01, 100.0
+
+
+class MatrixClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of numeric rows, dense or sparse, which it does not scale."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _runner(self) -> Runner:
+        check_options(self.get_params())
+        return Runner(self.n_jobs, self.verbose)
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any, runner: Runner) -> TrainingSet:
+        try:
+            X, y = validate_data(self, X, y, **_MATRIX)
+            check_classification_targets(y)
+            return TrainingSet.prepare(X, y, sample_weight, self.class_weight, runner, self._names())
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    def _make_kernel(self, data: TrainingSet, runner: Runner) -> Kernel:
+        width = data.layout.n_features
+        return make_kernel(self.get_params(), width, lambda: cell_variance(data.rows, width, runner))
+
+    def _batches(self, X: Any, layout: Layout, extra_cells: int, runner: Runner) -> Iterator[Rows]:
+        try:
+            X = validate_data(self, X, reset=False, **_MATRIX)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return layout.batches(X, extra_cells, runner, self._names())
+
+    def _names(self) -> Any:
+        return getattr(self, "feature_names_in_", None)
+
+
+def _has_probabilities(model: "SVMClassifier") -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba needs probability=True.")
+    return True
+
+
+class SVMClassifier(MatrixClassifier):
+    """Decides by raw SVM scores, one a class. Probabilities are their softmax, at one slope."""
+
+    _slope: float | None
+
+    def _class_scores(self, X: Any) -> Iterator[Floats]:
+        raise NotImplementedError
+
+    def _scores(self, X: Any) -> Iterator[Floats]:
+        check_is_fitted(self, "classes_")
+        # Scores that differ by less would share a probability, and yet not be a tie.
+        return (scores.round(12) for scores in self._class_scores(X))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The class of highest score."""
+        best = np.concatenate([scores.argmax(axis=1) for scores in self._scores(X)])
+        return np.asarray(self.classes_[best])
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Raw scores, shaped as `SVC`'s: one a class, or for two classes one for the second."""
+        scores = np.concatenate(list(self._scores(X)))
+        return scores[:, 1].copy() if len(self.classes_) == 2 else scores
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Probabilities in the order of `classes_`. The most probable class is `predict`'s."""
+        batches = self._scores(X)
+        if self._slope is None:
+            raise InputError("This model was fitted without probability=True; fit it again.")
+        return np.concatenate([softmax(self._slope * scores, axis=1) for scores in batches])
+
+    def _calibrate(self, data: TrainingSet, trials: Trials, settings: Settings, runner: Runner) -> None:
+        """Choose the slope that makes held-out labels most likely."""
+        scores = cross_validate(data.rows, data.samples, trials, settings, runner, label="Calibrating")
+        scored = scored_samples(trials)
+        labels, weights = data.samples.labels[scored], data.samples.weights[scored]
+        scores = scores.reshape(len(scored), -1)
+        # Platt's soft targets: faultless scores on a few rows must not mean certainty.
+        doubt = 2 / (len(scored) + 2)
+        targets = np.full(scores.shape, doubt / scores.shape[1])
+        targets[np.arange(len(scored)), labels] += 1 - doubt
+
+        def loss(log_slope: float) -> float:
+            log_chances = log_softmax(np.exp(log_slope) * scores, axis=1)
+            return -float(np.average((targets * log_chances).sum(axis=1), weights=weights))
+
+        self._slope = float(np.exp(minimize_scalar(loss, bounds=np.log([_GENTLEST, _STEEPEST])).x))
+
+    def _restore_slope(self, slope: Any) -> None:
+        self._slope = None if slope is None else float(np.clip(slope, _GENTLEST, _STEEPEST))
