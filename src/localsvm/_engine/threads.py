@@ -3,8 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from queue import SimpleQueue
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
@@ -25,6 +25,13 @@ def count_threads(n_jobs: int | None) -> int:
     # joblib tells a worker process its share through this variable.
     share = os.environ.get("NUMBA_NUM_THREADS", 1) if backend.nesting_level else joblib.cpu_count()
     return max(1, int(share) + 1 + n_jobs)
+
+
+def _wait(queue: SimpleQueue[_Result]) -> _Result:
+    # Windows, and a notebook's stop button, cannot interrupt a wait without a timeout.
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.1)
 
 
 class Runner:
@@ -87,7 +94,7 @@ class Runner:
                 for _ in range(n_threads):
                     threading.Thread(target=drain, args=(advance,), daemon=True).start()
                 for _ in range(n_threads):
-                    if (error := outcomes.get()) is not None:
+                    if (error := _wait(outcomes)) is not None:
                         raise error
             except BaseException:
                 self.cancelled[0] = True

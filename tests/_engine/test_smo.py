@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from localsvm._engine import gram
+from localsvm._engine.bank import score
+from localsvm._engine.kernels import LINEAR, POLY, RBF, Kernel
+from localsvm._engine.machines import Scheme
+from localsvm._engine.rows import make_rows
+from localsvm._engine.threads import Runner
+from localsvm._engine.training import Groups, Samples, Settings, train_bank
+
+KERNELS = {"linear": Kernel(LINEAR), "poly": Kernel(POLY, 0.3, 3, 1.0), "rbf": Kernel(RBF, 0.7)}
+BINARY = Scheme(2, one_vs_rest=False, votes=False)
+
+
+def train(X, labels, weights, kernel, C):
+    everything = np.arange(len(X), dtype=np.int32)
+    samples = Samples(everything, labels.astype(np.int32), weights)
+    groups, settings = Groups.from_table(everything[None]), Settings(kernel, BINARY, C, 1e-3)
+    return train_bank(make_rows(X), samples, groups, settings, Runner())[0]
+
+
+def make_problem(seed, n, digits=8):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3)).round(digits)
+    labels = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=n) > 0
+    labels[:2] = False, True
+    return X, labels, rng.uniform(0.1, 3, n)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    seed=st.integers(0, 1000),
+    n=st.sampled_from([2, 3, 31, 33, 97, 400, 1500]),
+    digits=st.sampled_from([0, 8]),
+    name=st.sampled_from(list(KERNELS)),
+    C=st.sampled_from([0.01, 1.0, 20.0]),
+)
+def test_solutions_meet_the_optimality_conditions(seed, n, digits, name, C):
+    X, labels, weights = make_problem(seed, n, digits)
+    kernel = KERNELS[name]
+    bank = train(X, labels, weights, kernel, C)
+    signs = np.where(labels, -1, 1)  # The machine's positive class is the first.
+    alpha = np.zeros(n)
+    alpha[bank.support] = bank.coefficients * signs[bank.support]
+    assert alpha.max() > 0
+    assert alpha.min() >= 0
+    assert (alpha <= C * weights * (1 + 1e-12)).all()
+    assert abs(alpha @ signs) < 1e-9 * alpha.sum()
+
+    rows, models = make_rows(X), np.zeros((n, 1), np.int32)
+    outputs = score(bank, rows, kernel, BINARY, rows, models, Runner())[:, 0]
+    K = pairwise_kernels(X, metric=name, filter_params=True, **kernel._asdict())
+    assert np.ptp(outputs - K @ (alpha * signs)) < 0.01
+    margins = signs * outputs
+    assert (margins[alpha < C * weights * (1 - 1e-12)] > 0.995).all()
+    assert (margins[alpha > 0] < 1.005).all()
+
+
+@pytest.mark.parametrize("cache_bytes", [1, 50_000])
+def test_a_small_cache_changes_nothing(monkeypatch, cache_bytes):
+    problem = (*make_problem(0, 600), KERNELS["rbf"], 5.0)
+    expected = train(*problem)
+    monkeypatch.setattr(gram, "CACHE_BYTES", cache_bytes)
+    assert_array_equal(train(*problem).coefficients, expected.coefficients)
