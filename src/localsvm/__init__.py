@@ -8,11 +8,19 @@ if TYPE_CHECKING:
     from localsvm import errors as errors
     from localsvm.files.model_file import load as load
     from localsvm.files.model_file import save as save
+    from localsvm.local.falk import FaLKSVC as FaLKSVC
+    from localsvm.local.knn import KernelKNeighborsClassifier as KernelKNeighborsClassifier
+    from localsvm.local.knnsvm import KNNSVC as KNNSVC
+    from localsvm.local.search import LocalGridSearchCV as LocalGridSearchCV
     from localsvm.rules.ripper import RipperClassifier as RipperClassifier
     from localsvm.rules.ruleset import RuleSet as RuleSet
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
 _HOMES: dict[str, str] = {
+    "FaLKSVC": "local.falk",
+    "KNNSVC": "local.knnsvm",
+    "KernelKNeighborsClassifier": "local.knn",
+    "LocalGridSearchCV": "local.search",
     "RipperClassifier": "rules.ripper",
     "RuleSet": "rules.ruleset",
     "load": "files.model_file",

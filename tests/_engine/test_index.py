@@ -64,7 +64,9 @@ def test_neighbors_equal_brute_force(how, kernel, k):
 def test_ties_and_copies_go_to_the_lower_row(how, kernel, seed, n, width, levels, k):
     cells = np.random.default_rng(seed).integers(levels, size=(n + 8, width)) - 1.0
     X, queries = cells[:n], cells[n:]
-    assert_array_equal(search(how, kernel, X, queries, k)[1], naive.neighbors(X, queries, k, **kernel))
+    assert_array_equal(
+        search(how, kernel, X, queries, k)[1], naive.neighbors(X, queries, k, **kernel)
+    )
 
 
 @pytest.mark.parametrize("how", ["box", "products"])

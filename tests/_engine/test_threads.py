@@ -54,7 +54,9 @@ def test_ctrl_c_ends_a_solve_that_would_never_finish(monkeypatch):
         threading.Timer(0.05, _thread.interrupt_main).start()
         return train(*arguments)
 
-    monkeypatch.setattr(training, "make_solver", lambda n, _, __, stop: make_solver(n, 0, 2**62, stop))
+    monkeypatch.setattr(
+        training, "make_solver", lambda n, _, __, stop: make_solver(n, 0, 2**62, stop)
+    )
     monkeypatch.setattr(training, "_train", interrupted)
     with pytest.raises(KeyboardInterrupt):
         FaLKSVC(n_neighbors=3000, kernel="linear").fit(X, X[:, 0] > 0)

@@ -37,7 +37,9 @@ def test_knnsvm_is_one_svc_for_each_query(binary, rng, kernel):
 def test_knnsvm_with_many_classes(multiclass, kernel):
     X, y, queries = multiclass
     model = KNNSVC(n_neighbors=25, **kernel, **TIGHT).fit(X, y)
-    assert_array_equal(model.predict(queries), naive.knnsvm_labels(X, y, queries, 25, **kernel, **TIGHT))
+    assert_array_equal(
+        model.predict(queries), naive.knnsvm_labels(X, y, queries, 25, **kernel, **TIGHT)
+    )
 
 
 @each_kernel
@@ -109,7 +111,12 @@ def test_every_row_is_covered_by_its_model(binary, kernel, k, coverage):
 def test_a_centre_leads_its_list_though_other_rows_coincide_with_it():
     X = np.array([[1.0], [-1.0], [2.0], [-2.0]])  # An even kernel cannot tell x from -x.
     model = FaLKSVC(n_neighbors=1, kernel="poly", degree=2).fit(X, [0, 0, 1, 1])
-    assert sorted(model.neighborhood(number)[0] for number in range(model.n_models_)) == [0, 1, 2, 3]
+    assert sorted(model.neighborhood(number)[0] for number in range(model.n_models_)) == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
 @pytest.mark.parametrize("quantile", [0.1, 0.5, 1.0])
@@ -130,13 +137,17 @@ def test_local_gamma_ignores_the_scale(binary, svm, factor):
     X, y, queries = binary
     model = svm(n_neighbors=100, gamma="local", **TIGHT)
     expected = model.fit(X, y).decision_function(queries)
-    assert_allclose(model.fit(factor * X, y).decision_function(factor * queries), expected, atol=1e-3)
+    assert_allclose(
+        model.fit(factor * X, y).decision_function(factor * queries), expected, atol=1e-3
+    )
 
 
 def test_euclidean_vote_equals_scikit_learn(multiclass):
     X, y, queries = multiclass
     ours, theirs = KernelKNeighborsClassifier(kernel="linear"), KNeighborsClassifier()
-    assert_array_equal(ours.fit(X, y).predict_proba(queries), theirs.fit(X, y).predict_proba(queries))
+    assert_array_equal(
+        ours.fit(X, y).predict_proba(queries), theirs.fit(X, y).predict_proba(queries)
+    )
     assert_array_equal(ours.predict(queries), theirs.predict(queries))
     assert_allclose(ours.kneighbors(queries, 9), theirs.kneighbors(queries, 9))
     assert_allclose(ours.kneighbors(), theirs.kneighbors())

@@ -26,7 +26,11 @@ each_estimator = pytest.mark.parametrize("estimator", [FaLKSVC, KNNSVC, KernelKN
 
 
 def scores_of(model, X):
-    return getattr(model, "decision_function", None)(X) if hasattr(model, "C") else model.predict_proba(X)
+    return (
+        getattr(model, "decision_function", None)(X)
+        if hasattr(model, "C")
+        else model.predict_proba(X)
+    )
 
 
 @parametrize_with_checks(
@@ -69,7 +73,9 @@ def test_probabilities_are_calibrated_on_unseen_rows(rng, svm):
     truth = 1 / (1 + np.exp(-3 * X[:, 0]))
     y = rng.random(4000) < truth
     model = svm(n_neighbors=200, probability=True, random_state=0).fit(X[:3000], y[:3000])
-    assert log_loss(y[3000:], model.predict_proba(X[3000:])) < log_loss(y[3000:], truth[3000:]) + 0.08
+    assert (
+        log_loss(y[3000:], model.predict_proba(X[3000:])) < log_loss(y[3000:], truth[3000:]) + 0.08
+    )
 
 
 @each_svm
@@ -113,7 +119,7 @@ def test_copies_are_merged_into_weights(binary, rng):
 
 
 def test_200_000_copies_of_one_row(binary):
-    X, y, queries = binary
+    X, y, _ = binary
     copies = np.append(np.arange(600), np.zeros(200_000, int))
     options = {"n_neighbors": 50, "gamma": 0.3}
     model = FaLKSVC(**options).fit(X[copies], y[copies])
@@ -124,7 +130,9 @@ def test_200_000_copies_of_one_row(binary):
 
 
 @each_svm
-@pytest.mark.parametrize("options", [{"gamma": "local"}, {}, {"kernel": "linear"}, {"kernel": "poly"}])
+@pytest.mark.parametrize(
+    "options", [{"gamma": "local"}, {}, {"kernel": "linear"}, {"kernel": "poly"}]
+)
 def test_rows_without_variance_give_a_constant_model(svm, options):
     model = svm(**options).fit(np.ones((9, 2)), list("abbbbbbac"))
     assert model.predict([[1, 1], [5, -3]]).tolist() == ["b", "b"]

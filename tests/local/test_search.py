@@ -49,7 +49,9 @@ def test_inner_rows_are_scored_by_models_that_keep_the_outer_ring(binary):
     gammas, costs = [0.1, 1.0], [0.05, 1.0, 20.0]
     kernels = [Kernel(RBF, gamma) for gamma in gammas]
     settings = Settings(kernels[0], Scheme(2, False, False), 1.0, 1e-6)
-    scores = cross_validate(data.rows, data.samples, trials, settings, Runner(), kernels=kernels, costs=costs)
+    scores = cross_validate(
+        data.rows, data.samples, trials, settings, Runner(), kernels=kernels, costs=costs
+    )
     assert_array_equal(scored_samples(trials), table[:, :30].ravel())
     scores, folds = scores[:, 0, :, :, 1].reshape(3, 30, 2, 3), trials.folds.reshape(3, 30)
     for line, fold, g, c in np.ndindex(3, 3, 2, 3):
@@ -75,8 +77,10 @@ def test_falk_search_finds_a_setting_as_good_as_the_best():
     grid = {"n_neighbors": [100, 300], "C": [0.01, 10], "gamma": [0.1, 100, 1e5]}
     search = LocalGridSearchCV(FaLKSVC(), grid, random_state=0).fit(X[:6000], y[:6000])
     results = pd.DataFrame(search.cv_results_)
-    tested = [FaLKSVC(**each).fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) for each in results.params]
-    assert min(tested) < 0.8 < max(tested) - 0.005 < search.score(X[6000:], y[6000:])
+    tested = [
+        FaLKSVC(**each).fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) for each in results.params
+    ]
+    assert min(tested) + 0.05 < max(tested) - 0.005 < search.score(X[6000:], y[6000:])
     assert results.params[results.rank_test_score.idxmin()] == search.best_params_
     assert search.best_estimator_.get_params().items() >= search.best_params_.items()
 

@@ -27,7 +27,9 @@ def svc_scores(X, y, rows, queries, sample_weight=None, **options):
 
 
 def knnsvm_labels(X, y, queries, k, **options):
-    kernel = {name: options[name] for name in ("kernel", "gamma", "degree", "coef0") if name in options}
+    kernel = {
+        name: options[name] for name in ("kernel", "gamma", "degree", "coef0") if name in options
+    }
     labels = []
     for query, rows in zip(queries, neighbors(X, queries, k, **kernel), strict=True):
         if len(set(y[rows])) == 1:

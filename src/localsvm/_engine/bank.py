@@ -48,7 +48,7 @@ def score(
     kernel: Kernel,
     scheme: Scheme,
     queries: Rows,
-    models: Ints,
+    models: Ints | Longs,
     runner: Runner,
 ) -> Floats:
     """Each query's class scores, averaged over its line of `models`."""
@@ -66,7 +66,9 @@ def score(
     fixed = (bank, rows, kernel, scheme, queries, flat, models.shape[1], scores)
     cost = (capacity + 1) * (rows.dense.shape[1] + scheme.n_classes + 8)
     most = _CELLS_PER_CHUNK // (cost + 8 * capacity * len(rows.values) // len(rows.dense)) + 1
-    runner.map_with(make_space, lambda space, at: _score(*fixed, order[at], *space), len(flat), most)
+    runner.map_with(
+        make_space, lambda space, at: _score(*fixed, order[at], *space), len(flat), most
+    )
     if models.shape[1] == 1:
         return scores
     return np.asarray(scores.reshape(*models.shape, -1).mean(axis=1))

@@ -30,7 +30,8 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
     n_inner = count_inner(k, coverage)
     ranks, owners = np.full(n, _UNCOVERED, np.int32), np.empty(n, np.int32)
     centers = np.empty(max(runner.n_threads, min(n // (6 * n_inner), 1024)), np.int32)
-    parts, turn, n_models = [], 0, 0
+    parts: list[Ints] = []
+    turn = n_models = 0
     with runner.progress("Covering", n) as advance:
         while True:
             count, turn = _next_uncovered(index.order, ranks, turn, centers)

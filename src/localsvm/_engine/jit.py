@@ -29,7 +29,7 @@ _FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).
 
 
 def _share_integer_types(compiled: Any) -> None:
-    """Numba would compile a callee anew for each width, and each constant, that it is called with."""
+    """Numba would compile a callee anew for each width and each constant that it is given."""
     resolve, types = compiled.get_call_template, numba.types
     compiled.get_call_template = lambda arguments, keywords: resolve(
         tuple(types.int64 if isinstance(each, types.Integer) else each for each in arguments),

@@ -23,7 +23,7 @@ class Kernel(NamedTuple):
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
-    #: If positive, each neighbourhood's width is `gamma / (2 d²)`, d this quantile of its distances.
+    #: If positive, a neighbourhood's width is `gamma / (2 d²)`, d this quantile of its distances.
     quantile: float = 0.0
 
 
@@ -40,7 +40,7 @@ def kernel_scale(kernel: Kernel, unit: float) -> float:
     """The largest kernel value among rows no longer than `unit`."""
     if kernel.kind == RBF:
         return 1.0
-    return (kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree)
+    return float((kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree))
 
 
 @inner

@@ -21,9 +21,11 @@ class Rows(NamedTuple):
 
 def make_rows(dense: Floats, rest: sparse.csr_array | None = None) -> Rows:
     """Give every array the one type that the compiled code is built for."""
-    dense = np.require(dense, np.float64, "CAW")
+    dense = np.require(dense, np.float64, ["C", "A", "W"])
     if rest is None:
-        return Rows(dense, np.zeros(len(dense) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0), 0)
+        return Rows(
+            dense, np.zeros(len(dense) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0), 0
+        )
     rest.sum_duplicates()
     rest.eliminate_zeros()
     starts, columns = rest.indptr.astype(np.int64), rest.indices.astype(np.int32)

@@ -16,7 +16,7 @@ import numpy as np
 from localsvm._engine.block import Shape
 from localsvm._engine.columnar import round_up
 from localsvm._engine.gram import Gram, fetch
-from localsvm._engine.jit import Flags, Floats, Ints, Singles, inner
+from localsvm._engine.jit import Flags, Floats, Ints, Singles, inner, inner_sum
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.shortlist import Shortlist, make_shortlist, offer, select
 
@@ -27,6 +27,8 @@ _WORKING_GROUP = 32
 _FEWEST_NEWCOMERS = 48
 #: A round ends when it has cut the violation to this share.
 _ROUND_TARGET = 0.2
+_ROUNDING = 6e-8
+_MARGIN = 2.0
 _BARRED = np.float32(-1e30)
 _LEAST_CURVATURE = np.float32(1e-12)
 
@@ -118,6 +120,14 @@ def _choose_working_set(
     return count, top, bottom
 
 
+@inner_sum
+def _length(values: Floats) -> float:
+    total = 0.0
+    for t in range(len(values)):
+        total += values[t] * values[t]
+    return float(np.sqrt(total))
+
+
 @inner
 def _key(value: np.float32, place: int) -> np.int32:
     """An integer that sorts as a positive `value` does, with `place` in its last bits.
@@ -161,7 +171,9 @@ def _find_partner(
 
 
 @inner
-def _load_row(kernel: Kernel, gram: Gram, shape: Shape, size: int, row: int, at: Ints, out: Singles) -> None:
+def _load_row(
+    kernel: Kernel, gram: Gram, shape: Shape, size: int, row: int, at: Ints, out: Singles
+) -> None:
     values = gram.kernel_rows.values[fetch(kernel, gram, shape, size, row) :]
     for w in range(len(out)):
         out[w] = values[np.uint32(at[w])]
@@ -171,13 +183,16 @@ def _load_row(kernel: Kernel, gram: Gram, shape: Shape, size: int, row: int, at:
 def solve(
     kernel: Kernel, gram: Gram, shape: Shape, size: int, problem: Problem, n: int, solver: Solver
 ) -> tuple[float, bool]:
-    """Improve a feasible `problem` of n among `size` rows. Returns the bias, and if it converged."""
+    """Improve a feasible `problem` of n among `size` rows. Returns the bias, and success."""
     working, places, is_loaded = solver.working[0], solver.working[1], solver.working[2]
     values, lower, upper = solver.exact[0], solver.exact[1], solver.exact[2]
     n_working = n_steps = 0
     while True:
         n_working, top, bottom = _choose_working_set(problem, n, solver, n_working)
-        if not top - bottom > solver.tol or n_steps >= solver.most_steps or solver.cancelled[0]:
+        # Chasing a tolerance below the kernel's rounding can take millions of idle steps.
+        noise = _ROUNDING * _length(problem.coefficients[:n])
+        tol = max(solver.tol, min(noise, 1e-3))
+        if not top - bottom > tol or n_steps >= solver.most_steps or solver.cancelled[0]:
             break
 
         m = round_up(n_working, _WORKING_GROUP)
@@ -186,7 +201,11 @@ def solve(
         for w in range(m):
             t = working[min(w, n_working - 1)]
             places[w], is_loaded[w] = problem.members[t], False
-            values[w], lower[w], upper[w] = problem.coefficients[t], problem.lower[t], problem.upper[t]
+            values[w], lower[w], upper[w] = (
+                problem.coefficients[t],
+                problem.lower[t],
+                problem.upper[t],
+            )
             # Centred, so that float32's digits go to the differences.
             gradient[w] = problem.gradient[t] - (top + bottom) / 2
             diagonal[w] = gram.diagonal[places[w]]
@@ -194,7 +213,7 @@ def solve(
             falling[w] = 0 if w < n_working and values[w] > lower[w] else _BARRED
 
         share = 1e-3 if n_working == n else _ROUND_TARGET
-        target = max(0.9 * solver.tol, share * (top - bottom))
+        target = max(0.9 * tol, share * (top - bottom))
         i = _descend(gradient, rising, np.float32(0), diagonal, diagonal)
         for _ in range(100 * m):
             n_steps += 1
@@ -230,11 +249,9 @@ def solve(
                     for t in range(n):
                         problem.gradient[t] -= change * row[np.uint32(problem.members[t])]
 
-    total, n_free, energy = 0.0, 0, 0.0
+    total, n_free = 0.0, 0
     for t in range(n):
-        energy += problem.coefficients[t] * problem.coefficients[t]
         if problem.lower[t] < problem.coefficients[t] < problem.upper[t]:
             total, n_free = total + problem.gradient[t], n_free + 1
-    # Coefficients this large blow float32's rounding up to the size of the margin.
-    converged = top - bottom <= solver.tol and energy < 1e15
+    converged = top - bottom <= tol and noise < _MARGIN
     return total / n_free if n_free else (top + bottom) / 2, converged

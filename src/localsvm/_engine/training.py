@@ -34,7 +34,7 @@ class Groups(NamedTuple):
     members: Ints
 
     @classmethod
-    def from_table(cls, table: Ints) -> "Groups":
+    def from_table(cls, table: Ints | Longs) -> "Groups":
         starts = np.arange(len(table) + 1) * table.shape[1]
         return cls(starts, np.ascontiguousarray(table, np.int32).ravel())
 
@@ -71,7 +71,12 @@ def make_workspace(
 
 
 def train_bank(
-    rows: Rows, samples: Samples, groups: Groups, settings: Settings, runner: Runner, label: str = ""
+    rows: Rows,
+    samples: Samples,
+    groups: Groups,
+    settings: Settings,
+    runner: Runner,
+    label: str = "",
 ) -> tuple[Bank, Ints]:
     """One model a group, and the sample behind each entry of the bank's support."""
     capacity = int(np.diff(groups.starts).max())
@@ -173,7 +178,9 @@ def _train(
             places[t] = 0
         for machine in range(first, first + n_machines):
             n = pose(labels, space.weights, bank.sides[machine], settings.C * scale, problem)
-            bank.biases[machine], converged = solve(kernel, gram, shape, size, problem, n, space.solver)
+            bank.biases[machine], converged = solve(
+                kernel, gram, shape, size, problem, n, space.solver
+            )
             n_stalled += not converged
             for t in range(n):
                 if problem.coefficients[t] != 0:

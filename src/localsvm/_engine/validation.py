@@ -84,7 +84,9 @@ def cross_validate(
 
     n_fits = int(np.prod(axes[:3]))
     results = runner.map_with(
-        lambda: make_workspace(rows, capacity, settings, runner, keep_products=n_fits > len(ladder)),
+        lambda: make_workspace(
+            rows, capacity, settings, runner, keep_products=n_fits > len(ladder)
+        ),
         validate,
         len(trials.sizes),
         _WORK_PER_CHUNK // (capacity * n_fits) + 1,

@@ -16,7 +16,13 @@ from localsvm.files.model_values import Packer, Unpacker, is_fitted
 
 # The only classes that a file can hold, and the module of each. Names are part of the format.
 _SAVEABLE = {
+    "Atlas": "localsvm.local._atlas",
+    "FaLKSVC": "localsvm.local.falk",
+    "KNNSVC": "localsvm.local.knnsvm",
+    "KernelKNeighborsClassifier": "localsvm.local.knn",
+    "LocalGridSearchCV": "localsvm.local.search",
     "MaxAbsScaler": "sklearn.preprocessing",
+    "Memory": "localsvm.local._memory",
     "MinMaxScaler": "sklearn.preprocessing",
     "Pipeline": "sklearn.pipeline",
     "RipperClassifier": "localsvm.rules.ripper",

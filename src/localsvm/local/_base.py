@@ -46,13 +46,17 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         try:
             X, y = validate_data(self, X, y, **_MATRIX)
             check_classification_targets(y)
-            return TrainingSet.prepare(X, y, sample_weight, self.class_weight, runner, self._names())
+            return TrainingSet.prepare(
+                X, y, sample_weight, self.class_weight, runner, self._names()
+            )
         except ValueError as error:
             raise InputError(str(error)) from None
 
     def _make_kernel(self, data: TrainingSet, runner: Runner) -> Kernel:
         width = data.layout.n_features
-        return make_kernel(self.get_params(), width, lambda: cell_variance(data.rows, width, runner))
+        return make_kernel(
+            self.get_params(), width, lambda: cell_variance(data.rows, width, runner)
+        )
 
     def _batches(self, X: Any, layout: Layout, extra_cells: int, runner: Runner) -> Iterator[Rows]:
         try:
@@ -94,7 +98,7 @@ class SVMClassifier(MatrixClassifier):
         scores = np.concatenate(list(self._scores(X)))
         return scores[:, 1].copy() if len(self.classes_) == 2 else scores
 
-    @available_if(_has_probabilities)
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities in the order of `classes_`. The most probable class is `predict`'s."""
         batches = self._scores(X)
@@ -102,9 +106,13 @@ class SVMClassifier(MatrixClassifier):
             raise InputError("This model was fitted without probability=True; fit it again.")
         return np.concatenate([softmax(self._slope * scores, axis=1) for scores in batches])
 
-    def _calibrate(self, data: TrainingSet, trials: Trials, settings: Settings, runner: Runner) -> None:
+    def _calibrate(
+        self, data: TrainingSet, trials: Trials, settings: Settings, runner: Runner
+    ) -> None:
         """Choose the slope that makes held-out labels most likely."""
-        scores = cross_validate(data.rows, data.samples, trials, settings, runner, label="Calibrating")
+        scores = cross_validate(
+            data.rows, data.samples, trials, settings, runner, label="Calibrating"
+        )
         scored = scored_samples(trials)
         labels, weights = data.samples.labels[scored], data.samples.weights[scored]
         scores = scores.reshape(len(scored), -1)

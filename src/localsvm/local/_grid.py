@@ -39,7 +39,9 @@ class _Grid:
         variance = cache(lambda: cell_variance(training_rows, width, runner))
         self.kernel: Callable[[Options], Kernel] = lambda each: make_kernel(each, width, variance)
 
-    def predict(self, candidates: list[Options], hold_out: Callable[[Kernel, list[int]], Trials]) -> Outcome:
+    def predict(
+        self, candidates: list[Options], hold_out: Callable[[Kernel, list[int]], Trials]
+    ) -> Outcome:
         """`hold_out(geometry, sizes)` must score the same samples whatever it is given."""
         families = defaultdict(list)
         for number, options in enumerate(candidates):
@@ -54,14 +56,18 @@ class _Grid:
             trials = hold_out(geometry, sizes)
             labels = self._cross_validate(family[0], trials, kernels, costs)
             for number, (size, kernel, cost) in zip(numbers, points, strict=True):
-                columns[number] = labels[:, sizes.index(size), kernels.index(kernel), costs.index(cost)]
+                columns[number] = labels[
+                    :, sizes.index(size), kernels.index(kernel), costs.index(cost)
+                ]
         return scored_samples(trials), np.array([columns[n] for n in range(len(candidates))])
 
     def _cross_validate(
         self, options: Options, trials: Trials, kernels: list[Kernel], costs: list[float]
     ) -> Any:
         data = self.data
-        by_class = weigh_classes(options["class_weight"], data.classes, data.samples.labels, data.counts)
+        by_class = weigh_classes(
+            options["class_weight"], data.classes, data.samples.labels, data.counts
+        )
         # The engine reads a weight of zero as "held out".
         weights = np.maximum(data.counts * by_class[data.samples.labels], 1e-100)
         return cross_validate(
@@ -104,7 +110,7 @@ def predict_queries(
 
 
 class CenterSample:
-    """FaLK-SVM's local model selection: a few neighbourhoods, cross-validated on their inner rows."""
+    """FaLK-SVM's model selection: a few neighbourhoods, cross-validated on their inner rows."""
 
     def __init__(
         self,

@@ -62,7 +62,9 @@ class Layout(NamedTuple):
         runner.map(copy, len(dense), _CELLS_PER_COPY // X.shape[1] + 1)
         return make_rows(dense)
 
-    def batches(self, X: Any, extra_cells: int, runner: Runner, names: Any = None) -> Iterator[Rows]:
+    def batches(
+        self, X: Any, extra_cells: int, runner: Runner, names: Any = None
+    ) -> Iterator[Rows]:
         """Rows in batches of bounded memory, if each needs `extra_cells` beside its own."""
         size = _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
         with runner.progress("Predicting" if X.shape[0] else "", X.shape[0]) as advance:
@@ -81,12 +83,15 @@ class Layout(NamedTuple):
         known = (X.data[in_rest], (X.row[in_rest], np.searchsorted(self.rest, X.col[in_rest])))
         # Columns that training never used add the same to every distance: one number holds them.
         unseen = np.sqrt(np.bincount(X.row, np.where(in_dense | in_rest, 0, X.data**2), n))
-        parts = [sparse.csr_array(known, shape=(n, len(self.rest))), sparse.csr_array(unseen[:, None])]
+        parts = [
+            sparse.csr_array(known, shape=(n, len(self.rest))),
+            sparse.csr_array(unseen[:, None]),
+        ]
         return make_rows(dense, sparse.hstack(parts, format="csr"))
 
 
 def _check_values(values: Floats, columns: Any, names: Any) -> None:
-    if -LARGEST_VALUE <= values.min(initial=0) and values.max(initial=0) <= LARGEST_VALUE:
+    if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
         return
     is_bad = ~(abs(values) <= LARGEST_VALUE)
     value, column = values[is_bad][0], int(columns[is_bad][0])

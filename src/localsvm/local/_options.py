@@ -1,5 +1,6 @@
 """What each argument may be. An argument means the same in every estimator that takes it."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +11,7 @@ from localsvm.errors import InputError
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(value))
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _is_whole(value: Any) -> bool:

@@ -12,7 +12,9 @@ from localsvm._engine.threads import Runner
 from localsvm._engine.training import Settings
 
 
-def make_kernel(options: Mapping[str, Any], n_features: int, variance: Callable[[], float]) -> Kernel:
+def make_kernel(
+    options: Mapping[str, Any], n_features: int, variance: Callable[[], float]
+) -> Kernel:
     kind, gamma = KINDS[options["kernel"]], options["gamma"]
     if kind == LINEAR:
         return Kernel(LINEAR)
@@ -47,4 +49,4 @@ def cell_variance(rows: Rows, n_features: int, runner: Runner) -> float:
         return float(by_row.sum() + term(rows.values).sum() + n_zeros * term(0.0))
 
     mean = total(lambda cells: cells) / n_cells
-    return total(lambda cells: (cells - mean) ** 2) / n_cells
+    return float(total(lambda cells: (cells - mean) ** 2) / n_cells)

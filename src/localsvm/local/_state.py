@@ -11,6 +11,7 @@ from localsvm._engine.rows import Rows
 
 #: Squares and their sums stay finite below this.
 LARGEST_VALUE = 1e100
+_PLAIN: Any = ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE", "ENSUREARRAY"]
 
 
 class PicklesAsSaved:
@@ -36,7 +37,7 @@ def require(condition: Any, what: str) -> None:
 
 def read_floats(value: Any, *shape: int, largest: float = LARGEST_VALUE) -> Any:
     """Finite floats of this shape, in which -1 stands for any length."""
-    array = _shaped(np.require(value, np.float64, "CAWE"), shape)
+    array = _shaped(np.require(value, np.float64, _PLAIN), shape)
     require(-largest <= array.min(initial=0) and array.max(initial=0) <= largest, "numbers")
     return array
 
@@ -45,7 +46,7 @@ def read_indices(value: Any, stop: int, *shape: int, start: int = 0, dtype: Any 
     array = _shaped(np.asarray(value), shape)
     require(array.dtype.kind in "iu", "indices")
     require(not array.size or (start <= array.min() and array.max() < stop), "indices")
-    return np.require(array, dtype, "CAWE")
+    return np.require(array, dtype, _PLAIN)
 
 
 def _read_starts(value: Any, n_lists: int, total: int, shortest: int = 0) -> Any:
@@ -78,7 +79,9 @@ def read_rows(state: dict[str, Any], n_dense: int, n_sparse: int) -> Rows:
     dense, values = read_floats(state["dense"], -1, n_dense), read_floats(state["values"], -1)
     require(len(dense), "rows")
     starts = _read_starts(state["starts"], len(dense), len(values))
-    return Rows(dense, starts, read_indices(state["columns"], n_sparse, len(values)), values, n_sparse)
+    return Rows(
+        dense, starts, read_indices(state["columns"], n_sparse, len(values)), values, n_sparse
+    )
 
 
 def read_bank(state: dict[str, Any], n_rows: int, n_classes: int) -> Bank:

@@ -30,7 +30,13 @@ class TrainingSet:
 
     @classmethod
     def prepare(
-        cls, X: Any, y: Any, sample_weight: Any, class_weight: Any, runner: Runner, names: Any = None
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        class_weight: Any,
+        runner: Runner,
+        names: Any = None,
     ) -> Self:
         """One sample a row. Rows without weight are dropped, as if they had never been there."""
         classes, labels, counts, weights, kept = weigh_labels(y, sample_weight, class_weight)
@@ -56,8 +62,8 @@ class TrainingSet:
         return replace(
             self,
             rows=take_rows(self.rows, firsts),
-            samples=Samples(rows, labels, np.bincount(sample_of, self.samples.weights)),
-            counts=np.bincount(sample_of, self.counts),
+            samples=Samples(rows, labels, add_up(sample_of, self.samples.weights)),
+            counts=add_up(sample_of, self.counts),
             sample_of=sample_of,
         )
 
@@ -77,6 +83,10 @@ class TrainingSet:
         is_chosen = np.zeros(len(self.samples.rows), bool)
         is_chosen[samples] = True
         return self.originals[is_chosen[self.sample_of]]
+
+
+def add_up(bins: Any, weights: Floats, n_bins: int = 0) -> Floats:
+    return np.asarray(np.bincount(bins, weights, n_bins), np.float64)
 
 
 def weigh_labels(
@@ -99,9 +109,9 @@ def weigh_labels(
 
 def weigh_classes(class_weight: Any, classes: Any, labels: Any, counts: Floats) -> Floats:
     if class_weight == "balanced":
-        totals = np.bincount(labels, counts, len(classes))
+        totals = add_up(labels, counts, len(classes))
         share = totals.sum() / max(1, np.count_nonzero(totals))
-        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+        return np.asarray(share / np.where(totals > 0, totals, np.inf))
     try:
         return np.asarray(compute_class_weight(class_weight, classes=classes, y=classes))
     except ValueError as error:

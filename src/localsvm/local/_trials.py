@@ -20,7 +20,9 @@ def fold_inner_rows(
     is_new = np.append(True, rows[1:] != rows[:-1])
     is_new[groups.starts[:-1]] = True
     cells = np.cumsum(is_new) - 1
-    is_inner = np.broadcast_to(np.arange(table.shape[1]) < np.reshape(n_inner, (-1, 1)), table.shape)
+    is_inner = np.broadcast_to(
+        np.arange(table.shape[1]) < np.reshape(n_inner, (-1, 1)), table.shape
+    )
     # Draws for the inner rows alone, so that one seed gives the same folds at every k.
     draws = np.ones(table.shape)
     draws[is_inner] = rng.random_sample(np.count_nonzero(is_inner))
@@ -40,14 +42,16 @@ def fold_owned_rows(
     return fold_inner_rows(data, table, is_owned.sum(axis=1), n_folds, rng)
 
 
-def hold_out_queries(queries: Ints | Longs, neighbors: Ints, sizes: list[int]) -> Trials:
+def hold_out_queries(queries: Ints | Longs, neighbors: Ints | Longs, sizes: list[int]) -> Trials:
     """Score each query sample by a model on its first neighbours, for each of these sizes."""
     n = len(queries)
-    groups = Groups.from_table(np.column_stack([queries, neighbors]))
+    groups = Groups.from_table(np.column_stack([queries, neighbors]).astype(np.int32))
     return Trials(groups, np.tile(sizes, (n, 1)) + 1, np.zeros(n, np.int32), np.arange(n + 1))
 
 
 def scored_samples(trials: Trials) -> Ints:
     """The sample behind each line of `cross_validate`'s result."""
-    shifts = np.repeat(trials.groups.starts[:-1] - trials.fold_starts[:-1], np.diff(trials.fold_starts))
+    shifts = np.repeat(
+        trials.groups.starts[:-1] - trials.fold_starts[:-1], np.diff(trials.fold_starts)
+    )
     return np.asarray(trials.groups.members[shifts + np.arange(len(shifts))])

@@ -85,7 +85,9 @@ class KernelKNeighborsClassifier(MatrixClassifier):
         check_options({"n_neighbors": k})
         memory = self._memory
         if X is None:
-            squares, rows = find_other_neighbors(memory.index, memory.samples.rows, k, self._runner())
+            squares, rows = find_other_neighbors(
+                memory.index, memory.samples.rows, k, self._runner()
+            )
         else:
             squares, rows = map(np.concatenate, zip(*self._neighbors(X, k), strict=True))
         if memory.kernel.kind == RBF:

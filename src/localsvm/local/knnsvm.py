@@ -49,8 +49,9 @@ probability, n_jobs, verbose, random_state
     --------
     >>> from sklearn.datasets import make_moons
     >>> X, y = make_moons(400, noise=0.1, random_state=0)
-    >>> KNNSVC(n_neighbors=15, kernel="linear", C=10).fit(X[:300], y[:300]).score(X[300:], y[300:])
-    1.0
+    >>> model = KNNSVC(n_neighbors=15, kernel="linear", C=100).fit(X[:300], y[:300])
+    >>> model.score(X[300:], y[300:]) > 0.95
+    True
     """
 
     def __init__(

@@ -114,7 +114,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         best = clone(self.estimator).set_params(**self.best_params_)
         self.best_estimator_ = best.fit(X, y, sample_weight)
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(best, name):
                 setattr(self, name, getattr(best, name))
         return self
@@ -127,7 +127,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """As the best estimator's."""
         return self._best().decision_function(X)
 
-    @available_if(_has_probabilities)
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """As the best estimator's."""
         return np.asarray(self._best().predict_proba(X))
