@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 
 import polars as pl
@@ -29,10 +30,20 @@ def test_other_text_among_numbers_is_an_error(tmp_path, cell):
         column(tmp_path, ["1.5", "2", cell, "4"])
 
 
-def test_text_far_down_is_an_error_too(tmp_path, monkeypatch):
+@pytest.mark.parametrize("usual", ["1", "1.5"])
+@pytest.mark.parametrize("cell", ["ten", "inf", "1 2", "1x", "1.5.", "0x1", "1e", "+", "true"])
+def test_text_far_down_is_an_error_too(tmp_path, monkeypatch, usual, cell):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
-    with pytest.raises(InputError, match="line 102, column 'x': 'ten'"):
-        column(tmp_path, [*range(100), "ten"])
+    with pytest.raises(InputError, match=re.escape(f"line 22, column 'x': '{cell}'")):
+        column(tmp_path, [usual] * 20 + [cell])
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [("2.75", 2.75), ("NaN", None), ("1e30", 1e30), ("9" * 20, 1e20)]
+)
+def test_whole_numbers_at_the_top_do_not_bind_the_rest(tmp_path, monkeypatch, cell, value):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
+    assert column(tmp_path, ["1"] * 20 + [cell])[-2:] == [1, value]
 
 
 def test_one_frequent_word_does_not_hide_a_number_column(tmp_path):

@@ -43,7 +43,7 @@ def open_arff(source: Source, options: ReadOptions) -> TableFile:
     )
     filled = [number for number, line in enumerate(lines, 1) if line and line[0] != "%"]
     rows = Rows(cells, np.array(filled[len(filled) - cells.height :], np.int64))
-    return TableFile(source.name, "ARFF", list(headings), lambda: iter([rows]), options)
+    return TableFile(source.name, "ARFF", list(headings), lambda _: iter([rows]), options)
 
 
 def _polars_type(declared: str | list[str]) -> type[pl.DataType]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from localsvm.files.dates import likely_orders, parse_dates
 from localsvm.files.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_marks
-from localsvm.files.table_file import Rows, TableFile, is_text
+from localsvm.files.table_file import Hints, Rows, TableFile, is_text
 
 #: "category" is text that the user, or the file's own types, declared to be so.
 Kind = Literal["number", "date", "boolean", "text", "category"]
@@ -101,17 +101,25 @@ class Converter:
     def __init__(self, file: TableFile, kinds: Mapping[str, Kind]) -> None:
         self.file, self.kinds = file, kinds
         self._missing = [*MISSING, *file.options.missing]
+        codes = pl.Series(file.options.missing, dtype=pl.String).cast(pl.Float64, strict=False)
+        self._missing_codes = codes.drop_nulls().to_list()  # Such as -999.
         self._numbers = [name for name, kind in kinds.items() if kind == "number"]
         self._date_orders: dict[str, list[str]] = {}
 
+    def hints(self, as_typed: Collection[str] = ()) -> Hints:
+        """The columns that start as plain numbers, except those needed `as_typed`."""
+        plain = self._plain_columns(self.file.first_batch)
+        return {name: values.dtype for name, values in plain.items() if name not in as_typed}
+
     def convert(self, rows: Rows) -> pl.DataFrame:
-        # A number such as -999 may be among the user's spellings of a missing value.
-        names = [] if self.file.options.missing else self._numbers
-        plain = self._plain_numbers([rows.cells[name] for name in names])
-        others = {
-            name: self._convert_column(rows, name) for name in self.kinds if name not in plain
-        }
-        return pl.DataFrame({name: plain.get(name, others.get(name)) for name in self.kinds})
+        columns = self._plain_columns(rows)
+        for name in (name for name in self.kinds if name not in columns):
+            columns[name] = self._convert_column(rows, name)
+        return pl.DataFrame({name: columns[name] for name in self.kinds})
+
+    def _plain_columns(self, rows: Rows) -> dict[str, pl.Series]:
+        plain = self._plain_numbers([rows.cells[name] for name in self._numbers])
+        return {name: self._without_missing(values) for name, values in plain.items()}
 
     def _convert_column(self, rows: Rows, name: str) -> pl.Series:
         cells, kind = rows.cells[name], self.kinds[name]
@@ -128,11 +136,10 @@ class Converter:
         return values
 
     def _without_missing(self, cells: pl.Series) -> pl.Series:
-        codes = pl.Series(self.file.options.missing, dtype=pl.String).cast(float, strict=False)
-        if codes.is_empty() or not cells.dtype.is_numeric():
+        if not (self._missing_codes and cells.dtype.is_numeric()):
             return cells
         values = cells.cast(pl.Float64)
-        return values.set(values.is_in(codes.to_list()).fill_null(False), None)
+        return values.set(values.is_in(self._missing_codes).fill_null(False), None)
 
     def _plain_numbers(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
         whole = _cast_where_exact(columns, pl.Int64)

@@ -8,8 +8,9 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice, tee
 from typing import IO, NamedTuple
 
@@ -22,10 +23,10 @@ from localsvm.files.limits import MAX_CELL_CHARACTERS
 from localsvm.files.names import HEADER_SEARCH_ROWS, find_header, name_columns, quote
 from localsvm.files.options import ReadOptions
 from localsvm.files.source import Source
-from localsvm.files.table_file import Rows, TableFile, check_width, without_blank_rows
+from localsvm.files.table_file import Hints, Rows, TableFile, check_width, without_blank_rows
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_CHARACTERS = 16_000
+_SAMPLE_CHARACTERS = 8_000
 _SEP_LINE = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
 
 
@@ -81,10 +82,12 @@ class _Parser:
         if not re.fullmatch(f"{cell}(?:{gap}{cell})*\n?", text):
             raise InputError(f"{self.source.name}, line {line}: a quotation mark is never closed")
 
-    def batches(self, skipped: int, columns: list[str], width: int) -> Iterator[Rows]:
+    def batches(self, skipped: int, columns: list[str], width: int, hints: Hints) -> Iterator[Rows]:
         with _open_below(self.source, skipped) as text:
             while block := self.source.next_block(text):
-                cells = self._parse_regular(block, columns) if width == len(columns) else None
+                cells = (
+                    self._parse_regular(block, columns, hints) if width == len(columns) else None
+                )
                 if cells is None:
                     rows, skipped = self._parse_any(block, text, skipped, columns, width)
                 else:
@@ -92,27 +95,37 @@ class _Parser:
                     skipped += cells.height
                 yield without_blank_rows(rows)
 
-    def _parse_regular(self, block: str, columns: list[str]) -> pl.DataFrame | None:
+    def _parse_regular(self, block: str, columns: list[str], hints: Hints) -> pl.DataFrame | None:
+        data = block.encode()
+        if not (n_rows := self._count_regular_rows(data, len(columns))):
+            return None
+        read = partial(
+            pl.read_csv, data, has_header=False, separator=self.delimiter, quote_char=self.quote
+        )
+        text: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
+        for schema in [text | dict(hints), text] if hints else [text]:
+            with suppress(pl.exceptions.ComputeError):
+                cells = read(schema=schema)
+                if cells.height == n_rows and _are_sound(cells):
+                    return cells
+        return None
+
+    def _count_regular_rows(self, data: bytes, n_columns: int) -> int | None:
+        """The number of lines, if each is one row of `n_columns` cells as Polars takes them."""
         if self.escape or self.delimiter == " " or not self.delimiter.isascii():
             return None
-        data = block.encode()
-        lines = pl.read_lines(data).to_series()
-        if (lines.str.len_bytes() > MAX_CELL_CHARACTERS).any():
-            return None
-        if (mark := self.quote) in block:
-            gap = rf"\x{ord(self.delimiter):02x}"
+        if self.quote.encode() in data:
+            mark, gap = self.quote, rf"\x{ord(self.delimiter):02x}"
             quoted = f"(?:{mark}[^{mark}]*{mark})+"
             cell = f"(?:{quoted}|[^{mark}{gap}]*)"
+            lines = pl.read_lines(data).to_series()
             if not lines.str.contains(f"^{cell}(?:{gap}{cell})*$").all():
                 return None
-            lines = lines.str.replace_all(quoted, "")
-        if (lines.str.count_matches(self.delimiter, literal=True) != len(columns) - 1).any():
-            return None
-        schema = dict.fromkeys(columns, pl.String)
-        cells = pl.read_csv(
-            data, has_header=False, schema=schema, separator=self.delimiter, quote_char=mark
-        )
-        return cells if cells.height == len(lines) else None
+            data = f"{lines.str.replace_all(quoted, '').str.join(chr(10)).item()}\n".encode()
+        row = f"{self.delimiter * (n_columns - 1)}\n".encode()
+        skeleton = data.translate(None, bytes(set(range(256)) - {ord(self.delimiter), ord("\n")}))
+        n_rows = len(skeleton) // len(row)
+        return n_rows if skeleton == row * n_rows else None
 
     def _parse_any(
         self, block: str, rest: IO[str], skipped: int, columns: list[str], width: int
@@ -146,6 +159,12 @@ class _Parser:
         )
 
 
+def _are_sound(cells: pl.DataFrame) -> bool:
+    """Whether no text is above the limit, and no number infinite or NaN."""
+    short = pl.col(pl.String).str.len_bytes().le(MAX_CELL_CHARACTERS).all()
+    return all(flag.item() for flag in cells.select(short, pl.col(pl.Float64).is_finite().all()))
+
+
 def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
     parser, skipped = _detect_dialect(source, options, expected)
     with _open_below(source, skipped) as text:
@@ -166,7 +185,7 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
         source.name,
         "CSV",
         headings,
-        lambda: parser.batches(skipped, columns, width),
+        partial(parser.batches, skipped, columns, width),
         options,
         parser.delimiter,
         remarks,

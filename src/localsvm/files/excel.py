@@ -32,7 +32,7 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source.name} cannot be read as an Excel workbook: {reason}") from error
-    return TableFile(source.name, "Excel", headings, lambda: iter([rows]), options, None, remarks)
+    return TableFile(source.name, "Excel", headings, lambda _: iter([rows]), options, None, remarks)
 
 
 def _choose_sheet(

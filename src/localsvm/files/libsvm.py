@@ -35,7 +35,7 @@ def is_libsvm(start: str) -> bool:
 
 
 def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
-    def read() -> Iterator[Rows]:
+    def read(_: object) -> Iterator[Rows]:
         skipped = 0
         with source.open_text() as text:
             while block := source.next_block(text):

@@ -21,7 +21,7 @@ def open_parquet(source: Source, options: ReadOptions) -> TableFile:
         headings = scan.collect_schema().names()
     size = max(1, BATCH_CELLS // max(1, len(headings)))
 
-    def read() -> Iterator[Rows]:
+    def read(_: object) -> Iterator[Rows]:
         # Slices, because Polars' own batches are read ahead of a slow consumer.
         with _explained(source):
             for start in range(0, scan.select(pl.len()).collect().item(), size):

@@ -104,8 +104,9 @@ class ScoringData:
             self._converter = Converter(self.file, kinds)
 
     def batches(self) -> Iterator[Batch]:
-        for rows in self.file.batches():
-            X = self._sparse(rows) if self.file.format == "LIBSVM" else self._table(rows)
+        is_sparse = self.file.format == "LIBSVM"
+        for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
+            X = self._sparse(rows) if is_sparse else self._table(rows)
             yield Batch(rows, X, self._truth(rows))
 
     def labelled(self) -> tuple[Any, NDArray[Any]]:

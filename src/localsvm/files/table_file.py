@@ -1,6 +1,6 @@
 """What every format's reader returns: named columns, and rows in batches, as they were typed."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -15,6 +15,9 @@ from localsvm.errors import InputError
 from localsvm.files.limits import MAX_COLUMNS
 from localsvm.files.names import find_name, name_columns, quote
 from localsvm.files.options import ReadOptions
+
+#: Columns that a reader may deliver as finite numbers of these types, which is quicker than text.
+Hints = Mapping[str, pl.DataType]
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class TableFile:
     format: Literal["CSV", "Parquet", "Excel", "ARFF", "LIBSVM"]
     #: The header's cells as typed; all blank for a file without a header.
     headings: list[str]
-    read: Callable[[], Iterator[Rows]]
+    read: Callable[[Hints], Iterator[Rows]]
     options: ReadOptions
     delimiter: str | None = None
     #: What the reader decided on its own, and the user should hear.
@@ -56,18 +59,16 @@ class TableFile:
     def description(self) -> str:
         return f"{self.name} ({', '.join(self.remarks)})" if self.remarks else self.name
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self, hints: Hints | None = None) -> Iterator[Rows]:
         """All rows in order, a few megabytes at a time. Each call starts from the top."""
-        first = self._first_two
-        yield from first
-        if len(first) == 2:
-            yield from islice(filter(len, self.read()), 2, None)
+        yield self.first_batch
+        yield from islice(filter(len, self.read(hints or {})), 1, None)
 
     @cached_property
-    def _first_two(self) -> list[Rows]:
-        # Types and marks are mostly settled from the top alone, so that is kept.
-        if batches := list(islice(filter(len, self.read()), 2)):
-            return batches
+    def first_batch(self) -> Rows:
+        """Kept, because types and marks are mostly settled from the top alone."""
+        for rows in filter(len, self.read({})):
+            return rows
         raise InputError(f"{self.name} has no data rows")
 
     def all_rows(self) -> Rows:

@@ -17,7 +17,7 @@ from localsvm.files.labels import NO_LABEL, as_classes, label_text
 from localsvm.files.libsvm import LABEL, SparseLayout, parse_features
 from localsvm.files.names import count, fold, list_some, quote
 from localsvm.files.options import ReadOptions
-from localsvm.files.table_file import Rows, TableFile, stack
+from localsvm.files.table_file import Hints, Rows, TableFile, stack
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def read_training(
     kinds, left_out = _choose_features(file, target, [file.find(name) for name in drop], declared)
     converter = Converter(file, kinds)
     labels = _Labels(file, target, literal=target in declared)
-    X = stack(converter.convert(rows) for rows in labels.labelled_batches())
+    X = stack(converter.convert(rows) for rows in labels.labelled_batches(converter.hints()))
     return TrainingData(file, target, X, *labels.finish(), left_out)
 
 
@@ -130,8 +130,8 @@ class _Labels:
         self._lines: list[NDArray[np.int64]] = []
         self._unlabelled: list[pl.Series] = []
 
-    def labelled_batches(self) -> Iterator[Rows]:
-        for rows in self.file.batches():
+    def labelled_batches(self, hints: Hints | None = None) -> Iterator[Rows]:
+        for rows in self.file.batches(hints):
             cells = rows.cells[self.target]
             text = label_text(cells, self._missing)
             labelled = rows.filter(text.is_not_null().to_numpy())
