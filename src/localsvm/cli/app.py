@@ -4,7 +4,9 @@ Command files import scikit-learn, Numba and Polars inside their functions, so t
 quick.
 """
 
+import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -34,12 +36,17 @@ for place, command in enumerate(_COMMANDS):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run(lambda: _dispatch(arguments))
+    return run(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
 
 
-def _dispatch(arguments: Sequence[str] | None) -> None:
+def _dispatch(arguments: Sequence[str]) -> None:
+    # cyclopts takes a lone dash for an option. As a `Path`, "./-" is "-" again.
+    words = [
+        "./-" if word == "-" and before != "--missing" else word
+        for before, word in pairwise(["", *arguments])
+    ]
     try:
-        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise UsageError(str(error)) from error
     if command not in _COMMANDS:  # --help or --version

@@ -1,6 +1,7 @@
 """`localsvm-predict`, which takes the arguments of LIBSVM's `svm-predict`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from localsvm.cli.console import UsageError
@@ -31,6 +32,7 @@ def _predict(words: list[str]) -> None:
 
     test_path, model_path, output = paths
     check_output(output, test_path, model_path)
+    _refuse_foreign(Path(model_path))
     model, notes = load_classifier(model_path)
     order = notes.get("label_order")
     if not isinstance(order, list) or sorted(order, key=str) != sorted(model.classes_, key=str):
@@ -52,6 +54,12 @@ def _predict(words: list[str]) -> None:
     if "-q" not in flags and tally.accuracy is not None:
         counts = f"{tally.n_correct}/{tally.n_labelled}"
         print(f"Accuracy = {100 * tally.accuracy:g}% ({counts}) (classification)")
+
+
+def _refuse_foreign(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(8) == b"svm_type":
+            raise InputError(f"{path} is LIBSVM's own model file; train again with localsvm-train")
 
 
 def _score(model: Any, X: Any, order: list[int], proba: bool) -> tuple[list[int], Sequence[object]]:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from localsvm.cli.console import UsageError, shows_progress
 from localsvm.cli.libsvm_flags import (
@@ -53,7 +53,7 @@ _READERS = {
     "-C": grid(positive),
     "-G": grid(number),
 }
-_KERNELS = {0: "linear", 1: "poly", 2: "rbf"}
+_KERNELS: dict[int, Literal["linear", "poly", "rbf"]] = {0: "linear", 1: "poly", 2: "rbf"}
 # For each grid: the flag that fixes its value, and the values to try if neither is given.
 _GRIDS: dict[str, tuple[str, list[float]]] = {
     "-N": ("-K", [250, 500, 1000]),
@@ -164,7 +164,8 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
     if model.kernel != "rbf" and "-G" not in flags:
         gammas = [flags.get("-g", 0)]
     widths = [{name: [value] for name, value in width(gamma).items()} for gamma in gammas]
-    return LocalGridSearchCV(model, [{"n_neighbors": sizes, "C": costs, **w} for w in widths])
+    grids = [{"n_neighbors": sizes, "C": costs, **gamma} for gamma in widths]
+    return LocalGridSearchCV(model, grids, verbose=model.verbose, random_state=0)
 
 
 def _class_weights(flags: Flags, labels: set[int]) -> dict[int, float]:

@@ -59,9 +59,10 @@ def predict_batches(
             columns += [column for make in extra for column in make(batch.X)]
             novelties.add(batch.X)
         tally.add(predicted, batch.truth)
-        if clashes := [column.name for column in columns if column.name in data.keep]:
+        if clashes := [column.name for column in columns if column.name in data.keep.values()]:
             raise InputError(f"Cannot keep {list_some(clashes)}: the output has such a column")
-        yield pl.DataFrame([*(batch.rows.cells[name] for name in data.keep), *columns])
+        kept = [batch.rows.cells[source].alias(name) for source, name in data.keep.items()]
+        yield pl.DataFrame([*kept, *columns])
     novelties.warn()
     if n_unknown := tally.n_unknown_class:
         message = f"Counted as wrong: {count(n_unknown, 'row')} with a label unseen in training."

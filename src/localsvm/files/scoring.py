@@ -95,7 +95,9 @@ class ScoringData:
         expected = [*self._kinds, *keep, *filter(None, [target or self._notes.target])]
         self.file = open_table(path, self._with_known_gaps(options or ReadOptions()), expected)
         self._aliases = self._name_headless_columns()
-        self.keep = list(dict.fromkeys(self._find(name) for name in keep))
+        trained_names = {source: name for name, source in self._aliases.items()}
+        #: The output's name for each kept column of the file.
+        self.keep = {source: trained_names.get(source, source) for source in map(self._find, keep)}
         self.target = self._find(target) if target else self._find_usual_target()
         if self.file.format != "LIBSVM":
             self._sources = self._locate_features()
