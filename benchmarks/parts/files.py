@@ -1,10 +1,12 @@
 """Reading beside plain Polars, the memory of streamed scoring, and the command's start-up."""
 
+import io
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import polars as pl
@@ -49,7 +51,7 @@ def streaming(folder: Path) -> None:
         for n_rows in (SHORT, LONG):
             getattr(_checkerboard(n_rows), f"write_{suffix}")(source)
             arguments = ["predict", str(model), str(source), "-o", str(folder / f"out.{suffix}")]
-            peak, status = peak_megabytes(main, arguments)
+            peak, status = peak_megabytes(_quietly, arguments)
             assert status == 0
             peaks.append(peak)
         ratio = against(peaks[1] / peaks[0], 1.3, at_most=True)
@@ -64,6 +66,11 @@ def start_up(folder: Path) -> None:
     first, second = (_command(*_fit_arguments(folder), **cache) for _ in range(2))
     print_row("Compiling in the first `fit`", against(first - second, 20, at_most=True))
     print_row("The second `fit`, 20,000 rows", f"{second:.3g}")
+
+
+def _quietly(arguments: list[str]) -> int:
+    with redirect_stderr(io.StringIO()):
+        return main(arguments)
 
 
 def _checkerboard(n_rows: int) -> pl.DataFrame:

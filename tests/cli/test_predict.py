@@ -96,6 +96,11 @@ def test_novelties_are_counted_for_the_whole_file(fitted, monkeypatch):
     assert (outcome.json["n_rows"], outcome.json["n_labelled"]) == (120, 118)
 
 
+def test_a_row_of_units_does_not_pass_in_silence(fitted):
+    (fitted / "units.csv").write_bytes(typed().write_csv().replace("\n", "\n,-,-,,,\n", 1).encode())
+    assert "1 row without any value" in succeed("predict", "model", "units.csv").err
+
+
 def test_a_bad_cell_far_down_spares_the_old_output(fitted, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 500)
     (fitted / "bad.csv").write_bytes(typed().write_csv().encode() + b"1,old,1,2021-01-01,x,no\n")

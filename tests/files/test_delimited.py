@@ -43,6 +43,7 @@ SAME = {
     "UTF-16 without BOM": CLEAN.encode("utf-16-le"),
     "cp1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
+    "NULs after text": CLEAN.replace("Köln", "Köln\0", 1),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -78,6 +79,11 @@ def test_reads_a_wide_table(tmp_path, delimiter):
     rows = [[*(f"g{at}" for at in range(1200)), '"y"'], *[[*map(str, range(1200)), "a"]] * 2]
     data = read(tmp_path, "\n\n".join(map(delimiter.join, rows)), "y")
     assert data.X.rows() == [tuple(range(1200))] * 2
+
+
+def test_every_column_gets_a_usable_name(tmp_path):
+    data = read(tmp_path, "a,a,a_2,*,^b$,churn\n" + "1,2,3,NA,NA,x\n1,2,3,4.5,5,y\n")
+    assert data.X.row(1, named=True) == {"a": 1, "a_3": 2, "a_2": 3, "*": 4.5, "^b$_": 5}
 
 
 def test_reads_standard_input(tmp_path, monkeypatch):
@@ -141,6 +147,11 @@ def test_names_the_cause(tmp_path, name):
     content, message = REFUSED[name]
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def test_a_row_of_totals_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="line 4 looks like totals"):
+        read(tmp_path, "name,n,churn\nAda,1,1\nBo,2,0\nTotal,3,1\n")
 
 
 def test_wrong_encoding_names_the_flag(tmp_path):

@@ -1,10 +1,13 @@
 import io
+from contextlib import suppress
 from datetime import date
 
 import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from localsvm.errors import InputError
 from localsvm.files import parquet
@@ -137,5 +140,26 @@ def test_libsvm_errors_name_the_line(tmp_path, pairs):
         read(tmp_path, f"1 1:1\n\n2 {pairs}\n", None)
 
 
-def test_a_table_of_times_is_not_libsvm(tmp_path):
-    assert read(tmp_path, "a\t12:30\nb\t13:45\n", "1", no_header=True).y.tolist() == ["a", "b"]
+@pytest.mark.parametrize("text", ["a\t12:30\nb\t13:45\n", "Saved 12:30\nx,y\n1,a\n", "12:30,a\n"])
+def test_a_time_of_day_is_not_a_libsvm_pair(tmp_path, text):
+    assert open_table(write(tmp_path, text)).format == "CSV"
+
+
+SOUND = {
+    "CSV": as_csv(ROWS[:5]).encode(),
+    "ARFF": ARFF.replace("class", "churn").encode(),
+    "LIBSVM": b"+1 1:0.5 3:2\n-1 2:1e-1\n" * 3,
+    "Excel": as_workbook(Data=[HEADER, *ROWS[:5]]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.sampled_from(list(SOUND)), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
+def test_a_damaged_file_is_read_or_refused(tmp_path_factory, kind, where, n_removed, new):
+    at = int(where * len(SOUND[kind]))
+    with suppress(InputError):
+        data = read(
+            tmp_path_factory.getbasetemp(), SOUND[kind][:at] + new + SOUND[kind][at + n_removed :]
+        )
+        assert data.X.shape[0] == len(data.y) == len(data.lines) > 0

@@ -20,7 +20,7 @@ import polars as pl
 
 from localsvm.errors import InputError
 from localsvm.files.limits import MAX_CELL_CHARACTERS
-from localsvm.files.names import HEADER_SEARCH_ROWS, find_header, name_columns, quote
+from localsvm.files.names import HEADER_SEARCH_ROWS, count, find_header, name_columns, quote
 from localsvm.files.options import ReadOptions
 from localsvm.files.source import Source
 from localsvm.files.table_file import Hints, Rows, TableFile, check_width, without_blank_rows
@@ -154,7 +154,7 @@ class _Parser:
         else:
             detail = f"{quote(cells[n_columns])} follows the last column, {quote(columns[-1])}"
         raise InputError(
-            f"{self.source.name}, line {record.line}: {len(cells)} cells where the table has "
+            f"{self.source.name}, line {record.line}: {count(len(cells), 'cell')} where the table has "
             f"{n_columns}, split at {self.delimiter!r}; {detail}"
         )
 
@@ -210,8 +210,8 @@ def _detect_dialect(
     if declared := _SEP_LINE.match(sample):
         delimiter, skipped, sample = delimiter or declared[1], skipped + 1, sample[declared.end() :]
     choices = delimiter or _beside(expected, sample) or _DELIMITERS
-    # CleverCSV's time grows with the square of a word's length.
-    found = clevercsv.Detector().detect(re.sub(r"[\w./%+=-]{60,}", "x", sample), list(choices))
+    # CleverCSV fails on a NUL, and its time grows with the square of a word's length.
+    found = clevercsv.Detector().detect(re.sub(r"\0|[\w./%+=-]{60,}", "x", sample), list(choices))
     found = found or clevercsv.dialect.SimpleDialect(None, None, None)
     mark = "'" if found.quotechar == "'" else '"'
     escape = "\\" if found.escapechar == "\\" else None

@@ -23,7 +23,8 @@ from localsvm.files.table_file import Rows, TableFile
 LABEL = "label"
 
 _FEATURES = "features"
-_START = re.compile(r"^[ \t]*(?:[^\s,;:|\"]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[-+.\deE]+(?:\s|$)")
+_NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
+_START = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
 _LINE = r"^(?:(?<label>[^\s:]+)(?:\s+|$))?(?<features>.*)$"
 
 

@@ -63,6 +63,8 @@ def find_name(wanted: str, names: Sequence[str], owner: str, noun: str = "column
 def name_columns(headings: Sequence[str]) -> list[str]:
     """Distinct names: a blank heading becomes `column_3`, and a repeated one `age_2`."""
     typed = [unicodedata.normalize("NFC", heading.strip()) for heading in headings]
+    # Polars would take such a name for a pattern.
+    typed = [f"{name}_" if name[:1] + name[-1:] == "^$" else name for name in typed]
     taken, names = set(typed), dict[str, None]()
     for number, heading in enumerate(typed, 1):
         stem = name = heading or f"column_{number}"

@@ -70,16 +70,18 @@ def predict_batches(
 
 
 class _Novelties:
-    """Counts, by column, the cells with a category that training never saw."""
+    """Counts the cells with a category that training never saw, and the rows without values."""
 
     def __init__(self, schema: Schema | None) -> None:
         self._schema = schema
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = {}
+        self._n_empty = 0
 
     def add(self, X: Any) -> None:
-        if (schema := self._schema) is None or schema.sparse:
+        if (schema := self._schema) is None or not isinstance(X, pl.DataFrame) or schema.sparse:
             return
+        self._n_empty += X.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
         names = [name for name in schema.used if schema[name].kind == "category"]
         for name, codes in schema.read(X, names).items():
             if n_unseen := int(np.sum(codes == UNSEEN)):
@@ -88,6 +90,11 @@ class _Novelties:
                 self._examples.setdefault(name, values.head(3).to_list())
 
     def warn(self) -> None:
+        if self._n_empty:
+            message = (
+                f"Predicted {count(self._n_empty, 'row')} without any value that the model uses."
+            )
+            warnings.warn(message, stacklevel=2)
         found = [
             f"{count(n_rows, 'row')} in column {name!r}, such as {list_some(self._examples[name])}"
             for name, n_rows in self._counts.items()

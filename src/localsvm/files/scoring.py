@@ -180,8 +180,9 @@ class ScoringData:
         if absent:
             raise self._lacking(absent, [name for name in self.file.columns if name not in uses])
         typed = Counter(heading.strip() for heading in self.file.headings)
-        trained = self._notes.columns
-        if twice := [name for name in uses if typed[name] > 1 and f"{name}_2" not in trained]:
+        is_as_trained = self.file.columns == self._notes.columns
+        twice = [name for name in uses if typed[name] > 1 and f"{name}_2" not in self._kinds]
+        if twice and not is_as_trained:
             raise InputError(f"{self.file.name} has several columns named {list_some(twice)}")
         return sources
 

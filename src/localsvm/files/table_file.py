@@ -1,5 +1,7 @@
 """What every format's reader returns: named columns, and rows in batches, as they were typed."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,8 @@ from localsvm.errors import InputError
 from localsvm.files.limits import MAX_COLUMNS
 from localsvm.files.names import find_name, name_columns, quote
 from localsvm.files.options import ReadOptions
+
+_TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 #: Columns that a reader may deliver as finite numbers of these types, which is quicker than text.
 Hints = Mapping[str, pl.DataType]
@@ -61,8 +65,15 @@ class TableFile:
 
     def batches(self, hints: Hints | None = None) -> Iterator[Rows]:
         """All rows in order, a few megabytes at a time. Each call starts from the top."""
-        yield self.first_batch
-        yield from islice(filter(len, self.read(hints or {})), 1, None)
+        yield (rows := self.first_batch)
+        for rows in islice(filter(len, self.read(hints or {})), 1, None):
+            yield rows
+        first_cell = next((cell for cell in rows.cells.row(-1) if cell is not None), None)
+        if _TOTALS.fullmatch(str(first_cell)):
+            message = (
+                f"{self._place(rows.lines[-1])} looks like totals, not data. If so, remove it."
+            )
+            warnings.warn(message, stacklevel=2)
 
     @cached_property
     def first_batch(self) -> Rows:
@@ -85,9 +96,11 @@ class TableFile:
     def bad_cell(self, rows: Rows, column: str, is_bad: pl.Series, complaint: str) -> InputError:
         """An error that points at the first bad cell."""
         at = is_bad.arg_true()[0]
-        unit = "row" if self.format in ("Parquet", "Excel") else "line"
-        place = f"{self.name}, {unit} {rows.lines[at]}, column {quote(column)}"
+        place = f"{self._place(rows.lines[at])}, column {quote(column)}"
         return InputError(f"{place}: {quote(rows.cells[column][at])} {complaint}")
+
+    def _place(self, line: int) -> str:
+        return f"{self.name}, {'row' if self.format in ('Parquet', 'Excel') else 'line'} {line}"
 
 
 def is_text(cells: pl.Series) -> bool:

@@ -112,8 +112,9 @@ def _write_csv(
 ) -> None:
     with open_output(output) as stream:
         for number, frame in enumerate(batches):
-            if nested := [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
-                raise InputError(f"Column {nested[0]!r} holds lists or records; write Parquet")
+            for name, dtype in frame.schema.items():
+                if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+                    raise InputError(f"CSV cannot hold column {name!r} ({dtype}); write Parquet")
             if number == 0 and headings:
                 header = pl.DataFrame([[heading or None] for heading in headings], orient="col")
                 stream.write(header.write_csv(include_header=False, separator=delimiter).encode())
