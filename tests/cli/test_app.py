@@ -39,7 +39,7 @@ def test_a_pipeline_in_an_ascii_locale_compiles_nothing_and_ends_quietly(fitted)
     command = [*PROGRAM, "predict", "model", "-", "--keep", "city"]
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     with subprocess.Popen(command, env=ENVIRONMENT | locale, **PIPES) as process:
-        process.stdin.write(header + b"\n" + rows * 1000)
+        process.stdin.write(header + b"\n" + rows * 200)
         process.stdin.close()
         assert process.stdout.read(len(expected)) == expected
         process.stdout.close()

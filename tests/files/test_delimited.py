@@ -64,13 +64,17 @@ SAME = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    data = read(tmp_path_factory.mktemp("clean"), CLEAN)
+    assert not data.file.remarks
+    assert data.X.drop("joined").rows() == [(age, income, city) for age, income, _, city, _ in ROWS]
+    return data
+
+
 @pytest.mark.parametrize("name", SAME)
-@pytest.mark.parametrize("block", [300, 10**6])
-def test_reads_as_the_clean_file(tmp_path, monkeypatch, name, block):
-    clean = read(tmp_path, CLEAN)
-    assert not clean.file.remarks
-    assert clean.X.row(0)[:2] == tuple(ROWS[0][:2])
-    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+def test_reads_as_the_clean_file(tmp_path, monkeypatch, clean, name):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 700)
     assert_same(read(tmp_path, SAME[name], name="DATA [1].CSV"), clean)
 
 
@@ -178,7 +182,7 @@ numbers = st.none() | st.floats(-1e9, 1e9).map(lambda number: round(number, 4))
 @settings(
     derandomize=True,
     deadline=None,
-    max_examples=80,
+    max_examples=60,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(

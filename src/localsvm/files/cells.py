@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from localsvm.files.dates import likely_orders, parse_dates
+from localsvm.files.dates import DATE_ORDERS, likely_orders, needs_order, parse_dates
 from localsvm.files.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_marks
 from localsvm.files.table_file import Hints, Rows, TableFile, is_text
 
@@ -147,8 +147,13 @@ class Converter:
         return whole | floats if floats and self._usual_mark(".") == "." else whole
 
     def _number(self, rows: Rows, text: pl.Series) -> pl.Series:
+        # The two shortcuts spare most columns the slow patterns.
         if plain := self._plain_numbers([text]):
             return plain[text.name]
+        if self._proven_marks == {","}:
+            swapped = text.str.replace_many([",", "."], [".", ","])
+            if plain := _cast_where_exact([swapped], pl.Float64):
+                return plain[text.name]
         marks = self.file.options.decimal or DECIMAL_MARKS
         readings = _best({mark: parse_numbers(text, mark) for mark in marks})
         if not (differs := _disagreement(readings)).any():
@@ -177,6 +182,8 @@ class Converter:
         return set()
 
     def _date(self, rows: Rows, text: pl.Series) -> pl.Series:
+        if not needs_order(text).any():
+            return parse_dates(text, DATE_ORDERS[0])
         if text.name not in self._date_orders:
             self._date_orders[text.name] = self._find_date_orders(text.name)
         readings = {order: parse_dates(text, order) for order in self._date_orders[text.name]}
@@ -188,16 +195,16 @@ class Converter:
 
     def _find_date_orders(self, name: str) -> list[str]:
         """The orders of day, month and year that fit the column best."""
-        orders = [str(self.file.options.date_order)] if self.file.options.date_order else []
+        orders: list[str] = [self.file.options.date_order] if self.file.options.date_order else []
         for rows in self.file.batches():
-            text = tidy(rows.cells[name], self._missing).drop_nulls().unique()
-            if text.is_empty():
-                continue
-            readings = _best({o: parse_dates(text, o) for o in orders or likely_orders(text)})
-            orders = list(readings)
-            if not _disagreement(readings).any() and len(orders) == 1:
+            if len(orders) == 1:
                 break
-        return orders or ["ymd"]
+            text = tidy(rows.cells[name]).unique()
+            if not (text := text.filter(needs_order(text))).is_empty():
+                orders = list(
+                    _best({o: parse_dates(text, o) for o in orders or likely_orders(text)})
+                )
+        return orders
 
     def _boolean(self, _: Rows, text: pl.Series) -> pl.Series:
         spellings = _BOOLEANS | _OTHER_BOOLEANS

@@ -32,6 +32,11 @@ _BY_ORDER = {
 }
 
 
+def needs_order(text: pl.Series) -> pl.Series:
+    """Which cells start with two short numbers, whose meaning depends on the order."""
+    return text.str.contains(f"^[^0-9]*{_N}(?:st|nd|rd|th)?[ /.,-]+{_N}[^0-9]")
+
+
 def likely_orders(text: pl.Series) -> tuple[str, ...]:
     """A two-digit year is taken to come first only in the image of ISO dates, as in 24-01-31."""
     return DATE_ORDERS if text.str.contains(f"^{_NN}-{_NN}-{_NN}\\b").any() else DATE_ORDERS[:2]

@@ -154,8 +154,8 @@ class _Parser:
         else:
             detail = f"{quote(cells[n_columns])} follows the last column, {quote(columns[-1])}"
         raise InputError(
-            f"{self.source.name}, line {record.line}: {count(len(cells), 'cell')} where the table has "
-            f"{n_columns}, split at {self.delimiter!r}; {detail}"
+            f"{self.source.name}, line {record.line}: {count(len(cells), 'cell')} where the table "
+            f"has {n_columns}, split at {self.delimiter!r}; {detail}"
         )
 
 
