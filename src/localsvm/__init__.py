@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from localsvm import errors as errors
     from localsvm.files.model_file import load as load
     from localsvm.files.model_file import save as save
+    from localsvm.guided.rulesvc import RuleSVC as RuleSVC
+    from localsvm.guided.stacking import StackedRuleSVC as StackedRuleSVC
     from localsvm.local.falk import FaLKSVC as FaLKSVC
     from localsvm.local.knn import KernelKNeighborsClassifier as KernelKNeighborsClassifier
     from localsvm.local.knnsvm import KNNSVC as KNNSVC
@@ -22,7 +24,9 @@ _HOMES: dict[str, str] = {
     "KernelKNeighborsClassifier": "local.knn",
     "LocalGridSearchCV": "local.search",
     "RipperClassifier": "rules.ripper",
+    "RuleSVC": "guided.rulesvc",
     "RuleSet": "rules.ruleset",
+    "StackedRuleSVC": "guided.stacking",
     "load": "files.model_file",
     "save": "files.model_file",
 }

@@ -18,6 +18,7 @@ from localsvm.files.model_values import Packer, Unpacker, is_fitted
 _SAVEABLE = {
     "Atlas": "localsvm.local._atlas",
     "FaLKSVC": "localsvm.local.falk",
+    "FrozenEstimator": "sklearn.frozen",
     "KNNSVC": "localsvm.local.knnsvm",
     "KernelKNeighborsClassifier": "localsvm.local.knn",
     "LocalGridSearchCV": "localsvm.local.search",
@@ -27,8 +28,10 @@ _SAVEABLE = {
     "Pipeline": "sklearn.pipeline",
     "RipperClassifier": "localsvm.rules.ripper",
     "RobustScaler": "sklearn.preprocessing",
+    "RuleSVC": "localsvm.guided.rulesvc",
     "RuleSet": "localsvm.rules.ruleset",
     "Schema": "localsvm._table",
+    "StackedRuleSVC": "localsvm.guided.stacking",
     "StandardScaler": "sklearn.preprocessing",
     "TableEncoder": "localsvm._table",
 }

@@ -35,13 +35,16 @@ def _is_class_weight(value: Any) -> bool:
 _COUNT = ("a whole number of at least 1", lambda value: _is_whole(value) and value >= 1)
 _POSITIVE = ("a positive number", lambda value: _is_number(value) and value > 0)
 _SHARE = ("above 0 and at most 1", lambda value: _is_number(value) and 0 < value <= 1)
+_PART = ("at least 0 and below 1", lambda value: _is_number(value) and 0 <= value < 1)
 _SWITCH = ("True or False", lambda value: isinstance(value, bool | np.bool_))
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "C": _POSITIVE,
     "class_weight": ("None, 'balanced' or a dict of weights of at least 0", _is_class_weight),
     "coef0": ("a number", _is_number),
+    "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
     "coverage": _SHARE,
     "degree": ("a whole number from 1 to 100", lambda v: _is_whole(v) and 1 <= v <= 100),
+    "error_score": _one_of("signed", "absolute"),
     "gamma": (
         "a positive number, 'scale', 'auto' or 'local'",
         lambda value: _is_word(value, ["scale", "auto", "local"]) or _POSITIVE[1](value),
@@ -54,10 +57,15 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_jobs": ("None or a whole number other than 0", lambda v: v is None or (_is_whole(v) and v)),
     "n_neighbors": _COUNT,
     "n_scored": _COUNT,
+    "preprocess": _SWITCH,
     "probability": _SWITCH,
+    "reduced": _SWITCH,
     "routing": _one_of("neighbor", "center"),
+    "rule_fraction": _PART,
     "scoring": _one_of("accuracy", "balanced_accuracy"),
+    "tau": ("a share from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "tol": _POSITIVE,
+    "validation_fraction": _PART,
     "verbose": ("a whole number", lambda value: isinstance(value, Integral | np.bool_)),
 }
 

@@ -1,0 +1,62 @@
+"""The rows of the tables that `RuleSVC` returns. A list of them makes a pandas or Polars frame."""
+
+from typing import Any, NamedTuple
+
+
+class Explanation(NamedTuple):
+    """How one row was decided.
+
+    Attributes
+    ----------
+    prediction : label
+    rule : str
+        The rule that fired.
+    rule_prediction : label
+    overruled : bool
+    error_probability : float
+        The chance that the rule is wrong on this row.
+    influential_rows : list of int
+        The positions in the training table of the rows that speak most for the prediction,
+        strongest first. It is empty where no support vector is near.
+    """
+
+    prediction: Any
+    rule: str
+    rule_prediction: Any
+    overruled: bool
+    error_probability: float
+    influential_rows: list[int]
+
+
+class TauPoint(NamedTuple):
+    """What `with_tau(tau)` does on a table: its λ, the share that it overrules, its accuracy."""
+
+    tau: float
+    lambda_: float
+    overruled: float
+    accuracy: float
+
+
+class RuleOverrides(NamedTuple):
+    """How often one rule is overruled.
+
+    Attributes
+    ----------
+    rule : str
+    n_decided : int
+        Rows for which it fires.
+    n_right : int
+        Those that it gets right alone.
+    n_overruled : int
+    n_mended : int
+        Overruled rows that became right.
+    n_spoiled : int
+        Overruled rows that it had right.
+    """
+
+    rule: str
+    n_decided: int
+    n_right: int
+    n_overruled: int
+    n_mended: int
+    n_spoiled: int
