@@ -41,7 +41,12 @@ def test_scaling_is_stored_in_the_model(folder, flags, highest):
 def test_the_summary_tells_what_was_read_and_left_out(folder):
     outcome = succeed(*FIT, "--model", "falk", "--drop", "City")
     assert outcome.out == ""
-    for fact in ("120 rows, 5 columns", "city (dropped), id (identifier)", "FaLKSVC", "Saved"):
+    for fact in (
+        "120 rows, 5 columns",
+        "city (dropped), id (identifier)",
+        "2 numbers, 1 date",
+        "FaLKSVC",
+    ):
         assert fact in outcome.err
     summary = succeed(*FIT, "--model", "falk", "--drop", "City", "--json").json
     assert summary["columns"] == {"age": "number", "income": "number", "joined": "date"}

@@ -25,7 +25,13 @@ def fit(
     """Train a classifier on a table, and save it."""
     import numpy as np
 
-    from localsvm.cli.summaries import data_facts, model_facts, summarize_data, summarize_model
+    from localsvm.cli.summaries import (
+        data_facts,
+        kind_facts,
+        model_facts,
+        summarize_data,
+        summarize_model,
+    )
     from localsvm.files.model_file import save_with_notes
     from localsvm.files.writers import check_output
 
@@ -47,4 +53,5 @@ def fit(
     if as_json:
         print_json(summarize_data(table) | summary | {"seconds": seconds, "output": output})
     else:
-        print_facts([*model_facts(summary), ("Saved", f"{output}, after {seconds:.1f} s")])
+        saved = ("Saved", f"{output}, after {seconds:.1f} s")
+        print_facts([*kind_facts(summary), *model_facts(summary), saved])

@@ -1,5 +1,6 @@
 """What commands tell about a training file and a model: a dict for `--json`, and its lines."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -76,6 +77,11 @@ def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[s
     first = notes.get("layout", {}).get("first_index", 0)
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     return {str(names[at] if len(names) else at + first): float(weights[at]) for at in order}
+
+
+def kind_facts(summary: Summary) -> Facts:
+    if kinds := Counter(summary["columns"].values()):
+        yield "Used", ", ".join(count(n_columns, kind) for kind, n_columns in kinds.most_common())
 
 
 def model_facts(summary: Summary) -> Facts:

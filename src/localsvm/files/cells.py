@@ -51,10 +51,11 @@ def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, Kind]:
 
 
 def _zero_padded(columns: list[pl.Series]) -> set[str]:
-    """The columns with a code such as 007, which the estimators also take for text."""
+    """The columns of codes such as 007 and 123: digits of one length, some with a leading zero."""
     text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
     found = text.select(pl.all().str.contains("^ *0[0-9]+ *$").any())
-    return {flag.name for flag in found if flag.item()}
+    codes = (tidy(text[flag.name], MISSING).drop_nulls() for flag in found if flag.item())
+    return {cells.name for cells in codes if cells.str.len_chars().n_unique() == 1}
 
 
 def _infer_kind(cells: pl.Series, missing: Collection[str]) -> Kind | None:

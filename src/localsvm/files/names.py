@@ -28,8 +28,8 @@ def quote(text: object) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith("s") else "s"
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def list_some(texts: Iterable[object], most: int = 8) -> str:
