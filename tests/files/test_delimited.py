@@ -90,6 +90,11 @@ def test_every_column_gets_a_usable_name(tmp_path):
     assert data.X.row(1, named=True) == {"a": 1, "a_3": 2, "a_2": 3, "*": 4.5, "^b$_": 5}
 
 
+def test_a_name_typed_in_an_ascii_locale_is_found(tmp_path):
+    argument = "größe".encode().decode("ascii", "surrogateescape")
+    assert read(tmp_path, CLEAN.replace("churn", "größe"), argument).target == "größe"
+
+
 def test_reads_standard_input(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME["gzip"])))
     assert_same(read_training("-", "churn"), read(tmp_path, CLEAN))

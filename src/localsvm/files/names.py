@@ -18,7 +18,9 @@ _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]")
 @lru_cache(MAX_COLUMNS)
 def fold(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing, accents' form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    # In an ASCII locale, an argument's accents arrive as escaped bytes.
+    text = name.encode(errors="surrogateescape").decode(errors="replace")
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def quote(text: object) -> str:
