@@ -111,13 +111,13 @@ def gather(rows: Rows, block: Block, size: int, origin: int) -> Shape:
 def compare(
     kind: int, rows: Rows, block: Block, shape: Shape, source: Rows, number: int, out: Singles
 ) -> None:
-    """One row's squared distances (RBF) or dot products with the block's rows, in its units."""
+    """One row's squared distances or dot products with the block's rows, in its units."""
     row, center, extents = source.dense[number], block.by_column[0], block.by_column[1]
     shrink = 1 / shape.unit
     for c in range(shape.width):
         column = np.uint32(block.columns[c])
         block.point[c] = (row[column] - center[column]) * shrink
-    if kind == RBF:
+    if kind >= RBF:
         # A query may differ from the block in columns that the block dropped as constant.
         beside = _distance_where_flat(row, center, extents) * shrink * shrink
         measure(block.values, block.point, shape.width, beside, out)
@@ -134,7 +134,7 @@ def compare(
         dot = 0.0
         for entry in range(rows.starts[block.members[t]], rows.starts[block.members[t] + 1]):
             dot += rows.values[entry] * block.scattered[rows.columns[entry]]
-        part = max(norm + block.sparse_norms[t] - 2 * dot, 0.0) if kind == RBF else dot
+        part = max(norm + block.sparse_norms[t] - 2 * dot, 0.0) if kind >= RBF else dot
         out[t] += part * shrink * shrink
     for entry in range(source.starts[number], source.starts[number + 1]):
         block.scattered[source.columns[entry]] = 0.0

@@ -14,8 +14,11 @@ from localsvm._engine.rows import Rows, squared_distance
 from localsvm._engine.shortlist import Shortlist, finish, make_shortlist, offer
 from localsvm._engine.threads import Runner
 
-LEAF_ROWS = 192
+LEAF_ROWS = 192  # A place in a leaf must fit one byte.
 _SPLIT_SAMPLE = 64
+_FEW = 8
+# Keeps infinity out of leaves, where it could meet another and make NaN.
+_LARGEST_SINGLE = 3e38
 # Bounds and distances add the same terms in different orders.
 _SLACK = 1 + 1e-10
 # The columns of `links`. A node's second child follows its first; a leaf's first child is 0.
@@ -77,6 +80,7 @@ class BoxTree:
             distances,
             neighbors,
             make_shortlist(neighbors.shape[1]),
+            make_shortlist(LEAF_ROWS),
             Shortlist(np.empty(self._depth + 1), np.empty(self._depth + 1, np.int32)),
             np.empty(width, np.float32),
             np.empty(LEAF_ROWS, np.float32),
@@ -192,7 +196,8 @@ def _fill_leaves(X: Floats, tree: _Tree, first: int, last: int) -> None:
         for t in range(size if len(columns) else 0):
             row = X[tree.order[start + t]]
             for c in range(len(columns)):
-                values[c * height + t] = row[columns[c]] - tree.boxes[node, 0, columns[c]]
+                shifted = row[columns[c]] - tree.boxes[node, 0, columns[c]]
+                values[c * height + t] = min(shifted, _LARGEST_SINGLE)
 
 
 @inner_sum
@@ -215,6 +220,16 @@ def _cutoff(limit: float, constant: float, diagonal: float, width: int) -> np.fl
     return np.float32(root * root * (1 + 2e-7 * (width + 4)) + 1e-37)
 
 
+@inner
+def _nearest_within(rough: Singles, count: int, cutoff: np.float32) -> int:
+    """Where about the least value is, or -1 if all are beyond `cutoff`. NaN is beyond any."""
+    least = np.int32(2**31 - 1)
+    for t in range(count):
+        # Positive floats sort as their bits do, and an integer minimum vectorises.
+        least = min(least, np.int32((np.float32(rough[t]).view(np.int32) & ~0xFF) | t))
+    return least & 0xFF if least & ~0xFF <= np.float32(cutoff).view(np.int32) else -1
+
+
 @jit
 def _search(
     tree: _Tree,
@@ -224,6 +239,7 @@ def _search(
     distances: Floats,
     neighbors: Ints,
     found: Shortlist,
+    near: Shortlist,
     stack: Shortlist,
     shifted: Singles,
     rough: Singles,
@@ -266,13 +282,29 @@ def _search(
             for c in range(COLUMN_GROUP):
                 shifted[width + c] = 0
             values = tree.values[tree.value_starts[node] :]
-            measure(values, shifted, width, 0.0, rough[: round_up(len(members), ROW_GROUP)])
+            height = round_up(len(members), ROW_GROUP)
+            measure(values, shifted, width, 0.0, rough[:height])
             n_seen += len(members)
             cutoff = _cutoff(limit, constant, tree.diagonals[node], width)
-            for t in range(len(members)):
-                if not rough[t] > cutoff:
+            if k <= _FEW:  # Nearest first: then hardly a row is measured in vain.
+                for t in range(len(members), height):
+                    rough[t] = np.nan
+                while True:
+                    t = _nearest_within(rough, height, cutoff)
+                    if t < 0:
+                        break
                     apart = squared_distance(point, X[members[t]])
                     count, limit = offer(found, k, count, limit, apart, members[t])
-                    cutoff = _cutoff(limit, constant, tree.diagonals[node], width)
+                    cutoff, rough[t] = _cutoff(limit, constant, tree.diagonals[node], width), np.nan
+                continue
+            n_near = 0
+            for t in range(len(members)):
+                near.rows[n_near] = members[t]
+                n_near += rough[t] <= cutoff
+            # A loop of its own lets the rows' trips to memory overlap.
+            for t in range(n_near):
+                near.distances[t] = squared_distance(point, X[near.rows[t]])
+            for t in range(n_near):
+                count, limit = offer(found, k, count, limit, near.distances[t], near.rows[t])
         finish(found, count, distances[q], neighbors[q])
     return n_seen

@@ -98,9 +98,9 @@ def use_kernel(kernel: Kernel, gram: Gram, shape: Shape, size: int) -> None:
     # The cache is empty, so it can hold each row's product with itself for a moment.
     own = gram.kernel_rows.values[:size]
     for t in range(size):
-        is_needed = gram.rows.n_sparse and kernel.kind != RBF
+        is_needed = gram.rows.n_sparse and kernel.kind < RBF
         own[t] = gram.block.sparse_norms[t] / shape.unit**2.0 if is_needed else 0.0
-    for c in range(0 if kernel.kind == RBF else shape.width):
+    for c in range(0 if kernel.kind >= RBF else shape.width):
         column = gram.block.values[c * shape.height :]
         for t in range(size):
             own[t] += column[t] * column[t]

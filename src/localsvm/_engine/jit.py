@@ -57,6 +57,8 @@ def _compiler(**options: Any) -> Callable[[_Function], _Function]:
 jit = _compiler(fastmath={"contract"})
 #: For functions that only compiled code calls; they compile faster without a Python wrapper.
 inner = _compiler(fastmath={"contract"}, no_cpython_wrapper=True)
+#: As `inner`, pasted into its caller: this spares compiling all that it calls once more.
+inline = _compiler(inline="always")
 #: As `inner`, for a sum, which vectorises only if its terms may be reordered.
 inner_sum = _compiler(fastmath={"contract", "reassoc", "nsz"}, no_cpython_wrapper=True)
 

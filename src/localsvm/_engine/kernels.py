@@ -1,4 +1,4 @@
-"""The kernels, as functions of a squared distance (RBF) or of a dot product (the others)."""
+"""The kernels, as functions of a squared distance or of a dot product."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from localsvm._engine.jit import Singles, inner
 
-LINEAR, POLY, RBF = range(3)
+#: From `RBF` on, kernels are functions of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
+LINEAR, POLY, RBF, LAPLACE = range(4)
 KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF}
 
 _LOG2_E = 1.4426950408889634
@@ -38,7 +39,7 @@ def polynomial(kernel: Kernel, dot: float) -> float:
 @inner
 def kernel_scale(kernel: Kernel, unit: float) -> float:
     """The largest kernel value among rows no longer than `unit`."""
-    if kernel.kind == RBF:
+    if kernel.kind >= RBF:
         return 1.0
     return float((kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree))
 
@@ -50,12 +51,13 @@ def apply_kernel(kernel: Kernel, unit: float, products: Singles, out: Singles) -
     Relative values keep any scale of data within float32's range.
     """
     slope = kernel.gamma * unit * unit
-    if kernel.kind == RBF:
-        rate = np.float32(-min(slope * _LOG2_E, 1e38))
+    if kernel.kind >= RBF:
         c6, c5, c4, c3, c2, c1, c0 = _SERIES
         # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
+        is_laplace = kernel.kind == LAPLACE
+        rate = np.float32(-min((np.sqrt(slope) if is_laplace else slope) * _LOG2_E, 1e38))
         for t in range(len(out)):
-            exponent = rate * products[t]
+            exponent = rate * (np.sqrt(products[t]) if is_laplace else products[t])
             exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
             whole = np.rint(exponent)
             x = exponent - whole

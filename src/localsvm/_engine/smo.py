@@ -82,10 +82,10 @@ def make_solver(capacity: int, tol: float, most_steps: int, cancelled: Flags) ->
 
 @inner
 def _choose_working_set(
-    problem: Problem, n: int, solver: Solver, n_working: int
+    problem: Problem, n: int, urges: Floats, found: Shortlist, working: Ints, n_working: int
 ) -> tuple[int, float, float]:
     """Returns its size, the highest gradient that can rise, and the lowest that can fall."""
-    rising, falling, working = solver.urges[0], solver.urges[1], solver.working[0]
+    rising, falling = urges[0], urges[1]
     for t in range(n):
         value, slope = problem.coefficients[t], problem.gradient[t]
         rising[t] = slope if value < problem.upper[t] else -np.inf
@@ -100,19 +100,19 @@ def _choose_working_set(
     size = round_up(count + max(_FEWEST_NEWCOMERS, count // 2), _WORKING_GROUP)
     size = min(size if n > size + _WORKING_GROUP else n, _MOST_WORKING)
     for side in range(2):
-        urges, found = solver.urges[side], solver.found
         k, n_found, limit = (size - count + 1 - side) // (2 - side), 0, np.inf
         for t in range(n if k else 0):
-            if -urges[t] < limit:
-                n_found, limit = offer(found, k, n_found, limit, -urges[t], t)
+            if -urges[side, t] < limit:
+                n_found, limit = offer(found, k, n_found, limit, -urges[side, t], t)
         if n_found > k:
             select(found.distances, found.rows, n_found, k)
-        for t in found.rows[: min(k, n_found)]:
-            working[count] = t
-            falling[t] = -np.inf
+        for place in range(min(k, n_found)):
+            working[count] = found.rows[place]
+            falling[working[count]] = -np.inf
             count += 1
     top, bottom = -np.inf, np.inf
-    for t in working[:count]:
+    for w in range(count):
+        t = working[w]
         if problem.coefficients[t] < problem.upper[t]:
             top = max(top, problem.gradient[t])
         if problem.coefficients[t] > problem.lower[t]:
@@ -121,9 +121,9 @@ def _choose_working_set(
 
 
 @inner_sum
-def _length(values: Floats) -> float:
+def _length(values: Floats, n: int) -> float:
     total = 0.0
-    for t in range(len(values)):
+    for t in range(n):
         total += values[t] * values[t]
     return float(np.sqrt(total))
 
@@ -171,12 +171,35 @@ def _find_partner(
 
 
 @inner
-def _load_row(
-    kernel: Kernel, gram: Gram, shape: Shape, size: int, row: int, at: Ints, out: Singles
-) -> None:
-    values = gram.kernel_rows.values[fetch(kernel, gram, shape, size, row) :]
-    for w in range(len(out)):
-        out[w] = values[np.uint32(at[w])]
+def _take_steps(
+    exact: Floats, rough: Singles, matrix: Singles, is_loaded: Ints, target: float, n_steps: int
+) -> tuple[int, int]:
+    """Step until the violation is below `target`, or `n_steps` are spent, or a row is lacking.
+
+    Returns that row, or -1, and the steps left.
+    """
+    m = len(is_loaded)
+    gradient, diagonal, rising, falling = rough[0, :m], rough[1], rough[2], rough[3]
+    step, first, second = 0.0, diagonal, diagonal
+    while True:
+        i = _descend(gradient, rising, np.float32(step), first, second)
+        if not is_loaded[i]:
+            return i, n_steps
+        first = matrix[i * m :]
+        j, violation = _find_partner(gradient, falling, diagonal, first, i)
+        if not violation > target or n_steps == 0:
+            return -1, n_steps
+        if not is_loaded[j]:
+            return j, n_steps
+        second = matrix[j * m :]
+        curvature = max(diagonal[i] + diagonal[j] - np.float32(2) * first[j], _LEAST_CURVATURE)
+        room_i, room_j = exact[2, i] - exact[0, i], exact[0, j] - exact[1, j]
+        step = min(np.float64((gradient[i] - gradient[j]) / curvature), min(room_i, room_j))
+        exact[0, i] = exact[2, i] if step == room_i else exact[0, i] + step
+        exact[0, j] = exact[1, j] if step == room_j else exact[0, j] - step
+        rising[i], falling[i] = _BARRED if step == room_i else np.float32(0), 0
+        rising[j], falling[j] = 0, _BARRED if step == room_j else np.float32(0)
+        n_steps -= 1
 
 
 @inner
@@ -184,74 +207,56 @@ def solve(
     kernel: Kernel, gram: Gram, shape: Shape, size: int, problem: Problem, n: int, solver: Solver
 ) -> tuple[float, bool]:
     """Improve a feasible `problem` of n among `size` rows. Returns the bias, and success."""
-    working, places, is_loaded = solver.working[0], solver.working[1], solver.working[2]
-    values, lower, upper = solver.exact[0], solver.exact[1], solver.exact[2]
+    members, lower, upper, coefficients, gradient = problem
+    tolerance, most_steps, cancelled, urges, found, working, exact, rough, matrix = solver
+    chosen, places, cached = working[0], working[1], gram.kernel_rows.values
     n_working = n_steps = 0
     while True:
-        n_working, top, bottom = _choose_working_set(problem, n, solver, n_working)
+        n_working, top, bottom = _choose_working_set(problem, n, urges, found, chosen, n_working)
         # Chasing a tolerance below the kernel's rounding can take millions of idle steps.
-        noise = _ROUNDING * _length(problem.coefficients[:n])
-        tol = max(solver.tol, min(noise, 1e-3))
-        if not top - bottom > tol or n_steps >= solver.most_steps or solver.cancelled[0]:
+        noise = _ROUNDING * _length(coefficients, n)
+        tol = max(tolerance, min(noise, 1e-3))
+        if not top - bottom > tol or n_steps >= most_steps or cancelled[0]:
             break
 
         m = round_up(n_working, _WORKING_GROUP)
-        gradient, diagonal = solver.rough[0][:m], solver.rough[1]
-        rising, falling = solver.rough[2], solver.rough[3]
+        is_loaded = working[2, :m]
         for w in range(m):
-            t = working[min(w, n_working - 1)]
-            places[w], is_loaded[w] = problem.members[t], False
-            values[w], lower[w], upper[w] = (
-                problem.coefficients[t],
-                problem.lower[t],
-                problem.upper[t],
-            )
+            t = chosen[min(w, n_working - 1)]
+            places[w], is_loaded[w] = members[t], False
+            exact[0, w], exact[1, w], exact[2, w] = coefficients[t], lower[t], upper[t]
             # Centred, so that float32's digits go to the differences.
-            gradient[w] = problem.gradient[t] - (top + bottom) / 2
-            diagonal[w] = gram.diagonal[places[w]]
-            rising[w] = 0 if w < n_working and values[w] < upper[w] else _BARRED
-            falling[w] = 0 if w < n_working and values[w] > lower[w] else _BARRED
+            rough[0, w], rough[1, w] = gradient[t] - (top + bottom) / 2, gram.diagonal[members[t]]
+            rough[2, w] = 0 if w < n_working and coefficients[t] < upper[t] else _BARRED
+            rough[3, w] = 0 if w < n_working and coefficients[t] > lower[t] else _BARRED
 
-        share = 1e-3 if n_working == n else _ROUND_TARGET
-        target = max(0.9 * tol, share * (top - bottom))
-        i = _descend(gradient, rising, np.float32(0), diagonal, diagonal)
-        for _ in range(100 * m):
-            n_steps += 1
-            first = solver.matrix[i * m : i * m + m]
-            if not is_loaded[i]:
-                _load_row(kernel, gram, shape, size, int(places[i]), places, first)
-                is_loaded[i] = True
-            j, violation = _find_partner(gradient, falling, diagonal, first, i)
-            if not violation > target:
+        target = max(0.9 * tol, (1e-3 if n_working == n else _ROUND_TARGET) * (top - bottom))
+        steps_left = 100 * m
+        while True:
+            lacking, steps_left = _take_steps(exact, rough, matrix, is_loaded, target, steps_left)
+            if lacking < 0:
                 break
-            second = solver.matrix[j * m : j * m + m]
-            if not is_loaded[j]:
-                _load_row(kernel, gram, shape, size, int(places[j]), places, second)
-                is_loaded[j] = True
-            curvature = max(diagonal[i] + diagonal[j] - np.float32(2) * first[j], _LEAST_CURVATURE)
-            room_i, room_j = upper[i] - values[i], values[j] - lower[j]
-            step = min(float((gradient[i] - gradient[j]) / curvature), min(room_i, room_j))
-            values[i] = upper[i] if step == room_i else values[i] + step
-            values[j] = lower[j] if step == room_j else values[j] - step
-            rising[i], falling[i] = _BARRED if step == room_i else np.float32(0), 0
-            rising[j], falling[j] = 0, _BARRED if step == room_j else np.float32(0)
-            i = _descend(gradient, rising, np.float32(step), first, second)
+            start = fetch(kernel, gram, shape, size, places[lacking])
+            for w in range(m):
+                matrix[np.uint64(lacking * m + w)] = cached[np.uint64(start + places[w])]
+            is_loaded[lacking] = True
+        n_steps += 101 * m - steps_left
 
         for w in range(n_working):
-            change = values[w] - problem.coefficients[working[w]]
+            change = exact[0, w] - coefficients[chosen[w]]
             if change != 0:
-                problem.coefficients[working[w]] = values[w]
-                row = gram.kernel_rows.values[fetch(kernel, gram, shape, size, int(places[w])) :]
+                coefficients[chosen[w]] = exact[0, w]
+                start = fetch(kernel, gram, shape, size, places[w])
                 if n == size:
                     for t in range(n):
-                        problem.gradient[t] -= change * row[t]
+                        gradient[t] -= change * cached[np.uint64(start + t)]
                 else:
                     for t in range(n):
-                        problem.gradient[t] -= change * row[np.uint32(problem.members[t])]
+                        gradient[t] -= change * cached[np.uint64(start + members[t])]
 
     total, n_free = 0.0, 0
     for t in range(n):
-        if problem.lower[t] < problem.coefficients[t] < problem.upper[t]:
-            total, n_free = total + problem.gradient[t], n_free + 1
+        if lower[t] < coefficients[t] < upper[t]:
+            total, n_free = total + gradient[t], n_free + 1
     converged = top - bottom <= tol and noise < _MARGIN
     return total / n_free if n_free else (top + bottom) / 2, converged

@@ -47,6 +47,12 @@ class Runner:
         self.verbose = verbose
         self.cancelled = np.zeros(1, np.bool_)
 
+    def alone(self) -> "Runner":
+        """For work inside a chunk: one thread, no progress, and the same Ctrl-C."""
+        inside = Runner(1)
+        inside.cancelled = self.cancelled
+        return inside
+
     def call(self, work: Callable[[], _Result]) -> _Result:
         """Run one indivisible piece of work where Ctrl-C can abandon it."""
         return self.map(lambda _: work(), 1, 1)[0]
@@ -99,6 +105,8 @@ class Runner:
             except BaseException:
                 self.cancelled[0] = True
                 raise
+        if self.cancelled[0]:  # An outer call was interrupted, so results are missing.
+            raise KeyboardInterrupt
         return results
 
     @contextmanager

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from localsvm._engine.bank import Bank, join_banks
 from localsvm._engine.block import NO_ORIGIN, Shape, choose_origin, gather
 from localsvm._engine.gram import Gram, clear, localize, make_gram, use_kernel
-from localsvm._engine.jit import Floats, Ints, Longs, inner, jit
+from localsvm._engine.jit import Floats, Ints, Longs, inline, jit
 from localsvm._engine.kernels import POLY, Kernel, kernel_scale
 from localsvm._engine.machines import Scheme, is_constant, list_machines, most_machines, pose
 from localsvm._engine.rows import Rows
@@ -136,14 +136,14 @@ def _trim(bank: Bank) -> Bank:
     )
 
 
-@inner
+@inline
 def load_samples(samples: Samples, members: Ints, space: Workspace) -> None:
     for t in range(len(members)):
         space.gram.block.members[t] = samples.rows[members[t]]
         space.labels[t], space.weights[t] = samples.labels[members[t]], samples.weights[members[t]]
 
 
-@inner
+@inline
 def load_rows(kind: int, gram: Gram, size: int) -> tuple[Shape, int]:
     """Gather the loaded samples' rows; returns the block's shape and its origin."""
     origin = NO_ORIGIN if kind == POLY else choose_origin(gram.rows, gram.block.members[:size])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from localsvm._engine.bank import Bank
-from localsvm._engine.kernels import KINDS, Kernel
+from localsvm._engine.kernels import LAPLACE, LINEAR, Kernel
 from localsvm._engine.machines import REST, Scheme
 from localsvm._engine.rows import Rows
 
@@ -66,7 +66,7 @@ def read_kernel(state: dict[str, Any]) -> Kernel:
         [state["gamma"], state["coef0"], state["quantile"]], 3, largest=1e308
     ).tolist()
     kernel = Kernel(int(state["kind"]), gamma, int(state["degree"]), coef0, quantile)
-    is_known = kernel.kind in KINDS.values() and 1 <= kernel.degree <= 100
+    is_known = LINEAR <= kernel.kind <= LAPLACE and 1 <= kernel.degree <= 100
     require(is_known and gamma > 0 and 0 <= quantile <= 1, "kernel's numbers")
     return kernel
 
