@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from localsvm.files.model_file import save as save
     from localsvm.guided.rulesvc import RuleSVC as RuleSVC
     from localsvm.guided.stacking import StackedRuleSVC as StackedRuleSVC
+    from localsvm.local.auto import LocalSVC as LocalSVC
     from localsvm.local.falk import FaLKSVC as FaLKSVC
     from localsvm.local.knn import KernelKNeighborsClassifier as KernelKNeighborsClassifier
     from localsvm.local.knnsvm import KNNSVC as KNNSVC
@@ -23,6 +24,7 @@ _HOMES: dict[str, str] = {
     "KNNSVC": "local.knnsvm",
     "KernelKNeighborsClassifier": "local.knn",
     "LocalGridSearchCV": "local.search",
+    "LocalSVC": "local.auto",
     "RipperClassifier": "rules.ripper",
     "RuleSVC": "guided.rulesvc",
     "RuleSet": "rules.ruleset",

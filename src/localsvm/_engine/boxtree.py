@@ -227,7 +227,7 @@ def _nearest_within(rough: Singles, count: int, cutoff: np.float32) -> int:
     for t in range(count):
         # Positive floats sort as their bits do, and an integer minimum vectorises.
         least = min(least, np.int32((np.float32(rough[t]).view(np.int32) & ~0xFF) | t))
-    return least & 0xFF if least & ~0xFF <= np.float32(cutoff).view(np.int32) else -1
+    return int(least & 0xFF) if least & ~0xFF <= np.float32(cutoff).view(np.int32) else -1
 
 
 @jit

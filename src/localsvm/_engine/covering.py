@@ -17,6 +17,10 @@ class Cover(NamedTuple):
     #: For each row, the model in whose list it ranks lowest; the earlier model wins a tie.
     owners: Ints
 
+    @classmethod
+    def of_everything(cls, n_rows: int) -> "Cover":
+        return cls(np.arange(n_rows, dtype=np.int32)[None], np.zeros(n_rows, np.int32))
+
 
 def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runner) -> Cover:
     """Each row that is not yet covered when its turn comes becomes a centre.
@@ -26,7 +30,7 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
     """
     n = len(index.order)
     if k >= n:
-        return Cover(np.arange(n, dtype=np.int32)[None], np.zeros(n, np.int32))
+        return Cover.of_everything(n)
     n_inner = count_inner(k, coverage)
     ranks, owners = np.full(n, _UNCOVERED, np.int32), np.empty(n, np.int32)
     centers = np.empty(max(runner.n_threads, min(n // (6 * n_inner), 1024)), np.int32)

@@ -1,10 +1,8 @@
 """Chooses a neighbour index, and searches it on threads. All indexes give the same answers."""
 
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from contextlib import nullcontext
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from localsvm._engine.boxtree import BoxTree
 from localsvm._engine.covertree import CoverTree
@@ -12,7 +10,7 @@ from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm._engine.kernels import POLY, Kernel
 from localsvm._engine.products import ProductIndex
 from localsvm._engine.rows import Rows
-from localsvm._engine.threads import Runner
+from localsvm._engine.threads import Runner, one_blas_thread
 
 Index = BoxTree | CoverTree | ProductIndex
 
@@ -68,15 +66,6 @@ def find_other_neighbors(
     is_self[~is_self.any(axis=1), -1] = True
     shape = (len(chosen), neighbors.shape[1] - 1)
     return distances[~is_self].reshape(shape), neighbors[~is_self].reshape(shape)
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """For matrix algebra on our own threads, which already fill the cores."""
-    limiter: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
-    return limiter
-
-
-_controller = cache(ThreadpoolController)
 
 
 def _outputs(n_queries: int, k: int) -> tuple[Floats, Ints]:

@@ -4,11 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 _Result = TypeVar("_Result")
 _Space = TypeVar("_Space")
@@ -25,6 +27,30 @@ def count_threads(n_jobs: int | None) -> int:
     # joblib tells a worker process its share through this variable.
     share = os.environ.get("NUMBA_NUM_THREADS", 1) if backend.nesting_level else joblib.cpu_count()
     return max(1, int(share) + 1 + n_jobs)
+
+
+_blas_controller = cache(ThreadpoolController)
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For matrix algebra on our own threads: they fill the cores, and its rounding stays put.
+
+    The limit holds for the whole process, so only the last of overlapping users lifts it.
+    """
+    with _blas_lock:
+        is_first = not _blas_limits
+        _blas_limits.append(
+            _blas_controller().limit(limits=1, user_api="blas") if is_first else None
+        )
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
 
 
 def _wait(queue: SimpleQueue[_Result]) -> _Result:
@@ -47,9 +73,9 @@ class Runner:
         self.verbose = verbose
         self.cancelled = np.zeros(1, np.bool_)
 
-    def alone(self) -> "Runner":
-        """For work inside a chunk: one thread, no progress, and the same Ctrl-C."""
-        inside = Runner(1)
+    def nested(self, n_threads: int = 1) -> "Runner":
+        """For work inside a chunk: no progress, and the same Ctrl-C."""
+        inside = Runner(n_threads)
         inside.cancelled = self.cancelled
         return inside
 

@@ -22,6 +22,7 @@ _SAVEABLE = {
     "KNNSVC": "localsvm.local.knnsvm",
     "KernelKNeighborsClassifier": "localsvm.local.knn",
     "LocalGridSearchCV": "localsvm.local.search",
+    "LocalSVC": "localsvm.local.auto",
     "MaxAbsScaler": "sklearn.preprocessing",
     "Memory": "localsvm.local._memory",
     "MinMaxScaler": "sklearn.preprocessing",

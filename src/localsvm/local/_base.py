@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,10 +14,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from localsvm._engine.jit import Floats
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.rows import Rows
-from localsvm._engine.threads import Runner
+from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._engine.training import Settings
 from localsvm._engine.validation import Trials, cross_validate
 from localsvm.errors import InputError
+from localsvm.local._calibration import GENTLEST, STEEPEST, fit_softmax
 from localsvm.local._layout import Layout
 from localsvm.local._options import check_options
 from localsvm.local._settings import cell_variance, make_kernel
@@ -27,7 +27,6 @@ from localsvm.local._trials import scored_samples
 
 # `Layout` checks for NaN and infinity as it copies, and can name the column.
 _MATRIX = {"accept_sparse": "csr", "ensure_all_finite": False}
-_GENTLEST, _STEEPEST = 0.01, 100.0
 
 
 class MatrixClassifier(ClassifierMixin, BaseEstimator):
@@ -115,17 +114,9 @@ class SVMClassifier(MatrixClassifier):
         )
         scored = scored_samples(trials)
         labels, weights = data.samples.labels[scored], data.samples.weights[scored]
-        scores = scores.reshape(len(scored), -1)
-        # Platt's soft targets: faultless scores on a few rows must not mean certainty.
-        doubt = 2 / (len(scored) + 2)
-        targets = np.full(scores.shape, doubt / scores.shape[1])
-        targets[np.arange(len(scored)), labels] += 1 - doubt
-
-        def loss(log_slope: float) -> float:
-            log_chances = log_softmax(np.exp(log_slope) * scores, axis=1)
-            return -float(np.average((targets * log_chances).sum(axis=1), weights=weights))
-
-        self._slope = float(np.exp(minimize_scalar(loss, bounds=np.log([_GENTLEST, _STEEPEST])).x))
+        with one_blas_thread():
+            slopes, _ = fit_softmax([scores.reshape(len(scored), -1)], labels, weights, shift=False)
+        self._slope = float(slopes[0])
 
     def _restore_slope(self, slope: Any) -> None:
-        self._slope = None if slope is None else float(np.clip(slope, _GENTLEST, _STEEPEST))
+        self._slope = None if slope is None else float(np.clip(slope, GENTLEST, STEEPEST))

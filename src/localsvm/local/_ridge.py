@@ -9,12 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from localsvm._engine.bank import Bank, join_banks
-from localsvm._engine.index import one_blas_thread
 from localsvm._engine.jit import Floats, Ints
 from localsvm._engine.kernels import LAPLACE, Kernel
 from localsvm._engine.machines import REST
 from localsvm._engine.rows import Rows, sparse_part, take_rows
-from localsvm._engine.threads import Runner
+from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._engine.training import Groups, Samples
 
 _ROWS_PER_CHUNK = 1024
@@ -32,7 +31,9 @@ def squared_distances(a: Rows, b: Rows) -> Floats:
     if a.n_sparse:
         rest = sparse_part(a), sparse_part(b)
         squares -= 2 * (rest[0] @ rest[1].T).toarray()
-        own = [norms + part.multiply(part).sum(axis=1) for norms, part in zip(own, rest, strict=True)]
+        own = [
+            norms + part.multiply(part).sum(axis=1) for norms, part in zip(own, rest, strict=True)
+        ]
     squares += own[0][:, None]
     squares += own[1]
     return np.asarray(np.maximum(squares, 0, out=squares))
@@ -62,13 +63,15 @@ def train_ridge_banks(
     lists = np.split(groups.members, groups.starts[1:-1])
 
     def train(members: Ints, threads: Runner) -> list[Bank]:
-        part = Samples(*(column[members] for column in samples))
+        part = Samples._make(column[members] for column in samples)
         return _train_one(rows, part, kernel, costs, n_classes, n_landmarks, threads)
 
     with one_blas_thread():
         if len(lists) == 1:
             return runner.call(lambda: train(lists[0], runner))
-        models = runner.map(lambda at: train(lists[at.start], runner.alone()), len(lists), 1, label)
+        models = runner.map(
+            lambda at: train(lists[at.start], runner.nested()), len(lists), 1, label
+        )
     return [join_banks(list(banks)) for banks in zip(*models, strict=True)]
 
 
@@ -120,7 +123,7 @@ def _train_one(
     def solve(at: slice) -> Bank:
         system = total[: m + 1, : m + 1].copy()
         system[:m, :m] += penalty / costs[at.start]
-        solution = np.linalg.solve(system, total[: m + 1, m + 1 :])
+        solution = np.asarray(np.linalg.solve(system, total[: m + 1, m + 1 :]), np.float64)
         return _as_bank(gamma, support, sides, solution[:m], solution[m] - shift @ solution[:m])
 
     return runner.map(solve, len(costs), 1)
@@ -128,7 +131,9 @@ def _train_one(
 
 def _choose_landmarks(labels: Ints, count: int) -> Ints:
     """At random, but with classes nearer to balance, so that rare ones have landmarks too."""
-    keys = np.random.default_rng(0).exponential(size=len(labels)) * np.bincount(labels)[labels] ** 0.5
+    keys = (
+        np.random.default_rng(0).exponential(size=len(labels)) * np.bincount(labels)[labels] ** 0.5
+    )
     return np.argsort(keys)[:count].astype(np.int32)
 
 
@@ -141,7 +146,9 @@ def _settle_width(kernel: Kernel, among: Floats) -> float:
     return kernel.gamma / (2 * float(np.quantile(pairs, kernel.quantile)))
 
 
-def _as_bank(gamma: float, support: Ints, sides: Ints, coefficients: Floats, biases: Floats) -> Bank:
+def _as_bank(
+    gamma: float, support: Ints, sides: Ints, coefficients: Floats, biases: Floats
+) -> Bank:
     m, n_machines = coefficients.shape
     return Bank(
         origins=support[:1] if m else np.full(1, -1, np.int32),

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from localsvm._engine.bank import score
-from localsvm._engine.covering import cover_with_neighborhoods
+from localsvm._engine.covering import Cover
 from localsvm._engine.index import find_neighbors, find_other_neighbors
 from localsvm._engine.jit import Floats
 from localsvm._engine.rows import Rows
@@ -97,7 +97,7 @@ probability, n_jobs, verbose, random_state
         self._global: Atlas | None = None
         self.support_ = data.originals
         if self.n_neighbors >= data.n_rows:
-            cover = cover_with_neighborhoods(self._memory.index, data.n_rows, 1.0, runner)
+            cover = Cover.of_everything(data.n_rows)
             groups = data.groups(cover.neighborhoods)
             bank, support = train_bank(data.rows, data.samples, groups, settings, runner)
             parts = (data.layout, data.rows, kernel, settings.scheme, bank, cover)

@@ -1,0 +1,143 @@
+"""From a raw table to the matrix that `LocalSVC`'s kernels see: its encoding and its metric."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from localsvm._engine.jit import Floats, Longs
+from localsvm._engine.threads import Runner
+from localsvm._table import TableEncoder, count_rows, take_rows
+from localsvm.local._holdout import Holdout, Outcome, Space, Targets, deal_rows
+from localsvm.local._metric import normalize, source_spreads, stretch
+from localsvm.local._state import read_floats, require
+from localsvm.local._tuning import Tuner
+
+# Tuning sees a sample of about this many cells, within these bounds on its rows.
+_POOL_CELLS = 6_000_000
+_FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
+# In the units of `Holdout.work`: up to 10,000 rows, and from 40,000.
+_SMALL_BUDGET, _LARGE_BUDGET = 9.0, 22.0
+_CELLS_PER_PART = 1 << 24
+
+
+class Embedding(NamedTuple):
+    encoder: TableEncoder
+    #: By source column.
+    weights: Floats
+
+    def transform(self, X: Any) -> Any:
+        return self.stretch(self.encoder.transform(X))
+
+    def transform_in_parts(self, X: Any) -> Iterator[Any]:
+        """In bounded memory, however long the table."""
+        n = count_rows(X)
+        size = max(_FEWEST_POOL_ROWS, _CELLS_PER_PART // len(self.encoder.sources_))
+        if n <= size or sparse.issparse(X):
+            yield self.transform(X)
+            return
+        for start in range(0, n, size):
+            yield self.transform(take_rows(X, np.arange(start, min(start + size, n))))
+
+    @classmethod
+    def read(cls, state: dict[str, Any]) -> "Embedding":
+        require(isinstance(state["encoder"], TableEncoder), "parts")
+        return cls(
+            state["encoder"], read_floats(state["weights"], state["encoder"].sources_.max() + 1)
+        )
+
+    def stretch(self, matrix: Any) -> Any:
+        return stretch(matrix, self.weights[self.encoder.sources_])
+
+
+class Tuned(NamedTuple):
+    embedding: Embedding
+    #: The training rows under that embedding, and an order of them that `deal_rows` made.
+    matrix: Any
+    order: Longs
+    outcome: Outcome
+    holdout: Holdout
+    importances: Floats
+
+
+def tune(
+    X: Any,
+    targets: Targets,
+    rng: np.random.RandomState,
+    runner: Runner,
+    *,
+    fixed: dict[str, Any] | None = None,
+    learn_metric: bool = True,
+    tune_settings: bool = True,
+    effort: float = 1.0,
+) -> Tuned:
+    """Choose the embedding and the recipe. `effort` scales both the sample and the budget."""
+    encoder = TableEncoder("robust")
+    matrix = encoder.fit_transform(X, targets.labels)
+    order = deal_rows(targets.labels, rng)
+    width = matrix.size / len(order)
+    n_pool = np.clip(_POOL_CELLS / max(width, 1), _FEWEST_POOL_ROWS, _MOST_POOL_ROWS)
+    pool = order[: int(effort * n_pool)]
+    holdout = Holdout(targets.take(pool), runner)
+
+    budget = effort * float(np.interp(len(order), [10_000, 40_000], [_SMALL_BUDGET, _LARGE_BUDGET]))
+    tuner = Tuner(holdout, fixed or {}, budget, rng.randint(2**30))
+    spaces = [_plain_space(encoder, matrix[pool], holdout)]
+    if learn_metric:
+        spaces += _shared_space(X, targets, pool, encoder, holdout)
+    with runner.progress("Tuning", 100) as advance:
+        tuner.on_progress = _Percent(advance)
+        start = outcome = tuner.choose_start(spaces)
+        if learn_metric:
+            outcome = tuner.learn_metric(outcome)
+        if tune_settings:
+            outcome = tuner.tune_settings(outcome)
+        tuner.on_progress(1)
+
+    if outcome.space.scaling != encoder.scaling:
+        encoder = TableEncoder("shared")
+        matrix = encoder.fit_transform(X, targets.labels)
+    embedding = Embedding(encoder, _across_folds(outcome.space))
+    # Where no metric did better than none, the first round still tells which columns matter.
+    telling = tuner.suggestion if outcome.space is start.space else outcome.space
+    importances = np.zeros(encoder.n_features_in_)
+    importances[encoder.sources_] = 1
+    if telling is not None:
+        shares = _across_folds(telling) * source_spreads(telling.matrix, telling.sources)
+        importances[: len(shares)] = shares if shares.any() else importances[: len(shares)]
+    matrix = embedding.stretch(matrix)
+    return Tuned(embedding, matrix, order, outcome, holdout, importances / importances.sum())
+
+
+class _Percent:
+    def __init__(self, advance: Any) -> None:
+        self._advance, self._done = advance, 0
+
+    def __call__(self, share: float) -> None:
+        self._advance(int(100 * share) - self._done)
+        self._done = int(100 * share)
+
+
+def _across_folds(space: Space) -> Floats:
+    return normalize(np.exp(np.log(space.weights).mean(axis=0)))
+
+
+def _plain_space(encoder: TableEncoder, matrix: Any, holdout: Holdout) -> Space:
+    sources = encoder.sources_.astype(np.int64)
+    return Space(encoder.scaling, matrix, sources, np.ones((holdout.n_folds, sources.max() + 1)))
+
+
+def _shared_space(
+    X: Any, targets: Targets, pool: Longs, robust: TableEncoder, holdout: Holdout
+) -> Iterator[Space]:
+    """Columns of one unit, such as pixels, may be best left in proportion."""
+    if np.count_nonzero(robust.is_number_) < 2:
+        return
+    encoder = TableEncoder("shared")
+    matrix = encoder.fit_transform(X, targets.labels)[pool]
+    if not sparse.issparse(matrix):
+        ranges = np.ptp(matrix[:, encoder.is_number_], axis=0)
+        if not ranges.max() <= 10 * np.quantile(ranges, 0.25):
+            return
+    yield _plain_space(encoder, matrix, holdout)

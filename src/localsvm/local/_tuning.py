@@ -1,0 +1,148 @@
+"""`LocalSVC`'s search: a start, then rounds of the metric, then one setting at a time."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from localsvm.local._holdout import Holdout, Outcome, Space
+from localsvm.local._recipe import ALL_ROWS, Recipe
+
+_MOST_ROUNDS = 14
+_MOST_TREE_COLUMNS = 2000
+#: The share of the budget that the metric may use up.
+_METRIC_SHARE = 0.6
+#: The other loss is tuned too if it starts within this factor of the better one.
+_WITHIN_REACH = 1.12
+_MOST_GLOBAL_ROWS = 20_000
+_MOST_LANDMARKS = 1500
+_RIDGE_COSTS = (0.3, 3.0, 30.0)
+
+
+class Tuner:
+    """`fixed` holds the fields of `Recipe` that the user set; `budget` is in `Holdout.work`."""
+
+    def __init__(self, holdout: Holdout, fixed: dict[str, Any], budget: float, seed: int) -> None:
+        self._holdout, self._fixed, self._budget, self._seed = holdout, fixed, budget, seed
+        self.on_progress: Callable[[float], None] = lambda _: None
+        #: The metric that a round suggests from the best outcome, whether or not it was kept.
+        self.suggestion: Space | None = None
+        k = ALL_ROWS if holdout.n_training <= 2000 else 500
+        self._starts = [
+            Recipe("squared", "laplace", ALL_ROWS, 3.0, 1.0)._replace(**fixed),
+            Recipe("hinge", "laplace", k, 16.0, 1.0)._replace(**fixed),
+        ]
+
+    def choose_start(self, spaces: list[Space]) -> Outcome:
+        """The better loss on the first encoding, then the best encoding for that loss."""
+        best = self._best_of(self._judge(spaces[0], recipe) for recipe in self._starts)
+        return self._best_of([best, *(self._judge(space, best.recipe) for space in spaces[1:])])
+
+    def learn_metric(self, plain: Outcome) -> Outcome:
+        holdout, rivals = self._holdout, [plain]
+        limit = _METRIC_SHARE * self._budget
+        current, following = plain, holdout.reweigh(plain)
+        self.suggestion = following
+        if plain.space.matrix.shape[1] <= _MOST_TREE_COLUMNS:
+            space = holdout.weigh_by_trees(plain.space, self._seed)
+            recipes = self._starts if self._is_lost(plain) else [plain.recipe]
+            rivals.append(self._best_of(self._judge(space, recipe) for recipe in recipes))
+            if rivals[-1].beats(plain) or self._is_lost(plain):
+                current, following = rivals[-1], holdout.reweigh(rivals[-1])
+
+        best, overshoot, n_flat = self._best_of(rivals), None, 0
+        for _ in range(_MOST_ROUNDS):
+            previous, current = current, self._judge(following, current.recipe)
+            if current.beats(best):
+                best, overshoot, n_flat = current, None, 0
+            else:
+                overshoot = current if previous is best else overshoot
+                n_flat += 1
+            # Among many idle columns the first rounds are flat, and only then does it take off.
+            if holdout.work > limit or n_flat >= (8 if self._is_lost(best) else 2):
+                break
+            following = holdout.reweigh(current)
+        if overshoot and holdout.work < limit:
+            halfway = best.space.with_weights(np.sqrt(best.space.weights * overshoot.space.weights))
+            best = self._best_of([best, self._judge(halfway, best.recipe)])
+        return best
+
+    def tune_settings(self, start: Outcome) -> Outcome:
+        other = next(recipe for recipe in self._starts if recipe.loss != start.recipe.loss)
+        first, second = sorted([start, self._judge(start.space, other)], key=lambda each: each.loss)
+        rivals = [self._refine(first)]
+        if second.loss < _WITHIN_REACH * first.loss:
+            rivals.append(self._refine(second))
+        return min(rivals, key=lambda outcome: outcome.loss)
+
+    def _refine(self, best: Outcome) -> Outcome:
+        n = self._holdout.n_training
+        if best.recipe.loss == "squared":
+            best = self._try(best, n_landmarks=min(_MOST_LANDMARKS, max(n, 400)))
+            # The RBF kernel is the fussy one: give it its best width before it is judged.
+            rbf = self._climb(self._vary(best, kernel="rbf"), "width", 3.0)
+            best = self._climb(self._best_of([best, rbf]), "C", 3.0)
+            best = self._climb(best, "width", 8.0) if best is not rbf else best
+            return self._try(best, n_neighbors=1000, n_landmarks=200) if n > 4000 else best
+
+        rbf = self._vary(best, kernel="rbf", width=2.0, C=8.0)
+        if rbf.loss < 1.25 * best.loss:
+            rbf = self._climb(rbf, "width", 2.5)
+        best = self._climb(self._best_of([best, rbf]), "C", 0.25)
+        if best.recipe.n_neighbors == ALL_ROWS:
+            best = self._try(best, n_neighbors=n // 8) if n >= 200 else best
+        else:
+            best = self._climb(best, "n_neighbors", 3.0)
+            best = self._try(best, n_neighbors=ALL_ROWS) if n <= _MOST_GLOBAL_ROWS else best
+        if best.recipe.n_neighbors < n:
+            best = self._try(best, n_blend=15)
+        return self._climb(best, "width", 2.0 if best.recipe.kernel == "rbf" else 8.0)
+
+    def _climb(self, start: Outcome, name: str, factor: float) -> Outcome:
+        """Multiply a setting by `factor` while that helps; if it never does, divide."""
+        best = start
+        for step in (factor, 1 / factor):
+            for _ in range(4):
+                value = getattr(best.recipe, name)
+                rival = self._try(best, **{name: type(value)(value * step)})
+                if rival is best:
+                    break
+                best = rival
+            if best is not start:
+                break
+        return best
+
+    def _try(self, best: Outcome, **changes: Any) -> Outcome:
+        return self._best_of([best, self._vary(best, **changes)])
+
+    def _vary(self, start: Outcome, **changes: Any) -> Outcome:
+        """The outcome with these changes, as far as the user and the budget allow them."""
+        recipe = start.recipe._replace(**changes | self._fixed)
+        is_too_large = self._holdout.n_training <= recipe.n_neighbors != start.recipe.n_neighbors
+        if recipe == start.recipe or self._holdout.work > self._budget:
+            return start
+        if is_too_large and recipe.n_neighbors != ALL_ROWS:
+            return start
+        return self._judge(start.space, recipe, tune_cost="C" not in changes)
+
+    def _judge(self, space: Space, recipe: Recipe, *, tune_cost: bool = True) -> Outcome:
+        # For least squares, further values of C come almost free.
+        is_free = tune_cost and recipe.loss == "squared" and "C" not in self._fixed
+        outcome = self._holdout.judge(space, recipe, _RIDGE_COSTS if is_free else ())
+        self.on_progress(min(self._holdout.work / self._budget, 1))
+        return outcome
+
+    def _is_lost(self, outcome: Outcome) -> bool:
+        """Whether it does hardly better than the classes' shares alone."""
+        held = self._holdout.held
+        shares = np.bincount(held.labels, held.counts, len(held.class_weights)) * held.class_weights
+        blind = held.losses(np.broadcast_to(shares / shares.sum(), outcome.chances.shape))
+        return bool(outcome.loss > 0.9 * blind.mean())
+
+    @staticmethod
+    def _best_of(outcomes: Iterable[Outcome]) -> Outcome:
+        """Earlier ones are simpler, and keep the lead until one clearly beats them."""
+        best, *others = outcomes
+        for outcome in others:
+            best = outcome if outcome.beats(best) else best
+        return best
