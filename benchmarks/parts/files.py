@@ -42,7 +42,7 @@ def reading(cases: Cases, folder: Path) -> None:
 def streaming(folder: Path) -> None:
     model, data = folder / "model", folder / "checkerboard.csv"
     _checkerboard(20_000).write_csv(data)
-    _command(*_fit_arguments(folder))
+    _command(*_fit_arguments(folder, "falk"), "--routing", "center", "-k", "300")
     print_header(
         "Peak memory of `localsvm predict`", "Format", f"{SHORT:,} rows", f"{LONG:,} rows", "Ratio"
     )
@@ -62,10 +62,13 @@ def start_up(folder: Path) -> None:
     print_header("Start-up", "What", "Seconds")
     seconds, _ = timed(lambda: _command("--help"))
     print_row("`localsvm --help`", against(seconds, 1, at_most=True))
-    cache = {"NUMBA_CACHE_DIR": str(folder / "empty cache")}
-    first, second = (_command(*_fit_arguments(folder), **cache) for _ in range(2))
-    print_row("Compiling in the first `fit`", against(first - second, 20, at_most=True))
-    print_row("The second `fit`, 20,000 rows", f"{second:.3g}")
+    _checkerboard(2000).write_csv(folder / "checkerboard.csv")
+    for model in ("auto", "falk"):
+        arguments, cache = _fit_arguments(folder, model), str(folder / f"cache of {model}")
+        first, second = (_command(*arguments, NUMBA_CACHE_DIR=cache) for _ in range(2))
+        compiling = against(first - second, 20, at_most=True)
+        print_row(f"Compiling in the first `fit --model {model}`", compiling)
+        print_row("The second, on 2,000 rows", f"{second:.3g}")
 
 
 def _quietly(arguments: list[str]) -> int:
@@ -78,9 +81,9 @@ def _checkerboard(n_rows: int) -> pl.DataFrame:
     return pl.DataFrame({"across": X[:, 0], "up": X[:, 1], "label": y})
 
 
-def _fit_arguments(folder: Path) -> list[str]:
-    options = ["--target", "label", "--model", "falk", "--routing", "center", "-k", "300"]
-    return ["fit", str(folder / "checkerboard.csv"), *options, "-o", str(folder / "model")]
+def _fit_arguments(folder: Path, model: str) -> list[str]:
+    options = ["--target", "label", "--model", model, "-o", str(folder / "model")]
+    return ["fit", str(folder / "checkerboard.csv"), *options]
 
 
 def _command(*arguments: str, **environment: str) -> float:

@@ -85,3 +85,31 @@ def test_bad_arguments_get_one_line_and_spare_the_old_model(folder, arguments, c
     (folder / "one.csv").write_text("x,y\n1,a\n2,a\n")
     assert cause in fail("fit", *arguments.split(), "--model", "knnsvm")
     assert (folder / "model").read_text() == "old"
+
+
+def test_the_default_model_tells_how_it_fared(folder):
+    said = succeed(*FIT).err
+    model = localsvm.load("model")
+    report = model.validation_report_
+    assert (type(model).__name__, model.random_state) == ("LocalSVC", 0)
+    lines = {line[:12].strip(): line[13:] for line in said.splitlines()}
+    assert lines["Held out"].startswith(f"accuracy {report['accuracy']:.1%}, balanced")
+    assert f"AUC {report['auc']:.3f}" in lines["Held out"]
+    assert lines["Majority"].startswith(f"accuracy {report['majority_accuracy']:.1%}")
+    assert lines["Top columns"].startswith("age")
+    assert "n_neighbors=" in lines["Chose"]
+    assert succeed("info", "model", "--json").json["held_out"] == report
+    assert succeed("predict", "model", "data.csv", "--proba", "--json").json["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--kernel linear", "--model auto does not take --kernel"),
+        ("--no-scale", "--model auto does not take --no-scale"),
+        ("--model knn -C 1", "--model knn does not take --C"),
+        ("--model knnsvm --routing center", "--routing, which is for --model falk"),
+    ],
+)
+def test_a_flag_of_another_model_is_refused(folder, flags, message):
+    assert message in fail(*FIT, *flags.split())

@@ -37,7 +37,7 @@ def data_facts(data: TrainingData) -> Facts:
     size = f"{count(summary['n_rows'], 'row')}, {count(summary['n_columns'], 'column')}"
     yield "Read", f"{data.file.description}: {size} and the target"
     by_size = sorted(summary["class_counts"].items(), key=lambda item: -item[1])
-    shares = (f"{label} {n_rows / len(data.y):.1%}" for label, n_rows in by_size)
+    shares = (f"{label} ({n_rows / len(data.y):.1%})" for label, n_rows in by_size)
     yield "Target", f"{data.target}: {listed(shares)}"
 
 
@@ -102,7 +102,7 @@ def model_facts(summary: Summary) -> Facts:
     weights = summary["importances"]
     if len(set(weights.values())) > 1:
         top = list(weights.items())[:5]
-        shares = [f"{name} {weight / sum(weights.values()):.0%}" for name, weight in top]
+        shares = [f"{name} ({weight / sum(weights.values()):.0%})" for name, weight in top]
         yield "Top columns", ", ".join(shares)
 
 
