@@ -38,6 +38,7 @@ def test_a_pipeline_in_an_ascii_locale_compiles_nothing_and_ends_quietly(fitted)
     expected = succeed("predict", "model", "data.csv", "--keep", "city").out.encode()
     command = [*PROGRAM, "predict", "model", "-", "--keep", "city"]
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    locale["PYTHONUNBUFFERED"] = "1"
     with subprocess.Popen(command, env=ENVIRONMENT | locale, **PIPES) as process:
         process.stdin.write(header + b"\n" + rows * 200)
         process.stdin.close()

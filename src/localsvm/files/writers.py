@@ -1,6 +1,7 @@
 """Writes tables batch by batch: CSV, TSV, Parquet or standard output."""
 
 import gzip
+import io
 import os
 import sys
 import tempfile
@@ -75,7 +76,11 @@ def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) 
 def open_output(output: str | Path) -> Iterator[Any]:
     """A binary stream. A file appears only if the block succeeds."""
     path = Path(output)
-    if str(output) == "-":
+    if str(output) == "-" and isinstance(sys.stdout.buffer, io.FileIO):
+        # Under PYTHONUNBUFFERED, standard output may take only a part of one write.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as buffered:
+            yield buffered
+    elif str(output) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif _is_stream(path):
