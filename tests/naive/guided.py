@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
+from threadpoolctl import threadpool_limits
 
 
+@threadpool_limits.wrap(1)
 def solve_correction(X, y, p, C, gamma):
     """g as a function, by a general optimiser on the dual; `y` and `p` are ±1."""
     Q, linear = np.outer(y, y) * rbf_kernel(X, gamma=gamma), 1 - y * p
