@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from localsvm import datasets as datasets
     from localsvm import errors as errors
+    from localsvm import report as report
     from localsvm.files.model_file import load as load
     from localsvm.files.model_file import save as save
     from localsvm.guided.rulesvc import RuleSVC as RuleSVC
@@ -32,7 +33,7 @@ _HOMES: dict[str, str] = {
     "load": "files.model_file",
     "save": "files.model_file",
 }
-_SUBMODULES = ["datasets", "errors"]
+_SUBMODULES = ["datasets", "errors", "report"]
 
 __all__ = [*_HOMES, *_SUBMODULES]
 

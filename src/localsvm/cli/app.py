@@ -15,11 +15,15 @@ from localsvm.cli.console import UsageError, announcing_compilation, run
 from localsvm.cli.fit import fit
 from localsvm.cli.info import info
 from localsvm.cli.predict import predict
+from localsvm.cli.report import report
+from localsvm.cli.rules import rules
 
 _COMMANDS: list[Callable[..., None]] = [
     fit,
     predict,
     info,
+    rules,
+    report,
 ]
 
 app = App(

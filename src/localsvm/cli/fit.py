@@ -25,6 +25,7 @@ def fit(
     """Train a classifier on a table, and save it."""
     import numpy as np
 
+    from localsvm.cli.guided import fit_with_fresh_limit
     from localsvm.cli.summaries import (
         data_facts,
         kind_facts,
@@ -37,7 +38,7 @@ def fit(
 
     if str(output) == "-":
         raise UsageError("A model is saved to a file, not to standard output")
-    check_output(output, data)
+    check_output(output, data, settings.rules, settings.tau_data)
     settings.arguments()  # A wrong flag is refused before the file is read.
     table = columns.read(data, reading)
     model = settings.build(np.unique(table.y).tolist(), seed)
@@ -45,9 +46,14 @@ def fit(
         print_facts(data_facts(table))
 
     start = time.perf_counter()
-    model.fit(table.X, table.y)
+    if settings.tau_data:
+        model = fit_with_fresh_limit(model, table, settings.tau_data, reading)
+    else:
+        model.fit(table.X, table.y)
     seconds = time.perf_counter() - start
-    save_with_notes(model, output, table.notes)
+    # `predict --explain` names training rows by their lines.
+    lines = {"lines": table.lines} if settings.model == "rule-svm" else {}
+    save_with_notes(model, output, table.notes | lines)
 
     summary = summarize_model(model, table.notes)
     if as_json:

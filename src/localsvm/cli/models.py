@@ -2,36 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 import localsvm
 from localsvm.cli.console import UsageError, shows_progress
+from localsvm.cli.options import Limit
 
-ModelName = Literal["auto", "falk", "knnsvm", "knn"]
+ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 
 _ESTIMATORS: dict[ModelName, str] = {
     "auto": "LocalSVC",
     "falk": "FaLKSVC",
     "knnsvm": "KNNSVC",
     "knn": "KernelKNeighborsClassifier",
+    "rule-svm": "RuleSVC",
 }
 # These take a matrix, so an encoder goes before them. The others take the raw table.
 _NEED_ENCODING = ("falk", "knnsvm", "knn")
+# The flags that are not arguments of the estimator.
+_OTHER_FLAGS: dict[str, tuple[str, ...]] = dict.fromkeys(_NEED_ENCODING, ("no_scale",)) | {
+    "rule-svm": ("no_scale", "max_rules", "max_conditions", "tau_data")
+}
 
 
 @Parameter(name="*", group=Group("The model", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    """Which estimator to fit. Every field after `no_scale` is the argument of the same name.
+    """Which estimator to fit. Most fields are the argument of the same name.
 
     Parameters
     ----------
     model
         `auto` tunes itself. `falk`, `knnsvm` and `knn` use the settings that you give.
+        `rule-svm` corrects readable rules.
     no_scale
-        Leave numbers as they are, not scaled to [0, 1]. Not for `auto`.
+        Leave numbers as they are, not scaled. Not for `auto`.
     n_neighbors
         The rows in a neighbourhood.
     C
@@ -62,6 +71,24 @@ class ModelOptions:
         The models whose scores are averaged.
     metric
         Whether `auto` may learn a weight for each column.
+    rules
+        The rule file that `rule-svm` corrects; without it, rules are learned.
+    max_rules
+        The most rules to learn, not counting `else`.
+    max_conditions
+        The most conditions in a learned rule.
+    tau
+        The largest share of new rows on which the rules may be overruled; 0.1 by default.
+    confidence
+        The chance that this limit holds; 0.95 by default.
+    tau_data
+        A file of fresh rows, which need no labels, on which to set the limit.
+    validation_fraction
+        The share of rows that is held out to set the limit; 0.25 by default.
+    rule_fraction
+        The share of the other rows that is kept for learning the rules alone.
+    error_score
+        What the chance that a rule is wrong rests on.
     n_jobs
         The threads to use; by default, one for each core.
     """
@@ -83,6 +110,15 @@ class ModelOptions:
     routing: Literal["neighbor", "center"] | None = None
     n_blend: int | None = None
     metric: Literal["auto", "euclidean"] | None = None
+    rules: Path | None = None
+    max_rules: Limit = None
+    max_conditions: Limit = None
+    tau: float | None = None
+    confidence: float | None = None
+    tau_data: Path | None = None
+    validation_fraction: float | None = None
+    rule_fraction: float | None = None
+    error_score: Literal["signed", "absolute"] | None = None
     n_jobs: int | None = None
 
     def arguments(self) -> dict[str, Any]:
@@ -96,8 +132,27 @@ class ModelOptions:
                     f"--model {self.model} does not take --{name.replace('_', '-')}, "
                     f"which is for --model {takers}"
                 )
-        given.pop("no_scale", None)
-        return given
+        arguments = {n: v for n, v in given.items() if n not in _OTHER_FLAGS.get(self.model, ())}
+        return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
+
+    @cached_property
+    def _rule_arguments(self) -> dict[str, Any]:
+        """Cached, as the rule file may be a pipe."""
+        from localsvm.files.formats import read_rule_text
+
+        rules = None
+        if self.rules and (self.max_rules or self.max_conditions or self.rule_fraction):
+            raise UsageError(
+                "--max-rules, --max-conditions and --rule-fraction are for learning rules, "
+                "and cannot go with --rules"
+            )
+        if self.rules:
+            rules = localsvm.RuleSet.parse(read_rule_text(self.rules))
+        elif self.max_rules or self.max_conditions:
+            rules = localsvm.RipperClassifier(
+                max_rules=self.max_rules, max_conditions=self.max_conditions
+            )
+        return {"rules": rules, "preprocess": not self.no_scale}
 
     def build(self, classes: Sequence[Any], seed: int) -> Any:
         """The unfitted model, which takes the raw table."""
@@ -122,7 +177,7 @@ SELF_TUNED = ModelOptions()
 
 def _flags_of(model: ModelName) -> set[str]:
     names = set(getattr(localsvm, _ESTIMATORS[model])().get_params(deep=False))
-    return names | {"no_scale"} if model in _NEED_ENCODING else names
+    return names.union(_OTHER_FLAGS.get(model, ()))
 
 
 def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:

@@ -26,6 +26,7 @@ Seed = Annotated[
     int,
     Parameter(help="Seeds every random choice.", validator=validators.Number(gte=0, lt=2**32)),
 ]
+Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 AsJson = Annotated[
     bool, Parameter(name="--json", help="Print the summary as JSON on standard output.")
 ]

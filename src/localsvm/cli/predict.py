@@ -20,6 +20,7 @@ def predict(
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     proba: bool = False,
+    explain: bool = False,
     keep: Keep = (),
     target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     as_json: AsJson = False,
@@ -33,9 +34,13 @@ def predict(
         The CSV, TSV or Parquet file to write; by default, standard output.
     proba
         Add a column of probabilities for each class.
+    explain
+        For `rule-svm`, add the rule that fired, whether it was overruled, the chance that it is
+        wrong, and the most influential training rows.
     target
         The column of true labels, if its name is not the one in training.
     """
+    from localsvm.cli.guided import explanation_columns
     from localsvm.files.predictions import Tally, predict_batches
     from localsvm.files.scoring import ScoringData, load_classifier
     from localsvm.files.writers import check_table_output, write_table
@@ -44,9 +49,10 @@ def predict(
         raise UsageError("--json takes standard output, so -o must name a file")
     check_table_output(output or "-", model, data)
     classifier, notes = load_classifier(model)
+    extra = [explanation_columns(classifier, notes)] if explain else []
     rows = ScoringData(data, classifier, notes, reading, target=target, keep=keep)
     tally = Tally()
-    batches = predict_batches(classifier, rows, tally, proba=proba)
+    batches = predict_batches(classifier, rows, tally, proba=proba, extra=extra)
     if output is not None and str(output) != "-":
         write_table(counting_rows(batches), output)
     elif as_json:

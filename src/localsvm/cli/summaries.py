@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from localsvm.cli.guided import rule_facts, summarize_rules
 from localsvm.files.names import count
 from localsvm.files.scoring import find_schema
 from localsvm.files.training import TrainingData
@@ -60,13 +61,14 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
         "chosen": getattr(estimator, "best_params_", {}),
         "held_out": getattr(estimator, "validation_report_", {}),
         "importances": _importances(estimator, names, notes),
-    }
+    } | summarize_rules(estimator)
 
 
 def _settings(estimator: Any) -> Summary:
     settings = estimator.get_params(deep=False)
     idle = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
     idle += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
+    idle += ["rules"]  # The summary lists the fitted ones.
     idle += ["gamma"] if settings.get("kernel") == "linear" else []
     return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *idle)}
 
@@ -84,9 +86,13 @@ def kind_facts(summary: Summary) -> Facts:
         yield "Used", ", ".join(count(n_columns, kind) for kind, n_columns in kinds.most_common())
 
 
-def model_facts(summary: Summary) -> Facts:
-    if left_out := summary["left_out"]:
+def left_out_facts(left_out: Mapping[str, str]) -> Facts:
+    if left_out:
         yield "Left out", listed(f"{name} ({reason})" for name, reason in left_out.items())
+
+
+def model_facts(summary: Summary) -> Facts:
+    yield from left_out_facts(summary["left_out"])
     scaling = {"range": ", on numbers scaled to [0, 1]"}.get(summary["scaling"], "")
     yield "Model", summary["model"] + scaling
     chosen = summary["chosen"]
@@ -98,7 +104,7 @@ def model_facts(summary: Summary) -> Facts:
         yield "Settings", spelled(given)
     if chosen:
         yield "Chose", spelled(chosen)
-    yield from _held_out_facts(summary["held_out"])
+    yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary["held_out"])
     weights = summary["importances"]
     if len(set(weights.values())) > 1:
         top = list(weights.items())[:5]

@@ -45,7 +45,7 @@ class GuidedClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(
                 "These rules were learned from this very table, held-out rows included, so tau is "
                 "not guaranteed on new data. Let the model learn its own rules, fit it on other "
-                "rows, or set the limit on fresh rows with with_tau(tau, X=...).",
+                "rows, or set the limit on fresh rows (with_tau, or --tau-data).",
                 stacklevel=2,
             )
         fit.schema.describe(self)
@@ -103,13 +103,13 @@ class GuidedClassifier(ClassifierMixin, BaseEstimator):
             if not is_fresh:
                 warnings.warn(
                     "The model or its rules learned from these very rows, so tau is not "
-                    "guaranteed on new data. Give with_tau rows that neither has seen.",
+                    "guaranteed on new data. Set the limit on rows that neither has seen.",
                     stacklevel=2,
                 )
         model = copy.copy(self)
         model.tau = tau
         model._settle(self._fit, budget, tau, is_fresh=is_fresh)
-        model._warn_of_few_rows("rows", "Give with_tau more rows, or raise tau")
+        model._warn_of_few_rows("rows", "Set the limit on more rows, or raise tau")
         return model
 
     def tau_curve(self, X: Any, y: Any, taus: Iterable[float] = _TAUS) -> list[TauPoint]:

@@ -20,7 +20,6 @@ from localsvm.guided._study import Method, Study, Trial
 from localsvm.guided._tuning import tune
 from localsvm.guided._weak_spots import Cases, Spot, WeakSpot, confirm_spots, find_spots
 from localsvm.local._state import read_floats, read_indices, require
-from localsvm.rules import provenance
 from localsvm.rules.ruleset import RuleSet
 
 _FEWEST_ROWS = 2
@@ -42,15 +41,21 @@ class Fit:
     labels: Longs
     error_curve: Floats
     spots: list[tuple[Spot, WeakSpot]]
-    #: Recognises the training table when it comes back.
-    fingerprint: str
+    #: The training table's number of rows and its checksum, to recognise it when it comes back.
+    fingerprint: Floats
 
     def contest(self, X: Any, runner: Runner) -> Contest:
         return _hold_contest(self.guide, self.correction, X, runner)
 
+    def trained_on(self, X: Any) -> bool:
+        n_rows, checksum = self.fingerprint
+        if count_rows(X) != n_rows:
+            return False
+        return bool(abs(_checksum(X, self.correction.encoder) - checksum) < 1e-9)
+
     def has_seen(self, X: Any) -> bool:
         """Whether `X` is the table that the model, or its rules, learned from."""
-        return provenance.bears_fingerprint([self.fingerprint], X) or rules_saw(self.guide, X)
+        return self.trained_on(X) or rules_saw(self.guide, X)
 
     def saved(self) -> dict[str, Any]:
         return vars(self) | {
@@ -66,7 +71,7 @@ class Fit:
         correction = Correction.read(state["correction"], n_classes)
         for some in (schema, guide.schema, correction.encoder.schema_):
             require(isinstance(some, Schema) and some.n_columns == n_features, "columns")
-        require(hasattr(guide.source, "predict") and isinstance(state["fingerprint"], str), "rules")
+        require(hasattr(guide.source, "predict"), "rules")
         labels = read_indices(state["labels"], n_classes, -1, dtype=np.int64)
         n, n_rules, saved = len(labels), len(guide.names), state["evidence"]
         evidence = Contest(
@@ -80,7 +85,7 @@ class Fit:
         require(all(s.label in range(n_classes) for s, _ in spots), "weak spots and classes")
         support = read_indices(state["support"], 2**62, -1, dtype=np.int64)
         curve = read_floats(state["error_curve"], 2, -1)
-        chosen, fingerprint = dict(state["chosen"]), state["fingerprint"]
+        chosen, fingerprint = dict(state["chosen"]), read_floats(state["fingerprint"], 2)
         return cls(
             schema, guide, correction, support, chosen, evidence, labels, curve, spots, fingerprint
         )
@@ -119,7 +124,7 @@ def fit_all(
         # The user did not choose the split, so a category that it hid is no news.
         warnings.filterwarnings("ignore", "Categories unseen in training")
         fresh = cases.take(held) if is_held_out else known
-        contest = _contest_of(fresh, correction, runner)
+        contest, checksum = _contest_of(fresh, correction, runner), _checksum(X, encoder)
     budget = Budget.of(contest.error_scores(), options["confidence"] if is_held_out else None)
     evidence, truth = (contest, fresh.labels) if is_held_out else _out_of_fold(trial, known)
     curve = fit_error_curve(evidence.error_scores(options["error_score"]), evidence.claims != truth)
@@ -131,7 +136,7 @@ def fit_all(
     chosen = {"C": choice.C, "gamma": float(np.median(atlas.bank.gammas))}
     chosen |= {"n_neighbors": choice.n_neighbors} if study.is_local else {}
     parts = (schema, guide, correction, training[support], chosen, evidence, truth, curve, spots)
-    return Fit(*parts, _fingerprint(X, schema)), budget
+    return Fit(*parts, np.array([len(labels), checksum])), budget
 
 
 def rules_saw(guide: Guide, X: Any) -> bool:
@@ -193,7 +198,7 @@ def _keeping(schema: Schema, X: Any, guide: Guide, encoder: TableEncoder) -> Sch
     return Schema.infer(X, keep=needed) if needed & set(schema.left_out) else schema
 
 
-def _fingerprint(X: Any, schema: Schema) -> str:
-    names = schema.used[:100]
-    names.sort(key=lambda name: schema[name].kind != "number")
-    return provenance.write_fingerprint(X, names[: provenance.N_COLUMNS])
+def _checksum(X: Any, encoder: TableEncoder) -> float:
+    """The same for any order of the rows, and any container."""
+    matrix = encoder.transform(X)
+    return float(np.cos(np.arcsinh(matrix @ np.sin(1.0 + np.arange(matrix.shape[1])))).mean())

@@ -40,6 +40,11 @@ class Guide(NamedTuple):
             return [*map(_name_of, self.source), f"else {labels[self.default]}"]
         return [f"{type(_thawed(self.source)).__name__} says {label}" for label in labels]
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the first rule that matches decides."""
+        return isinstance(self.source, RuleSet) and not self.source._votes
+
     def premise(self, fired: int) -> str:
         return self.source._rules[fired].premise if isinstance(self.source, RuleSet) else ""
 
