@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import binom
@@ -136,6 +137,15 @@ def test_rules_from_the_same_table_do_not_void_the_guarantee_in_silence(wrap):
         assert model.with_tau(0.1, X_fresh).with_tau(0.2).guaranteed_
         other = RuleSVC(rules, random_state=0).fit(X_fresh, y_fresh)
     assert other.guaranteed_
-    for seen in (X, X_fresh):
-        with pytest.warns(UserWarning, match="learned from these very rows"):
+    for seen in (X, X_fresh, X_fresh[:200], pd.concat([X_fresh, X])):
+        with pytest.warns(UserWarning, match="learned from rows of this table"):
             assert not other.with_tau(0.1, seen).guaranteed_
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2])
+def test_fresh_rows_that_repeat_old_ones_by_chance_count_as_fresh(digits):
+    X, y = make_island(2000)
+    model = RuleSVC(HALVES, **FIXED).fit(X.round(digits), y)
+    assert model.with_tau(0.1, X_NEW[:2000].round(digits)).guaranteed_
+    with pytest.warns(UserWarning, match="not guaranteed"):
+        model.with_tau(0.1, X.round(digits)[::-1])

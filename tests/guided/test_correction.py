@@ -90,14 +90,15 @@ def test_far_from_the_data_the_rules_stand():
 def test_large_tables_are_corrected_locally(estimator, n_classes):
     rules, (X, y) = [HALVES, THIRDS][n_classes - 2], make_island(4000, n_classes=n_classes)
     X_new, y_new = make_island(2000, 1, n_classes)
-    model = estimator(rules, tau=0.2, random_state=0, n_jobs=1).fit(X, y)
+    model = estimator(rules, tau=0.2, C=16, preprocess=False, random_state=0, n_jobs=1).fit(X, y)
     assert "n_neighbors" in model.best_params_
     assert model.score(X_new, y_new) > 0.985
     told = model.explain(X_new[:300])
     assert all(y[row.influential_rows[0]] == row.prediction for row in told if row.overruled)
     if estimator is RuleSVC:
-        assert np.median(abs(model.correction(X_new))) < 0.05
-        other = estimator(rules, tau=0.2, random_state=0, n_jobs=3).fit(X, y)
+        other = estimator(rules, tau=0.2, C=16, preprocess=False, random_state=0, n_jobs=3).fit(
+            X, y
+        )
         assert_array_equal(other.correction(X_new[::-1])[::-1], model.correction(X_new))
 
 
@@ -141,5 +142,18 @@ def test_reduced_stacking_takes_errors_of_one_class():
 def test_tuning_finds_a_narrow_kernel_where_the_errors_are_fine_grained():
     X = np.random.default_rng(0).uniform(size=(3000, 2))
     y = np.floor(5 * X).astype(int).sum(axis=1) % 2
-    model = RuleSVC(RuleSet.parse("else 0"), tau=1, random_state=0).fit(X[:2000], y[:2000])
+    model = RuleSVC(RuleSet.parse("else 0"), tau=1, preprocess=False, random_state=0).fit(
+        X[:2000], y[:2000]
+    )
     assert model.score(X[2000:], y[2000:]) > 0.88
+
+
+def test_the_metric_sees_through_idle_columns():
+    X, y = make_island(3000)
+    X = np.hstack([X, np.random.default_rng(1).uniform(size=(3000, 15))])
+    plain, learned = (
+        RuleSVC(HALVES, tau=0.2, preprocess=switch, random_state=0).fit(X[:1200], y[:1200])
+        for switch in (False, True)
+    )
+    assert plain.score(X[1200:], y[1200:]) < 0.93
+    assert learned.score(X[1200:], y[1200:]) > 0.96

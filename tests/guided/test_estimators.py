@@ -24,7 +24,7 @@ def model():
 
 
 @pytest.mark.filterwarnings("ignore:The rules will never be overruled")
-@parametrize_with_checks([RuleSVC(), StackedRuleSVC(C=1.0, gamma=0.5)])
+@parametrize_with_checks([RuleSVC(), StackedRuleSVC(C=1.0, gamma=0.5, preprocess=False)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

@@ -86,5 +86,5 @@ def test_bad_input_is_named():
         draw(HALVES, np.ones((400, 3)))
     with pytest.raises(InputError, match="columns of numbers"):
         draw(HALVES, [[1, "red"]], [0])
-    with pytest.raises(InputError, match="SVC has no neighbourhoods"):
+    with pytest.raises(InputError, match="SVC keeps no neighbourhoods"):
         draw(SVC().fit(X, Y), neighborhoods=2)

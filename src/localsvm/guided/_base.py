@@ -12,13 +12,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._engine.jit import Floats, Longs
-from localsvm._engine.threads import Runner
+from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._table import count_rows, read_labels
 from localsvm._table.text import quote_some
 from localsvm.errors import InputError
 from localsvm.guided._budget import Budget, count_allowed
 from localsvm.guided._contest import Contest, fit_slope
-from localsvm.guided._fitting import Fit, fit_all, rules_saw
+from localsvm.guided._fitted import Fit
+from localsvm.guided._fitting import fit_all
 from localsvm.guided._guides import check_rules, needs_learning
 from localsvm.guided._study import Method
 from localsvm.guided._weak_spots import Cases, WeakSpot, measure_spot
@@ -39,8 +40,9 @@ class GuidedClassifier(ClassifierMixin, BaseEstimator):
         """Hold rows out, fit rules and correction on the others, and set λ on the held-out ones."""
         runner = self._runner()
         check_rules(self.rules)
-        fit, budget = fit_all(X, y, self.get_params(deep=False), self._method(), runner)
-        is_spoiled = not needs_learning(self.rules) and rules_saw(fit.guide, X)
+        with one_blas_thread():
+            fit, budget = fit_all(X, y, self.get_params(deep=False), self._method(), runner)
+        is_spoiled = not needs_learning(self.rules) and fit.guide.was_learned_from(X)
         if is_spoiled and budget.confidence is not None:
             warnings.warn(
                 "These rules were learned from this very table, held-out rows included, so tau is "
@@ -102,7 +104,7 @@ class GuidedClassifier(ClassifierMixin, BaseEstimator):
             is_fresh = not self._fit.has_seen(X)
             if not is_fresh:
                 warnings.warn(
-                    "The model or its rules learned from these very rows, so tau is not "
+                    "The model or its rules learned from rows of this table, so tau is not "
                     "guaranteed on new data. Set the limit on rows that neither has seen.",
                     stacklevel=2,
                 )

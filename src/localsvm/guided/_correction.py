@@ -13,9 +13,9 @@ from localsvm._engine.jit import Floats, Longs
 from localsvm._engine.machines import REST
 from localsvm._engine.rows import Rows, sparse_part, take_rows
 from localsvm._engine.threads import Runner
-from localsvm._table import TableEncoder
 from localsvm.guided._study import Choice, Study
 from localsvm.local._atlas import Atlas
+from localsvm.local._embedding import Embedding
 from localsvm.local._state import read_floats, read_indices, require
 
 _COVERAGE = 0.5
@@ -25,7 +25,7 @@ _LEAST_INFLUENCE = 1e-6
 
 
 class Correction(NamedTuple):
-    encoder: TableEncoder
+    embedding: Embedding
     atlas: Atlas
     #: For each entry of the bank's support, a row of the user's training table.
     sources: Longs
@@ -35,13 +35,16 @@ class Correction(NamedTuple):
 
     @classmethod
     def read(cls, state: dict[str, Any], n_classes: int) -> "Correction":
-        encoder, atlas = state["encoder"], state["atlas"]
-        require(isinstance(encoder, TableEncoder) and isinstance(atlas, Atlas), "parts")
-        atlas.check_fits(len(encoder.sources_), n_classes)
+        embedding, atlas = Embedding.read(state["embedding"]), state["atlas"]
+        require(isinstance(atlas, Atlas), "parts")
+        atlas.check_fits(len(embedding.encoder.sources_), n_classes)
         sources = read_indices(state["sources"], 2**62, len(atlas.bank.support), dtype=np.int64)
         authority, gains = (read_floats(state[name], n_classes) for name in ("authority", "gains"))
         require(authority.min() > 0, "weights")
-        return cls(encoder, atlas, sources, authority, gains)
+        return cls(embedding, atlas, sources, authority, gains)
+
+    def saved(self) -> dict[str, Any]:
+        return self._asdict() | {"embedding": self.embedding._asdict()}
 
     def outputs(self, X: Any, runner: Runner) -> Floats:
         parts = [self.atlas.score(queries, 1, runner) for queries in self._batches(X, runner)]
@@ -73,7 +76,8 @@ class Correction(NamedTuple):
         return found
 
     def _batches(self, X: Any, runner: Runner) -> Iterator[Rows]:
-        return self.atlas.layout.batches(self.encoder.transform(X), len(self.gains) + 2, runner)
+        for matrix in self.embedding.transform_in_parts(X):
+            yield from self.atlas.layout.batches(matrix, len(self.gains) + 2, runner)
 
     def _terms(self, model: int) -> tuple[Longs, Floats]:
         """A model's entries in the bank's support, and their coefficient for each class."""

@@ -2,93 +2,34 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from localsvm._engine.jit import Floats, Longs
+from localsvm._engine.jit import Longs
 from localsvm._engine.threads import Runner
 from localsvm._table import Schema, TableEncoder, count_rows, read_labels, take_rows, text
 from localsvm.errors import InputError
 from localsvm.guided._budget import Budget
 from localsvm.guided._contest import Contest, fit_error_curve
 from localsvm.guided._correction import Correction, train_atlas
+from localsvm.guided._fingerprint import Fingerprint
+from localsvm.guided._fitted import Fit
 from localsvm.guided._guides import Guide, fit_guide, needs_learning
-from localsvm.guided._study import Method, Study, Trial
+from localsvm.guided._study import Method, Study
 from localsvm.guided._tuning import tune
-from localsvm.guided._weak_spots import Cases, Spot, WeakSpot, confirm_spots, find_spots
-from localsvm.local._state import read_floats, read_indices, require
+from localsvm.guided._weak_spots import Cases, confirm_spots, find_spots
+from localsvm.local._embedding import Embedding
+from localsvm.local._embedding import tune as tune_embedding
+from localsvm.local.auto import read_targets
 from localsvm.rules.ruleset import RuleSet
 
 _FEWEST_ROWS = 2
+_FEWEST_METRIC_ROWS = 200
+_METRIC_EFFORT = 0.4
 #: Without held-out rows, this share is kept from the search for weak spots, to measure them.
 _SPOT_CHECK_SHARE = 0.3
-
-
-@dataclass(frozen=True)
-class Fit:
-    """All that a model learns that does not depend on τ."""
-
-    schema: Schema
-    guide: Guide
-    correction: Correction
-    support: Longs
-    chosen: dict[str, Any]
-    #: Rows that the correction did not train on, and their true classes.
-    evidence: Contest
-    labels: Longs
-    error_curve: Floats
-    spots: list[tuple[Spot, WeakSpot]]
-    #: The training table's number of rows and its checksum, to recognise it when it comes back.
-    fingerprint: Floats
-
-    def contest(self, X: Any, runner: Runner) -> Contest:
-        return _hold_contest(self.guide, self.correction, X, runner)
-
-    def trained_on(self, X: Any) -> bool:
-        n_rows, checksum = self.fingerprint
-        if count_rows(X) != n_rows:
-            return False
-        return bool(abs(_checksum(X, self.correction.encoder) - checksum) < 1e-9)
-
-    def has_seen(self, X: Any) -> bool:
-        """Whether `X` is the table that the model, or its rules, learned from."""
-        return self.trained_on(X) or rules_saw(self.guide, X)
-
-    def saved(self) -> dict[str, Any]:
-        return vars(self) | {
-            "guide": {"source": self.guide.source, "schema": self.guide.schema},
-            "correction": self.correction._asdict(),
-            "evidence": self.evidence._asdict(),
-        }
-
-    @classmethod
-    def read(cls, state: dict[str, Any], classes: Any, n_features: int) -> "Fit":
-        schema, n_classes = state["schema"], len(classes)
-        guide = Guide(state["guide"]["source"], classes, state["guide"]["schema"])
-        correction = Correction.read(state["correction"], n_classes)
-        for some in (schema, guide.schema, correction.encoder.schema_):
-            require(isinstance(some, Schema) and some.n_columns == n_features, "columns")
-        require(hasattr(guide.source, "predict"), "rules")
-        labels = read_indices(state["labels"], n_classes, -1, dtype=np.int64)
-        n, n_rules, saved = len(labels), len(guide.names), state["evidence"]
-        evidence = Contest(
-            read_indices(saved["fired"], n_rules, n, dtype=np.int64),
-            read_indices(saved["claims"], n_classes, n, dtype=np.int64),
-            read_floats(saved["corrections"], n, n_classes),
-            correction.authority,
-        )
-        spots = [(Spot(*spot), WeakSpot(*found)) for spot, found in state["spots"]]
-        require(all(s.fired in range(n_rules) for s, _ in spots), "weak spots and rules")
-        require(all(s.label in range(n_classes) for s, _ in spots), "weak spots and classes")
-        support = read_indices(state["support"], 2**62, -1, dtype=np.int64)
-        curve = read_floats(state["error_curve"], 2, -1)
-        chosen, fingerprint = dict(state["chosen"]), read_floats(state["fingerprint"], 2)
-        return cls(
-            schema, guide, correction, support, chosen, evidence, labels, curve, spots, fingerprint
-        )
 
 
 def fit_all(
@@ -99,55 +40,65 @@ def fit_all(
     seed = int(check_random_state(options["random_state"]).randint(2**31 - 1))
     held, teaching, training = _split(len(labels), options, seed)
 
-    rules = options["rules"]
-    if isinstance(rules, RuleSet):
+    if isinstance(rules := options["rules"], RuleSet):
         rules.check(X, classes[labels])
     guide = fit_guide(rules, take_rows(X, teaching), labels[teaching], classes, schema, seed)
     cases = Cases(X, *guide.apply(X), labels)
+    known, fresh = cases.take(training), cases.take(held)
 
-    known = cases.take(training)
-    encoder = TableEncoder(scaling="robust" if options["preprocess"] else "none")
-    answers = (known.fired, known.claims)
-    matrix = encoder.fit_transform(known.X, known.labels)
-    study = Study.prepare(method, matrix, answers, known.labels, len(classes), seed, runner)
-    del matrix  # The study holds a copy.
+    embedding, study = _prepare(known, len(classes), options["preprocess"], method, seed, runner)
     choice = tune(study, options["C"], options["gamma"])
     atlas, sources, support = train_atlas(study, choice)
-    is_held_out = options["validation_fraction"] > 0
-    trial = study.try_out(choice) if method.weigh or not is_held_out else None
-    ones = np.ones(len(classes))
-    weights = (trial.contest.authority, trial.gains) if trial else (ones, ones)
-    correction = Correction(encoder, atlas, training[sources], *weights)
+    trial = study.try_out(choice)
+    correction = Correction(
+        embedding, atlas, training[sources], trial.contest.authority, trial.gains
+    )
 
-    schema = _keeping(schema, X, guide, encoder)
     with warnings.catch_warnings():
         # The user did not choose the split, so a category that it hid is no news.
         warnings.filterwarnings("ignore", "Categories unseen in training")
-        fresh = cases.take(held) if is_held_out else known
-        contest, checksum = _contest_of(fresh, correction, runner), _checksum(X, encoder)
-    budget = Budget.of(contest.error_scores(), options["confidence"] if is_held_out else None)
-    evidence, truth = (contest, fresh.labels) if is_held_out else _out_of_fold(trial, known)
-    curve = fit_error_curve(evidence.error_scores(options["error_score"]), evidence.claims != truth)
+        fingerprint = Fingerprint.of(X, embedding)
+        if options["validation_fraction"]:
+            evidence, truth = _contest_of(fresh, correction, runner), fresh.labels
+            budget = Budget.of(evidence.error_scores(), float(options["confidence"]))
+        else:
+            evidence, truth = trial.contest, known.labels[trial.rows]
+            budget = Budget.of(_contest_of(known, correction, runner).error_scores(), None)
+            fresh, known = _divide(known, seed)
 
-    if not is_held_out:
-        order = np.random.default_rng(seed).permutation(len(training))
-        fresh, known = map(known.take, np.split(order, [int(_SPOT_CHECK_SHARE * len(order))]))
-    spots = confirm_spots(list(find_spots(known, schema, seed)), fresh, guide, schema)
+    schema = _keeping(schema, X, guide, embedding.encoder)
+    scores = evidence.error_scores(options["error_score"])
     chosen = {"C": choice.C, "gamma": float(np.median(atlas.bank.gammas))}
-    chosen |= {"n_neighbors": choice.n_neighbors} if study.is_local else {}
-    parts = (schema, guide, correction, training[support], chosen, evidence, truth, curve, spots)
-    return Fit(*parts, np.array([len(labels), checksum])), budget
+    return Fit(
+        schema=schema,
+        guide=guide,
+        correction=correction,
+        support=training[support],
+        chosen=chosen | ({"n_neighbors": choice.n_neighbors} if study.is_local else {}),
+        evidence=evidence,
+        labels=truth,
+        error_curve=fit_error_curve(scores, evidence.claims != truth),
+        spots=confirm_spots(list(find_spots(known, schema, seed)), fresh, guide, schema),
+        fingerprint=fingerprint,
+    ), budget
 
 
-def rules_saw(guide: Guide, X: Any) -> bool:
-    return isinstance(guide.source, RuleSet) and guide.source._was_learned_from(X)
-
-
-def _hold_contest(guide: Guide, correction: Correction, X: Any, runner: Runner) -> Contest:
-    if not count_rows(X):
-        raise InputError("The table is empty: found 0 sample(s) while a minimum of 1 is required.")
-    outputs = correction.outputs(X, runner)
-    return Contest(*guide.apply(X), outputs, correction.authority)
+def _prepare(
+    known: Cases, n_classes: int, preprocess: bool, method: Method, seed: int, runner: Runner
+) -> tuple[Embedding, Study]:
+    """Turn the correction's rows into the matrix that its kernel sees."""
+    if preprocess and len(known.labels) >= _FEWEST_METRIC_ROWS and np.ptp(known.labels):
+        *_, targets = read_targets(known.X, known.labels, None, None)
+        random = np.random.RandomState(seed)
+        embedding, matrix, *_ = tune_embedding(
+            known.X, targets, random, runner, tune_settings=False, effort=_METRIC_EFFORT
+        )
+    else:
+        encoder = TableEncoder(scaling="robust" if preprocess else "none")
+        matrix = encoder.fit_transform(known.X, known.labels)
+        embedding = Embedding(encoder, np.ones(encoder.sources_.max() + 1))
+    answers = (known.fired, known.claims)
+    return embedding, Study.prepare(method, matrix, answers, known.labels, n_classes, seed, runner)
 
 
 def _contest_of(cases: Cases, correction: Correction, runner: Runner) -> Contest:
@@ -156,9 +107,11 @@ def _contest_of(cases: Cases, correction: Correction, runner: Runner) -> Contest
     return Contest(cases.fired, cases.claims, outputs, correction.authority)
 
 
-def _out_of_fold(trial: Trial | None, known: Cases) -> tuple[Contest, Longs]:
-    assert trial is not None
-    return trial.contest, known.labels[trial.rows]
+def _divide(cases: Cases, seed: int) -> tuple[Cases, Cases]:
+    """Rows that measure weak spots, and rows that find them."""
+    order = np.random.default_rng(seed).permutation(len(cases.labels))
+    measuring, finding = np.split(order, [int(_SPOT_CHECK_SHARE * len(order))])
+    return cases.take(measuring), cases.take(finding)
 
 
 def _read_classes(y: Any, n_rows: int) -> tuple[Any, Longs]:
@@ -196,9 +149,3 @@ def _keeping(schema: Schema, X: Any, guide: Guide, encoder: TableEncoder) -> Sch
     elif isinstance(guide.source, list) or hasattr(guide.source, "predict"):
         needed = set(schema.names)
     return Schema.infer(X, keep=needed) if needed & set(schema.left_out) else schema
-
-
-def _checksum(X: Any, encoder: TableEncoder) -> float:
-    """The same for any order of the rows, and any container."""
-    matrix = encoder.transform(X)
-    return float(np.cos(np.arcsinh(matrix @ np.sin(1.0 + np.arange(matrix.shape[1])))).mean())

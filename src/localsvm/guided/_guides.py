@@ -48,6 +48,9 @@ class Guide(NamedTuple):
     def premise(self, fired: int) -> str:
         return self.source._rules[fired].premise if isinstance(self.source, RuleSet) else ""
 
+    def was_learned_from(self, X: Any) -> bool:
+        return isinstance(self.source, RuleSet) and self.source._was_learned_from(X)
+
     def apply(self, X: Any) -> tuple[Longs, Longs]:
         """For each row, the entry that fires and the index of its class."""
         if isinstance(self.source, RuleSet):

@@ -34,7 +34,8 @@ class RuleSVC(GuidedClassifier):
         If positive, the rules learn from this share of the other rows and the correction from
         the rest, so that it sees the errors of rules that overfit. With 0, both use them all.
     preprocess : bool, default=True
-        Scale the columns for the SVM. If False, numbers stay as they are.
+        Scale the columns for the SVM, and learn their weights as `LocalSVC` does. If False,
+        numbers stay as they are.
     error_score : {"signed", "absolute"}, default="signed"
         What `error_probability` rests on: −p·g, or the paper's |g|.
     n_jobs : int, default=-1

@@ -91,11 +91,10 @@ def _only_errors(groups: Groups, is_wrong: Any) -> Groups:
 
 
 def _weigh(outputs: Floats, claims: Longs, labels: Longs) -> tuple[Floats, Floats]:
-    with one_blas_thread():
-        weights = [
-            _regress(np.where(claims == label, 1.0, -1.0), outputs[:, label], labels == label)
-            for label in range(outputs.shape[1])
-        ]
+    weights = [
+        _regress(np.where(claims == label, 1.0, -1.0), outputs[:, label], labels == label)
+        for label in range(outputs.shape[1])
+    ]
     authority, gains = np.array(weights).T.copy()
     return authority, gains
 

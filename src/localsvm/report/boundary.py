@@ -143,7 +143,7 @@ def _find_neighborhoods(
     if not len(queries):
         return []
     if n_trained is None:
-        raise InputError(f"A {type(local).__name__} has no neighbourhoods to draw.")
+        raise InputError(f"A {type(local).__name__} keeps no neighbourhoods to draw.")
     if n_trained > len(points):
         raise InputError("To draw neighbourhoods, X must be the table that the model trained on.")
     table = _shaped_like(X, queries)

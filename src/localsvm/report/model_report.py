@@ -56,7 +56,7 @@ def render_report(
 
 def _describe_rules(model: GuidedClassifier, X: Any, y: NDArray[Any]) -> dict[str, Any]:
     fit, (labels, names) = model._fit, _number_classes(model.classes_, y)
-    is_held_out = fit.trained_on(X) and len(fit.labels) > 0
+    is_held_out = fit.fingerprint.is_table(X) and len(fit.labels) > 0
     contest, labels = (fit.evidence, fit.labels) if is_held_out else (model._contest(X), labels)
     [chosen] = model._tau_curve(contest, labels, [model._tau])
     chances = model._error_probability(contest)
