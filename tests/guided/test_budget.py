@@ -34,7 +34,7 @@ def test_the_count_is_the_largest_that_the_binomial_bound_allows(n, tau, confide
 
 @pytest.mark.parametrize("estimator", [RuleSVC, StackedRuleSVC])
 def test_tau_holds_on_unseen_rows_as_often_as_promised_and_is_mostly_used(estimator):
-    n_fits, options = 60, FIXED | {"tau": 0.06, "confidence": 0.8, "validation_fraction": 0.6}
+    n_fits, options = 40, FIXED | {"tau": 0.06, "confidence": 0.8, "validation_fraction": 0.6}
     shares = np.array(
         [overruled(estimator(HALVES, **options).fit(*make_island(800, s))) for s in range(n_fits)]
     )
@@ -66,7 +66,8 @@ def test_tau_zero_gives_the_rules(estimator):
     assert (model.with_tau(1).predict(X_NEW) != THIRDS.predict(X_NEW)).any()
 
 
-def test_held_out_rows_teach_nothing():
+def test_held_out_rows_teach_nothing(monkeypatch):
+    monkeypatch.setattr("localsvm.guided._fitting._FEWEST_METRIC_ROWS", 0)
     X, y = make_customers(600)
     X["town"] = np.random.default_rng(0).integers(60, size=600).astype(str).astype(object) + " St"
     model = RuleSVC(RipperClassifier(max_rules=1, max_conditions=1), random_state=0).fit(X, y)

@@ -103,7 +103,7 @@ def test_a_weak_spot_pasted_in_gains_what_it_says(model):
 
 def test_a_rule_that_fails_as_a_whole_is_a_weak_spot():
     rules = RuleSet.parse('if tenure > 60 then "leaves"\n' + str(CONTRACT))
-    spots = RuleSVC(rules, random_state=0).fit(*make_customers(800)).weak_spots()
+    spots = RuleSVC(rules, random_state=0).fit(*make_customers(660)).weak_spots()
     assert ("", 'if tenure > 60 then "stays"') in [(s.conditions, s.suggestion) for s in spots]
 
 

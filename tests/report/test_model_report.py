@@ -58,7 +58,7 @@ def report(tmp_path):
 
 @pytest.fixture(scope="module")
 def model():
-    return RuleSVC(CONTRACT, random_state=0).fit(*make_customers(1000))
+    return RuleSVC(CONTRACT, preprocess=False, random_state=0).fit(*make_customers(1000))
 
 
 def test_the_figures_on_rules_are_the_models_own(report, model):

@@ -26,8 +26,9 @@ from localsvm.local.auto import read_targets
 from localsvm.rules.ruleset import RuleSet
 
 _FEWEST_ROWS = 2
-_FEWEST_METRIC_ROWS = 200
-_METRIC_EFFORT = 0.4
+#: On fewer rows, a learned metric would mostly follow their noise.
+_FEWEST_METRIC_ROWS = 500
+_METRIC_EFFORT = 0.3
 #: Without held-out rows, this share is kept from the search for weak spots, to measure them.
 _SPOT_CHECK_SHARE = 0.3
 

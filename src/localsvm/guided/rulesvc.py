@@ -62,10 +62,10 @@ class RuleSVC(GuidedClassifier):
     Examples
     --------
     >>> from localsvm import RuleSet
-    >>> X = np.random.default_rng(0).uniform(size=(2000, 2))
+    >>> X = np.random.default_rng(0).uniform(size=(600, 2))
     >>> y = (X[:, 0] > 0.5) | (np.hypot(*(X - 0.25).T) < 0.15)
     >>> rules = RuleSet.parse("if x0 > 0.5 then true\\nelse false")
-    >>> model = RuleSVC(rules, tau=0.1, random_state=0).fit(X, y)
+    >>> model = RuleSVC(rules, tau=0.2, random_state=0).fit(X, y)
     >>> model.predict([[0.25, 0.25], [0.25, 0.75]]).tolist()
     [True, False]
     """

@@ -9,7 +9,7 @@ from scipy.special import expit
 from localsvm._engine.bank import Bank
 from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm._engine.rows import Rows
-from localsvm._engine.threads import Runner, one_blas_thread
+from localsvm._engine.threads import Runner
 from localsvm._engine.training import Groups, Samples, Settings, train_bank
 from localsvm.guided._study import Method
 from localsvm.guided.rulesvc import RuleSVC
