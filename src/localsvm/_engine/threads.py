@@ -72,11 +72,12 @@ class Runner:
         self.n_threads = count_threads(n_jobs)
         self.verbose = verbose
         self.cancelled = np.zeros(1, np.bool_)
+        self._is_nested = False
 
     def nested(self, n_threads: int = 1) -> "Runner":
         """For work inside a chunk: no progress, and the same Ctrl-C."""
         inside = Runner(n_threads)
-        inside.cancelled = self.cancelled
+        inside.cancelled, inside._is_nested = self.cancelled, True
         return inside
 
     def call(self, work: Callable[[], _Result]) -> _Result:
@@ -123,8 +124,11 @@ class Runner:
         n_threads = min(self.n_threads, len(parts))
         with self.progress(label, n_items) as advance:
             try:
-                for _ in range(n_threads):
+                # A chunk's own thread can work too: it is not the one that waits for Ctrl-C.
+                for _ in range(n_threads - self._is_nested):
                     threading.Thread(target=drain, args=(advance,), daemon=True).start()
+                if self._is_nested:
+                    drain(advance)
                 for _ in range(n_threads):
                     if (error := _wait(outcomes)) is not None:
                         raise error

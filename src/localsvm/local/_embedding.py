@@ -17,8 +17,8 @@ from localsvm.local._tuning import Tuner
 # Tuning sees a sample of about this many cells, within these bounds on its rows.
 _POOL_CELLS = 6_000_000
 _FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
-# In the units of `Holdout.work`: up to 10,000 rows, and from 40,000.
-_SMALL_BUDGET, _LARGE_BUDGET = 9.0, 22.0
+# Rows, and the `Holdout.work` that they merit. A few dozen rows cannot tell settings apart.
+_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.0, 1.5, 5.0, 9.0, 22.0])
 _CELLS_PER_PART = 1 << 24
 
 
@@ -33,7 +33,7 @@ class Embedding(NamedTuple):
     def transform_in_parts(self, X: Any) -> Iterator[Any]:
         """In bounded memory, however long the table."""
         n = count_rows(X)
-        size = max(_FEWEST_POOL_ROWS, _CELLS_PER_PART // len(self.encoder.sources_))
+        size = _CELLS_PER_PART // len(self.encoder.sources_) + 1
         if n <= size or sparse.issparse(X):
             yield self.transform(X)
             return
@@ -81,14 +81,14 @@ def tune(
     pool = order[: int(effort * n_pool)]
     holdout = Holdout(targets.take(pool), runner)
 
-    budget = effort * float(np.interp(len(order), [10_000, 40_000], [_SMALL_BUDGET, _LARGE_BUDGET]))
+    budget = effort * float(np.interp(len(order), *_BUDGETS))
     tuner = Tuner(holdout, fixed or {}, budget, rng.randint(2**30))
     spaces = [_plain_space(encoder, matrix[pool], holdout)]
     if learn_metric:
         spaces += _shared_space(X, targets, pool, encoder, holdout)
     with runner.progress("Tuning", 100) as advance:
         tuner.on_progress = _Percent(advance)
-        start = outcome = tuner.choose_start(spaces)
+        outcome = tuner.choose_start(spaces)
         if learn_metric:
             outcome = tuner.learn_metric(outcome)
         if tune_settings:
@@ -99,11 +99,11 @@ def tune(
         encoder = TableEncoder("shared")
         matrix = encoder.fit_transform(X, targets.labels)
     embedding = Embedding(encoder, _across_folds(outcome.space))
-    # Where no metric did better than none, the first round still tells which columns matter.
-    telling = tuner.suggestion if outcome.space is start.space else outcome.space
     importances = np.zeros(encoder.n_features_in_)
     importances[encoder.sources_] = 1
-    if telling is not None:
+    if learn_metric:
+        # One more round tells which columns matter, even where no metric did better than none.
+        telling = holdout.reweigh(outcome)
         shares = _across_folds(telling) * source_spreads(telling.matrix, telling.sources)
         importances[: len(shares)] = shares if shares.any() else importances[: len(shares)]
     matrix = embedding.stretch(matrix)

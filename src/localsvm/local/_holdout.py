@@ -104,6 +104,8 @@ class Outcome(NamedTuple):
     calibration: Calibration
     chances: Floats
     losses: Floats
+    #: By fold: the models, and the rows that they scored.
+    evidence: list[tuple[Atlas, Rows]]
 
     @property
     def loss(self) -> float:
@@ -135,7 +137,6 @@ class Holdout:
         self._history: list[tuple[Floats, Floats]] = []
         self._space: Space | None = None
         self._folds: list[_Fold] = []
-        self._last: list[Atlas] = []
 
     def judge(self, space: Space, recipe: Recipe, costs: Sequence[float] = ()) -> Outcome:
         """The recipe's outcome, with the best of `costs` as its C."""
@@ -144,20 +145,19 @@ class Holdout:
         by_fold = self._each_fold(lambda fold, _: self._folds[fold].trainer.train(recipe, costs))
         for fold, atlases in zip(self._folds, by_fold, strict=True):
             self.work += fold.trainer.estimate_work(recipe, atlases[0], len(fold.queries.dense))
-        rivals = [
-            (self._score(space, recipe._replace(C=cost), atlases), atlases)
+        rivals = (
+            self._score(space, recipe._replace(C=cost), atlases)
             for cost, *atlases in zip(costs, *by_fold, strict=True)
-        ]
-        outcome, self._last = min(rivals, key=lambda rival: rival[0].loss)
-        return outcome
+        )
+        return min(rivals, key=lambda outcome: outcome.loss)
 
     def reweigh(self, outcome: Outcome) -> Space:
-        """The next round's space. `outcome` must be the last one judged."""
+        """The next round's space."""
         space, ends = outcome.space, np.cumsum([len(test) for test in self._tests])
         winners = np.split(outcome.chances.argmax(axis=1), ends[:-1])
 
         def step(fold: int, runner: Runner) -> Floats:
-            evidence = (self._last[fold], self._folds[fold].queries, winners[fold])
+            evidence = (*outcome.evidence[fold], winners[fold])
             return reweigh(space.weights[fold], space.sources, *evidence, runner)
 
         return space.with_weights(self._each_fold(step))
@@ -168,7 +168,7 @@ class Holdout:
             labels = self.targets.labels[rows]
             return weights_from_trees(space.matrix[rows], labels, space.sources, seed, runner)
 
-        self.work += 5e-5 * self.n_folds * min(self.n_training, 10_000)
+        self.work += self.n_folds * (0.05 + 5e-5 * min(self.n_training, 10_000))
         return space.with_weights(self._each_fold(grow))
 
     def honest_chances(self) -> Floats:
@@ -209,5 +209,6 @@ class Holdout:
         calibration = self.held.calibrate(recipe.loss, scores)
         chances = softmax(calibration.logits(scores), axis=1)
         self._history.append((chances.astype(np.float32), self.held.losses(chances)))
-        self.work += 4e-7 * scores.size
-        return Outcome(space, recipe, calibration, chances, self._history[-1][1])
+        self.work += 0.005 * self.n_folds + 4e-7 * scores.size
+        evidence = [(atlas, fold.queries) for atlas, fold in zip(atlases, self._folds, strict=True)]
+        return Outcome(space, recipe, calibration, chances, self._history[-1][1], evidence)

@@ -20,6 +20,7 @@ _ROWS_PER_CHUNK = 1024
 _WIDTH_SAMPLE = 100
 # A penalty on the coefficients themselves: large ones would magnify float32's rounding.
 _JITTER = 1e-3
+_ROUNDING = 3e-5
 
 
 def squared_distances(a: Rows, b: Rows) -> Floats:
@@ -87,7 +88,9 @@ def _train_one(
     present = np.unique(samples.labels)
     sides = np.column_stack([present, np.full(len(present), REST)]).astype(np.int32)
     if len(present) == 1:
-        return [_as_bank(1.0, samples.rows[:0], sides, np.zeros((0, 1)), np.ones(1))] * len(costs)
+        return [
+            _as_bank(kernel.gamma, samples.rows[:0], sides, np.zeros((0, 1)), np.ones(1))
+        ] * len(costs)
     if len(present) == 2:
         sides = present[None]
 
@@ -119,6 +122,8 @@ def _train_one(
         ):
             total += part
     penalty.flat[:: m + 1] += _JITTER
+    # The sums' rounding grows with the rows; unchecked, it would be fitted as if it were signal.
+    total[range(m), range(m)] += _ROUNDING * total.diagonal()[:m].mean()
 
     def solve(at: slice) -> Bank:
         system = total[: m + 1, : m + 1].copy()

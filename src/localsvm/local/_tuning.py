@@ -9,11 +9,12 @@ from localsvm.local._holdout import Holdout, Outcome, Space
 from localsvm.local._recipe import ALL_ROWS, Recipe
 
 _MOST_ROUNDS = 14
+_FEWEST_METRIC_ROWS = 48
 _MOST_TREE_COLUMNS = 2000
 #: The share of the budget that the metric may use up.
 _METRIC_SHARE = 0.6
 #: The other loss is tuned too if it starts within this factor of the better one.
-_WITHIN_REACH = 1.12
+_WITHIN_REACH = 1.06
 _MOST_GLOBAL_ROWS = 20_000
 _MOST_LANDMARKS = 1500
 _RIDGE_COSTS = (0.3, 3.0, 30.0)
@@ -25,8 +26,6 @@ class Tuner:
     def __init__(self, holdout: Holdout, fixed: dict[str, Any], budget: float, seed: int) -> None:
         self._holdout, self._fixed, self._budget, self._seed = holdout, fixed, budget, seed
         self.on_progress: Callable[[float], None] = lambda _: None
-        #: The metric that a round suggests from the best outcome, whether or not it was kept.
-        self.suggestion: Space | None = None
         k = ALL_ROWS if holdout.n_training <= 2000 else 500
         self._starts = [
             Recipe("squared", "laplace", ALL_ROWS, 3.0, 1.0)._replace(**fixed),
@@ -41,18 +40,19 @@ class Tuner:
     def learn_metric(self, plain: Outcome) -> Outcome:
         holdout, rivals = self._holdout, [plain]
         limit = _METRIC_SHARE * self._budget
-        current, following = plain, holdout.reweigh(plain)
-        self.suggestion = following
+        if holdout.n_training < _FEWEST_METRIC_ROWS:
+            return plain
+        current = plain
         if plain.space.matrix.shape[1] <= _MOST_TREE_COLUMNS:
             space = holdout.weigh_by_trees(plain.space, self._seed)
             recipes = self._starts if self._is_lost(plain) else [plain.recipe]
             rivals.append(self._best_of(self._judge(space, recipe) for recipe in recipes))
             if rivals[-1].beats(plain) or self._is_lost(plain):
-                current, following = rivals[-1], holdout.reweigh(rivals[-1])
+                current = rivals[-1]
 
         best, overshoot, n_flat = self._best_of(rivals), None, 0
         for _ in range(_MOST_ROUNDS):
-            previous, current = current, self._judge(following, current.recipe)
+            previous, current = current, self._judge(holdout.reweigh(current), current.recipe)
             if current.beats(best):
                 best, overshoot, n_flat = current, None, 0
             else:
@@ -61,7 +61,6 @@ class Tuner:
             # Among many idle columns the first rounds are flat, and only then does it take off.
             if holdout.work > limit or n_flat >= (8 if self._is_lost(best) else 2):
                 break
-            following = holdout.reweigh(current)
         if overshoot and holdout.work < limit:
             halfway = best.space.with_weights(np.sqrt(best.space.weights * overshoot.space.weights))
             best = self._best_of([best, self._judge(halfway, best.recipe)])

@@ -1,0 +1,53 @@
+"""Peers that several parts share."""
+
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from lightgbm import LGBMClassifier, early_stopping
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+
+from benchmarks.cases import Case, Cases
+from benchmarks.measure import THREADS, Result, evaluate
+
+
+@cache
+def lightgbm_on_covtype(cases: Cases) -> Result:
+    """Measured once a run."""
+    model = LGBMClassifier(n_estimators=1000, num_leaves=255, n_jobs=THREADS, verbose=-1)
+    return evaluate(model, next(cases.each("covtype")).as_arrays(scale=False))
+
+
+def standardize(case: Case) -> Case:
+    """Numbers median-imputed and standardised; categories one-hot."""
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    columns = [("numbers", numbers, make_column_selector(dtype_include="number"))]
+    encoder = ColumnTransformer(columns, remainder=categories).fit(case.X_train)
+    train, test = (encoder.transform(X).astype(float) for X in (case.X_train, case.X_test))
+    return Case(case.name, train, case.y_train, test, case.y_test)
+
+
+def fit_tuned_svm(X: np.ndarray, y: np.ndarray, svm: type = SVC) -> Any:
+    """Chosen on up to 4,000 rows against up to 3,000 others, then fitted on all."""
+    order = np.random.default_rng(0).permutation(len(y))[:7000]
+    train, test = np.split(order, [min(4000, int(0.7 * len(order)))])
+    grid = product([1, 10, 100], np.array([0.1, 0.4, 1.5, 6]) / X.var(axis=0).sum())
+    models = (svm(C=C, gamma=gamma, cache_size=4000) for C, gamma in grid)
+    best = max(models, key=lambda model: model.fit(X[train], y[train]).score(X[test], y[test]))
+    return best.fit(X, y)
+
+
+def fit_lightgbm(X: np.ndarray, y: np.ndarray) -> Any:
+    test, train = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) // 10])
+    test = test[np.isin(y[test], y[train])]
+    model = LGBMClassifier(
+        n_estimators=1000, num_leaves=63, reg_lambda=1, n_jobs=THREADS, verbose=-1
+    )
+    stop = early_stopping(30, verbose=False)
+    return model.fit(X[train], y[train], eval_X=X[test], eval_y=y[test], callbacks=[stop])
