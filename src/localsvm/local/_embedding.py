@@ -18,7 +18,7 @@ from localsvm.local._tuning import Tuner
 _POOL_CELLS = 6_000_000
 _FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
 # Rows, and the `Holdout.work` that they merit. A few dozen rows cannot tell settings apart.
-_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.0, 1.5, 5.0, 9.0, 22.0])
+_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 9.0, 22.0])
 _CELLS_PER_PART = 1 << 24
 
 
