@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,16 +30,23 @@ def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
 
 def as_classes(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
     """Training labels: in the file's own type if it has one, as integers if typed so, or text."""
-    counts = text.alias("label").value_counts().sort(["count", "label"], descending=[True, False])
-    spellings = counts["label"].to_list()
-    _check_classes(text.name, spellings, len(text))
+    counts = dict(text.alias("label").value_counts().iter_rows())
+    spellings, classes = spell_classes(text.name, counts, dtype)
+    labels: NDArray[Any] = classes[text.cast(pl.Enum(spellings)).to_physical().to_numpy()]
+    return labels
+
+
+def spell_classes(
+    column: str, counts: Mapping[str, int], dtype: pl.DataType
+) -> tuple[list[str], NDArray[Any]]:
+    """The labels' spellings, given how often each occurs, and the class that each one means."""
+    spellings = sorted(counts, key=lambda label: (-counts[label], label))
+    _check_classes(column, spellings, sum(counts.values()))
     # `+1`, `1` and `1.0` are one class, which keeps its commonest spelling.
     commonest: dict[str, str] = {}
     merged = [commonest.setdefault(_without_padding(label), label) for label in spellings]
     _warn_of_near_twins(commonest.values())
-    codes = text.cast(pl.Enum(spellings)).to_physical().to_numpy()
-    labels: NDArray[Any] = _typed(merged, dtype)[codes]
-    return labels
+    return spellings, _typed(merged, dtype)
 
 
 def _typed(spellings: list[str], dtype: pl.DataType) -> NDArray[Any]:

@@ -85,12 +85,24 @@ def read_model(file: IO[bytes], name: str = "the model") -> tuple[Any, Notes]:
     """Read a model and its notes from an open file; `name` is for messages."""
     if not file.seekable():
         file = io.BytesIO(file.read())
-    with _refusing_damage(name):
+    with refusing_damage(name):
         content, arrays = read_archive(file)
         unpacker = Unpacker(_SAVEABLE, arrays)
         model = unpacker.unpack(content["model"])
         _check_model(model)
         return model, dict(unpacker.unpack(content["notes"]))
+
+
+def write_values(values: dict[str, Any], file: IO[bytes]) -> None:
+    """Write anything that a model's state may hold, in a model file's container."""
+    packer = Packer(_SAVEABLE)
+    write_archive(file, {"values": packer.pack(values)}, packer.arrays)
+
+
+def read_values(file: IO[bytes]) -> dict[str, Any]:
+    """Read what `write_values` wrote. Call it inside `refusing_damage`."""
+    content, arrays = read_archive(file)
+    return dict(Unpacker(_SAVEABLE, arrays).unpack(content["values"]))
 
 
 def _check_model(model: Any) -> None:
@@ -105,7 +117,7 @@ def _check_model(model: Any) -> None:
 
 
 @contextmanager
-def _refusing_damage(name: str) -> Iterator[None]:
+def refusing_damage(name: str) -> Iterator[None]:
     try:
         yield
     except ModelFileError as error:

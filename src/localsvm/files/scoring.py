@@ -24,7 +24,7 @@ from localsvm.files.model_file import load_with_notes
 from localsvm.files.names import count, list_some, match_name, nearest_names
 from localsvm.files.numbers import is_number
 from localsvm.files.options import ReadOptions
-from localsvm.files.table_file import Rows, stack
+from localsvm.files.table_file import Rows, TableFile, stack
 
 #: In `Batch.truth`, a row without a label, and one whose label the model never saw.
 UNLABELLED, UNKNOWN_CLASS = -2, -1
@@ -81,7 +81,7 @@ class ScoringData:
 
     def __init__(
         self,
-        path: str | Path,
+        path: str | Path | TableFile,
         model: Any,
         notes: Mapping[str, Any],
         options: ReadOptions | None = None,
@@ -93,7 +93,11 @@ class ScoringData:
         self._notes = Notes.parse(notes, model.n_features_in_)
         self._kinds = self._model_kinds()
         expected = [*self._kinds, *keep, *filter(None, [target or self._notes.target])]
-        self.file = open_table(path, self._with_known_gaps(options or ReadOptions()), expected)
+        options = self._with_known_gaps(options or ReadOptions())
+        if isinstance(path, TableFile):
+            self.file = replace(path, options=options)
+        else:
+            self.file = open_table(path, options, expected)
         self._aliases = self._name_headless_columns()
         trained_names = {source: name for name, source in self._aliases.items()}
         #: The output's name for each kept column of the file.

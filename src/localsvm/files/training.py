@@ -70,9 +70,9 @@ def read_training(
         if drop or categorical:
             raise InputError(f"{file.name} is in LIBSVM's format, and has no columns to name")
         return read_sparse(file)
-    target = _find_target(file, target)
+    target = find_target(file, target)
     declared = [file.find(name) for name in categorical]
-    kinds, left_out = _choose_features(file, target, [file.find(name) for name in drop], declared)
+    kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
     converter = Converter(file, kinds)
     labels = _Labels(file, target, literal=target in declared)
     X = stack(converter.convert(rows) for rows in labels.labelled_batches(converter.hints()))
@@ -88,7 +88,7 @@ def read_sparse(file: TableFile) -> TrainingData:
     return TrainingData(file, LABEL, X, *labels.finish(), {}, layout)
 
 
-def _find_target(file: TableFile, target: str | None) -> str:
+def find_target(file: TableFile, target: str | None) -> str:
     if target is None and file.format == "ARFF":
         return file.columns[-1]
     if target is None:
@@ -101,7 +101,7 @@ def _find_target(file: TableFile, target: str | None) -> str:
     return name
 
 
-def _choose_features(
+def choose_features(
     file: TableFile, target: str, dropped: list[str], declared: list[str]
 ) -> tuple[dict[str, Kind], dict[str, str]]:
     """The kind of each column to learn from, and why the others are left out."""

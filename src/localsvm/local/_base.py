@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from localsvm._engine.jit import Floats
+from localsvm._engine.jit import Floats, Ints
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner, one_blas_thread
@@ -68,6 +68,23 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         return getattr(self, "feature_names_in_", None)
 
 
+def hold_out(
+    data: TrainingSet, trials: Trials, settings: Settings, runner: Runner
+) -> tuple[Floats, Ints, Floats]:
+    """The scores, labels and weights of the samples that the trials hold out."""
+    scores = cross_validate(data.rows, data.samples, trials, settings, runner, label="Calibrating")
+    scored = scored_samples(trials)
+    labels, weights = data.samples.labels[scored], data.samples.weights[scored]
+    return scores.reshape(len(scored), -1), labels, weights
+
+
+def fit_slope(scores: Floats, labels: Ints, weights: Floats) -> float:
+    """The slope that makes held-out labels most likely."""
+    with one_blas_thread():
+        slopes, _ = fit_softmax([scores], labels, weights, shift=False)
+    return float(slopes[0])
+
+
 def _has_probabilities(model: "SVMClassifier") -> bool:
     if not model.probability:
         raise AttributeError("predict_proba needs probability=True.")
@@ -108,15 +125,7 @@ class SVMClassifier(MatrixClassifier):
     def _calibrate(
         self, data: TrainingSet, trials: Trials, settings: Settings, runner: Runner
     ) -> None:
-        """Choose the slope that makes held-out labels most likely."""
-        scores = cross_validate(
-            data.rows, data.samples, trials, settings, runner, label="Calibrating"
-        )
-        scored = scored_samples(trials)
-        labels, weights = data.samples.labels[scored], data.samples.weights[scored]
-        with one_blas_thread():
-            slopes, _ = fit_softmax([scores.reshape(len(scored), -1)], labels, weights, shift=False)
-        self._slope = float(slopes[0])
+        self._slope = fit_slope(*hold_out(data, trials, settings, runner))
 
     def _restore_slope(self, slope: Any) -> None:
         self._slope = None if slope is None else float(np.clip(slope, GENTLEST, STEEPEST))

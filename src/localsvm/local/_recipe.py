@@ -51,7 +51,7 @@ class Trainer:
     def train(self, recipe: Recipe, costs: Sequence[float]) -> list[Atlas]:
         """The recipe's models, for each of these values of C."""
         data, runner, kernel = self.data, self._runner, recipe.make_kernel()
-        cover = self._cover(recipe.n_neighbors)
+        cover = self.cover(recipe.n_neighbors)
         scheme = Scheme(len(data.classes), one_vs_rest=False, votes=False)
         given = (data.rows, data.samples, data.groups(cover.neighborhoods))
         if recipe.loss == "squared":
@@ -65,7 +65,7 @@ class Trainer:
             return [Atlas.by_centers(*parts, bank, cover, runner) for bank in banks]
         return [Atlas(*parts, bank, cover.owners, self._index) for bank in banks]
 
-    def _cover(self, k: int) -> Cover:
+    def cover(self, k: int) -> Cover:
         if k >= self.data.n_rows:
             return Cover.of_everything(self.data.n_rows)
         if k not in self._covers:

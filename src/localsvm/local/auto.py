@@ -1,6 +1,6 @@
 """The classifier that needs no settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._engine.jit import Floats
+from localsvm._engine.jit import Floats, Longs
 from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
 from localsvm.errors import InputError
@@ -111,7 +111,7 @@ class LocalSVC(ClassifierMixin, BaseEstimator):
             tuned = tune(X, targets, rng, runner, fixed=fixed, learn_metric=self.metric == "auto")
             self._train(tuned, targets, runner)
         self._embedding, self.feature_importances_ = tuned.embedding, tuned.importances
-        self.best_params_ = self._describe(tuned)
+        self.best_params_ = self._describe(tuned, self._atlas.bank.gammas)
         self.encoder_.schema_.describe(self)
         self.classes_ = classes
         return self
@@ -139,11 +139,7 @@ class LocalSVC(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of each class or, with two classes, of the second."""
-        logits = np.concatenate(list(self._logits(X)))
-        if len(self.classes_) == 2:
-            return np.asarray(logits[:, 1] - logits[:, 0])
-        logs = np.minimum(log_softmax(logits, axis=1), -1e-300)
-        return np.asarray(logs - np.log(-np.expm1(logs)))
+        return log_odds(np.concatenate(list(self._logits(X))))
 
     def _fixed_settings(self) -> dict[str, Any]:
         if isinstance(self.gamma, str) and self.gamma != "auto":
@@ -160,10 +156,7 @@ class LocalSVC(ClassifierMixin, BaseEstimator):
 
     def _train(self, tuned: Tuned, targets: Targets, runner: Runner) -> None:
         recipe, holdout, n = tuned.outcome.recipe, tuned.holdout, len(tuned.order)
-        is_audited = n >= _MUCH_LARGER * len(holdout.targets.labels)
-        # From the end of the order, which tuning did not reach.
-        audit = tuned.order[n - is_audited * min(int(_AUDIT_SHARE * n), _MOST_AUDIT_ROWS) :]
-        audit = audit[np.bincount(targets.labels)[targets.labels[audit]] * _AUDIT_SHARE >= 1]
+        audit = choose_audit(tuned, targets, n)
         kept = np.delete(np.arange(n), audit)
         matrix = tuned.matrix[kept] if len(audit) else tuned.matrix
         data = targets.take(kept).training_set(matrix, runner)
@@ -180,11 +173,12 @@ class LocalSVC(ClassifierMixin, BaseEstimator):
             self._calibration = tuned.outcome.calibration
         self.validation_report_ = held.report(chances) if n >= _FEWEST_REPORTED_ROWS else {}
 
-    def _describe(self, tuned: Tuned) -> dict[str, Any]:
-        recipe, gammas = tuned.outcome.recipe, self._atlas.bank.gammas
-        is_global = len(gammas) == 1
-        width: dict[str, Any] = {"gamma": float(gammas[0]) if recipe.is_local else recipe.width}
-        if recipe.is_local and not is_global:
+    def _describe(self, tuned: Tuned, gammas: Sequence[float] | Floats = ()) -> dict[str, Any]:
+        recipe, is_global = tuned.outcome.recipe, len(gammas) == 1
+        width: dict[str, Any] = {"gamma": recipe.width}
+        if recipe.is_local and is_global:
+            width = {"gamma": float(gammas[0])}
+        elif recipe.is_local:
             width = {"gamma": "local", "gamma_factor": recipe.width}
         is_all = is_global and self.n_neighbors == "auto"
         return {
@@ -232,6 +226,22 @@ class LocalSVC(ClassifierMixin, BaseEstimator):
         n_blend = self.best_params_["n_blend"]
         require(isinstance(n_blend, int) and n_blend >= 1, "settings")
         self.feature_importances_ = read_floats(state["importances"], self.n_features_in_)
+
+
+def log_odds(logits: Floats) -> Floats:
+    if logits.shape[1] == 2:
+        return np.asarray(logits[:, 1] - logits[:, 0])
+    logs = np.minimum(log_softmax(logits, axis=1), -1e-300)
+    return np.asarray(logs - np.log(-np.expm1(logs)))
+
+
+def choose_audit(tuned: Tuned, targets: Targets, n_rows: int) -> Longs:
+    """Which of tuning's rows to keep back from a final model on `n_rows` rows."""
+    n_pool = len(tuned.holdout.targets.labels)
+    size = min(int(_AUDIT_SHARE * n_rows), _MOST_AUDIT_ROWS) * (n_rows >= _MUCH_LARGER * n_pool)
+    # From the end of the order, which tuning did not reach.
+    audit = tuned.order[max(n_pool, len(tuned.order) - size) :]
+    return audit[np.bincount(targets.labels)[targets.labels[audit]] * _AUDIT_SHARE >= 1]
 
 
 def read_targets(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> tuple[Any, Any, Targets]:

@@ -1,5 +1,6 @@
 """FaLK-SVM (Segata and Blanzieri): local SVMs trained ahead, on a cover of the training rows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
@@ -8,19 +9,30 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._engine.covering import cover_with_neighborhoods
+from localsvm._engine.covering import Cover, cover_with_neighborhoods
 from localsvm._engine.index import build_index
 from localsvm._engine.jit import Floats, Ints, Longs
-from localsvm._engine.training import train_bank
+from localsvm._engine.threads import Runner
+from localsvm._engine.training import Settings, train_bank
+from localsvm._engine.validation import Trials
 from localsvm.errors import InputError
 from localsvm.local._atlas import Atlas
 from localsvm.local._base import SVMClassifier
 from localsvm.local._settings import make_settings
 from localsvm.local._state import read_indices
+from localsvm.local._training_set import TrainingSet
 from localsvm.local._trials import fold_owned_rows
 
 _CALIBRATION_MODELS = 64
 _CALIBRATION_FOLDS = 5
+
+
+def calibration_trials(
+    data: TrainingSet, cover: Cover, rng: np.random.RandomState, share: float = 1.0
+) -> Trials:
+    """Cross-validation of a few models; `share` is the part of the table that `data` is."""
+    models = rng.permutation(len(cover.neighborhoods))[: math.ceil(share * _CALIBRATION_MODELS)]
+    return fold_owned_rows(data, cover, models, _CALIBRATION_FOLDS, rng)
 
 
 class FaLKSVC(SVMClassifier):
@@ -116,30 +128,32 @@ class FaLKSVC(SVMClassifier):
         settings = make_settings(self.get_params(), kernel, len(data.classes))
         data = data.merge_duplicates(runner)
 
-        index = build_index(data.rows, kernel, runner)
-        cover = cover_with_neighborhoods(index, int(self.n_neighbors), self.coverage, runner)
-        groups = data.groups(cover.neighborhoods)
-        bank, support = train_bank(data.rows, data.samples, groups, settings, runner, "Training")
-
+        self._atlas, cover, support = self._train(data, settings, runner)
         self._slope = None
         if self.probability:
-            rng = check_random_state(self.random_state)
-            models = rng.permutation(len(bank.gammas))[:_CALIBRATION_MODELS]
-            trials = fold_owned_rows(data, cover, models, _CALIBRATION_FOLDS, rng)
+            trials = calibration_trials(data, cover, check_random_state(self.random_state))
             self._calibrate(data, trials, settings, runner)
 
-        parts = (data.layout, data.rows, kernel, settings.scheme, bank)
-        if self.routing == "center" or len(bank.gammas) == 1:
-            self._atlas = Atlas.by_centers(*parts, cover, runner)
-        else:
-            self._atlas = Atlas(*parts, cover.owners, index)
         self._neighborhoods = cover.neighborhoods
         self._distinct_row: Ints = np.full(data.originals[-1] + 1, -1, np.int32)
         self._distinct_row[data.originals] = data.samples.rows[data.sample_of]
         self.support_ = data.originals_of(support)
-        self.n_models_ = len(bank.gammas)
+        self.n_models_ = len(cover.neighborhoods)
         self.classes_ = data.classes
         return self
+
+    def _train(
+        self, data: TrainingSet, settings: Settings, runner: Runner
+    ) -> tuple[Atlas, Cover, Ints]:
+        """The models on distinct rows, their cover, and the samples that support them."""
+        index = build_index(data.rows, settings.kernel, runner)
+        cover = cover_with_neighborhoods(index, int(self.n_neighbors), self.coverage, runner)
+        groups = data.groups(cover.neighborhoods)
+        bank, support = train_bank(data.rows, data.samples, groups, settings, runner, "Training")
+        parts = (data.layout, data.rows, settings.kernel, settings.scheme, bank)
+        if self.routing == "center" or len(bank.gammas) == 1:
+            return Atlas.by_centers(*parts, cover, runner), cover, support
+        return Atlas(*parts, cover.owners, index), cover, support
 
     def apply(self, X: ArrayLike) -> Longs:
         """For each row, the number of the model that it is routed to first."""
