@@ -158,7 +158,7 @@ def test_refusals():
     with pytest.raises(InputError, match=r"No column is left.*'x0' \(constant\)"):
         TableEncoder().fit([[1], [1]])
     with pytest.raises(InputError, match="scaling must be"):
-        TableEncoder(scaling="standard").fit(np.eye(2))
+        TableEncoder(scaling="quantile").fit(np.eye(2))
 
 
 @pytest.mark.filterwarnings("ignore:Categories unseen")
@@ -229,3 +229,16 @@ class TestSparse:
     @pytest.mark.parametrize("scaling", MODES)
     def test_a_matrix_of_zeros(self, scaling):
         assert TableEncoder(scaling=scaling).fit_transform(sparse.csr_array((3, 2))).nnz == 0
+
+
+def test_a_profile_shows_a_jagged_effect_but_no_rows_own_label():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(50, size=4000), rng.integers(200, size=4000)]) * 1.5
+    y = X[:, 0] % 3 == 0
+    encoder = TableEncoder("profiled")
+    trained = encoder.fit_transform(X, y)
+    assert encoder.sources_.tolist() == [0, 1, 0, 1]
+    assert encoder.get_feature_names_out()[2] == "x0 profile 0"
+    for matrix in trained, encoder.transform(X):
+        assert abs(np.corrcoef(matrix[:, 2], y)[0, 1]) > 0.99
+    assert abs(np.corrcoef(trained[:, 3], y)[0, 1]) < 0.06

@@ -87,6 +87,17 @@ def test_untidy_columns_cost_at_most_two_points(board, rng, spoil):
     assert held_out_accuracy(spoil(table, rng), y) > clean - 0.02
 
 
+def test_a_jagged_effect_of_a_number_is_found(rng):
+    X = np.column_stack([rng.integers(150, size=5000) * 1.5, rng.normal(size=5000)])
+    y = (
+        rng.choice([-2, 2], 150)[(X[:, 0] / 1.5).astype(int)] + X[:, 1] + rng.logistic(size=5000)
+        > 0
+    )
+    model = fit(X[:N_TRAIN], y[:N_TRAIN])
+    assert model.best_params_["scaling"] == "profiled"
+    assert model.score(X[N_TRAIN:], y[N_TRAIN:]) > 0.8
+
+
 def test_overlapping_classes_get_near_the_best_possible_model(customers):
     table, y, chances, model = customers
     found = model.predict_proba(table)[:, 1]

@@ -42,7 +42,7 @@ class CategoryCoder(NamedTuple):
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_COMMON])
         # An unseen value is as rare as one seen once.
         commonness = np.log(np.maximum(counts, 1)) / np.log(len(codes))
-        rest = _scatter(counts) if targets is None else _leanings(codes, n_levels, targets)
+        rest = _scatter(counts) if targets is None else leanings(codes, n_levels, targets)
         return cls(signed[common[counts[common] > 1]], np.column_stack([commonness, rest]))
 
     @property
@@ -56,13 +56,8 @@ class CategoryCoder(NamedTuple):
 
     def hide_own_labels(self, codes: NDArray[Any], targets: Floats, out: Floats) -> None:
         """Replace the leanings in the encoded training rows with those from the other folds."""
-        if self.profiles.shape[1] <= 1:
-            return
-        folds = np.random.default_rng(0).permutation(len(codes)) % _FOLDS
-        for fold in range(_FOLDS):
-            inside = folds == fold
-            others = _leanings(codes[~inside], len(self.profiles), targets[:, ~inside], targets)
-            out[inside, -len(targets) :] = others[codes[inside]]
+        if self.profiles.shape[1] > 1:
+            out[:, -len(targets) :] = leanings_of_others(codes, len(self.profiles), targets)
 
     def suffixes(self, categories: tuple[str, ...]) -> list[str]:
         """What follows the column's name in the name of each output column."""
@@ -85,7 +80,7 @@ def class_targets(labels: NDArray[Any]) -> NDArray[Any]:
     return marks
 
 
-def _leanings(
+def leanings(
     codes: NDArray[Any], n_levels: int, targets: Floats, everyone: Floats | None = None
 ) -> Floats:
     """Each value's share of each class, shrunk towards the share among `everyone`.
@@ -96,7 +91,7 @@ def _leanings(
     levels = codes % n_levels
     counts = np.bincount(levels, minlength=n_levels)
     n_rows, n_seen = len(codes), np.count_nonzero(counts)
-    leanings = []
+    shares = []
     for target, prior in zip(
         targets, (targets if everyone is None else everyone).mean(1), strict=True
     ):
@@ -105,8 +100,19 @@ def _leanings(
         # The share of the variance that lies between values, by the method of moments.
         beyond_chance = np.sum(excess**2 / np.maximum(counts, 1)) / variance - n_seen
         between = np.clip(beyond_chance / max(n_rows - n_seen, 1), 1e-9, 0.9)
-        leanings.append(prior + excess / (counts + (1 - between) / between))
-    return np.column_stack(leanings)
+        shares.append(prior + excess / (counts + (1 - between) / between))
+    return np.column_stack(shares)
+
+
+def leanings_of_others(codes: NDArray[Any], n_levels: int, targets: Floats) -> Floats:
+    """For each row, its value's leanings among the rows of the other folds."""
+    folds = np.random.default_rng(0).permutation(len(codes)) % _FOLDS
+    shares = np.empty((len(codes), len(targets)))
+    for fold in range(_FOLDS):
+        inside = folds == fold
+        others = leanings(codes[~inside], n_levels, targets[:, ~inside], targets)
+        shares[inside] = others[codes[inside]]
+    return shares
 
 
 def _scatter(counts: NDArray[Any]) -> Floats:

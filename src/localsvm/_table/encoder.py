@@ -12,6 +12,7 @@ from localsvm._table.categories import MAX_WIDTH, CategoryCoder, class_targets
 from localsvm._table.columns import Column
 from localsvm._table.labels import read_labels
 from localsvm._table.numeric import NumberCoder, SparseCoder, as_csr, row_blocks
+from localsvm._table.profiles import Profile
 from localsvm._table.scaling import Floats, Mode, Scaling
 from localsvm._table.schema import Schema
 from localsvm._table.tables import open_table
@@ -24,13 +25,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """Turns a raw table into a float64 matrix: C-ordered, or CSR if fitted on a sparse matrix.
 
     The output holds the numbers, dates and booleans in the table's order, then an indicator for
-    each of them that had gaps in training, then the categories.
+    each of them that had gaps in training, then the categories, then any profiles.
 
     Parameters
     ----------
-    scaling : {"robust", "range", "shared", "none"}
+    scaling : {"robust", "profiled", "standard", "range", "shared", "none"}
         "robust" uses each column's median and interquartile range, damps the tails, takes
         logarithms of very skewed columns and reads a sentinel such as -999 as a gap.
+        "profiled" adds to that, for each number, the classes' shares among rows near its value.
+        "standard" uses the mean and the deviation, and so keeps linear relations.
         "range" maps the training rows to [0, 1]. "shared" uses one centre and one factor for all
         number columns, as suits pixels. "none" leaves numbers as they are.
 
@@ -49,7 +52,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.scaling = scaling
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the columns. Labels are used only for columns with many categories."""
+        """Learn the columns. Labels are used only for profiles, and for many categories."""
         self._fit(X, y)
         return self
 
@@ -62,13 +65,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if targets is not None:
             for name, coder, span in self._category_spans():
                 coder.hide_own_labels(values[name], targets, matrix[:, span])
-        return matrix
+        return self._add_profiles(matrix, targets)
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         table = open_table(X)
         if not self.schema_.sparse:
-            return self._encode(self.schema_.view(table))
+            return self._add_profiles(self._encode(self.schema_.view(table)))
         self.schema_.check_width(table)
         if not sparse.issparse(X):
             X = np.column_stack(list(self.schema_.read(X).values()))
@@ -87,7 +90,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             np.full(coder.width, self.schema_[name].position)
             for name, coder in self._categories.items()
         ]
-        return np.concatenate([numbers, numbers[self._numbers.gappy], *categories])
+        profiles = [np.full(each.shares.shape[1], numbers[at]) for at, each in self._profiled()]
+        return np.concatenate([numbers, numbers[self._numbers.gappy], *categories, *profiles])
 
     @property
     def is_number_(self) -> NDArray[np.bool_]:
@@ -113,6 +117,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             suffixes = [""] * len(gappy) + [" is missing"] * int(gappy.sum())
             for name, coder in self._categories.items():
                 suffixes += coder.suffixes(self.schema_[name].categories)
+            for profile in self._profiles:
+                suffixes += [f" profile {number}" for number in range(profile.shares.shape[1])]
         pairs = zip(self.sources_, suffixes, strict=True)
         return np.array([f"{given[source]}{suffix}" for source, suffix in pairs], dtype=object)
 
@@ -134,14 +140,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table = open_table(X)
         _check_usable(self.schema_, table.n_rows)
         values = self.schema_.view(table)
-        self._numbers = NumberCoder.fit(self.scaling, self._number_columns(), values)
+        is_profiled = self.scaling == "profiled"
+        mode: Mode = "robust" if is_profiled else self.scaling
+        self._numbers = NumberCoder.fit(mode, self._number_columns(), values)
         sizes = {column.name: len(column.categories) for column in self._category_columns()}
-        supervised = y is not None and max(sizes.values(), default=0) >= MAX_WIDTH
+        supervised = y is not None and (is_profiled or max(sizes.values(), default=0) >= MAX_WIDTH)
         targets = class_targets(read_labels(y, table.n_rows)) if supervised else None
         self._categories = {
             name: CategoryCoder.fit(values[name], size, targets) for name, size in sizes.items()
         }
+        self._profiles: list[Profile] = []
+        if is_profiled and targets is not None:
+            numbers = self._encode(values).T[np.flatnonzero(~self._numbers.two_valued)]
+            self._profiles = [Profile.fit(column, targets) for column in numbers]
         return values, targets
+
+    def _profiled(self) -> list[tuple[int, Profile]]:
+        """Each profile, after the output column of its number."""
+        places = np.flatnonzero(~self._numbers.two_valued).tolist() if self._profiles else []
+        return list(zip(places, self._profiles, strict=True))
+
+    def _add_profiles(self, matrix: Floats, targets: Floats | None = None) -> Floats:
+        added = [profile.encode(matrix[:, at], targets) for at, profile in self._profiled()]
+        return np.hstack([matrix, *added]) if added else matrix
 
     def _encode(self, values: _Values) -> Floats:
         numbers = {name: column for name, column in values.items() if name not in self._categories}
@@ -180,6 +201,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             "schema": self.schema_,
             "numbers": self._numbers._asdict() | {"scaling": self._numbers.scaling._asdict()},
             "categories": [coder._asdict() for coder in self._categories.values()],
+            "profiles": [profile._asdict() for profile in self._profiles],
         }
 
     def _restore_state(self, state: dict[str, Any]) -> None:
@@ -198,6 +220,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for column, saved in zip(self._category_columns(), state["categories"], strict=True):
             self._categories[column.name] = CategoryCoder(**saved)
             self._categories[column.name].check(len(column.categories))
+        self._profiles = [Profile(**saved) for saved in state["profiles"]]
+        for _, profile in self._profiled():
+            profile.check()
 
 
 def _check_usable(schema: Schema, n_rows: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Mode = Literal["robust", "range", "shared", "none"]
+Mode = Literal["robust", "profiled", "standard", "range", "shared", "none"]
 Floats = NDArray[np.float64]
 
 # Some programs mark a gap with the largest float. Within this bound, squares do not overflow.
@@ -103,7 +103,12 @@ def fit_scaling(mode: Mode, summary: Summary, plain: NDArray[np.bool_]) -> Scali
         scaling.spread[plain] = _or_one(np.sqrt(np.mean([sample.var() for sample in sharing])))
         scaling.damped[plain] = False
     for at in np.flatnonzero(scaling.damped):
-        scaling.log_unit[at], scaling.center[at], scaling.spread[at] = _fit_robust(samples[at])
+        sample = samples[at]
+        if mode == "standard":
+            scaling.center[at], scaling.spread[at] = sample.mean(), sample.std() or 1.0
+            scaling.damped[at] = False
+        else:
+            scaling.log_unit[at], scaling.center[at], scaling.spread[at] = _fit_robust(sample)
     return scaling
 
 

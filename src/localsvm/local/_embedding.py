@@ -9,6 +9,7 @@ from scipy import sparse
 from localsvm._engine.jit import Floats, Longs
 from localsvm._engine.threads import Runner
 from localsvm._table import TableEncoder, count_rows, take_rows
+from localsvm._table.scaling import Mode
 from localsvm.local._holdout import Holdout, Outcome, Space, Targets, deal_rows
 from localsvm.local._metric import normalize, source_spreads, stretch
 from localsvm.local._state import read_floats, require
@@ -20,6 +21,9 @@ _FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
 # Rows, and the `Holdout.work` that they merit. A few dozen rows cannot tell settings apart.
 _BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 9.0, 22.0])
 _CELLS_PER_PART = 1 << 24
+# Columns whose ranges differ by more than this factor do not share a unit.
+_ONE_UNIT = 10
+_FEWEST_PROFILED_ROWS, _MOST_PROFILES = 1000, 64
 
 
 class Embedding(NamedTuple):
@@ -82,10 +86,10 @@ def tune(
     holdout = Holdout(targets.take(pool), runner)
 
     budget = effort * float(np.interp(len(order), *_BUDGETS))
-    tuner = Tuner(holdout, fixed or {}, budget, rng.randint(2**30))
+    tuner = Tuner(holdout, len(order), fixed or {}, budget, rng.randint(2**30))
     spaces = [_plain_space(encoder, matrix[pool], holdout)]
     if learn_metric:
-        spaces += _shared_space(X, targets, pool, encoder, holdout)
+        spaces += _other_spaces(X, targets, pool, encoder, holdout)
     with runner.progress("Tuning", 100) as advance:
         tuner.on_progress = _Percent(advance)
         outcome = tuner.choose_start(spaces)
@@ -93,10 +97,12 @@ def tune(
             outcome = tuner.learn_metric(outcome)
         if tune_settings:
             outcome = tuner.tune_settings(outcome)
+        if tune_settings and learn_metric:
+            outcome = tuner.revisit_spaces(outcome, spaces)
         tuner.on_progress(1)
 
     if outcome.space.scaling != encoder.scaling:
-        encoder = TableEncoder("shared")
+        encoder = TableEncoder(outcome.space.scaling)
         matrix = encoder.fit_transform(X, targets.labels)
     embedding = Embedding(encoder, _across_folds(outcome.space))
     importances = np.zeros(encoder.n_features_in_)
@@ -128,16 +134,29 @@ def _plain_space(encoder: TableEncoder, matrix: Any, holdout: Holdout) -> Space:
     return Space(encoder.scaling, matrix, sources, np.ones((holdout.n_folds, sources.max() + 1)))
 
 
-def _shared_space(
+def _other_spaces(
     X: Any, targets: Targets, pool: Longs, robust: TableEncoder, holdout: Holdout
 ) -> Iterator[Space]:
-    """Columns of one unit, such as pixels, may be best left in proportion."""
-    if np.count_nonzero(robust.is_number_) < 2:
+    """The encodings that could beat the robust one on this table."""
+    n_numbers, n_classes = np.count_nonzero(robust.is_number_), len(targets.class_weights)
+
+    def encode(scaling: Mode) -> Space:
+        encoder = TableEncoder(scaling)
+        return _plain_space(encoder, encoder.fit_transform(X, targets.labels)[pool], holdout)
+
+    if robust.schema_.sparse:
+        yield encode("shared")
         return
-    encoder = TableEncoder("shared")
-    matrix = encoder.fit_transform(X, targets.labels)[pool]
-    if not sparse.issparse(matrix):
-        ranges = np.ptp(matrix[:, encoder.is_number_], axis=0)
-        if not ranges.max() <= 10 * np.quantile(ranges, 0.25):
-            return
-    yield _plain_space(encoder, matrix, holdout)
+    n_profiles = n_numbers * (1 if n_classes == 2 else n_classes)
+    if len(pool) >= _FEWEST_PROFILED_ROWS and 0 < n_profiles <= _MOST_PROFILES:
+        yield encode("profiled")
+    # Only robust scaling reads a sentinel as a gap, and only it can be trusted with one.
+    if n_numbers < 2 or not np.array_equal(
+        (standard := encode("standard")).sources, robust.sources_
+    ):
+        return
+    yield standard
+    shared = encode("shared")
+    ranges = np.ptp(shared.matrix[:, robust.is_number_], axis=0)
+    if ranges.max() <= _ONE_UNIT * np.quantile(ranges, 0.25):
+        yield shared

@@ -12,6 +12,7 @@ from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import Samples
+from localsvm._table.scaling import Mode
 from localsvm.local._atlas import Atlas
 from localsvm.local._calibration import Calibration
 from localsvm.local._layout import Layout
@@ -24,6 +25,7 @@ _Result = TypeVar("_Result")
 N_FOLDS = 5
 # Further folds are run until about this many rows have been held out.
 _ENOUGH_ROWS = 3000
+_LEAST_LEAD = 0.0005
 _MOST_CALIBRATION_CELLS = 60_000
 
 
@@ -84,11 +86,11 @@ def deal_rows(labels: Ints, rng: np.random.RandomState) -> Longs:
     return by_class[np.argsort((ranks + phases) / np.repeat(sizes, sizes), kind="stable")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
     """An encoding of the rows, under a metric that each fold learns from its own training rows."""
 
-    scaling: str
+    scaling: Mode
     matrix: Any
     sources: Longs
     #: By fold and source column.
@@ -114,7 +116,7 @@ class Outcome(NamedTuple):
     def beats(self, other: "Outcome") -> bool:
         """By half a standard error: on a small table, most smaller leads are luck."""
         lead = other.losses - self.losses
-        return bool(lead.mean() > 0.5 * lead.std() / len(lead) ** 0.5 + 1e-9)
+        return bool(lead.mean() > 0.5 * lead.std() / len(lead) ** 0.5 + _LEAST_LEAD * other.loss)
 
 
 class _Fold(NamedTuple):
@@ -138,13 +140,14 @@ class Holdout:
         self._space: Space | None = None
         self._folds: list[_Fold] = []
 
-    def judge(self, space: Space, recipe: Recipe, costs: Sequence[float] = ()) -> Outcome:
+    def judge(self, space: Space, recipe: Recipe, costs: Sequence[float]) -> Outcome:
         """The recipe's outcome, with the best of `costs` as its C."""
         self._enter(space)
-        costs = costs or [recipe.C]
         by_fold = self._each_fold(lambda fold, _: self._folds[fold].trainer.train(recipe, costs))
         for fold, atlases in zip(self._folds, by_fold, strict=True):
-            self.work += fold.trainer.estimate_work(recipe, atlases[0], len(fold.queries.dense))
+            # For least squares, further values of C come almost free.
+            for atlas in atlases[: 1 if recipe.loss == "squared" else None]:
+                self.work += fold.trainer.estimate_work(recipe, atlas, len(fold.queries.dense))
         rivals = (
             self._score(space, recipe._replace(C=cost), atlases)
             for cost, *atlases in zip(costs, *by_fold, strict=True)

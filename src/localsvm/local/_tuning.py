@@ -1,6 +1,6 @@
 """`LocalSVC`'s search: a start, then rounds of the metric, then one setting at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,39 @@ from localsvm.local._recipe import ALL_ROWS, Recipe
 _MOST_ROUNDS = 14
 _FEWEST_METRIC_ROWS = 48
 _MOST_TREE_COLUMNS = 2000
-#: The share of the budget that the metric may use up.
-_METRIC_SHARE = 0.6
+#: The shares of the budget by which the start, and then the metric, must be settled.
+_START_SHARE, _METRIC_SHARE = 0.2, 0.6
 #: The other loss is tuned too if it starts within this factor of the better one.
 _WITHIN_REACH = 1.06
-_MOST_GLOBAL_ROWS = 20_000
+# Beyond these sizes, a slightly better hinge-loss model is much slower to fit and to use.
+_MOST_NEIGHBORS, _MOST_GLOBAL_ROWS = 5000, 20_000
 _MOST_LANDMARKS = 1500
-_RIDGE_COSTS = (0.3, 3.0, 30.0)
+_COST_RANGE = (0.01, 10_000.0)
 
 
 class Tuner:
     """`fixed` holds the fields of `Recipe` that the user set; `budget` is in `Holdout.work`."""
 
-    def __init__(self, holdout: Holdout, fixed: dict[str, Any], budget: float, seed: int) -> None:
+    def __init__(
+        self, holdout: Holdout, n_rows: int, fixed: dict[str, Any], budget: float, seed: int
+    ) -> None:
         self._holdout, self._fixed, self._budget, self._seed = holdout, fixed, budget, seed
+        self._n_rows = n_rows
         self.on_progress: Callable[[float], None] = lambda _: None
-        k = ALL_ROWS if holdout.n_training <= 2000 else 500
+        self._is_cheap = holdout.n_training <= 1000
+        k = ALL_ROWS if n_rows <= 2500 else 500
         self._starts = [
             Recipe("squared", "laplace", ALL_ROWS, 3.0, 1.0)._replace(**fixed),
-            Recipe("hinge", "laplace", k, 16.0, 1.0)._replace(**fixed),
+            Recipe("hinge", "laplace", k, 10.0, 1.0)._replace(**fixed),
         ]
 
     def choose_start(self, spaces: list[Space]) -> Outcome:
         """The better loss on the first encoding, then the best encoding for that loss."""
         best = self._best_of(self._judge(spaces[0], recipe) for recipe in self._starts)
-        return self._best_of([best, *(self._judge(space, best.recipe) for space in spaces[1:])])
+        for space in spaces[1:]:
+            if best.recipe.loss == "squared" or self._holdout.work < _START_SHARE * self._budget:
+                best = self._best_of([best, self._judge(space, best.recipe)])
+        return best
 
     def learn_metric(self, plain: Outcome) -> Outcome:
         holdout, rivals = self._holdout, [plain]
@@ -74,28 +82,44 @@ class Tuner:
             rivals.append(self._refine(second))
         return min(rivals, key=lambda outcome: outcome.loss)
 
-    def _refine(self, best: Outcome) -> Outcome:
+    def revisit_spaces(self, best: Outcome, plain: list[Space]) -> Outcome:
+        """Encoding and metric were chosen before the settings, which may suit others better."""
+        rivals = [space for space in plain if space is not best.space]
+        if best.space not in plain:
+            others = (space for space in plain if space.scaling != best.space.scaling)
+            rivals += [space.with_weights(best.space.weights) for space in others]
+        if self._holdout.n_training >= _FEWEST_METRIC_ROWS:
+            rivals.insert(0, self._holdout.reweigh(best))
+        start = best
+        for space in rivals:
+            if self._holdout.work < self._budget:
+                best = self._best_of([best, self._judge(space, best.recipe)])
+        return best if best is start else self._climb(best, "C", 3.0)
+
+    def _refine(self, laplace: Outcome) -> Outcome:
+        # The RBF kernel is the fussy one: give it its best width before it is judged.
+        rbf = self._vary(laplace, kernel="rbf", width=1.0)
+        if rbf.loss < 1.5 * laplace.loss:
+            rbf = self._climb(rbf, "width", 3.0)
+        best = self._best_of([laplace, rbf])
         n = self._holdout.n_training
         if best.recipe.loss == "squared":
-            best = self._try(best, n_landmarks=min(_MOST_LANDMARKS, max(n, 400)))
-            # The RBF kernel is the fussy one: give it its best width before it is judged.
-            rbf = self._climb(self._vary(best, kernel="rbf"), "width", 3.0)
-            best = self._climb(self._best_of([best, rbf]), "C", 3.0)
-            best = self._climb(best, "width", 8.0) if best is not rbf else best
-            return self._try(best, n_neighbors=1000, n_landmarks=200) if n > 4000 else best
-
-        rbf = self._vary(best, kernel="rbf", width=2.0, C=8.0)
-        if rbf.loss < 1.25 * best.loss:
-            rbf = self._climb(rbf, "width", 2.5)
-        best = self._climb(self._best_of([best, rbf]), "C", 0.25)
-        if best.recipe.n_neighbors == ALL_ROWS:
+            best = self._try(
+                best, n_landmarks=max(min(n, _MOST_LANDMARKS), best.recipe.n_landmarks)
+            )
+            best = self._climb(best, "C", 3.0)
+            best = self._try(best, n_neighbors=1000, n_landmarks=200) if n > 4000 else best
+        elif best.recipe.n_neighbors == ALL_ROWS:
+            best = self._climb(best, "C", 0.25)
             best = self._try(best, n_neighbors=n // 8) if n >= 200 else best
         else:
-            best = self._climb(best, "n_neighbors", 3.0)
-            best = self._try(best, n_neighbors=ALL_ROWS) if n <= _MOST_GLOBAL_ROWS else best
+            best = self._climb(self._climb(best, "C", 0.25), "n_neighbors", 3.0)
+            best = (
+                self._try(best, n_neighbors=ALL_ROWS) if self._n_rows <= _MOST_GLOBAL_ROWS else best
+            )
         if best.recipe.n_neighbors < n:
             best = self._try(best, n_blend=15)
-        return self._climb(best, "width", 2.0 if best.recipe.kernel == "rbf" else 8.0)
+        return self._climb(best, "width", 1.7 if best.recipe.kernel == "rbf" else 8.0)
 
     def _climb(self, start: Outcome, name: str, factor: float) -> Outcome:
         """Multiply a setting by `factor` while that helps; if it never does, divide."""
@@ -117,17 +141,24 @@ class Tuner:
     def _vary(self, start: Outcome, **changes: Any) -> Outcome:
         """The outcome with these changes, as far as the user and the budget allow them."""
         recipe = start.recipe._replace(**changes | self._fixed)
-        is_too_large = self._holdout.n_training <= recipe.n_neighbors != start.recipe.n_neighbors
-        if recipe == start.recipe or self._holdout.work > self._budget:
+        k, most = recipe.n_neighbors, min(self._holdout.n_training, _MOST_NEIGHBORS)
+        is_unfit = k != start.recipe.n_neighbors and not (2 <= k < most or k == ALL_ROWS)
+        if recipe == start.recipe or is_unfit or self._holdout.work > self._budget:
             return start
-        if is_too_large and recipe.n_neighbors != ALL_ROWS:
-            return start
-        return self._judge(start.space, recipe, tune_cost="C" not in changes)
+        if "C" in changes:
+            return self._judge(start.space, recipe, [1])
+        if recipe.loss == "hinge" and recipe.kernel == start.recipe.kernel and "width" in changes:
+            # A wider kernel needs a higher C: good settings lie along a slanting ridge.
+            slant = (start.recipe.width / recipe.width) ** 1.5
+            return self._judge(start.space, recipe, [1, slant] if self._is_cheap else [slant**0.5])
+        return self._judge(start.space, recipe)
 
-    def _judge(self, space: Space, recipe: Recipe, *, tune_cost: bool = True) -> Outcome:
-        # For least squares, further values of C come almost free.
-        is_free = tune_cost and recipe.loss == "squared" and "C" not in self._fixed
-        outcome = self._holdout.judge(space, recipe, _RIDGE_COSTS if is_free else ())
+    def _judge(self, space: Space, recipe: Recipe, factors: Sequence[float] = ()) -> Outcome:
+        """Tries these multiples of the recipe's C; by default, as many as are cheap."""
+        if not factors:
+            factors = (0.1, 1, 10) if recipe.loss == "squared" or self._is_cheap else (1,)
+        costs = sorted({float(np.clip(recipe.C * factor, *_COST_RANGE)) for factor in factors})
+        outcome = self._holdout.judge(space, recipe, [recipe.C] if "C" in self._fixed else costs)
         self.on_progress(min(self._holdout.work / self._budget, 1))
         return outcome
 
