@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from localsvm import datasets as datasets
     from localsvm import errors as errors
     from localsvm import report as report
+    from localsvm.evaluation.comparing import compare as compare
     from localsvm.files.model_file import load as load
     from localsvm.files.model_file import save as save
     from localsvm.guided.rulesvc import RuleSVC as RuleSVC
@@ -30,6 +31,7 @@ _HOMES: dict[str, str] = {
     "RuleSVC": "guided.rulesvc",
     "RuleSet": "rules.ruleset",
     "StackedRuleSVC": "guided.stacking",
+    "compare": "evaluation.comparing",
     "load": "files.model_file",
     "save": "files.model_file",
 }

@@ -11,6 +11,7 @@ from itertools import pairwise
 from cyclopts import App, CycloptsError, Parameter
 
 import localsvm
+from localsvm.cli.compare import compare
 from localsvm.cli.console import UsageError, announcing_compilation, run
 from localsvm.cli.fit import fit
 from localsvm.cli.info import info
@@ -24,6 +25,7 @@ _COMMANDS: list[Callable[..., None]] = [
     info,
     rules,
     report,
+    compare,
 ]
 
 app = App(

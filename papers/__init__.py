@@ -1,0 +1,1 @@
+"""Reruns the two published studies that localsvm's methods come from."""

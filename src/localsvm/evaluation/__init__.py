@@ -1,0 +1,1 @@
+"""Cross-validated comparison of classifiers, with significance tests."""
