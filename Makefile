@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench papers
 
 demo: .venv/has-package
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,10 @@ lint: .venv/has-lint .venv/has-test
 # One part alone: make bench PARTS=speed
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks --data $(DATA) $(PARTS)
+
+# Resumes where it stopped. One part alone: make papers PARTS=rueping
+papers: .venv/has-package
+	$(BIN)/python -m papers --data $(DATA) $(PARTS)
 
 .venv/has-package: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -45,7 +45,7 @@ def list_pieces(folder: Path, sets: Iterable[str]) -> dict[str, Callable[[], Res
 
 
 def run_fold(path: Path, fold: int) -> Result:
-    """Learn rules and γ on one fold's training rows, and score the three models on its test rows."""
+    """Learn rules and γ on one fold's training rows, and score the models on its test rows."""
     X, y = _read_two_classes(path)
     train, test = make_folds(y)[fold]
     rules = RipperClassifier(random_state=0).fit(X[train], y[train]).rules_

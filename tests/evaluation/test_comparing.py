@@ -122,7 +122,7 @@ def test_a_raw_table_is_encoded_only_for_models_that_need_it(frame):
     assert json.loads(result.to_json())["preprocessed"] == ["svm"]
     assert "encoded and scaled the table for svm." in str(result)
     assert [result.means[name]["accuracy"] for name in models] == [1, 1, 1, 0.5]
-    with pytest.raises(InputError, match="Every model failed on every fold. svm: ValueError"):
+    with pytest.raises(InputError, match=r"Every model failed on every fold\. svm: ValueError"):
         compare({"svm": SVC()}, table, Y, preprocess=False)
 
 
@@ -177,9 +177,9 @@ def test_a_model_that_fails_is_reported_and_not_ranked():
 
 
 def test_the_table_and_the_verdict():
-    result = compare(MODELS | {"twin\x1b": LogisticRegression()}, X, Y, baseline="linear")
+    result = compare(MODELS | {"twin\x1b": LogisticRegression()}, X, Y, cv=10, baseline="linear")
     lines = str(result).splitlines()
-    assert lines[0] == "Means over 5 stratified folds of 150 rows"
+    assert lines[0] == "Means over 10 stratified folds of 150 rows"
     assert lines[2].split()[:2] == ["svm", f"{result.means['svm']['accuracy']:.2%}"]
     assert len({len(line) for line in lines[1:6]}) == 1
     verdict = r"linear beats majority; it loses to svm; it cannot be told from twin\x1b."

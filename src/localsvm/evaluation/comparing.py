@@ -153,7 +153,7 @@ def _by_data_set(
 ) -> Iterator[tuple[str, list[Any]]]:
     if not (y and isinstance(X, Mapping) and set(X) == set(y)):
         raise InputError("For several data sets, X and y must be dicts with the same names.")
-    extras = [{} if extra is None else extra for extra in (groups, times)]
+    extras: list[Any] = [{} if extra is None else extra for extra in (groups, times)]
     if not all(isinstance(extra, Mapping) and set(extra) <= set(y) for extra in extras):
         raise InputError("For several data sets, groups and times must be dicts by their names.")
     return ((str(name), [part.get(name) for part in (X, y, *extras)]) for name in X)

@@ -74,8 +74,8 @@ def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
 
 
 def _check_complete(is_absent: Any, name: str) -> None:
-    if n_absent := np.count_nonzero(is_absent):
-        raise InputError(f"{name} is missing in {n_absent:,} rows. Fill those in, or drop them.")
+    if n := np.count_nonzero(is_absent):
+        raise InputError(f"{name} is missing in {n:,} row{'s' * (n > 1)}; every row needs one.")
 
 
 def _read_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:

@@ -38,11 +38,11 @@ def describe_comparison(result: "Comparison") -> Sheet:
     setup = f"{n_folds} {result._fold_kind} fold{'s' * (n_folds > 1)} of {result._n_rows:,} rows"
     header = ["Model", "Accuracy", "Balanced", "AUC", "Brier", "Fit s", "Predict s"]
     rows = [[name, *(_number(means[name][m], m) for m in (*METRICS, *TIMES))] for name in ranked]
-    tests = {name: result.test(name, baseline) for name, baseline in _pairs(result)}
+    tests = {name: result.test(name, baseline) for name, baseline in pairs_with_baseline(result)}
     lines = [
         [
             name,
-            _gap(test.difference, result.scoring),
+            format_gap(test.difference, result.scoring),
             _interval(test.low, test.high, result.scoring),
             _p_value(test.p_corrected),
             _p_value(test.p_plain),
@@ -68,9 +68,14 @@ def describe_survey(result: "Survey") -> Sheet:
         for at, title in enumerate(result.comparisons)
     ]
     rows.append(["Mean", *(_number(means[name][scoring], scoring) for name in ranked)])
-    tests = {name: result.test(name, baseline) for name, baseline in _pairs(result)}
+    tests = {name: result.test(name, baseline) for name, baseline in pairs_with_baseline(result)}
     lines = [
-        [name, _gap(test.difference, scoring), *map(str, test[1:4]), _p_value(test.p_wilcoxon)]
+        [
+            name,
+            format_gap(test.difference, scoring),
+            *map(str, test[1:4]),
+            _p_value(test.p_wilcoxon),
+        ]
         for name, test in tests.items()
     ]
     tables = [
@@ -110,7 +115,7 @@ def _plain(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def _pairs(result: "Comparison | Survey") -> list[tuple[str, str]]:
+def pairs_with_baseline(result: "Comparison | Survey") -> list[tuple[str, str]]:
     """Each other model with the baseline, where both have a score."""
     means, baseline = result.means, result.baseline
     scored = [name for name in result._ranked() if not np.isnan(means[name][result.scoring])]
@@ -163,12 +168,12 @@ def _number(value: float, metric: str) -> str:
     return f"{value:.2%}" if METRICS[metric].is_share else f"{value:.4f}"
 
 
-def _gap(value: float, metric: str) -> str:
+def format_gap(value: float, metric: str) -> str:
     return f"{100 * value:+.2f}" if METRICS[metric].is_share else f"{value:+.4f}"
 
 
 def _interval(low: float, high: float, metric: str) -> str:
-    return _ABSENT if np.isnan(low) else f"{_gap(low, metric)} to {_gap(high, metric)}"
+    return _ABSENT if np.isnan(low) else f"{format_gap(low, metric)} to {format_gap(high, metric)}"
 
 
 def _p_value(p: float) -> str:
