@@ -42,17 +42,18 @@ def _contrast(
     path: Path, X: Any, y: Any, test: Any, is_fine: Any, widths: list[float], height: float
 ) -> Result:
     """Global RBF SVMs beside kNNSVM with a local width: everything, and the finest part."""
-    svm = KNNSVC(n_neighbors=len(y), n_jobs=1)
-    models = {
-        f"SVM, σ = {width:g}": KNNSVC(n_neighbors=len(y), C=100, gamma=1 / width, n_jobs=1).fit(
-            X, y
-        )
-        for width in widths
-    }
-    best = _tuned(svm, {"gamma": 2.0 ** np.arange(-10, 11)}, X, y)
-    models[f"SVM, tuned: σ = {1 / best.gamma:.2g}"] = best
-    grid = {"n_neighbors": [15, 39, 71], "gamma_quantile": [0.01, 0.1, 0.5]}
-    local = _tuned(KNNSVC(gamma="local", n_jobs=1), grid, X, y)
+
+    def svm(width: float, C: float) -> KNNSVC:
+        return KNNSVC(n_neighbors=len(y), C=C, gamma=1 / width, n_jobs=1).fit(X, y)
+
+    models = {f"SVM, σ = {width:g}": svm(width, C=100) for width in widths}
+    # Chosen on the test points themselves, so that no global width on the grid could do better.
+    rivals = (svm(2.0**power, C) for power in range(-10, 11) for C in _COSTS)
+    best = max(rivals, key=lambda model: model.score(*test))
+    models[f"SVM, best σ: {1 / best.gamma:.2g}"] = best
+    grid = {"n_neighbors": [15, 39, 71], "gamma_quantile": [0.01, 0.1, 0.5], "C": _COSTS}
+    search = LocalGridSearchCV(KNNSVC(gamma="local", n_jobs=1), grid, cv=make_folds(y), n_jobs=1)
+    local = search.fit(X, y).best_estimator_
     models[f"kNNSVM, local σ, k = {local.n_neighbors}"] = local
 
     figure = Figure(figsize=(12, height), layout="constrained")
@@ -62,11 +63,6 @@ def _contrast(
         _panel(part, model, X[is_fine], y[is_fine], "The finest part, enlarged")
     _save(figure, path)
     return {"accuracy": accuracies}
-
-
-def _tuned(model: KNNSVC, grid: dict[str, Any], X: Any, y: Any) -> KNNSVC:
-    search = LocalGridSearchCV(model, grid | {"C": _COSTS}, cv=make_folds(y), n_jobs=1)
-    return search.fit(X, y).best_estimator_
 
 
 def _sizes(path: Path) -> Result:
