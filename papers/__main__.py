@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from papers import rueping, segata, tables
+from papers import checks, rueping, segata, tables
 from papers.runs import Result, run_pieces
 
 _STUDIES = {"segata": (segata, tables.segata_tables), "rueping": (rueping, tables.rueping_tables)}
-_PARTS = [*_STUDIES, "figures"]
+_PARTS = [*_STUDIES, "checks", "figures"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if unknown := set(options.set or []) - {*segata.SETS, *rueping.SETS}:
         parser.error(f"no such data set: {', '.join(sorted(unknown))}")
     for part in options.parts or (_STUDIES if options.set else _PARTS):
-        lines = _run_figures(options) if part == "figures" else _run_study(part, options)
+        lines = _run_study(part, options) if part in _STUDIES else _run_extra(part, options)
         print("\n\n".join([f"# {part}", *lines, ""]), flush=True)
 
 
@@ -42,12 +42,21 @@ def _run_study(part: str, options: argparse.Namespace) -> Iterator[str]:
         yield from _footnotes(results)
 
 
-def _run_figures(options: argparse.Namespace) -> Iterator[str]:
+def _run_extra(part: str, options: argparse.Namespace) -> Iterator[str]:
     from papers import figures  # matplotlib is slow to import.
 
-    folder = options.results / "figures"
-    results = run_pieces(figures.list_pieces(folder), folder, options.jobs)
-    yield "\n".join(f"- {path}" for path in sorted(folder.glob("*.png")))
+    folder = options.results / part
+    if part == "figures":
+        pieces = figures.list_pieces(folder)
+        yield f"The pictures are in {folder}."
+    else:
+        pieces = checks.list_pieces(options.data / "papers")
+    results = run_pieces(pieces, folder, options.jobs)
+    yield "\n".join(
+        f"- {name}, {model}: {accuracy:.1%}"
+        for name, result in results.items()
+        for model, accuracy in result.get("accuracy", {}).items()
+    )
     yield from _footnotes(results)
 
 

@@ -25,6 +25,9 @@ class Setting(NamedTuple):
     gamma: float = 1.0
     degree: int = 1
 
+    def as_grid(self) -> dict[str, list[float]]:
+        return {name: [value] for name, value in self._asdict().items()}
+
 
 class Race:
     """Ranks settings by 10-fold cross-validation, giving up early on those that lag."""
@@ -54,7 +57,7 @@ class Race:
             batches[max(setting.n_neighbors, _NEGLIGIBLE_K)].append(setting)
         folds = self._folds[at]
         for batch in batches.values():
-            grid = [{name: [value] for name, value in each._asdict().items()} for each in batch]
+            grid = [setting.as_grid() for setting in batch]
             search = LocalGridSearchCV(self._model, grid, cv=folds, n_jobs=1).fit(self._X, self._y)
             for setting, mean in zip(batch, search.cv_results_["mean_test_score"], strict=True):
                 self._totals[setting].append(self._totals[setting][-1] + mean * len(folds))

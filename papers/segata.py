@@ -29,6 +29,7 @@ _GAMMAS = tuple(2.0**power for power in range(-10, 11))
 _DEGREES = (1, 2, 3, 4, 5)
 _SMALL_SIZES = (1, 3, 5, 7, 9, 11, 15, 23, 39)
 _LARGE_SIZES = (71, 135, 263, 519)
+SIZES = _SMALL_SIZES + _LARGE_SIZES
 # The slides take their sets from the LIBSVM collection, which has this one normalised.
 _FILES = {"leukemia": "leukemia_normalized"}
 
@@ -59,17 +60,17 @@ def run_fold(path: Path, kernel: str, fold: int) -> Result:
 
 def _tune(model: KNNSVC, X: Any, y: Any) -> dict[str, Setting]:
     race = Race(model, X, y)
-    best_global = race.winner(_grid(model.kernel, [len(y)]))
+    best_global = race.winner(list_settings(model.kernel, [len(y)]))
     n_inner = len(y) * (N_FOLDS - 1) // N_FOLDS
-    best_small = race.winner(_grid(model.kernel, [k for k in _SMALL_SIZES if k < n_inner]))
-    # A large SVM for every query is nine tenths of the whole grid's cost. So these sizes run only
+    best_small = race.winner(list_settings(model.kernel, [k for k in _SMALL_SIZES if k < n_inner]))
+    # A large SVM for every query is most of the whole grid's cost. So these sizes run only
     # with what won on either side of them.
     leaders = [best_global, best_small]
     large = [each._replace(n_neighbors=k) for each in leaders for k in _LARGE_SIZES if k < n_inner]
     return {"SVM": best_global, "kNNSVM": race.winner(leaders + large)}
 
 
-def _grid(kernel: str, sizes: list[int]) -> list[Setting]:
+def list_settings(kernel: str, sizes: Iterable[int]) -> list[Setting]:
     gammas = _GAMMAS if kernel == "rbf" else [1.0]
     degrees = _DEGREES if kernel == "poly" else [1]
     return [Setting(*point) for point in product(sizes, _COSTS, gammas, degrees)]

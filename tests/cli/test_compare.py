@@ -44,7 +44,7 @@ def test_a_libsvm_file(tmp_path):
     models = ("--model", "svm", "--model", "trees")
     summary = succeed("compare", tmp_path / "moons.txt", *QUICK, *models, "--json").json
     assert min(summary["means"][name]["accuracy"] for name in ("knn", "svm", "trees")) > 0.85
-    assert "cannot divide" in fail("compare", tmp_path / "moons.txt", "--group", "label")
+    assert "cannot divide" in fail("compare", tmp_path / "moons.txt", "--time", "label")
 
 
 def test_slow_models_are_skipped_aloud(moons, monkeypatch):

@@ -70,6 +70,7 @@ def test_the_tests_use_the_folds_scores_and_sizes():
     assert not hasattr(MODELS["svm"], "support_")
 
 
+@pytest.mark.filterwarnings("error:Categories unseen")
 def test_on_shuffled_labels_no_model_beats_chance():
     rng = np.random.default_rng(0)
     noise, y = rng.normal(size=(200, 30)), rng.permutation(200) % 2

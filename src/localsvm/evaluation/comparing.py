@@ -219,9 +219,12 @@ def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split, n_classes: int)
         start = time.perf_counter()
         model.fit(X_train, y[train])
         fitted = time.perf_counter()
-        predicted = model.predict(X_test)
-        times = {"fit_seconds": fitted - start, "predict_seconds": time.perf_counter() - fitted}
-        confidence = score_confidence(model, X_test, y[test], n_classes)
+        with warnings.catch_warnings():
+            # Any split hides some rare category; every fold would say so for every model.
+            warnings.filterwarnings("ignore", "Categories unseen in training")
+            predicted = model.predict(X_test)
+            times = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
+            confidence = score_confidence(model, X_test, y[test], n_classes)
         return times | score_labels(y[test], predicted) | confidence
     except Exception as error:  # Somebody else's model may raise anything; the rest go on.
         return f"{type(error).__name__}: {' '.join(str(error).split())}"

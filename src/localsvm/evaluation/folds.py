@@ -74,7 +74,7 @@ def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
 
 
 def _check_complete(is_absent: Any, name: str) -> None:
-    if n := np.count_nonzero(is_absent):
+    if n := int(np.count_nonzero(is_absent)):
         raise InputError(f"{name} is missing in {n:,} row{'s' * (n > 1)}; every row needs one.")
 
 
