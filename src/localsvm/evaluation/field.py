@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.sparsefuncs import mean_variance_axis
+from threadpoolctl import threadpool_limits
 
 import localsvm
 from localsvm._table import TableEncoder
@@ -25,6 +26,7 @@ _MOST_EXACT_ROWS = 20_000
 _MOST_DENSE_CELLS = 100_000_000
 _MOST_TUNING_ROWS = 2000
 _FEWEST_ROWS_TO_STOP_EARLY = 1000
+_FEWEST_ROWS_FOR_THREADS = 50_000
 
 _Build = Callable[[Any, NDArray[Any], int], Any]
 
@@ -68,7 +70,9 @@ class _Peer(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: NDArray[Any]) -> Self:
         self.model_ = self.build(X, y, self.seed)
-        self.classes_ = self.model_.fit(self._readable(X), y).classes_
+        # The trees' threads wait for each other at every node, for long if the machine is busy.
+        with threadpool_limits(1 if len(y) < _FEWEST_ROWS_FOR_THREADS else None, "openmp"):
+            self.classes_ = self.model_.fit(self._readable(X), y).classes_
         return self
 
     def predict(self, X: Any) -> Any:

@@ -96,7 +96,8 @@ def describe_survey(result: "Survey") -> Sheet:
 
 def as_text(sheet: Sheet) -> str:
     tables = ["\n".join([_plain(table.caption), *_aligned(table)]) for table in sheet.tables]
-    sentences = (textwrap.fill(_plain(text), _WIDTH) for text in [sheet.verdict, *sheet.notes])
+    wrap = textwrap.TextWrapper(_WIDTH, break_on_hyphens=False).fill
+    sentences = (wrap(_plain(text)) for text in [sheet.verdict, *sheet.notes])
     return "\n\n".join([*tables, "\n".join(sentences)])
 
 
