@@ -25,7 +25,7 @@ MODELS = {
     "Reduced": partial(StackedRuleSVC, reduced=True),
 }
 
-_TAU = 0.1
+_AS_IN_THE_PAPER = {"tau": 0.1, "validation_fraction": 0, "preprocess": False}
 # The paper gives none of these three. No set has more than 1,000 support vectors there.
 _C = 1.0
 _GAMMAS = [2.0**power for power in range(-10, 4)]
@@ -50,21 +50,27 @@ def run_fold(path: Path, fold: int) -> Result:
     train, test = make_folds(y)[fold]
     rules = RipperClassifier(random_state=0).fit(X[train], y[train]).rules_
     rules = general_half(rules, X[train], y[train])
-    options = {"C": _C, "gamma": _tune_gamma(X[train], y[train]), "n_jobs": 1, "random_state": 0}
-    claims = rules.predict(X[test])
-    is_wrong = claims != y[test]
+    claims = rules.predict(X)
+    is_wrong = (claims != y)[test]
+    # The SVMs get the encoded table as it is, because the paper learns no metric. The rules read
+    # the raw one, so each encoded row looks their answer up.
+    matrix = TableEncoder().fit(X[train]).transform(X)
+    answers = dict(zip(map(tuple, matrix), claims.tolist(), strict=True))
+    guide = [lambda rows: [answers[tuple(row)] for row in rows]]
+    gamma = _tune_gamma(matrix[train], y[train])
+    options = _AS_IN_THE_PAPER | {"n_jobs": 1, "random_state": 0}
 
-    result: Result = {"Rules": {"error": is_wrong.mean()}, "gamma": options["gamma"]}
+    result: Result = {"Rules": {"error": is_wrong.mean()}, "gamma": gamma}
     for name, make in MODELS.items():
         scores = {}
         for kind in "absolute", "signed":
-            model = make(rules, tau=_TAU, validation_fraction=0, error_score=kind, **options)
-            model.fit(X[train], y[train])
-            scores[f"brier_{kind}"] = np.mean((model.error_probability(X[test]) - is_wrong) ** 2)
-        predicted = model.predict(X[test])
+            model = make(guide, C=_C, gamma=gamma, error_score=kind, **options)
+            chances = model.fit(matrix[train], y[train]).error_probability(matrix[test])
+            scores[f"brier_{kind}"] = np.mean((chances - is_wrong) ** 2)
+        predicted = model.predict(matrix[test])
         result[name] = scores | {
             "error": np.mean(predicted != y[test]),
-            "overruled": np.mean(predicted != claims),
+            "overruled": np.mean(predicted != claims[test]),
             "support": len(model.support_),
         }
     return result
@@ -86,9 +92,9 @@ def _read_two_classes(path: Path) -> tuple[pl.DataFrame, NDArray[np.bool_]]:
     return table.drop("sample_id", strict=False)[rows], labels[rows] == classes[counts.argmax()]
 
 
-def _tune_gamma(X: pl.DataFrame, y: NDArray[np.bool_]) -> float:
-    """The best width for the standard SVM, on the matrix that all three models see."""
+def _tune_gamma(X: NDArray[Any], y: NDArray[np.bool_]) -> float:
+    """The best width for the standard SVM."""
     svm = KNNSVC(n_neighbors=len(y), C=_C, n_jobs=1)
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     search = LocalGridSearchCV(svm, {"gamma": _GAMMAS}, cv=folds, n_jobs=1)
-    return float(search.fit(TableEncoder().fit_transform(X, y), y).best_params_["gamma"])
+    return float(search.fit(X, y).best_params_["gamma"])
