@@ -4,10 +4,10 @@ import time
 from typing import Any
 
 import numpy as np
-from lightgbm import LGBMClassifier
 
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, against, peak_megabytes, print_header, print_row
+from benchmarks.peers import lightgbm_on_covtype
 from localsvm import RipperClassifier, RuleSet, RuleSVC
 
 TELCO_RULES = """
@@ -28,7 +28,7 @@ def run(cases: Cases, slow: bool) -> None:
         verdicts["Points gained on telco, mean of the seeds"] = against(np.mean(gains), 1.5)
     for case in cases.each("covtype"):
         megabytes, (gain, seconds) = peak_megabytes(measure_covtype, cases)
-        peer = time_fit(LGBMClassifier(n_estimators=1000, num_leaves=255, verbose=-1), case)
+        peer = lightgbm_on_covtype(cases).fit
         verdicts |= {
             "Points gained on covtype": against(gain, 8),
             f"Fit time over LightGBM's {peer:.3g} s": against(seconds / peer, 1, at_most=True),

@@ -18,8 +18,8 @@ from localsvm.local._tuning import Tuner
 # Tuning sees a sample of about this many cells, within these bounds on its rows.
 _POOL_CELLS = 6_000_000
 _FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
-# Rows, and the `Holdout.work` that they merit. A few dozen rows cannot tell settings apart.
-_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 9.0, 22.0])
+# Rows of up to 50 columns, and the `Holdout.work` that they merit. A few dozen merit none.
+_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 10.0, 25.0])
 _CELLS_PER_PART = 1 << 24
 # Columns whose ranges differ by more than this factor do not share a unit.
 _ONE_UNIT = 10
@@ -85,11 +85,11 @@ def tune(
     pool = order[: int(effort * n_pool)]
     holdout = Holdout(targets.take(pool), runner)
 
-    budget = effort * float(np.interp(len(order), *_BUDGETS))
+    budget = effort * float(np.interp(len(order) * max(1, width / 50), *_BUDGETS))
     tuner = Tuner(holdout, len(order), fixed or {}, budget, rng.randint(2**30))
     spaces = [_plain_space(encoder, matrix[pool], holdout)]
     if learn_metric:
-        spaces += _other_spaces(X, targets, pool, encoder, holdout)
+        spaces += reversed(list(_other_spaces(X, targets, pool, encoder, holdout)))
     with runner.progress("Tuning", 100) as advance:
         tuner.on_progress = _Percent(advance)
         outcome = tuner.choose_start(spaces)
@@ -137,7 +137,7 @@ def _plain_space(encoder: TableEncoder, matrix: Any, holdout: Holdout) -> Space:
 def _other_spaces(
     X: Any, targets: Targets, pool: Longs, robust: TableEncoder, holdout: Holdout
 ) -> Iterator[Space]:
-    """The encodings that could beat the robust one on this table."""
+    """The encodings that could beat the robust one on this table, the likeliest last."""
     n_numbers, n_classes = np.count_nonzero(robust.is_number_), len(targets.class_weights)
 
     def encode(scaling: Mode) -> Space:

@@ -108,6 +108,8 @@ class Outcome(NamedTuple):
     losses: Floats
     #: By fold: the models, and the rows that they scored.
     evidence: list[tuple[Atlas, Rows]]
+    #: What judging it added to `Holdout.work`, and so about what a similar one will.
+    work: float = 0.0
 
     @property
     def loss(self) -> float:
@@ -143,6 +145,7 @@ class Holdout:
     def judge(self, space: Space, recipe: Recipe, costs: Sequence[float]) -> Outcome:
         """The recipe's outcome, with the best of `costs` as its C."""
         self._enter(space)
+        before = self.work
         by_fold = self._each_fold(lambda fold, _: self._folds[fold].trainer.train(recipe, costs))
         for fold, atlases in zip(self._folds, by_fold, strict=True):
             # For least squares, further values of C come almost free.
@@ -152,7 +155,7 @@ class Holdout:
             self._score(space, recipe._replace(C=cost), atlases)
             for cost, *atlases in zip(costs, *by_fold, strict=True)
         )
-        return min(rivals, key=lambda outcome: outcome.loss)
+        return min(rivals, key=lambda outcome: outcome.loss)._replace(work=self.work - before)
 
     def reweigh(self, outcome: Outcome) -> Space:
         """The next round's space."""

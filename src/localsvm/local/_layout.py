@@ -67,9 +67,10 @@ class Layout(NamedTuple):
     ) -> Iterator[Rows]:
         """Rows in batches of bounded memory, if each needs `extra_cells` beside its own."""
         size = _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
-        with runner.progress("Predicting" if X.shape[0] else "", X.shape[0]) as advance:
-            # A bar needs several steps to tell the time left.
-            for at in gen_batches(X.shape[0], min(size, 1 << 15) if runner.verbose else size):
+        if runner.verbose:  # A bar needs several steps to tell the time left.
+            size = min(size, X.shape[0] // 20 + 100)
+        with runner.progress("Predicting", X.shape[0]) as advance:
+            for at in gen_batches(X.shape[0], size):
                 yield self.arrange(X[at], runner, names)
                 advance(at.stop - at.start)
 

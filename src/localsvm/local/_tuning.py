@@ -12,9 +12,10 @@ _MOST_ROUNDS = 14
 _FEWEST_METRIC_ROWS = 48
 _MOST_TREE_COLUMNS = 2000
 #: The shares of the budget by which the start, and then the metric, must be settled.
-_START_SHARE, _METRIC_SHARE = 0.2, 0.6
+_START_SHARE, _METRIC_SHARE = 0.3, 0.65
 #: The other loss is tuned too if it starts within this factor of the better one.
 _WITHIN_REACH = 1.06
+_CLEARLY_WORSE = 1.05
 # Beyond these sizes, a slightly better hinge-loss model is much slower to fit and to use.
 _MOST_NEIGHBORS, _MOST_GLOBAL_ROWS = 5000, 20_000
 _MOST_LANDMARKS = 1500
@@ -31,7 +32,8 @@ class Tuner:
         self._n_rows = n_rows
         self.on_progress: Callable[[float], None] = lambda _: None
         self._is_cheap = holdout.n_training <= 1000
-        k = ALL_ROWS if n_rows <= 2500 else 500
+        # Neighbourhoods overlap about tenfold, so on a small table one model is the cheaper start.
+        k = ALL_ROWS if n_rows <= 12_000 else 500
         self._starts = [
             Recipe("squared", "laplace", ALL_ROWS, 3.0, 1.0)._replace(**fixed),
             Recipe("hinge", "laplace", k, 10.0, 1.0)._replace(**fixed),
@@ -41,13 +43,12 @@ class Tuner:
         """The better loss on the first encoding, then the best encoding for that loss."""
         best = self._best_of(self._judge(spaces[0], recipe) for recipe in self._starts)
         for space in spaces[1:]:
-            if best.recipe.loss == "squared" or self._holdout.work < _START_SHARE * self._budget:
+            if self._affords(best, _START_SHARE):
                 best = self._best_of([best, self._judge(space, best.recipe)])
         return best
 
     def learn_metric(self, plain: Outcome) -> Outcome:
         holdout, rivals = self._holdout, [plain]
-        limit = _METRIC_SHARE * self._budget
         if holdout.n_training < _FEWEST_METRIC_ROWS:
             return plain
         current = plain
@@ -60,16 +61,18 @@ class Tuner:
 
         best, overshoot, n_flat = self._best_of(rivals), None, 0
         for _ in range(_MOST_ROUNDS):
+            if not self._affords(current, _METRIC_SHARE):
+                break
             previous, current = current, self._judge(holdout.reweigh(current), current.recipe)
             if current.beats(best):
                 best, overshoot, n_flat = current, None, 0
             else:
                 overshoot = current if previous is best else overshoot
-                n_flat += 1
+                n_flat += 2 if current.loss > _CLEARLY_WORSE * best.loss else 1
             # Among many idle columns the first rounds are flat, and only then does it take off.
-            if holdout.work > limit or n_flat >= (8 if self._is_lost(best) else 2):
+            if n_flat >= (8 if self._is_lost(best) else 2):
                 break
-        if overshoot and holdout.work < limit:
+        if overshoot and self._affords(best, _METRIC_SHARE):
             halfway = best.space.with_weights(np.sqrt(best.space.weights * overshoot.space.weights))
             best = self._best_of([best, self._judge(halfway, best.recipe)])
         return best
@@ -92,7 +95,7 @@ class Tuner:
             rivals.insert(0, self._holdout.reweigh(best))
         start = best
         for space in rivals:
-            if self._holdout.work < self._budget:
+            if self._affords(best):
                 best = self._best_of([best, self._judge(space, best.recipe)])
         return best if best is start else self._climb(best, "C", 3.0)
 
@@ -111,7 +114,7 @@ class Tuner:
             best = self._try(best, n_neighbors=1000, n_landmarks=200) if n > 4000 else best
         elif best.recipe.n_neighbors == ALL_ROWS:
             best = self._climb(best, "C", 0.25)
-            best = self._try(best, n_neighbors=n // 8) if n >= 200 else best
+            best = self._try(best, n_neighbors=min(n // 8, 500)) if n >= 200 else best
         else:
             best = self._climb(self._climb(best, "C", 0.25), "n_neighbors", 3.0)
             best = (
@@ -143,7 +146,7 @@ class Tuner:
         recipe = start.recipe._replace(**changes | self._fixed)
         k, most = recipe.n_neighbors, min(self._holdout.n_training, _MOST_NEIGHBORS)
         is_unfit = k != start.recipe.n_neighbors and not (2 <= k < most or k == ALL_ROWS)
-        if recipe == start.recipe or is_unfit or self._holdout.work > self._budget:
+        if recipe == start.recipe or is_unfit or not self._affords(start):
             return start
         if "C" in changes:
             return self._judge(start.space, recipe, [1])
@@ -161,6 +164,9 @@ class Tuner:
         outcome = self._holdout.judge(space, recipe, [recipe.C] if "C" in self._fixed else costs)
         self.on_progress(min(self._holdout.work / self._budget, 1))
         return outcome
+
+    def _affords(self, like: Outcome, share: float = 1.0) -> bool:
+        return self._holdout.work + like.work <= share * self._budget
 
     def _is_lost(self, outcome: Outcome) -> bool:
         """Whether it does hardly better than the classes' shares alone."""
