@@ -26,7 +26,7 @@ def run(cases: Cases, slow: bool) -> None:
         models = (RuleSVC(RuleSet.parse(TELCO_RULES), tau=0.05, random_state=s) for s in SEEDS)
         gains = [measure(model, case)[0] for model in models]
         verdicts["Points gained on telco, mean of the seeds"] = against(np.mean(gains), 1.5)
-    for case in cases.each("covtype"):
+    for _ in cases.each("covtype"):
         megabytes, (gain, seconds) = peak_megabytes(measure_covtype, cases)
         peer = lightgbm_on_covtype(cases).fit
         verdicts |= {

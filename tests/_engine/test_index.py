@@ -79,6 +79,13 @@ def test_float32_shortlists_lose_no_neighbor(how, scale):
     assert_array_equal(rows, naive.neighbors(X[:1000], X[1000:], 5))
 
 
+def test_gaps_too_small_to_square_do_not_overfill_a_leaf():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.random((300, 1)), 10.0 ** -rng.uniform(170, 300, (2700, 1))])
+    queries = X[::100]
+    assert_array_equal(search("box", EUCLIDEAN, X, queries, 20)[1], naive.neighbors(X, queries, 20))
+
+
 def test_the_index_suits_the_data():
     rng = np.random.default_rng(0)
     narrow, wide = rng.normal(size=(5000, 4)), rng.normal(size=(5000, 60))

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from localsvm import LocalSVC
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError
-from localsvm.local import _embedding
+from localsvm.local import _embedding, auto
 
 N_TRAIN = 3000
 
@@ -182,10 +182,35 @@ def test_the_report_on_random_labels_is_not_flattered_by_tuning(rng):
 
 def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeypatch):
     monkeypatch.setattr(_embedding, "_MOST_POOL_ROWS", 500)
+    monkeypatch.setattr(auto, "_FEWEST_AUDIT_ROWS", 500)
     X, y = make_checkerboard(30_000, noise=0, random_state=0)
     model = fit(X[:25_000], y[:25_000])
     assert model.validation_report_["n_rows"] == 500
     assert model.score(X[25_000:], y[25_000:]) == pytest.approx(model.validation_score_, abs=0.015)
+
+
+def test_a_class_too_rare_for_the_rows_kept_back_is_still_judged(monkeypatch, rng):
+    monkeypatch.setattr(_embedding, "_MOST_POOL_ROWS", 2000)
+    monkeypatch.setattr(auto, "_FEWEST_AUDIT_ROWS", 100)
+    X = rng.normal(size=(6000, 1))
+    assert fit(X, X[:, 0] > 2.45, metric="euclidean", C=10).validation_report_["auc"] > 0.95
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_held_out_labels_do_not_leak_through_class_shares(rng, kind):
+    codes = rng.integers(250, size=6500)
+    y = rng.random(6500) < rng.choice([0.35, 0.65], 250)[codes]
+    table = pd.DataFrame({"shop": codes if kind is int else [f"s{code}" for code in codes]})
+    model = fit(table[:1500], y[:1500])
+    assert model.validation_score_ == pytest.approx(model.score(table[1500:], y[1500:]), abs=0.04)
+
+
+def test_hundreds_of_classes_keep_to_least_squares(rng):
+    y = np.arange(1000) % 200
+    X = rng.normal(size=(200, 8))[y] + 0.1 * rng.normal(size=(1000, 8))
+    model = fit(X, y, metric="euclidean")
+    assert model.best_params_["loss"] == "squared"
+    assert model.validation_score_ > 0.9
 
 
 def test_the_thread_count_changes_no_bit():

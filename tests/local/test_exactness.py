@@ -61,6 +61,13 @@ def test_all_rows_as_neighbors_are_svc(request, svm, kernel, data):
     assert len(np.setxor1d(model.support_, exact.support_)) <= 2
 
 
+def test_a_large_problem_of_many_classes_is_svc(rng):
+    X = rng.normal(size=(2600, 2))
+    y = np.digitize(X[:, 0] + 0.3 * rng.normal(size=2600), [-0.5, 0.5])
+    model, exact = (svm.fit(X[:2500], y[:2500]) for svm in (FaLKSVC(n_neighbors=2500), SVC()))
+    assert_allclose(model.decision_function(X[2500:]), exact.decision_function(X[2500:]), atol=0.01)
+
+
 @each_svm
 def test_one_against_all(multiclass, svm):
     X, y, queries = multiclass

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import spearmanr
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -277,6 +277,15 @@ def test_a_value_that_is_not_finite_names_its_column(binary, estimator, value, w
 def test_a_bad_argument_is_named(binary, options):
     with pytest.raises(InputError, match=next(iter(options))):
         FaLKSVC(**options).fit(*binary[:2])
+
+
+@each_svm
+def test_a_refit_that_fails_leaves_no_model(binary, multiclass, svm):
+    model = svm(probability=True).fit(*binary[:2])
+    with pytest.raises(ValueError, match="seed"):
+        model.set_params(random_state="seven").fit(*multiclass[:2])
+    with pytest.raises(NotFittedError):
+        model.predict(binary[2])
 
 
 def test_later_changes_to_the_training_array_do_not_reach_the_model(binary):

@@ -105,6 +105,20 @@ def test_a_class_with_one_row_survives_the_folds(binary, model):
     assert search.decision_function(queries).shape == (100, 3)
 
 
+@pytest.mark.parametrize("model", [FaLKSVC(class_weight={2: 0}), KNNSVC(class_weight={2: 0})])
+def test_a_class_without_weight_is_absent_from_the_search(multiclass, model):
+    X, y, _ = multiclass
+    assert LocalGridSearchCV(model, {"C": [1, 9]}).fit(X, y).classes_.tolist() == [0, 1, 3]
+
+
+def test_given_splits_number_the_users_rows(binary):
+    X, y, _ = binary
+    search = LocalGridSearchCV(KNNSVC(), {"C": [1]}, cv=[(np.arange(400), np.arange(400, 600))])
+    search.fit(X, y, sample_weight=np.arange(600) >= 100)
+    expected = KNNSVC().fit(X[100:400], y[100:400]).score(X[400:], y[400:])
+    assert search.best_score_ == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("model", "grid", "message"),
     [

@@ -108,11 +108,11 @@ def _choose_split(X: Floats, members: Ints, step: int, moments: Floats) -> tuple
         for c in range(len(first)):
             gap = row[c] - first[c]
             sums[c] += gap
-            squares[c] += gap * gap
-    column, widest = -1, 0.0
+            squares[c] += gap * gap + (gap != 0) * 1e-300  # A tiny gap must not vanish.
+    column, widest = -1, -np.inf
     for c in range(len(first)):
         spread = squares[c] - sums[c] * sums[c] / count
-        if spread > widest:
+        if squares[c] > 0 and spread > widest:
             column, widest = c, spread
     low = high = first[column]
     for t in range(0, len(members), step):

@@ -17,6 +17,8 @@ from localsvm._engine.smo import Problem, Solver, make_problem, make_solver, sol
 from localsvm._engine.threads import Runner
 
 _TERMS_PER_CHUNK = 1 << 17
+# Up to this size, the kernel rows in use stay in the processor's cache.
+_CACHED_ROWS = 2000
 
 
 class Samples(NamedTuple):
@@ -86,7 +88,13 @@ def train_bank(
 
     def train(space: Workspace, at: slice) -> tuple[Bank, int]:
         bank = _empty_bank(at.stop - at.start, capacity, machines, terms)
-        part = Groups(groups.starts[at.start : at.stop + 1], groups.members)
+        starts = groups.starts[at.start : at.stop + 1]
+        members = groups.members[starts[0] : starts[-1]]
+        if scheme.n_classes > 2 and capacity > _CACHED_ROWS:
+            # Side by side, a pair's rows are read from memory in two runs.
+            owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            members = members[np.lexsort((samples.labels[members], owners))]
+        part = Groups(starts - starts[0], members)
         n_stalled = _train(samples, part, settings, space, bank, np.empty(capacity, np.int32))
         return _trim(bank), n_stalled
 

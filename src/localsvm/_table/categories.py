@@ -17,6 +17,13 @@ _MOST_COMMON = MAX_WIDTH - _MOST_LEANINGS - 1
 _FOLDS = 10
 
 
+class Teachers(NamedTuple):
+    """Which rows have each encoded class, and the rows whose labels may be used."""
+
+    targets: Floats
+    known: NDArray[np.bool_]
+
+
 class CategoryCoder(NamedTuple):
     """An indicator for each code in `marked`, then that code's row of `profiles`.
 
@@ -54,10 +61,11 @@ class CategoryCoder(NamedTuple):
         out[: len(self.marked)] = codes == self.marked[:, None]
         out[len(self.marked) :] = self.profiles[codes].T
 
-    def hide_own_labels(self, codes: NDArray[Any], targets: Floats, out: Floats) -> None:
+    def hide_own_labels(self, codes: NDArray[Any], teachers: Teachers, out: Floats) -> None:
         """Replace the leanings in the encoded training rows with those from the other folds."""
         if self.profiles.shape[1] > 1:
-            out[:, -len(targets) :] = leanings_of_others(codes, len(self.profiles), targets)
+            shares = leanings_of_others(codes, len(self.profiles), teachers)
+            out[:, -shares.shape[1] :] = shares
 
     def suffixes(self, categories: tuple[str, ...]) -> list[str]:
         """What follows the column's name in the name of each output column."""
@@ -72,12 +80,10 @@ class CategoryCoder(NamedTuple):
         check_values(self.profiles, np.float64, n_categories + 2, None)
 
 
-def class_targets(labels: NDArray[Any]) -> NDArray[Any]:
-    """Rows of zeros and ones that mark the commonest classes; one row serves two classes."""
-    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else _MOST_LEANINGS]
-    marks: NDArray[Any] = classes == commonest[:, None]
-    return marks
+def commonest_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """The classes whose shares are encoded; one serves two classes."""
+    classes, counts = np.unique(labels, return_counts=True)
+    return classes[np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else _MOST_LEANINGS]]
 
 
 def leanings(
@@ -104,14 +110,17 @@ def leanings(
     return np.column_stack(shares)
 
 
-def leanings_of_others(codes: NDArray[Any], n_levels: int, targets: Floats) -> Floats:
-    """For each row, its value's leanings among the rows of the other folds."""
-    folds = np.random.default_rng(0).permutation(len(codes)) % _FOLDS
-    shares = np.empty((len(codes), len(targets)))
-    for fold in range(_FOLDS):
+def leanings_of_others(codes: NDArray[Any], n_levels: int, teachers: Teachers) -> Floats:
+    """For each row, its value's leanings among the known rows outside its own fold."""
+    targets, known = teachers
+    folds = np.where(known, np.random.default_rng(0).permutation(len(codes)) % _FOLDS, _FOLDS)
+    shares, everyone = np.empty((len(codes), len(targets))), targets[:, known]
+    for fold in np.unique(folds):
         inside = folds == fold
-        others = leanings(codes[~inside], n_levels, targets[:, ~inside], targets)
-        shares[inside] = others[codes[inside]]
+        others = known & ~inside
+        shares[inside] = leanings(codes[others], n_levels, targets[:, others], everyone)[
+            codes[inside]
+        ]
     return shares
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._table.categories import MAX_WIDTH, CategoryCoder, class_targets
+from localsvm._table.categories import MAX_WIDTH, CategoryCoder, Teachers, commonest_classes
 from localsvm._table.columns import Column
 from localsvm._table.labels import read_labels
 from localsvm._table.numeric import NumberCoder, SparseCoder, as_csr, row_blocks
@@ -61,11 +61,26 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         values, targets = self._fit(X, y)
         if self.schema_.sparse:
             return self._sparse.encode(values)
+        if targets is None:
+            return self._encode(values)
+        return self._encode_training(values, Teachers(targets, np.ones(targets.shape[1], np.bool_)))
+
+    def _transform_folds(self, X: Any, y: Any, masks: list[NDArray[np.bool_]]) -> list[Any]:
+        """Some training rows, once for each mask, as if only the rows in it had labels.
+
+        Leaving out a row's own label is not enough for validation: the other rows' shares would
+        still tell of it.
+        """
+        if self.schema_.sparse or self._encoded_classes is None:
+            return [self.transform(X)] * len(masks)
+        values, targets = self.schema_.view(open_table(X)), y == self._encoded_classes[:, None]
+        return [self._encode_training(values, Teachers(targets, known)) for known in masks]
+
+    def _encode_training(self, values: _Values, teachers: Teachers) -> Floats:
         matrix = self._encode(values)
-        if targets is not None:
-            for name, coder, span in self._category_spans():
-                coder.hide_own_labels(values[name], targets, matrix[:, span])
-        return self._add_profiles(matrix, targets)
+        for name, coder, span in self._category_spans():
+            coder.hide_own_labels(values[name], teachers, matrix[:, span])
+        return self._add_profiles(matrix, teachers)
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -145,7 +160,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._numbers = NumberCoder.fit(mode, self._number_columns(), values)
         sizes = {column.name: len(column.categories) for column in self._category_columns()}
         supervised = y is not None and (is_profiled or max(sizes.values(), default=0) >= MAX_WIDTH)
-        targets = class_targets(read_labels(y, table.n_rows)) if supervised else None
+        targets = self._encoded_classes = None
+        if supervised:
+            labels = read_labels(y, table.n_rows)
+            self._encoded_classes = commonest_classes(labels)
+            targets = labels == self._encoded_classes[:, None]
         self._categories = {
             name: CategoryCoder.fit(values[name], size, targets) for name, size in sizes.items()
         }
@@ -160,8 +179,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         places = np.flatnonzero(~self._numbers.two_valued).tolist() if self._profiles else []
         return list(zip(places, self._profiles, strict=True))
 
-    def _add_profiles(self, matrix: Floats, targets: Floats | None = None) -> Floats:
-        added = [profile.encode(matrix[:, at], targets) for at, profile in self._profiled()]
+    def _add_profiles(self, matrix: Floats, teachers: Teachers | None = None) -> Floats:
+        added = [profile.encode(matrix[:, at], teachers) for at, profile in self._profiled()]
         return np.hstack([matrix, *added]) if added else matrix
 
     def _encode(self, values: _Values) -> Floats:

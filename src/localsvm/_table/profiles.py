@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._table.categories import leanings, leanings_of_others
+from localsvm._table.categories import Teachers, leanings, leanings_of_others
 from localsvm._table.saved import check_values
 from localsvm._table.scaling import Floats
 
@@ -30,12 +30,12 @@ class Profile(NamedTuple):
             edges = np.unique(np.quantile(values, np.arange(1, _N_BINS) / _N_BINS))
         return cls(edges, leanings(np.searchsorted(edges, values), len(edges) + 1, targets))
 
-    def encode(self, values: Floats, targets: Floats | None = None) -> NDArray[Any]:
-        """With `targets`, these are the training rows, and none sees its own label."""
+    def encode(self, values: Floats, teachers: Teachers | None = None) -> NDArray[Any]:
+        """With `teachers`, these are the training rows, and none sees its own label."""
         bins = np.searchsorted(self.edges, values)
-        if targets is None:
+        if teachers is None:
             return _SPAN * self.shares[bins]
-        return _SPAN * leanings_of_others(bins, len(self.shares), targets)
+        return _SPAN * leanings_of_others(bins, len(self.shares), teachers)
 
     def check(self) -> None:
         check_values(self.edges, np.float64, None)

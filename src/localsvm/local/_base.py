@@ -42,6 +42,7 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         return Runner(self.n_jobs, self.verbose)
 
     def _training_set(self, X: Any, y: Any, sample_weight: Any, runner: Runner) -> TrainingSet:
+        self.__dict__.pop("classes_", None)  # A fit that is cut short must not leave a mixture.
         try:
             X, y = validate_data(self, X, y, **_MATRIX)
             check_classification_targets(y)

@@ -1,6 +1,6 @@
 """From a raw table to the matrix that `LocalSVC`'s kernels see: its encoding and its metric."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ _POOL_CELLS = 6_000_000
 _FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
 # Rows of up to 50 columns, and the `Holdout.work` that they merit. A few dozen merit none.
 _BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 10.0, 25.0])
+#: The last rows of the order, beyond the sample, are encoded as new rows would be.
+MOST_AUDIT_ROWS = 6000
 _CELLS_PER_PART = 1 << 24
 # Columns whose ranges differ by more than this factor do not share a unit.
 _ONE_UNIT = 10
@@ -77,19 +79,22 @@ def tune(
     effort: float = 1.0,
 ) -> Tuned:
     """Choose the embedding and the recipe. `effort` scales both the sample and the budget."""
-    encoder = TableEncoder("robust")
-    matrix = encoder.fit_transform(X, targets.labels)
+    robust = TableEncoder("robust").fit(X, targets.labels)
     order = deal_rows(targets.labels, rng)
-    width = matrix.size / len(order)
+    width = X.nnz / len(order) if sparse.issparse(X) else len(robust.sources_)
     n_pool = np.clip(_POOL_CELLS / max(width, 1), _FEWEST_POOL_ROWS, _MOST_POOL_ROWS)
-    pool = order[: int(effort * n_pool)]
-    holdout = Holdout(targets.take(pool), runner)
+    pool, rest = np.split(order, [int(effort * n_pool)])
+    holdout, sample = Holdout(targets.take(pool), runner), take_rows(X, pool)
 
     budget = effort * float(np.interp(len(order) * max(1, width / 50), *_BUDGETS))
     tuner = Tuner(holdout, len(order), fixed or {}, budget, rng.randint(2**30))
-    spaces = [_plain_space(encoder, matrix[pool], holdout)]
+
+    def encode(scaling: Mode) -> Space:
+        return holdout.encode(TableEncoder(scaling).fit(X, targets.labels), sample)
+
+    spaces = [holdout.encode(robust, sample)]
     if learn_metric:
-        spaces += reversed(list(_other_spaces(X, targets, pool, encoder, holdout)))
+        spaces += _other_spaces(robust, encode, holdout.targets)
     with runner.progress("Tuning", 100) as advance:
         tuner.on_progress = _Percent(advance)
         outcome = tuner.choose_start(spaces)
@@ -101,16 +106,17 @@ def tune(
             outcome = tuner.revisit_spaces(outcome, spaces)
         tuner.on_progress(1)
 
-    if outcome.space.scaling != encoder.scaling:
-        encoder = TableEncoder(outcome.space.scaling)
-        matrix = encoder.fit_transform(X, targets.labels)
+    encoder = outcome.space.encoder
+    is_known = np.ones(len(order), np.bool_)
+    is_known[rest[-MOST_AUDIT_ROWS:]] = False
+    [matrix] = encoder._transform_folds(X, targets.labels, [is_known])
     embedding = Embedding(encoder, _across_folds(outcome.space))
     importances = np.zeros(encoder.n_features_in_)
     importances[encoder.sources_] = 1
     if learn_metric:
         # One more round tells which columns matter, even where no metric did better than none.
         telling = holdout.reweigh(outcome)
-        shares = _across_folds(telling) * source_spreads(telling.matrix, telling.sources)
+        shares = _across_folds(telling) * source_spreads(telling.matrices[0], telling.sources)
         importances[: len(shares)] = shares if shares.any() else importances[: len(shares)]
     matrix = embedding.stretch(matrix)
     return Tuned(embedding, matrix, order, outcome, holdout, importances / importances.sum())
@@ -129,34 +135,20 @@ def _across_folds(space: Space) -> Floats:
     return normalize(np.exp(np.log(space.weights).mean(axis=0)))
 
 
-def _plain_space(encoder: TableEncoder, matrix: Any, holdout: Holdout) -> Space:
-    sources = encoder.sources_.astype(np.int64)
-    return Space(encoder.scaling, matrix, sources, np.ones((holdout.n_folds, sources.max() + 1)))
-
-
 def _other_spaces(
-    X: Any, targets: Targets, pool: Longs, robust: TableEncoder, holdout: Holdout
+    robust: TableEncoder, encode: Callable[[Mode], Space], pool: Targets
 ) -> Iterator[Space]:
-    """The encodings that could beat the robust one on this table, the likeliest last."""
-    n_numbers, n_classes = np.count_nonzero(robust.is_number_), len(targets.class_weights)
-
-    def encode(scaling: Mode) -> Space:
-        encoder = TableEncoder(scaling)
-        return _plain_space(encoder, encoder.fit_transform(X, targets.labels)[pool], holdout)
-
+    """The encodings that could beat the robust one on this table, the likeliest first."""
     if robust.schema_.sparse:
         yield encode("shared")
         return
-    n_profiles = n_numbers * (1 if n_classes == 2 else n_classes)
-    if len(pool) >= _FEWEST_PROFILED_ROWS and 0 < n_profiles <= _MOST_PROFILES:
-        yield encode("profiled")
+    n_numbers, n_classes = np.count_nonzero(robust.is_number_), len(pool.class_weights)
     # Only robust scaling reads a sentinel as a gap, and only it can be trusted with one.
-    if n_numbers < 2 or not np.array_equal(
-        (standard := encode("standard")).sources, robust.sources_
-    ):
-        return
-    yield standard
-    shared = encode("shared")
-    ranges = np.ptp(shared.matrix[:, robust.is_number_], axis=0)
-    if ranges.max() <= _ONE_UNIT * np.quantile(ranges, 0.25):
-        yield shared
+    if n_numbers > 1 and np.array_equal((shared := encode("shared")).sources, robust.sources_):
+        ranges = np.ptp(shared.matrices[0][:, robust.is_number_], axis=0)
+        if ranges.max() <= _ONE_UNIT * np.quantile(ranges, 0.25):
+            yield shared
+        yield encode("standard")
+    n_profiles = n_numbers * (1 if n_classes == 2 else n_classes)
+    if len(pool.labels) >= _FEWEST_PROFILED_ROWS and 0 < n_profiles <= _MOST_PROFILES:
+        yield encode("profiled")

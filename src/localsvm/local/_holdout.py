@@ -12,7 +12,7 @@ from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import Samples
-from localsvm._table.scaling import Mode
+from localsvm._table import TableEncoder
 from localsvm.local._atlas import Atlas
 from localsvm.local._calibration import Calibration
 from localsvm.local._layout import Layout
@@ -90,11 +90,16 @@ def deal_rows(labels: Ints, rng: np.random.RandomState) -> Longs:
 class Space:
     """An encoding of the rows, under a metric that each fold learns from its own training rows."""
 
-    scaling: Mode
-    matrix: Any
+    encoder: TableEncoder
+    #: By fold: all rows, encoded without the labels of the fold's held-out rows.
+    matrices: list[Any]
     sources: Longs
     #: By fold and source column.
     weights: Floats
+
+    @property
+    def scaling(self) -> str:
+        return self.encoder.scaling
 
     def with_weights(self, weights: Any) -> "Space":
         return replace(self, weights=np.asarray(weights))
@@ -142,6 +147,13 @@ class Holdout:
         self._space: Space | None = None
         self._folds: list[_Fold] = []
 
+    def encode(self, encoder: TableEncoder, table: Any) -> Space:
+        """The space without a metric, from the table of these rows."""
+        labels, sources = self.targets.labels, encoder.sources_.astype(np.int64)
+        masks = [np.isin(np.arange(len(labels)), train) for train in self._trains]
+        matrices = encoder._transform_folds(table, labels, masks)
+        return Space(encoder, matrices, sources, np.ones((self.n_folds, sources.max() + 1)))
+
     def judge(self, space: Space, recipe: Recipe, costs: Sequence[float]) -> Outcome:
         """The recipe's outcome, with the best of `costs` as its C."""
         self._enter(space)
@@ -172,7 +184,9 @@ class Holdout:
         def grow(fold: int, runner: Runner) -> Floats:
             rows = self._trains[fold]
             labels = self.targets.labels[rows]
-            return weights_from_trees(space.matrix[rows], labels, space.sources, seed, runner)
+            return weights_from_trees(
+                space.matrices[fold][rows], labels, space.sources, seed, runner
+            )
 
         self.work += self.n_folds * (0.05 + 5e-5 * min(self.n_training, 10_000))
         return space.with_weights(self._each_fold(grow))
@@ -183,7 +197,7 @@ class Holdout:
         Each fifth of the rows is scored by the candidate that did best on the other four.
         """
         chances, losses = zip(*self._history, strict=True)
-        fifths = np.arange(len(losses[0])) % N_FOLDS
+        fifths = np.arange(len(losses[0])) * N_FOLDS // len(losses[0])
         stitched = np.empty_like(chances[0])
         for fifth in range(N_FOLDS):
             best = np.argmin([each[fifths != fifth].sum() for each in losses])
@@ -199,7 +213,7 @@ class Holdout:
     def _enter(self, space: Space) -> None:
         def prepare(fold: int, runner: Runner) -> _Fold:
             factors = space.weights[fold][space.sources]
-            train, test = (stretch(space.matrix[rows[fold]], factors) for rows in parts)
+            train, test = (stretch(space.matrices[fold][rows[fold]], factors) for rows in parts)
             data = self.targets.take(self._trains[fold]).training_set(train, runner)
             return _Fold(Trainer(data, runner), data.layout.arrange(test, runner))
 

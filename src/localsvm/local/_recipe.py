@@ -87,7 +87,7 @@ class Trainer:
         n_scored = n_queries * min(recipe.n_blend, n_models)
         nanoseconds = (
             len(bank.support) * k * per_value
-            + len(bank.places) * (1500 if recipe.loss == "hinge" else 0)
+            + (len(bank.places) * (1500 + k / 2) if recipe.loss == "hinge" else n_models * 1e6)
             + n_models * k * (300 + 4 * width)
             + n_scored * (per_model * (1 + 0.12 * width) + len(bank.places) / n_models + 3000)
         )

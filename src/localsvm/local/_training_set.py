@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import _check_sample_weight
 
 from localsvm._engine.duplicates import number_distinct_rows
@@ -112,9 +111,11 @@ def weigh_classes(class_weight: Any, classes: Any, labels: Any, counts: Floats) 
         totals = add_up(labels, counts, len(classes))
         share = totals.sum() / max(1, np.count_nonzero(totals))
         return np.asarray(share / np.where(totals > 0, totals, np.inf))
-    try:
-        return np.asarray(compute_class_weight(class_weight, classes=classes, y=classes))
-    except ValueError as error:
+    given = class_weight or {}
+    # A class that is named with weight zero may already have been dropped.
+    named = {label for label, weight in given.items() if weight}
+    if named - set(classes) and set(classes) - set(given):
         raise InputError(
-            f"class_weight names {list(class_weight)}, but the classes are {classes.tolist()}."
-        ) from error
+            f"class_weight names {list(given)}, but the classes are {classes.tolist()}."
+        )
+    return np.array([given.get(label, 1) for label in classes], np.float64)

@@ -15,6 +15,7 @@ _MOST_TREE_COLUMNS = 2000
 _START_SHARE, _METRIC_SHARE = 0.3, 0.65
 #: The other loss is tuned too if it starts within this factor of the better one.
 _WITHIN_REACH = 1.06
+_FEW_CLASSES = 10
 _CLEARLY_WORSE = 1.05
 # Beyond these sizes, a slightly better hinge-loss model is much slower to fit and to use.
 _MOST_NEIGHBORS, _MOST_GLOBAL_ROWS = 5000, 20_000
@@ -38,6 +39,13 @@ class Tuner:
             Recipe("squared", "laplace", ALL_ROWS, 3.0, 1.0)._replace(**fixed),
             Recipe("hinge", "laplace", k, 10.0, 1.0)._replace(**fixed),
         ]
+        # One against one, each row trains with every other class: hundreds are too many.
+        rivals = min(len(holdout.targets.class_weights), self._starts[1].n_neighbors) - 1
+        if (
+            rivals > _FEW_CLASSES
+            and 5e-6 * rivals * holdout.n_training * holdout.n_folds > budget / 2
+        ):
+            self._starts.pop()
 
     def choose_start(self, spaces: list[Space]) -> Outcome:
         """The better loss on the first encoding, then the best encoding for that loss."""
@@ -52,7 +60,7 @@ class Tuner:
         if holdout.n_training < _FEWEST_METRIC_ROWS:
             return plain
         current = plain
-        if plain.space.matrix.shape[1] <= _MOST_TREE_COLUMNS:
+        if len(plain.space.sources) <= _MOST_TREE_COLUMNS:
             space = holdout.weigh_by_trees(plain.space, self._seed)
             recipes = self._starts if self._is_lost(plain) else [plain.recipe]
             rivals.append(self._best_of(self._judge(space, recipe) for recipe in recipes))
@@ -78,12 +86,13 @@ class Tuner:
         return best
 
     def tune_settings(self, start: Outcome) -> Outcome:
-        other = next(recipe for recipe in self._starts if recipe.loss != start.recipe.loss)
-        first, second = sorted([start, self._judge(start.space, other)], key=lambda each: each.loss)
-        rivals = [self._refine(first)]
-        if second.loss < _WITHIN_REACH * first.loss:
-            rivals.append(self._refine(second))
-        return min(rivals, key=lambda outcome: outcome.loss)
+        others = (recipe for recipe in self._starts if recipe.loss != start.recipe.loss)
+        rivals = [start, *(self._judge(start.space, recipe) for recipe in others)]
+        rivals.sort(key=lambda outcome: outcome.loss)
+        tuned = [
+            self._refine(each) for each in rivals if each.loss <= _WITHIN_REACH * rivals[0].loss
+        ]
+        return min(tuned, key=lambda outcome: outcome.loss)
 
     def revisit_spaces(self, best: Outcome, plain: list[Space]) -> Outcome:
         """Encoding and metric were chosen before the settings, which may suit others better."""
@@ -101,9 +110,9 @@ class Tuner:
 
     def _refine(self, laplace: Outcome) -> Outcome:
         # The RBF kernel is the fussy one: give it its best width before it is judged.
-        rbf = self._vary(laplace, kernel="rbf", width=1.0)
+        rbf = self._vary(laplace, kernel="rbf", width=3.0)
         if rbf.loss < 1.5 * laplace.loss:
-            rbf = self._climb(rbf, "width", 3.0)
+            rbf = self._climb(rbf, "width", 0.35)
         best = self._best_of([laplace, rbf])
         n = self._holdout.n_training
         if best.recipe.loss == "squared":

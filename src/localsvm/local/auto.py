@@ -15,7 +15,7 @@ from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
 from localsvm.errors import InputError
 from localsvm.local._calibration import Calibration
-from localsvm.local._embedding import Embedding, Tuned, tune
+from localsvm.local._embedding import MOST_AUDIT_ROWS, Embedding, Tuned, tune
 from localsvm.local._holdout import Targets
 from localsvm.local._options import check_options
 from localsvm.local._recipe import Trainer
@@ -26,7 +26,9 @@ _FEWEST_REPORTED_ROWS = 10
 # A table this many times the tuning sample gives a sharper model than tuning saw...
 _MUCH_LARGER = 2
 # ...so some of its rows are kept back, to calibrate and judge the final model itself.
-_AUDIT_SHARE, _MOST_AUDIT_ROWS = 0.02, 6000
+_AUDIT_SHARE = 0.02
+# With fewer rows than these, in all or of any class, the rows of tuning tell more.
+_FEWEST_AUDIT_ROWS, _FEWEST_AUDIT_ROWS_OF_A_CLASS = 3000, 10
 
 
 class LocalSVC(ClassifierMixin, BaseEstimator):
@@ -104,6 +106,7 @@ class LocalSVC(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Tune on a sample of the rows, then train on all of them."""
+        self.__dict__.pop("classes_", None)  # A fit that is cut short must not leave a mixture.
         fixed = self._fixed_settings()
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         X, classes, targets = read_targets(X, y, sample_weight, self.class_weight)
@@ -236,12 +239,14 @@ def log_odds(logits: Floats) -> Floats:
 
 
 def choose_audit(tuned: Tuned, targets: Targets, n_rows: int) -> Longs:
-    """Which of tuning's rows to keep back from a final model on `n_rows` rows."""
-    n_pool = len(tuned.holdout.targets.labels)
-    size = min(int(_AUDIT_SHARE * n_rows), _MOST_AUDIT_ROWS) * (n_rows >= _MUCH_LARGER * n_pool)
+    """The rows to keep back from a table of `n_rows`, of which tuning was given these; or none."""
     # From the end of the order, which tuning did not reach.
-    audit = tuned.order[max(n_pool, len(tuned.order) - size) :]
-    return audit[np.bincount(targets.labels)[targets.labels[audit]] * _AUDIT_SHARE >= 1]
+    unseen = tuned.order[len(tuned.holdout.targets.labels) :][::-1]
+    audit = unseen[: min(int(_AUDIT_SHARE * n_rows), MOST_AUDIT_ROWS)]
+    sizes = np.bincount(targets.labels[audit], minlength=len(targets.class_weights))
+    is_much_larger = n_rows >= _MUCH_LARGER * len(tuned.holdout.targets.labels)
+    is_enough = len(audit) >= _FEWEST_AUDIT_ROWS and sizes.min() >= _FEWEST_AUDIT_ROWS_OF_A_CLASS
+    return audit if is_much_larger and is_enough else audit[:0]
 
 
 def read_targets(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> tuple[Any, Any, Targets]:

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._engine.jit import Floats, Ints
+from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm._engine.threads import Runner
 from localsvm.errors import InputError
 from localsvm.local._grid import CenterSample, Options, predict_queries
@@ -26,6 +26,7 @@ _SEARCHABLE = (
     *("n_neighbors", "C", "gamma", "gamma_quantile", "kernel", "degree", "coef0"),
     *("class_weight", "multi_class", "tol"),
 )
+_Split = tuple[Longs, Longs]
 _Grid = Mapping[str, Sequence[Any]]
 
 
@@ -109,8 +110,11 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         data = clone(self.estimator)._training_set(X, y, sample_weight, runner)
 
-        search = self._search_cover if isinstance(self.estimator, FaLKSVC) else self._search_queries
-        self._record(grid, *search(data, candidates, rng, runner))
+        if isinstance(self.estimator, FaLKSVC):
+            self._record(grid, *self._search_cover(data, candidates, rng, runner))
+        else:
+            splits = self._split(data, np.ravel(y))
+            self._record(grid, *self._search_queries(data, splits, candidates, rng, runner))
         best = clone(self.estimator).set_params(**self.best_params_)
         self.best_estimator_ = best.fit(X, y, sample_weight)
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
@@ -172,18 +176,33 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 break
         return means, deviations
 
-    def _search_queries(
-        self, data: TrainingSet, candidates: list[Options], rng: Any, runner: Runner
-    ) -> tuple[Floats, Floats]:
-        labels, cv = data.samples.labels, self.cv
+    def _split(self, data: TrainingSet, y: Any) -> list[_Split]:
+        """A splitter numbers the user's rows; those without weight are no longer in `data`."""
+        cv = self.cv
         if isinstance(cv, int):  # Stratified folds need a class with a row for each.
-            cv = min(cv, max(2, np.bincount(labels).max()))
-        splits = list(check_cv(cv, labels, classifier=True).split(labels, labels))
+            cv = min(cv, max(2, np.bincount(data.samples.labels).max()))
+
+        def kept(rows: Any) -> Longs:
+            return np.flatnonzero(np.isin(data.originals, np.arange(len(y))[rows]))
+
+        splits = [(kept(a), kept(b)) for a, b in check_cv(cv, y, classifier=True).split(y, y)]
+        if not (splits := [(train, test) for train, test in splits if len(train) and len(test)]):
+            raise InputError("cv gives no split with weighted rows on both sides.")
+        return splits
+
+    def _search_queries(
+        self,
+        data: TrainingSet,
+        splits: list[_Split],
+        candidates: list[Options],
+        rng: Any,
+        runner: Runner,
+    ) -> tuple[Floats, Floats]:
         most = -(-self.n_scored // len(splits))
         by_fold = []
         for train, test in splits:
             sample = test if len(test) <= most else rng.choice(test, most, replace=False)
-            outcome = predict_queries(data, np.sort(train), sample, candidates, runner)
+            outcome = predict_queries(data, train, sample, candidates, runner)
             by_fold.append(self._score(data, *outcome))
         return np.mean(by_fold, axis=0), np.std(by_fold, axis=0)
 
