@@ -17,13 +17,17 @@ if TYPE_CHECKING:
     from localsvm.local.knn import KernelKNeighborsClassifier as KernelKNeighborsClassifier
     from localsvm.local.knnsvm import KNNSVC as KNNSVC
     from localsvm.local.search import LocalGridSearchCV as LocalGridSearchCV
+    from localsvm.noise.filters import FaLKFilter as FaLKFilter
+    from localsvm.noise.filters import KNNSVMFilter as KNNSVMFilter
     from localsvm.rules.ripper import RipperClassifier as RipperClassifier
     from localsvm.rules.ruleset import RuleSet as RuleSet
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
 _HOMES: dict[str, str] = {
+    "FaLKFilter": "noise.filters",
     "FaLKSVC": "local.falk",
     "KNNSVC": "local.knnsvm",
+    "KNNSVMFilter": "noise.filters",
     "KernelKNeighborsClassifier": "local.knn",
     "LocalGridSearchCV": "local.search",
     "LocalSVC": "local.auto",

@@ -11,6 +11,7 @@ from itertools import pairwise
 from cyclopts import App, CycloptsError, Parameter
 
 import localsvm
+from localsvm.cli.clean import clean
 from localsvm.cli.compare import compare
 from localsvm.cli.console import UsageError, announcing_compilation, run
 from localsvm.cli.fit import fit
@@ -22,6 +23,7 @@ from localsvm.cli.rules import rules
 _COMMANDS: list[Callable[..., None]] = [
     fit,
     predict,
+    clean,
     info,
     rules,
     report,

@@ -39,6 +39,7 @@ _PART = ("at least 0 and below 1", lambda value: _is_number(value) and 0 <= valu
 _SWITCH = ("True or False", lambda value: isinstance(value, bool | np.bool_))
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "C": _POSITIVE,
+    "cautious": _SWITCH,
     "class_weight": ("None, 'balanced' or a dict of weights of at least 0", _is_class_weight),
     "coef0": ("a number", _is_number),
     "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
@@ -64,6 +65,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "rule_fraction": _PART,
     "scoring": _one_of("accuracy", "balanced_accuracy"),
     "tau": ("a share from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
+    "threshold": ("a chance from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "tol": _POSITIVE,
     "validation_fraction": _PART,
     "verbose": ("a whole number", lambda value: isinstance(value, Integral | np.bool_)),

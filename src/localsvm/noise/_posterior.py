@@ -1,0 +1,148 @@
+"""From evidence to the chance that a label is wrong.
+
+A row has a true class, of which the evidence speaks, and its label is that class unless it was
+flipped. A label that surprises is therefore either flipped, or right in a region where classes
+overlap. Flips strike everywhere alike, so their rates show where the evidence is strongest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit, softmax
+
+from localsvm._engine.jit import Floats, Ints, Longs
+from localsvm.noise._evidence import Evidence
+
+_MOST_FITTED_CELLS, _FEWEST_FITTED_ROWS = 200_000, 200
+# Priors. Without them, faultless margins on a few rows would mean certainty.
+_SLOPE_PRECISION, _OFFSET_PRECISION = 0.02, 2.0
+# A class's flip rates lean on those of all classes, as if on this many rows of its own.
+_BORROWED_ROWS = 30
+# The parts of a class's region that are tried as its core, most confident rows first.
+_CORE_SHARES = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])
+# A class's clarity is the share of it that is both recognised and labelled as such. At these
+# clarities, the dissent in its core, and its strays in other cores, count half as flips.
+_DOUBTFUL_CLARITY = (1 / 2, 1 / 3)
+_TRUST_SLOPE = 3
+
+
+class Verdict(NamedTuple):
+    #: By row: the chance that its label is wrong, and the likeliest other class.
+    scores: Floats
+    rivals: Longs
+    #: The labels' mean negative log-likelihood.
+    surprise: float
+
+
+def judge_plainly(evidence: Evidence, labels: Ints) -> Verdict:
+    """The published rule: a label is as wrong as the SVM finds it improbable."""
+    no_flips = np.eye(evidence.margins.shape[1])
+    chances = _fit_true_classes([evidence.margins], labels, no_flips)
+    right = _take_own(chances, labels)
+    return Verdict(1 - right, chances.argmax(axis=1), _surprise(right))
+
+
+def judge_cautiously(evidence: Evidence, labels: Ints) -> Verdict:
+    """The share of each label's probability that flips account for."""
+    clues = [evidence.margins, np.log(evidence.shares)]
+    no_flips = np.eye(evidence.margins.shape[1])
+    flips = estimate_flips(_fit_true_classes(clues, labels, no_flips), labels)
+    joint = _fit_true_classes(clues, labels, flips)
+    trust = _trust(joint, flips)
+    joint *= flips.T[labels]
+    totals = joint.sum(axis=1)
+    scores = np.einsum("ij,ij->i", joint, trust.T[labels]) / totals
+    _take_own(joint, labels)
+    return Verdict(scores, joint.argmax(axis=1), _surprise(totals))
+
+
+def estimate_flips(chances: Floats, labels: Ints) -> Floats:
+    """By true class and label: the labels' shares in the core of each class's region."""
+    n_classes, winners = chances.shape[1], chances.argmax(axis=1)
+    order = np.lexsort((-chances.max(axis=1), winners))
+    regions = np.split(labels[order], np.cumsum(np.bincount(winners, minlength=n_classes))[:-1])
+    counts = np.array(
+        [np.bincount(_core(found, own), minlength=n_classes) for own, found in enumerate(regions)]
+    )
+    is_flip = ~np.eye(n_classes, dtype=bool)
+    # One flip more than was seen, shared by size: a rare label is no likelier to be one.
+    into = (counts * is_flip).sum(axis=0) + np.bincount(labels, minlength=n_classes) / len(labels)
+    usual = is_flip * into / (counts.sum() - counts.sum(axis=1) + 2)
+    usual /= np.maximum(2 * usual.sum(axis=1, keepdims=True), 1)
+    np.fill_diagonal(usual, 1 - usual.sum(axis=1))
+    blend = counts + _BORROWED_ROWS * usual
+    return np.asarray(blend / blend.sum(axis=1, keepdims=True))
+
+
+def _core(found: Ints, own: int) -> Ints:
+    """The longest start of a region's labels that dissents about as seldom as any start does.
+
+    That is most of the region if the rate is flat, and its tip if overlap makes the rate climb.
+    """
+    if not len(found):
+        return found
+    sizes = np.ceil(_CORE_SHARES * len(found)).astype(int)
+    n_dissenting = np.cumsum(found != own)[sizes - 1]
+    rates = (n_dissenting + 1) / (sizes + 2)
+    lowest = np.min(rates + np.sqrt(rates * (1 - rates) / sizes))
+    return found[: sizes[n_dissenting <= lowest * sizes].max()]
+
+
+def _trust(chances: Floats, flips: Floats) -> Floats:
+    """By true class and label: the part of that rate of dissent which is put down to flips.
+
+    A class that is often mistaken has true members even in the cores of others, and an impure
+    core of its own. No data can tell those rows from flips, so they get the benefit of the doubt.
+    """
+    recognised = (chances**2).sum(axis=0) / (chances.sum(axis=0) + 1)
+    clarity = recognised * flips.diagonal()
+    as_source, as_label = (
+        expit(_TRUST_SLOPE * (logit(clarity) - logit(doubtful))) for doubtful in _DOUBTFUL_CLARITY
+    )
+    return np.asarray(np.minimum.outer(as_source, as_label) * (1 - np.eye(len(flips))))
+
+
+def _fit_true_classes(clues: list[Floats], labels: Ints, flips: Floats) -> Floats:
+    """By row and class: a softmax of the clues, fitted so that after `flips` it gives `labels`."""
+    n_classes = len(flips)
+    rows, weights = _thin_out(labels, n_classes)
+    flat = np.array([clue[rows].T.ravel() for clue in clues])
+    paths = flips[:, labels[rows]]
+    precisions = np.repeat([_SLOPE_PRECISION, _OFFSET_PRECISION], [len(clues), n_classes])
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        slopes, offsets = np.split(point, [len(clues)])
+        before = softmax((slopes @ flat).reshape(paths.shape) + offsets[:, None], axis=0) + 1e-300
+        after = before * paths
+        totals = after.sum(axis=0)
+        errors = (before - after / totals) * weights
+        value = precisions @ point**2 / 2 - weights @ np.log(totals)
+        gradient = precisions * point + np.append(flat @ errors.ravel(), errors.sum(axis=1))
+        return value / len(labels), gradient / len(labels)
+
+    bounds = [(0, None)] * len(clues) + [(None, None)] * n_classes
+    start = np.append(np.ones(len(clues)), np.zeros(n_classes))
+    best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 50, "ftol": 1e-7}).x
+    slopes, offsets = np.split(best, [len(clues)])
+    logits = sum(slope * clue for slope, clue in zip(slopes, clues, strict=True)) + offsets
+    return np.asarray(softmax(logits, axis=1))
+
+
+def _thin_out(labels: Ints, n_classes: int) -> tuple[Longs, Floats]:
+    """Enough rows of each class to fit a few numbers, and how many rows each stands for."""
+    most = max(_MOST_FITTED_CELLS // n_classes**2, _FEWEST_FITTED_ROWS)
+    weights = np.maximum(np.bincount(labels) / most, 1)[labels]
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(labels)) * weights < 1)
+    return rows, weights[rows]
+
+
+def _take_own(chances: Floats, labels: Ints) -> Floats:
+    """Remove each row's entry for its own label, and return those."""
+    own = np.arange(len(labels)), labels
+    taken, chances[own] = chances[own], -1
+    return np.asarray(taken)
+
+
+def _surprise(chances: Floats) -> float:
+    return float(-np.log(np.maximum(chances, 1e-300)).mean())
