@@ -38,7 +38,7 @@ Noise = Callable[[Case, np.random.Generator], Case]
 def by_sampler(make: Callable[[int], Any]) -> Cleaner:
     def flag(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
         sampler = make(seed)
-        sampler.fit_resample(X, y)
+        sampler.fit_resample(X, np.unique(y, return_inverse=True)[1])
         return ~np.isin(np.arange(len(y)), sampler.sample_indices_)
 
     return flag

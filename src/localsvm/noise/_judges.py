@@ -25,7 +25,7 @@ from localsvm.noise._evidence import Evidence, gather_evidence
 _NEIGHBORS_PER_BATCH = 1 << 18
 _COVERAGE = 0.5
 # More folds leave a row more of its neighbours; a large table has enough of them with few.
-_FEWEST_FOLDS, _MOST_FOLDS, _ROWS_TIMES_FOLDS = 3, 10, 100_000
+_FEWEST_FOLDS, _MOST_FOLDS, _ROWS_TIMES_FOLDS = 3, 10, 40_000
 
 
 class Judge(ABC):

@@ -15,8 +15,8 @@ from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm.noise._evidence import Evidence
 
 _MOST_FITTED_CELLS, _FEWEST_FITTED_ROWS = 200_000, 200
-# Priors. Without them, faultless margins on a few rows would mean certainty.
-_SLOPE_PRECISION, _OFFSET_PRECISION = 0.02, 2.0
+# Weak priors, for few rows: unless the labels say otherwise, a full margin is near certainty.
+_USUAL_SLOPE, _SLOPE_PRECISION, _OFFSET_PRECISION = 5.0, 0.1, 2.0
 # A class's flip rates lean on those of all classes, as if on this many rows of its own.
 _BORROWED_ROWS = 30
 # The parts of a class's region that are tried as its core, most confident rows first.
@@ -65,14 +65,19 @@ def estimate_flips(chances: Floats, labels: Ints) -> Floats:
     counts = np.array(
         [np.bincount(_core(found, own), minlength=n_classes) for own, found in enumerate(regions)]
     )
-    is_flip = ~np.eye(n_classes, dtype=bool)
-    # One flip more than was seen, shared by size: a rare label is no likelier to be one.
-    into = (counts * is_flip).sum(axis=0) + np.bincount(labels, minlength=n_classes) / len(labels)
-    usual = is_flip * into / (counts.sum() - counts.sum(axis=1) + 2)
-    usual /= np.maximum(2 * usual.sum(axis=1, keepdims=True), 1)
-    np.fill_diagonal(usual, 1 - usual.sum(axis=1))
-    blend = counts + _BORROWED_ROWS * usual
+    blend = counts + _BORROWED_ROWS * _usual_flips(counts, np.bincount(labels, None, n_classes))
     return np.asarray(blend / blend.sum(axis=1, keepdims=True))
+
+
+def _usual_flips(counts: Longs, sizes: Longs) -> Floats:
+    """Halfway between each label's rate in all other cores, and one rate shared out by size."""
+    is_flip = ~np.eye(len(counts), dtype=bool)
+    n_flips, n_rows = (counts * is_flip).sum(axis=0), counts.sum()
+    by_label = n_flips / (n_rows - counts.sum(axis=1) + 1)
+    by_size = (n_flips.sum() + 1) / (n_rows + 2) * sizes / (sizes.sum() - sizes[:, None] + 1)
+    usual = is_flip * (by_label + by_size) / 2
+    usual /= np.maximum(2 * usual.sum(axis=1, keepdims=True), 1)
+    return np.asarray(usual + np.diag(1 - usual.sum(axis=1)))
 
 
 def _core(found: Ints, own: int) -> Ints:
@@ -104,12 +109,16 @@ def _trust(chances: Floats, flips: Floats) -> Floats:
 
 
 def _fit_true_classes(clues: list[Floats], labels: Ints, flips: Floats) -> Floats:
-    """By row and class: a softmax of the clues, fitted so that after `flips` it gives `labels`."""
+    """By row and class: a softmax of the clues, fitted so that after `flips` it gives `labels`.
+
+    The first clue is the margins.
+    """
     n_classes = len(flips)
     rows, weights = _thin_out(labels, n_classes)
     flat = np.array([clue[rows].T.ravel() for clue in clues])
     paths = flips[:, labels[rows]]
     precisions = np.repeat([_SLOPE_PRECISION, _OFFSET_PRECISION], [len(clues), n_classes])
+    usual = np.append(_USUAL_SLOPE, np.zeros(len(precisions) - 1))
 
     def loss(point: Floats) -> tuple[float, Floats]:
         slopes, offsets = np.split(point, [len(clues)])
@@ -117,8 +126,9 @@ def _fit_true_classes(clues: list[Floats], labels: Ints, flips: Floats) -> Float
         after = before * paths
         totals = after.sum(axis=0)
         errors = (before - after / totals) * weights
-        value = precisions @ point**2 / 2 - weights @ np.log(totals)
-        gradient = precisions * point + np.append(flat @ errors.ravel(), errors.sum(axis=1))
+        value = precisions @ (point - usual) ** 2 / 2 - weights @ np.log(totals)
+        gradient = np.append(flat @ errors.ravel(), errors.sum(axis=1))
+        gradient += precisions * (point - usual)
         return value / len(labels), gradient / len(labels)
 
     bounds = [(0, None)] * len(clues) + [(None, None)] * n_classes

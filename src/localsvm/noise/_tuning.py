@@ -14,6 +14,8 @@ from localsvm.noise._posterior import judge_cautiously
 
 _KERNELS = (Recipe("hinge", "laplace", 0, 1.0, 1.0), Recipe("hinge", "rbf", 0, 1.0, 2.0))
 _COSTS = {"laplace": (1.0, 4.0, 16.0), "rbf": (0.7, 2.0, 6.0)}
+# Larger neighbourhoods all hold the classes in one proportion, which makes overlap look level.
+_LARGEST_SHARE = 1 / 3
 
 
 def choose_recipe(judge: Judge, fixed: dict[str, Any], seed: int) -> Recipe:
@@ -32,14 +34,14 @@ def choose_recipe(judge: Judge, fixed: dict[str, Any], seed: int) -> Recipe:
         return min(zip(surprises, recipes, strict=True), key=itemgetter(0))
 
     first, *larger = [fixed["n_neighbors"]] if "n_neighbors" in fixed else judge.sizes
-    starts = dict.fromkeys(each._replace(**{"n_neighbors": first} | fixed) for each in _KERNELS)
+    starts = dict.fromkeys(each._replace(n_neighbors=first)._replace(**fixed) for each in _KERNELS)
     if len(starts) == 1 and not larger and "C" in fixed:
         return next(iter(starts))
     with judge.runner.progress("Choosing settings", 1 + len(larger)) as advance:
         lowest, best = min(map(rehearse, starts), key=itemgetter(0))
         for k in larger:
             advance(1)
-            if best.n_neighbors >= judge.data.n_rows:
+            if k > _LARGEST_SHARE * judge.data.n_rows:
                 break
             surprise, recipe = rehearse(best._replace(n_neighbors=k))
             if surprise >= lowest:
