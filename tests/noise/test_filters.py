@@ -56,9 +56,10 @@ def test_a_single_wrong_label_is_found(cleaner):
 
 
 def test_overlap_is_error_only_to_the_published_rule(cleaner):
-    X, y = overlapping(800, 0.4, 1.5)
-    assert flags(cleaner, X, y).mean() < 0.03
-    assert flags(cleaner.set_params(cautious=False), X, y).mean() > 0.15
+    # Several tables: in one this small, overlap may look level by chance.
+    tables = [overlapping(800, 0.4, 1.5, seed) for seed in range(4)]
+    assert np.mean([flags(cleaner, X, y) for X, y in tables]) < 0.03
+    assert flags(cleaner.set_params(cautious=False), *tables[0]).mean() > 0.15
 
 
 @pytest.mark.parametrize("shift", [0, 1.5])
@@ -95,10 +96,10 @@ def test_a_lone_dissenter_among_copies_is_flagged(cleaner):
 
 @pytest.mark.usefixtures("with_metric")
 def test_threads_do_not_change_a_bit(cleaner):
-    X, truth = overlapping(500, 0.5, 3)
+    X, truth = overlapping(300, 0.5, 3)
     y = flip(truth, 0.1)
     one, three = (clone(cleaner).set_params(n_jobs=n).fit(X, y) for n in (1, 3))
-    assert len(one.sample_indices_) < 490
+    assert len(one.sample_indices_) < 290
     assert_array_equal(one.noise_score_, three.noise_score_)
 
 

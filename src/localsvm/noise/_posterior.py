@@ -21,10 +21,10 @@ _USUAL_SLOPE, _SLOPE_PRECISION, _OFFSET_PRECISION = 5.0, 0.1, 2.0
 _BORROWED_ROWS = 30
 # The parts of a class's region that are tried as its core, most confident rows first.
 _CORE_SHARES = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])
-# A class's clarity is the share of it that is both recognised and labelled as such. At these
-# clarities, the dissent in its core, and its strays in other cores, count half as flips.
-_DOUBTFUL_CLARITY = (1 / 2, 1 / 3)
-_TRUST_SLOPE = 3
+# Dissent in a class's core counts half if only this share of the class is recognised...
+_DOUBTFUL_SOURCE = 0.75
+# ...and its strays in other cores, if only this share is both recognised and labelled as such.
+_DOUBTFUL_LABEL = 1 / 3
 
 
 class Verdict(NamedTuple):
@@ -101,11 +101,14 @@ def _trust(chances: Floats, flips: Floats) -> Floats:
     core of its own. No data can tell those rows from flips, so they get the benefit of the doubt.
     """
     recognised = (chances**2).sum(axis=0) / (chances.sum(axis=0) + 1)
-    clarity = recognised * flips.diagonal()
-    as_source, as_label = (
-        expit(_TRUST_SLOPE * (logit(clarity) - logit(doubtful))) for doubtful in _DOUBTFUL_CLARITY
-    )
+    as_source = _rise_past(recognised, _DOUBTFUL_SOURCE, steepness=6)
+    as_label = _rise_past(recognised * flips.diagonal(), _DOUBTFUL_LABEL, steepness=3)
     return np.asarray(np.minimum.outer(as_source, as_label) * (1 - np.eye(len(flips))))
+
+
+def _rise_past(shares: Floats, middle: float, steepness: float) -> Floats:
+    """A smooth step from 0 to 1, which is one half at `middle`."""
+    return np.asarray(expit(steepness * (logit(shares) - logit(middle))))
 
 
 def _fit_true_classes(clues: list[Floats], labels: Ints, flips: Floats) -> Floats:
