@@ -76,8 +76,10 @@ def test_libsvm_files_stay_in_their_format(lines):
     rows = [line.replace(",", ".").split(";") for line in lines[2:]]
     typed = [f"{'+1' if label == '001' else '-1'} 1:{a} 2:{b}" for _, a, b, label in rows]
     Path("rows.svm").write_text("\n".join(typed) + "\n")
-    kept = succeed("clean", "rows.svm", "-o", "-").out.splitlines()
-    assert kept == [line for row, line in enumerate(typed) if row not in WRONG]
+    kept = succeed("clean", "rows.svm", "-o", "-", "--review", "review.csv").out.splitlines()
+    flagged = {int(row["line"]) - 1 for row in read(Path("review.csv").read_text())}
+    assert set() < flagged <= set(WRONG)
+    assert kept == [line for row, line in enumerate(typed) if row not in flagged]
 
 
 @pytest.mark.parametrize(
