@@ -1,5 +1,6 @@
 """Judges recipes and metrics on held-out rows."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
@@ -189,7 +190,10 @@ class Holdout:
             )
 
         self.work += self.n_folds * (0.05 + 5e-5 * min(self.n_training, 10_000))
-        return space.with_weights(self._each_fold(grow))
+        # scikit-learn's checks edit the warning filters, which threads would leave in disorder.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            return space.with_weights(self._each_fold(grow))
 
     def honest_chances(self) -> Floats:
         """Held-out probabilities without the winner's luck.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from localsvm._engine.jit import Floats, Ints, Longs
@@ -22,7 +22,7 @@ from localsvm.local._ridge import radial_values, squared_distances
 _FLOOR = 0.005
 _MOST_MODELS = 300
 _MOST_PAIRS = 4_000_000
-_FOREST_ROWS = 10_000
+_FOREST_ROWS, _N_TREES = 10_000, 24
 
 
 def stretch(matrix: Any, factors: Floats) -> Any:
@@ -49,21 +49,20 @@ def weights_from_trees(
 ) -> Floats:
     """A start for tables with so many idle columns that no local model sees anything."""
     matrix, labels = matrix[:_FOREST_ROWS], labels[:_FOREST_ROWS]
-    width = matrix.shape[1]
+    (n, width), singles = matrix.shape, matrix.astype(np.float32)
 
     def grow(at: slice) -> Floats:
-        forest = RandomForestClassifier(
-            n_estimators=4,
+        rng = np.random.RandomState(seed + at.start)
+        tree = DecisionTreeClassifier(
             min_samples_leaf=2,
             max_leaf_nodes=300,
             max_features=min(width, int(1.5 * width**0.5) + 1),
-            random_state=seed + at.start,
+            random_state=rng,
         )
-        # A label for each row would look like regression to scikit-learn, which then warns.
-        forest.fit(matrix, np.minimum(labels, max(1, len(labels) // 2 - 1)))
-        return np.asarray(forest.feature_importances_)
+        tree.fit(singles, labels, sample_weight=np.bincount(rng.randint(n, size=n), minlength=n))
+        return np.asarray(tree.feature_importances_)
 
-    gains = np.bincount(sources, np.sum(runner.map(grow, 6, 1), axis=0))
+    gains = np.bincount(sources, np.sum(runner.map(grow, _N_TREES, 1), axis=0))
     # An indicator's two values lie further apart than its deviation says.
     spreads = np.maximum(source_spreads(matrix, sources), 0.25)
     return normalize(gains**0.75 / spreads + 1e-12)
