@@ -10,9 +10,10 @@ from localsvm.noise._posterior import judge_cautiously, judge_plainly
 def simulate(n_rows, shift, rates):
     """Evidence and labels, and each label's exact chances of being what it is and being wrong."""
     rng = np.random.default_rng(0)
+    draws = rng.random(n_rows)  # First, as a user would draw flips.
     truth = rng.integers(2, size=n_rows)
     x = rng.normal(size=n_rows) + shift * (truth - 0.5)
-    labels = truth ^ (rng.random(n_rows) < np.take(rates, truth))
+    labels = truth ^ (draws < np.take(rates, truth))
     own = expit(shift * x * (2 * labels - 1))
     right, wrong = own * (1 - np.take(rates, labels)), (1 - own) * np.take(rates, 1 - labels)
     evidence = Evidence(np.column_stack([-x, x]), np.full((n_rows, 2), 0.5))

@@ -15,6 +15,8 @@ from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm.noise._evidence import Evidence
 
 _MOST_FITTED_CELLS, _FEWEST_FITTED_ROWS = 200_000, 200
+# Not a seed that people use: labels flipped for a trial by the same draws would bias the sample.
+_SEED = 0x9E3779B97F4A7C15
 # Weak priors, for few rows: unless the labels say otherwise, a full margin is near certainty.
 _USUAL_SLOPE, _SLOPE_PRECISION, _OFFSET_PRECISION = 5.0, 0.1, 2.0
 # A class's flip rates lean on those of all classes, as if on this many rows of its own.
@@ -146,7 +148,7 @@ def _thin_out(labels: Ints, n_classes: int) -> tuple[Longs, Floats]:
     """Enough rows of each class to fit a few numbers, and how many rows each stands for."""
     most = max(_MOST_FITTED_CELLS // n_classes**2, _FEWEST_FITTED_ROWS)
     weights = np.maximum(np.bincount(labels) / most, 1)[labels]
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(labels)) * weights < 1)
+    rows = np.flatnonzero(np.random.default_rng(_SEED).random(len(labels)) * weights < 1)
     return rows, weights[rows]
 
 
