@@ -47,7 +47,8 @@ __all__ = [*_HOMES, *_SUBMODULES]
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"localsvm.{_HOMES[name]}"), name)
-    if name in _SUBMODULES:
+    # Not in `__all__`: without its extra, importing it fails.
+    if name in (*_SUBMODULES, "cluster"):
         return import_module(f"localsvm.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("localsvm")

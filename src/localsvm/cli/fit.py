@@ -2,47 +2,70 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from localsvm.cli.cluster import Cluster, fit_on_cluster
 from localsvm.cli.console import UsageError, print_facts, print_json
 from localsvm.cli.models import SELF_TUNED, ModelOptions
-from localsvm.cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Reading, Seed
+from localsvm.cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, DataOrUrl, Reading, Seed
 
 
 def fit(
-    data: Data,
+    data: DataOrUrl,
     /,
     *,
     columns: Columns = ALL_COLUMNS,
-    output: Annotated[Path, Parameter(alias="-o", help="The model file to write.")],
+    output: Annotated[str, Parameter(alias="-o", help="The model file to write.")],
     seed: Seed = 0,
+    cluster: Cluster = None,
+    shard_rows: Annotated[int | None, Parameter(help="With `--cluster`, a shard's rows.")] = None,
     as_json: AsJson = False,
     settings: ModelOptions = SELF_TUNED,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Train a classifier on a table, and save it."""
+    from localsvm.cli.summaries import kind_facts, model_facts
+
+    settings.arguments()  # A wrong flag is refused before the file is read.
+    if cluster is not None:
+        job = (cluster, data, output, columns, settings, reading)
+        summary = fit_on_cluster(*job, seed=seed, shard_rows=shard_rows, is_quiet=as_json)
+    elif shard_rows is not None:
+        raise UsageError("--shard-rows needs --cluster")
+    else:
+        summary = _fit_here(Path(data), Path(output), columns, settings, reading, seed, as_json)
+
+    if as_json:
+        print_json(summary | {"output": output})
+    else:
+        saved = ("Saved", f"{output}, after {summary['seconds']:.1f} s")
+        print_facts([*kind_facts(summary), *model_facts(summary), saved])
+
+
+def _fit_here(
+    data: Path,
+    output: Path,
+    columns: Columns,
+    settings: ModelOptions,
+    reading: Reading,
+    seed: int,
+    is_quiet: bool,
+) -> dict[str, Any]:
     import numpy as np
 
     from localsvm.cli.guided import fit_with_fresh_limit
-    from localsvm.cli.summaries import (
-        data_facts,
-        kind_facts,
-        model_facts,
-        summarize_data,
-        summarize_model,
-    )
+    from localsvm.cli.summaries import data_facts, summarize_data, summarize_model
     from localsvm.files.model_file import save_with_notes
     from localsvm.files.writers import check_output
 
     if str(output) == "-":
         raise UsageError("A model is saved to a file, not to standard output")
     check_output(output, data, settings.rules, settings.tau_data)
-    settings.arguments()  # A wrong flag is refused before the file is read.
     table = columns.read(data, reading)
     model = settings.build(np.unique(table.y).tolist(), seed)
-    if not as_json:
+    if not is_quiet:
         print_facts(data_facts(table))
 
     start = time.perf_counter()
@@ -54,10 +77,4 @@ def fit(
     # `predict --explain` names training rows by their lines.
     lines = {"lines": table.lines} if settings.model == "rule-svm" else {}
     save_with_notes(model, output, table.notes | lines)
-
-    summary = summarize_model(model, table.notes)
-    if as_json:
-        print_json(summarize_data(table) | summary | {"seconds": seconds, "output": output})
-    else:
-        saved = ("Saved", f"{output}, after {seconds:.1f} s")
-        print_facts([*kind_facts(summary), *model_facts(summary), saved])
+    return summarize_data(table) | summarize_model(model, table.notes) | {"seconds": seconds}

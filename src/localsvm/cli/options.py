@@ -12,11 +12,11 @@ from localsvm.files.options import ReadOptions
 if TYPE_CHECKING:
     from localsvm.files.training import TrainingData
 
-Data = Annotated[
-    Path,
-    Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input."),
-]
-ModelFile = Annotated[Path, Parameter(help="A model that `localsvm fit` or `save` wrote.")]
+_DATA = Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input.")
+Data = Annotated[Path, _DATA]
+# These two are text, because a `Path` would spoil an address such as s3://bucket/table.
+DataOrUrl = Annotated[str, _DATA]
+ModelFile = Annotated[str, Parameter(help="A model that `localsvm fit` or `save` wrote.")]
 Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading the file", sort_key=9))]
 Keep = Annotated[
     tuple[str, ...],

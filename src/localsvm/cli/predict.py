@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from localsvm.cli.cluster import Cluster, predict_on_cluster
 from localsvm.cli.console import UsageError, counting_rows, print_facts, print_json
-from localsvm.cli.options import AS_FOUND, AsJson, Data, Keep, ModelFile, Reading
+from localsvm.cli.options import AS_FOUND, AsJson, DataOrUrl, Keep, ModelFile, Reading
 
 if TYPE_CHECKING:
     from localsvm.files.predictions import Tally
@@ -15,14 +16,15 @@ if TYPE_CHECKING:
 
 def predict(
     model: ModelFile,
-    data: Data,
+    data: DataOrUrl,
     /,
     *,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
     proba: bool = False,
     explain: bool = False,
     keep: Keep = (),
     target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     reading: Reading = AS_FOUND,
 ) -> None:
@@ -40,6 +42,34 @@ def predict(
     target
         The column of true labels, if its name is not the one in training.
     """
+    if cluster is None:
+        paths = (Path(data), None if output is None else Path(output))
+        tally, data = _predict_here(model, *paths, proba, explain, keep, target, as_json, reading)
+    elif explain:
+        raise UsageError("--explain cannot go with --cluster")
+    else:
+        tally = predict_on_cluster(
+            cluster, model, data, output, proba=proba, keep=keep, target=target, options=reading
+        )
+
+    if as_json:
+        print_json({**vars(tally), "accuracy": tally.accuracy, "output": output})
+    else:
+        _tell(tally, data, output)
+
+
+def _predict_here(
+    model: str,
+    data: Path,
+    output: Path | None,
+    proba: bool,
+    explain: bool,
+    keep: Keep,
+    target: str | None,
+    as_json: bool,
+    reading: Reading,
+) -> tuple["Tally", str]:
+    """The tally, and a description of the file."""
     from localsvm.cli.guided import explanation_columns
     from localsvm.files.predictions import Tally, predict_batches
     from localsvm.files.scoring import ScoringData, load_classifier
@@ -59,17 +89,13 @@ def predict(
         deque(counting_rows(batches), maxlen=0)
     else:
         write_table(batches, "-")
-
-    if as_json:
-        print_json({**vars(tally), "accuracy": tally.accuracy, "output": output})
-    else:
-        _tell(tally, rows.file.description, output)
+    return tally, rows.file.description
 
 
-def _tell(tally: "Tally", source: str, output: Path | None) -> None:
+def _tell(tally: "Tally", source: str, output: str | None) -> None:
     from localsvm.files.names import count
 
-    destination = f", into {output}" if output and str(output) != "-" else ""
+    destination = f", into {output}" if output and Path(output) != Path("-") else ""
     print_facts([("Predicted", f"{count(tally.n_rows, 'row')} of {source}{destination}")])
     if tally.accuracy is not None:
         labelled = count(tally.n_labelled, "labelled row")

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from localsvm.cli.guided import rule_facts, summarize_rules
 from localsvm.files.names import count
 from localsvm.files.scoring import find_schema
+from localsvm.files.sharded import ShardedModel
 from localsvm.files.training import TrainingData
 
 Summary = dict[str, Any]
@@ -34,34 +35,59 @@ def summarize_data(data: TrainingData) -> Summary:
 
 
 def data_facts(data: TrainingData) -> Facts:
-    summary = summarize_data(data)
+    return table_facts(summarize_data(data), data.file.description)
+
+
+def table_facts(summary: Summary, source: str) -> Facts:
     size = f"{count(summary['n_rows'], 'row')}, {count(summary['n_columns'], 'column')}"
-    yield "Read", f"{data.file.description}: {size} and the target"
+    yield "Read", f"{source}: {size} and the target"
     by_size = sorted(summary["class_counts"].items(), key=lambda item: -item[1])
-    shares = (f"{label} ({n_rows / len(data.y):.1%})" for label, n_rows in by_size)
-    yield "Target", f"{data.target}: {listed(shares)}"
+    shares = (f"{label} ({n_rows / summary['n_rows']:.1%})" for label, n_rows in by_size)
+    yield "Target", f"{summary['target']}: {listed(shares)}"
 
 
 def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
     estimator = model[-1] if isinstance(model, Pipeline) else model
     schema = find_schema(model)
+    # What holds the arguments, and what scales the table.
+    given, first = estimator, model[0] if estimator is not model else None
+    if isinstance(model, ShardedModel):
+        given, first = model.estimator_, model._manifest.features.encoder
+        first = None if hasattr(model, "best_params_") else first
     is_table = schema is not None and not schema.sparse
     names = schema.names if schema and is_table else getattr(model, "feature_names_in_", [])
     kinds = {name: schema[name].kind for name in schema.used} if schema and is_table else None
-    return {
-        "model": type(estimator).__name__,
-        "target": notes.get("target"),
-        "classes": model.classes_.tolist(),
-        "n_rows": notes.get("n_rows"),
-        "n_features": model.n_features_in_ - ("layout" in notes),
-        "columns": kinds or dict.fromkeys(names, "number"),
-        "left_out": dict(notes.get("left_out", {})) | (schema.left_out if schema else {}),
-        "scaling": getattr(model[0], "scaling", None) if estimator is not model else None,
-        "settings": _settings(estimator),
-        "chosen": getattr(estimator, "best_params_", {}),
-        "held_out": getattr(estimator, "validation_report_", {}),
-        "importances": _importances(estimator, names, notes),
-    } | summarize_rules(estimator)
+    return (
+        {
+            "model": type(given).__name__,
+            "target": notes.get("target"),
+            "classes": model.classes_.tolist(),
+            "n_rows": notes.get("n_rows"),
+            "n_features": model.n_features_in_ - ("layout" in notes),
+            "columns": kinds or dict.fromkeys(names, "number"),
+            "left_out": dict(notes.get("left_out", {})) | (schema.left_out if schema else {}),
+            "scaling": getattr(first, "scaling", None),
+            "settings": _settings(given),
+            "chosen": getattr(estimator, "best_params_", {}),
+            "held_out": getattr(estimator, "validation_report_", {}),
+            "importances": _importances(estimator, names, notes),
+        }
+        | summarize_rules(estimator)
+        | _summarize_shards(model)
+    )
+
+
+def _summarize_shards(model: Any) -> Summary:
+    if not isinstance(model, ShardedModel):
+        return {}
+    return {"shard_rows": model.shard_rows_.tolist(), "cut_share": model.cut_share_}
+
+
+def _shard_facts(summary: Summary) -> Facts:
+    rows = summary["shard_rows"]
+    reused = f"; {summary['n_reused']:,} from an earlier run" if summary.get("n_reused") else ""
+    yield "Shards", f"{len(rows):,}, of up to {count(max(rows), 'row')}{reused}"
+    yield "Borders", f"may have cut the neighbourhoods of {summary['cut_share']:.1%} of the rows"
 
 
 def _settings(estimator: Any) -> Summary:
@@ -95,6 +121,8 @@ def model_facts(summary: Summary) -> Facts:
     yield from left_out_facts(summary["left_out"])
     scaling = {"range": ", on numbers scaled to [0, 1]"}.get(summary["scaling"], "")
     yield "Model", summary["model"] + scaling
+    if "shard_rows" in summary:
+        yield from _shard_facts(summary)
     chosen = summary["chosen"]
     if given := {
         name: value

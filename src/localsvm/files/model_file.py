@@ -51,9 +51,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` or `localsvm fit` wrote. No code from the file is run.
+    """Read a model that `save` or `localsvm fit` wrote, or a sharded model's folder.
 
-    Raises `ModelFileError` if the file is damaged, foreign or from a newer localsvm.
+    No code from the file is run. Raises `ModelFileError` if the file is damaged, foreign or from
+    a newer localsvm.
     """
     return load_with_notes(path)[0]
 
@@ -61,11 +62,18 @@ def load(path: str | os.PathLike[str]) -> Any:
 def save_with_notes(model: Any, path: str | os.PathLike[str], notes: Notes) -> None:
     if isinstance(model, str | os.PathLike):
         raise ModelFileError("The model comes first: save(model, path).")
+    if hasattr(model, "n_shards_"):
+        raise ModelFileError("A sharded model is saved already: copy its folder.")
     with atomic_write(path) as file:
         write_model(model, file, notes)
 
 
 def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
+    if "://" in os.fspath(path) or Path(path).expanduser().is_dir():
+        from localsvm.files.sharded import ShardedModel  # It reads its shards with this module.
+
+        model = ShardedModel(path)
+        return model, model._manifest.notes
     with Path(path).expanduser().open("rb") as file:
         return read_model(file, name=os.fspath(path))
 

@@ -15,7 +15,7 @@ from localsvm.errors import InputError
 from localsvm.files.names import count, list_some
 from localsvm.files.scoring import UNKNOWN_CLASS, UNLABELLED, Batch, ScoringData, find_schema
 
-_UNSEEN_WARNING = "Categories unseen in training"
+UNSEEN_WARNING = "Categories unseen in training"
 
 #: Further output columns for a batch's `X`.
 Columns = Callable[[Any], pl.DataFrame]
@@ -39,6 +39,11 @@ class Tally:
         self.n_unknown_class += int(np.sum(truth == UNKNOWN_CLASS))
 
 
+def check_proba(model: Any, proba: bool) -> None:
+    if proba and not hasattr(model, "predict_proba"):
+        raise InputError("This model gives no probabilities; fit it again with --probability")
+
+
 def predict_batches(
     model: Any,
     data: ScoringData,
@@ -48,13 +53,12 @@ def predict_batches(
     extra: Sequence[Columns] = (),
 ) -> Iterator[pl.DataFrame]:
     """The kept columns, `prediction`, perhaps `probability_<class>` for each class, and `extra`."""
-    if proba and not hasattr(model, "predict_proba"):
-        raise InputError("This model gives no probabilities; fit it again with --probability")
+    check_proba(model, proba)
     novelties = _Novelties(find_schema(model))
     for batch in data.batches():
         with warnings.catch_warnings():
             # The model would warn for each batch; the user wants the count for the file.
-            warnings.filterwarnings("ignore", _UNSEEN_WARNING)
+            warnings.filterwarnings("ignore", UNSEEN_WARNING)
             predicted, columns = _predict(model, batch, proba)
             columns += [column for make in extra for column in make(batch.X)]
             novelties.add(batch.X)
@@ -100,7 +104,7 @@ class _Novelties:
             for name, n_rows in self._counts.items()
         ]
         if found:
-            message = f"{_UNSEEN_WARNING} are treated as unknown: {'; '.join(found)}."
+            message = f"{UNSEEN_WARNING} are treated as unknown: {'; '.join(found)}."
             warnings.warn(message, stacklevel=2)
 
 

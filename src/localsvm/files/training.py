@@ -145,11 +145,15 @@ class _Labels:
         text, unlabelled = pl.concat(self._texts), pl.concat(self._unlabelled)
         if text.is_empty():
             raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
-        if n_unlabelled := len(unlabelled):
-            message = f"Left out {count(n_unlabelled, 'row')} without a label."
-            if spellings := sorted(label_text(unlabelled, []).drop_nulls().unique()):
-                message += (
-                    f" If {list_some(spellings)} is a class, name the target with --categorical."
-                )
-            warnings.warn(message, stacklevel=2)
-        return as_classes(text, unlabelled.dtype), np.concatenate(self._lines), n_unlabelled
+        warn_of_unlabelled(len(unlabelled), unlabelled)
+        return as_classes(text, unlabelled.dtype), np.concatenate(self._lines), len(unlabelled)
+
+
+def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:
+    """`cells` has each way in which those rows spell their lack of a label."""
+    if not n_rows:
+        return
+    message = f"Left out {count(n_rows, 'row')} without a label."
+    if spellings := sorted(label_text(cells, []).drop_nulls().unique()):
+        message += f" If {list_some(spellings)} is a class, name the target with --categorical."
+    warnings.warn(message, stacklevel=2)

@@ -77,8 +77,12 @@ def tune(
     learn_metric: bool = True,
     tune_settings: bool = True,
     effort: float = 1.0,
+    n_rows: int | None = None,
 ) -> Tuned:
-    """Choose the embedding and the recipe. `effort` scales both the sample and the budget."""
+    """Choose the embedding and the recipe. `effort` scales both the sample and the budget.
+
+    `n_rows` is the length of the table, if `X` is only a sample of it.
+    """
     robust = TableEncoder("robust").fit(X, targets.labels)
     order = deal_rows(targets.labels, rng)
     width = X.nnz / len(order) if sparse.issparse(X) else len(robust.sources_)
@@ -87,7 +91,7 @@ def tune(
     holdout, sample = Holdout(targets.take(pool), runner), take_rows(X, pool)
 
     budget = effort * float(np.interp(len(order) * max(1, width / 50), *_BUDGETS))
-    tuner = Tuner(holdout, len(order), fixed or {}, budget, rng.randint(2**30))
+    tuner = Tuner(holdout, n_rows or len(order), fixed or {}, budget, rng.randint(2**30))
 
     def encode(scaling: Mode) -> Space:
         return holdout.encode(TableEncoder(scaling).fit(X, targets.labels), sample)
