@@ -38,7 +38,7 @@ def compare_accuracy(cases: Cases, slow: bool) -> None:
     for case in cases.each("covtype"):
         columns = ("Model", "Shards", "Cut share", "One machine", "Sharded", "Points lost")
         print_header("covtype, accuracy and seconds", *columns)
-        with TemporaryDirectory() as folder, local_cluster(2) as client:
+        with TemporaryDirectory() as folder, local_cluster(2, WORKER_MEMORY) as client:
             data, out = Path(folder, "data.parquet"), Path(folder, "model")
             case.X_train.assign(y=case.y_train).to_parquet(data, row_group_size=50_000)
             for model in [falk, LocalSVC(random_state=0)][: 1 + slow]:

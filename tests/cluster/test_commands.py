@@ -10,7 +10,8 @@ from tests.cluster.tables import board, untidy, write
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write(untidy(3000), "data.parquet")
+    day = pl.date(2024, 1, 1 + pl.int_range(pl.len()) % 28)
+    write(untidy(3000).with_columns(day=day), "data.parquet")
 
 
 def test_fit_info_and_predict_on_a_scheduler(client):
@@ -22,12 +23,12 @@ def test_fit_info_and_predict_on_a_scheduler(client):
     assert "3,000 rows" in told
     assert "FaLKSVC, on numbers scaled to [0, 1]" in told
     info = succeed("info", "model", "--json").json
-    assert info["columns"] == {"income": "number", "colour": "category"}
+    assert info["columns"] == {"income": "number", "colour": "category", "day": "date"}
     assert info["left_out"] == {"x": "dropped", "id": "identifier"}
     assert info["settings"]["class_weight"] == {"8": 2}
     assert f"{len(info['shard_rows'])}, of up to" in succeed("info", "model").out
 
-    write(untidy(500, seed=1), "new.parquet")
+    write(untidy(500, seed=1).with_columns(day=pl.date(2024, 1, 9)), "new.parquet")
     command = ["predict", "model", "new.parquet", "--proba", "--keep", "id", "--json", "-o"]
     here = succeed(*command, "here.parquet").json
     assert succeed(*command, "there", *there).json == here | {"output": "there"}

@@ -12,6 +12,7 @@ import localsvm
 from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm.cluster import _sampling
 from localsvm.errors import InputError
+from localsvm.local import _embedding, auto
 from tests.cluster.tables import FALK, board, fit, untidy, write
 
 QUERIES = board(4000, seed=1)
@@ -22,6 +23,12 @@ X, Y = QUERIES.drop("y"), QUERIES["y"].to_numpy()
 def small_samples(monkeypatch):
     """As in a large table, most rows are not in the sample."""
     monkeypatch.setattr(_sampling, "_MOST_ROWS", 1500)
+
+
+def set_limits(n_pool, n_audit):
+    usual = _embedding._MOST_POOL_ROWS, auto._FEWEST_AUDIT_ROWS
+    _embedding._MOST_POOL_ROWS, auto._FEWEST_AUDIT_ROWS = n_pool, n_audit
+    return usual
 
 
 def on_one_machine(estimator, table):
@@ -94,10 +101,10 @@ def test_borders_that_cut_neighbourhoods_are_reported(client, tmp_path):
 
 
 def test_localsvc_takes_an_untidy_table(client, tmp_path):
-    table, fresh = untidy(5000), untidy(1000, seed=1)
+    table, fresh = untidy(3000), untidy(1000, seed=1)
     table = table.with_columns(y=pl.when(pl.int_range(pl.len()) >= 3).then("y"))
     with pytest.warns(UserWarning, match="3 rows without a label"):
-        model = fit(client, tmp_path, table, LocalSVC(random_state=0), 1500, drop="x")
+        model = fit(client, tmp_path, table, LocalSVC(random_state=0), 800, drop="x")
     assert model.left_out_ == {"x": "dropped", "id": "identifier"}
     assert model.n_shards_ >= 4
     assert model.shard_rows_.sum() == len(table) - 3
@@ -109,16 +116,13 @@ def test_localsvc_takes_an_untidy_table(client, tmp_path):
 
 def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monkeypatch):
     monkeypatch.setattr(_sampling, "_MOST_ROWS", 3000)
-    # A table must be much larger than tuning's sample, so make that small on the workers.
-    resize = "import localsvm.local._embedding as e; e._MOST_POOL_ROWS = {}".format
-    usual = localsvm.local._embedding._MOST_POOL_ROWS
-    client.run(exec, resize(1000), {})
+    quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)
+    # Only a table much larger than tuning's sample has such rows, so the workers get small limits.
+    usual = client.run(set_limits, 1000, 500).popitem()[1]
     try:
-        model = fit(
-            client, tmp_path, board(30_000), LocalSVC(n_neighbors=100, random_state=0), 8000
-        )
+        model = fit(client, tmp_path, board(30_000), quick, 8000)
     finally:
-        client.run(exec, resize(usual), {})
+        client.run(set_limits, *usual)
     assert model.validation_report_["n_rows"] == 600
     assert model.shard_rows_.sum() == 30_000 - 600
     assert model.validation_score_ == pytest.approx(model.score(X, Y), abs=0.03)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 from localsvm._engine.jit import Floats, Longs
 from localsvm._engine.threads import Runner
 from localsvm._table import Schema, TableEncoder
-from localsvm.cluster._sampling import Draw
+from localsvm.cluster._sampling import Draw, Labelled
 from localsvm.cluster._splitting import split_space
 from localsvm.errors import InputError
 from localsvm.files.features import SCALERS, Features, read_matrix
@@ -21,7 +21,6 @@ from localsvm.files.folder import Folder
 from localsvm.files.manifest import read_calibration
 from localsvm.files.names import list_some
 from localsvm.files.partition import Partition
-from localsvm.files.table_file import stack
 from localsvm.local._calibration import Calibration
 from localsvm.local._embedding import tune
 from localsvm.local._holdout import Targets
@@ -99,7 +98,7 @@ def make_plan(order: Order, seed: int, draw: Draw, runner: Runner) -> tuple[Plan
     rng, n_rows = np.random.RandomState(seed), int(order.counts.sum())
     tuning: tuple[Any, Any, dict[str, Any]] = (None, None, {})
     if isinstance(order.estimator, LocalSVC):
-        features, matrix, audit, tuning = _tune(order, draw, rng, runner)
+        features, matrix, audit, tuning = _tune(order, draw.sample, rng, runner)
         k = tuning[0].n_neighbors
     else:
         features, matrix = _fit_steps(order.steps, draw)
@@ -115,13 +114,13 @@ def make_plan(order: Order, seed: int, draw: Draw, runner: Runner) -> tuple[Plan
 
 
 def _tune(
-    order: Order, draw: Draw, rng: np.random.RandomState, runner: Runner
+    order: Order, sample: Labelled, rng: np.random.RandomState, runner: Runner
 ) -> tuple[Features, Floats, Longs, tuple[Recipe, Calibration, dict[str, Any]]]:
     model, n_rows = order.estimator, int(order.counts.sum())
-    targets = Targets(draw.labels, np.ones(len(draw.labels)), order.class_weights)
+    targets = Targets(sample.labels, np.ones(len(sample.labels)), order.class_weights)
     fixed, learn_metric = model._fixed_settings(), model.metric == "auto"
     tuned = tune(
-        draw.X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric, n_rows=n_rows
+        sample.X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric, n_rows=n_rows
     )
     encoder, outcome, holdout = tuned.embedding.encoder, tuned.outcome, tuned.holdout
     factors = tuned.embedding.stretch(np.ones((1, len(encoder.sources_))))[0]
@@ -141,12 +140,11 @@ def _tune(
 
 def _fit_steps(steps: list[Any], draw: Draw) -> tuple[Features, Floats]:
     """With the table's extremes beside the sample, scaling to a range is as on one machine."""
-    X, n, encoder = stack([draw.X, draw.extremes]), len(draw.X), None
+    (X, labels), n, encoder = Labelled.join(draw), len(draw.sample.labels), None
     scalers = clone(steps)
     if scalers and isinstance(scalers[0], TableEncoder):
         encoder = scalers.pop(0)
-        # The labels serve only columns of many categories, where a few more rows do not count.
-        matrix = encoder.fit_transform(X, np.resize(draw.labels, len(X)))
+        matrix = encoder.fit_transform(X, labels)
         schema = encoder.schema_
     else:
         schema = _numeric_schema(X)

@@ -1,6 +1,6 @@
 """Draws the rows from which a job is planned. The same seed tells later which rows those were."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +23,22 @@ def guess_width(roles: Roles) -> int:
     return len(is_wide) + (_CATEGORY_WIDTH - 1) * sum(is_wide)
 
 
-class Draw(NamedTuple):
+class Labelled(NamedTuple):
     X: pl.DataFrame
     labels: Ints
+
+    def take(self, rows: Any) -> "Labelled":
+        return Labelled(self.X[rows], self.labels[rows])
+
+    @classmethod
+    def join(cls, parts: Sequence["Labelled"]) -> "Labelled":
+        return cls(stack(part.X for part in parts), np.concatenate([part.labels for part in parts]))
+
+
+class Draw(NamedTuple):
+    sample: Labelled
     #: Rows outside the sample, with the extremes of each column and a gap of each.
-    extremes: pl.DataFrame
+    extremes: Labelled
 
 
 class Sampler(NamedTuple):
@@ -52,27 +63,27 @@ class Sampler(NamedTuple):
             yield X, labels, rng.random(len(labels)) < self.rates[labels]
 
     def draw(self, number: int, file: TableFile) -> Draw | None:
-        return join_draws(
-            [
-                Draw(X.filter(is_drawn), labels[is_drawn], _extremes(X.filter(~is_drawn)))
-                for X, labels, is_drawn in self.read(number, file)
-            ]
-        )
+        draws = []
+        for X, labels, is_drawn in self.read(number, file):
+            sample, rest = (
+                Labelled(X.filter(mask), labels[mask]) for mask in (is_drawn, ~is_drawn)
+            )
+            draws.append(Draw(sample, _extremes(rest)))
+        return join_draws(draws) if draws else None
 
 
-def join_draws(draws: list[Any]) -> Draw | None:
-    if not (draws := [draw for draw in draws if draw]):
-        return None
-    samples, labels, extremes = zip(*draws, strict=True)
-    return Draw(stack(samples), np.concatenate(labels), _extremes(stack(extremes)))
+def join_draws(draws: Sequence[Draw]) -> Draw:
+    samples, extremes = zip(*draws, strict=True)
+    return Draw(Labelled.join(samples), _extremes(Labelled.join(extremes)))
 
 
-def _extremes(X: pl.DataFrame) -> pl.DataFrame:
-    numbers = X.select((cs.numeric() | cs.boolean() | cs.temporal()).to_physical().cast(pl.Float64))
+def _extremes(rows: Labelled) -> Labelled:
+    ordered = cs.numeric() | cs.boolean() | cs.temporal()
+    numbers = rows.X.select(ordered).select(pl.all().cast(pl.Float64)).fill_nan(None)
     places = {
         at
-        for column in numbers.fill_nan(None)
+        for column in numbers
         for at in (column.arg_min(), column.arg_max(), column.is_null().arg_max())
         if at is not None
     }
-    return X[sorted(places)]
+    return rows.take(np.array(sorted(places), np.int64))

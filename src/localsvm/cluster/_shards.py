@@ -12,7 +12,7 @@ from localsvm._engine.jit import Flags, Floats, Ints
 from localsvm._engine.threads import Runner
 from localsvm.cluster._parcels import Outbox, receive
 from localsvm.cluster._plan import Order, Plan, make_plan
-from localsvm.cluster._sampling import Sampler, join_draws
+from localsvm.cluster._sampling import Draw, Sampler, join_draws
 from localsvm.errors import ModelFileError
 from localsvm.files.folder import Folder
 from localsvm.files.manifest import WORK, shard_name
@@ -49,18 +49,18 @@ class Job(NamedTuple):
     def work(self) -> Folder:
         return self.folder / WORK
 
-    def plan(self, seed: int, *draws: Any) -> None:
+    def plan(self, seed: int, *draws: Draw | None) -> None:
         """Also deals the sample out: only here is it encoded without sight of its own labels."""
-        draw = join_draws(list(draws))
-        assert draw is not None
-        runner = Runner(get_worker().state.nthreads)
+        draw, runner = join_draws(list(filter(None, draws))), Runner(get_worker().state.nthreads)
         plan, matrix, audit = make_plan(self.order, seed, draw, runner)
         held, dealt = Outbox(plan.partition.n_shards), Outbox(plan.partition.n_shards)
         for shard, rows in plan.partition.route(matrix[audit]):
-            held.add(shard, matrix=matrix[audit[rows]], labels=draw.labels[audit[rows]])
+            held.add(shard, matrix=matrix[audit[rows]], labels=draw.sample.labels[audit[rows]])
         held.send(self.work, _AUDIT)
         kept = np.delete(np.arange(len(matrix)), audit)
-        self._deal(matrix[kept], draw.labels[kept], plan, np.ones(len(plan.margins), bool), dealt)
+        self._deal(
+            matrix[kept], draw.sample.labels[kept], plan, np.ones(len(plan.margins), bool), dealt
+        )
         dealt.send(self.work, SAMPLE)
         self.work.write_values(MOMENTS, {"sample": _moments(matrix)})
         plan.write(self.work)

@@ -1,6 +1,7 @@
 """Reaches a cluster, and runs one stage of tasks on it at a time."""
 
 import logging
+import re
 import secrets
 import tempfile
 import warnings
@@ -18,6 +19,7 @@ from localsvm.files.folder import Folder
 
 _CONNECT_SECONDS = 5
 _LOOPBACK = "127.0.0.1"
+_ROW_COUNT = re.compile(r"[0-9,]+ rows?\b")
 
 
 @contextmanager
@@ -122,11 +124,12 @@ class Tasks:
 
     def _pass_on(self, caught: list[tuple[type[Warning], str]], ignore: str | None) -> None:
         for category, message in caught:
-            # After the colon come one task's counts and examples.
-            topic = message.partition(":")[0]
+            # Counts, and the examples after a colon, differ from task to task.
+            topic = _ROW_COUNT.sub("", message.partition(":")[0])
             if topic not in self._warned and not (ignore and message.startswith(ignore)):
                 self._warned.add(topic)
-                warnings.warn(message, category, stacklevel=2)
+                scope = " That is in one piece of the table." * bool(_ROW_COUNT.search(message))
+                warnings.warn(message + scope, category, stacklevel=2)
 
 
 def task(work: Callable[..., Any], *given: Any, after: Iterable[Any] = ()) -> Any:
