@@ -23,6 +23,8 @@ def svc_scores(X, y, rows, queries, sample_weight=None, **options):
     if len(set(y[rows])) == 1:
         return np.full(len(queries), 1.0 if y[rows[0]] == y.max() else -1.0)
     weights = None if sample_weight is None else sample_weight[rows]
+    if options.get("kernel") == "linear":  # Any tighter, LIBSVM takes millions of steps.
+        options["tol"] = 5e-5
     return SVC(**options).fit(X[rows], y[rows], weights).decision_function(queries)
 
 

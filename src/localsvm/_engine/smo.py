@@ -215,7 +215,7 @@ def solve(
         n_working, top, bottom = _choose_working_set(problem, n, urges, found, chosen, n_working)
         # Chasing a tolerance below the kernel's rounding can take millions of idle steps.
         noise = _ROUNDING * _length(coefficients, n)
-        tol = max(tolerance, min(noise, 1e-3))
+        tol = max(tolerance, min(noise, 1e-3)) if n_steps > 100 * n else tolerance
         if not top - bottom > tol or n_steps >= most_steps or cancelled[0]:
             break
 

@@ -113,7 +113,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if isinstance(self.estimator, FaLKSVC):
             self._record(grid, *self._search_cover(data, candidates, rng, runner))
         else:
-            splits = self._split(data, np.ravel(y))
+            splits = self._split(data, np.asarray(y).ravel())
             self._record(grid, *self._search_queries(data, splits, candidates, rng, runner))
         best = clone(self.estimator).set_params(**self.best_params_)
         self.best_estimator_ = best.fit(X, y, sample_weight)
