@@ -22,6 +22,8 @@ _FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
 _BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 10.0, 25.0])
 #: The last rows of the order, beyond the sample, are encoded as new rows would be.
 MOST_AUDIT_ROWS = 6000
+# No lower effort cuts a budget below this: the metric would have no rounds left.
+_SLIGHT_BUDGET = 3.0
 _CELLS_PER_PART = 1 << 24
 # Columns whose ranges differ by more than this factor do not share a unit.
 _ONE_UNIT = 10
@@ -90,7 +92,8 @@ def tune(
     pool, rest = np.split(order, [int(effort * n_pool)])
     holdout, sample = Holdout(targets.take(pool), runner), take_rows(X, pool)
 
-    budget = effort * float(np.interp(len(order) * max(1, width / 50), *_BUDGETS))
+    merited = float(np.interp(len(order) * max(1, width / 50), *_BUDGETS))
+    budget = max(effort * merited, min(merited, _SLIGHT_BUDGET))
     tuner = Tuner(holdout, n_rows or len(order), fixed or {}, budget, rng.randint(2**30))
 
     def encode(scaling: Mode) -> Space:
