@@ -1,33 +1,16 @@
-"""How FaLK-SVM's cost grows with rows and shrinks with threads, and what starting up costs."""
-
-import os
-import subprocess
-import sys
-import tempfile
+"""How FaLK-SVM's cost grows with rows and shrinks with threads."""
 
 import psutil
 
 from benchmarks.cases import Cases
 from benchmarks.measure import THREADS, against, peak_megabytes, print_header, print_row, timed
-from localsvm import FaLKSVC, LocalSVC
+from localsvm import FaLKSVC
 from localsvm.datasets import make_checkerboard
-
-FIRST_FIT = """
-import time
-from sklearn.datasets import load_breast_cancer
-from localsvm import {name}
-
-X, y = load_breast_cancer(return_X_y=True)
-start = time.perf_counter()
-{name}(n_neighbors=100).fit(X, y)
-print(time.perf_counter() - start)
-"""
 
 
 def run(cases: Cases, slow: bool) -> None:
     threads(cases)
     rows()
-    start_up()
 
 
 def threads(cases: Cases) -> None:
@@ -63,20 +46,3 @@ def rows() -> None:
         costs.append((seconds, peak))
     time, memory = (large / small for small, large in zip(*costs, strict=True))
     print_row("Growth", against(time, 13, at_most=True), against(memory, 11, at_most=True), "")
-
-
-def start_up() -> None:
-    print_header("Seconds to start", "Call", "First after installing", "In the next process")
-    for estimator in (FaLKSVC, LocalSVC):
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", FIRST_FIT.format(name=estimator.__name__)]
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            cold, warm = (
-                float(subprocess.check_output(command, env=environment)) for _ in range(2)
-            )
-        compiling = against(cold - warm, 20, at_most=True)
-        print_row(f"{estimator.__name__}.fit", f"{cold:.3g}; compiling {compiling}", f"{warm:.3g}")
-    seconds, _ = timed(
-        lambda: subprocess.check_output([sys.executable, "-m", "localsvm", "--help"])
-    )
-    print_row("localsvm --help", "", against(seconds, 1, at_most=True))

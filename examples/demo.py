@@ -1,0 +1,56 @@
+"""localsvm's three jobs, on real data that scikit-learn ships. Writes demo-report.html."""
+
+import time
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.model_selection import train_test_split
+from sklearn.svm import SVC
+
+from localsvm import FaLKFilter, FaLKSVC, LocalSVC, RipperClassifier, RuleSVC
+from localsvm.report import write_report
+
+
+def classify() -> None:
+    print("1. Classify 1,797 handwritten digits")
+    X, y = load_digits(return_X_y=True)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    print("   (The first run compiles the engine, which is in its times.)", flush=True)
+    for model in SVC(C=10), FaLKSVC(C=10, n_neighbors=300), LocalSVC(random_state=0):
+        start = time.perf_counter()
+        accuracy = model.fit(X_train, y_train).score(X_test, y_test)
+        print(f"   {type(model).__name__:9} {accuracy:.1%} in {time.perf_counter() - start:.2f} s")
+
+
+def find_wrong_labels() -> None:
+    print("\n2. Find 90 labels that we changed on purpose")
+    X, y = load_digits(return_X_y=True)
+    rng = np.random.default_rng(0)
+    changed = rng.choice(len(y), 90, replace=False)
+    y[changed] = (y[changed] + rng.integers(1, 10, len(changed))) % 10
+    cleaner = FaLKFilter(random_state=0)
+    cleaner.fit_resample(X, y)
+    flagged = np.setdiff1d(np.arange(len(y)), cleaner.sample_indices_)
+    print(f"   {len(flagged)} rows flagged, {np.isin(flagged, changed).sum()} of them ours")
+
+
+def correct_rules() -> None:
+    print("\n3. Correct one readable rule for breast tumours, on at most 15% of cases")
+    data = load_breast_cancer(as_frame=True)
+    X_train, X_test, y_train, y_test = train_test_split(
+        data.data, data.target_names[data.target], random_state=0
+    )
+    learner = RipperClassifier(max_rules=1, max_conditions=1)
+    model = RuleSVC(learner, tau=0.15, random_state=0).fit(X_train, y_train)
+    alone = model.with_tau(0)
+    overruled = np.mean(model.predict(X_test) != alone.predict(X_test))
+    print(f"   The rule alone {alone.score(X_test, y_test):.1%}")
+    print(f"   Corrected      {model.score(X_test, y_test):.1%}, overruling {overruled:.1%}")
+    write_report(model, X_test, y_test, "demo-report.html", title="Breast tumours")
+    print("\nOpen demo-report.html to see the rule, and where it is wrong.")
+
+
+if __name__ == "__main__":
+    classify()
+    find_wrong_labels()
+    correct_rules()
