@@ -37,8 +37,8 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def evaluate(model: Any, case: Case) -> Result:
     """Time a warm fit and prediction; `model` is left fitted."""
-    sample = case.head(1000, 100)
-    clone(model).fit(sample.X_train, sample.y_train).predict(sample.X_test)
+    some = slice(None, None, len(case.y_train) // 3000 + 1)  # Some sets are sorted by class.
+    clone(model).fit(case.X_train[some], case.y_train[some]).predict(case.X_test[:100])
     fit, _ = timed(lambda: model.fit(case.X_train, case.y_train))
     predict, labels = timed(lambda: model.predict(case.X_test))
     return Result(fit, predict, 100 * float(np.mean(labels == case.y_test)))

@@ -56,8 +56,12 @@ def apply_kernel(kernel: Kernel, unit: float, products: Singles, out: Singles) -
         # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
         is_laplace = kernel.kind == LAPLACE
         rate = np.float32(-min((np.sqrt(slope) if is_laplace else slope) * _LOG2_E, 1e38))
+        for t in range(len(out) if is_laplace else 0):
+            out[t] = rate * np.sqrt(products[t])
+        for t in range(0 if is_laplace else len(out)):
+            out[t] = rate * products[t]
         for t in range(len(out)):
-            exponent = rate * (np.sqrt(products[t]) if is_laplace else products[t])
+            exponent = out[t]
             exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
             whole = np.rint(exponent)
             x = exponent - whole

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.block import Shape
-from localsvm._engine.columnar import round_up
+from localsvm._engine.columnar import ROW_GROUP, round_up
 from localsvm._engine.gram import Gram, fetch
 from localsvm._engine.jit import Flags, Floats, Ints, Singles, inner, inner_sum
 from localsvm._engine.kernels import Kernel
@@ -25,8 +25,10 @@ _MOST_WORKING = 1 << _PLACE_BITS
 _PLACE_MASK = _MOST_WORKING - 1
 _WORKING_GROUP = 32
 _FEWEST_NEWCOMERS = 48
+#: Leaving out no more rows than this saves less than the further rounds cost.
+_FEW_LEFT_OUT = 160
 #: A round ends when it has cut the violation to this share.
-_ROUND_TARGET = 0.2
+_ROUND_TARGET = 0.07
 _ROUNDING = 6e-8
 _MARGIN = 2.0
 _BARRED = np.float32(-1e30)
@@ -98,7 +100,7 @@ def _choose_working_set(
             rising[t] = falling[t] = -np.inf
             count += 1
     size = round_up(count + max(_FEWEST_NEWCOMERS, count // 2), _WORKING_GROUP)
-    size = min(size if n > size + _WORKING_GROUP else n, _MOST_WORKING)
+    size = min(size if n > size + _FEW_LEFT_OUT else n, _MOST_WORKING)
     for side in range(2):
         k, n_found, limit = (size - count + 1 - side) // (2 - side), 0, np.inf
         for t in range(n if k else 0):
@@ -210,6 +212,8 @@ def solve(
     members, lower, upper, coefficients, gradient = problem
     tolerance, most_steps, cancelled, urges, found, working, exact, rough, matrix = solver
     chosen, places, cached = working[0], working[1], gram.kernel_rows.values
+    # Most rows are cached, and looking them up here spares a call with a long list of arguments.
+    slots, length = gram.kernel_rows.ledger[0], round_up(size, ROW_GROUP)
     n_working = n_steps = 0
     while True:
         n_working, top, bottom = _choose_working_set(problem, n, urges, found, chosen, n_working)
@@ -236,7 +240,9 @@ def solve(
             lacking, steps_left = _take_steps(exact, rough, matrix, is_loaded, target, steps_left)
             if lacking < 0:
                 break
-            start = fetch(kernel, gram, shape, size, places[lacking])
+            start = slots[places[lacking]] * length
+            if start < 0:
+                start = fetch(kernel, gram, shape, size, places[lacking])
             for w in range(m):
                 matrix[np.uint64(lacking * m + w)] = cached[np.uint64(start + places[w])]
             is_loaded[lacking] = True
@@ -246,7 +252,9 @@ def solve(
             change = exact[0, w] - coefficients[chosen[w]]
             if change != 0:
                 coefficients[chosen[w]] = exact[0, w]
-                start = fetch(kernel, gram, shape, size, places[w])
+                start = slots[places[w]] * length
+                if start < 0:
+                    start = fetch(kernel, gram, shape, size, places[w])
                 if n == size:
                     for t in range(n):
                         gradient[t] -= change * cached[np.uint64(start + t)]
