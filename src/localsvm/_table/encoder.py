@@ -19,6 +19,7 @@ from localsvm._table.tables import open_table
 from localsvm.errors import InputError
 
 _Values = dict[str, NDArray[Any]]
+_MOST_PROFILED_ROWS = 100_000
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -170,8 +171,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         }
         self._profiles: list[Profile] = []
         if is_profiled and targets is not None:
-            numbers = self._encode(values).T[np.flatnonzero(~self._numbers.two_valued)]
-            self._profiles = [Profile.fit(column, targets) for column in numbers]
+            some = slice(None, None, table.n_rows // _MOST_PROFILED_ROWS + 1)
+            sample = self._encode({name: column[some] for name, column in values.items()})
+            numbers = sample.T[np.flatnonzero(~self._numbers.two_valued)]
+            self._profiles = [Profile.fit(column, targets[:, some]) for column in numbers]
         return values, targets
 
     def _profiled(self) -> list[tuple[int, Profile]]:

@@ -16,10 +16,10 @@ from localsvm.local._state import read_floats, require
 from localsvm.local._tuning import Tuner
 
 # Tuning sees a sample of about this many cells, within these bounds on its rows.
-_POOL_CELLS = 6_000_000
-_FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 100_000
+_POOL_CELLS = 2_000_000
+_FEWEST_POOL_ROWS, _MOST_POOL_ROWS = 12_000, 60_000
 # Rows of up to 50 columns, and the `Holdout.work` that they merit. A few dozen merit none.
-_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 10.0, 25.0])
+_BUDGETS = ([30, 100, 1000, 10_000, 40_000], [0.01, 1.5, 5.0, 10.0, 16.0])
 #: The last rows of the order, beyond the sample, are encoded as new rows would be.
 MOST_AUDIT_ROWS = 6000
 # No lower effort cuts a budget below this: the metric would have no rounds left.

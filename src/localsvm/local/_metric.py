@@ -20,7 +20,7 @@ from localsvm.local._ridge import radial_values, squared_distances
 
 # No column is ever lost for good: a later round can bring it back.
 _FLOOR = 0.005
-_MOST_MODELS = 300
+_MOST_MODELS = 120
 _MOST_PAIRS = 4_000_000
 _FOREST_ROWS, _N_TREES = 10_000, 24
 

@@ -16,7 +16,8 @@ from localsvm.local._training_set import TrainingSet
 
 #: As `n_neighbors`: one global model.
 ALL_ROWS = 2**31 - 1
-_COVERAGE = 0.5
+# On a large table each model answers for more of its rows: a third fewer, and blending hides it.
+_COVERAGE, _LARGE_COVERAGE, _LARGE_ROWS = 0.5, 0.75, 150_000
 # Calibration, not the last digit of a score, decides here.
 _TOLERANCE = 0.01
 
@@ -69,7 +70,8 @@ class Trainer:
         if k >= self.data.n_rows:
             return Cover.of_everything(self.data.n_rows)
         if k not in self._covers:
-            self._covers[k] = cover_with_neighborhoods(self._index, k, _COVERAGE, self._runner)
+            coverage = _LARGE_COVERAGE if self.data.n_rows > _LARGE_ROWS else _COVERAGE
+            self._covers[k] = cover_with_neighborhoods(self._index, k, coverage, self._runner)
         return self._covers[k]
 
     def estimate_work(self, recipe: Recipe, atlas: Atlas, n_queries: int) -> float:

@@ -16,6 +16,7 @@ _START_SHARE, _METRIC_SHARE = 0.3, 0.65
 #: The other loss is tuned too if it starts within this factor of the better one.
 _WITHIN_REACH = 1.06
 _FEW_CLASSES = 10
+_PRICE_OF_SIZE = 0.01
 _CLEARLY_WORSE = 1.05
 # Beyond these sizes, a slightly better hinge-loss model is much slower to fit and to use.
 _MOST_NEIGHBORS, _MOST_GLOBAL_ROWS = 5000, 20_000
@@ -112,7 +113,7 @@ class Tuner:
         # The RBF kernel is the fussy one: give it its best width before it is judged.
         rbf = self._vary(laplace, kernel="rbf", width=3.0)
         if rbf.loss < 1.5 * laplace.loss:
-            rbf = self._climb(rbf, "width", 0.35)
+            rbf = self._climb(rbf, "width", 2.85 if rbf.recipe.loss == "hinge" else 0.35)
         best = self._best_of([laplace, rbf])
         n = self._holdout.n_training
         if best.recipe.loss == "squared":
@@ -148,7 +149,12 @@ class Tuner:
         return best
 
     def _try(self, best: Outcome, **changes: Any) -> Outcome:
-        return self._best_of([best, self._vary(best, **changes)])
+        rival = self._best_of([best, self._vary(best, **changes)])
+        old, new = best.recipe, rival.recipe
+        is_slower = new.n_neighbors > old.n_neighbors or new.n_blend > old.n_blend
+        # The final fit pays for larger models on every row, so they must earn more on more rows.
+        price = _PRICE_OF_SIZE * self._n_rows / len(self._holdout.targets.labels)
+        return best if is_slower and rival.loss > (1 - min(price, 0.1)) * best.loss else rival
 
     def _vary(self, start: Outcome, **changes: Any) -> Outcome:
         """The outcome with these changes, as far as the user and the budget allow them."""
