@@ -45,7 +45,7 @@ def test_a_joblib_worker_keeps_to_its_share_of_the_cores():
 
 
 def test_ctrl_c_ends_a_solve_that_would_never_finish(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(3000, 2)) * [1, 1e5]
+    X = np.random.default_rng(0).normal(size=(3000, 3))
     FaLKSVC().fit(X[:9], X[:9, 0] > 0)
     make_solver, train, workers = training.make_solver, training._train, []
 
@@ -59,7 +59,8 @@ def test_ctrl_c_ends_a_solve_that_would_never_finish(monkeypatch):
     )
     monkeypatch.setattr(training, "_train", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        FaLKSVC(n_neighbors=3000, kernel="linear").fit(X, X[:, 0] > 0)
+        # Labels that no line can fit, at a huge C: coefficients climb for billions of steps.
+        FaLKSVC(n_neighbors=3000, kernel="linear", C=1e9).fit(X, np.arange(3000) % 2)
     workers[0].join(60)
     assert not workers[0].is_alive()
     monkeypatch.undo()

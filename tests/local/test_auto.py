@@ -62,7 +62,9 @@ def customers():
         for kind in ("dense", "sparse")
     },
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(monkeypatch, estimator, check):
+    # A short search: these checks fit a hundred times, and test the interface.
+    monkeypatch.setattr(_embedding, "_BUDGETS", ([0, 1], [0.3, 0.3]))
     check(estimator)
 
 
