@@ -106,7 +106,7 @@ def tune(
         tuner.on_progress = _Percent(advance)
         outcome = tuner.choose_start(spaces)
         if learn_metric:
-            outcome = tuner.revisit_encodings(tuner.learn_metric(outcome), spaces)
+            outcome = tuner.learn_metric(outcome)
         if tune_settings:
             outcome = tuner.tune_settings(outcome)
         if tune_settings and learn_metric:

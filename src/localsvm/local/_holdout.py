@@ -27,7 +27,6 @@ N_FOLDS = 5
 # Further folds are run until about this many rows have been held out.
 _ENOUGH_ROWS = 3000
 _LEAST_LEAD = 0.0005
-_MANY_ROWS = 5000
 _MOST_CALIBRATION_CELLS = 60_000
 
 
@@ -123,10 +122,9 @@ class Outcome(NamedTuple):
         return float(self.losses.mean())
 
     def beats(self, other: "Outcome") -> bool:
-        """On few rows it takes half a standard error, since most smaller leads are luck there."""
+        """By half a standard error: on a small table, most smaller leads are luck."""
         lead = other.losses - self.losses
-        luck = 0.5 * lead.std() / len(lead) ** 0.5 if len(lead) < _MANY_ROWS else 0
-        return bool(lead.mean() > luck + _LEAST_LEAD * other.loss)
+        return bool(lead.mean() > 0.5 * lead.std() / len(lead) ** 0.5 + _LEAST_LEAD * other.loss)
 
 
 class _Fold(NamedTuple):

@@ -12,7 +12,7 @@ _MOST_ROUNDS = 14
 _FEWEST_METRIC_ROWS = 48
 _MOST_TREE_COLUMNS = 2000
 #: The shares of the budget by which the start, and then the metric, must be settled.
-_START_SHARE, _METRIC_SHARE = 0.4, 0.65
+_START_SHARE, _METRIC_SHARE = 0.3, 0.65
 #: The other loss is tuned too if it starts within this factor of the better one.
 _WITHIN_REACH = 1.06
 _FEW_CLASSES = 10
@@ -51,8 +51,9 @@ class Tuner:
     def choose_start(self, spaces: list[Space]) -> Outcome:
         """The better loss on the first encoding, then the best encoding for that loss."""
         best = self._best_of(self._judge(spaces[0], recipe) for recipe in self._starts)
-        for space in spaces[1:]:
-            if self._affords(best, _START_SHARE):
+        for place, space in enumerate(spaces[1:]):
+            # The likeliest rival gets its chance even where trials are costly.
+            if self._affords(best, _START_SHARE if place else _METRIC_SHARE):
                 best = self._best_of([best, self._judge(space, best.recipe)])
         return best
 
@@ -86,23 +87,6 @@ class Tuner:
             best = self._best_of([best, self._judge(halfway, best.recipe)])
         return best
 
-    def revisit_encodings(self, best: Outcome, plain: list[Space]) -> Outcome:
-        """Idle columns can hide an encoding's worth until the metric has shrunk them."""
-        for space in self._reencoded(best, plain):
-            if self._affords(best, _METRIC_SHARE):
-                best = self._best_of([best, self._judge(space, best.recipe)])
-        return best
-
-    @staticmethod
-    def _reencoded(best: Outcome, plain: list[Space]) -> list[Space]:
-        """The other encodings, under the learned metric if there is one."""
-        others = [] if best.space in plain else plain
-        return [
-            space.with_weights(best.space.weights)
-            for space in others
-            if space.scaling != best.space.scaling
-        ]
-
     def tune_settings(self, start: Outcome) -> Outcome:
         others = (recipe for recipe in self._starts if recipe.loss != start.recipe.loss)
         rivals = [start, *(self._judge(start.space, recipe) for recipe in others)]
@@ -115,7 +99,9 @@ class Tuner:
     def revisit_spaces(self, best: Outcome, plain: list[Space]) -> Outcome:
         """Encoding and metric were chosen before the settings, which may suit others better."""
         rivals = [space for space in plain if space is not best.space]
-        rivals += self._reencoded(best, plain)
+        if best.space not in plain:
+            others = (space for space in plain if space.scaling != best.space.scaling)
+            rivals += [space.with_weights(best.space.weights) for space in others]
         if self._holdout.n_training >= _FEWEST_METRIC_ROWS:
             rivals.insert(0, self._holdout.reweigh(best))
         start = best
