@@ -2,13 +2,21 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test lint bench papers
+.PHONY: demo test test-install test-oldest lint bench papers
 
 demo: .venv/has-package
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n auto
+
+# As a new user: the wheel alone in an empty environment, outside the checkout.
+test-install:
+	PYTHON=$(PYTHON) bash .ci/test-install
+
+# The tests again, on the oldest release of each dependency that pyproject.toml allows.
+test-oldest:
+	PYTHON=$(PYTHON) bash .ci/test-oldest
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import polars as pl
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
@@ -15,11 +16,18 @@ def classify() -> None:
     print("1. Classify 1,797 handwritten digits")
     X, y = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
-    print("   (The first run compiles the engine, which is in its times.)", flush=True)
-    for model in SVC(C=10), FaLKSVC(C=10, n_neighbors=300), LocalSVC(random_state=0):
+    models = {
+        "SVC, the exact SVM": SVC(C=10),
+        "FaLKSVC, with the same C": FaLKSVC(C=10, n_neighbors=300),
+        "LocalSVC, which tunes itself": LocalSVC(random_state=0),
+    }
+    print("   Warming up. The first run compiles the engine, in about half a minute.", flush=True)
+    for model in models.values():
+        model.fit(X_train, y_train).predict(X_test)
+    for name, model in models.items():
         start = time.perf_counter()
         accuracy = model.fit(X_train, y_train).score(X_test, y_test)
-        print(f"   {type(model).__name__:9} {accuracy:.1%} in {time.perf_counter() - start:.2f} s")
+        print(f"   {name:29} {accuracy:.1%} in {time.perf_counter() - start:.2f} s", flush=True)
 
 
 def find_wrong_labels() -> None:
@@ -36,10 +44,10 @@ def find_wrong_labels() -> None:
 
 def correct_rules() -> None:
     print("\n3. Correct one readable rule for breast tumours, on at most 15% of cases")
-    data = load_breast_cancer(as_frame=True)
-    X_train, X_test, y_train, y_test = train_test_split(
-        data.data, data.target_names[data.target], random_state=0
-    )
+    data = load_breast_cancer()
+    table = pl.DataFrame(data.data, schema=list(data.feature_names))
+    diagnosis = data.target_names[data.target]
+    X_train, X_test, y_train, y_test = train_test_split(table, diagnosis, random_state=0)
     learner = RipperClassifier(max_rules=1, max_conditions=1)
     model = RuleSVC(learner, tau=0.15, random_state=0).fit(X_train, y_train)
     alone = model.with_tau(0)

@@ -91,6 +91,35 @@ print(order)
     assert run(program, **nowhere) == "compiling\n[1 0]\n"
 
 
+def test_a_numba_without_our_private_hooks_still_compiles(tmp_path):
+    program = """
+import sys
+import numba
+
+class Opaque:
+    '''A compiled function that shows only its public side.'''
+    def __init__(self, compiled):
+        self._numba_type_, self.call = compiled._numba_type_, compiled
+    def __call__(self, *arguments):
+        return self.call(*arguments)
+
+def public_njit(function, njit=numba.njit, **options):
+    assert not options.keys() & {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"}
+    return Opaque(njit(function, **options))
+
+numba.njit = public_njit
+del numba.core.cpu.CPUTargetOptions, numba.core.event
+sys.modules["numba.core.event"] = None
+
+from localsvm import KernelKNeighborsClassifier
+from localsvm._engine.jit import on_first_compile
+
+with on_first_compile(lambda: print("compiling")):
+    print(KernelKNeighborsClassifier(n_neighbors=1).fit([[0], [1]], [0, 1]).predict([[0.9]]))
+"""
+    assert run(program, NUMBA_CACHE_DIR=str(tmp_path)) == "[1]\n"
+
+
 def test_no_index_is_out_of_range_with_the_compiler_off():
     program = """
 import numpy as np

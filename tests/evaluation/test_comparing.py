@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from scipy import sparse, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
@@ -54,6 +55,8 @@ def test_scores_are_scikit_learns(n_classes):
     result = compare({"bayes": GaussianNB()}, X, y)
     scorers = {"accuracy": "accuracy", "balanced_accuracy": "balanced_accuracy"}
     scorers |= {"auc": "roc_auc_ovr", "brier": "neg_brier_score"}
+    if n_classes > 2 and sklearn.__version__.startswith("1.6."):
+        del scorers["brier"]  # That release has it for two classes only.
     expected = cross_validate(GaussianNB(), X, y, cv=result.folds, scoring=scorers)
     for metric in scorers:
         assert result.scores["bayes"][metric] == pytest.approx(abs(expected[f"test_{metric}"]))

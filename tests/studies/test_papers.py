@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,7 +20,7 @@ def write_iris(folder, shuffled=False):
     y = np.random.default_rng(0).permutation(y) if shuffled else y
     (folder / "papers").mkdir()
     table = pl.DataFrame(X, orient="row").with_columns(pl.Series("class", y))
-    table.write_csv(folder / "papers" / "iris.csv.gz", compression="gzip")
+    (folder / "papers" / "iris.csv.gz").write_bytes(gzip.compress(table.write_csv().encode()))
     return folder / "papers" / "iris.csv.gz"
 
 

@@ -118,7 +118,7 @@ class _Parser:
             mark, gap = self.quote, rf"\x{ord(self.delimiter):02x}"
             quoted = f"(?:{mark}[^{mark}]*{mark})+"
             cell = f"(?:{quoted}|[^{mark}{gap}]*)"
-            lines = pl.read_lines(data).to_series()
+            lines = pl.Series([data[:-1]]).cast(pl.String).str.split("\n")[0]
             if not lines.str.contains(f"^{cell}(?:{gap}{cell})*$").all():
                 return None
             data = f"{lines.str.replace_all(quoted, '').str.join(chr(10)).item()}\n".encode()
