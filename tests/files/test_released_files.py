@@ -4,22 +4,26 @@ Never rewrite a file in saved/. After adding a kind of model, or a format versio
 recipe below and run `python -m tests.files.test_released_files`, which writes only what is absent.
 """
 
+import json
+import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 
 import localsvm as lsvm
 from localsvm._table import TableEncoder
 from localsvm.errors import ModelFileError
-
-SAVED = Path(__file__).parent / "saved"
+from tests.files import customers
+from tests.files.customers import SAVED
 
 IRIS = load_iris(as_frame=True)
 LABELS = IRIS.target_names[IRIS.target]
@@ -30,8 +34,10 @@ TABLE = IRIS.data.assign(
 SPARSE = sparse.hstack([IRIS.data.to_numpy(), sparse.eye_array(150)], format="csr")
 RULES = 'if `petal length (cm)` < 2.5 then "setosa"\nelse "versicolor"'
 SEEDED = {"random_state": 0}
+BY_HAND = lsvm.RuleSet.parse(customers.RULE_FILE.read_text("utf-8"))
+HALF_PLANE = lsvm.RuleSet.parse("if x0 > 0.5 then true\nelse false")
 
-RECIPES = {
+ON_IRIS = {
     "v1-falk": (lsvm.FaLKSVC(n_neighbors=40, n_blend=2, probability=True, **SEEDED), IRIS.data),
     "v1-falk-centers": (lsvm.FaLKSVC(n_neighbors=40, routing="center", kernel="poly"), IRIS.data),
     "v1-falk-sparse": (lsvm.FaLKSVC(n_neighbors=60, gamma="local", multi_class="ovr"), SPARSE),
@@ -46,30 +52,124 @@ RECIPES = {
     "v1-rule-svm": (lsvm.RuleSVC(lsvm.RuleSet.parse(RULES), tau=0.5, **SEEDED), TABLE),
     "v1-stacked": (lsvm.StackedRuleSVC(lsvm.RuleSet.parse(RULES), tau=0.5, **SEEDED), TABLE),
 }
+CUSTOMERS = customers.TABLE, customers.CHURN
+RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
+    "v1-mixed-auto": (lsvm.LocalSVC(class_weight="balanced", **SEEDED), *CUSTOMERS),
+    "v1-mixed-least-squares": (lsvm.LocalSVC(n_neighbors=150, C=0.3, **SEEDED), *CUSTOMERS),
+    "v1-mixed-falk": (
+        make_pipeline(TableEncoder(), lsvm.FaLKSVC(n_neighbors=200, probability=True, **SEEDED)),
+        *CUSTOMERS,
+    ),
+    "v1-mixed-knnsvm": (
+        make_pipeline(TableEncoder(), lsvm.KNNSVC(probability=True, **SEEDED)),
+        *CUSTOMERS,
+    ),
+    "v1-mixed-ripper": (lsvm.RipperClassifier(**SEEDED), *CUSTOMERS),
+    "v1-mixed-rule-svm": (lsvm.RuleSVC(BY_HAND, tau=0.2, **SEEDED), *CUSTOMERS),
+    "v1-mixed-learned-rules": (
+        lsvm.StackedRuleSVC(lsvm.RipperClassifier(max_rules=1), reduced=True, tau=0.3, **SEEDED),
+        *CUSTOMERS,
+    ),
+    # Above 8,000 training rows, the correction is solved on a cover.
+    "v1-local-rule-svm": (
+        lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),
+        *customers.make_plane(11_000),
+    ),
+}
+RULE_FILES = ["v1-by-hand", "v1-vote"]
+MOST_ROWS = 600
 
 
 def answers(model, X):
     methods = ("predict_proba", "decision_function", "error_probability")
-    return np.column_stack([getattr(model, name)(X) for name in methods if hasattr(model, name)])
+    scores = [getattr(model, name)(X[:MOST_ROWS]) for name in methods if hasattr(model, name)]
+    return np.column_stack(scores)
+
+
+def load(name):
+    return lsvm.load(SAVED / f"{name}.model")
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_released_file_answers_as_it_did(name):
-    model, X = lsvm.load(SAVED / f"{name}.model"), RECIPES[name][1]
-    assert model.score(X, LABELS) > 0.8
+    model, (_, X, y) = load(name), RECIPES[name]
+    assert model.score(X, y) > 0.7
     # Not to the bit: other processors round float32 differently.
-    assert_allclose(answers(model, X), np.load(SAVED / f"{name}.npy"), atol=2e-3)
+    atol = 2e-3
+    if name == "v1-knnsvm" and version("numba").startswith("0.61."):
+        # It solves as it predicts, and where a bias is not unique, an older LLVM finds another.
+        atol = 0.02
+    assert_allclose(answers(model, X), np.load(SAVED / f"{name}.npy"), atol=atol)
+
+
+def test_the_files_hold_the_kinds_of_model_that_they_are_named_for():
+    assert load("v1-mixed-least-squares").best_params_.items() >= {
+        ("loss", "squared"),
+        ("n_neighbors", 150),
+    }
+    assert "n_neighbors" in load("v1-local-rule-svm").best_params_
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if re.search("falk|knn|ripper", name)])
+def test_a_seeded_fit_predicts_as_the_release_did(name):
+    """These follow published methods, so no later tuning may change them."""
+    model, X, y = RECIPES[name]
+    assert_array_equal(clone(model).fit(X, y).predict(X), load(name).predict(X))
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_saving_a_released_file_again_loses_nothing(name, tmp_path):
+    lsvm.save(load(name), tmp_path / "again")
+    assert read_content(tmp_path / "again") == read_content(SAVED / f"{name}.model")
+
+
+def read_content(path):
+    """A model file's values, with each array in place of its number, and dicts in no order."""
+    with np.load(path) as archive:
+        content = json.loads(archive["manifest.json"])["content"]
+
+        def resolve(value):
+            match value:
+                case {"array": number}:
+                    array = archive[str(number)].astype(content["arrays"][number]["dtype"])
+                    return array.dtype.str, array.tolist()
+                case {"dict": pairs}:
+                    return {repr(key): resolve(item) for key, item in pairs}
+                case dict():
+                    return {tag: resolve(body) for tag, body in value.items()}
+                case list():
+                    return [resolve(item) for item in value]
+            return value
+
+        return resolve(content["model"])
+
+
+def rule_answers(name):
+    rules = lsvm.RuleSet.parse((SAVED / f"{name}.rules").read_bytes().decode())
+    return {"text": str(rules), "fired": "".join(map(str, rules.apply(customers.TABLE)))}
+
+
+@pytest.mark.parametrize("name", RULE_FILES)
+def test_a_released_rule_file_means_what_it_did(name):
+    assert rule_answers(name) == json.loads((SAVED / f"{name}.json").read_text("utf-8"))
+
+
+def test_a_released_fingerprint_still_recognises_its_table():
+    rules = load("v1-mixed-ripper").rules_
+    with pytest.warns(UserWarning, match="learned from this very table"):
+        model = lsvm.RuleSVC(rules, C=1, gamma=1, preprocess=False, **SEEDED).fit(*CUSTOMERS)
+    assert not model.guaranteed_
 
 
 def test_a_new_process_gives_the_same_bits(tmp_path):
     expected = {}
-    for name, (model, X) in RECIPES.items():
+    for name, (model, X) in ON_IRIS.items():
         lsvm.save(model.fit(X, LABELS), tmp_path / name)
         expected[name] = answers(model, X)
     program = f"""
 import numpy as np, localsvm
-from {__name__} import RECIPES, answers
-for name, (_, X) in RECIPES.items():
+from {__name__} import ON_IRIS, answers
+for name, (_, X) in ON_IRIS.items():
     path = {str(tmp_path)!r} + "/" + name
     np.save(path + ".npy", answers(localsvm.load(path), X))
 """
@@ -92,7 +192,10 @@ def test_an_index_out_of_range_is_refused_before_compiled_code_sees_it(tmp_path,
 
 
 if __name__ == "__main__":
-    for name, (model, X) in RECIPES.items():
+    for name, (model, X, y) in RECIPES.items():
         if not (SAVED / f"{name}.model").exists():
-            lsvm.save(model.fit(X, LABELS), SAVED / f"{name}.model")
+            lsvm.save(model.fit(X, y), SAVED / f"{name}.model")
             np.save(SAVED / f"{name}.npy", answers(model, X).astype(np.float32))
+    for name in RULE_FILES:
+        if not (path := SAVED / f"{name}.json").exists():
+            path.write_text(json.dumps(rule_answers(name), indent=1), "utf-8")

@@ -1,0 +1,61 @@
+"""A program written against a release keeps working, and no name becomes public by accident.
+
+saved/v1-interface.txt lists the release's public names, arguments and flags, one a line.
+"""
+
+import inspect
+import re
+
+import localsvm
+import localsvm.cluster
+from localsvm.cli import libsvm_predict, libsvm_train
+from tests.cli.commands import attempt
+from tests.files.customers import SAVED
+
+COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare"]
+#: What has become public since. Each is a promise, and belongs in docs/reference.md.
+ADDED = set()
+
+
+def public_objects():
+    """Each public function, class and method, by its name."""
+    modules = [localsvm, localsvm.cluster, localsvm.datasets, localsvm.errors, localsvm.report]
+    for module in modules:
+        for name in module.__all__:
+            if inspect.ismodule(member := getattr(module, name)):
+                continue
+            yield (title := f"{module.__name__}.{name}"), member
+            for base in getattr(member, "__mro__", []):
+                for method in vars(base) if base.__module__.startswith("localsvm") else []:
+                    # scikit-learn generates `set_fit_request` and its like.
+                    if not re.fullmatch(r"_.*|set_\w+_request", method):
+                        yield f"{title}.{method}", getattr(member, method)
+
+
+def list_arguments(name, function):
+    for place, argument in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if argument.default is argument.empty else f"={argument.default!r}"
+        where = "keyword" if argument.kind is argument.KEYWORD_ONLY else place
+        if argument.name != "self":
+            yield f"{name}({argument.name}{default}) {where}"
+
+
+def list_interface():
+    for name, member in public_objects():
+        yield name
+        if callable(member) and not name.startswith("localsvm.errors"):
+            yield from list_arguments(name, member)
+    for command in COMMANDS:
+        # A flag stands at the start of a line of the help, perhaps after a frame or a star.
+        for flags in re.findall(r"(?m)^\W{0,6}?((?: --?\w[\w-]*)+)", attempt(command, "-h").out):
+            yield from (f"localsvm {command} {flag}" for flag in flags.split())
+    for command, module in ("localsvm-train", libsvm_train), ("localsvm-predict", libsvm_predict):
+        usage = attempt("--help", main=module.main).out
+        yield from (f"{command} {flag}" for flag in re.findall(r" (-[a-zA-Z]i?)(?= )", usage))
+
+
+def test_the_public_interface_is_the_releases_and_what_was_added_on_purpose(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    released, now = set((SAVED / "v1-interface.txt").read_text().splitlines()), {*list_interface()}
+    assert released - now == set()
+    assert now - released == ADDED
