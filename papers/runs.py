@@ -14,7 +14,7 @@ from rich.console import Console
 from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
-from localsvm.files.atomic import atomic_write
+from localsvm._atomic import atomic_write
 
 Result = dict[str, Any]
 Split = tuple[NDArray[Any], NDArray[Any]]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm.evaluation.significance import LEVEL, paired_test, signed_rank_test
+from localsvm._compare.significance import LEVEL, paired_test, signed_rank_test
 from papers import published, rueping, segata
 from papers.runs import N_FOLDS, Result
 

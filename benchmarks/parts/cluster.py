@@ -19,7 +19,7 @@ import localsvm
 from benchmarks.cases import Cases
 from benchmarks.measure import against, peak_megabytes, print_header, print_row
 from localsvm import FaLKSVC, LocalSVC, cluster
-from localsvm.cluster._tasks import local_cluster
+from localsvm._cluster.tasks import local_cluster
 from localsvm.datasets import make_checkerboard
 
 SMALL, LARGE = 3_000_000, 30_000_000

@@ -13,9 +13,9 @@ import polars as pl
 
 from benchmarks.cases import Cases
 from benchmarks.measure import against, peak_megabytes, print_header, print_row, timed
-from localsvm.cli.app import main
+from localsvm._cli.app import main
+from localsvm._io.training import read_training
 from localsvm.datasets import make_checkerboard
-from localsvm.files.training import read_training
 
 SHORT, LONG = 500_000, 5_000_000
 

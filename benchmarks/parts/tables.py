@@ -11,8 +11,8 @@ from sklearn.preprocessing import RobustScaler
 
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import print_header, print_row, timed
+from localsvm._persistence.archive import read_archive, write_archive
 from localsvm._table import TableEncoder
-from localsvm.files.model_archive import read_archive, write_archive
 
 
 def run(cases: Cases, slow: bool) -> None:

@@ -7,37 +7,37 @@ if TYPE_CHECKING:
     from localsvm import datasets as datasets
     from localsvm import errors as errors
     from localsvm import report as report
-    from localsvm.evaluation.comparing import compare as compare
-    from localsvm.files.model_file import load as load
-    from localsvm.files.model_file import save as save
-    from localsvm.guided.rulesvc import RuleSVC as RuleSVC
-    from localsvm.guided.stacking import StackedRuleSVC as StackedRuleSVC
-    from localsvm.local.auto import LocalSVC as LocalSVC
-    from localsvm.local.falk import FaLKSVC as FaLKSVC
-    from localsvm.local.knn import KernelKNeighborsClassifier as KernelKNeighborsClassifier
-    from localsvm.local.knnsvm import KNNSVC as KNNSVC
-    from localsvm.local.search import LocalGridSearchCV as LocalGridSearchCV
-    from localsvm.noise.filters import FaLKFilter as FaLKFilter
-    from localsvm.noise.filters import KNNSVMFilter as KNNSVMFilter
-    from localsvm.rules.ripper import RipperClassifier as RipperClassifier
-    from localsvm.rules.ruleset import RuleSet as RuleSet
+    from localsvm._compare import compare as compare
+    from localsvm._estimators import KNNSVC as KNNSVC
+    from localsvm._estimators import FaLKSVC as FaLKSVC
+    from localsvm._estimators import KernelKNeighborsClassifier as KernelKNeighborsClassifier
+    from localsvm._estimators import LocalGridSearchCV as LocalGridSearchCV
+    from localsvm._estimators import LocalSVC as LocalSVC
+    from localsvm._estimators import RipperClassifier as RipperClassifier
+    from localsvm._noise import FaLKFilter as FaLKFilter
+    from localsvm._noise import KNNSVMFilter as KNNSVMFilter
+    from localsvm._persistence import load as load
+    from localsvm._persistence import save as save
+    from localsvm._rule_svc import RuleSVC as RuleSVC
+    from localsvm._rule_svc import StackedRuleSVC as StackedRuleSVC
+    from localsvm._rules import RuleSet as RuleSet
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
 _HOMES: dict[str, str] = {
-    "FaLKFilter": "noise.filters",
-    "FaLKSVC": "local.falk",
-    "KNNSVC": "local.knnsvm",
-    "KNNSVMFilter": "noise.filters",
-    "KernelKNeighborsClassifier": "local.knn",
-    "LocalGridSearchCV": "local.search",
-    "LocalSVC": "local.auto",
-    "RipperClassifier": "rules.ripper",
-    "RuleSVC": "guided.rulesvc",
-    "RuleSet": "rules.ruleset",
-    "StackedRuleSVC": "guided.stacking",
-    "compare": "evaluation.comparing",
-    "load": "files.model_file",
-    "save": "files.model_file",
+    "FaLKFilter": "_noise",
+    "FaLKSVC": "_estimators",
+    "KNNSVC": "_estimators",
+    "KNNSVMFilter": "_noise",
+    "KernelKNeighborsClassifier": "_estimators",
+    "LocalGridSearchCV": "_estimators",
+    "LocalSVC": "_estimators",
+    "RipperClassifier": "_estimators",
+    "RuleSVC": "_rule_svc",
+    "RuleSet": "_rules",
+    "StackedRuleSVC": "_rule_svc",
+    "compare": "_compare",
+    "load": "_persistence",
+    "save": "_persistence",
 }
 _SUBMODULES = ["datasets", "errors", "report"]
 

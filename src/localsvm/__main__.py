@@ -1,6 +1,6 @@
 """`python -m localsvm` is the `localsvm` command."""
 
-from localsvm.cli.app import main
+from localsvm._cli.app import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -6,12 +6,12 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from localsvm._engine import gram
-from localsvm._engine.bank import score
 from localsvm._engine.kernels import LINEAR, POLY, RBF, Kernel
 from localsvm._engine.machines import Scheme
+from localsvm._engine.packed_models import score_models
 from localsvm._engine.rows import make_rows
 from localsvm._engine.threads import Runner
-from localsvm._engine.training import Groups, Samples, Settings, train_bank
+from localsvm._engine.training import SampleLists, Samples, Settings, train_svms
 
 KERNELS = {"linear": Kernel(LINEAR), "poly": Kernel(POLY, 0.3, 3, 1.0), "rbf": Kernel(RBF, 0.7)}
 BINARY = Scheme(2, one_vs_rest=False, votes=False)
@@ -20,8 +20,8 @@ BINARY = Scheme(2, one_vs_rest=False, votes=False)
 def train(X, labels, weights, kernel, C):
     everything = np.arange(len(X), dtype=np.int32)
     samples = Samples(everything, labels.astype(np.int32), weights)
-    groups, settings = Groups.from_table(everything[None]), Settings(kernel, BINARY, C, 1e-3)
-    return train_bank(make_rows(X), samples, groups, settings, Runner())[0]
+    groups, settings = SampleLists.from_table(everything[None]), Settings(kernel, BINARY, C, 1e-3)
+    return train_svms(make_rows(X), samples, groups, settings, Runner())[0]
 
 
 def make_problem(seed, n, digits=8):
@@ -53,7 +53,7 @@ def test_solutions_meet_the_optimality_conditions(seed, n, digits, name, C):
     assert abs(alpha @ signs) < 1e-9 * alpha.sum()
 
     rows, models = make_rows(X), np.zeros((n, 1), np.int32)
-    outputs = score(bank, rows, kernel, BINARY, rows, models, Runner())[:, 0]
+    outputs = score_models(bank, rows, kernel, BINARY, rows, models, Runner())[:, 0]
     K = pairwise_kernels(X, metric=name, filter_params=True, **kernel._asdict())
     assert np.ptp(outputs - K @ (alpha * signs)) < 0.01
     margins = signs * outputs

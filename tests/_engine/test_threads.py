@@ -75,7 +75,7 @@ def test_a_second_process_compiles_nothing_whatever_the_input():
 def test_compiling_is_announced_and_needs_no_cache_folder(tmp_path):
     program = """
 import numpy as np
-from localsvm._engine.bank import _sort_by_model
+from localsvm._engine.packed_models import _sort_by_model
 from localsvm._engine.jit import on_first_compile
 
 order = np.empty(2, np.int32)

@@ -8,13 +8,20 @@ import re
 
 import localsvm
 import localsvm.cluster
-from localsvm.cli import libsvm_predict, libsvm_train
-from tests.cli.commands import attempt
+from localsvm._cli import libsvm_predict, libsvm_train
+from tests._cli.commands import attempt
 from tests.files.customers import SAVED
 
 COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare"]
 #: What has become public since. Each is a promise, and belongs in docs/reference.md.
-ADDED = set()
+ADDED = {
+    "localsvm.errors.ClusterWarning",
+    "localsvm.errors.DataWarning",
+    "localsvm.errors.GuaranteeWarning",
+    "localsvm.errors.LocalSVMError",
+    "localsvm.errors.RuleWarning",
+    "localsvm.errors.UnseenCategoryWarning",
+}
 
 
 def public_objects():

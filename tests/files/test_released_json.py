@@ -11,7 +11,7 @@ from contextlib import chdir
 
 import pytest
 
-from tests.cli.commands import succeed
+from tests._cli.commands import succeed
 from tests.files.customers import CSV, RULE_FILE, SAVED
 
 DATA = "customers.csv --target churn"

@@ -8,7 +8,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import cross_val_score
 
 from localsvm import KNNSVC, RuleSet, compare
-from localsvm.evaluation.significance import signed_rank_test
+from localsvm._compare.significance import signed_rank_test
 from papers import published, rueping, segata, tables
 from papers.__main__ import main
 from papers.halving import Race, Setting

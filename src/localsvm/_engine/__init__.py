@@ -1,1 +1,75 @@
 """Compiled loops: kernels, solvers, indexes, and the threads that run them."""
+
+from localsvm._engine.block import NO_ORIGIN
+from localsvm._engine.conditions import (
+    AT_LEAST,
+    AT_MOST,
+    BLOCK,
+    EQUAL,
+    MISSING,
+    PRESENT,
+    Bins,
+    Histogram,
+    find_condition,
+    keep_rows,
+)
+from localsvm._engine.corrections import train_corrections
+from localsvm._engine.covering import Cover, count_inner, cover_with_neighborhoods
+from localsvm._engine.duplicates import number_distinct_rows
+from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
+from localsvm._engine.jit import on_first_compile
+from localsvm._engine.kernels import KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
+from localsvm._engine.machines import REST, Scheme
+from localsvm._engine.packed_models import PackedModels, join_models, score_models
+from localsvm._engine.rows import Rows, make_rows, select_rows, sparse_part
+from localsvm._engine.threads import Runner, count_threads, one_blas_thread
+from localsvm._engine.training import SampleLists, Samples, Settings, train_svms
+from localsvm._engine.validation import LocalFolds, cross_validate
+
+__all__ = [
+    "AT_LEAST",
+    "AT_MOST",
+    "BLOCK",
+    "EQUAL",
+    "KINDS",
+    "LAPLACE",
+    "LINEAR",
+    "MISSING",
+    "NO_ORIGIN",
+    "POLY",
+    "PRESENT",
+    "RBF",
+    "REST",
+    "Bins",
+    "Cover",
+    "Histogram",
+    "Index",
+    "Kernel",
+    "LocalFolds",
+    "PackedModels",
+    "Rows",
+    "Runner",
+    "SampleLists",
+    "Samples",
+    "Scheme",
+    "Settings",
+    "build_index",
+    "count_inner",
+    "count_threads",
+    "cover_with_neighborhoods",
+    "cross_validate",
+    "find_condition",
+    "find_neighbors",
+    "find_other_neighbors",
+    "join_models",
+    "keep_rows",
+    "make_rows",
+    "number_distinct_rows",
+    "on_first_compile",
+    "one_blas_thread",
+    "score_models",
+    "select_rows",
+    "sparse_part",
+    "train_corrections",
+    "train_svms",
+]

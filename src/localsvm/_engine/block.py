@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.columnar import COLUMN_GROUP, ROW_GROUP, measure, multiply, round_up
-from localsvm._engine.jit import Floats, Ints, Singles, inner, inner_sum
+from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import RBF
 from localsvm._engine.rows import Rows, squared_distance
+from localsvm._typing import Floats, Ints, Singles
 
 #: The origin of a block that is not centred.
 NO_ORIGIN = -1

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from localsvm._engine.jit import Singles, inner
+from localsvm._engine.jit import inner
+from localsvm._typing import Singles
 
 #: Columns come in fours, padded with zeros, so that a pass over the output does more work.
 COLUMN_GROUP = 4

@@ -6,7 +6,8 @@ over the rows counts all candidates at once.
 
 from typing import NamedTuple
 
-from localsvm._engine.jit import Flags, Floats, Ints, Longs, inner, jit
+from localsvm._engine.jit import inner, jit
+from localsvm._typing import Flags, Floats, Ints, Longs
 
 # The kinds of condition. They are bits, so that a number can hold a set of them.
 EQUAL, AT_MOST, AT_LEAST, MISSING, PRESENT = 1, 2, 4, 8, 16
@@ -27,7 +28,7 @@ class Bins(NamedTuple):
     commonest: Ints
 
 
-class Tally(NamedTuple):
+class Histogram(NamedTuple):
     """Scratch space, all zero between searches."""
 
     counts: Ints  # For each bin: rows, positive rows.
@@ -37,7 +38,7 @@ class Tally(NamedTuple):
 
 @jit
 def find_condition(
-    bins: Bins, rows: Ints, positive: Flags, kinds: Ints, logs: Floats, tally: Tally, best: Ints
+    bins: Bins, rows: Ints, positive: Flags, kinds: Ints, logs: Floats, tally: Histogram, best: Ints
 ) -> float:
     """Return the highest gain among each column's `kinds` of condition, or 0 if none gains.
 
@@ -82,7 +83,7 @@ def find_condition(
 
 
 @inner
-def _count(bins: Bins, rows: Ints, positive: Flags, tally: Tally) -> int:
+def _count(bins: Bins, rows: Ints, positive: Flags, tally: Histogram) -> int:
     n_positive = 0
     for row in rows:
         is_positive = 1 if positive[row] else 0
@@ -95,7 +96,7 @@ def _count(bins: Bins, rows: Ints, positive: Flags, tally: Tally) -> int:
 
 
 @inner
-def _list_used(first: int, last: int, commonest: int, t: int, p: int, tally: Tally) -> int:
+def _list_used(first: int, last: int, commonest: int, t: int, p: int, tally: Histogram) -> int:
     """List a column's bins in use, and give its commonest bin the rows that no other has."""
     counts, n_used = tally.counts, 0
     tally.marks[commonest // BLOCK] = True

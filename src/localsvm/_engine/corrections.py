@@ -14,17 +14,17 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._engine.bank import Bank, join_banks
 from localsvm._engine.block import Shape
 from localsvm._engine.gram import fetch, localize, use_kernel
-from localsvm._engine.jit import Floats, Ints, Singles, inner, jit
+from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.machines import REST
+from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.rows import Rows
 from localsvm._engine.smo import Problem
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
-    Groups,
+    SampleLists,
     Samples,
     Settings,
     Workspace,
@@ -32,6 +32,7 @@ from localsvm._engine.training import (
     load_samples,
     make_workspace,
 )
+from localsvm._typing import Floats, Ints, Singles
 
 _MODELS_PER_CHUNK = 32
 _PLACE_MASK = (1 << 32) - 1
@@ -42,12 +43,12 @@ def train_corrections(
     rows: Rows,
     samples: Samples,
     claims: Ints,
-    groups: Groups,
+    groups: SampleLists,
     settings: Settings,
     runner: Runner,
     label: str = "",
-) -> tuple[Bank, Ints]:
-    """As `train_bank`, where `claims` holds the class that the rules give each sample.
+) -> tuple[PackedModels, Ints]:
+    """As `train_svms`, where `claims` holds the class that the rules give each sample.
 
     Every model has a machine for every class, so that a class it never saw is corrected by zero.
     """
@@ -55,7 +56,7 @@ def train_corrections(
     pairs = [(1, 0)] if n_classes == 2 else [(label, REST) for label in range(n_classes)]
     sides = np.array(pairs, np.int32)
 
-    def train(space: Workspace, at: slice) -> tuple[Bank, bool]:
+    def train(space: Workspace, at: slice) -> tuple[PackedModels, bool]:
         banks, all_converged = [], True
         for model in range(at.start, at.stop):
             members = groups.members[groups.starts[model] : groups.starts[model + 1]]
@@ -65,7 +66,7 @@ def train_corrections(
             )
             banks.append(_as_bank(members, origin, gamma, sides, coefficients))
             all_converged &= converged
-        return join_banks(banks), all_converged
+        return join_models(banks), all_converged
 
     capacity = int(np.diff(groups.starts).max())
     results = runner.map_with(
@@ -81,15 +82,17 @@ def train_corrections(
             ConvergenceWarning,
             stacklevel=2,
         )
-    bank = join_banks([bank for bank, _ in results])
+    bank = join_models([bank for bank, _ in results])
     return bank._replace(support=samples.rows[bank.support]), bank.support
 
 
-def _as_bank(members: Ints, origin: int, gamma: float, sides: Ints, coefficients: Floats) -> Bank:
+def _as_bank(
+    members: Ints, origin: int, gamma: float, sides: Ints, coefficients: Floats
+) -> PackedModels:
     is_support = coefficients.any(axis=0)
     used = coefficients[:, is_support]
     machines, places = np.nonzero(used)
-    return Bank(
+    return PackedModels(
         origins=np.array([origin], np.int32),
         gammas=np.array([gamma]),
         support_starts=np.array([0, used.shape[1]]),

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.index import Index, find_neighbors
-from localsvm._engine.jit import Ints, jit
+from localsvm._engine.jit import jit
 from localsvm._engine.threads import Runner
+from localsvm._typing import Ints
 
 _UNCOVERED = np.iinfo(np.int32).max
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.jit import Flags, Floats, Ints, inner, jit
+from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, polynomial
 from localsvm._engine.rows import Rows, distance
 from localsvm._engine.shortlist import Shortlist, finish, make_shortlist, offer
 from localsvm._engine.threads import Runner
+from localsvm._typing import Flags, Floats, Ints
 
 _LEAF_ROWS = 16
 _MOST_CHILDREN = 12

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._engine.jit import Ints, inner, jit
+from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import LINEAR, Kernel
 from localsvm._engine.rows import Rows, distance
 from localsvm._engine.threads import Runner
+from localsvm._typing import Ints
 
 _Hashes = NDArray[np.uint64]
 _ODD = np.uint64(0x9E3779B97F4A7C15)

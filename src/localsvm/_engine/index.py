@@ -6,11 +6,11 @@ import numpy as np
 
 from localsvm._engine.boxtree import BoxTree
 from localsvm._engine.covertree import CoverTree
-from localsvm._engine.jit import Floats, Ints, Longs
 from localsvm._engine.kernels import POLY, Kernel
 from localsvm._engine.products import ProductIndex
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner, one_blas_thread
+from localsvm._typing import Floats, Ints, Longs
 
 Index = BoxTree | CoverTree | ProductIndex
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.jit import Singles, inner
+from localsvm._engine.jit import inner
+from localsvm._typing import Singles
 
 #: From `RBF` on, kernels are functions of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
 LINEAR, POLY, RBF, LAPLACE = range(4)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.jit import Floats, Ints, inner
+from localsvm._engine.jit import inner
 from localsvm._engine.smo import Problem
+from localsvm._typing import Floats, Ints
 
 #: As a machine's negative class: all the others.
 REST = -1

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from localsvm._engine.jit import Floats, Ints, Longs, inner, inner_sum
+from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import POLY, Kernel, polynomial
+from localsvm._typing import Floats, Ints, Longs
 
 
 class Rows(NamedTuple):
@@ -37,7 +38,7 @@ def sparse_part(rows: Rows) -> sparse.csr_array:
     return sparse.csr_array((rows.values, rows.columns, rows.starts), shape=shape)
 
 
-def take_rows(rows: Rows, chosen: Ints | Longs) -> Rows:
+def select_rows(rows: Rows, chosen: Ints | Longs) -> Rows:
     dense = rows.dense.take(chosen, axis=0)
     return make_rows(dense, sparse_part(rows)[chosen] if rows.n_sparse else None)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.jit import Floats, Ints, inner
+from localsvm._engine.jit import inner
+from localsvm._typing import Floats, Ints
 
 
 class Shortlist(NamedTuple):

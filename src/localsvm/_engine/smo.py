@@ -16,9 +16,10 @@ import numpy as np
 from localsvm._engine.block import Shape
 from localsvm._engine.columnar import ROW_GROUP, round_up
 from localsvm._engine.gram import Gram, fetch
-from localsvm._engine.jit import Flags, Floats, Ints, Singles, inner, inner_sum
+from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.shortlist import Shortlist, make_shortlist, offer, select
+from localsvm._typing import Flags, Floats, Ints, Singles
 
 _PLACE_BITS = 10
 _MOST_WORKING = 1 << _PLACE_BITS

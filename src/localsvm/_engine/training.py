@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._engine.bank import Bank, join_banks
 from localsvm._engine.block import NO_ORIGIN, Shape, choose_origin, gather
 from localsvm._engine.gram import Gram, clear, localize, make_gram, use_kernel
-from localsvm._engine.jit import Floats, Ints, Longs, inline, jit
+from localsvm._engine.jit import inline, jit
 from localsvm._engine.kernels import POLY, Kernel, kernel_scale
 from localsvm._engine.machines import Scheme, is_constant, list_machines, most_machines, pose
+from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.rows import Rows
 from localsvm._engine.smo import Problem, Solver, make_problem, make_solver, solve
 from localsvm._engine.threads import Runner
+from localsvm._typing import Floats, Ints, Longs
 
 _TERMS_PER_CHUNK = 1 << 17
 # Up to this size, the kernel rows in use stay in the processor's cache.
@@ -29,14 +30,14 @@ class Samples(NamedTuple):
     weights: Floats
 
 
-class Groups(NamedTuple):
+class SampleLists(NamedTuple):
     """Lists of samples, end to end."""
 
     starts: Longs
     members: Ints
 
     @classmethod
-    def from_table(cls, table: Ints | Longs) -> "Groups":
+    def from_table(cls, table: Ints | Longs) -> "SampleLists":
         starts = np.arange(len(table) + 1) * table.shape[1]
         return cls(starts, np.ascontiguousarray(table, np.int32).ravel())
 
@@ -72,21 +73,21 @@ def make_workspace(
     )
 
 
-def train_bank(
+def train_svms(
     rows: Rows,
     samples: Samples,
-    groups: Groups,
+    groups: SampleLists,
     settings: Settings,
     runner: Runner,
     label: str = "",
-) -> tuple[Bank, Ints]:
+) -> tuple[PackedModels, Ints]:
     """One model a group, and the sample behind each entry of the bank's support."""
     capacity = int(np.diff(groups.starts).max())
     scheme = settings.scheme
     machines = most_machines(scheme, capacity)
     terms = capacity * max(1, min(scheme.n_classes - (not scheme.one_vs_rest), capacity))
 
-    def train(space: Workspace, at: slice) -> tuple[Bank, int]:
+    def train(space: Workspace, at: slice) -> tuple[PackedModels, int]:
         bank = _empty_bank(at.stop - at.start, capacity, machines, terms)
         starts = groups.starts[at.start : at.stop + 1]
         members = groups.members[starts[0] : starts[-1]]
@@ -94,7 +95,7 @@ def train_bank(
             # Side by side, a pair's rows are read from memory in two runs.
             owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
             members = members[np.lexsort((samples.labels[members], owners))]
-        part = Groups(starts - starts[0], members)
+        part = SampleLists(starts - starts[0], members)
         n_stalled = _train(samples, part, settings, space, bank, np.empty(capacity, np.int32))
         return _trim(bank), n_stalled
 
@@ -112,12 +113,12 @@ def train_bank(
             ConvergenceWarning,
             stacklevel=2,
         )
-    bank = join_banks([bank for bank, _ in results])
+    bank = join_models([bank for bank, _ in results])
     return bank._replace(support=samples.rows[bank.support]), bank.support
 
 
-def _empty_bank(n_models: int, size: int, machines: int, terms: int) -> Bank:
-    return Bank(
+def _empty_bank(n_models: int, size: int, machines: int, terms: int) -> PackedModels:
+    return PackedModels(
         origins=np.empty(n_models, np.int32),
         gammas=np.empty(n_models),
         support_starts=np.zeros(n_models + 1, np.int64),
@@ -131,7 +132,7 @@ def _empty_bank(n_models: int, size: int, machines: int, terms: int) -> Bank:
     )
 
 
-def _trim(bank: Bank) -> Bank:
+def _trim(bank: PackedModels) -> PackedModels:
     n_machines = bank.machine_starts[-1]
     n_terms = bank.term_starts[n_machines]
     return bank._replace(
@@ -161,7 +162,12 @@ def load_rows(kind: int, gram: Gram, size: int) -> tuple[Shape, int]:
 
 @jit
 def _train(
-    samples: Samples, groups: Groups, settings: Settings, space: Workspace, bank: Bank, places: Ints
+    samples: Samples,
+    groups: SampleLists,
+    settings: Settings,
+    space: Workspace,
+    bank: PackedModels,
+    places: Ints,
 ) -> int:
     problem, gram, n_stalled = space.problem, space.gram, 0
     for model in range(len(bank.gammas)):

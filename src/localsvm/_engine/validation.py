@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localsvm._engine.gram import localize, use_kernel
-from localsvm._engine.jit import Floats, Ints, Longs, inner, jit
+from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, kernel_scale
 from localsvm._engine.machines import (
     Scheme,
@@ -24,7 +24,7 @@ from localsvm._engine.rows import Rows
 from localsvm._engine.smo import Problem, solve
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
-    Groups,
+    SampleLists,
     Samples,
     Settings,
     Workspace,
@@ -32,14 +32,15 @@ from localsvm._engine.training import (
     load_samples,
     make_workspace,
 )
+from localsvm._typing import Floats, Ints, Longs
 
 _WORK_PER_CHUNK = 1 << 16
 
 
-class Trials(NamedTuple):
-    """Groups whose first few members are scored, each by a model that did not train on its fold."""
+class LocalFolds(NamedTuple):
+    """Lists whose first few members are scored, each by a model that did not train on its fold."""
 
-    groups: Groups
+    groups: SampleLists
     #: For each group, the prefixes of it to try, as columns.
     sizes: Longs
     #: The folds of the scored members, group after group, and where each group's begin.
@@ -50,7 +51,7 @@ class Trials(NamedTuple):
 def cross_validate(
     rows: Rows,
     samples: Samples,
-    trials: Trials,
+    trials: LocalFolds,
     settings: Settings,
     runner: Runner,
     *,
@@ -73,8 +74,8 @@ def cross_validate(
 
     def validate(space: Workspace, at: slice) -> Any:
         ends = slice(at.start, at.stop + 1)
-        groups = Groups(trials.groups.starts[ends], trials.groups.members)
-        part = Trials(groups, trials.sizes[at], trials.folds, trials.fold_starts[ends])
+        groups = SampleLists(trials.groups.starts[ends], trials.groups.members)
+        part = LocalFolds(groups, trials.sizes[at], trials.folds, trials.fold_starts[ends])
         scores = np.empty((part.fold_starts[-1] - part.fold_starts[0], *axes))
         sides = np.empty((machines, 2), np.int32)
         outputs = np.empty((most_in_fold, len(ladder), machines))
@@ -115,7 +116,7 @@ def _raise_cost(problem: Problem, n: int, factor: float) -> None:
 @jit
 def _validate(
     samples: Samples,
-    trials: Trials,
+    trials: LocalFolds,
     kind: int,
     grid: Floats,
     costs: Floats,

@@ -1,20 +1,45 @@
 """Raw tables: column types, encoding and scaling."""
 
-from localsvm._table.cells import MISSING, UNSEEN
-from localsvm._table.columns import Column, Kind
+from localsvm._table.cells import MISSING, UNSEEN, Cells, Numbers, Texts, is_missing
+from localsvm._table.columns import Column, Kind, infer_column, infinity_error, read_numbers
 from localsvm._table.encoder import TableEncoder
-from localsvm._table.labels import read_labels
+from localsvm._table.labels import match_labels, read_labels
+from localsvm._table.scaling import Mode
 from localsvm._table.schema import Schema
-from localsvm._table.tables import count_rows, take_rows
+from localsvm._table.tables import Table, count_rows, default_name, open_table, take_rows
+from localsvm._table.text import (
+    is_missing_text,
+    match_texts,
+    parse_boolean,
+    parse_date,
+    parse_number,
+)
 
 __all__ = [
     "MISSING",
     "UNSEEN",
+    "Cells",
     "Column",
     "Kind",
+    "Mode",
+    "Numbers",
     "Schema",
+    "Table",
     "TableEncoder",
+    "Texts",
     "count_rows",
+    "default_name",
+    "infer_column",
+    "infinity_error",
+    "is_missing",
+    "is_missing_text",
+    "match_labels",
+    "match_texts",
+    "open_table",
+    "parse_boolean",
+    "parse_date",
+    "parse_number",
     "read_labels",
+    "read_numbers",
     "take_rows",
 ]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from localsvm._table.cells import MISSING, UNSEEN
 from localsvm._table.saved import check_indices, check_values
-from localsvm._table.scaling import Floats
+from localsvm._typing import Floats
 
 MAX_WIDTH = 32
 # Of a column with more values than that, the commonest keep a column each. Every value also gets
@@ -17,7 +17,7 @@ _MOST_COMMON = MAX_WIDTH - _MOST_LEANINGS - 1
 _FOLDS = 10
 
 
-class Teachers(NamedTuple):
+class FoldTargets(NamedTuple):
     """Which rows have each encoded class, and the rows whose labels may be used."""
 
     targets: Floats
@@ -61,7 +61,7 @@ class CategoryCoder(NamedTuple):
         out[: len(self.marked)] = codes == self.marked[:, None]
         out[len(self.marked) :] = self.profiles[codes].T
 
-    def hide_own_labels(self, codes: NDArray[Any], teachers: Teachers, out: Floats) -> None:
+    def hide_own_labels(self, codes: NDArray[Any], teachers: FoldTargets, out: Floats) -> None:
         """Replace the leanings in the encoded training rows with those from the other folds."""
         if self.profiles.shape[1] > 1:
             shares = leanings_of_others(codes, len(self.profiles), teachers)
@@ -110,7 +110,7 @@ def leanings(
     return np.column_stack(shares)
 
 
-def leanings_of_others(codes: NDArray[Any], n_levels: int, teachers: Teachers) -> Floats:
+def leanings_of_others(codes: NDArray[Any], n_levels: int, teachers: FoldTargets) -> Floats:
     """For each row, its value's leanings among the known rows outside its own fold."""
     targets, known = teachers
     folds = np.where(known, np.random.default_rng(0).permutation(len(codes)) % _FOLDS, _FOLDS)

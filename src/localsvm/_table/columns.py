@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from localsvm._messages import quote_some
 from localsvm._table import text
 from localsvm._table.cells import MISSING, UNSEEN, Cells, Numbers, Texts, as_texts
 from localsvm.errors import InputError
@@ -30,13 +31,13 @@ _MANY_VALUES = 20
 
 
 class Column(NamedTuple):
-    """A column as training saw it. `gap_words` are its own spellings of a missing value."""
+    """A column as training saw it. `missing_words` are its own spellings of a missing value."""
 
     name: str
     position: int
     kind: Kind = "number"
     categories: tuple[str, ...] = ()
-    gap_words: tuple[str, ...] = ()
+    missing_words: tuple[str, ...] = ()
 
 
 def infer_column(name: str, position: int, cells: Cells) -> Column:
@@ -49,11 +50,11 @@ def infer_column(name: str, position: int, cells: Cells) -> Column:
                 continue
             if strays:
                 warnings.warn(
-                    f"Column {name!r} holds {kind}s and also {text.quote_some(strays)}, read as "
+                    f"Column {name!r} holds {kind}s and also {quote_some(strays)}, read as "
                     "missing. If its values are categories, give it a categorical dtype.",
                     stacklevel=2,
                 )
-            return Column(name, position, kind, gap_words=tuple(sorted(strays)))
+            return Column(name, position, kind, missing_words=tuple(sorted(strays)))
         _warn_if_formatted(name, cells.texts)
     return Column(name, position, "category", tuple(sorted(cells.texts)))
 
@@ -75,7 +76,7 @@ def read_numbers(column: Column, cells: Cells) -> NDArray[Any]:
 def read_codes(column: Column, cells: Cells) -> tuple[NDArray[np.int32], list[str]]:
     """The cells of a category column as codes, and the values that training did not see."""
     codes, texts, _ = as_texts(cells)
-    found = text.match(texts, column.categories, by_value=isinstance(cells, Numbers))
+    found = text.match_texts(texts, column.categories, by_value=isinstance(cells, Numbers))
     unseen = [cell for cell, code in zip(texts, found, strict=True) if code < 0]
     renumber = [*(code if code >= 0 else UNSEEN for code in found), MISSING]
     return np.array(renumber, np.int32)[codes], unseen
@@ -93,7 +94,7 @@ def _stray_words(cells: Texts, kind: Kind) -> list[str] | None:
     parse, n_values = _PARSERS[kind], 0
     strays: list[str] = []
     for cell in cells.texts:
-        if text.is_gap(cell):
+        if text.is_missing_text(cell):
             continue
         if kind == "number" and _ZERO_PADDED.fullmatch(cell):
             return None
@@ -108,7 +109,7 @@ def _stray_words(cells: Texts, kind: Kind) -> list[str] | None:
 
 def _warn_if_formatted(name: str, texts: list[str]) -> None:
     """Is 1,234 more than 2, and 01/02/2020 in January? Only the user knows, so ask."""
-    values = [cell.strip() for cell in texts[:1000] if not text.is_gap(cell)]
+    values = [cell.strip() for cell in texts[:1000] if not text.is_missing_text(cell)]
     if len(values) < _MANY_VALUES:
         return
     for kind, pattern in _FORMATTED.items():
@@ -127,9 +128,11 @@ def _parse(column: Column, cell: str) -> float:
     value = _PARSERS[column.kind](cell)
     if value is not None:
         return value
-    if text.is_gap(cell) or (column.gap_words and text.match([cell], column.gap_words) != [-1]):
+    if text.is_missing_text(cell) or (
+        column.missing_words and text.match_texts([cell], column.missing_words) != [-1]
+    ):
         return np.nan
     if column.kind == "number" and cell.strip().lower() in ("true", "false"):
         return float(cell.strip().lower() == "true")
     expected = "an ISO date such as 2024-12-31" if column.kind == "date" else f"a {column.kind}"
-    raise InputError(f"Column {column.name!r} holds {text.quote_some([cell])}, not {expected}.")
+    raise InputError(f"Column {column.name!r} holds {quote_some([cell])}, not {expected}.")

@@ -8,14 +8,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._table.categories import MAX_WIDTH, CategoryCoder, Teachers, commonest_classes
+from localsvm._table.binned_targets import BinnedTargetEncoder
+from localsvm._table.categories import MAX_WIDTH, CategoryCoder, FoldTargets, commonest_classes
 from localsvm._table.columns import Column
 from localsvm._table.labels import read_labels
 from localsvm._table.numeric import NumberCoder, SparseCoder, as_csr, row_blocks
-from localsvm._table.profiles import Profile
-from localsvm._table.scaling import Floats, Mode, Scaling
+from localsvm._table.scaling import Mode, Scaling
 from localsvm._table.schema import Schema
 from localsvm._table.tables import open_table
+from localsvm._typing import Floats
 from localsvm.errors import InputError
 
 _Values = dict[str, NDArray[Any]]
@@ -64,7 +65,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return self._sparse.encode(values)
         if targets is None:
             return self._encode(values)
-        return self._encode_training(values, Teachers(targets, np.ones(targets.shape[1], np.bool_)))
+        return self._encode_training(
+            values, FoldTargets(targets, np.ones(targets.shape[1], np.bool_))
+        )
 
     def _transform_folds(self, X: Any, y: Any, masks: list[NDArray[np.bool_]]) -> list[Any]:
         """Some training rows, once for each mask, as if only the rows in it had labels.
@@ -75,9 +78,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.schema_.sparse or self._encoded_classes is None:
             return [self.transform(X)] * len(masks)
         values, targets = self.schema_.view(open_table(X)), y == self._encoded_classes[:, None]
-        return [self._encode_training(values, Teachers(targets, known)) for known in masks]
+        return [self._encode_training(values, FoldTargets(targets, known)) for known in masks]
 
-    def _encode_training(self, values: _Values, teachers: Teachers) -> Floats:
+    def _encode_training(self, values: _Values, teachers: FoldTargets) -> Floats:
         matrix = self._encode(values)
         for name, coder, span in self._category_spans():
             coder.hide_own_labels(values[name], teachers, matrix[:, span])
@@ -169,20 +172,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._categories = {
             name: CategoryCoder.fit(values[name], size, targets) for name, size in sizes.items()
         }
-        self._profiles: list[Profile] = []
+        self._profiles: list[BinnedTargetEncoder] = []
         if is_profiled and targets is not None:
             some = slice(None, None, table.n_rows // _MOST_PROFILED_ROWS + 1)
             sample = self._encode({name: column[some] for name, column in values.items()})
             numbers = sample.T[np.flatnonzero(~self._numbers.two_valued)]
-            self._profiles = [Profile.fit(column, targets[:, some]) for column in numbers]
+            self._profiles = [
+                BinnedTargetEncoder.fit(column, targets[:, some]) for column in numbers
+            ]
         return values, targets
 
-    def _profiled(self) -> list[tuple[int, Profile]]:
+    def _profiled(self) -> list[tuple[int, BinnedTargetEncoder]]:
         """Each profile, after the output column of its number."""
         places = np.flatnonzero(~self._numbers.two_valued).tolist() if self._profiles else []
         return list(zip(places, self._profiles, strict=True))
 
-    def _add_profiles(self, matrix: Floats, teachers: Teachers | None = None) -> Floats:
+    def _add_profiles(self, matrix: Floats, teachers: FoldTargets | None = None) -> Floats:
         added = [profile.encode(matrix[:, at], teachers) for at, profile in self._profiled()]
         return np.hstack([matrix, *added]) if added else matrix
 
@@ -242,7 +247,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for column, saved in zip(self._category_columns(), state["categories"], strict=True):
             self._categories[column.name] = CategoryCoder(**saved)
             self._categories[column.name].check(len(column.categories))
-        self._profiles = [Profile(**saved) for saved in state["profiles"]]
+        self._profiles = [BinnedTargetEncoder(**saved) for saved in state["profiles"]]
         for _, profile in self._profiled():
             profile.check()
 

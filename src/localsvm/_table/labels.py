@@ -1,6 +1,7 @@
 """Class labels from any container."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from localsvm._table.cells import is_missing
+from localsvm._table.text import match_texts, parse_boolean
+from localsvm._typing import Longs
 from localsvm.errors import InputError
 
 
@@ -34,6 +37,24 @@ def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
                 "classifier needs classes. Bin the values, or make them text if they are classes."
             )
     return labels
+
+
+def match_labels(labels: Iterable[Any], classes: Iterable[Any]) -> Longs:
+    """The index in `classes` of each label, or -1.
+
+    A label finds its class whatever its type or spelling, if only one class fits: "yes" finds
+    "Yes", and 1, 1.0, "+1" and "true" all find 1.
+    """
+    wanted, known = [str(label) for label in labels], [str(name) for name in classes]
+    found = match_texts(wanted, known, by_value=True)
+    truths = [parse_boolean(name) for name in known] if -1 in found else []
+    for at, label in enumerate(wanted):
+        truth = parse_boolean(label) if found[at] < 0 else None
+        if truth is not None and truths.count(truth) == 1:
+            # "yes" is no spelling of 1: one of the two must be a boolean itself.
+            pair = {label.strip().lower(), known[truths.index(truth)].lower()}
+            found[at] = truths.index(truth) if pair & {"true", "false"} else -1
+    return np.array(found, np.int64)
 
 
 def _as_vector(y: Any) -> NDArray[Any]:

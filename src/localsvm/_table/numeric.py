@@ -12,7 +12,6 @@ from localsvm._table.saved import check_divisors, check_indices, check_values
 from localsvm._table.scaling import (
     LARGEST,
     NO_SENTINEL,
-    Floats,
     Mode,
     Scaling,
     Summary,
@@ -23,6 +22,7 @@ from localsvm._table.scaling import (
     is_two_valued,
 )
 from localsvm._table.tables import default_name
+from localsvm._typing import Floats
 
 _SAMPLE_ROWS = 20_000
 _BLOCK_CELLS = 2**18

@@ -5,8 +5,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from localsvm._typing import Floats
+
 Mode = Literal["robust", "profiled", "standard", "range", "shared", "none"]
-Floats = NDArray[np.float64]
 
 # Some programs mark a gap with the largest float. Within this bound, squares do not overflow.
 LARGEST = 1e150

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from localsvm._messages import quote_some
 from localsvm._table import screening
 from localsvm._table.cells import UNSEEN, Cells
 from localsvm._table.columns import (
@@ -22,7 +23,7 @@ from localsvm._table.columns import (
     read_numbers,
 )
 from localsvm._table.tables import Table, default_name, open_table
-from localsvm._table.text import match, quote_some
+from localsvm._table.text import match_texts
 from localsvm.errors import InputError
 
 
@@ -147,7 +148,7 @@ class Schema:
         return [column.position for column in wanted]
 
     def _locate_by_name(self, names: list[str], given: list[str]) -> list[int]:
-        found = match(names, given)
+        found = match_texts(names, given)
         claims = Counter(found)
         # A column that training knew under its exact name cannot stand in for another.
         absent = [
@@ -170,7 +171,7 @@ class Schema:
             "named": self.named,
             "left_out": self.left_out,
             "columns": [
-                [column.name, column.kind, list(column.categories), list(column.gap_words)]
+                [column.name, column.kind, list(column.categories), list(column.missing_words)]
                 for column in self._columns
             ],
         }
@@ -179,11 +180,11 @@ class Schema:
         self.n_columns, self.named = state["n_columns"], bool(state["named"])
         self.left_out = dict(state["left_out"])
         self._columns = [
-            Column(name, position, kind, tuple(categories), tuple(gap_words))
-            for position, (name, kind, categories, gap_words) in enumerate(state["columns"])
+            Column(name, position, kind, tuple(categories), tuple(missing_words))
+            for position, (name, kind, categories, missing_words) in enumerate(state["columns"])
         ]
         names = {column.name for column in self._columns}
-        texts = (t for c in self._columns for t in (c.name, *c.categories, *c.gap_words))
+        texts = (t for c in self._columns for t in (c.name, *c.categories, *c.missing_words))
         if not (
             type(self.n_columns) is int
             and self.n_columns > 0

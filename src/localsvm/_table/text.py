@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC, datetime
 
 _GAPS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."])
@@ -11,7 +11,7 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
 
-def is_gap(text: str) -> bool:
+def is_missing_text(text: str) -> bool:
     """Whether this stands for a missing value among numbers, dates or booleans."""
     return text.strip().lower() in _GAPS
 
@@ -38,7 +38,7 @@ def parse_boolean(text: str) -> float | None:
     return _TRUTHS.get(_fold(text))
 
 
-def match(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False) -> list[int]:
+def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False) -> list[int]:
     """The index in `known` of each text, or -1.
 
     Outer spaces and then case are ignored where that leaves exactly one candidate. `by_value` is
@@ -58,13 +58,6 @@ def match(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False)
             for index, text in zip(found, texts, strict=True)
         ]
     return found
-
-
-def quote_some(texts: Iterable[str], most: int = 5) -> str:
-    """The first few texts, for a message."""
-    texts = list(texts)
-    shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts[:most])
-    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
 def _fold(text: str) -> str:

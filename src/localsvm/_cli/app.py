@@ -1,0 +1,64 @@
+"""The `localsvm` command.
+
+Command files import scikit-learn, Numba and Polars inside their functions, so that `--help` is
+quick.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from cyclopts import App, CycloptsError, Parameter
+
+import localsvm
+from localsvm._cli.clean import clean
+from localsvm._cli.compare import compare
+from localsvm._cli.console import UsageError, announcing_compilation, run
+from localsvm._cli.fit import fit
+from localsvm._cli.info import info
+from localsvm._cli.predict import predict
+from localsvm._cli.report import report
+from localsvm._cli.rules import rules
+
+_COMMANDS: list[Callable[..., None]] = [
+    fit,
+    predict,
+    clean,
+    info,
+    rules,
+    report,
+    compare,
+]
+
+app = App(
+    name="localsvm",
+    help="Local support vector machines: many small SVMs in place of one huge one.",
+    help_format="markdown",
+    version=lambda: localsvm.__version__,
+    default_parameter=Parameter(
+        negative=False, json_list=False, json_dict=False, show_default=lambda v: v or None
+    ),
+)
+for place, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    # cyclopts takes a lone dash for an option. As a `Path`, "./-" is "-" again.
+    words = [
+        "./-" if word == "-" and before != "--missing" else word
+        for before, word in pairwise(["", *arguments])
+    ]
+    try:
+        command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise UsageError(str(error)) from error
+    if command not in _COMMANDS:  # --help or --version
+        command(*bound.args, **bound.kwargs)
+        return
+    with announcing_compilation():
+        command(*bound.args, **bound.kwargs)

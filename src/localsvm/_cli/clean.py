@@ -1,0 +1,114 @@
+"""`localsvm clean`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+import localsvm
+from localsvm._cli.console import UsageError, print_facts, print_json, shows_progress
+from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Keep, Reading, Seed
+
+if TYPE_CHECKING:
+    from localsvm._noise import FaLKFilter, KNNSVMFilter
+
+
+@Parameter(name="*", group=Group("The filter", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class FilterOptions:
+    """Which filter to run.
+
+    Parameters
+    ----------
+    model
+        `falk` suits any size. `knnsvm` trains one SVM for each row.
+    threshold
+        Flag a row if the chance that its label is wrong is above this.
+    no_caution
+        Use the published rule, which also flags right labels where classes overlap.
+    n_neighbors
+        The rows in a neighbourhood; tuned by default.
+    C
+        The cost of a training error; tuned by default.
+    gamma
+        The width of an RBF kernel; tuned by default.
+    n_jobs
+        The threads to use; by default, one for each core.
+    """
+
+    model: Literal["falk", "knnsvm"] = "falk"
+    threshold: float = 0.5
+    no_caution: bool = False
+    n_neighbors: Annotated[int | None, Parameter(alias="-k")] = None
+    C: Annotated[float | None, Parameter(name=["--C", "-C"])] = None
+    gamma: float | None = None
+    n_jobs: int | None = None
+
+    def build(self, seed: int) -> "FaLKFilter | KNNSVMFilter":
+        from localsvm._core import check_arguments
+
+        given: dict[str, Any] = {name: v for name, v in asdict(self).items() if v is not None}
+        kind = localsvm.FaLKFilter if given.pop("model") == "falk" else localsvm.KNNSVMFilter
+        given["cautious"] = not given.pop("no_caution")
+        check_arguments(given)
+        return kind(**given, verbose=int(shows_progress()), random_state=seed)
+
+
+_SELF_TUNED = FilterOptions()
+
+
+def clean(
+    data: Data,
+    /,
+    *,
+    columns: Columns = ALL_COLUMNS,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    review: Path | None = None,
+    keep: Keep = (),
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    settings: FilterOptions = _SELF_TUNED,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Find wrong labels, rank them for review, and tell whether dropping them helps.
+
+    Parameters
+    ----------
+    output
+        The file for the rows that are kept, with their cells as they were.
+    review
+        The file for the flagged rows, most suspect first. Without either file, standard output.
+    """
+    from localsvm._cli import suspects
+    from localsvm._cli.summaries import data_facts, summarize_data
+    from localsvm._io import check_table_output, copy_rows, write_table
+
+    if not (output or review or as_json):
+        review = Path("-")
+    if [str(output), str(review)].count("-") + as_json > 1:
+        raise UsageError("Only one of -o, --review and --json can take standard output")
+    for path, other in ((output, review), (review, None)):
+        if path:
+            check_table_output(path, data, other)
+    cleaner = settings.build(seed)
+    table = columns.read(data, reading)
+    kept_columns = suspects.read_kept_columns(table, keep)
+    if not as_json:
+        print_facts(data_facts(table))
+
+    inquiry = cleaner._inquire(table.X, table.y)
+    flagged = suspects.rank(cleaner)
+    if review:
+        write_table([suspects.tabulate(table, cleaner, inquiry, kept_columns)], review)
+    if output:
+        copy_rows(table.file, output, without_lines=table.lines[flagged])
+
+    summary = suspects.summarize_flags(table, cleaner) | {"output": output, "review": review}
+    if not as_json:
+        print_facts(suspects.flag_facts(summary))
+    summary["held_out"] = suspects.summarize_benefit(inquiry) if len(flagged) else {}
+    if as_json:
+        print_json(summarize_data(table) | summary)
+    else:
+        print_facts(suspects.benefit_facts(summary))

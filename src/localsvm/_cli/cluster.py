@@ -1,0 +1,92 @@
+"""`--cluster` on `fit` and `predict`."""
+
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from localsvm._cli.console import UsageError, print_facts, shows_progress
+from localsvm._cli.models import ModelOptions
+from localsvm._cli.options import Columns
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+if TYPE_CHECKING:
+    from localsvm._cluster import TableScan
+    from localsvm._io import PredictionCounts
+
+Cluster = Annotated[
+    str | None,
+    Parameter(
+        metavar="ADDRESS",
+        help="Work in shards on Dask: `local`, or a scheduler's address. DATA is then a Parquet "
+        "file, folder or glob, and the output is a folder.",
+    ),
+]
+
+
+def fit_on_cluster(
+    address: str,
+    data: str,
+    output: str,
+    columns: Columns,
+    settings: ModelOptions,
+    reading: ReadOptions,
+    *,
+    seed: int,
+    shard_rows: int | None,
+    is_quiet: bool,
+) -> dict[str, Any]:
+    """Train, and return the summary."""
+    if settings.model not in ("auto", "falk"):
+        raise UsageError(f"--cluster is for --model auto or falk, not {settings.model}")
+    _prepare(data, output)
+    from localsvm._cli.summaries import summarize_model, table_facts
+    from localsvm._cluster import check_request, connect, scan_table, train
+
+    folder, n_jobs = check_request(output, shard_rows), settings.n_jobs or -1
+    with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
+        census = scan_table(tasks, data, columns.target, reading, columns.drop, columns.categorical)
+        table = _summarize_census(census)
+        estimator = settings.build(census.classes.tolist(), seed)
+        if not is_quiet:
+            print_facts(table_facts(table, data))
+        start = time.perf_counter()
+        model, n_reused = train(tasks, estimator, census, folder, shard_rows)
+    run = {"n_reused": n_reused, "seconds": time.perf_counter() - start}
+    return table | summarize_model(model, census.notes) | run
+
+
+def predict_on_cluster(
+    address: str, model: str, data: str, output: str | None, **request: Any
+) -> "PredictionCounts":
+    _prepare(data, output)
+    from localsvm._cluster import Request, score
+
+    return score(model, data, str(output), address, Request(**request), shows_progress())
+
+
+def _prepare(data: str, output: str | None) -> None:
+    if Path(data) == Path("-"):
+        raise UsageError("--cluster reads Parquet files, not standard input")
+    if not output or Path(output) == Path("-") or output.lower().endswith((".csv", ".tsv", ".gz")):
+        raise UsageError("--cluster writes a folder, which -o must name")
+    try:
+        import_module("localsvm._cluster")
+    except ModuleNotFoundError as error:
+        raise InputError(str(error)) from None
+
+
+def _summarize_census(census: "TableScan") -> dict[str, Any]:
+    """As `summarize_data`."""
+    return {
+        "file": census.pieces.name,
+        "format": "Parquet",
+        "n_rows": int(census.counts.sum()),
+        "n_unlabelled": census.n_unlabelled,
+        "n_columns": len(census.roles.columns) - 1,
+        "target": census.roles.target,
+        "class_counts": dict(zip(map(str, census.classes), census.counts.tolist(), strict=True)),
+    }

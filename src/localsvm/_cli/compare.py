@@ -1,0 +1,132 @@
+"""`localsvm compare`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from localsvm._cli.console import UsageError, print_facts, shows_progress
+from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Reading, Seed
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+_Name = Literal["majority", "knn", "svm", "trees", "local-svm", "rule-svm"]
+_Column = Annotated[str | None, Parameter(metavar="COLUMN")]
+
+
+def compare(
+    data: Data,
+    /,
+    *more_data: Path,
+    columns: Columns = ALL_COLUMNS,
+    model: tuple[_Name, ...] = (),
+    baseline: _Name | None = None,
+    scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier"] = "accuracy",
+    folds: int = 5,
+    group: _Column = None,
+    time: _Column = None,
+    ordered: bool = False,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Cross-validate local SVMs and the usual classifiers on the same folds.
+
+    Parameters
+    ----------
+    more_data
+        Further data sets, for Wilcoxon's test across them all.
+    model
+        A model to run. May be repeated; by default, all that suit the table's size.
+    baseline
+        The model that the others are tested against; by default, the best.
+    scoring
+        The score that ranks the models and is tested.
+    folds
+        The number of folds.
+    group
+        Keep rows that agree in this column, such as a customer's, in one fold.
+    time
+        Train on the past and test on what follows, by this column of dates or numbers.
+    ordered
+        As `--time`, for a file whose rows stand from oldest to newest.
+    output
+        An HTML page to write.
+    """
+    from localsvm._compare import compare as compare_models
+    from localsvm._compare import make_baselines
+    from localsvm._io import check_output
+
+    paths = list(dict.fromkeys([data, *more_data]))
+    if (group is not None) + (time is not None) + ordered > 1:
+        raise UsageError("Give only one of --group, --time and --ordered")
+    if folds < 2:
+        raise UsageError(f"--folds must be at least 2, not {folds}")
+    if str(output) == "-":
+        raise UsageError("The page is written to a file; standard output has the table")
+    if output:
+        check_output(output, *paths)
+    tables = {str(path): _read(path, columns, reading, group, time, ordered) for path in paths}
+    names = _choose_models(model, baseline, [table["X"] for table in tables.values()])
+    arguments = tables[str(data)]
+    if len(tables) > 1:
+        arguments = {key: {name: tables[name][key] for name in tables} for key in arguments}
+    result = compare_models(
+        make_baselines(names, seed),
+        **arguments,
+        cv=folds,
+        scoring=scoring,
+        baseline=baseline,
+        preprocess=False,
+        verbose=int(shows_progress()),
+        random_state=seed,
+    )
+    print(result.to_json() if as_json else result, flush=True)
+    if output:
+        from localsvm.report import write_comparison
+
+        write_comparison(result, output)
+        print_facts([("Saved", str(output))])
+
+
+def _read(
+    path: Path,
+    columns: Columns,
+    reading: ReadOptions,
+    group: str | None,
+    time: str | None,
+    ordered: bool,
+) -> dict[str, Any]:
+    """The arguments of `compare` that hold one file's data."""
+    from localsvm._cli.summaries import data_facts
+    from localsvm._io import fold
+
+    divider = time if group is None else group
+    if divider is not None:
+        drop = tuple(name for name in columns.drop if fold(name) != fold(divider))
+        declared = () if group is None else (group,)
+        columns = replace(columns, drop=drop, categorical=columns.categorical + declared)
+    table = columns.read(path, reading)
+    print_facts(data_facts(table))
+    if divider is None:
+        return {"X": table.X, "y": table.y} | ({"times": table.lines} if ordered else {})
+    if table.layout or (name := table.file.find(divider)) not in table.X.columns:
+        raise InputError(f"{divider!r} is the target or no column, so it cannot divide the folds")
+    # No model sees the column: its values in a test fold are all new.
+    role = "times" if group is None else "groups"
+    return {"X": table.X.drop(name), "y": table.y, role: table.X[name]}
+
+
+def _choose_models(chosen: tuple[str, ...], baseline: str | None, tables: list[Any]) -> list[str]:
+    from localsvm._compare import NAMES, find_unsuited
+
+    if not chosen:
+        unsuited = {name: why for X in tables for name, why in find_unsuited(X).items()}
+        unsuited.pop(str(baseline), None)
+        print_facts(
+            ("Skipped", f"{name}: {why}; --model runs it") for name, why in unsuited.items()
+        )
+        chosen = tuple(name for name in NAMES if name not in unsuited)
+    return [name for name in NAMES if name in (*chosen, baseline)]

@@ -1,0 +1,80 @@
+"""`localsvm fit`."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from localsvm._cli.cluster import Cluster, fit_on_cluster
+from localsvm._cli.console import UsageError, print_facts, print_json
+from localsvm._cli.models import SELF_TUNED, ModelOptions
+from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, DataOrUrl, Reading, Seed
+
+
+def fit(
+    data: DataOrUrl,
+    /,
+    *,
+    columns: Columns = ALL_COLUMNS,
+    output: Annotated[str, Parameter(alias="-o", help="The model file to write.")],
+    seed: Seed = 0,
+    cluster: Cluster = None,
+    shard_rows: Annotated[int | None, Parameter(help="With `--cluster`, a shard's rows.")] = None,
+    as_json: AsJson = False,
+    settings: ModelOptions = SELF_TUNED,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Train a classifier on a table, and save it."""
+    from localsvm._cli.summaries import kind_facts, model_facts
+
+    settings.arguments()  # A wrong flag is refused before the file is read.
+    if cluster is not None:
+        job = (cluster, data, output, columns, settings, reading)
+        summary = fit_on_cluster(*job, seed=seed, shard_rows=shard_rows, is_quiet=as_json)
+    elif shard_rows is not None:
+        raise UsageError("--shard-rows needs --cluster")
+    else:
+        summary = _fit_here(Path(data), Path(output), columns, settings, reading, seed, as_json)
+
+    if as_json:
+        print_json(summary | {"output": output})
+    else:
+        saved = ("Saved", f"{output}, after {summary['seconds']:.1f} s")
+        print_facts([*kind_facts(summary), *model_facts(summary), saved])
+
+
+def _fit_here(
+    data: Path,
+    output: Path,
+    columns: Columns,
+    settings: ModelOptions,
+    reading: Reading,
+    seed: int,
+    is_quiet: bool,
+) -> dict[str, Any]:
+    import numpy as np
+
+    from localsvm._cli.rule_svm import fit_with_fresh_limit
+    from localsvm._cli.summaries import data_facts, summarize_data, summarize_model
+    from localsvm._io import check_output
+    from localsvm._persistence import save_with_notes
+
+    if str(output) == "-":
+        raise UsageError("A model is saved to a file, not to standard output")
+    check_output(output, data, settings.rules, settings.tau_data)
+    table = columns.read(data, reading)
+    model = settings.build(np.unique(table.y).tolist(), seed)
+    if not is_quiet:
+        print_facts(data_facts(table))
+
+    start = time.perf_counter()
+    if settings.tau_data:
+        model = fit_with_fresh_limit(model, table, settings.tau_data, reading)
+    else:
+        model.fit(table.X, table.y)
+    seconds = time.perf_counter() - start
+    # `predict --explain` names training rows by their lines.
+    lines = {"lines": table.lines} if settings.model == "rule-svm" else {}
+    save_with_notes(model, output, table.notes | lines)
+    return summarize_data(table) | summarize_model(model, table.notes) | {"seconds": seconds}

@@ -1,0 +1,32 @@
+"""`localsvm info`."""
+
+import sys
+
+from localsvm._cli.console import print_facts, print_json
+from localsvm._cli.options import AsJson, ModelFile
+from localsvm._messages import list_some, plural
+
+_MOST_NAMES = 40
+
+
+def info(model: ModelFile, /, *, as_json: AsJson = False) -> None:
+    """Describe a saved model: its classes, columns and settings."""
+    from localsvm._cli.summaries import model_facts, summarize_model
+    from localsvm._io import load_classifier
+
+    summary = summarize_model(*load_classifier(model))
+    if as_json:
+        print_json(summary)
+        return
+    facts = [("Target", summary["target"])] if summary["target"] else []
+    facts.append(("Classes", list_some(summary["classes"], _MOST_NAMES)))
+    if summary["n_rows"]:
+        facts.append(("Trained on", plural(summary["n_rows"], "row")))
+    columns = summary["columns"]
+    for kind in dict.fromkeys(columns.values()):
+        names = [name for name in columns if columns[name] == kind]
+        heading = "Categories" if kind == "category" else f"{kind.title()}s"
+        facts.append((heading, list_some(names, _MOST_NAMES)))
+    if not columns:
+        facts.append(("Columns", f"{summary['n_features']:,} numbers, by position"))
+    print_facts([*facts, *model_facts(summary)], sys.stdout)

@@ -1,0 +1,180 @@
+"""`localsvm-train`, which takes the arguments of LIBSVM's `svm-train`."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from localsvm._cli.console import UsageError, shows_progress
+from localsvm._cli.libsvm_flags import (
+    Flags,
+    grid,
+    number,
+    parse_flags,
+    positive,
+    run_like_libsvm,
+    switch,
+    whole,
+)
+from localsvm.errors import InputError
+
+if TYPE_CHECKING:
+    from localsvm._io import TrainingData
+
+_USAGE = """\
+Usage: localsvm-train [options] training_set_file [model_file]
+
+As in svm-train:
+  -s 0        C-SVC, the only type
+  -t kernel   0 linear, 1 polynomial, 2 RBF (default 2)
+  -d degree   of the polynomial kernel (default 3)
+  -g gamma    default 1/features; -0.5 sets each local width from the median distance
+  -r coef0    of the polynomial kernel (default 0)
+  -c cost     default 1
+  -e epsilon  the solver's tolerance (default 0.001)
+  -b 0|1      train for probabilities (default 0)
+  -wi weight  multiply the cost of class i, as in -w1 or -w-1
+  -v n        print the accuracy of n-fold cross-validation, and save no model
+  -q          quiet
+  -m -h -n -p are accepted, and have no effect
+
+For local models:
+  -K k        rows in a neighbourhood (default 1000); with all rows, this is LIBSVM's SVM
+  -P share    of a neighbourhood that its model answers for (default 0.5)
+  -L 0|1      choose k, cost and gamma by local model selection (default 0), among:
+  -N k:k:...  -C cost:cost:...  -G gamma:gamma:..."""
+
+_READERS = {
+    **dict.fromkeys(["-s", "-t", "-d", "-v", "-K"], whole),
+    **dict.fromkeys(["-g", "-r", "-w", "-n", "-p"], number),
+    **dict.fromkeys(["-c", "-e", "-m", "-P"], positive),
+    **dict.fromkeys(["-h", "-b", "-L"], switch),
+    "-N": grid(whole),
+    "-C": grid(positive),
+    "-G": grid(number),
+}
+_KERNELS: dict[int, Literal["linear", "poly", "rbf"]] = {0: "linear", 1: "poly", 2: "rbf"}
+# For each grid: the flag that fixes its value, and the values to try if neither is given.
+_GRIDS: dict[str, tuple[str, list[float]]] = {
+    "-N": ("-K", [250, 500, 1000]),
+    "-C": ("-c", [1, 4, 16, 64]),
+    "-G": ("-g", [-0.1, -0.5, -0.9]),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run_like_libsvm(_train, _USAGE, arguments)
+
+
+def _train(words: list[str]) -> None:
+    flags, paths = parse_flags(words, _READERS)
+    _check(flags, paths)
+
+    from localsvm._io import check_output, cross_validate, label_order
+    from localsvm._persistence import save_with_notes
+
+    output = paths[1] if len(paths) == 2 else f"{Path(paths[0]).name}.model"
+    if "-v" not in flags:
+        check_output(output, paths[0])
+    data = _read(paths[0])
+    model = _model(flags, data)
+    if "-v" in flags:
+        accuracy = cross_validate(model, data.X, data.y, flags["-v"])
+        print(f"Cross Validation Accuracy = {100 * accuracy:g}%")
+        return
+    model.fit(data.X, data.y)
+    best = getattr(model, "best_estimator_", model)
+    save_with_notes(best, output, data.notes | {"label_order": label_order(data.y)})
+    if "-q" not in flags:
+        if best is not model:
+            gamma = -best.gamma_quantile if best.gamma == "local" else best.gamma
+            print(f"Selected -K {best.n_neighbors} -c {best.C:g} -g {gamma:g}")
+        print(f"Total nSV = {len(best.support_)}")
+
+
+def _check(flags: Flags, paths: list[str]) -> None:
+    if flags.get("-s", 0) != 0:
+        raise UsageError(f"-s {flags['-s']} is not supported; only -s 0 (C-SVC) is")
+    if flags.get("-t", 2) not in _KERNELS:
+        raise UsageError(
+            f"-t {flags['-t']} is not supported; use 0 (linear), 1 (polynomial) or 2 (RBF)"
+        )
+    if flags.get("-v", 2) < 2:
+        raise UsageError("-v takes 2 folds or more")
+    if not flags.get("-L") and (given := [flag for flag in _GRIDS if flag in flags]):
+        raise UsageError(f"{given[0]} gives a grid for model selection, which needs -L 1")
+    if min([flags.get("-g", 0), *flags.get("-G", [])]) < -1:
+        raise UsageError("a negative gamma is minus a quantile, so it cannot be below -1")
+    if len(paths) not in (1, 2):
+        raise UsageError("expected [options] training_set_file [model_file]")
+
+
+def _read(path: str) -> "TrainingData":
+    from dataclasses import replace
+
+    import numpy as np
+
+    from localsvm._io import open_file, read_sparse
+
+    file = open_file(path)
+    if file.format != "LIBSVM":
+        raise InputError(f"{file.name} is not in LIBSVM's format; `localsvm fit` reads tables")
+    data = read_sparse(file)
+    spellings, firsts, codes = np.unique(data.y, return_index=True, return_inverse=True)
+    labels = []
+    for spelling, line in zip(map(str, spellings), data.lines[firsts], strict=True):
+        try:
+            labels.append(whole(spelling))
+        except ValueError:
+            message = f"{file.name}, line {line}: the label {spelling!r} is not a whole number"
+            raise InputError(message) from None
+    return replace(data, y=np.array(labels)[codes])
+
+
+def _model(flags: Flags, data: "TrainingData") -> Any:
+    from localsvm import FaLKSVC, LocalGridSearchCV
+
+    def width(gamma: float) -> dict[str, Any]:
+        if gamma < 0:
+            return {"gamma": "local", "gamma_quantile": -gamma}
+        return {"gamma": gamma or 1 / max(1, data.layout.highest_index if data.layout else 1)}
+
+    model = FaLKSVC(
+        n_neighbors=flags.get("-K", 1000),
+        coverage=flags.get("-P", 0.5),
+        kernel=_KERNELS[flags.get("-t", 2)],
+        C=flags.get("-c", 1.0),
+        degree=flags.get("-d", 3),
+        coef0=flags.get("-r", 0.0),
+        tol=flags.get("-e", 0.001),
+        class_weight=_class_weights(flags, set(data.y.tolist())) or None,
+        probability=flags.get("-b", False),
+        verbose=int(shows_progress() and "-q" not in flags),
+        random_state=0,
+        **width(flags.get("-g", 0)),
+    )
+    if not flags.get("-L"):
+        return model
+    sizes, costs, gammas = (
+        flags.get(flag, [flags[single]] if single in flags else usual)
+        for flag, (single, usual) in _GRIDS.items()
+    )
+    if model.kernel != "rbf" and "-G" not in flags:
+        gammas = [flags.get("-g", 0)]
+    widths = [{name: [value] for name, value in width(gamma).items()} for gamma in gammas]
+    grids = [{"n_neighbors": sizes, "C": costs, **gamma} for gamma in widths]
+    return LocalGridSearchCV(model, grids, verbose=model.verbose, random_state=0)
+
+
+def _class_weights(flags: Flags, labels: set[int]) -> dict[int, float]:
+    weights = {}
+    for flag in (flag for flag in flags if flag.startswith("-w")):
+        try:
+            label = whole(flag[2:])
+        except ValueError:
+            raise UsageError(f"{flag}: -w is followed by a label, as in -w1 or -w-1") from None
+        if label in labels:
+            weights[label] = flags[flag]
+        else:
+            warnings.warn(f"{flag}: no training row has the label {label}", stacklevel=2)
+    return weights

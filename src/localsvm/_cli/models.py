@@ -1,0 +1,202 @@
+"""`--model` and the estimators' arguments as flags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+import localsvm
+from localsvm._cli.console import UsageError, shows_progress
+from localsvm._cli.options import Limit
+from localsvm._messages import quote_some
+
+ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
+
+_ESTIMATORS: dict[ModelName, str] = {
+    "auto": "LocalSVC",
+    "falk": "FaLKSVC",
+    "knnsvm": "KNNSVC",
+    "knn": "KernelKNeighborsClassifier",
+    "rule-svm": "RuleSVC",
+}
+# These take a matrix, so an encoder goes before them. The others take the raw table.
+_NEED_ENCODING = ("falk", "knnsvm", "knn")
+# The flags that are not arguments of the estimator.
+_OTHER_FLAGS: dict[str, tuple[str, ...]] = dict.fromkeys(_NEED_ENCODING, ("no_scale",)) | {
+    "rule-svm": ("no_scale", "max_rules", "max_conditions", "tau_data")
+}
+
+
+@Parameter(name="*", group=Group("The model", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """Which estimator to fit. Most fields are the argument of the same name.
+
+    Parameters
+    ----------
+    model
+        `auto` tunes itself. `falk`, `knnsvm` and `knn` use the settings that you give.
+        `rule-svm` corrects readable rules.
+    no_scale
+        Leave numbers as they are, not scaled. Not for `auto`.
+    n_neighbors
+        The rows in a neighbourhood.
+    C
+        The cost of a training error.
+    gamma
+        The kernel's width: a number, `scale`, `local` or `auto`.
+    gamma_quantile
+        The quantile of a neighbourhood's distances that sets `--gamma local`.
+    kernel
+        The kernel. Not for `auto`.
+    degree
+        The polynomial kernel's degree.
+    coef0
+        The polynomial kernel's constant.
+    tol
+        The solver's tolerance.
+    class_weight
+        `balanced`, or LABEL=WEIGHT, which may be repeated.
+    multi_class
+        One class against one, or against the rest.
+    probability
+        Let `falk` and `knnsvm` give probabilities, as the other models always do.
+    coverage
+        The share of a neighbourhood that its model answers for.
+    routing
+        Whether a query goes to the model of its nearest row or of its nearest centre.
+    n_blend
+        The models whose scores are averaged.
+    metric
+        Whether `auto` may learn a weight for each column.
+    rules
+        The rule file that `rule-svm` corrects; without it, rules are learned.
+    max_rules
+        The most rules to learn, not counting `else`.
+    max_conditions
+        The most conditions in a learned rule.
+    tau
+        The largest share of new rows on which the rules may be overruled; 0.1 by default.
+    confidence
+        The chance that this limit holds; 0.95 by default.
+    tau_data
+        A file of fresh rows, which need no labels, on which to set the limit.
+    validation_fraction
+        The share of rows that is held out to set the limit; 0.25 by default.
+    rule_fraction
+        The share of the other rows that is kept for learning the rules alone.
+    error_score
+        What the chance that a rule is wrong rests on.
+    n_jobs
+        The threads to use; by default, one for each core.
+    """
+
+    model: ModelName = "auto"
+    no_scale: bool = False
+    n_neighbors: Annotated[int | None, Parameter(alias="-k")] = None
+    C: Annotated[float | None, Parameter(name=["--C", "-C"])] = None
+    gamma: float | Literal["scale", "local", "auto"] | None = None
+    gamma_quantile: float | None = None
+    kernel: Literal["linear", "poly", "rbf"] | None = None
+    degree: int | None = None
+    coef0: Annotated[float | None, Parameter(name="--coef0")] = None
+    tol: float | None = None
+    class_weight: Annotated[tuple[str, ...] | None, Parameter(allow_leading_hyphen=True)] = None
+    multi_class: Literal["ovo", "ovr"] | None = None
+    probability: bool = False
+    coverage: float | None = None
+    routing: Literal["neighbor", "center"] | None = None
+    n_blend: int | None = None
+    metric: Literal["auto", "euclidean"] | None = None
+    rules: Path | None = None
+    max_rules: Limit = None
+    max_conditions: Limit = None
+    tau: float | None = None
+    confidence: float | None = None
+    tau_data: Path | None = None
+    validation_fraction: float | None = None
+    rule_fraction: float | None = None
+    error_score: Literal["signed", "absolute"] | None = None
+    n_jobs: int | None = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that the user gave. Raises if the model does not take one."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        given = {name: v for name, v in values.items() if v is not None and v is not False}
+        for name in given:
+            if name not in _flags_of(self.model):
+                takers = " or ".join(model for model in _ESTIMATORS if name in _flags_of(model))
+                raise UsageError(
+                    f"--model {self.model} does not take --{name.replace('_', '-')}, "
+                    f"which is for --model {takers}"
+                )
+        arguments = {n: v for n, v in given.items() if n not in _OTHER_FLAGS.get(self.model, ())}
+        return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
+
+    @cached_property
+    def _rule_arguments(self) -> dict[str, Any]:
+        """Cached, as the rule file may be a pipe."""
+        from localsvm._io import read_rule_text
+
+        rules = None
+        if self.rules and (self.max_rules or self.max_conditions or self.rule_fraction):
+            raise UsageError(
+                "--max-rules, --max-conditions and --rule-fraction are for learning rules, "
+                "and cannot go with --rules"
+            )
+        if self.rules:
+            rules = localsvm.RuleSet.parse(read_rule_text(self.rules))
+        elif self.max_rules or self.max_conditions:
+            rules = localsvm.RipperClassifier(
+                max_rules=self.max_rules, max_conditions=self.max_conditions
+            )
+        return {"rules": rules, "preprocess": not self.no_scale}
+
+    def build(self, classes: Sequence[Any], seed: int) -> Any:
+        """The unfitted model, which takes the raw table."""
+        from sklearn.pipeline import Pipeline
+
+        from localsvm._table import TableEncoder
+
+        usual = {"random_state": seed, "verbose": int(shows_progress())}
+        taken = {name: v for name, v in usual.items() if name in _flags_of(self.model)}
+        arguments = taken | self.arguments()
+        if self.class_weight:
+            arguments["class_weight"] = _class_weights(self.class_weight, classes)
+        estimator = getattr(localsvm, _ESTIMATORS[self.model])(**arguments)
+        if self.model not in _NEED_ENCODING:
+            return estimator
+        encoder = TableEncoder(scaling="none" if self.no_scale else "range")
+        return Pipeline([("table", encoder), ("model", estimator)])
+
+
+SELF_TUNED = ModelOptions()
+
+
+def _flags_of(model: ModelName) -> set[str]:
+    names = set(getattr(localsvm, _ESTIMATORS[model])().get_params(deep=False))
+    return names.union(_OTHER_FLAGS.get(model, ()))
+
+
+def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:
+    from localsvm._io import find_classes
+
+    if list(pairs) == ["balanced"]:
+        return "balanced"
+    weights = {}
+    for pair in pairs:
+        label, _, weight = pair.rpartition("=")
+        [place] = find_classes([label], classes)
+        try:
+            weights[classes[place]] = float(weight)
+        except ValueError:
+            place = -1
+        if place < 0:
+            raise UsageError(
+                f"--class-weight takes balanced or LABEL=WEIGHT, not {pair!r}; "
+                f"the labels are {quote_some(classes)}"
+            )
+    return weights

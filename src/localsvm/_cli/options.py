@@ -1,0 +1,70 @@
+"""Arguments that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Group, Parameter, validators
+
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+if TYPE_CHECKING:
+    from localsvm._io import TrainingData
+
+_DATA = Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input.")
+Data = Annotated[Path, _DATA]
+# These two are text, because a `Path` would spoil an address such as s3://bucket/table.
+DataOrUrl = Annotated[str, _DATA]
+ModelFile = Annotated[str, Parameter(help="A model that `localsvm fit` or `save` wrote.")]
+Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading the file", sort_key=9))]
+Keep = Annotated[
+    tuple[str, ...],
+    Parameter(metavar="COLUMN", help="A column to copy to the output as typed. May be repeated."),
+]
+Seed = Annotated[
+    int,
+    Parameter(help="Seeds every random choice.", validator=validators.Number(gte=0, lt=2**32)),
+]
+Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+AsJson = Annotated[
+    bool, Parameter(name="--json", help="Print the summary as JSON on standard output.")
+]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """The roles of a training file's columns.
+
+    Parameters
+    ----------
+    target
+        The column to predict. LIBSVM and ARFF files need none.
+    drop
+        A column to leave out. May be repeated.
+    categorical
+        A column of categories, though its cells look like numbers or dates. May be repeated.
+    """
+
+    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None
+    drop: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
+    categorical: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
+
+    def read(self, data: Path, reading: ReadOptions) -> "TrainingData":
+        """The file's labelled rows, which must hold two classes or more."""
+        from localsvm._io import read_training
+
+        table = read_training(
+            data, self.target, reading, drop=self.drop, categorical=self.categorical
+        )
+        if (table.y == table.y[0]).all():
+            raise InputError(
+                f"Column {table.target!r} has only the class {str(table.y[0])!r}; "
+                "at least two are needed"
+            )
+        return table
+
+
+#: The defaults of the two groups, for commands' signatures.
+ALL_COLUMNS, AS_FOUND = Columns(), ReadOptions()

@@ -1,0 +1,107 @@
+"""`localsvm predict`."""
+
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from localsvm._cli.cluster import Cluster, predict_on_cluster
+from localsvm._cli.console import UsageError, counting_rows, print_facts, print_json
+from localsvm._cli.options import AS_FOUND, AsJson, DataOrUrl, Keep, ModelFile, Reading
+from localsvm._messages import plural
+
+if TYPE_CHECKING:
+    from localsvm._io import PredictionCounts
+
+
+def predict(
+    model: ModelFile,
+    data: DataOrUrl,
+    /,
+    *,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
+    proba: bool = False,
+    explain: bool = False,
+    keep: Keep = (),
+    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Predict the class of each row of a file of any length.
+
+    Parameters
+    ----------
+    output
+        The CSV, TSV or Parquet file to write; by default, standard output.
+    proba
+        Add a column of probabilities for each class.
+    explain
+        For `rule-svm`, add the rule that fired, whether it was overruled, the chance that it is
+        wrong, and the most influential training rows.
+    target
+        The column of true labels, if its name is not the one in training.
+    """
+    if cluster is None:
+        paths = (Path(data), None if output is None else Path(output))
+        tally, data = _predict_here(model, *paths, proba, explain, keep, target, as_json, reading)
+    elif explain:
+        raise UsageError("--explain cannot go with --cluster")
+    else:
+        tally = predict_on_cluster(
+            cluster, model, data, output, proba=proba, keep=keep, target=target, options=reading
+        )
+
+    if as_json:
+        print_json({**vars(tally), "accuracy": tally.accuracy, "output": output})
+    else:
+        _tell(tally, data, output)
+
+
+def _predict_here(
+    model: str,
+    data: Path,
+    output: Path | None,
+    proba: bool,
+    explain: bool,
+    keep: Keep,
+    target: str | None,
+    as_json: bool,
+    reading: Reading,
+) -> tuple["PredictionCounts", str]:
+    """The tally, and a description of the file."""
+    from localsvm._cli.rule_svm import explanation_columns
+    from localsvm._io import (
+        PredictionCounts,
+        ScoringData,
+        check_table_output,
+        load_classifier,
+        predict_batches,
+        write_table,
+    )
+
+    if as_json and str(output) == "-":
+        raise UsageError("--json takes standard output, so -o must name a file")
+    check_table_output(output or "-", model, data)
+    classifier, notes = load_classifier(model)
+    extra = [explanation_columns(classifier, notes)] if explain else []
+    rows = ScoringData(data, classifier, notes, reading, target=target, keep=keep)
+    tally = PredictionCounts()
+    batches = predict_batches(classifier, rows, tally, proba=proba, extra=extra)
+    if output is not None and str(output) != "-":
+        write_table(counting_rows(batches), output)
+    elif as_json:
+        deque(counting_rows(batches), maxlen=0)
+    else:
+        write_table(batches, "-")
+    return tally, rows.file.description
+
+
+def _tell(tally: "PredictionCounts", source: str, output: str | None) -> None:
+
+    destination = f", into {output}" if output and Path(output) != Path("-") else ""
+    print_facts([("Predicted", f"{plural(tally.n_rows, 'row')} of {source}{destination}")])
+    if tally.accuracy is not None:
+        labelled = plural(tally.n_labelled, "labelled row")
+        print_facts([("Accuracy", f"{tally.accuracy:.2%} ({tally.n_correct:,} of {labelled})")])

@@ -1,0 +1,46 @@
+"""`localsvm report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from localsvm._cli.console import print_facts
+from localsvm._cli.options import AS_FOUND, Data, ModelFile, Reading
+from localsvm._messages import plural
+
+
+def report(
+    model: ModelFile,
+    data: Data,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    title: str | None = None,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Write a page on how a model does on a labelled file.
+
+    Parameters
+    ----------
+    output
+        The HTML file to write. It works offline.
+    target
+        The column of true labels, if its name is not the one in training.
+    title
+        The page's heading.
+    """
+    from localsvm._io import ScoringData, check_output, load_classifier, open_output
+    from localsvm._report import render_report
+
+    check_output(output, model, data)
+    classifier, notes = load_classifier(model)
+    rows = ScoringData(data, classifier, notes, reading, target=target)
+    X, y = rows.labelled()
+    title = title or f"Predicting {rows.target} in {Path(rows.file.name).name}"
+    page = render_report(classifier, X, y, title=title, may_have_seen=notes.get("n_rows") == len(y))
+    with open_output(output) as stream:
+        stream.write(page)
+    source = f"{plural(len(y), 'labelled row')} of {rows.file.description}"
+    print_facts([("Read", source), *[("Saved", str(output))] * (str(output) != "-")])

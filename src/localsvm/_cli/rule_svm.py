@@ -1,0 +1,77 @@
+"""What `fit`, `predict` and `info` do only for a model of rules with a correction."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from localsvm._cli.console import UsageError
+from localsvm._io import Columns, ScoringData, TrainingData, stack
+from localsvm._messages import plural
+from localsvm._read_options import ReadOptions
+from localsvm._rule_svc import BaseRuleSVC, Explanation
+from localsvm.errors import ModelFileError
+
+
+def fit_with_fresh_limit(
+    model: BaseRuleSVC, table: TrainingData, fresh: Path, reading: ReadOptions
+) -> BaseRuleSVC:
+    with warnings.catch_warnings():
+        # These speak of a limit that is about to be replaced.
+        warnings.filterwarnings("ignore", "These rules were learned|The rules will never")
+        model.fit(table.X, table.y)
+    batches = ScoringData(fresh, model, table.notes, reading).batches()
+    return model.with_tau(model.tau, stack(batch.X for batch in batches))
+
+
+def explanation_columns(model: Any, notes: Mapping[str, Any]) -> Columns:
+    if not isinstance(model, BaseRuleSVC):
+        raise UsageError("--explain needs a model that was fitted with --model rule-svm")
+    lines = notes.get("lines")
+    if lines is not None and (np.ndim(lines) != 1 or len(lines) <= model.support_.max(initial=-1)):
+        raise ModelFileError("The model file's notes on its training data are damaged")
+
+    def explain(X: Any) -> pl.DataFrame:
+        told = dict(zip(Explanation._fields, zip(*model.explain(X), strict=True), strict=True))
+        del told["prediction"]
+        sources = told.pop("influential_rows")
+        name = "influential_rows" if lines is None else "influential_lines"
+        told[name] = tuple(
+            " ".join(str(row if lines is None else lines[row]) for row in rows) for rows in sources
+        )
+        return pl.DataFrame(told)
+
+    return explain
+
+
+def summarize_rules(model: Any) -> dict[str, Any]:
+    """Empty for any other model. The counts are of rows that the correction did not train on."""
+    if not isinstance(model, BaseRuleSVC):
+        return {}
+    rules = [rule._asdict() for rule in model.overrides()]
+    return {"rules": rules, "lambda": model.lambda_, "guaranteed": model.guaranteed_}
+
+
+def rule_facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    rules, tau, confidence = summary["rules"], *map(summary["settings"].get, ("tau", "confidence"))
+    for place, rule in enumerate(rules):
+        yield "" if place else "Rules", rule["rule"]
+    n_rows, n_right, n_overruled, n_mended, n_spoiled = (
+        sum(rule[name] for rule in rules)
+        for name in ("n_decided", "n_right", "n_overruled", "n_mended", "n_spoiled")
+    )
+    if n_rows:
+        alone, corrected = n_right / n_rows, (n_right + n_mended - n_spoiled) / n_rows
+        accuracy = f"accuracy {corrected:.1%}, rules alone {alone:.1%}"
+        rows = plural(n_rows, "row")
+        yield "Held out", f"{accuracy}, overruled {n_overruled / n_rows:.1%}, on {rows}"
+    if summary["lambda"] == 0:
+        yield "Limit", "the rules decide every row"
+    elif summary["guaranteed"]:
+        share = f"at least {100 * (1 - tau):g}% of new rows"
+        yield "Limit", f"the rules decide {share}, at {100 * confidence:g}% confidence"
+    else:
+        yield "Limit", "not guaranteed: it was set on rows that the rules or the SVM learned from"

@@ -1,0 +1,64 @@
+"""`localsvm rules`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from localsvm._cli.console import UsageError, print_facts, print_json
+from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Limit, Reading, Seed
+from localsvm._messages import plural
+
+
+def rules(
+    data: Data,
+    /,
+    *,
+    columns: Columns = ALL_COLUMNS,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    max_rules: Limit = None,
+    max_conditions: Limit = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Learn readable rules from a table, as text that you can edit.
+
+    Parameters
+    ----------
+    output
+        The rule file to write; by default, standard output.
+    max_rules
+        The most rules, not counting `else`.
+    max_conditions
+        The most conditions in one rule.
+    """
+    from localsvm._cli.summaries import data_facts, left_out_facts, summarize_data
+    from localsvm._estimators import RipperClassifier
+    from localsvm._io import check_output, open_output
+
+    if as_json and str(output) == "-":
+        raise UsageError("--json takes standard output, so -o must name a file")
+    check_output(output or "-", data)
+    table = columns.read(data, reading)
+    if not as_json:
+        print_facts(data_facts(table))
+    model = RipperClassifier(max_rules=max_rules, max_conditions=max_conditions, random_state=seed)
+    learned = model.fit(table.X, table.y).rules_
+    if output or not as_json:
+        with open_output(output or "-") as stream:
+            stream.write(str(learned).encode())
+
+    scores = learned._evaluate(table.X, table.y, model._schema)
+    accuracy = sum(score.n_right for score in scores) / len(table.y)
+    left_out = table.left_out | model._schema.left_out
+    if as_json:
+        found = {"rules": [score._asdict() for score in scores], "accuracy": accuracy}
+        print_json(summarize_data(table) | found | {"left_out": left_out, "output": output})
+        return
+    size = f"{plural(len(scores) - 1, 'rule')} and else"
+    facts = [
+        *left_out_facts(left_out),
+        ("Learned", f"{size}, right on {accuracy:.1%} of these rows"),
+    ]
+    print_facts([*facts, *[("Saved", str(output))] * (str(output or "-") != "-")])

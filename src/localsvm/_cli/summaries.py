@@ -1,0 +1,159 @@
+"""What commands tell about a training file and a model: a dict for `--json`, and its lines."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from localsvm._cli.rule_svm import rule_facts, summarize_rules
+from localsvm._io import TrainingData, find_schema
+from localsvm._messages import list_some, plural
+from localsvm._persistence import ShardedModel
+
+Summary = dict[str, Any]
+Facts = Iterator[tuple[str, str]]
+
+_MOST_LISTED = 8
+# These change how a fit runs, not what the model is.
+_RUN_SETTINGS = ("verbose", "n_jobs", "random_state")
+
+
+def summarize_data(data: TrainingData) -> Summary:
+    classes, counts = np.unique(data.y, return_counts=True)
+    return {
+        "file": data.file.name,
+        "format": data.file.format,
+        "n_rows": len(data.y),
+        "n_unlabelled": data.n_unlabelled,
+        "n_columns": data.X.shape[1] - 1 if data.layout else len(data.file.columns) - 1,
+        "target": data.target,
+        "class_counts": dict(zip(map(str, classes), counts.tolist(), strict=True)),
+    }
+
+
+def data_facts(data: TrainingData) -> Facts:
+    return table_facts(summarize_data(data), data.file.description)
+
+
+def table_facts(summary: Summary, source: str) -> Facts:
+    size = f"{plural(summary['n_rows'], 'row')}, {plural(summary['n_columns'], 'column')}"
+    yield "Read", f"{source}: {size} and the target"
+    by_size = sorted(summary["class_counts"].items(), key=lambda item: -item[1])
+    shares = (f"{label} ({n_rows / summary['n_rows']:.1%})" for label, n_rows in by_size)
+    yield "Target", f"{summary['target']}: {list_some(shares)}"
+
+
+def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
+    estimator = model[-1] if isinstance(model, Pipeline) else model
+    schema = find_schema(model)
+    # What holds the arguments, and what scales the table.
+    given, first = estimator, model[0] if estimator is not model else None
+    if isinstance(model, ShardedModel):
+        given, first = model.estimator_, model._manifest.features.encoder
+        first = None if hasattr(model, "best_params_") else first
+    is_table = schema is not None and not schema.sparse
+    names = schema.names if schema and is_table else getattr(model, "feature_names_in_", [])
+    kinds = {name: schema[name].kind for name in schema.used} if schema and is_table else None
+    return (
+        {
+            "model": type(given).__name__,
+            "target": notes.get("target"),
+            "classes": model.classes_.tolist(),
+            "n_rows": notes.get("n_rows"),
+            "n_features": model.n_features_in_ - ("layout" in notes),
+            "columns": kinds or dict.fromkeys(names, "number"),
+            "left_out": dict(notes.get("left_out", {})) | (schema.left_out if schema else {}),
+            "scaling": getattr(first, "scaling", None),
+            "settings": _settings(given),
+            "chosen": getattr(estimator, "best_params_", {}),
+            "held_out": getattr(estimator, "validation_report_", {}),
+            "importances": _importances(estimator, names, notes),
+        }
+        | summarize_rules(estimator)
+        | _summarize_shards(model)
+    )
+
+
+def _summarize_shards(model: Any) -> Summary:
+    if not isinstance(model, ShardedModel):
+        return {}
+    return {"shard_rows": model.shard_rows_.tolist(), "cut_share": model.cut_share_}
+
+
+def _shard_facts(summary: Summary) -> Facts:
+    rows = summary["shard_rows"]
+    reused = f"; {summary['n_reused']:,} from an earlier run" if summary.get("n_reused") else ""
+    yield "Shards", f"{len(rows):,}, of up to {plural(max(rows), 'row')}{reused}"
+    yield "Borders", f"may have cut the neighbourhoods of {summary['cut_share']:.1%} of the rows"
+
+
+def _settings(estimator: Any) -> Summary:
+    settings = estimator.get_params(deep=False)
+    idle = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
+    idle += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
+    idle += ["rules"]  # The summary lists the fitted ones.
+    idle += ["gamma"] if settings.get("kernel") == "linear" else []
+    return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *idle)}
+
+
+def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[str, float]:
+    """The columns with any weight, heaviest first. Those without names go by their index."""
+    weights = np.asarray(getattr(estimator, "feature_importances_", []))
+    first = notes.get("layout", {}).get("first_index", 0)
+    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    return {str(names[at] if len(names) else at + first): float(weights[at]) for at in order}
+
+
+def kind_facts(summary: Summary) -> Facts:
+    if kinds := Counter(summary["columns"].values()):
+        yield "Used", ", ".join(plural(n_columns, kind) for kind, n_columns in kinds.most_common())
+
+
+def left_out_facts(left_out: Mapping[str, str]) -> Facts:
+    if left_out:
+        yield "Left out", list_some(f"{name} ({reason})" for name, reason in left_out.items())
+
+
+def model_facts(summary: Summary) -> Facts:
+    yield from left_out_facts(summary["left_out"])
+    scaling = {"range": ", on numbers scaled to [0, 1]"}.get(summary["scaling"], "")
+    yield "Model", summary["model"] + scaling
+    if "shard_rows" in summary:
+        yield from _shard_facts(summary)
+    chosen = summary["chosen"]
+    if given := {
+        name: value
+        for name, value in summary["settings"].items()
+        if name not in chosen and value not in (None, "auto")
+    }:
+        yield "Settings", spelled(given)
+    if chosen:
+        yield "Chose", spelled(chosen)
+    yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary["held_out"])
+    weights = summary["importances"]
+    if len(set(weights.values())) > 1:
+        top = list(weights.items())[:5]
+        shares = [f"{name} ({weight / sum(weights.values()):.0%})" for name, weight in top]
+        yield "Top columns", ", ".join(shares)
+
+
+def _held_out_facts(report: Mapping[str, Any]) -> Facts:
+    if not report:
+        yield "Held out", "no rows; `localsvm predict` on a labelled file gives the accuracy"
+        return
+    accuracy, balanced = report["accuracy"], report["balanced_accuracy"]
+    auc = f", AUC {report['auc']:.3f}" if np.isfinite(report["auc"] or np.nan) else ""
+    rows = plural(report["n_rows"], "row")
+    yield "Held out", f"accuracy {accuracy:.1%}, balanced {balanced:.1%}{auc}, on {rows}"
+    accuracy, balanced = report["majority_accuracy"], report["majority_balanced_accuracy"]
+    auc = auc and ", AUC 0.500"
+    yield "Majority", f"accuracy {accuracy:.1%}, balanced {balanced:.1%}{auc}"
+
+
+def spelled(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in settings.items()
+    )

@@ -1,0 +1,120 @@
+"""What `clean` tells of a fitted filter: the review table, a dict for `--json`, and its lines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from localsvm._cli.summaries import Facts, Summary, spelled
+from localsvm._io import TrainingData
+from localsvm._messages import list_some, plural
+from localsvm._noise import (
+    FEWEST_ROWS,
+    NO_ROW,
+    BaseFilter,
+    Inquiry,
+    measure_benefit,
+    nearest_unlike_neighbors,
+)
+from localsvm._typing import Longs
+
+_WITNESS_COLUMNS = [f"disagreeing_line_{place}" for place in (1, 2, 3)]
+_OWN_COLUMNS = ["line", "label", "suggestion", "score", *_WITNESS_COLUMNS]
+_CLASSIFIERS = {"local_svm": "Local SVM", "nearest_neighbor": "1-NN"}
+_MOST_LISTED_CLASSES = 30
+
+
+def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Series]:
+    names = list(dict.fromkeys(map(table.file.find, keep)))
+    kept, taken = [], {*_OWN_COLUMNS, *names}
+    for column in table.cells(names) if names else []:
+        name = column.name
+        # A table's own column may well be called "label" or "score".
+        while column.name in _OWN_COLUMNS and name in taken:
+            name += "_kept"
+        kept.append(column.alias(name))
+    return kept
+
+
+def rank(cleaner: BaseFilter) -> Longs:
+    """The flagged rows, most suspect first."""
+    n_flagged = len(cleaner.noise_score_) - len(cleaner.sample_indices_)
+    return np.argsort(-cleaner.noise_score_, kind="stable")[:n_flagged]
+
+
+def tabulate(
+    table: TrainingData, cleaner: BaseFilter, inquiry: Inquiry, kept_columns: list[pl.Series]
+) -> pl.DataFrame:
+    rows, classes = rank(cleaner), pl.Series(cleaner.classes_.tolist())
+    witnesses = nearest_unlike_neighbors(
+        inquiry.data, rows, len(_WITNESS_COLUMNS), inquiry.judge.runner
+    )
+    labels = {"label": table.y[rows], "suggestion": cleaner.suggested_labels_[rows]}
+    lines = pl.Series("line", table.lines)
+    return pl.DataFrame(
+        [
+            lines[rows],
+            *(column[rows] for column in kept_columns),
+            *(classes[cleaner.classes_.searchsorted(y)].alias(name) for name, y in labels.items()),
+            pl.Series("score", cleaner.noise_score_[rows].round(6)),
+            *(
+                lines.gather(pl.Series(found).replace(NO_ROW, None)).alias(name)
+                for name, found in zip(_WITNESS_COLUMNS, witnesses.T, strict=True)
+            ),
+        ]
+    )
+
+
+def summarize_flags(table: TrainingData, cleaner: BaseFilter) -> Summary:
+    classes, labels = cleaner.classes_, cleaner.classes_.searchsorted(table.y)
+    flags = np.bincount(labels[rank(cleaner)], minlength=len(classes))
+    names = [str(label) for label in classes]
+    return {
+        "model": type(cleaner).__name__,
+        "threshold": cleaner.threshold,
+        "cautious": cleaner.cautious,
+        "chosen": cleaner.best_params_,
+        "left_out": table.left_out | cleaner.left_out_,
+        "n_rows": len(labels),
+        "n_flagged": int(flags.sum()),
+        "class_counts": dict(zip(names, np.bincount(labels).tolist(), strict=True)),
+        "class_flags": dict(zip(names, flags.tolist(), strict=True)),
+        "highest_score": float(cleaner.noise_score_.max()),
+    }
+
+
+def flag_facts(summary: Summary) -> Facts:
+    if left_out := summary["left_out"]:
+        yield "Left out", list_some(f"{name} ({reason})" for name, reason in left_out.items())
+    yield "Filter", f"{summary['model']}: {spelled(summary['chosen'])}"
+    n_flagged, sizes = summary["n_flagged"], summary["class_counts"]
+    if n_flagged:
+        share = f"{plural(n_flagged, 'row')} ({n_flagged / summary['n_rows']:.1%})"
+        yield "Flagged", f"{share} with a score above {summary['threshold']:g}"
+        flags = sorted(summary["class_flags"].items(), key=lambda item: -item[1] / sizes[item[0]])
+        each = (f"{name}: {n:,} of {sizes[name]:,} ({n / sizes[name]:.1%})" for name, n in flags)
+        yield "By class", list_some(each, _MOST_LISTED_CLASSES)
+    else:
+        highest = f"the highest score is {summary['highest_score']:.2f}"
+        yield "Flagged", f"no rows; {highest}, and a --threshold below it lists the least sure"
+    for heading, path in (("Kept rows", summary["output"]), ("Review", summary["review"])):
+        if path and str(path) != "-":
+            yield heading, str(path)
+
+
+def summarize_benefit(inquiry: Inquiry) -> Summary:
+    changes = measure_benefit(inquiry) if inquiry.data.n_rows >= FEWEST_ROWS else {}
+    return {name: each._asdict() | {"verdict": each.verdict} for name, each in changes.items()}
+
+
+def benefit_facts(summary: Summary) -> Facts:
+    if not (changes := summary["held_out"]):
+        if summary["n_flagged"]:
+            yield "Held out", "too few rows to tell whether cleaning helps"
+        return
+    rows = plural(changes["local_svm"]["n_rows"], "uncleaned row")
+    yield "Held out", f"accuracy on {rows}, without and with cleaning (95% margin of error)"
+    for name, change in changes.items():
+        before, after, margin = (100 * change[key] for key in ("before", "after", "margin"))
+        gain = f"{after - before:+.2f} ± {margin:.2f} points"
+        yield _CLASSIFIERS[name], f"{change['verdict']}: {before:.2f}% to {after:.2f}%, {gain}"

@@ -1,0 +1,156 @@
+"""Reaches a cluster, and runs one stage of tasks on it at a time."""
+
+import logging
+import re
+import secrets
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster, as_completed, default_client
+
+from localsvm._engine import Runner, count_threads, one_blas_thread
+from localsvm._persistence import Folder
+from localsvm.errors import InputError
+
+_CONNECT_SECONDS = 5
+_LOOPBACK = "127.0.0.1"
+_ROW_COUNT = re.compile(r"[0-9,]+ rows?\b")
+
+
+@contextmanager
+def local_cluster(n_workers: int, memory_limit: str = "auto") -> Iterator[Client]:
+    """Worker processes of one thread each, which only this machine can reach."""
+    with (
+        tempfile.TemporaryDirectory(prefix="localsvm-", ignore_cleanup_errors=True) as scratch,
+        dask.config.set({"temporary-directory": scratch}),
+        LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            memory_limit=memory_limit,
+            host=_LOOPBACK,
+            dashboard_address=None,
+            # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
+            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def connect(
+    client: Client | str | None, *, n_jobs: int | None = -1, verbose: int = 0
+) -> Iterator["Tasks"]:
+    """Whatever is opened here is closed here; the user's own client stays open."""
+    if client is None:
+        with suppress(ValueError):
+            client = default_client()
+    with ExitStack() as stack:
+        if client is None or client == "local":
+            client = stack.enter_context(local_cluster(count_threads(n_jobs)))
+        elif isinstance(client, str):
+            client = stack.enter_context(_join(client))
+        elif not isinstance(client, Client):
+            raise InputError(
+                f"client must be a Dask Client, a scheduler's address or 'local', not {client!r}."
+            )
+        yield Tasks(client, verbose)
+
+
+def _join(address: str) -> Client:
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(
+            f"No Dask scheduler answered at {address} within {_CONNECT_SECONDS} seconds. Check "
+            "the address, and that `dask scheduler` runs there"
+        ) from error
+    except ValueError as error:
+        raise InputError(
+            f"{address!r} is neither 'local' nor an address such as tcp://10.0.0.5:8786 ({error})"
+        ) from error
+
+
+class Tasks:
+    """Tasks pass rows on through files, so a worker holds nothing that would be missed."""
+
+    def __init__(self, client: Client, verbose: int) -> None:
+        self._client, self._progress = client, Runner(1, verbose).progress
+        self._warned: set[str] = set()
+        if not client.nthreads():
+            warnings.warn("The cluster has no workers yet; waiting for one.", stacklevel=2)
+
+    def run(self, label: str, calls: Iterable[Any], *, ignore: str | None = None) -> list[Any]:
+        """The results of what `task` made, in order. The workers' warnings are raised here."""
+        if not (calls := list(calls)):
+            return []
+        futures = self._client.compute(calls)
+        results = {}
+        try:
+            with self._progress(label, len(futures)) as advance:
+                for future in as_completed(futures, loop=self._client.loop):
+                    results[future.key], caught = future.result()
+                    # Dask would run the task again if the worker that holds its result died.
+                    future.release()
+                    self._pass_on(caught, ignore)
+                    advance(1)
+        except KilledWorker as error:
+            raise ChildProcessError(
+                f"{label} killed several workers in a row, most likely for lack of memory. Give "
+                "each worker thread more, or train with smaller shards"
+            ) from error
+        finally:
+            if self._client.status == "running":
+                self._client.cancel([each for each in futures if each.key not in results])
+        return [results[future.key] for future in futures]
+
+    def check_shared(self, work: Folder) -> None:
+        """Workers that wrote to disks of their own would fail much later, and less clearly."""
+        name = f"probe-{secrets.token_hex(8)}"
+        work.write(name, b"")
+        seen = self._client.run(work.system.exists, work.path_of(name), on_error="ignore")
+        work.remove(name)
+        if blind := [worker for worker, exists in seen.items() if not exists]:
+            raise InputError(
+                f"Worker {blind[0]} cannot see {work.name}. The output must be on storage that "
+                "all machines share, under one path"
+            )
+
+    def _pass_on(self, caught: list[tuple[type[Warning], str]], ignore: str | None) -> None:
+        for category, message in caught:
+            # Counts, and the examples after a colon, differ from task to task.
+            topic = _ROW_COUNT.sub("", message.partition(":")[0])
+            if topic not in self._warned and not (ignore and message.startswith(ignore)):
+                self._warned.add(topic)
+                scope = " That is in one piece of the table." * bool(_ROW_COUNT.search(message))
+                warnings.warn(message + scope, category, stacklevel=2)
+
+
+def task(work: Callable[..., Any], *given: Any, after: Iterable[Any] = ()) -> Any:
+    """A call of `work` on `given`, and then on the values of `after`, which may be `lazy`."""
+    return _call(work.__name__, partial(_heard, work, *given), after)
+
+
+def lazy(make: Callable[..., Any], *given: Any, after: Iterable[Any] = ()) -> Any:
+    """A value that a worker makes for the tasks that need it, and can make again if it is lost."""
+    return _call(make.__name__, partial(make, *given), after)
+
+
+def _call(name: str, call: Callable[..., Any], after: Iterable[Any]) -> Any:
+    # Bound arguments are opaque to Dask, which would take tuples and dataclasses apart.
+    key = f"{name.strip('_')}-{secrets.token_hex(16)}"
+    return dask.delayed(call, pure=False)(*after, dask_key_name=key)
+
+
+def _heard(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[Any]]:
+    with warnings.catch_warnings(record=True) as caught, one_blas_thread():
+        warnings.simplefilter("always", UserWarning)
+        result = work(*arguments)
+    ours = [each for each in caught if issubclass(each.category, UserWarning)]
+    return result, list(dict.fromkeys((each.category, str(each.message)) for each in ours))

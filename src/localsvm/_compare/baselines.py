@@ -1,0 +1,124 @@
+"""The models that `localsvm compare` runs: ours, and what people use otherwise, fairly tuned."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from threadpoolctl import threadpool_limits
+
+import localsvm
+from localsvm._estimators import KernelKNeighborsClassifier
+from localsvm._table import TableEncoder
+
+NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
+
+_MOST_EXACT_ROWS = 20_000
+_MOST_DENSE_CELLS = 100_000_000
+_MOST_TUNING_ROWS = 2000
+_FEWEST_ROWS_TO_STOP_EARLY = 1000
+_FEWEST_ROWS_FOR_THREADS = 50_000
+
+_Build = Callable[[Any, NDArray[Any], int], Any]
+
+
+def make_baselines(names: Iterable[str], seed: int) -> dict[str, Any]:
+    """Unfitted models that take the raw table."""
+
+    def peer(build: _Build) -> Any:
+        return make_pipeline(TableEncoder(), _Peer(build, seed))
+
+    makers: dict[str, Callable[[], Any]] = {
+        "majority": DummyClassifier,
+        "knn": lambda: peer(_nearest_neighbors),
+        "svm": lambda: peer(_exact_svm),
+        "trees": lambda: peer(_boosted_trees),
+        "local-svm": lambda: localsvm.LocalSVC(random_state=seed),
+        "rule-svm": lambda: localsvm.RuleSVC(random_state=seed),
+    }
+    return {name: makers[name]() for name in names}
+
+
+def find_unsuited(X: Any) -> dict[str, str]:
+    """The models that would not end in reasonable time or memory, and why."""
+    reasons = {}
+    if X.shape[0] > _MOST_EXACT_ROWS:
+        reasons["svm"] = f"an exact SVM is slow on more than {_MOST_EXACT_ROWS:,} rows"
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS:
+        reasons["trees"] = reasons["rule-svm"] = "it would read every zero of a large sparse table"
+    return reasons
+
+
+def _has(method: str) -> Any:
+    return available_if(lambda peer: hasattr(peer.model_, method))
+
+
+class _Peer(ClassifierMixin, BaseEstimator):
+    """A model whose set-up depends on the training rows that it is given."""
+
+    def __init__(self, build: _Build, seed: int) -> None:
+        self.build, self.seed = build, seed
+
+    def fit(self, X: Any, y: NDArray[Any]) -> Self:
+        self.model_ = self.build(X, y, self.seed)
+        # The trees' threads wait for each other at every node, for long if the machine is busy.
+        with threadpool_limits(1 if len(y) < _FEWEST_ROWS_FOR_THREADS else None, "openmp"):
+            self.classes_ = self.model_.fit(self._readable(X), y).classes_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.model_.predict(self._readable(X))
+
+    @_has("predict_proba")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return self.model_.predict_proba(self._readable(X))
+
+    @_has("decision_function")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        return self.model_.decision_function(self._readable(X))
+
+    def _readable(self, X: Any) -> Any:
+        if not sparse.issparse(X):
+            return X
+        if isinstance(self.model_, HistGradientBoostingClassifier):
+            return X.toarray()
+        # LIBSVM takes only 32-bit indices.
+        return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
+
+
+def _nearest_neighbors(X: Any, y: NDArray[Any], seed: int) -> Any:
+    grid = {"n_neighbors": [1, 3, 7, 15, 31, 63]}
+    return _tuned(KernelKNeighborsClassifier(kernel="linear"), grid, len(y), len(y), seed)
+
+
+def _exact_svm(X: Any, y: NDArray[Any], seed: int) -> Any:
+    variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
+    grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1)}
+    return _tuned(SVC(cache_size=1000), grid, len(y), _MOST_TUNING_ROWS, seed)
+
+
+def _boosted_trees(X: Any, y: NDArray[Any], seed: int) -> Any:
+    model = HistGradientBoostingClassifier(l2_regularization=1, random_state=seed)
+    # Stopping early needs rows to spare, and two of each class.
+    if len(y) < _FEWEST_ROWS_TO_STOP_EARLY or np.unique(y, return_counts=True)[1].min() < 2:
+        return model.set_params(early_stopping=False, min_samples_leaf=min(20, len(y) // 10 + 1))
+    return model.set_params(
+        early_stopping=True, max_iter=1000, max_leaf_nodes=63, n_iter_no_change=30
+    )
+
+
+def _tuned(model: Any, grid: dict[str, Any], n_rows: int, most_training: int, seed: int) -> Any:
+    """A grid search on three folds, or on one where that has rows enough."""
+    folds = KFold(min(3, n_rows)).split(np.empty(n_rows))
+    order = np.random.default_rng(seed).permutation(n_rows)
+    splits = [(order[fit][:most_training], order[test][:_MOST_TUNING_ROWS]) for fit, test in folds]
+    return GridSearchCV(model, grid, cv=splits[:1] if n_rows > 2 * _MOST_TUNING_ROWS else splits)

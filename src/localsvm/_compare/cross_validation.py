@@ -1,0 +1,230 @@
+"""`compare`: several classifiers on the same folds."""
+
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone, is_regressor
+from sklearn.exceptions import FitFailedWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import check_array, get_tags
+from sklearn.utils.parallel import Parallel, delayed
+
+from localsvm._compare.folds import Split, make_folds
+from localsvm._compare.results import Comparison, Failure, Survey
+from localsvm._compare.scoring import (
+    METRICS,
+    TIMES,
+    Scoring,
+    find_metric,
+    score_confidence,
+    score_labels,
+)
+from localsvm._engine import Runner
+from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
+from localsvm.errors import InputError
+
+# A fold's scores, or why it has none.
+_Outcome = dict[str, float] | str
+
+
+class _Task(NamedTuple):
+    X: Any
+    y: NDArray[Any]
+    folds: list[Split]
+    fold_kind: str
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    X: Any,
+    y: ArrayLike | Mapping[str, ArrayLike],
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    times: Any = None,
+    scoring: Scoring = "accuracy",
+    baseline: str | None = None,
+    preprocess: bool | Literal["auto"] = "auto",
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    random_state: int | np.random.RandomState | None = 0,
+) -> Any:
+    """Cross-validate classifiers on the same folds, and test their differences.
+
+    Each fold fits a fresh copy of each estimator, so whatever preprocessing and tuning it holds
+    sees only that fold's training rows.
+
+    Parameters
+    ----------
+    estimators : dict
+        scikit-learn classifiers, by name.
+    X : table, array or sparse matrix
+    y : labels
+        For several data sets, `X` and `y` (and any `groups` or `times`) are dicts by their names.
+    cv : int, splitter or list of (train, test) positions, default=5
+        A number means shuffled, stratified folds.
+    groups : one value a row, optional
+        Rows of one group, such as a customer, are never on both sides of a fold.
+    times : one number or date a row, optional
+        Each fold trains on the past, and is tested on the next period.
+    scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, default="accuracy"
+        All four are measured; this one ranks the models and is tested.
+    baseline : str, optional
+        The model that the others are tested against; by default, the best.
+    preprocess : "auto" or bool, default="auto"
+        Whether to encode, fill and scale the table for the estimators, inside each fold. "auto"
+        does so for one that has no `Pipeline` and cannot take the table's text or gaps.
+    n_jobs : int, optional
+        The fits to run at once. Above one, they slow each other, and the times show it.
+    verbose : int, default=0
+        Above zero, show progress.
+    random_state : int, RandomState or None, default=0
+        Shuffles the folds.
+
+    Returns
+    -------
+    Comparison, or for several data sets a Survey
+        Print it for a table.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn.svm import SVC
+    >>> from localsvm import KNNSVC
+    >>> models = {"global": SVC(kernel="linear"), "local": KNNSVC(n_neighbors=15, kernel="linear")}
+    >>> result = compare(models, *make_moons(300, noise=0.1, random_state=0))
+    >>> result.best, result.test("local", "global").p_corrected < 0.05
+    ('local', True)
+    """
+    _check_options(estimators, scoring, baseline, preprocess)
+
+    def prepare(X: Any, y: Any, groups: Any, times: Any) -> _Task:
+        labels = read_labels(y, count_rows(X))
+        if len(np.unique(labels)) < 2:
+            raise InputError("y needs at least two classes.")
+        return _Task(X, labels, *make_folds(X, labels, cv, groups, times, random_state))
+
+    def run(task: _Task, title: str) -> Comparison:
+        encoded = _needing_encoding(estimators, task.X, preprocess)
+        models = {
+            name: make_pipeline(TableEncoder(), model) if name in encoded else model
+            for name, model in estimators.items()
+        }
+        scores, failures = _cross_validate(models, task, n_jobs, Runner(1, verbose), title)
+        facts = (len(task.y), task.fold_kind, encoded)
+        return Comparison(scores, failures, task.folds, scoring, baseline, *facts)
+
+    if not isinstance(y, Mapping):
+        return run(prepare(X, y, groups, times), "Comparing")
+    # Every data set is checked before the first long fit.
+    tasks = {}
+    for name, parts in _by_data_set(X, y, groups, times):
+        try:
+            tasks[name] = prepare(*parts)
+        except InputError as error:
+            raise InputError(f"In {name}: {error}") from None
+    comparisons = {name: run(task, f"Comparing on {name}") for name, task in tasks.items()}
+    return Survey(comparisons, scoring, baseline)
+
+
+def _check_options(estimators: Any, scoring: str, baseline: str | None, preprocess: Any) -> None:
+    is_named = isinstance(estimators, Mapping) and all(isinstance(key, str) for key in estimators)
+    if not (is_named and estimators):
+        raise InputError('estimators must be a dict of classifiers by name: {"SVM": SVC(), ...}.')
+    for name, model in estimators.items():
+        methods = ("fit", "predict", "get_params")
+        if isinstance(model, type) or not all(hasattr(model, method) for method in methods):
+            raise InputError(f"{name!r} must be an instance of a classifier, not {model!r}.")
+        if hasattr(model, "__sklearn_tags__") and is_regressor(model):
+            raise InputError(f"{name!r} is a regressor; only classifiers can be compared.")
+    find_metric(scoring)
+    if baseline is not None and baseline not in list(estimators):
+        raise InputError(f"The baseline {baseline!r} is not one of {', '.join(estimators)}.")
+    if preprocess not in (True, False, "auto"):
+        raise InputError(f'preprocess must be "auto", True or False, not {preprocess!r}.')
+
+
+def _by_data_set(
+    X: Any, y: Mapping[str, Any], groups: Any, times: Any
+) -> Iterator[tuple[str, list[Any]]]:
+    if not (y and isinstance(X, Mapping) and set(X) == set(y)):
+        raise InputError("For several data sets, X and y must be dicts with the same names.")
+    extras: list[Any] = [{} if extra is None else extra for extra in (groups, times)]
+    if not all(isinstance(extra, Mapping) and set(extra) <= set(y) for extra in extras):
+        raise InputError("For several data sets, groups and times must be dicts by their names.")
+    return ((str(name), [part.get(name) for part in (X, y, *extras)]) for name in X)
+
+
+def _needing_encoding(estimators: Mapping[str, Any], X: Any, preprocess: Any) -> list[str]:
+    if preprocess != "auto":
+        return list(estimators) if preprocess else []
+    has_text = not _is_matrix(X, ensure_all_finite=False)
+    if not has_text and _is_matrix(X, ensure_all_finite=True):
+        return []
+
+    def takes_the_table(model: Any) -> bool:
+        has_pipeline = any(name.rpartition("__")[2] == "steps" for name in model.get_params())
+        if has_pipeline or not hasattr(model, "__sklearn_tags__"):
+            return True
+        tags = get_tags(model)
+        accepts = tags.input_tags
+        return bool(tags.no_validation or (accepts.string if has_text else accepts.allow_nan))
+
+    return [name for name, model in estimators.items() if not takes_the_table(model)]
+
+
+def _is_matrix(X: Any, *, ensure_all_finite: bool) -> bool:
+    try:
+        check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite=ensure_all_finite)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _cross_validate(
+    models: Mapping[str, Any], task: _Task, n_jobs: int | None, runner: Runner, title: str
+) -> tuple[dict[str, dict[str, NDArray[np.float64]]], list[Failure]]:
+    n_folds, n_classes = len(task.folds), len(np.unique(task.y))
+    scores = {name: {m: np.full(n_folds, np.nan) for m in (*METRICS, *TIMES)} for name in models}
+    failures = []
+    fits = [(name, fold) for fold in range(n_folds) for name in models]
+    outcomes = Parallel(n_jobs, return_as="generator")(
+        delayed(_try_fold)(clone(models[name]), task.X, task.y, task.folds[fold], n_classes)
+        for name, fold in fits
+    )
+    with runner.progress(title, len(fits)) as advance:
+        for (name, fold), outcome in zip(fits, outcomes, strict=True):
+            if isinstance(outcome, str):
+                failures.append(Failure(name, fold, outcome))
+            else:
+                for metric, value in outcome.items():
+                    scores[name][metric][fold] = value
+            advance(1)
+    if len(failures) == len(fits):
+        first = failures[0]
+        raise InputError(f"Every model failed on every fold. {first.model}: {first.message}")
+    if failed := ", ".join(dict.fromkeys(failure.model for failure in failures)):
+        warnings.warn(f"Not ranked, because a fold failed: {failed}.", FitFailedWarning, 4)
+    return scores, failures
+
+
+def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split, n_classes: int) -> _Outcome:
+    train, test = split
+    X_train, X_test = take_rows(X, train), take_rows(X, test)
+    try:
+        start = time.perf_counter()
+        model.fit(X_train, y[train])
+        fitted = time.perf_counter()
+        with warnings.catch_warnings():
+            # Any split hides some rare category; every fold would say so for every model.
+            warnings.filterwarnings("ignore", "Categories unseen in training")
+            predicted = model.predict(X_test)
+            times = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
+            confidence = score_confidence(model, X_test, y[test], n_classes)
+        return times | score_labels(y[test], predicted) | confidence
+    except Exception as error:  # Somebody else's model may raise anything; the rest go on.
+        return f"{type(error).__name__}: {' '.join(str(error).split())}"

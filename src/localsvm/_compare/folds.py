@@ -1,0 +1,110 @@
+"""The folds on which every model is trained and tested."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+
+from localsvm._table import MISSING, Schema, is_missing
+from localsvm.errors import InputError
+
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+def make_folds(
+    X: Any, y: NDArray[Any], cv: Any, groups: Any, times: Any, random_state: Any
+) -> tuple[list[Split], str]:
+    """Each fold's training and test rows, and a word for their kind."""
+    if times is not None and (groups is not None or not isinstance(cv, Integral)):
+        raise InputError("Time-ordered folds take a number of folds, and no groups.")
+    if groups is not None:
+        groups = _read_groups(groups, len(y))
+    if not isinstance(cv, Integral):
+        if not (hasattr(cv, "split") or isinstance(cv, Iterable)) or isinstance(cv, str):
+            raise InputError(f"cv must be a number of folds, a splitter or splits, not {cv!r}.")
+        return _checked(check_cv(cv).split(X, y, groups), len(y)), "given"
+    n_folds = int(cv)
+    if n_folds < 2:
+        raise InputError(f"At least 2 folds are needed, not {n_folds}.")
+    if times is not None:
+        return _folds_in_time(_read_times(times, len(y)), n_folds), "time-ordered"
+    _require(np.unique(y, return_counts=True)[1].max(), "rows in the largest class", n_folds)
+    if groups is None:
+        splitter = StratifiedKFold(n_folds, shuffle=True, random_state=random_state)
+        return list(splitter.split(y, y)), "stratified"
+    _require(groups.max() + 1, "groups", n_folds)
+    splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=random_state)
+    # In balancing the classes, it may leave a fold without any group.
+    return [split for split in splitter.split(y, y, groups) if len(split[1])], "grouped"
+
+
+def _require(n_found: int, what: str, n_folds: int, n_spare: int = 0) -> None:
+    if n_found < n_folds + n_spare:
+        raise InputError(
+            f"{n_folds} folds need {n_folds + n_spare} {what}, but there are {n_found}."
+        )
+
+
+def _folds_in_time(times: NDArray[np.float64], n_folds: int) -> list[Split]:
+    """Each period is tested after training on all before it. Rows of one time stay together."""
+    _, moments, counts = np.unique(times, return_inverse=True, return_counts=True)
+    _require(len(counts), "different times", n_folds, n_spare=1)
+    n_before = np.cumsum(counts) - counts
+    cuts = [0]
+    for fold in range(n_folds):
+        even = int(np.abs(n_before - len(times) * (fold + 1) / (n_folds + 1)).argmin())
+        cuts.append(min(max(even, cuts[-1] + 1), len(counts) - n_folds + fold))
+    order = np.argsort(moments, kind="stable")
+    ends = [*n_before[cuts[1:]], len(times)]
+    return [(order[:start], order[start:stop]) for start, stop in pairwise(ends)]
+
+
+def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
+    if isinstance(values, str):
+        raise InputError(f"{name} must hold values, not a column's name. Pass table[{values!r}].")
+    column = np.asarray(values.to_list() if hasattr(values, "to_list") else values, dtype=object)
+    if column.shape != (n_rows,):
+        raise InputError(f"{name} must have one value for each of the {n_rows:,} rows.")
+    return column
+
+
+def _check_complete(is_absent: Any, name: str) -> None:
+    if n := int(np.count_nonzero(is_absent)):
+        raise InputError(f"{name} is missing in {n:,} row{'s' * (n > 1)}; every row needs one.")
+
+
+def _read_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
+    column = _as_column(groups, "groups", n_rows)
+    _check_complete([is_missing(group) for group in column], "The group")
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in column], np.intp)
+
+
+def _read_times(times: Any, n_rows: int) -> NDArray[np.float64]:
+    column = _as_column(times, "times", n_rows)
+    is_typed = np.asarray(times).dtype.kind in "iufM"
+    table = (np.asarray(times) if is_typed else column)[:, None]
+    schema = Schema.infer(table, keep=["x0"])
+    values = schema.read(table, ["x0"])["x0"]
+    if schema["x0"].kind == "category":
+        example = column[np.argmax(values != MISSING)]
+        raise InputError(f"The times must all be numbers or dates, not text such as {example!r}.")
+    _check_complete(np.isnan(values), "The time")
+    return values
+
+
+def _checked(splits: Iterable[Any], n_rows: int) -> list[Split]:
+    rows = np.arange(n_rows)
+    try:
+        folds = [(rows[train], rows[test]) for train, test in splits]
+    except IndexError as error:
+        raise InputError(f"cv does not give positions among the {n_rows:,} rows: {error}") from None
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise InputError("cv must give at least one fold, each with training rows and test rows.")
+    if any(np.isin(test, train).any() for train, test in folds):
+        raise InputError("cv gives a fold that tests on some of its own training rows.")
+    return folds

@@ -1,0 +1,59 @@
+"""Weka's ARFF files."""
+
+import re
+
+import arff
+import numpy as np
+import polars as pl
+
+from localsvm._io.names import name_columns
+from localsvm._io.source import Source
+from localsvm._io.table_file import RowBatch, TableFile
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+_START = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
+# liac-arff knows no dates, and truncates what is declared an integer.
+_DECLARATION = r"""(?im)^([ \t]*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)"""
+_RESPELLINGS = {rf"{_DECLARATION}date\b.*": r"\1string", rf"{_DECLARATION}integer\b": r"\1numeric"}
+
+
+def is_arff(start: str) -> bool:
+    return bool(_START.match(start))
+
+
+def open_arff(source: Source, options: ReadOptions) -> TableFile:
+    with source.open_text() as stream:
+        text = stream.read()
+    for pattern, replacement in _RESPELLINGS.items():
+        text = re.sub(pattern, replacement, text)
+    lines = [line.strip() for line in text.split("\n")]
+    # liac-arff takes only a space after a keyword.
+    lines = [re.sub(r"^(@\w+)\s+", r"\1 ", line) for line in lines]
+    try:
+        content = arff.load(iter(lines))
+    except (arff.ArffException, ValueError) as error:
+        raise InputError(f"{source.name} is not valid ARFF: {_describe(error)}") from error
+    headings, types = zip(*content["attributes"], strict=True)
+    cells = pl.DataFrame(
+        [
+            pl.Series(name, [row[at] for row in content["data"]], _polars_type(types[at]))
+            for at, name in enumerate(name_columns(headings))
+        ]
+    )
+    filled = [number for number, line in enumerate(lines, 1) if line and line[0] != "%"]
+    rows = RowBatch(cells, np.array(filled[len(filled) - cells.height :], np.int64))
+    return TableFile(source.name, "ARFF", list(headings), lambda _: iter([rows]), options)
+
+
+def _polars_type(declared: str | list[str]) -> type[pl.DataType]:
+    if isinstance(declared, list):
+        return pl.Categorical
+    return pl.String if declared == "STRING" else pl.Float64
+
+
+def _describe(error: Exception) -> str:
+    try:
+        return str(error)
+    except (TypeError, ValueError):  # liac-arff formats its message with the user's "%" in it.
+        return f"line {getattr(error, 'line', '?')} does not fit the attributes"

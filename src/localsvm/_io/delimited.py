@@ -1,0 +1,237 @@
+"""CSV, TSV and their like.
+
+Polars parses blocks whose every line is one regular row. It cannot report line numbers or short
+rows, so any other block goes through the `csv` module.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice, tee
+from typing import IO, NamedTuple
+
+import clevercsv
+import numpy as np
+import polars as pl
+
+from localsvm._io.limits import MAX_CELL_CHARACTERS
+from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
+from localsvm._io.source import Source
+from localsvm._io.table_file import Hints, RowBatch, TableFile, check_width, without_blank_rows
+from localsvm._messages import plural, quote
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_CHARACTERS = 8_000
+_SEP_LINE = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
+
+
+class _Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(map(str.strip, self.cells))
+
+
+@dataclass(frozen=True)
+class _Parser:
+    source: Source
+    delimiter: str
+    quote: str
+    escape: str | None
+
+    def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
+        """Each record of `lines`, which follow the file's first `skipped` lines."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        lines, typed = tee(lines)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+        )
+        line = skipped + 1
+        try:
+            for cells in reader:
+                last_line = skipped + reader.line_num
+                self._check_quotes("".join(islice(typed, last_line - line + 1)), cells, line)
+                yield _Record(line, last_line, cells)
+                line = last_line + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{self.source.name}, line {line}: a cell is above the limit of "
+                f"{MAX_CELL_CHARACTERS:,} characters, or its quotation mark is never closed"
+            ) from error
+
+    def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
+        """A stray quotation mark would swallow the rows after it in silence."""
+        if self.quote not in text or not any("\n" in cell for cell in cells):
+            return
+        if self.escape:
+            text = re.sub(r"\\.", "", text)
+        mark, gap = self.quote, re.escape(self.delimiter)
+        cell = f"(?> *(?:{mark}[^{mark}]*{mark})+ *|(?! *{mark})[^{gap}\n]*)"
+        if not re.fullmatch(f"{cell}(?:{gap}{cell})*\n?", text):
+            raise InputError(f"{self.source.name}, line {line}: a quotation mark is never closed")
+
+    def batches(
+        self, skipped: int, columns: list[str], width: int, hints: Hints
+    ) -> Iterator[RowBatch]:
+        with _open_below(self.source, skipped) as text:
+            while block := self.source.next_block(text):
+                cells = (
+                    self._parse_regular(block, columns, hints) if width == len(columns) else None
+                )
+                if cells is None:
+                    rows, skipped = self._parse_any(block, text, skipped, columns, width)
+                else:
+                    rows = RowBatch(cells, np.arange(cells.height) + skipped + 1)
+                    skipped += cells.height
+                yield without_blank_rows(rows)
+
+    def _parse_regular(self, block: str, columns: list[str], hints: Hints) -> pl.DataFrame | None:
+        data = block.encode()
+        if not (n_rows := self._count_regular_rows(data, len(columns))):
+            return None
+        read = partial(
+            pl.read_csv, data, has_header=False, separator=self.delimiter, quote_char=self.quote
+        )
+        text: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
+        for schema in [text | dict(hints), text] if hints else [text]:
+            with suppress(pl.exceptions.ComputeError):
+                cells = read(schema=schema)
+                if cells.height == n_rows and _are_sound(cells):
+                    return cells
+        return None
+
+    def _count_regular_rows(self, data: bytes, n_columns: int) -> int | None:
+        """The number of lines, if each is one row of `n_columns` cells as Polars takes them."""
+        if self.escape or self.delimiter == " " or not self.delimiter.isascii():
+            return None
+        if self.quote.encode() in data:
+            mark, gap = self.quote, rf"\x{ord(self.delimiter):02x}"
+            quoted = f"(?:{mark}[^{mark}]*{mark})+"
+            cell = f"(?:{quoted}|[^{mark}{gap}]*)"
+            lines = pl.Series([data[:-1]]).cast(pl.String).str.split("\n")[0]
+            if not lines.str.contains(f"^{cell}(?:{gap}{cell})*$").all():
+                return None
+            data = f"{lines.str.replace_all(quoted, '').str.join(chr(10)).item()}\n".encode()
+        row = f"{self.delimiter * (n_columns - 1)}\n".encode()
+        skeleton = data.translate(None, bytes(set(range(256)) - {ord(self.delimiter), ord("\n")}))
+        n_rows = len(skeleton) // len(row)
+        return n_rows if skeleton == row * n_rows else None
+
+    def _parse_any(
+        self, block: str, rest: IO[str], skipped: int, columns: list[str], width: int
+    ) -> tuple[RowBatch, int]:
+        """The block's rows, of which the last may run on into `rest`; and the last line read."""
+        end, table, lines = skipped + block.count("\n"), [], []
+        for record in self.records(chain(io.StringIO(block), rest), skipped):
+            if not record.is_blank:
+                self._check_length(record, columns, width)
+                table.append(record.cells + [""] * (len(columns) - len(record.cells)))
+                lines.append(record.line)
+            if record.last_line >= end:
+                break
+        cells = pl.DataFrame(
+            {name: [row[at] or None for row in table] for at, name in enumerate(columns)},
+            dict.fromkeys(columns, pl.String),
+        )
+        return RowBatch(cells, np.array(lines, np.int64)), record.last_line
+
+    def _check_length(self, record: _Record, columns: list[str], width: int) -> None:
+        cells, n_columns = record.cells, len(columns)
+        if len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:])):
+            return
+        if len(cells) < n_columns:
+            detail = f"it ends at {quote(cells[-1])}, before column {quote(columns[len(cells)])}"
+        else:
+            detail = f"{quote(cells[n_columns])} follows the last column, {quote(columns[-1])}"
+        raise InputError(
+            f"{self.source.name}, line {record.line}: {plural(len(cells), 'cell')} where the table "
+            f"has {n_columns}, split at {self.delimiter!r}; {detail}"
+        )
+
+
+def _are_sound(cells: pl.DataFrame) -> bool:
+    """Whether no text is above the limit, and no number infinite or NaN."""
+    short = pl.col(pl.String).str.len_bytes().le(MAX_CELL_CHARACTERS).all()
+    return all(flag.item() for flag in cells.select(short, pl.col(pl.Float64).is_finite().all()))
+
+
+def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
+    parser, skipped = _detect_dialect(source, options, expected)
+    with _open_below(source, skipped) as text:
+        filled = (record for record in parser.records(text, skipped) if not record.is_blank)
+        top = list(islice(filled, HEADER_SEARCH_ROWS))
+    if not top:
+        raise InputError(f"{source.name} has no data rows")
+    check_width(source.name, max(len(record.cells) for record in top))
+    remarks = [] if source.encoding.lower().startswith(("ascii", "utf")) else [source.encoding]
+    if options.no_header:
+        headings, body = [""] * len(top[0].cells), top
+    else:
+        at = find_header([record.cells for record in top], expected)
+        headings, body, skipped = top[at].cells, top[at + 1 :], top[at].last_line
+        remarks += [f"header on line {top[at].line}"] if at else []
+    columns, width = name_columns(headings), _row_width(headings, body)
+    return TableFile(
+        source.name,
+        "CSV",
+        headings,
+        partial(parser.batches, skipped, columns, width),
+        options,
+        parser.delimiter,
+        remarks,
+    )
+
+
+def _row_width(headings: list[str], body: list[_Record]) -> int:
+    """The header's width, unless it alone has, or alone lacks, delimiters at its end."""
+    widths = {len(record.cells) for record in body}
+    if len(widths) == 1 and not any(map(str.strip, headings[min(widths) :])):
+        return min(widths)
+    return len(headings)
+
+
+def _detect_dialect(
+    source: Source, options: ReadOptions, expected: Sequence[str]
+) -> tuple[_Parser, int]:
+    """The parser, and the number of lines above the table."""
+    delimiter, skipped = options.separator, options.skip_rows
+    with _open_below(source, skipped) as text:
+        sample = source.next_block(text, _SAMPLE_CHARACTERS)[: 2 * _SAMPLE_CHARACTERS]
+    if declared := _SEP_LINE.match(sample):
+        delimiter, skipped, sample = delimiter or declared[1], skipped + 1, sample[declared.end() :]
+    choices = delimiter or _beside(expected, sample) or _DELIMITERS
+    # CleverCSV fails on a NUL, and its time grows with the square of a word's length.
+    found = clevercsv.Detector().detect(re.sub(r"\0|[\w./%+=-]{60,}", "x", sample), list(choices))
+    found = found or clevercsv.dialect.SimpleDialect(None, None, None)
+    mark = "'" if found.quotechar == "'" else '"'
+    escape = "\\" if found.escapechar == "\\" else None
+    return _Parser(source, found.delimiter or choices[0], mark, escape), skipped
+
+
+def _beside(names: Sequence[str], sample: str) -> str:
+    """The delimiters that set one of these column names apart, as only the header's can."""
+    name = "|".join(map(re.escape, names[-3:]))
+    alone = "(?im)(?:^|[{0}])[ \"']*(?:{1})[ \"']*(?:[{0}]|$)"
+    hits = "".join(re.findall(alone.format(_DELIMITERS, name), sample)) if names else ""
+    return "".join(mark for mark in _DELIMITERS if mark in re.sub(f"(?i){name}", "", hits))
+
+
+@contextmanager
+def _open_below(source: Source, n_lines: int) -> Iterator[IO[str]]:
+    with source.open_text() as text:
+        for _ in islice(text, n_lines):
+            pass
+        yield text

@@ -1,0 +1,93 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, find_name, fold, name_columns
+from localsvm._io.source import Source
+from localsvm._io.table_file import RowBatch, TableFile, without_blank_rows
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+
+def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
+    try:
+        book = fastexcel.read_excel(source.path.read_bytes())
+        sheet, text = _choose_sheet(book, source.name, options, expected)
+        top = _top(text)
+        if not top:
+            raise InputError(f"{source.name}, sheet {sheet!r}, has no data rows")
+        remarks = [f"sheet {sheet!r}"] if len(book.sheet_names) > 1 else []
+        if options.no_header:
+            headings, skipped = [""] * text.cells.width, options.skip_rows
+        else:
+            at = find_header(top, expected)
+            headings, skipped = top[at], int(text.lines[at])
+            remarks += [f"header on row {skipped}"] if at else []
+        rows = _read_body(book, sheet, skipped, name_columns(headings))
+    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{source.name} cannot be read as an Excel workbook: {reason}") from error
+    return TableFile(source.name, "Excel", headings, lambda _: iter([rows]), options, None, remarks)
+
+
+def _choose_sheet(
+    book: fastexcel.ExcelReader, name: str, options: ReadOptions, expected: Sequence[str]
+) -> tuple[str, RowBatch]:
+    """The sheet that the user names, or else the first with the most expected names."""
+    sheets, wanted = book.sheet_names, {fold(column) for column in expected}
+    if options.sheet is not None:
+        numbered = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
+        chosen = options.sheet
+        chosen = chosen if chosen in sheets else numbered.get(chosen, chosen)
+        sheets = [find_name(chosen, sheets, name, "sheet")]
+    tops = {sheet: _load_top(book, sheet, options.skip_rows) for sheet in sheets}
+
+    def merit(sheet: str) -> tuple[int, bool]:
+        rows = _top(tops[sheet])
+        hits = max((len(wanted.intersection(map(fold, row))) for row in rows), default=0)
+        return hits, tops[sheet].cells.width > 1
+
+    best = max(sheets, key=merit)
+    return best, tops[best]
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, skipped: int, **options: Any) -> pl.DataFrame:
+    return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, **options))[skipped:]
+
+
+def _load_top(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> RowBatch:
+    cells = _load(book, sheet, skipped, dtypes="string", n_rows=skipped + HEADER_SEARCH_ROWS)
+    return without_blank_rows(RowBatch(cells, np.arange(cells.height) + skipped + 1))
+
+
+def _top(text: RowBatch) -> list[list[str]]:
+    return [[cell or "" for cell in row] for row in text.cells.iter_rows()]
+
+
+def _read_body(
+    book: fastexcel.ExcelReader, sheet: str, skipped: int, columns: list[str]
+) -> RowBatch:
+    """Columns of numbers keep their type, so that no decimal mark is guessed; the rest is text."""
+    text = _load(book, sheet, skipped, dtypes="string")
+    if text.is_empty():
+        return RowBatch(text, np.zeros(0, np.int64))
+    floats = _load(book, sheet, skipped, dtypes="float")
+    guess = book.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None)
+    cells = []
+    for name, typed, numbers, column in zip(
+        columns, text.get_columns(), floats.get_columns(), guess.selected_columns, strict=True
+    ):
+        rounded = typed.cast(pl.Float64, strict=False)
+        if column.dtype in ("int", "float") and rounded.null_count() == typed.null_count():
+            is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+            cells.append(numbers.cast(pl.Int64 if is_whole else pl.Float64).alias(name))
+        else:
+            # fastexcel rounds a number to nine places when it makes text of it.
+            is_rounded = (rounded != numbers).fill_null(False)
+            cells.append(numbers.cast(pl.String).zip_with(is_rounded, typed).alias(name))
+    return without_blank_rows(RowBatch(pl.DataFrame(cells), np.arange(text.height) + skipped + 1))

@@ -1,0 +1,53 @@
+"""The one door to data files. The content tells the format, so names and pipes do not matter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from localsvm._io.arff import is_arff, open_arff
+from localsvm._io.delimited import open_delimited
+from localsvm._io.excel import open_workbook
+from localsvm._io.libsvm import is_libsvm, open_libsvm
+from localsvm._io.parquet import open_parquet
+from localsvm._io.source import Source
+from localsvm._io.table_file import TableFile
+from localsvm._read_options import ReadOptions
+from localsvm._rules import MAX_CHARACTERS
+from localsvm.errors import InputError
+
+_START_CHARACTERS = 200_000
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def open_file(
+    path: str | Path, options: ReadOptions | None = None, expected: Sequence[str] = ()
+) -> TableFile:
+    """Open a data file. The `expected` column names tell which row is the header."""
+    options = options or ReadOptions()
+    source = Source(path, options.encoding)
+    if source.magic.startswith(_WORKBOOK_MAGIC):
+        return open_workbook(source, options, expected)
+    if options.sheet is not None:
+        raise InputError(f"--sheet is for Excel workbooks, and {source.name} is not one")
+    if source.magic.startswith(b"PAR1\x15"):
+        return open_parquet(source, options)
+    with source.open_text() as text:
+        start = text.read(_START_CHARACTERS)
+    if not start.strip():
+        raise InputError(f"{source.name} is empty")
+    if is_arff(start):
+        return open_arff(source, options)
+    if options.delimiter is None and is_libsvm(start):
+        return open_libsvm(source, options)
+    return open_delimited(source, options, expected)
+
+
+def read_rule_text(path: str | Path) -> str:
+    """A rule file's text, in whatever encoding an editor saved it."""
+    source = Source(path)
+    with source.open_text() as stream:
+        text = stream.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(
+            f"{source.name} is above the limit of {MAX_CHARACTERS:,} characters of rules"
+        )
+    return text

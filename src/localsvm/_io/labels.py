@@ -1,0 +1,99 @@
+"""Class labels, which come back out as they were typed."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from localsvm._io.cells import MISSING, tidy
+from localsvm._io.limits import MAX_CLASSES
+from localsvm._io.names import fold
+from localsvm._messages import quote, quote_some
+from localsvm.errors import InputError
+
+#: "None" and "-" are common as real classes.
+NO_LABEL = [spelling for spelling in MISSING if spelling not in ("none", "-")]
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PADDED_WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")
+
+
+def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
+    """Each row's label as text; null where there is none."""
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        raise InputError(f"Column {quote(cells.name)} holds {cells.dtype}, not class labels")
+    return tidy(cells, missing).str.normalize("NFC")
+
+
+def as_classes(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
+    """Training labels: in the file's own type if it has one, as integers if typed so, or text."""
+    counts = dict(text.alias("label").value_counts().iter_rows())
+    spellings, classes = spell_classes(text.name, counts, dtype)
+    labels: NDArray[Any] = classes[text.cast(pl.Enum(spellings)).to_physical().to_numpy()]
+    return labels
+
+
+def spell_classes(
+    column: str, counts: Mapping[str, int], dtype: pl.DataType
+) -> tuple[list[str], NDArray[Any]]:
+    """The labels' spellings, given how often each occurs, and the class that each one means."""
+    spellings = sorted(counts, key=lambda label: (-counts[label], label))
+    _check_classes(column, spellings, sum(counts.values()))
+    # `+1`, `1` and `1.0` are one class, which keeps its commonest spelling.
+    commonest: dict[str, str] = {}
+    merged = [commonest.setdefault(_without_padding(label), label) for label in spellings]
+    _warn_of_near_twins(commonest.values())
+    return spellings, _typed(merged, dtype)
+
+
+def _typed(spellings: list[str], dtype: pl.DataType) -> NDArray[Any]:
+    if dtype == pl.Boolean:
+        return np.array([label == "true" for label in spellings])
+    if dtype.is_float() and all(_PADDED_WHOLE.fullmatch(label) for label in spellings):
+        return np.array(spellings, np.float64)
+    return np.array(spellings, np.int64 if all(map(_INTEGER.fullmatch, spellings)) else str)
+
+
+def _without_padding(label: str) -> str:
+    return whole[1] if (whole := _PADDED_WHOLE.fullmatch(label)) else label
+
+
+def _check_classes(column: str, spellings: list[str], n_rows: int) -> None:
+    found = f"Column {quote(column)} has {len(spellings):,} different values"
+    if len(spellings) > MAX_CLASSES:
+        raise InputError(
+            f"{found}, above the limit of {MAX_CLASSES:,} classes; the target must hold classes, "
+            "not amounts or identifiers"
+        )
+    if len(spellings) > max(20, n_rows / 2):
+        warnings.warn(f"{found} in {n_rows:,} rows. Does it really hold classes?", stacklevel=2)
+
+
+def _warn_of_near_twins(classes: Iterable[str]) -> None:
+    groups: dict[str, list[str]] = {}
+    for label in classes:
+        groups.setdefault(fold(label), []).append(label)
+    if twins := [label for group in groups.values() if len(group) > 1 for label in group]:
+        message = f"Labels that differ only in case are taken as different: {quote_some(twins)}."
+        warnings.warn(message, stacklevel=2)
+
+
+def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
+    """Each label's place among the classes, or -1: by spelling, else by case or by value."""
+    exact = {str(name): at for at, name in enumerate(classes)}
+    loose: dict[str | float, int] = {}
+    for name, at in exact.items():
+        loose[_meaning(name)] = -1 if _meaning(name) in loose else at
+    return [exact.get(label, loose.get(_meaning(label), -1)) for label in labels]
+
+
+def _meaning(label: str) -> str | float:
+    text = fold(label)
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return text

@@ -1,0 +1,131 @@
+"""LIBSVM's sparse text: a label, then `index:value` pairs.
+
+As a table it has two columns of text, `label` and `features`; `parse_features` makes the matrix.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from localsvm._io.limits import MAX_SPARSE_INDEX
+from localsvm._io.source import Source
+from localsvm._io.table_file import RowBatch, TableFile
+from localsvm._messages import quote
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+LABEL = "label"
+
+_FEATURES = "features"
+_NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
+_START = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
+_LINE = r"^(?:(?<label>[^\s:]+)(?:\s+|$))?(?<features>.*)$"
+
+
+def is_libsvm(start: str) -> bool:
+    """Whether the first line with more than a label begins as this format does."""
+    lines = (line.partition("#")[0].strip() for line in start.split("\n"))
+    first = next((line for line in lines if not re.fullmatch(r"[-+.\d]*", line)), "")
+    return bool(_START.match(first))
+
+
+def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
+    def read(_: object) -> Iterator[RowBatch]:
+        skipped = 0
+        with source.open_text() as text:
+            while block := source.next_block(text):
+                lines = pl.Series(block.split("\n")[:-1]).str.replace("#.*", "").str.strip_chars()
+                cells = lines.str.extract_groups(_LINE).struct.unnest()
+                numbers = np.arange(len(lines)) + skipped + 1
+                is_data = (lines != "").to_numpy() & (numbers > options.skip_rows)
+                yield RowBatch(cells, numbers).filter(is_data)
+                skipped += len(lines)
+
+    return TableFile(source.name, "LIBSVM", [LABEL, _FEATURES], read, options)
+
+
+@dataclass(frozen=True)
+class SparseLayout:
+    """Which column holds which index. Training decides this; a test file never does.
+
+    The last column is spare: zero in training, and in a test row the length of the part that has
+    higher indices. Distances and dot products then come out as if every index had a column.
+    """
+
+    first_index: int
+    n_columns: int
+    has_spare: bool = True
+
+    @classmethod
+    def of_training(cls, by_index: Any) -> Self:
+        first_index = int(by_index.indices.min(initial=1))
+        return cls(first_index, by_index.shape[1] - first_index + 1)
+
+    @property
+    def highest_index(self) -> int:
+        return self.first_index + self.n_columns - self.has_spare - 1
+
+    def arrange(self, by_index: Any, name: str) -> Any:
+        """The model's matrix, from one whose column numbers are the file's indices."""
+        if by_index.indices.min(initial=1) < self.first_index:
+            raise InputError(f"{name} uses index 0, but the model's indices start at 1")
+        end = self.highest_index + 1
+        wide = _widen(by_index, end)
+        known, higher = wide[:, self.first_index : end], wide[:, end:]
+        if self.has_spare:
+            spare = np.sqrt(higher.power(2).sum(axis=1)).reshape(-1, 1)
+            return sp.hstack([known, sp.csr_array(spare)], format="csr")
+        if higher.count_nonzero():
+            raise InputError(f"{name} has indices above {end - 1}, the highest that the model has")
+        return known
+
+
+def parse_features(file: TableFile, batches: Iterable[RowBatch]) -> Any:
+    """A sparse matrix whose column numbers are the file's indices."""
+    parts = [_parse_rows(file, rows) for rows in batches]
+    width = max(part.shape[1] for part in parts)
+    return sp.vstack([_widen(part, width) for part in parts], format="csr")
+
+
+def _widen(matrix: Any, width: int) -> Any:
+    shape = (matrix.shape[0], max(width, matrix.shape[1]))
+    return sp.csr_array((matrix.data, matrix.indices, matrix.indptr), shape)
+
+
+def _parse_rows(file: TableFile, rows: RowBatch) -> Any:
+    texts = rows.cells[_FEATURES].to_list()
+    try:
+        return _parse(texts)
+    except ValueError:
+        # scikit-learn does not say where it failed, so ask it again, line by line.
+        for line, text in zip(rows.lines, texts, strict=True):
+            try:
+                _parse([text])
+            except ValueError as error:
+                raise InputError(f"{file.name}, line {line}: {quote(text)}: {error}") from error
+        raise
+
+
+def _parse(texts: list[str]) -> Any:
+    from sklearn.datasets import load_svmlight_file  # Slow to import, and only needed here.
+
+    too_high = f"an index is above the limit of {MAX_SPARSE_INDEX:,}"
+    data = "".join(f"0 {text}\n" for text in texts).encode()
+    try:
+        matrix = sp.csr_array(load_svmlight_file(io.BytesIO(data), zero_based=True)[0])
+    except OverflowError as error:
+        raise ValueError(too_high) from error
+    except ValueError as error:
+        raise ValueError(f"expected index:value pairs in rising order ({error})") from error
+    if matrix.shape[1] > MAX_SPARSE_INDEX + 1:
+        raise ValueError(too_high)
+    if not np.isfinite(matrix.data).all():
+        raise ValueError("a value is not a finite number")
+    matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix)
+    return matrix

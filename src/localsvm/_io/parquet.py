@@ -1,0 +1,40 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+
+from localsvm._io.names import name_columns
+from localsvm._io.source import Source
+from localsvm._io.table_file import RowBatch, TableFile
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+BATCH_CELLS = 2_000_000
+
+
+def open_parquet(source: Source, options: ReadOptions) -> TableFile:
+    scan = pl.scan_parquet(source.path.resolve(), glob=False, hive_partitioning=False)
+    with _explained(source):
+        headings = scan.collect_schema().names()
+    size = max(1, BATCH_CELLS // max(1, len(headings)))
+
+    def read(_: object) -> Iterator[RowBatch]:
+        # Slices, because Polars' own batches are read ahead of a slow consumer.
+        with _explained(source):
+            for start in range(0, scan.select(pl.len()).collect().item(), size):
+                cells = scan.slice(start, size).collect()
+                cells.columns = name_columns(headings)
+                yield RowBatch(cells, np.arange(cells.height) + start + 1)
+
+    return TableFile(source.name, "Parquet", headings, read, options)
+
+
+@contextmanager
+def _explained(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{source.name} is a damaged Parquet file: {error}") from error

@@ -1,0 +1,120 @@
+"""A file's predictions, a batch at a time, and the tally of how they fared."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED, Batch, ScoringData, find_schema
+from localsvm._messages import plural, quote_some
+from localsvm._table import UNSEEN, Schema
+from localsvm.errors import InputError
+
+UNSEEN_WARNING = "Categories unseen in training"
+
+#: Further output columns for a batch's `X`.
+Columns = Callable[[Any], pl.DataFrame]
+
+
+@dataclass
+class PredictionCounts:
+    n_rows: int = 0
+    n_labelled: int = 0
+    n_correct: int = 0
+    n_unknown_class: int = 0
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.n_correct / self.n_labelled if self.n_labelled else None
+
+    def add(self, predicted: NDArray[Any], truth: NDArray[Any]) -> None:
+        self.n_rows += len(truth)
+        self.n_labelled += int(np.sum(truth != UNLABELLED))
+        self.n_correct += int(np.sum(truth == predicted))
+        self.n_unknown_class += int(np.sum(truth == UNKNOWN_CLASS))
+
+
+def check_proba(model: Any, proba: bool) -> None:
+    if proba and not hasattr(model, "predict_proba"):
+        raise InputError("This model gives no probabilities; fit it again with --probability")
+
+
+def predict_batches(
+    model: Any,
+    data: ScoringData,
+    tally: PredictionCounts,
+    *,
+    proba: bool = False,
+    extra: Sequence[Columns] = (),
+) -> Iterator[pl.DataFrame]:
+    """The kept columns, `prediction`, perhaps `probability_<class>` for each class, and `extra`."""
+    check_proba(model, proba)
+    novelties = _Novelties(find_schema(model))
+    for batch in data.batches():
+        with warnings.catch_warnings():
+            # The model would warn for each batch; the user wants the count for the file.
+            warnings.filterwarnings("ignore", UNSEEN_WARNING)
+            predicted, columns = _predict(model, batch, proba)
+            columns += [column for make in extra for column in make(batch.X)]
+            novelties.add(batch.X)
+        tally.add(predicted, batch.truth)
+        if clashes := [column.name for column in columns if column.name in data.keep.values()]:
+            raise InputError(f"Cannot keep {quote_some(clashes)}: the output has such a column")
+        kept = [batch.rows.cells[source].alias(name) for source, name in data.keep.items()]
+        yield pl.DataFrame([*kept, *columns])
+    novelties.warn()
+    if n_unknown := tally.n_unknown_class:
+        message = f"Counted as wrong: {plural(n_unknown, 'row')} with a label unseen in training."
+        warnings.warn(message, stacklevel=2)
+
+
+class _Novelties:
+    """Counts the cells with a category that training never saw, and the rows without values."""
+
+    def __init__(self, schema: Schema | None) -> None:
+        self._schema = schema
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, list[str]] = {}
+        self._n_empty = 0
+
+    def add(self, X: Any) -> None:
+        if (schema := self._schema) is None or not isinstance(X, pl.DataFrame) or schema.sparse:
+            return
+        self._n_empty += X.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
+        names = [name for name in schema.used if schema[name].kind == "category"]
+        for name, codes in schema.read(X, names).items():
+            if n_unseen := int(np.sum(codes == UNSEEN)):
+                self._counts[name] += n_unseen
+                values = X[name].filter(codes == UNSEEN).unique(maintain_order=True)
+                self._examples.setdefault(name, values.head(3).to_list())
+
+    def warn(self) -> None:
+        if self._n_empty:
+            message = (
+                f"Predicted {plural(self._n_empty, 'row')} without any value that the model uses."
+            )
+            warnings.warn(message, stacklevel=2)
+        found = [
+            f"{plural(n_rows, 'row')} in column {name!r}, such as {quote_some(self._examples[name])}"
+            for name, n_rows in self._counts.items()
+        ]
+        if found:
+            message = f"{UNSEEN_WARNING} are treated as unknown: {'; '.join(found)}."
+            warnings.warn(message, stacklevel=2)
+
+
+def _predict(model: Any, batch: Batch, proba: bool) -> tuple[NDArray[Any], list[pl.Series]]:
+    classes, columns = model.classes_, []
+    if proba:
+        # `predict` is the arg-max of `predict_proba` for every model, so one pass serves both.
+        chances = model.predict_proba(batch.X)
+        predicted = chances.argmax(axis=1)
+        columns = [pl.Series(f"probability_{c}", chances[:, at]) for at, c in enumerate(classes)]
+    else:
+        predicted = np.searchsorted(classes, model.predict(batch.X))
+    return predicted, [pl.Series("prediction", classes.tolist()).gather(predicted), *columns]

@@ -1,0 +1,247 @@
+"""A data file read for a fitted model: its columns, in its types, a batch at a time."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
+
+from localsvm._io.cells import CellKind, Converter
+from localsvm._io.formats import open_file
+from localsvm._io.labels import NO_LABEL, find_classes, label_text
+from localsvm._io.libsvm import LABEL, SparseLayout, parse_features
+from localsvm._io.names import match_name, nearest_names
+from localsvm._io.numbers import is_number
+from localsvm._io.table_file import RowBatch, TableFile, stack
+from localsvm._messages import plural, quote_some
+from localsvm._persistence import load_with_notes
+from localsvm._read_options import ReadOptions
+from localsvm._table import Schema
+from localsvm.errors import InputError, ModelFileError
+
+#: In `Batch.truth`, a row without a label, and one whose label the model never saw.
+UNLABELLED, UNKNOWN_CLASS = -2, -1
+
+
+class Batch(NamedTuple):
+    rows: RowBatch
+    #: What the model's `predict` takes.
+    X: Any
+    #: Each row's label as an index into the model's `classes_`, or one of the two codes above.
+    truth: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What training recorded about its file. A model saved from Python has none of it."""
+
+    target: str | None = None
+    missing: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    layout: SparseLayout | None = None
+
+    @classmethod
+    def parse(cls, saved: Mapping[str, Any], n_features: int) -> "Notes":
+        target, layout = saved.get("target"), saved.get("layout")
+        texts = [saved.get("missing", []), saved.get("columns", []), [target] if target else []]
+        layouts = [asdict(SparseLayout(first, n_features)) for first in (0, 1)]
+        if layout not in [None, *layouts] or not all(
+            isinstance(some, list) and all(isinstance(text, str) for text in some) for some in texts
+        ):
+            raise ModelFileError("The model file's notes on its training data are damaged")
+        return cls(target, texts[0], texts[1], layout and SparseLayout(**layout))
+
+
+def load_classifier(path: str | Path) -> tuple[Any, dict[str, Any]]:
+    """A saved model that can predict, and its notes."""
+    model, notes = load_with_notes(path)
+    if not (hasattr(model, "predict") and hasattr(model, "classes_")):
+        raise ModelFileError(f"{path} holds a {type(model).__name__}, not a fitted classifier")
+    Notes.parse(notes, model.n_features_in_)
+    return model, notes
+
+
+def find_schema(model: Any) -> Schema | None:
+    """The table that a model was fitted on, unless it was given a plain matrix."""
+    first = model[0] if isinstance(model, Pipeline) else model
+    first = getattr(first, "best_estimator_", first)
+    schema = getattr(getattr(first, "encoder_", first), "schema_", None)
+    return schema if isinstance(schema, Schema) else None
+
+
+class ScoringData:
+    """The rows of a file, ready for `model`. `keep` and `target` name columns of the file."""
+
+    def __init__(
+        self,
+        path: str | Path | TableFile,
+        model: Any,
+        notes: Mapping[str, Any],
+        options: ReadOptions | None = None,
+        *,
+        target: str | None = None,
+        keep: Sequence[str] = (),
+    ) -> None:
+        self._model, self._schema = model, find_schema(model)
+        self._notes = Notes.parse(notes, model.n_features_in_)
+        self._kinds = self._model_kinds()
+        expected = [*self._kinds, *keep, *filter(None, [target or self._notes.target])]
+        options = self._with_known_gaps(options or ReadOptions())
+        if isinstance(path, TableFile):
+            self.file = replace(path, options=options)
+        else:
+            self.file = open_file(path, options, expected)
+        self._aliases = self._name_headless_columns()
+        trained_names = {source: name for name, source in self._aliases.items()}
+        #: The output's name for each kept column of the file.
+        self.keep = {source: trained_names.get(source, source) for source in map(self._find, keep)}
+        self.target = self._find(target) if target else self._find_usual_target()
+        if self.file.format != "LIBSVM":
+            self._sources = self._locate_features()
+            others: CellKind = "text" if self._kinds else "number"  # Text is never refused.
+            kinds = {source: self._kinds.get(name, others) for name, source in self._sources}
+            self._converter = Converter(self.file, kinds)
+
+    def batches(self) -> Iterator[Batch]:
+        is_sparse = self.file.format == "LIBSVM"
+        for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
+            X = self._sparse(rows) if is_sparse else self._table(rows)
+            yield Batch(rows, X, self._truth(rows))
+
+    def labelled(self) -> tuple[Any, NDArray[Any]]:
+        """`X` and `y` of all rows that have a label that the model knows."""
+        if self.target is None:
+            raise InputError(f"Name the column of {self.file.name} that has labels with --target")
+        features, truths = zip(*((batch.X, batch.truth) for batch in self.batches()), strict=True)
+        truth = np.concatenate(truths)
+        known = np.flatnonzero(truth >= 0)
+        if n_lost := len(truth) - len(known):
+            message = f"Left out {plural(n_lost, 'row')} without a label that the model knows."
+            warnings.warn(message, stacklevel=2)
+        return stack(features)[known], self._model.classes_[truth[known]]
+
+    def _model_kinds(self) -> dict[str, CellKind]:
+        """The kind of each column that the model needs; empty if it knows them only by place."""
+        schema = self._schema
+        if schema is None or schema.sparse:
+            return dict.fromkeys(getattr(self._model, "feature_names_in_", []), "number")
+        kinds = {name: schema[name].kind for name in schema.used}
+        return {name: "text" if kind == "category" else kind for name, kind in kinds.items()}
+
+    def _with_known_gaps(self, options: ReadOptions) -> ReadOptions:
+        schema = self._schema
+        words = [word for name in self._kinds if schema for word in schema[name].missing_words]
+        return replace(options, missing=(*options.missing, *self._notes.missing, *words))
+
+    def _name_headless_columns(self) -> dict[str, str]:
+        """Without a header, the number of columns must tell which of training's they are."""
+        file, trained = self.file, list(self._notes.columns)
+        names = list(getattr(self._model, "feature_names_in_", []))
+        if not (file.options.no_header and names) or file.format not in ("CSV", "Excel"):
+            return {}
+        for choice in (trained, [name for name in trained if name != self._notes.target], names):
+            if len(choice) == len(file.columns):
+                return dict(zip(choice, file.columns, strict=True))
+        raise InputError(
+            f"{file.name} has {plural(len(file.columns), 'column')} and no header, but the model "
+            f"was trained on {len(trained or names)}"
+        )
+
+    def _match(self, name: str) -> str | None:
+        if self._aliases:
+            return self._aliases.get(match_name(name, self._aliases) or "")
+        return match_name(name, self._columns)
+
+    @cached_property
+    def _columns(self) -> Collection[str]:
+        return dict.fromkeys(self.file.columns)
+
+    def _find(self, name: str) -> str:
+        return self._match(name) or self.file.find(name)
+
+    def _find_usual_target(self) -> str | None:
+        if self.file.format == "LIBSVM":
+            return LABEL
+        target = self._notes.target
+        return None if target is None or target in self._kinds else self._match(target)
+
+    def _locate_features(self) -> list[tuple[str, str]]:
+        """Each of the model's columns, and the file's name for it."""
+        found = {name: self._match(name) for name in self._kinds}
+        absent = [name for name, source in found.items() if source is None]
+        if not hasattr(self._model, "feature_names_in_") and (absent or not found):
+            return self._locate_by_place()
+        sources = [(name, source) for name, source in found.items() if source is not None]
+        uses = Counter(source for _, source in sources)
+        absent += [name for name, source in sources if uses[source] > 1 and name != source]
+        if absent:
+            raise self._lacking(absent, [name for name in self.file.columns if name not in uses])
+        typed = Counter(heading.strip() for heading in self.file.headings)
+        is_as_trained = self.file.columns == self._notes.columns
+        twice = [name for name in uses if typed[name] > 1 and f"{name}_2" not in self._kinds]
+        if twice and not is_as_trained:
+            raise InputError(f"{self.file.name} has several columns named {quote_some(twice)}")
+        return sources
+
+    def _lacking(self, absent: list[str], spare: list[str]) -> InputError:
+        if near := nearest_names(absent[0], spare):
+            advice = f"; its nearest name is {quote_some(near[:1])}"
+        elif len(absent) == len(self._kinds):
+            advice = f"; it has {quote_some(spare, 4)}. If that is data, pass --no-header"
+        else:
+            advice = ""
+        return InputError(
+            f"{self.file.name} lacks {quote_some(absent)}, which the model needs{advice}"
+        )
+
+    def _locate_by_place(self) -> list[tuple[str, str]]:
+        if self._notes.layout:
+            raise InputError(f"The model takes LIBSVM's format, and {self.file.name} is a table")
+        n_features, sources = self._model.n_features_in_, self.file.columns
+        numbered = [str(at) for at in range(len(sources))]
+        if is_number(pl.Series(sources)).all() and sources != numbered:
+            raise InputError(f"{self.file.name} starts with numbers, not names; pass --no-header")
+        sources = [name for name in sources if name != self.target]
+        if len(sources) > n_features:
+            sources = [name for name in sources if name not in self.keep]
+        if len(sources) != n_features:
+            raise InputError(
+                f"The model takes {plural(n_features, 'column')} by position, and {self.file.name} "
+                f"has {len(sources)}; name the others with --target or --keep"
+            )
+        return [(f"x{at}", source) for at, source in enumerate(sources)]
+
+    def _table(self, rows: RowBatch) -> Any:
+        typed = self._converter.convert(rows)
+        frame = pl.DataFrame([typed[source].alias(name) for name, source in self._sources])
+        if self._schema is None and not hasattr(self._model, "feature_names_in_"):
+            return frame.cast(pl.Float64).to_numpy()
+        return frame
+
+    def _sparse(self, rows: RowBatch) -> sp.csr_array:
+        if hasattr(self._model, "feature_names_in_"):
+            raise InputError(f"{self.file.name} is in LIBSVM's format, but the model takes a table")
+        layout = self._notes.layout or SparseLayout(1, self._model.n_features_in_, has_spare=False)
+        return layout.arrange(parse_features(self.file, [rows]), self.file.name)
+
+    def _truth(self, rows: RowBatch) -> NDArray[np.int64]:
+        if self.target is None:
+            return np.full(len(rows), UNLABELLED)
+        text = label_text(rows.cells[self.target], [])
+        labels = text.drop_nulls().unique().to_list()
+        gaps = {spelling.lower() for spelling in (*NO_LABEL, *self.file.options.missing)}
+        places = find_classes(labels, self._model.classes_)
+        codes = [
+            UNLABELLED if place < 0 and label.lower() in gaps else place
+            for label, place in zip(labels, places, strict=True)
+        ]
+        truth = text.replace_strict(labels, codes, default=UNLABELLED, return_dtype=pl.Int64)
+        return truth.to_numpy()

@@ -1,0 +1,160 @@
+"""A data file as a table to learn from."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from localsvm._io.cells import CellKind, Converter, infer_kinds
+from localsvm._io.formats import open_file
+from localsvm._io.labels import NO_LABEL, as_classes, label_text
+from localsvm._io.libsvm import LABEL, SparseLayout, parse_features
+from localsvm._io.names import fold
+from localsvm._io.table_file import Hints, RowBatch, TableFile, stack
+from localsvm._messages import plural, quote, quote_some
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The labelled rows of a file."""
+
+    file: TableFile
+    target: str
+    #: A typed Polars frame, or a CSR array for LIBSVM's format.
+    X: Any
+    y: NDArray[Any]
+    #: Each row's line in the file; see `RowBatch.lines`.
+    lines: NDArray[np.int64]
+    n_unlabelled: int
+    #: The reason, by name, for each column that is not in `X`.
+    left_out: dict[str, str]
+    layout: SparseLayout | None = None
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What a model file should keep, so that later files are read as this one was."""
+        notes = {
+            "target": self.target,
+            "missing": list(self.file.options.missing),
+            "n_rows": len(self.y),
+            "left_out": self.left_out,
+        }
+        if self.layout:
+            return notes | {"layout": asdict(self.layout)}
+        return notes | {"columns": self.file.columns}
+
+    def cells(self, columns: Sequence[str]) -> pl.DataFrame:
+        """These columns as they were typed, in step with `X`."""
+        names = [self.file.find(column) for column in columns]
+        labelled = (rows.filter(np.isin(rows.lines, self.lines)) for rows in self.file.batches())
+        return pl.concat(pl.DataFrame([rows.cells[name] for name in names]) for rows in labelled)
+
+
+def read_training(
+    path: str | Path,
+    target: str | None = None,
+    options: ReadOptions | None = None,
+    *,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+) -> TrainingData:
+    """Read a file with labels. LIBSVM and ARFF files need no `target`."""
+    file = open_file(path, options, [target] if target else [])
+    if file.format == "LIBSVM":
+        if drop or categorical:
+            raise InputError(f"{file.name} is in LIBSVM's format, and has no columns to name")
+        return read_sparse(file)
+    target = find_target(file, target)
+    declared = [file.find(name) for name in categorical]
+    kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
+    converter = Converter(file, kinds)
+    labels = _Labels(file, target, literal=target in declared)
+    X = stack(converter.convert(rows) for rows in labels.labelled_batches(converter.hints()))
+    return TrainingData(file, target, X, *labels.finish(), left_out)
+
+
+def read_sparse(file: TableFile) -> TrainingData:
+    """As `read_training`, for an open file in LIBSVM's format."""
+    labels = _Labels(file, LABEL, literal=False)
+    by_index = parse_features(file, labels.labelled_batches())
+    layout = SparseLayout.of_training(by_index)
+    X = layout.arrange(by_index, file.name)
+    return TrainingData(file, LABEL, X, *labels.finish(), {}, layout)
+
+
+def find_target(file: TableFile, target: str | None) -> str:
+    if target is None and file.format == "ARFF":
+        return file.columns[-1]
+    if target is None:
+        raise InputError(
+            f"Name the column to predict with --target; {file.name} has {quote_some(file.columns)}"
+        )
+    name = file.find(target)
+    if [heading.strip() for heading in file.headings].count(name) > 1:
+        raise InputError(f"{file.name} has several columns named {quote(name)}")
+    return name
+
+
+def choose_features(
+    file: TableFile, target: str, dropped: list[str], declared: list[str]
+) -> tuple[dict[str, CellKind], dict[str, str]]:
+    """The kind of each column to learn from, and why the others are left out."""
+    if target in dropped:
+        raise InputError(f"{quote(target)} is the target, and cannot be dropped")
+    left_out = dict.fromkeys(dropped, "dropped")
+    for name, heading in zip(file.columns, file.headings, strict=True):
+        # A saved index, or the stub after a last delimiter.
+        if not (fold(heading) or file.options.no_header or name == target):
+            left_out.setdefault(name, "no name")
+    names = [name for name in file.columns if name != target and name not in left_out]
+    if not names:
+        hint = f", split at {file.delimiter!r}" if file.delimiter else ""
+        raise InputError(f"{file.name}{hint} has no column to learn from beside {quote(target)}")
+    kinds = infer_kinds(file, [name for name in names if name not in declared])
+    return {name: kinds.get(name, "category") for name in names}, left_out
+
+
+class _Labels:
+    """Collects the labels while the labelled rows pass on to be parsed."""
+
+    def __init__(self, file: TableFile, target: str, *, literal: bool) -> None:
+        self.file, self.target = file, target
+        self._missing = [*([] if literal else NO_LABEL), *file.options.missing]
+        self._texts: list[pl.Series] = []
+        self._lines: list[NDArray[np.int64]] = []
+        self._unlabelled: list[pl.Series] = []
+
+    def labelled_batches(self, hints: Hints | None = None) -> Iterator[RowBatch]:
+        for rows in self.file.batches(hints):
+            cells = rows.cells[self.target]
+            text = label_text(cells, self._missing)
+            labelled = rows.filter(text.is_not_null().to_numpy())
+            self._texts.append(text.drop_nulls())
+            self._lines.append(labelled.lines)
+            self._unlabelled.append(cells.filter(text.is_null()))
+            yield labelled
+
+    def finish(self) -> tuple[NDArray[Any], NDArray[np.int64], int]:
+        """The labels, their lines, and the number of rows without one."""
+        text, unlabelled = pl.concat(self._texts), pl.concat(self._unlabelled)
+        if text.is_empty():
+            raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
+        warn_of_unlabelled(len(unlabelled), unlabelled)
+        return as_classes(text, unlabelled.dtype), np.concatenate(self._lines), len(unlabelled)
+
+
+def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:
+    """`cells` has each way in which those rows spell their lack of a label."""
+    if not n_rows:
+        return
+    message = f"Left out {plural(n_rows, 'row')} without a label."
+    if spellings := sorted(label_text(cells, []).drop_nulls().unique()):
+        message += f" If {quote_some(spellings)} is a class, name the target with --categorical."
+    warnings.warn(message, stacklevel=2)

@@ -1,0 +1,149 @@
+"""Writes tables batch by batch: CSV, TSV, Parquet or standard output."""
+
+import gzip
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from localsvm._atomic import atomic_path, atomic_write
+from localsvm._io.table_file import TableFile, is_text
+from localsvm.errors import InputError
+
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".arff", ".json", ".bz2", ".xz", ".zip")
+_FORMULA = r"^(?:[\t\r]|\s*[=+@-])"
+_HARMLESS = r"^ *(?:[=+@-]|[+-][0-9.,]*[0-9][.]?(?:[eE][+-]?[0-9]+)?%?) *$"
+
+
+def check_output(output: str | Path, *others: str | Path | None) -> None:
+    """Refuse, before any long work, an output that cannot be written or is one of `others`."""
+    path = Path(output)
+    if str(output) == "-" or _is_stream(path):
+        return
+    for other in map(Path, filter(None, others)):
+        are_linked = path.exists() and other.exists() and path.samefile(other)
+        if are_linked or path.resolve() == other.resolve():
+            raise InputError(f"The output {path} would overwrite {other}; choose another name")
+    folder = path.resolve().parent
+    if path.is_dir():
+        raise InputError(f"The output {path} is a folder; name a file")
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}")
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError(f"Cannot write {path}: permission denied")
+
+
+def check_table_output(output: str | Path, *others: str | Path | None) -> None:
+    """As `check_output`, for a table."""
+    if (suffix := Path(output).suffix.lower()) in _UNWRITTEN_SUFFIXES:
+        raise InputError(f"Cannot write {suffix} files; end the name in .csv, .tsv or .parquet")
+    check_output(output, *others)
+
+
+def write_table(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
+    """Write results; `-` is standard output. In CSV, text that looks like a formula stays text."""
+    if _is_parquet(output):
+        _write_parquet(batches, output)
+    else:
+        _write_csv(map(_defuse, batches), output, _delimiter_for(output))
+
+
+def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) -> None:
+    """Write a file's rows, all but some, with their cells as they were."""
+    batches = (rows.filter(~np.isin(rows.lines, without_lines)).cells for rows in file.batches())
+    if _is_parquet(output):
+        _write_parquet(batches, output)
+    elif file.format == "LIBSVM":
+        with open_output(output) as stream:
+            for cells in batches:
+                lines = cells.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True))
+                stream.write(lines.write_csv(include_header=False, quote_style="never").encode())
+    else:
+        delimiter = _delimiter_for(output, file.delimiter)
+        _write_csv(batches, output, delimiter, [] if file.options.no_header else file.headings)
+
+
+@contextmanager
+def open_output(output: str | Path) -> Iterator[Any]:
+    """A binary stream. A file appears only if the block succeeds."""
+    path = Path(output)
+    if str(output) == "-" and isinstance(sys.stdout.buffer, io.FileIO):
+        # Under PYTHONUNBUFFERED, standard output may take only a part of one write.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as buffered:
+            yield buffered
+    elif str(output) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif _is_stream(path):
+        with path.open("ab") as stream:
+            yield stream
+    elif path.suffix.lower() == ".gz":
+        with atomic_write(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            yield packed
+    else:
+        with atomic_write(path) as file:
+            yield file
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/null, which must be written to and never replaced."""
+    return path.is_char_device() or path.is_fifo() or path == Path("/dev/stdout")
+
+
+def _is_parquet(output: str | Path) -> bool:
+    return Path(output).suffix.lower() in _PARQUET_SUFFIXES
+
+
+def _delimiter_for(output: str | Path, usual: str | None = None) -> str:
+    if str(output).lower().removesuffix(".gz").endswith((".tsv", ".tab")):
+        return "\t"
+    return usual if usual and usual.isascii() else ","
+
+
+def _write_csv(
+    batches: Iterable[pl.DataFrame],
+    output: str | Path,
+    delimiter: str,
+    headings: list[str] | None = None,
+) -> None:
+    with open_output(output) as stream:
+        for number, frame in enumerate(batches):
+            for name, dtype in frame.schema.items():
+                if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+                    raise InputError(f"CSV cannot hold column {name!r} ({dtype}); write Parquet")
+            if number == 0 and headings:
+                header = pl.DataFrame([[heading or None] for heading in headings], orient="col")
+                stream.write(header.write_csv(include_header=False, separator=delimiter).encode())
+            has_header = number == 0 and headings is None
+            stream.write(frame.write_csv(include_header=has_header, separator=delimiter).encode())
+
+
+def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
+    # Polars cannot append to a Parquet file, but it can stream many files into one.
+    with atomic_path(output) as path, tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        parts = []
+        for number, frame in enumerate(batches):
+            parts.append(Path(folder, f"{number}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4")
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+
+
+def _defuse(frame: pl.DataFrame) -> pl.DataFrame:
+    columns = [_as_text(cells) if is_text(cells) else cells for cells in frame]
+    return pl.DataFrame(dict(zip(_as_text(pl.Series(frame.columns)), columns, strict=True)))
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """A leading apostrophe keeps a spreadsheet from running a cell."""
+    text = cells.cast(pl.String)
+    would_run = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
+    return ("'" + text).zip_with(would_run, text) if would_run.any() else text

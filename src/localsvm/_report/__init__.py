@@ -1,0 +1,7 @@
+"""The figures, charts and pages behind `localsvm.report`."""
+
+from localsvm._report.boundary import plot_boundary
+from localsvm._report.comparison import write_comparison
+from localsvm._report.model_report import render_report, write_report
+
+__all__ = ["plot_boundary", "render_report", "write_comparison", "write_report"]

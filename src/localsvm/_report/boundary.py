@@ -1,0 +1,188 @@
+"""Draws where a classifier of two columns answers what, and the neighbourhoods behind that."""
+
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.spatial import ConvexHull, QhullError
+from sklearn.pipeline import Pipeline
+
+from localsvm._engine import Runner, find_neighbors
+from localsvm._rule_svc import BaseRuleSVC
+from localsvm._table import default_name, open_table, read_labels
+from localsvm._typing import Floats, Longs
+from localsvm.errors import InputError
+
+_USUAL_NEIGHBORHOODS = 4
+_MARGIN = 0.05
+_INK = "#222222"
+
+
+def plot_boundary(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    ax: Axes | None = None,
+    neighborhoods: int | ArrayLike | None = None,
+    resolution: int = 200,
+) -> Axes:
+    """Shade the plane by a fitted classifier's answer, and draw the rows of `X` on it.
+
+    Parameters
+    ----------
+    model : classifier or RuleSet
+        For a `RuleSVC`, hatching marks where the rules are overruled.
+    X : table of two number columns
+    y : labels, optional
+        Colour the rows by class.
+    ax : matplotlib Axes, optional
+        By default those of a new pyplot figure.
+    neighborhoods : int or array of shape (n_points, 2), optional
+        For a local model, outline the training rows that decide at these points, or at this many
+        points spread over the data. `X` must be the training table. By default there are a few,
+        if the model is local and `X` has as many rows as it trained on.
+    resolution : int, default=200
+        The model is asked at this many points along each axis.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    points, names = _read_plane(X)
+    if not isinstance(resolution, Integral) or resolution < 2:
+        raise InputError(f"resolution must be a whole number of at least 2, not {resolution!r}.")
+    labels = None if y is None else read_labels(y, len(points))
+    outlined = _find_neighborhoods(model, X, points, neighborhoods)
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    margin = _MARGIN * np.where(high > low, high - low, 1)
+    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, resolution).T)
+    grid = _shaped_like(X, np.column_stack([across.ravel(), up.ravel()]))
+    answers = np.asarray(model.predict(grid)).reshape(across.shape)
+
+    if ax is None:
+        from matplotlib import pyplot  # Importing it chooses a window system.
+
+        _, ax = pyplot.subplots(layout="constrained")
+    found = [getattr(model, "classes_", []), answers, [] if labels is None else labels]
+    classes = list(dict.fromkeys(label for some in found for label in np.unique(some).tolist()))
+    palette = colormaps["tab10" if len(classes) <= 10 else "tab20"]
+    keys = []
+    for place, label in enumerate(classes):
+        color = palette(place % palette.N)
+        _fill(ax, across, up, answers == label, colors=[color], alpha=0.2)
+        keys.append(Patch(color=color, label=str(label)))
+        if labels is not None:
+            ax.scatter(*points[labels == label].T, _dot_size(points), color=color, linewidths=0)
+    if labels is None:
+        ax.scatter(*points.T, _dot_size(points), color="grey", linewidths=0)
+    if isinstance(model, BaseRuleSVC):
+        overruled = answers != model.with_tau(0).predict(grid).reshape(across.shape)
+        _fill(ax, across, up, overruled, colors="none", hatches=["///"])
+        keys.append(Patch(fill=False, hatch="///", label="rules overruled"))
+    for query, rows in outlined:
+        ax.plot(*_outline(points[rows]).T, color=_INK, linewidth=1, linestyle="--")
+        ax.plot(*query, "x", color=_INK)
+
+    legend = ax.legend(keys, [key.get_label() for key in keys], fontsize="small", loc="upper right")
+    for text in (*legend.get_texts(), ax.set_xlabel(names[0]), ax.set_ylabel(names[1])):
+        text.set_parse_math(False)  # A name such as "$ per $1000" is not a formula.
+    return ax
+
+
+def _read_plane(X: Any) -> tuple[Floats, list[str]]:
+    table = open_table(X)
+    if table.n_columns != 2:
+        raise InputError(f"plot_boundary needs two columns, and X has {table.n_columns}.")
+    try:
+        points = np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"plot_boundary needs columns of numbers: {error}.") from None
+    if np.isinf(points).any() or np.isnan(points).all(axis=0).any():
+        raise InputError("plot_boundary needs finite numbers in both columns.")
+    return points, table.names or [default_name(0), default_name(1)]
+
+
+def _shaped_like(X: Any, points: Floats) -> Any:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return points
+    columns = dict(zip(frame.columns, points.T, strict=True))
+    return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+
+def _dot_size(points: Floats) -> float:
+    return float(np.clip(8000 / len(points), 1, 20))
+
+
+def _fill(ax: Axes, across: Floats, up: Floats, is_inside: Any, **style: Any) -> None:
+    if is_inside.any():
+        ax.contourf(across, up, is_inside.astype(float), levels=[0.5, 1.5], **style)
+    if is_inside.any() and not is_inside.all():
+        ax.contour(across, up, is_inside.astype(float), levels=[0.5], colors=_INK, linewidths=0.7)
+
+
+def _find_neighborhoods(
+    model: Any, X: Any, points: Floats, wanted: Any
+) -> list[tuple[Floats, Longs]]:
+    """Each query point, with the training rows that decide there."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    local = getattr(last, "best_estimator_", last)
+    n_trained = _count_training_rows(local)
+    if wanted is None:
+        wanted = _USUAL_NEIGHBORHOODS if n_trained == len(points) else 0
+    queries = _spread(points, int(wanted)) if np.ndim(wanted) == 0 else _read_plane(wanted)[0]
+    if not len(queries):
+        return []
+    if n_trained is None:
+        raise InputError(f"A {type(local).__name__} keeps no neighbourhoods to draw.")
+    if n_trained > len(points):
+        raise InputError("To draw neighbourhoods, X must be the table that the model trained on.")
+    table = _shaped_like(X, queries)
+    table = table if last is model or len(model) == 1 else model[:-1].transform(table)
+    pairs = zip(queries, _deciding_rows(local, table), strict=True)
+    # A model that trains on everything is not local, and an outline would only clutter.
+    return [(query, rows) for query, rows in pairs if len(rows) < n_trained]
+
+
+def _count_training_rows(model: Any) -> int | None:
+    if hasattr(model, "_memory"):
+        return int(model._memory.originals[-1]) + 1
+    return len(model._distinct_row) if hasattr(model, "_distinct_row") else None
+
+
+def _deciding_rows(model: Any, queries: Any) -> list[Longs]:
+    if not hasattr(model, "_memory"):
+        return [model.neighborhood(number) for number in model.apply(queries)]
+    memory, runner = model._memory, Runner()
+    return [
+        memory.originals[neighbors]
+        for rows in model._batches(queries, memory.layout, 0, runner)
+        for neighbors in find_neighbors(memory.index, rows, int(model.n_neighbors), runner)[1]
+    ]
+
+
+def _spread(points: Floats, count: int) -> Floats:
+    """Rows that lie apart, but not on the rim, where a neighbourhood is lopsided."""
+    points = points[~np.isnan(points).any(axis=1)]
+    units = (points - points.min(axis=0)) / np.where(np.ptp(points, 0) > 0, np.ptp(points, 0), 1)
+    room, chosen = 2 * np.minimum(units, 1 - units).min(axis=1), []
+    for _ in range(min(count, len(points))):
+        chosen.append(room.argmax())
+        room = np.minimum(room, np.linalg.norm(units - units[chosen[-1]], axis=1))
+    return points[chosen]
+
+
+def _outline(points: Floats) -> Floats:
+    points = points[~np.isnan(points).any(axis=1)]
+    try:
+        corners = ConvexHull(points).vertices
+    except QhullError:  # They lie on a line.
+        corners = np.lexsort(points.T)[[0, -1]]
+    return np.asarray(points[np.append(corners, corners[0])])

@@ -1,0 +1,154 @@
+"""The figures that any classifier's report shows."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
+
+from localsvm._table import default_name, open_table, take_rows
+from localsvm._typing import Flags, Floats, Longs
+
+_MOST_CLASSES = 26
+_MOST_BINS = 10
+_ROWS_PER_BIN = 30
+_MOST_SHUFFLED = 300
+_SHUFFLED_PREDICTIONS = 60_000
+_MOST_IMPORTANCES = 12
+
+
+class ClassScore(NamedTuple):
+    name: str
+    n_rows: int
+    recall: float
+    precision: float
+    #: Its rows, by the class that they were given.
+    given: list[int]
+
+
+class Scores(NamedTuple):
+    n_rows: int
+    accuracy: float
+    #: The accuracy's 95% interval.
+    interval: tuple[float, float]
+    balanced_accuracy: float
+    majority_accuracy: float
+    #: The commonest classes, in their own order.
+    classes: list[ClassScore]
+    n_hidden: int
+
+
+class Bin(NamedTuple):
+    """Rows with a similar stated chance, and how often the event came true."""
+
+    stated: float
+    observed: float
+    low: float
+    high: float
+
+
+class Importances(NamedTuple):
+    #: True if each value is the accuracy lost by shuffling; else they are the model's own weights.
+    are_shuffled: bool
+    columns: list[tuple[str, float]]
+
+
+def score_predictions(labels: Longs, predicted: Longs, names: list[str]) -> Scores:
+    sizes, given = (np.bincount(codes, minlength=len(names)) for codes in (labels, predicted))
+    right = np.bincount(labels[labels == predicted], minlength=len(names))
+    with np.errstate(invalid="ignore"):
+        recalls, precisions = right / sizes, right / given
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    classes = [
+        ClassScore(
+            names[label],
+            int(sizes[label]),
+            recalls[label],
+            precisions[label],
+            np.bincount(predicted[labels == label], minlength=len(names))[shown].tolist(),
+        )
+        for label in shown
+    ]
+    n_rows = len(labels)
+    return Scores(
+        n_rows,
+        right.sum() / n_rows,
+        _interval(labels == predicted),
+        float(np.nanmean(recalls)),
+        sizes.max() / n_rows,
+        classes,
+        len(names) - len(shown),
+    )
+
+
+def mean_auc(chances: Floats, labels: Longs) -> float | None:
+    """Each class against the rest, averaged over the classes that occur."""
+    present = [c for c in range(chances.shape[1]) if 0 < (labels == c).sum() < len(labels)]
+    areas = [roc_auc_score(labels == label, chances[:, label]) for label in present]
+    return float(np.mean(areas)) if areas else None
+
+
+def bin_chances(chances: Floats, came_true: Flags) -> list[Bin]:
+    """Bins of equal width; a thin one joins the next."""
+    places = np.minimum(chances * _MOST_BINS, _MOST_BINS - 1).astype(int)
+    groups, start = [], 0
+    for stop in range(1, _MOST_BINS + 1):
+        rows = (start <= places) & (places < stop)
+        n_left = (places >= stop).sum()
+        if rows.any() and (min(rows.sum(), n_left) >= _ROWS_PER_BIN or not n_left):
+            groups.append(rows)
+            start = stop
+    return [
+        Bin(chances[rows].mean(), came_true[rows].mean(), *_interval(came_true[rows]))
+        for rows in groups
+    ]
+
+
+def weigh_columns(model: Any, X: Any, y: NDArray[Any]) -> Importances | None:
+    """None if there are too many columns to shuffle, and the model has no weights of its own."""
+    table = open_table(X)
+    are_shuffled = table.n_columns <= _MOST_SHUFFLED
+    if are_shuffled:
+        weights = _shuffling_losses(model, X, y, table.n_columns)
+    else:
+        weights = np.asarray(getattr(model, "feature_importances_", []))
+        if len(weights) != table.n_columns or not weights.sum() > 0:
+            return None
+        weights = weights / weights.sum()
+    top = [at for at in np.argsort(-weights, kind="stable")[:_MOST_IMPORTANCES] if weights[at] > 0]
+    names = [table.names[at] if table.names else default_name(at) for at in top]
+    return Importances(are_shuffled, list(zip(names, weights[top].tolist(), strict=True)))
+
+
+def _shuffling_losses(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
+    # scikit-learn's `permutation_importance` takes neither Polars frames nor sparse matrices.
+    random = np.random.default_rng(0)
+    n_rows = min(_SHUFFLED_PREDICTIONS // n_columns, 5000, 10 * len(y))
+    # A short table is used several times, so that one unlucky shuffle counts for little.
+    rows = np.resize(random.permutation(len(y)), n_rows)
+    X, y, order = take_rows(X, rows), y[rows], random.permutation(n_rows)
+    with warnings.catch_warnings(action="ignore"):  # The whole table has given them once.
+        tables = (_shuffled(X, column, order) for column in range(n_columns))
+        accuracies = [np.mean(model.predict(table) == y) for table in tables]
+        return np.asarray(np.mean(model.predict(X) == y) - np.array(accuracies))
+
+
+def _shuffled(X: Any, column: int, order: Longs) -> Any:
+    if sparse.issparse(X):
+        return type(X)(_shuffled(X.toarray(), column, order))
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        frame = nw.maybe_reset_index(frame)
+        return frame.with_columns(nw.maybe_reset_index(frame[:, column][order])).to_native()
+    array = X.copy() if isinstance(X, np.ndarray) else np.array(X, object)
+    array[:, column] = array[order, column]
+    return array
+
+
+def _interval(came_true: Flags) -> tuple[float, float]:
+    low, high = binomtest(int(came_true.sum()), len(came_true)).proportion_ci(method="wilson")
+    return float(low), float(high)

@@ -1,0 +1,45 @@
+"""From τ to the threshold that an error score must exceed to overrule the rules."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binom
+
+from localsvm._typing import Floats
+
+
+class Budget(NamedTuple):
+    #: The error scores of the rows that set the threshold, highest first.
+    scores: Floats
+    #: None for a plain quantile, which promises nothing about other rows.
+    confidence: float | None
+
+    @classmethod
+    def of(cls, scores: Floats, confidence: float | None) -> "Budget":
+        return cls(-np.sort(-scores), confidence)
+
+    def threshold(self, tau: float) -> float:
+        """1 / λ. It is infinite where the rules must always stand."""
+        if tau == 1:
+            return 1.0
+        allowed = count_allowed(len(self.scores), tau, self.confidence)
+        return math.inf if tau == 0 or allowed < 0 else max(1.0, float(self.scores[allowed]))
+
+    def shortfall(self, tau: float) -> int | None:
+        """The rows needed to allow any override at this τ, if there are fewer."""
+        if self.confidence is None or tau in (0, 1) or self.threshold(tau) < math.inf:
+            return None
+        return max(len(self.scores) + 1, math.ceil(math.log1p(-self.confidence) / math.log1p(-tau)))
+
+
+def count_allowed(n_rows: int, tau: float, confidence: float | None = None) -> int:
+    """How many of these rows may be overruled; -1 if even none would prove too little.
+
+    If a share above τ of all data exceeded the (m + 1)-th highest of n scores, at most m of n
+    draws would have fallen into the top τ. The binomial distribution gives the chance of that.
+    """
+    if confidence is None:
+        return min(int(tau * n_rows + 1e-9), n_rows - (tau < 1))
+    most = int(binom.ppf(1 - confidence, n_rows, tau))
+    return most - int(binom.cdf(most, n_rows, tau) > 1 - confidence)

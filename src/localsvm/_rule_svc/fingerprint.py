@@ -1,0 +1,51 @@
+"""Recognises the training table, or a part of it, when it comes back as new data."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localsvm._table import count_rows
+from localsvm._tuning import Embedding
+from localsvm._typing import Floats
+
+# A product's rounding depends on the batch, so keys are equal only to within this.
+_ROUNDING = 1e-12
+_STANDARD_ERRORS = 4
+_HARMLESS_SHARE = 0.02
+
+
+class Fingerprint(NamedTuple):
+    embedding: Embedding
+    #: One number for each training row, ascending.
+    keys: Floats
+
+    @classmethod
+    def of(cls, X: Any, embedding: Embedding) -> "Fingerprint":
+        return cls(embedding, _make_keys(X, embedding))
+
+    def is_table(self, X: Any) -> bool:
+        """Whether `X` has exactly the training rows, in any order and any container."""
+        if count_rows(X) != len(self.keys):
+            return False
+        return bool(abs(_make_keys(X, self.embedding) - self.keys).max() <= _ROUNDING)
+
+    def overlaps(self, X: Any) -> bool:
+        """Whether more of `X` repeats training rows than chance explains.
+
+        New rows do so by chance as often as a training row repeats another.
+        """
+        keys = _make_keys(X, self.embedding)
+        by_chance = np.mean(self._count_copies(self.keys) > 1)
+        variance = by_chance * (1 - by_chance) * (1 / len(keys) + 2 / len(self.keys))
+        most = by_chance + _STANDARD_ERRORS * np.sqrt(variance) + _HARMLESS_SHARE
+        return bool(np.mean(self._count_copies(keys) > 0) > most) or self.is_table(X)
+
+    def _count_copies(self, keys: Floats) -> Any:
+        first, stop = np.searchsorted(self.keys, [keys - _ROUNDING, keys + _ROUNDING])
+        return stop - first
+
+
+def _make_keys(X: Any, embedding: Embedding) -> Floats:
+    mix = np.random.RandomState(0).uniform(1, 2, len(embedding.encoder.sources_))
+    sums = [matrix @ mix for matrix in embedding.transform_in_parts(X)]
+    return np.sort(np.arcsinh(np.concatenate(sums)))

@@ -1,0 +1,103 @@
+"""The Local Model SVM (Rüping): readable rules, and a correction that is kept within a budget."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from localsvm._engine import train_corrections
+from localsvm._rule_svc.base import BaseRuleSVC
+from localsvm._rule_svc.correction_cv import Method
+
+
+class RuleSVC(BaseRuleSVC):
+    """Rules, and an RBF SVM that overrules them on at most a share `tau` of new rows.
+
+    It decides by p + λ·g, where p is ±1 from the rules and g, the correction, is an SVM without
+    a bias that learns only where they err. Far from the training data the rules stand.
+
+    Parameters
+    ----------
+    rules : RuleSet, classifier, list of functions or None, default=None
+        None learns them with `RipperClassifier`. A classifier is cloned and fitted, unless it is
+        a `FrozenEstimator`. Each function takes the table and returns a label for each row, or
+        None to abstain; the majority decides.
+    tau : float, default=0.1
+        The largest share of new rows on which the rules may be overruled.
+    confidence : float, default=0.95
+        The chance, over the draw of the held-out rows, that the limit holds.
+    C, gamma : float or "auto", default="auto"
+        As in `sklearn.svm.SVC`, on the matrix that the SVM sees.
+    validation_fraction : float, default=0.25
+        The share of rows that is held out from all learning, to set λ and to calibrate
+        `error_probability`. With 0, as in the paper, nothing is guaranteed.
+    rule_fraction : float, default=0
+        If positive, the rules learn from this share of the other rows and the correction from
+        the rest, so that it sees the errors of rules that overfit. With 0, both use them all.
+    preprocess : bool, default=True
+        Scale the columns for the SVM, and learn their weights as `LocalSVC` does. If False,
+        numbers stay as they are.
+    error_score : {"signed", "absolute"}, default="signed"
+        What `error_probability` rests on: −p·g, or the paper's |g|.
+    n_jobs : int, default=-1
+        Threads. The result does not depend on their number.
+    verbose : int, default=0
+        Show progress on standard error.
+    random_state : int, RandomState or None
+        Splits the rows, and seeds a rule learner that has no seed.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    rules_ : RuleSet, fitted classifier or list of functions
+    lambda_ : float
+        From 0, where the rules always stand, to 1, where the limit does not bind.
+    guaranteed_ : bool
+        False if λ was set on rows that the rules or the correction are known to have seen.
+    support_ : ndarray
+        The training rows that are support vectors, ascending.
+    best_params_ : dict
+        C and gamma. A correction that is solved locally adds `n_neighbors`, and gives the median
+        of its models' gammas.
+
+    Examples
+    --------
+    >>> from localsvm import RuleSet
+    >>> X = np.random.default_rng(0).uniform(size=(600, 2))
+    >>> y = (X[:, 0] > 0.5) | (np.hypot(*(X - 0.25).T) < 0.15)
+    >>> rules = RuleSet.parse("if x0 > 0.5 then true\\nelse false")
+    >>> model = RuleSVC(rules, tau=0.2, random_state=0).fit(X, y)
+    >>> model.predict([[0.25, 0.25], [0.25, 0.75]]).tolist()
+    [True, False]
+    """
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        tau: float = 0.1,
+        confidence: float = 0.95,
+        C: float | Literal["auto"] = "auto",
+        gamma: float | Literal["auto"] = "auto",
+        validation_fraction: float = 0.25,
+        rule_fraction: float = 0.0,
+        preprocess: bool = True,
+        error_score: Literal["signed", "absolute"] = "signed",
+        n_jobs: int | None = -1,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.rules = rules
+        self.tau = tau
+        self.confidence = confidence
+        self.C = C
+        self.gamma = gamma
+        self.validation_fraction = validation_fraction
+        self.rule_fraction = rule_fraction
+        self.preprocess = preprocess
+        self.error_score = error_score
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _method(self) -> Method:
+        return Method(train_corrections)

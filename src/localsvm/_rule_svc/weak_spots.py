@@ -1,0 +1,132 @@
+"""Finds, among the rows that each rule decides, short conditions under which it fails."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localsvm._rule_svc.adapter import RuleAdapter
+from localsvm._rules import Constant, RuleSet, as_labels, find_regions
+from localsvm._table import Schema, take_rows
+from localsvm._typing import Flags, Longs
+
+_MOST_RULES = 8
+_SPOTS_PER_RULE = 3
+_MOST_SPOTS = 10
+_MOST_CELLS = 1_000_000
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 20
+_FEWEST_HELD_OUT = 5
+
+
+class WeakSpot(NamedTuple):
+    """Where one rule fails. The figures come from rows that had no part in finding it.
+
+    Attributes
+    ----------
+    rule : str
+        The rule that decides these rows.
+    conditions : str
+        What sets them apart from its other rows; empty if the rule fails as a whole.
+    n_rows : int
+    support : float
+        Their share of all rows.
+    error_rate : float
+        The share of them that the rule gets wrong.
+    suggestion : str
+        A rule to paste directly above `rule`, or in its place if there are no conditions.
+    gain : int
+        How many more of these rows the suggestion gets right. If it is not positive, the rule is
+        unsure here, but still the best answer.
+    """
+
+    rule: str
+    conditions: str
+    n_rows: int
+    support: float
+    error_rate: float
+    suggestion: str
+    gain: int
+
+
+class Spot(NamedTuple):
+    """A weak spot before it is measured: the rule's number, and the class of most of its errors."""
+
+    fired: int
+    conditions: str
+    label: int
+
+
+class Cases(NamedTuple):
+    """A table's rows with the rules' answers and the true classes."""
+
+    X: Any
+    fired: Longs
+    claims: Longs
+    labels: Longs
+
+    def take(self, rows: Longs) -> "Cases":
+        return Cases(take_rows(self.X, rows), *(column[rows] for column in self[1:]))
+
+
+def find_spots(cases: Cases, schema: Schema, seed: int) -> Iterator[Spot]:
+    errors = np.bincount(cases.fired[cases.claims != cases.labels])
+    most = min(_MOST_ROWS, _MOST_CELLS // schema.n_columns)
+    for fired in np.argsort(-errors, kind="stable")[: min(_MOST_RULES, np.count_nonzero(errors))]:
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(cases.fired == fired))[:most]
+        if len(rows) < _FEWEST_ROWS:
+            continue
+        own = cases.take(rows)
+        is_wrong = own.claims != own.labels
+        if np.bincount(own.labels[is_wrong], minlength=1).max() > (~is_wrong).sum():
+            yield Spot(int(fired), "", _commonest(own.labels[is_wrong]))
+        for region in find_regions(
+            own.X, is_wrong, schema=schema, max_regions=_SPOTS_PER_RULE, random_state=seed
+        ):
+            label = _commonest(own.labels[is_wrong & region.contains(own.X)])
+            yield Spot(int(fired), str(region), label)
+
+
+def measure_spot(spot: Spot, cases: Cases, guide: RuleAdapter, schema: Schema) -> WeakSpot:
+    inside = (cases.fired == spot.fired) & _meets(spot.conditions, cases.X, schema)
+    labels, n_rows = cases.labels[inside], int(inside.sum())
+    n_right = int((labels == cases.claims[inside]).sum())
+    premise = " and ".join(filter(None, [guide.premise(spot.fired), spot.conditions]))
+    label = Constant(as_labels(guide.classes)[spot.label])
+    return WeakSpot(
+        rule=guide.names[spot.fired],
+        conditions=spot.conditions,
+        n_rows=n_rows,
+        support=n_rows / len(inside),
+        error_rate=1 - n_right / n_rows if n_rows else np.nan,
+        suggestion=f"if {premise} then {label}" if premise else f"else {label}",
+        gain=int((labels == spot.label).sum()) - n_right,
+    )
+
+
+def confirm_spots(
+    spots: list[Spot], cases: Cases, guide: RuleAdapter, schema: Schema
+) -> list[tuple[Spot, WeakSpot]]:
+    """Those in which the rules do worse than overall on these other rows too, worst first."""
+    if not len(cases.labels):
+        return []
+    usual = np.mean(cases.claims != cases.labels)
+    pairs = [(spot, measure_spot(spot, cases, guide, schema)) for spot in spots]
+    pairs = [
+        (spot, found)
+        for spot, found in pairs
+        if found.n_rows >= _FEWEST_HELD_OUT and (found.error_rate > usual or found.gain > 0)
+    ]
+
+    def severity(found: WeakSpot) -> tuple[int, float]:
+        return max(found.gain, 0), found.n_rows * (found.error_rate - usual)
+
+    return sorted(pairs, key=lambda pair: severity(pair[1]), reverse=True)[:_MOST_SPOTS]
+
+
+def _meets(conditions: str, X: Any, schema: Schema) -> Flags | bool:
+    return not conditions or RuleSet(f"if {conditions} then 1\nelse 0")._apply(X, schema) == 0
+
+
+def _commonest(labels: Longs) -> int:
+    return int(np.bincount(labels).argmax())

@@ -1,0 +1,69 @@
+"""Turns a table's columns into ranks for the search."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from localsvm._table import Column, Schema, default_name, infinity_error, open_table
+from localsvm._typing import Floats, Ints
+
+
+class Ranked(NamedTuple):
+    """A column's `rows` have these `ranks`, and all others the rank `usual`.
+
+    Rank 0 is missing. Rank i is category i − 1, or `values[i - 1]`, which ascend.
+    """
+
+    column: Column
+    values: Floats
+    usual: int
+    rows: Ints
+    ranks: Ints
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.column.kind in ("number", "date")
+
+    def expand(self, n_rows: int) -> Ints:
+        ranks = np.full(n_rows, self.usual, np.int32)
+        ranks[self.rows] = self.ranks
+        return ranks
+
+
+def rank_columns(X: Any, schema: Schema) -> list[Ranked]:
+    if sparse.issparse(X):
+        return list(_rank_sparse(sparse.csc_array(X, copy=True)))
+    return [_rank_dense(schema[name], cells) for name, cells in schema.view(open_table(X)).items()]
+
+
+def _rank_dense(column: Column, cells: NDArray[Any]) -> Ranked:
+    if column.kind == "category":
+        values, ranks = np.arange(len(column.categories), dtype=np.float64), cells + 1
+    else:
+        values, ranks = _rank(column, cells)
+    usual = int(np.bincount(ranks).argmax())
+    rows = np.flatnonzero(ranks != usual)
+    return Ranked(column, values, usual, rows.astype(np.int32), ranks[rows])
+
+
+def _rank_sparse(matrix: Any) -> Iterator[Ranked]:
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    for position in np.flatnonzero(np.diff(matrix.indptr)).tolist():
+        column = Column(default_name(position), position)
+        part = slice(*matrix.indptr[position : position + 2])
+        values, ranks = _rank(column, np.append(matrix.data[part], 0))
+        yield Ranked(column, values, ranks[-1], matrix.indices[part].astype(np.int32), ranks[:-1])
+
+
+def _rank(column: Column, cells: NDArray[Any]) -> tuple[Floats, Ints]:
+    cells = np.ascontiguousarray(cells, np.float64)
+    values = np.unique(cells)
+    values = values[~np.isnan(values)]
+    if np.isinf(values).any():
+        raise infinity_error(column.name)
+    # NaN sorts last, and wraps round to rank 0.
+    return values, ((np.searchsorted(values, cells) + 1) % (len(values) + 1)).astype(np.int32)

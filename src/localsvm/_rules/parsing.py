@@ -1,0 +1,240 @@
+"""Reads rule text. A text that one release accepts must mean the same in every later one."""
+
+import math
+import re
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, cast
+
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
+
+from localsvm._rules.syntax import (
+    BARE_NAME,
+    ESCAPES,
+    Condition,
+    Constant,
+    Exact,
+    Line,
+    Operator,
+    Place,
+    Rule,
+    Vote,
+    as_text,
+)
+
+# The lexer looks only for what may come next, so no word is reserved, and a keyword added later
+# cannot take a column's name from an old file.
+_GRAMMAR = rf"""
+line: [rule | default | vote | exact] [COMMENT]
+rule: IF conditions _THEN label
+default: ELSE label
+vote: COMBINE _BY _VOTE
+exact: _MATCH (NAME | BACKTICKED) _EXACTLY
+
+conditions: condition (_AND condition)*
+condition: (NAME | BACKTICKED) (EQUALITY value | ORDER bound | IN _list | MISSING)
+_list: _OPEN value (_COMMA value)* _CLOSE
+value: TEXT | BOOLEAN | NUMBER | DATE
+bound: NUMBER -> value | DATE -> value
+label: TEXT -> value | BOOLEAN -> value | NUMBER -> value
+
+IF: /if\b/i
+_THEN: /then\b/i
+ELSE: /else\b/i
+_AND: /and\b/i
+COMBINE: /combine\b/i
+_BY: /by\b/i
+_VOTE: /vote\b/i
+_MATCH: /match\b/i
+_EXACTLY: /exactly\b/i
+IN: /(not\s+)?in\b/i
+MISSING: /is\s+(not\s+)?missing\b/i
+EQUALITY: /==?|!=|<>|≠/
+ORDER: /<=|>=|<(?!>)|>|≤|≥/
+_OPEN: "("
+_COMMA: ","
+_CLOSE: ")"
+
+NAME: /{BARE_NAME}/
+BACKTICKED: /`([^`\\]|\\.)*+`/
+TEXT: /"([^"\\]|\\.)*+"/ | /'([^'\\]|\\.)*+'/
+    | /[\u201c\u201d\u201e]([^\u201c\u201d\\]|\\.)*+[\u201c\u201d]/
+    | /[\u2018\u201a]([^\u2018\u2019\\]|\\.)*+[\u2018\u2019]/
+BOOLEAN: /(true|false)\b/i
+NUMBER: /[-+−]?([0-9]++(\.[0-9]*+)?|\.[0-9]++)(e[-+]?[0-9]++)?(?![\w.-])/i
+DATE: /[0-9]{{4}}-[0-9][0-9]-[0-9][0-9]([T ][0-9][0-9]:[0-9:.]++(Z|[-+][0-9:]++)?)?(?![\w.-])/
+COMMENT: /#.*/
+%ignore /\s+/
+"""
+
+_BLANK = Line()
+_SYNONYMS = {"==": "=", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
+_DESCRIPTIONS = {
+    "NAME": "a column's name",
+    "BACKTICKED": "a column's name",
+    "EQUALITY": "a comparison",
+    "ORDER": "a comparison",
+    "MISSING": "'is missing'",
+    "TEXT": "text in quotes",
+    "NUMBER": "a number",
+    "DATE": "a date such as 2024-12-31",
+    "BOOLEAN": "true/false",
+    "COMMENT": "the end of the line",
+    "$END": "the end of the line",
+    "_OPEN": "'('",
+    "_COMMA": "','",
+    "_CLOSE": "')'",
+}
+# What might have come next, what came instead, and the advice. The first that fits is given.
+_HINTS = [
+    ("_AND", r"or\b", "For 'or', write a second rule, or use 'in (…)'."),
+    ("_AND", r",[0-9]", "Write numbers with a decimal point and no thousands marks."),
+    ("_AND", r"/[0-9]", "Write dates as year-month-day: 2024-12-31."),
+    ("_AND", r"$", "A rule stands on one line, and ends with 'then' and a class."),
+    ("IF", r"(and|then)\b", "A rule stands on one line."),
+    ("NAME", r"\(", "Conditions need no brackets."),
+    ("NAME", r"`", "The closing backtick is missing."),
+    ("NAME", r".", "Put the name in backticks: `Monthly charge`."),
+    ("EQUALITY", r"is\b", "Write 'is missing', 'is not missing' or '='."),
+    ("EQUALITY", r"[^=<>!]", "A name with spaces or signs needs backticks: `Monthly charge`."),
+    ("TEXT", r"if\b", "Begin each rule with 'if'; the first that matches decides."),
+    ("TEXT", "[\"'\u2018-\u201e]", "The closing quote is missing."),
+    ("NUMBER", "[\"'\u2018-\u201e]", "Only numbers and dates have an order; they take no quotes."),
+]
+
+
+def parse_lines(text_lines: list[str]) -> list[Line]:
+    """Read the lines of a rule file, and check that they make a whole."""
+    lines = [_parse_line(text, number) for number, text in enumerate(text_lines, 1)]
+    _check_order(lines)
+    return _with_one_kind_of_label(lines)
+
+
+def read_number(text: str, place: Place) -> int | float:
+    text = text.replace("−", "-")
+    if not math.isfinite(number := float(text)):
+        raise place.error("this number is too large.")
+    # Whole numbers stay exact: they may be classes or codes.
+    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,308}", text) else number
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="line", parser="lalr", transformer=_Builder())
+
+
+def _parse_line(text: str, number: int) -> Line:
+    if not text.strip():
+        return _BLANK
+    parser: Any = _parser().parse_interactive(text)
+    parser.lexer_thread.state.line_ctr.line = number
+    try:
+        return cast(Line, parser.resume_parse())
+    except UnexpectedInput as error:
+        has_ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        start = len(text) if has_ended else error.column - 1
+        message = _explain(parser.accepts(), text[start:])
+        raise Place(number, start + 1).error(message) from None
+
+
+def _explain(expected: set[str], rest: str) -> str:
+    wanted = {_DESCRIPTIONS.get(name, f"'{name.strip('_').lower()}'") for name in expected}
+    if "IF" in expected:
+        wanted = {"'if'", "'else'", "a comment after '#'"}
+    *others, last = sorted(wanted)
+    choices = f"{', '.join(others)} or {last}" if others else last
+    found = repr(rest[:30]) if rest else "the end of the line"
+    hints = (hint for name, odd, hint in _HINTS if name in expected and re.match(odd, rest, re.I))
+    return f"expected {choices}, but found {found}. {next(hints, '')}".rstrip()
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Line]):
+    def line(self, statement: Any, comment: Token | None) -> Line:
+        return Line(statement, (comment or "").rstrip())
+
+    def rule(self, keyword: Token, conditions: tuple[Condition, ...], label: Constant) -> Rule:
+        return Rule(conditions, label, _place(keyword))
+
+    def default(self, keyword: Token, label: Constant) -> Rule:
+        return Rule((), label, _place(keyword))
+
+    def vote(self, keyword: Token) -> Vote:
+        return Vote(_place(keyword))
+
+    def exact(self, name: Token) -> Exact:
+        return Exact(_name(name), _place(name))
+
+    def conditions(self, *conditions: Condition) -> tuple[Condition, ...]:
+        return conditions
+
+    def condition(self, name: Token, operator: Token, *constants: Constant) -> Condition:
+        if operator.type in ("IN", "MISSING"):
+            negation = "not " if "not" in operator.lower() else ""
+            words = f"{negation}in" if operator.type == "IN" else f"is {negation}missing"
+        else:
+            words = _SYNONYMS.get(operator, str(operator))
+        return Condition(_name(name), cast(Operator, words), constants, _place(name))
+
+    def value(self, token: Token) -> Constant:
+        place = _place(token)
+        match token.type:
+            case "TEXT":
+                return Constant(_unquote(token), place)
+            case "BOOLEAN":
+                return Constant(token.lower() == "true", place)
+            case "DATE":
+                return Constant(_read_date(token), place)
+        return Constant(read_number(token, place), place)
+
+
+def _place(token: Token, offset: int = 0) -> Place:
+    return Place(token.line or 0, (token.column or 0) + offset)
+
+
+def _name(token: Token) -> str:
+    return _unquote(token) if token.type == "BACKTICKED" else str(token)
+
+
+def _unquote(token: Token) -> str:
+    def unescape(match: re.Match[str]) -> str:
+        code = match[1]
+        if len(code) > 1:
+            return chr(int(code[1:], 16))
+        if code not in ESCAPES and code not in "\\\"'`":
+            place = _place(token, 1 + match.start())
+            raise place.error(f"\\{code} means nothing. For a backslash, write two.")
+        return ESCAPES.get(code, code)
+
+    return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", unescape, token[1:-1])
+
+
+def _read_date(token: Token) -> datetime:
+    try:
+        moment = datetime.fromisoformat(token)
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise _place(token).error(f"{token[:40]} is no date. Write year-month-day.") from None
+
+
+def _check_order(lines: list[Line]) -> None:
+    last: Rule | None = None
+    for statement in (line.statement for line in lines if line.statement):
+        if last and not last.conditions:
+            raise statement.place.error(f"nothing may follow the 'else' of line {last.place.line}.")
+        if isinstance(statement, Rule):
+            last = statement
+        elif last:
+            raise statement.place.error(f"'{statement}' must come before the first rule.")
+    if last is None or last.conditions:
+        raise Place(len(lines), 1).error(
+            'the rules must end with a class for all other rows, such as: else "No"'
+        )
+
+
+def _with_one_kind_of_label(lines: list[Line]) -> list[Line]:
+    """Classes such as 1, 2 and "other" can only be those of a text column."""
+    values = [line.statement.label.value for line in lines if isinstance(line.statement, Rule)]
+    if len({(isinstance(value, str), isinstance(value, bool)) for value in values}) == 1:
+        return lines
+    return [line.relabelled(as_text) for line in lines]

@@ -1,0 +1,98 @@
+"""A comment that says which rows rules were learned from.
+
+The guarantee on τ needs rows that the rules' maker never saw, so `RuleSVC` must recognise a table
+that comes back. The fingerprint covers the most varied few columns: it survives another row order,
+container or file type, edits to the rules, and other columns being added or dropped.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localsvm._table import (
+    Cells,
+    Numbers,
+    Table,
+    default_name,
+    is_missing_text,
+    open_table,
+    parse_boolean,
+    parse_date,
+    parse_number,
+)
+
+N_COLUMNS = 3
+# Part of the rule file's format, as is everything that goes into the digests.
+_COMMENT = re.compile(
+    r"Learned from ([0-9]{1,18}) rows, fingerprint ((?:[0-9a-f]{6}-){0,3})(\w{12})"
+)
+
+
+def write_fingerprint(X: Any, names: Sequence[str]) -> str:
+    table = open_table(X)
+    known = _names(table)
+    parts = [_name_digest(name) for name in names]
+    parts.append(_row_digest(table, [known.index(name) for name in names]))
+    return f"# Learned from {table.n_rows} rows, fingerprint {'-'.join(parts)}"
+
+
+def bears_fingerprint(comments: Iterable[str], X: Any) -> bool:
+    """Where `X` lacks a column of the fingerprint, an equal number of rows must do."""
+    table = open_table(X)
+    for found in filter(None, map(_COMMENT.search, comments)):
+        if int(found[1]) != table.n_rows:
+            continue
+        digests = [_name_digest(name) for name in _names(table)]
+        wanted = found[2].split("-")[:-1]
+        if any(digests.count(digest) != 1 for digest in wanted):
+            return True
+        if _row_digest(table, [digests.index(digest) for digest in wanted]) == found[3]:
+            return True
+    return False
+
+
+def _names(table: Table) -> list[str]:
+    return table.names or [default_name(position) for position in range(table.n_columns)]
+
+
+def _name_digest(name: str) -> str:
+    return _digest(name).hex()[:6]
+
+
+def _digest(cell: str) -> bytes:
+    return hashlib.sha256(cell.strip().lower().encode(errors="replace")).digest()
+
+
+def _row_digest(table: Table, positions: list[int]) -> str:
+    rows = np.zeros(table.n_rows, "<u8")
+    for position in positions:
+        rows = rows * np.uint64(0x9E3779B97F4A7C15) + _cell_keys(table.cells(position))
+    return hashlib.sha256(np.sort(rows).astype("<u8").tobytes()).hexdigest()[:12]
+
+
+def _cell_keys(cells: Cells) -> NDArray[np.uint32]:
+    """Equal for a value in any container: 1, 1.0 and "1", or a date and its ISO text."""
+    if isinstance(cells, Numbers):
+        return _number_keys(cells.values)
+    numbers = [*map(_as_number, cells.texts), np.nan]
+    keys = _number_keys(np.array(numbers, np.float64))
+    for i, cell in enumerate(cells.texts):
+        if numbers[i] is None:
+            keys[i] = int.from_bytes(_digest(cell)[:4], "little")
+    return keys[cells.codes]
+
+
+def _as_number(cell: str) -> float | None:
+    readings = (parse(cell) for parse in (parse_number, parse_date, parse_boolean))
+    return np.nan if is_missing_text(cell) else next((r for r in readings if r is not None), None)
+
+
+def _number_keys(values: NDArray[Any]) -> NDArray[np.uint32]:
+    # In single precision, as CSV readers differ in the last digit. Adding zero turns -0 into 0.
+    with np.errstate(over="ignore"):
+        singles = values.astype(np.float32) + np.float32(0)
+    return np.where(np.isnan(singles), np.uint32(0xFFFFFFFF), singles.view(np.uint32))

@@ -1,1 +1,0 @@
-"""Cross-validated comparison of classifiers, with significance tests."""

@@ -1,1 +1,0 @@
-"""Data files and the model file. Import the public names from `localsvm`."""

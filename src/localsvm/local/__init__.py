@@ -1,1 +1,0 @@
-"""Classifiers made of many local SVMs. Import the public names from `localsvm`."""

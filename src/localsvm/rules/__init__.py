@@ -1,1 +1,0 @@
-"""Readable rules. Import the public names from `localsvm`."""

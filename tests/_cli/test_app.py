@@ -1,0 +1,69 @@
+"""What only a process of its own can show."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from localsvm._cli.console import printable
+from tests._cli.commands import ENVIRONMENT, PROGRAM, fail, succeed
+
+PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys; from localsvm._cli import app, libsvm_predict, libsvm_train\n"
+        "for command in ([], ['fit'], ['predict']): app.main([*command, '--help'])\n"
+        "libsvm_train.main([]); libsvm_predict.main([])\n"
+        "sys.exit(str({'sklearn', 'numba', 'polars', 'numpy'} & set(sys.modules)))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, capture_output=True)
+    assert b"--n-neighbors" in done.stdout
+    assert done.stderr.strip() == b"set()"
+
+
+def test_version_and_unknown_commands():
+    assert succeed("--version").out[0].isdigit()
+    assert "fit" in fail("fitt")
+
+
+def test_messages_are_one_harmless_line():
+    assert printable("a\n  b\x1b[2J é") == "a b\\x1b[2J é"
+
+
+def test_a_pipeline_in_an_ascii_locale_compiles_nothing_and_ends_quietly(fitted):
+    header, rows = (fitted / "data.csv").read_bytes().split(b"\n", 1)
+    expected = succeed("predict", "model", "data.csv", "--keep", "city").out.encode()
+    command = [*PROGRAM, "predict", "model", "-", "--keep", "city"]
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    locale["PYTHONUNBUFFERED"] = "1"
+    with subprocess.Popen(command, env=ENVIRONMENT | locale, **PIPES) as process:
+        process.stdin.write(header + b"\n" + rows * 200)
+        process.stdin.close()
+        assert process.stdout.read(len(expected)) == expected
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_is_quiet_and_leaves_nothing(folder, number):
+    (folder / "model").write_text("old")
+    (folder / "tmp").mkdir()
+    command = [*PROGRAM, "fit", "-", "--target", "y", "-o", "model", "--model", "falk"]
+    environment = ENVIRONMENT | {"TMPDIR": str(folder / "tmp")}
+    with subprocess.Popen(command, env=environment, preexec_fn=_hear_ctrl_c, **PIPES) as process:
+        process.stdin.write(b"1,a\n" * 100_000)  # More than a pipe holds, so it has started.
+        process.stdin.flush()
+        process.send_signal(number)
+        _, said = process.communicate()
+    assert (process.returncode, said) == (128 + number, b"")
+    assert ((folder / "model").read_text(), list((folder / "tmp").iterdir())) == ("old", [])
+
+
+def _hear_ctrl_c():
+    # A shell starts its background jobs deaf to it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -1,0 +1,156 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+import localsvm
+from localsvm._cli import libsvm_predict, libsvm_train
+from tests._cli.commands import ENVIRONMENT, fail, succeed
+
+needs_libsvm = pytest.mark.skipif(
+    not shutil.which("svm-train"), reason="LIBSVM's commands (libsvm-tools) are not installed"
+)
+
+
+def write_problem(labels, n_rows=150):
+    """Classes that overlap, so that votes tie; the test file has two more indices."""
+    rng = np.random.default_rng(len(labels))
+    for name, size, width in (("train", n_rows, 5), ("test", 400, 7)):
+        classes = np.arange(size) % len(labels)
+        X = rng.normal(size=(size, width)) + np.eye(width)[classes]
+        X[rng.random(X.shape) < 0.2] = 0
+        dump_svmlight_file(X.round(3), np.array(labels)[classes], name, zero_based=False)
+
+
+def train(arguments):
+    return succeed(*arguments.split(), main=libsvm_train.main)
+
+
+def predict(arguments):
+    return succeed(*arguments.split(), main=libsvm_predict.main)
+
+
+def oracle(command):
+    return subprocess.run(command.split(), check=True, capture_output=True, text=True).stdout
+
+
+@needs_libsvm
+@pytest.mark.parametrize("labels", [[-1, 1], [7, 2, 10, -3]])
+@pytest.mark.parametrize(
+    "flags",
+    ["", "-t 0 -c 0.5", "-t 1 -d 2 -r 1 -g 0.3", "-s 0 -c 8 -g 0.7 -m 50 -h 0 -w-1 3 -w7 0.4"],
+)
+def test_with_all_rows_the_output_is_libsvms(folder, labels, flags):
+    write_problem(labels)
+    oracle(f"svm-train {flags} -e 1e-5 train theirs.model")
+    train(f"{flags} -e 1e-5 train")
+    assert predict("test train.model ours").out == oracle("svm-predict test theirs.model theirs")
+    assert Path("ours").read_text() == Path("theirs").read_text()
+
+
+@needs_libsvm
+@pytest.mark.parametrize(("labels", "folds"), [([-1, 1], 5), ([7, 2, 10], 3), ([1, 2], 99)])
+def test_cross_validation_has_libsvms_folds(folder, labels, folds):
+    write_problem(labels, n_rows=61)
+    flags = f"-q -e 1e-5 -c 4 -v {folds} train"
+    assert train(flags).out == oracle(f"svm-train {flags}")
+    assert not Path("train.model").exists()
+
+
+@needs_libsvm
+@pytest.mark.parametrize("labels", [[-1, 1], [7, 2, 10]])
+def test_probabilities_have_libsvms_layout(folder, labels):
+    write_problem(labels)
+    oracle("svm-train -b 1 train theirs.model")
+    oracle("svm-predict -b 1 test theirs.model theirs")
+    assert train("-q -b 1 train").out == predict("-q -b 1 test train.model ours").out == ""
+    assert Path("ours").read_text().split("\n")[0] == Path("theirs").read_text().split("\n")[0]
+    ours, theirs = (np.loadtxt(name, skiprows=1) for name in ("ours", "theirs"))
+    assert np.mean(ours[:, 0] == theirs[:, 0]) > 0.85
+    assert np.abs(ours[:, 1:] - theirs[:, 1:]).mean() < 0.1
+    notice = oracle("svm-predict test theirs.model theirs").split("\n")[0]
+    assert predict("test train.model ours").out.startswith(notice)
+
+
+@pytest.mark.skipif(not shutil.which("svm-grid"), reason="LIBSVM's svm-grid is not installed")
+def test_svm_grid_drives_our_command(folder):
+    write_problem([-1, 1], n_rows=60)
+    train("-v 2 train")
+    script = folder / "localsvm-train"
+    start = "from localsvm._cli.libsvm_train import main\nraise SystemExit(main())\n"
+    script.write_text(f"#!{sys.executable}\n{start}")
+    script.chmod(0o755)
+    grid = "svm-grid -log2c 1,1,1 -log2g -3,-3,1 -gnuplot null -out null -svmtrain"
+    ours, theirs = (
+        subprocess.check_output([*grid.split(), program, "train"], env=ENVIRONMENT)
+        for program in (script, shutil.which("svm-train"))
+    )
+    assert ours == theirs
+
+
+def test_local_flags_reach_the_model(folder):
+    write_problem([1, 2])
+    train("-K 40 -P 0.25 -g -0.9 train model")
+    expected = {"n_neighbors": 40, "coverage": 0.25, "gamma": "local", "gamma_quantile": 0.9}
+    assert expected.items() <= localsvm.load("model").get_params().items()
+
+
+def test_model_selection_passes_over_a_hopeless_width(folder):
+    write_problem([1, 2])
+    said = train("-L 1 -N 60:100 -C 1:4 -G 1000:-0.5 train model").out
+    model = localsvm.load("model")
+    assert (model.gamma, model.gamma_quantile) == ("local", 0.5)
+    assert f"Selected -K {model.n_neighbors} -c {model.C:g} -g -0.5" in said
+
+
+def test_every_spelling_of_a_label_is_one_class(folder):
+    Path("train").write_text("+1 1:1\n1 1:2\n1.0 2:1\n01 1:3\n-1 1:-9\n")
+    train("-c 9 train")
+    assert predict("train train.model out").out == "Accuracy = 100% (5/5) (classification)\n"
+    assert Path("out").read_text() == "1\n" * 4 + "-1\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("-s 3 train", "only -s 0"),
+        ("-t 4 train", "-t 4 is not supported"),
+        ("-c 0 train", "-c takes a number above 0"),
+        ("-x 1 train", "unknown option -x"),
+        ("-c", "-c needs a value"),
+        ("-c 1", "training_set_file"),
+        ("train -c 1", "before the file names"),
+        ("-v 1 train", "2 folds"),
+        ("-C 1:2 train", "needs -L 1"),
+        ("-L 1 -N 1:x train", "between colons"),
+        ("-g -2 train", "quantile"),
+        ("-wx 2 train", "-w1"),
+        ("train train", "would overwrite"),
+        ("data.csv", "not in LIBSVM's format"),
+        ("amounts", "line 2: the label '0.5'"),
+    ],
+)
+def test_training_refuses_clearly(folder, arguments, cause):
+    write_problem([1, 2], n_rows=10)
+    Path("amounts").write_text("1 1:1\n0.5 1:2\n")
+    assert cause in fail(*arguments.split(), main=libsvm_train.main)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("-b 1 test train.model out", "-b 1"),
+        ("test train.model test", "would overwrite"),
+        ("test theirs.model out", "LIBSVM's own model"),
+        ("test train.model", "output_file"),
+    ],
+)
+def test_prediction_refuses_clearly(folder, arguments, cause):
+    write_problem([1, 2], n_rows=10)
+    train("train")
+    Path("theirs.model").write_text("svm_type c_svc\nkernel_type rbf\n")
+    assert cause in fail(*arguments.split(), main=libsvm_predict.main)

@@ -1,0 +1,98 @@
+"""The commands of the rules task: `rules`, `fit --model rule-svm`, `--explain` and `report`."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import localsvm
+from tests._cli.commands import fail, succeed
+from tests._rule_svc.problems import CONTRACT, make_customers
+
+FIT = ("fit", "data.csv", "--target", "churn", "--model", "rule-svm", "-o", "model")
+RULES = ("rules", "data.csv", "--target", "churn")
+X_NEW, Y_NEW = make_customers(400, seed=1)
+
+
+@pytest.fixture(autouse=True)
+def customers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = make_customers(600)
+    # The first row has no label, so a row's line is not just its position plus two.
+    X.assign(churn=["", *y[1:]]).to_csv("data.csv", index=False)
+    X_NEW.assign(churn=Y_NEW).to_csv("new.csv", index=False)
+    X_NEW.to_csv("unlabelled.csv", index=False)
+    Path("mine.txt").write_text(str(CONTRACT), encoding="utf-16")
+
+
+def test_rules_go_to_a_file_or_to_standard_output():
+    outcome = succeed(*RULES, "-o", "rules.txt")
+    text = Path("rules.txt").read_text(encoding="utf-8")
+    assert text == succeed(*RULES).out
+    assert np.mean(localsvm.RuleSet.parse(text).predict(X_NEW) == Y_NEW) > 0.94
+    assert "id (identifier)" in outcome.err
+    summary = succeed(*RULES, "--max-rules", 1, "--max-conditions", 1, "--json").json
+    assert len(summary["rules"]) == 2
+    assert " and " not in summary["rules"][0]["rule"]
+    assert summary["accuracy"] == sum(rule["n_right"] for rule in summary["rules"]) / 599
+
+
+def test_rules_then_fit_on_the_same_file_is_warned_of_and_fresh_rows_mend_it():
+    succeed(*RULES, "--max-conditions", 1, "-o", "rules.txt")
+    outcome = succeed(*FIT, "--rules", "rules.txt")
+    assert "learned from this very table" in outcome.err
+    assert "not guaranteed" in succeed("info", "model").out
+    assert "not guaranteed" in succeed("report", "model", "new.csv", "-o", "-").out
+    outcome = succeed(*FIT, "--rules", "rules.txt", "--tau-data", "unlabelled.csv")
+    assert "guaranteed" not in outcome.err
+    assert "at least 90% of new rows, at 95% confidence" in outcome.err
+    assert "not guaranteed" in succeed(*FIT, "--max-rules", 1, "--tau-data", "data.csv").err
+
+
+def test_flags_reach_the_estimator():
+    summary = succeed(*FIT, "--max-rules", 1, "--tau", 0, "--no-scale", "-C", 2, "--json").json
+    assert (summary["lambda"], summary["guaranteed"], len(summary["rules"])) == (0, True, 2)
+    model = localsvm.load("model")
+    assert (model.tau, model.preprocess, model.C) == (0, False, 2)
+
+
+def test_explanations_are_the_librarys_with_lines_of_the_training_file():
+    succeed(*FIT, "--rules", "mine.txt", "--tau", 0.2)
+    out = succeed("predict", "model", "new.csv", "--explain", "--keep", "id").out
+    written, model = pd.read_csv(io.StringIO(out)), localsvm.load("model")
+    told = pd.DataFrame(model.explain(X_NEW))
+    assert told.overruled.any()
+    pd.testing.assert_frame_equal(written.iloc[:, 1:-1], told.iloc[:, :-1])
+    lines = [[int(line) - 3 for line in cell.split()] for cell in written.influential_lines]
+    assert lines == told.influential_rows.tolist()
+    localsvm.save(model, "plain")
+    assert "influential_rows" in succeed("predict", "plain", "new.csv", "--explain").out
+
+
+def test_a_report_is_written_for_any_model():
+    succeed(*FIT, "--rules", "mine.txt")
+    succeed("report", "model", "new.csv", "-o", "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert "Predicting churn in new.csv" in page
+    assert f"{localsvm.load('model').score(X_NEW, Y_NEW):.1%}" in page
+    assert "that the model learned from" in succeed("report", "model", "data.csv", "-o", "-").out
+    assert "--target" in fail("report", "model", "unlabelled.csv", "-o", "other.html")
+    assert "would overwrite" in fail("report", "model", "new.csv", "-o", "new.csv")
+
+    succeed("fit", "data.csv", "--target", "churn", "--model", "knn", "-o", "knn")
+    page = succeed("report", "knn", "data.csv", "-o", "-", "--title", "Q3 & Q4").out
+    assert all(words in page for words in ("Q3 &amp; Q4", "flatter", "tenure"))
+    assert "--model rule-svm" in fail("predict", "knn", "new.csv", "--explain")
+
+
+def test_bad_rules_and_flags_are_named_and_nothing_is_lost():
+    Path("slip.txt").write_text('if tenur > 3 then "stays"\nelse "leaves"')
+    assert "line 1, column 4" in fail(*FIT, "--rules", "slip.txt")
+    assert "absent.txt" in fail(*FIT, "--rules", "absent.txt")
+    assert "cannot go with --rules" in fail(*FIT, "--rules", "mine.txt", "--max-rules", 3)
+    assert "share from 0 to 1" in fail(*FIT, "--tau", 5)
+    assert "would overwrite" in fail(*FIT[:-1], "mine.txt", "--rules", "mine.txt")
+    assert "would overwrite" in fail(*RULES, "-o", "data.csv")
+    assert not Path("model").exists()

@@ -1,0 +1,189 @@
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+
+import localsvm
+from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
+from localsvm._cluster import sampling as _sampling
+from localsvm._estimators import local_svc as auto
+from localsvm._tuning import search as _embedding
+from localsvm.errors import InputError
+from tests._cluster.tables import FALK, board, fit, untidy, write
+
+QUERIES = board(4000, seed=1)
+X, Y = QUERIES.drop("y"), QUERIES["y"].to_numpy()
+
+
+@pytest.fixture(autouse=True)
+def small_samples(monkeypatch):
+    """As in a large table, most rows are not in the sample."""
+    monkeypatch.setattr(_sampling, "_MOST_ROWS", 1500)
+
+
+def set_limits(n_pool, n_audit):
+    usual = _embedding._MOST_POOL_ROWS, auto._FEWEST_AUDIT_ROWS
+    _embedding._MOST_POOL_ROWS, auto._FEWEST_AUDIT_ROWS = n_pool, n_audit
+    return usual
+
+
+def on_one_machine(estimator, table):
+    return clone(estimator).fit(table.drop("y"), table["y"].to_numpy())
+
+
+def test_shards_are_as_accurate_as_one_machine(client, tmp_path):
+    table = board(45_000)
+    model, whole = fit(client, tmp_path, table, shard_rows=6000), on_one_machine(FALK, table)
+    assert model.n_shards_ >= 8
+    assert model.shard_rows_.sum() == len(table)
+    assert model.shard_rows_.max() < 1.3 * 6000
+    assert model.cut_share_ < 0.01
+    assert model.score(X, Y) == pytest.approx(whole.score(X, Y), abs=0.005)
+    chances = model.predict_proba(X)
+    assert log_loss(Y, chances) == pytest.approx(log_loss(Y, whole.predict_proba(X)), abs=0.02)
+    assert_array_equal(model.classes_[chances.argmax(axis=1)], model.predict(X))
+    assert_array_equal(localsvm.load(tmp_path / "model").predict_proba(X), chances)
+
+
+def test_one_shard_is_the_svm_of_one_machine(client, tmp_path):
+    table = board(400)
+    falk = FaLKSVC(C=3, class_weight={"dark": 2}, tol=1e-6)
+    model = fit(client, tmp_path, pl.concat([table, table[:100]]), falk)
+    whole = on_one_machine(falk, pl.concat([table, table[:100]]))
+    assert (model.n_shards_, model.cut_share_) == (1, 0)
+    assert_allclose(model.decision_function(X), whole.decision_function(X), atol=1e-3)
+    assert not hasattr(model, "predict_proba")
+
+
+def test_scaling_gamma_and_class_weights_are_those_of_the_whole_table(client, tmp_path):
+    table = board(6000).with_columns(
+        a=pl.col("a") ** 3 * 1000, y=(pl.col("a") > 0.8) & (pl.col("y") == "dark")
+    )
+    falk = make_pipeline(MinMaxScaler(), FaLKSVC(n_neighbors=80, C=0.01, class_weight="balanced"))
+    model, whole = fit(client, tmp_path, table, falk), on_one_machine(falk, table)
+    assert_allclose(model._manifest.features.scalers[0].scale_, whole[0].scale_)
+    atlases, expected = map(model._read, range(model.n_shards_)), whole[1]._atlas
+    largest = []
+    for atlas in atlases:
+        assert atlas.kernel.gamma == pytest.approx(expected.kernel.gamma)
+        largest.append(abs(atlas.bank.coefficients).max(initial=0))
+    # At this C the rare class's coefficients sit at their bound, C times its weight.
+    assert max(largest) == pytest.approx(0.01 * len(table) / (2 * table["y"].sum()), rel=1e-5)
+    assert model.classes_.tolist() == [False, True]
+
+
+def test_shards_of_identical_rows_or_without_a_class(client, tmp_path):
+    heap = pl.DataFrame({"a": 50.0, "b": 50.0, "y": ["heap"] * 5000 + ["dark"] * 10})
+    rare = pl.DataFrame({"a": [-9.0, -9.1], "b": 0.0, "y": "aardvark"})
+    model = fit(client, tmp_path, pl.concat([board(3000), heap, rare]))
+    assert model.classes_.tolist() == ["aardvark", "dark", "heap", "light"]
+    assert model.shard_rows_.max() == len(heap)
+    assert model.predict(np.array([[50, 50], [-9, 0]])).tolist() == ["heap", "aardvark"]
+    assert model.predict_proba(X).shape == (len(X), 4)
+    assert model.score(X, Y) > 0.87
+
+
+def test_a_class_without_weight_is_left_out(client, tmp_path):
+    table = pl.concat([board(1500), board(500, seed=2).with_columns(y=pl.lit("grey"))])
+    model = fit(client, tmp_path, table, clone(FALK).set_params(class_weight={"grey": 0}))
+    assert model.classes_.tolist() == ["dark", "light"]
+    assert model.shard_rows_.sum() == 1500
+
+
+def test_borders_that_cut_neighbourhoods_are_reported(client, tmp_path):
+    cells = np.random.default_rng(0).random((2000, 30))
+    table = pl.DataFrame(cells).with_columns(y=cells[:, 0] > 0.5)
+    assert fit(client, tmp_path, table, shard_rows=500).cut_share_ > 0.9
+
+
+def test_localsvc_takes_an_untidy_table(client, tmp_path):
+    table, fresh = untidy(3000), untidy(1000, seed=1)
+    table = table.with_columns(y=pl.when(pl.int_range(pl.len()) >= 3).then("y"))
+    with pytest.warns(UserWarning, match="3 rows without a label"):
+        model = fit(client, tmp_path, table, LocalSVC(random_state=0), 800, drop="x")
+    assert model.left_out_ == {"x": "dropped", "id": "identifier"}
+    assert model.n_shards_ >= 4
+    assert model.shard_rows_.sum() == len(table) - 3
+    assert model.score(fresh, fresh["y"]) > 0.96
+    assert model.validation_score_ > 0.96
+    assert log_loss(fresh["y"], model.predict_proba(fresh)) < 0.1
+    assert_array_equal(model.decision_function(fresh).argmax(axis=1) + 7, model.predict(fresh))
+
+
+def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(_sampling, "_MOST_ROWS", 3000)
+    quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)
+    # Only a table much larger than tuning's sample has such rows, so the workers get small limits.
+    usual = client.run(set_limits, 1000, 500).popitem()[1]
+    try:
+        model = fit(client, tmp_path, board(30_000), quick, 8000)
+    finally:
+        client.run(set_limits, *usual)
+    assert model.validation_report_["n_rows"] == 600
+    assert model.shard_rows_.sum() == 30_000 - 600
+    assert model.validation_score_ == pytest.approx(model.score(X, Y), abs=0.03)
+    assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(model.score(X, Y), abs=0.03)
+
+
+def test_globs_folders_and_dask_dataframes(client, tmp_path):
+    table = board(3000).to_pandas().sample(frac=1, random_state=0)  # With an index to ignore.
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/_SUCCESS").touch()
+    parts = [table[:1000], table[:0], table[1000:]]
+    for number, part in enumerate(parts):
+        part.to_parquet(tmp_path / f"parts/part.{number}.parquet")
+    frame = dd.concat([dd.from_pandas(part, npartitions=1) for part in parts[1:] + parts[:1]])
+    for data in (tmp_path / "parts", f"file://{tmp_path}/parts/*.parquet", frame):
+        out = f"file://{tmp_path}/model"
+        model = cluster.fit(FALK, data, target="Y", out=out, client=client, shard_rows=1000)
+        assert model.feature_names_in_.tolist() == ["a", "b"]
+        assert model.shard_rows_.sum() == 3000
+        assert model.score(X, Y) > 0.87
+    assert len(list((tmp_path / "model").iterdir())) == model.n_shards_ + 1
+
+
+def test_folders_named_after_values_are_a_column(client, tmp_path):
+    board(600).to_pandas().to_parquet(tmp_path / "parts", partition_cols=["y"])
+    model = cluster.fit(FALK, tmp_path / "parts", target="y", out=tmp_path / "m", client=client)
+    assert model.classes_.tolist() == ["dark", "light"]
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "complaint"),
+    [
+        (board(200).rename({"y": "why"}), {}, "no column 'y'"),
+        (board(200).with_columns(y=pl.lit("dark")), {}, "two classes"),
+        (board(2000).with_columns(y="a"), {}, "must hold classes"),
+        (board(200).with_columns(c=pl.col("y")), {}, "only numbers, and not 'c'"),
+        (pl.concat([board(5000), board(1).with_columns(b=np.nan)]), {}, "'b' contains NaN"),
+        (board(200)[:0], {}, "no data rows"),
+        (board(200), {"shard_rows": 0}, "shard_rows must be"),
+        (board(200), {"estimator": KNNSVC()}, "not KNNSVC"),
+        (board(200), {"estimator": FaLKSVC(C=-1)}, "C must be"),
+    ],
+)
+def test_bad_input_is_explained(client, tmp_path, table, options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        fit(client, tmp_path, table, **options)
+
+
+def test_bad_files_are_explained(client, tmp_path):
+    board(200).write_csv(tmp_path / "data.csv")
+    write(board(200), tmp_path / "1.parquet")
+    write(board(200).drop("b"), tmp_path / "2.parquet")
+    for data, out, complaint in [
+        (tmp_path / "data.csv", "model", "only Parquet"),
+        (tmp_path / "none*", "model", "no Parquet file"),
+        (tmp_path / "*.parquet", "model", "differ in their columns: 'b'"),
+        (board(200), "model", "not a DataFrame"),
+        (tmp_path / "1.parquet", "data.csv", "is a file"),
+        (tmp_path / "1.parquet", ".", "holds other things"),
+    ]:
+        with pytest.raises(InputError, match=complaint):
+            cluster.fit(FALK, data, target="y", out=tmp_path / out, client=client)
+    assert len(list(tmp_path.iterdir())) == 3

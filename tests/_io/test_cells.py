@@ -1,0 +1,137 @@
+import re
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from localsvm._io import source
+from localsvm.errors import InputError
+from tests._io.tables import as_csv, assert_same, make_rows, read, respell
+
+
+def column(folder, cells, beside=None, delimiter=",", **options):
+    rows = zip(cells, beside or [1] * len(cells), "a" * len(cells), strict=True)
+    text = as_csv(rows, ["x", "other", "y"], delimiter=delimiter)
+    return read(folder, text, "y", **options).X["x"].to_list()
+
+
+@pytest.mark.parametrize("gap", ["NA", "N/A", "n/a", "?", "null", "NaN", "#N/A", " ", ""])
+def test_gaps_among_numbers_are_missing(tmp_path, gap):
+    assert column(tmp_path, ["1.5", gap, "2"]) == [1.5, None, 2]
+
+
+def test_gap_words_among_text_are_categories(tmp_path):
+    assert column(tmp_path, ["EU", "NA", " ", "None "]) == ["EU", "NA", None, "None"]
+
+
+@pytest.mark.parametrize("cell", ["about 5", "#DIV/0!", "inf", "1e999", "1,2,3", "5%", "1_0"])
+def test_other_text_among_numbers_is_an_error(tmp_path, cell):
+    with pytest.raises(InputError, match=f"data.csv, line 4, column 'x': '{cell}' is not a number"):
+        column(tmp_path, ["1.5", "2", cell, "4"])
+
+
+@pytest.mark.parametrize("usual", ["1", "1.5"])
+@pytest.mark.parametrize("cell", ["ten", "inf", "1 2", "1x", "1.5.", "0x1", "1e", "+", "true"])
+def test_text_far_down_is_an_error_too(tmp_path, monkeypatch, usual, cell):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
+    with pytest.raises(InputError, match=re.escape(f"line 22, column 'x': '{cell}'")):
+        column(tmp_path, [usual] * 20 + [cell])
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [("2.75", 2.75), ("NaN", None), ("1e30", 1e30), ("9" * 20, 1e20)]
+)
+def test_whole_numbers_at_the_top_do_not_bind_the_rest(tmp_path, monkeypatch, cell, value):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
+    assert column(tmp_path, ["1"] * 20 + [cell])[-2:] == [1, value]
+
+
+def test_one_frequent_word_does_not_hide_a_number_column(tmp_path):
+    cells = [*range(20), *["unknown"] * 30, "-999"]
+    with pytest.raises(InputError, match=r"'unknown'.*--missing"):
+        column(tmp_path, cells)
+    assert column(tmp_path, cells, missing=("Unknown", "-999")) == [*range(20), *[None] * 31]
+
+
+def test_a_column_that_starts_empty_gets_its_type_later(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 20)
+    assert column(tmp_path, [""] * 30 + ["red"]) == [None] * 30 + ["red"]
+
+
+def test_categorical_keeps_codes(tmp_path):
+    data = read(tmp_path, "x,y\n1,a\n2,b\n3+,a\n", "y", categorical=["X"])
+    assert (data.X["x"].dtype, data.X["x"].to_list()) == (pl.Categorical, ["1", "2", "3+"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings", "expected"),
+    [
+        (["1,234", "2,5"], {}, [1.234, 2.5]),
+        (["1,234", "1,234,567"], {}, [1234, 1234567]),
+        (["1,234", "12"], {"beside": ["0.5", "1"]}, [1234, 12]),
+        (["1,234", "12"], {"decimal": ","}, [1.234, 12]),
+        (["1,234", "12"], {"decimal": "."}, [1234, 12]),
+        (["1.234", "12"], {}, [1.234, 12]),
+        (["1.234", "12"], {"beside": ["0,5", "1"], "delimiter": "\t"}, [1234, 12]),
+        (["1.234", "12"], {"decimal": ",", "delimiter": ";"}, [1234, 12]),
+        (["48.25", "1.234"], {"beside": ["0,5", "1"], "delimiter": ";"}, [48.25, 1.234]),
+        (["1'234.5", "12,34,567", "−3", "+.5", "1E3"], {}, [1234.5, 1234567, -3, 0.5, 1000]),
+        (["12,5 €", "-3 €"], {}, [12.5, -3]),
+        (["50%", "0", "12.5%"], {}, [0.5, 0, 0.125]),
+        (["02134", "90210"], {}, ["02134", "90210"]),
+        (["05", "7", "12.5"], {}, [5, 7, 12.5]),
+        (["TRUE", "false", "NA"], {}, [True, False, None]),
+        (["1.2.10", "1.3.11"], {}, ["1.2.10", "1.3.11"]),
+    ],
+)
+def test_spellings(tmp_path, cells, settings, expected):
+    assert column(tmp_path, cells, **settings) == expected
+
+
+@pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
+def test_an_ambiguous_number_names_the_flag(tmp_path, cell, delimiter):
+    with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is ambiguous.*--decimal"):
+        column(tmp_path, ["12", cell], delimiter=delimiter)
+
+
+def test_rows_far_down_settle_the_top(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 20)
+    assert column(tmp_path, ["1.234"] * 30 + ["2,5"], delimiter="\t") == [1234] * 30 + [2.5]
+    assert column(tmp_path, ["01/02/2024"] * 30 + ["01/13/2024"])[0] == datetime(2024, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%Y/%m/%d", "%d %b %Y"),
+        *("%d-%b-%y", "%B %d, %Y", "%A, %d %B %Y", "%d%b%Y", "%Y-%m-%dT00:00:00Z"),
+        *("%m/%d/%Y 12:00 AM", "%Y-%m-%d 05:30:00.000+05:30"),
+    ],
+)
+def test_dates_in_any_usual_spelling(tmp_path, spelling):
+    rows = make_rows()
+    respelt = respell(rows, "joined", lambda day: day.strftime(spelling))
+    clean = read(tmp_path, as_csv(rows))
+    assert clean.X["joined"].dt.date().to_list() == [row[2] for row in rows]
+    assert_same(read(tmp_path, as_csv(respelt)), clean)
+
+
+def test_times_of_day(tmp_path):
+    cells = ["March 1st, 2024 1:05 pm", "2024-03-01T13:05:00.25-03:30"]
+    expected = [datetime(2024, 3, 1, 13, 5), datetime(2024, 3, 1, 16, 35, 0, 250_000)]
+    assert column(tmp_path, cells) == expected
+
+
+def test_an_ambiguous_date_names_the_flag(tmp_path):
+    cells = ["01/01/2024", "01/02/2024"]
+    with pytest.raises(InputError, match=r"line 3.*'01/02/2024'.*--date-order dmy or"):
+        column(tmp_path, cells)
+    assert column(tmp_path, cells, date_order="dmy")[1] == datetime(2024, 2, 1)
+    with pytest.raises(InputError, match="--date-order ymd"):
+        column(tmp_path, ["24-01-31"])
+
+
+@pytest.mark.parametrize("odd", ["30/02/2024", "01/31/2024", "soon"])
+def test_a_date_unlike_the_rest_is_an_error(tmp_path, odd):
+    with pytest.raises(InputError, match=f"line 4, column 'x': '{odd}' is not a date"):
+        column(tmp_path, ["31/01/2024", "15/02/2024", odd])

@@ -1,0 +1,209 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import sys
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from localsvm._io import source
+from localsvm._io.formats import open_file, read_rule_text
+from localsvm._io.training import read_training
+from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
+from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, respell, write
+
+ROWS = make_rows()
+CLEAN = as_csv(ROWS)
+LINES = CLEAN.splitlines()
+
+
+def german(number):
+    return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+SAME = {
+    "semicolons": as_csv(ROWS, delimiter=";"),
+    "decimal commas": as_csv(respell(ROWS, "income", german), delimiter=";"),
+    "quoted decimal commas": as_csv(respell(ROWS, "income", german)),
+    "thousands commas": as_csv(respell(ROWS, "income", "{:,}".format)),
+    "thousands spaces": as_csv(respell(ROWS, "income", lambda n: german(n).replace(".", "\xa0"))),
+    "currency": as_csv(respell(ROWS, "income", "${:,}".format)),
+    "tabs": as_csv(ROWS, delimiter="\t"),
+    "pipes": as_csv(ROWS, delimiter="|"),
+    "sep line": "sep=;\n" + as_csv(ROWS, delimiter=";"),
+    "sep line with a rare delimiter": "sep=~\r\n" + as_csv(ROWS, delimiter="~"),
+    "all quoted": as_csv(ROWS, quoting=csv.QUOTE_ALL),
+    "single quotes": as_csv(ROWS, quoting=csv.QUOTE_NONNUMERIC, quotechar="'"),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": as_csv(ROWS, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "UTF-16 without BOM": CLEAN.encode("utf-16-le"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("ö", "o\u0308"),
+    "NULs after text": CLEAN.replace("Köln", "Köln\0", 1),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "gzip": gzip.compress(CLEAN.encode("cp1252")),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "title": "Customers, as of May\n\n" + CLEAN,
+    "title that is the target": "Churn,,,,\nTarget,churn,,,\n,,,,\n" + CLEAN,
+    "group names": "who,,,where,\n" + CLEAN,
+    "blank rows": "\n".join([*LINES[:5], "", "  ", ",,,,", *LINES[5:], "", ",,,,", ""]),
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "spaces before quotes": as_csv(ROWS, quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "last delimiters": CLEAN.replace("\n", ",\n"),
+    "last delimiters below the header": "\n".join([LINES[0], *(f"{x}," for x in LINES[1:])]),
+    "last delimiter in the header": CLEAN.replace("\n", ",\n", 1),
+    "index column": as_csv([[at, *row] for at, row in enumerate(ROWS)], ["", *HEADER]),
+    "target in another case": CLEAN.replace("churn", " CHURN "),
+}
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    data = read(tmp_path_factory.mktemp("clean"), CLEAN)
+    assert not data.file.remarks
+    assert data.X.drop("joined").rows() == [(age, income, city) for age, income, _, city, _ in ROWS]
+    return data
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_reads_as_the_clean_file(tmp_path, monkeypatch, clean, name):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 700)
+    assert_same(read(tmp_path, SAME[name], name="DATA [1].CSV"), clean)
+
+
+@pytest.mark.parametrize("delimiter", [",", ", "])
+def test_reads_a_wide_table(tmp_path, delimiter):
+    rows = [[*(f"g{at}" for at in range(1200)), '"y"'], *[[*map(str, range(1200)), "a"]] * 2]
+    data = read(tmp_path, "\n\n".join(map(delimiter.join, rows)), "y")
+    assert data.X.rows() == [tuple(range(1200))] * 2
+
+
+def test_every_column_gets_a_usable_name(tmp_path):
+    data = read(tmp_path, "a,a,a_2,*,^b$,churn\n" + "1,2,3,NA,NA,x\n1,2,3,4.5,5,y\n")
+    assert data.X.row(1, named=True) == {"a": 1, "a_3": 2, "a_2": 3, "*": 4.5, "^b$_": 5}
+
+
+def test_a_name_typed_in_an_ascii_locale_is_found(tmp_path):
+    argument = "größe".encode().decode("ascii", "surrogateescape")
+    assert read(tmp_path, CLEAN.replace("churn", "größe"), argument).target == "größe"
+
+
+def test_reads_standard_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME["gzip"])))
+    assert_same(read_training("-", "churn"), read(tmp_path, CLEAN))
+
+
+def test_finds_an_encoding_that_shows_only_late(tmp_path):
+    text = "n,city,churn\n" + "1,Bonn,no\n" * 30_000 + "2,Köln,yes\n"
+    assert read(tmp_path, text.encode("cp1252")).X["city"][-1] == "Köln"
+
+
+def test_options_settle_the_rest(tmp_path):
+    text = "x y\nz\n" + "\n".join(
+        "   ".join(map(str, row)) for row in [[1, "Ω", "a"], [2, "Δ", "b"]]
+    )
+    options = {"delimiter": "space", "encoding": "cp1253", "skip_rows": 2, "no_header": True}
+    data = read(tmp_path, text.encode("cp1253"), "3", **options)
+    assert data.X.to_dict(as_series=False) == {"column_1": [1, 2], "column_2": ["Ω", "Δ"]}
+    assert (data.y.tolist(), data.lines.tolist()) == (["a", "b"], [3, 4])
+
+
+@pytest.mark.parametrize("block", [1, 10**6])
+def test_rows_know_their_lines_and_cells(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    text = 'Title\n\nid,note,y\n007,"two\nlines",a\n\n1.50,5" nail ,b\n,"say ""hi""",a\n'
+    rows = open_file(write(tmp_path, text), expected=["y"]).all_rows()
+    assert rows.lines.tolist() == [4, 7, 8]
+    assert rows.cells.rows() == [
+        ("007", "two\nlines", "a"),
+        ("1.50", '5" nail ', "b"),
+        (None, 'say "hi"', "a"),
+    ]
+
+
+def with_line(line, at=7):
+    return "\n".join([*LINES[: at - 1], line, *LINES[at - 1 :]])
+
+
+REFUSED = {
+    "too many": (with_line("1,2,2021-01-01,x,no,9"), "line 7: 6 cells.*'9' follows.*'churn'"),
+    "too many, last": (CLEAN + "1,2,2021-01-01,x,no,9", "line 42: 6 cells"),
+    "shifted": (with_line("1,2,2021-01-01,x,y,"), "line 7: 6 cells"),
+    "too few": (with_line("1,2,2021-01-01,x"), "line 7: 4 cells.*'x', before column 'churn'"),
+    "one of each": (with_line('1,2,2021-01-01,"x,y"'), "line 7: 4 cells"),
+    "open quote": (with_line('1,2,2021-01-01,x,"no'), "line 7: a quotation mark is never closed"),
+    "empty": ("", "is empty"),
+    "header only": (LINES[0], "no data rows"),
+    "binary": (bytes(range(256)) * 9, "not text"),
+    "cut gzip": (SAME["gzip"][:-30], "cut short"),
+    "misspelt target": (CLEAN.replace("churn", "churned"), "did you mean 'churned'"),
+    "target twice": (CLEAN.replace("city", "churn"), "several columns named 'churn'"),
+    "label as target": (CLEAN.replace("churn", "y").replace("yes", "churn"), "no column 'churn'"),
+    "long cell": (with_line(f"1,2,2021-01-01,{'x' * 1_000_001},no"), "line 7: .*1,000,000"),
+    "many columns": ("churn" + ",a" * 100_000 + "\n1" + ",1" * 100_000, "limit of 100,000"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_names_the_cause(tmp_path, name):
+    content, message = REFUSED[name]
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_row_of_totals_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="line 4 looks like totals"):
+        read(tmp_path, "name,n,churn\nAda,1,1\nBo,2,0\nTotal,3,1\n")
+
+
+def test_wrong_encoding_names_the_flag(tmp_path):
+    with pytest.raises(InputError, match="--encoding"):
+        read(tmp_path, SAME["cp1252"], encoding="utf-8")
+
+
+@pytest.mark.parametrize("option", [{"delimiter": ";;"}, {"encoding": "hex"}, {"skip_rows": -1}])
+def test_refuses_bad_options(option):
+    with pytest.raises(InputError, match="--"):
+        ReadOptions(**option)
+
+
+def test_rule_text_has_any_encoding_and_a_limit(tmp_path):
+    assert read_rule_text(write(tmp_path, "größe > 1\r\n".encode("utf-16"))) == "größe > 1\n"
+    with pytest.raises(InputError, match="limit"):
+        read_rule_text(write(tmp_path, "x" * 1_000_001))
+
+
+words = st.text(st.sampled_from("abXé€ ,;|\t\"'\n"), max_size=6).map(lambda text: f"w{text}d")
+numbers = st.none() | st.floats(-1e9, 1e9).map(lambda number: round(number, 4))
+
+
+@settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(
+    rows=st.lists(st.tuples(numbers, words, st.sampled_from("pq")), min_size=1, max_size=12),
+    delimiter=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    block=st.sampled_from([1, 40, 10**6]),
+)
+def test_a_random_table_in_a_random_dialect_reads_back(
+    tmp_path, monkeypatch, rows, delimiter, decimal, quoting, line_end, encoding, block
+):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    typed = [["" if n is None else f"{n:.4f}".replace(".", decimal), *rest] for n, *rest in rows]
+    dialect = {"delimiter": delimiter, "quoting": quoting, "lineterminator": line_end}
+    data = read(tmp_path, as_csv(typed, ["n", "word", "y"], **dialect).encode(encoding), "y")
+    assert [(*row, label) for row, label in zip(data.X.rows(), data.y, strict=True)] == rows

@@ -1,0 +1,165 @@
+import io
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from localsvm._io import parquet
+from localsvm._io.formats import open_file
+from localsvm._io.libsvm import parse_features
+from localsvm.errors import InputError
+from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, write
+
+ROWS = make_rows()
+
+
+def as_parquet(frame):
+    content = io.BytesIO()
+    frame.write_parquet(content)
+    return content.getvalue()
+
+
+def as_workbook(**sheets):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"default_date_format": "dd/mm/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 1, row)
+    return content.getvalue()
+
+
+def test_parquet(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 35)
+    frame = pl.DataFrame(ROWS, HEADER, orient="row").cast({"joined": pl.Datetime})
+    data = read(tmp_path, as_parquet(frame), name="part[0]*.PARQUET")
+    assert_same(data, read(tmp_path, as_csv(ROWS)))
+    assert data.lines.tolist() == list(range(1, 41))
+    with pytest.raises(InputError, match="damaged Parquet"):
+        read(tmp_path, as_parquet(frame)[:-20])
+
+
+@pytest.mark.parametrize("labels", [[True, False], [1.0, 2.0], [3, 4], ["007", "8"]])
+def test_parquet_labels_keep_their_type(tmp_path, labels):
+    data = read(tmp_path, as_parquet(pl.DataFrame({"x": [1, 2], "y": labels})), "y")
+    assert list(map(repr, data.y.tolist())) == list(map(repr, labels))
+
+
+def test_workbook_finds_its_sheet_and_header(tmp_path):
+    book = as_workbook(Notes=[["Read me"]], Data=[[], ["Customers"], [], HEADER, *ROWS], Empty=[])
+    data = read(tmp_path, book, name="DATA.XLSX")
+    assert_same(data, read(tmp_path, as_csv(ROWS)))
+    assert data.lines[0] == 5
+    assert data.file.description.endswith("(sheet 'Data', header on row 4)")
+
+
+def test_workbook_sheet_by_name_or_number(tmp_path):
+    book = as_workbook(First=[HEADER, *ROWS], Second=[HEADER, *ROWS[:3]], Empty=[])
+    assert [len(read(tmp_path, book, sheet=sheet).y) for sheet in (None, "second", "2")] == [
+        40,
+        3,
+        3,
+    ]
+    with pytest.raises(InputError, match="no sheet 'Secnd'; did you mean 'Second'"):
+        read(tmp_path, book, sheet="Secnd")
+    with pytest.raises(InputError, match="no data rows"):
+        read(tmp_path, book, sheet="Empty")
+    with pytest.raises(InputError, match="cannot be read as an Excel workbook"):
+        read(tmp_path, book[:-50])
+    with pytest.raises(InputError, match="--sheet is for Excel"):
+        read(tmp_path, as_csv(ROWS), sheet="1")
+
+
+def test_workbook_cells_lose_nothing(tmp_path):
+    rows = [["tiny", "real", "typed", "y"], [1e-12, 1.234, "2,5", 1], ["?", 5.678, "1,5", 2]]
+    data = read(tmp_path, as_workbook(Data=rows), "y")
+    assert (data.X.rows(), data.y.tolist()) == ([(1e-12, 1.234, 2.5), (None, 5.678, 1.5)], [1, 2])
+    with pytest.raises(InputError, match="row 4, column 'real': 'lots'"):
+        read(tmp_path, as_workbook(Data=[*rows, [1, "lots", "1", 1]]), "y")
+
+
+ARFF = """% A comment
+@RELATION test
+@ATTRIBUTE\t'größe in m'\tREAL
+@attribute code {1, 2}
+@attribute day DATE "yyyy-MM-dd"
+@attribute class {'a b', c}
+
+@DATA
+1.5, 2, 2024-01-31, 'a b'
+% Another
+?, 1, ?, c
+{0 3, 2 2024-02-01, 3 c}
+"""
+
+
+def test_arff(tmp_path):
+    data = read(tmp_path, ARFF, None)
+    assert data.X.with_columns(pl.col("day").dt.date()).to_dict(as_series=False) == {
+        "größe in m": [1.5, None, 3],
+        "code": ["2", "1", "1"],
+        "day": [date(2024, 1, 31), None, date(2024, 2, 1)],
+    }
+    assert (data.y.tolist(), data.lines.tolist()) == (["a b", "c", "c"], [9, 11, 12])
+    for row in ("1, 3, ?, c", "x, 1, ?, c", "1, 5%, ?, c", "1, 1"):
+        with pytest.raises(InputError, match=r"not valid ARFF.*line 13"):
+            read(tmp_path, ARFF + row, None)
+
+
+def test_libsvm_stays_sparse(tmp_path):
+    data = read(tmp_path, "# top\n+1 1:0.5 1000000:2 # note\n\n-1\r\n1.0\t2:1e-1 \n+1 3:1", None)
+    assert (data.X.shape, data.X.nnz, data.X[0, 999_999]) == ((4, 1_000_001), 4, 2)
+    assert (data.y.tolist(), data.lines.tolist()) == (["+1", "-1", "+1", "+1"], [2, 4, 5, 6])
+
+
+@pytest.mark.parametrize(
+    ("training", "test", "expected"),
+    [
+        ("1 1:1 3:1", "1 2:5", [0, 5, 0, 0]),
+        ("1 1:1 3:1", "3:1 7:3 9:4", [0, 0, 1, 5]),
+        ("1 0:1 2:1", "1 1:5", [0, 5, 0, 0]),
+    ],
+)
+def test_libsvm_test_files_follow_the_training_file(tmp_path, training, test, expected):
+    layout = read(tmp_path, training, None).layout
+    file = open_file(write(tmp_path, test))
+    arranged = layout.arrange(parse_features(file, file.batches()), file.name)
+    np.testing.assert_array_equal(arranged.toarray(), [expected])
+
+
+@pytest.mark.parametrize(
+    "pairs", ["2:1 1:1", "1:x", "1", "1:nan", "-1:1", f"{10**9}:1", f"{10**30}:1"]
+)
+def test_libsvm_errors_name_the_line(tmp_path, pairs):
+    with pytest.raises(InputError, match=f"line 3: '{pairs}'"):
+        read(tmp_path, f"1 1:1\n\n2 {pairs}\n", None)
+
+
+@pytest.mark.parametrize("text", ["a\t12:30\nb\t13:45\n", "Saved 12:30\nx,y\n1,a\n", "12:30,a\n"])
+def test_a_time_of_day_is_not_a_libsvm_pair(tmp_path, text):
+    assert open_file(write(tmp_path, text)).format == "CSV"
+
+
+SOUND = {
+    "CSV": as_csv(ROWS[:5]).encode(),
+    "ARFF": ARFF.replace("class", "churn").encode(),
+    "LIBSVM": b"+1 1:0.5 3:2\n-1 2:1e-1\n" * 3,
+    "Excel": as_workbook(Data=[HEADER, *ROWS[:5]]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.sampled_from(list(SOUND)), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
+def test_a_damaged_file_is_read_or_refused(tmp_path_factory, kind, where, n_removed, new):
+    at = int(where * len(SOUND[kind]))
+    with suppress(InputError):
+        data = read(
+            tmp_path_factory.getbasetemp(), SOUND[kind][:at] + new + SOUND[kind][at + n_removed :]
+        )
+        assert data.X.shape[0] == len(data.y) == len(data.lines) > 0

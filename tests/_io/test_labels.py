@@ -1,0 +1,48 @@
+import pytest
+
+from localsvm._io.labels import find_classes
+from localsvm.errors import InputError
+from tests._io.tables import as_csv, read
+
+
+def labelled(folder, labels, **options):
+    return read(folder, as_csv(enumerate(labels), ["x", "y"]), "y", **options)
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        (["007", "7", "yes"], ["007", "7", "yes"]),
+        (["1.0", "2.0"], ["1.0", "2.0"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["1", "-1 "], [1, -1]),
+        (["+1", "+1", "1", "1.0", "-1"], ["+1", "+1", "+1", "+1", "-1"]),
+        (["None", "-", "+"], ["None", "-", "+"]),
+    ],
+)
+def test_labels_stay_as_typed(tmp_path, typed, expected):
+    assert labelled(tmp_path, typed).y.tolist() == expected
+
+
+def test_rows_without_a_label_are_counted_aloud(tmp_path):
+    with pytest.warns(UserWarning, match="Left out 2 rows without a label. If 'NA' is a class"):
+        data = labelled(tmp_path, ["EU", "", "NA", "AS"])
+    assert (data.X["x"].to_list(), data.lines.tolist(), data.n_unlabelled) == ([0, 3], [2, 5], 2)
+    assert data.cells(["X", "y"]).rows() == [("0", "EU"), ("3", "AS")]
+    assert labelled(tmp_path, ["EU", "NA"], categorical=["y"]).y.tolist() == ["EU", "NA"]
+
+
+def test_doubtful_targets_are_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="only in case.*'Yes', 'yes'"):
+        labelled(tmp_path, ["yes", "Yes", "no"])
+    with pytest.warns(UserWarning, match="really hold classes"):
+        labelled(tmp_path, range(30))
+    with pytest.raises(InputError, match="limit of 1,000 classes"):
+        labelled(tmp_path, range(1001))
+    with pytest.raises(InputError, match="no label in column 'y'"):
+        labelled(tmp_path, ["", "?"])
+
+
+def test_labels_find_their_class():
+    assert find_classes(["+1", "1.0", "TRUE", "-1", "2"], [-1, 1]) == [1, 1, 1, 0, -1]
+    assert find_classes(["YES", "07", "7"], ["007", "7", "yes"]) == [2, -1, 1]

@@ -1,0 +1,96 @@
+"""The folder in `saved_shards` is of manifest version 1. It must open for ever: never remake it."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import localsvm
+from localsvm._persistence import sharded_model as sharded
+from localsvm._persistence.folder import Folder
+from localsvm.errors import ModelFileError
+
+SAVED = Path(__file__).parents[1] / "files" / "saved_shards"
+
+
+def expected(name):
+    table = pl.read_csv(SAVED / f"{name}.csv")
+    return table, table.select("^probability_.*$").to_numpy()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(shutil.copytree(SAVED / "auto", tmp_path / "model"))
+
+
+@pytest.mark.parametrize("name", ["auto", "falk"])
+def test_a_folder_of_version_1_predicts_as_it_did(name):
+    model, (table, chances) = localsvm.load(SAVED / name), expected(name)
+    assert model.n_shards_ > 1
+    assert_array_equal(model.predict(table), table["prediction"])
+    assert_allclose(model.predict_proba(table), chances, atol=1e-4)
+
+
+def test_shards_are_read_on_demand_and_make_way(folder, monkeypatch):
+    model, (table, chances) = localsvm.load(folder), expected("auto")
+    model.predict(table[:1])
+    assert len(model._cache) == 1
+    model.predict(table)
+    assert len(model._cache) == model.n_shards_
+    monkeypatch.setattr(sharded, "CACHE_BYTES", 1)
+    monkeypatch.setattr(sharded, "_CELLS_PER_PART", 100)
+    assert_allclose(model.predict_proba(table), chances, atol=1e-4)
+    assert len(model._cache) == 1
+
+
+def test_any_file_system_and_pickling_serve(folder):
+    table, memory = expected("auto")[0], fsspec.filesystem("memory")
+    memory.put(str(folder), "/sharded", recursive=True)
+    model = pickle.loads(pickle.dumps(localsvm.load("memory://sharded")))
+    assert_array_equal(model.predict(table), table["prediction"])
+    memory.rm("/sharded", recursive=True)
+    with pytest.raises(ModelFileError, match="copy its folder"):
+        localsvm.save(model, folder / "again")
+
+
+def test_a_folder_that_is_not_whole_never_loads(folder):
+    shard = max(folder.glob("shard-*"))
+    for damage, complaint in [
+        (lambda: shard.write_bytes(shard.read_bytes()[:-1]), f"{shard.name} is damaged"),
+        (shard.unlink, f"{shard.name} is missing"),
+        (lambda: (folder / "manifest").write_bytes(b"PK"), "damaged"),
+        ((folder / "manifest").unlink, "no manifest"),
+    ]:
+        damage()
+        with pytest.raises(ModelFileError, match=complaint):
+            localsvm.load(folder)
+
+
+def test_a_flipped_bit_in_a_shard_is_found_when_it_is_read(folder):
+    content = bytearray((shard := min(folder.glob("shard-*"))).read_bytes())
+    content[content.index(b"manifest.json") + 100] ^= 1
+    shard.write_bytes(content)
+    with pytest.raises(ModelFileError, match=shard.name):
+        localsvm.load(folder).predict(expected("auto")[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda state: state.update(version=2), "Upgrade localsvm"),
+        (lambda state: state.update(job="../../x"), "damaged"),
+        (lambda state: state["partition"]["children"].fill(0), "damaged"),
+        (lambda state: state["features"].update(factors=np.ones(99)), "damaged"),
+    ],
+)
+def test_a_newer_or_altered_manifest_is_refused(folder, change, complaint):
+    state = Folder(folder).read_values("manifest")
+    change(state)
+    Folder(folder).write_values("manifest", state)
+    with pytest.raises(ModelFileError, match=complaint):
+        localsvm.load(folder)

@@ -1,0 +1,169 @@
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score, confusion_matrix, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from localsvm import RipperClassifier, RuleSVC, StackedRuleSVC
+from localsvm._report.scores import bin_chances, weigh_columns
+from localsvm.errors import InputError
+from localsvm.report import write_report
+from tests._rule_svc.problems import CONTRACT, FIXED, HALVES, make_customers, make_island
+
+
+class Page(HTMLParser):
+    """A report's text, elements and table rows, as a browser would see them."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.text, self.tags, self.attributes, self.rows = "", set(), [], []
+        self.feed(source)
+        self.text = " ".join(self.text.split())
+        self.rows = [[cell.strip() for cell in row] for row in self.rows]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+        if tag == "tr":
+            self.rows.append([])
+        if tag in ("td", "th"):
+            self.rows[-1].append("")
+
+    def handle_endtag(self, tag):
+        if tag == "tr":
+            self.rows.append([""])
+
+    def handle_data(self, data):
+        self.text += data
+        if self.rows and self.rows[-1]:
+            self.rows[-1][-1] += data
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(model, X, y, **options):
+        write_report(model, X, y, tmp_path / "report.html", **options)
+        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def model():
+    return RuleSVC(CONTRACT, preprocess=False, random_state=0).fit(*make_customers(1000))
+
+
+def test_the_figures_on_rules_are_the_models_own(report, model):
+    X, y = make_customers(800, seed=1)
+    page = report(model, X, y)
+    alone, predicted = CONTRACT.predict(X), model.predict(X)
+    assert f"alone get {np.mean(alone == y):.1%} of 800 cases" in page.text
+    assert f"in {np.mean(alone != predicted):.1%} of the cases" in page.text
+    assert f"raises that to {model.score(X, y):.1%}" in page.text
+    assert "with 95% confidence, the rules decide at least 90%" in page.text
+    for rule, counts in zip(CONTRACT.evaluate(X, y), model.overrides(X, y), strict=True):
+        [row] = [row for row in page.rows if row[0] == rule.rule]
+        assert row[1:4] == [str(rule.n_decided), f"{rule.coverage:.1%}", f"{rule.precision:.1%}"]
+        assert row[5:] == [str(count) for count in counts[3:]]
+    assert model.weak_spots()[0].suggestion in page.text
+    assert page.attributes.count(("role", "img")) == 2
+
+
+def test_the_training_table_is_reported_by_its_held_out_rows(report, model):
+    X, y = make_customers(1000)
+    assert "use only 250 of its 1,000 cases" in report(model, pl.from_pandas(X[::-1]), y[::-1]).text
+    assert "of 1,000 cases right" in report(model, *make_customers(1000, seed=1)).text
+
+
+@pytest.mark.filterwarnings("ignore:The rules will never")
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"validation_fraction": 0}, "is not guaranteed"),
+        ({"tau": 0.001}, "needs 2,995 cases"),
+        ({"tau": 0}, "the rules decide every case"),
+        ({"tau": 1}, "No limit is set"),
+    ],
+)
+def test_no_promise_is_made_that_does_not_hold(report, options, words):
+    model = make_pipeline(StackedRuleSVC(HALVES, **FIXED, **options)).fit(*make_island(300))
+    text = report(model, *make_island(100, seed=1)).text
+    assert words in text
+    assert "The promise" not in text
+
+
+def test_another_models_figures_are_scikit_learns(report):
+    X, y = make_island(600, n_classes=3, noise=0.1)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
+    page, predicted = report(model, X, y), model.predict(X)
+    assert f"gets {model.score(X, y):.1%} of 600" in page.text
+    assert f"Balanced accuracy{balanced_accuracy_score(y, predicted):.1%}" in page.text
+    assert f"{roc_auc_score(y, model.predict_proba(X), multi_class='ovr'):.3f}" in page.text
+    for label, counts in enumerate(confusion_matrix(y, predicted)):
+        assert [str(label), *(str(count or "·") for count in counts)] in page.rows
+
+
+def test_one_row_new_labels_many_classes_and_no_probabilities(report):
+    X = np.arange(120.0)[:, None]
+    model = SVC(gamma=1).fit(X, np.arange(120) // 4)
+    assert "without chances" in report(model, X[:1], [0]).text
+    page = report(model, X, np.maximum(np.arange(120) // 4, 99 * (X[:, 0] < 12)))
+    assert "gets 90.0%" in page.text
+    assert "The 5 rarest classes are not shown" in page.text
+
+
+@pytest.mark.parametrize("estimator", [RuleSVC(tau=0.3), RipperClassifier()])
+def test_users_text_stays_text_and_nothing_is_fetched(report, estimator):
+    column, title = "<img src=x onerror=alert(1)> $a_$ {{ 7 * 7 }}", "</title><script>1</script>"
+    X, y = make_customers(400)
+    X = X.rename(columns={"tenure": column}).replace("monthly", "</code><iframe>")
+    y = np.where(y == "leaves", '"><object> $\\frac$', "&amp; 残る")
+    page = report(estimator.set_params(random_state=0).fit(X, y), X, y, title=title)
+    assert all(text in page.text for text in (column, title, "</code><iframe>", *y))
+    assert not page.tags & {"img", "script", "iframe", "object", "link"}
+    assert all(value.startswith("#") for name, value in page.attributes if "href" in name)
+    assert not any(name == "src" or name.startswith("on") for name, _ in page.attributes)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [np.asarray, np.ndarray.tolist, sparse.csr_array, pd.DataFrame, pl.DataFrame],
+)
+def test_shuffling_finds_the_column_that_matters_in_any_container(container):
+    X = np.random.default_rng(0).uniform(size=(300, 3))
+    y, table = X[:, 1] > 0.5, container(X)
+    [(name, loss)] = weigh_columns(DecisionTreeClassifier().fit(table, y), table, y).columns
+    assert name.endswith("1")
+    assert loss == pytest.approx(0.5, abs=0.05)
+
+
+def test_very_wide_tables_use_the_models_own_weights():
+    X = np.random.default_rng(0).uniform(size=(100, 400))
+    y = X[:, 7] > 0.5
+    assert weigh_columns(DecisionTreeClassifier().fit(X, y), X, y) == (False, [("x7", 1.0)])
+    assert weigh_columns(SVC().fit(X, y), X, y) is None
+
+
+def test_thin_bins_join_their_neighbours():
+    chances = np.repeat([0.0, 0.15, 0.55, 1.0], [10, 30, 50, 10])
+    bins = bin_chances(chances, chances > 0.6)
+    assert np.allclose([(b.stated, b.observed) for b in bins], [(0.1125, 0), (0.625, 1 / 6)])
+
+
+def test_bad_input_is_named_and_leaves_no_file(tmp_path, report, model):
+    X, y = make_customers(50)
+    with pytest.raises(InputError, match="needs a fitted classifier"):
+        report(RuleSVC(), X, y)
+    with pytest.raises(InputError, match="the model's classes are"):
+        report(model, X, y == "leaves")
+    with pytest.raises(InputError, match="at least one"):
+        report(model, X[:0], y[:0])
+    assert not list(tmp_path.iterdir())
