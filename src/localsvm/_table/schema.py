@@ -24,7 +24,7 @@ from localsvm._table.columns import (
 )
 from localsvm._table.tables import Table, default_name, open_table
 from localsvm._table.text import match_texts
-from localsvm.errors import InputError
+from localsvm.errors import InputError, UnseenCategoryWarning
 
 
 class Schema:
@@ -123,6 +123,7 @@ class Schema:
         if novelties:
             warnings.warn(
                 f"Categories unseen in training are treated as unknown: {'; '.join(novelties)}.",
+                UnseenCategoryWarning,
                 stacklevel=2,
             )
         return columns
