@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from localsvm._engine.boxtree import BoxTree
 from localsvm._engine.covering import cover_with_neighborhoods
 from localsvm._engine.covertree import CoverTree
 from localsvm._engine.duplicates import number_distinct_rows
 from localsvm._engine.index import build_index, find_neighbors, find_other_neighbors
+from localsvm._engine.kdtree import BoxTree
 from localsvm._engine.kernels import KINDS, POLY, RBF, Kernel
 from localsvm._engine.products import ProductIndex
 from localsvm._engine.rows import make_rows

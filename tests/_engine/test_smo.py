@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from localsvm._engine import gram
 from localsvm._engine.kernels import LINEAR, POLY, RBF, Kernel
-from localsvm._engine.machines import Scheme
+from localsvm._engine.multiclass import Scheme
 from localsvm._engine.packed_models import score_models
 from localsvm._engine.rows import make_rows
 from localsvm._engine.threads import Runner

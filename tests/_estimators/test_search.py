@@ -9,7 +9,7 @@ from localsvm import KNNSVC, FaLKSVC, LocalGridSearchCV
 from localsvm._core.dataset import Dataset
 from localsvm._core.splits import fold_inner_rows, scored_samples
 from localsvm._engine.kernels import RBF, Kernel
-from localsvm._engine.machines import Scheme
+from localsvm._engine.multiclass import Scheme
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import Settings
 from localsvm._engine.validation import cross_validate

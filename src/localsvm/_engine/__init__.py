@@ -19,7 +19,7 @@ from localsvm._engine.duplicates import number_distinct_rows
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import on_first_compile
 from localsvm._engine.kernels import KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
-from localsvm._engine.machines import REST, Scheme
+from localsvm._engine.multiclass import REST, Scheme
 from localsvm._engine.packed_models import PackedModels, join_models, score_models
 from localsvm._engine.rows import Rows, make_rows, select_rows, sparse_part
 from localsvm._engine.threads import Runner, count_threads, one_blas_thread

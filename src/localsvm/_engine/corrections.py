@@ -18,7 +18,7 @@ from localsvm._engine.block import Shape
 from localsvm._engine.gram import fetch, localize, use_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel
-from localsvm._engine.machines import REST
+from localsvm._engine.multiclass import REST
 from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.rows import Rows
 from localsvm._engine.smo import Problem

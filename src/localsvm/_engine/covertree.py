@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._engine.candidates import Shortlist, finish, make_shortlist, offer
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, polynomial
 from localsvm._engine.rows import Rows, distance
-from localsvm._engine.shortlist import Shortlist, finish, make_shortlist, offer
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.block import Block, Shape, compare, make_block, padded
+from localsvm._engine.candidates import select
 from localsvm._engine.columnar import ROW_GROUP, round_up
 from localsvm._engine.jit import inner
 from localsvm._engine.kernels import RBF, Kernel, apply_kernel
 from localsvm._engine.rows import Rows, distance
-from localsvm._engine.shortlist import select
 from localsvm._typing import Floats, Ints, Singles
 
 #: For each thread; only the pages that a problem touches are ever mapped.

@@ -4,8 +4,8 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from localsvm._engine.boxtree import BoxTree
 from localsvm._engine.covertree import CoverTree
+from localsvm._engine.kdtree import BoxTree
 from localsvm._engine.kernels import POLY, Kernel
 from localsvm._engine.products import ProductIndex
 from localsvm._engine.rows import Rows

@@ -7,7 +7,7 @@ import numpy as np
 from localsvm._engine.block import Block, compare, gather, make_block, padded
 from localsvm._engine.jit import inner_sum, jit
 from localsvm._engine.kernels import Kernel, apply_kernel, kernel_scale
-from localsvm._engine.machines import Scheme, combine
+from localsvm._engine.multiclass import Scheme, combine
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs, Singles

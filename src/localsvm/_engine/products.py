@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._engine.candidates import Shortlist, finish, make_shortlist, offer, select
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import POLY, Kernel, polynomial
 from localsvm._engine.rows import Rows, distance, sparse_part
-from localsvm._engine.shortlist import Shortlist, finish, make_shortlist, offer, select
 from localsvm._typing import Floats, Ints, Singles
 
 _BLOCK_CELLS = 1 << 22

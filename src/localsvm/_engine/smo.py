@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.block import Shape
+from localsvm._engine.candidates import Shortlist, make_shortlist, offer, select
 from localsvm._engine.columnar import ROW_GROUP, round_up
 from localsvm._engine.gram import Gram, fetch
 from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import Kernel
-from localsvm._engine.shortlist import Shortlist, make_shortlist, offer, select
 from localsvm._typing import Flags, Floats, Ints, Singles
 
 _PLACE_BITS = 10

@@ -10,7 +10,7 @@ from localsvm._engine.block import NO_ORIGIN, Shape, choose_origin, gather
 from localsvm._engine.gram import Gram, clear, localize, make_gram, use_kernel
 from localsvm._engine.jit import inline, jit
 from localsvm._engine.kernels import POLY, Kernel, kernel_scale
-from localsvm._engine.machines import Scheme, is_constant, list_machines, most_machines, pose
+from localsvm._engine.multiclass import Scheme, is_constant, list_machines, most_machines, pose
 from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.rows import Rows
 from localsvm._engine.smo import Problem, Solver, make_problem, make_solver, solve

@@ -12,7 +12,7 @@ import numpy as np
 from localsvm._engine.gram import localize, use_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, kernel_scale
-from localsvm._engine.machines import (
+from localsvm._engine.multiclass import (
     Scheme,
     combine,
     is_constant,

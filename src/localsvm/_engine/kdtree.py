@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._engine.candidates import Shortlist, finish, make_shortlist, offer
 from localsvm._engine.columnar import COLUMN_GROUP, ROW_GROUP, measure, round_up
 from localsvm._engine.jit import inner, inner_sum, jit
 from localsvm._engine.rows import Rows, squared_distance
-from localsvm._engine.shortlist import Shortlist, finish, make_shortlist, offer
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 
