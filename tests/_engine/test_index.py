@@ -9,7 +9,7 @@ from localsvm._engine.covering import cover_with_neighborhoods
 from localsvm._engine.covertree import CoverTree
 from localsvm._engine.duplicates import number_distinct_rows
 from localsvm._engine.index import build_index, find_neighbors, find_other_neighbors
-from localsvm._engine.kdtree import BoxTree
+from localsvm._engine.kdtree import KDTree
 from localsvm._engine.kernels import KINDS, POLY, RBF, Kernel
 from localsvm._engine.products import ProductIndex
 from localsvm._engine.rows import make_rows
@@ -21,104 +21,114 @@ HOMOGENEOUS = {"kernel": "poly", "gamma": 1.0, "degree": 2, "coef0": 0.0}
 CUBIC = {"kernel": "poly", "gamma": 0.5, "degree": 3, "coef0": 1.0}
 INDEFINITE = CUBIC | {"coef0": -1.0}
 SEARCHES = [
-    ("box", EUCLIDEAN),
+    ("kd", EUCLIDEAN),
     *(("cover", kernel) for kernel in (HOMOGENEOUS, CUBIC)),
-    *((how, kernel) for how in ("products", "sparse") for kernel in (EUCLIDEAN, CUBIC, INDEFINITE)),
+    *(
+        (algorithm, kernel)
+        for algorithm in ("products", "sparse")
+        for kernel in (EUCLIDEAN, CUBIC, INDEFINITE)
+    ),
 ]
 
 
-def search(how, options, X, queries, k):
+def search(algorithm, options, X, queries, k):
     kernel = Kernel(KINDS[options["kernel"]], options["gamma"], options["degree"], options["coef0"])
-    rows, asked = (
+    rows, query_rows = (
         make_rows(A[:, :1], sparse.csr_array(np.pad(A[:, 1:], [(0, 0), (0, 1)])))
-        if how == "sparse"
+        if algorithm == "sparse"
         else make_rows(A)
         for A in (X, queries)
     )
-    if how == "box":
-        index = BoxTree(rows, Runner())
+    if algorithm == "kd":
+        index = KDTree(rows, Runner())
     else:
-        index = CoverTree(rows, kernel, Runner()) if how == "cover" else ProductIndex(rows, kernel)
-    return find_neighbors(index, asked, k, Runner())
+        index = (
+            CoverTree(rows, kernel, Runner())
+            if algorithm == "cover"
+            else ProductIndex(rows, kernel)
+        )
+    return find_neighbors(index, query_rows, k, Runner())
 
 
-@pytest.mark.parametrize(("how", "kernel"), SEARCHES)
+@pytest.mark.parametrize(("algorithm", "kernel"), SEARCHES)
 @pytest.mark.parametrize("k", [1, 7, 400])
-def test_neighbors_equal_brute_force(how, kernel, k):
+def test_neighbors_equal_brute_force(algorithm, kernel, k):
     X, queries = np.split(np.random.default_rng(0).normal(size=(3040, 5)), [3000])
-    distances, rows = search(how, kernel, X, queries, k)
+    distances, rows = search(algorithm, kernel, X, queries, k)
     assert_array_equal(rows, naive.neighbors(X, queries, k, **kernel))
     expected = np.sort(naive.squared_distances(X, queries, **kernel))[:, :k]
     assert_allclose(distances, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize(("how", "kernel"), SEARCHES)
+@pytest.mark.parametrize(("algorithm", "kernel"), SEARCHES)
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(
     seed=st.integers(0, 1000),
     n=st.sampled_from([1, 2, 17, 193, 900]),
-    width=st.integers(1, 6),
+    n_columns=st.integers(1, 6),
     levels=st.integers(1, 5),
     k=st.sampled_from([1, 2, 3, 30, 250, 1000]),
 )
-def test_ties_and_copies_go_to_the_lower_row(how, kernel, seed, n, width, levels, k):
-    cells = np.random.default_rng(seed).integers(levels, size=(n + 8, width)) - 1.0
+def test_ties_and_duplicates_go_to_the_lower_row_index(
+    algorithm, kernel, seed, n, n_columns, levels, k
+):
+    cells = np.random.default_rng(seed).integers(levels, size=(n + 8, n_columns)) - 1.0
     X, queries = cells[:n], cells[n:]
     assert_array_equal(
-        search(how, kernel, X, queries, k)[1], naive.neighbors(X, queries, k, **kernel)
+        search(algorithm, kernel, X, queries, k)[1], naive.neighbors(X, queries, k, **kernel)
     )
 
 
-@pytest.mark.parametrize("how", ["box", "products"])
+@pytest.mark.parametrize("algorithm", ["kd", "products"])
 @pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
-def test_float32_shortlists_lose_no_neighbor(how, scale):
+def test_float32_filtering_loses_no_neighbor(algorithm, scale):
     rng = np.random.default_rng(0)
     # Clusters so far apart that float32 cannot tell the rows of one from each other.
     X = scale * (rng.normal(size=(1030, 3)) + 1e9 * rng.integers(4, size=(1030, 3)))
-    _, rows = search(how, EUCLIDEAN, X[:1000], X[1000:], 5)
+    _, rows = search(algorithm, EUCLIDEAN, X[:1000], X[1000:], 5)
     assert_array_equal(rows, naive.neighbors(X[:1000], X[1000:], 5))
 
 
-def test_gaps_too_small_to_square_do_not_overfill_a_leaf():
+def test_differences_too_small_to_square_do_not_overfill_a_leaf():
     rng = np.random.default_rng(0)
     X = np.vstack([rng.random((300, 1)), 10.0 ** -rng.uniform(170, 300, (2700, 1))])
     queries = X[::100]
-    assert_array_equal(search("box", EUCLIDEAN, X, queries, 20)[1], naive.neighbors(X, queries, 20))
+    assert_array_equal(search("kd", EUCLIDEAN, X, queries, 20)[1], naive.neighbors(X, queries, 20))
 
 
-def test_the_index_suits_the_data():
+def test_build_index_chooses_by_columns_and_kernel():
     rng = np.random.default_rng(0)
     narrow, wide = rng.normal(size=(5000, 4)), rng.normal(size=(5000, 60))
     one_hot = np.hstack([narrow, np.eye(56)[rng.integers(10, size=5000)]])
 
-    def chosen(X, kernel):
+    def index_type(X, kernel):
         return type(build_index(make_rows(X), kernel, Runner()))
 
-    assert chosen(narrow, Kernel(RBF)) is chosen(one_hot, Kernel(RBF)) is BoxTree
-    assert chosen(narrow, Kernel(POLY, degree=2)) is CoverTree
-    assert chosen(wide, Kernel(RBF)) is chosen(wide, Kernel(POLY, degree=2)) is ProductIndex
-    assert chosen(narrow, Kernel(POLY, degree=2, coef0=-1.0)) is ProductIndex
+    assert index_type(narrow, Kernel(RBF)) is index_type(one_hot, Kernel(RBF)) is KDTree
+    assert index_type(narrow, Kernel(POLY, degree=2)) is CoverTree
+    assert index_type(wide, Kernel(RBF)) is index_type(wide, Kernel(POLY, degree=2)) is ProductIndex
+    assert index_type(narrow, Kernel(POLY, degree=2, coef0=-1.0)) is ProductIndex
 
 
-def test_a_row_is_left_out_by_its_number_not_its_distance():
-    index = BoxTree(make_rows(np.zeros((5, 1))), Runner())
+def test_a_row_is_left_out_by_its_index_not_its_distance():
+    index = KDTree(make_rows(np.zeros((5, 1))), Runner())
     _, rows = find_other_neighbors(index, np.arange(5), 2, Runner())
     assert rows.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
-def test_searching_ahead_gives_the_cover_of_a_single_pass(n_jobs):
+def test_batched_cover_equals_sequential_cover(n_jobs):
     X = np.random.default_rng(0).normal(size=(512, 3))
-    index = BoxTree(make_rows(X), Runner())
-    coarse_to_fine = index.order[[int(f"{turn:09b}"[::-1], 2) for turn in range(512)]]
-    lists, owners = naive.cover(X, coarse_to_fine, 20, 10)
+    index = KDTree(make_rows(X), Runner())
+    coarse_to_fine = index.order[[int(f"{i:09b}"[::-1], 2) for i in range(512)]]
+    neighborhoods, owners = naive.cover(X, coarse_to_fine, 20, 10)
     cover = cover_with_neighborhoods(index, 20, 0.5, Runner(n_jobs))
-    assert_array_equal(cover.neighborhoods, lists)
+    assert_array_equal(cover.neighborhoods, neighborhoods)
     assert_array_equal(cover.owners, owners)
 
 
 def test_distinct_rows_equal_numpy():
     X = np.random.default_rng(0).choice([-1.0, -0.0, 0.0, 2.0], size=(2000, 5))
-    firsts, places = number_distinct_rows(make_rows(X), Runner())
-    assert_array_equal(firsts, np.sort(np.unique(X + 0.0, axis=0, return_index=True)[1]))
-    assert_array_equal(X[firsts[places]], X)
+    first_rows, inverse = number_distinct_rows(make_rows(X), Runner())
+    assert_array_equal(first_rows, np.sort(np.unique(X + 0.0, axis=0, return_index=True)[1]))
+    assert_array_equal(X[first_rows[inverse]], X)

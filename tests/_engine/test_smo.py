@@ -18,10 +18,11 @@ BINARY = Scheme(2, one_vs_rest=False, votes=False)
 
 
 def train(X, labels, weights, kernel, C):
-    everything = np.arange(len(X), dtype=np.int32)
-    samples = Samples(everything, labels.astype(np.int32), weights)
-    groups, settings = SampleLists.from_table(everything[None]), Settings(kernel, BINARY, C, 1e-3)
-    return train_svms(make_rows(X), samples, groups, settings, Runner())[0]
+    indices = np.arange(len(X), dtype=np.int32)
+    samples = Samples(indices, labels.astype(np.int32), weights)
+    sample_lists = SampleLists.from_table(indices[None])
+    settings = Settings(kernel, BINARY, C, 1e-3)
+    return train_svms(make_rows(X), samples, sample_lists, settings, Runner())[0]
 
 
 def make_problem(seed, n, digits=8):
@@ -40,20 +41,20 @@ def make_problem(seed, n, digits=8):
     name=st.sampled_from(list(KERNELS)),
     C=st.sampled_from([0.01, 1.0, 20.0]),
 )
-def test_solutions_meet_the_optimality_conditions(seed, n, digits, name, C):
+def test_solutions_meet_the_kkt_conditions(seed, n, digits, name, C):
     X, labels, weights = make_problem(seed, n, digits)
     kernel = KERNELS[name]
-    bank = train(X, labels, weights, kernel, C)
+    models = train(X, labels, weights, kernel, C)
     signs = np.where(labels, -1, 1)  # The machine's positive class is the first.
     alpha = np.zeros(n)
-    alpha[bank.support] = bank.coefficients * signs[bank.support]
+    alpha[models.support] = models.coefficients * signs[models.support]
     assert alpha.max() > 0
     assert alpha.min() >= 0
     assert (alpha <= C * weights * (1 + 1e-12)).all()
     assert abs(alpha @ signs) < 1e-9 * alpha.sum()
 
-    rows, models = make_rows(X), np.zeros((n, 1), np.int32)
-    outputs = score_models(bank, rows, kernel, BINARY, rows, models, Runner())[:, 0]
+    rows, model_indices = make_rows(X), np.zeros((n, 1), np.int32)
+    outputs = score_models(models, rows, kernel, BINARY, rows, model_indices, Runner())[:, 0]
     K = pairwise_kernels(X, metric=name, filter_params=True, **kernel._asdict())
     assert np.ptp(outputs - K @ (alpha * signs)) < 0.01
     margins = signs * outputs
@@ -62,7 +63,7 @@ def test_solutions_meet_the_optimality_conditions(seed, n, digits, name, C):
 
 
 @pytest.mark.parametrize("cache_bytes", [1, 50_000])
-def test_a_small_cache_changes_nothing(monkeypatch, cache_bytes):
+def test_a_small_kernel_cache_changes_nothing(monkeypatch, cache_bytes):
     problem = (*make_problem(0, 600), KERNELS["rbf"], 5.0)
     expected = train(*problem)
     monkeypatch.setattr(gram, "CACHE_BYTES", cache_bytes)

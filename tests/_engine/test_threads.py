@@ -32,9 +32,9 @@ def run(program, **environment):
 
 
 def test_chunks_come_back_in_order_and_errors_reach_the_caller():
-    assert sum(Runner(3).map(lambda at: list(range(100))[at], 100, 7), []) == list(range(100))  # noqa: RUF017
+    assert sum(Runner(3).map(lambda chunk: list(range(100))[chunk], 100, 7), []) == list(range(100))  # noqa: RUF017
     with pytest.raises(ZeroDivisionError):
-        Runner(3).map(lambda at: 1 / at.start, 100, 7)
+        Runner(3).map(lambda chunk: 1 / chunk.start, 100, 7)
 
 
 def test_a_joblib_worker_keeps_to_its_share_of_the_cores():

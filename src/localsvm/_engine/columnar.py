@@ -6,23 +6,25 @@ from localsvm._engine.jit import inner
 from localsvm._typing import Singles
 
 #: Columns come in fours, padded with zeros, so that a pass over the output does more work.
-COLUMN_GROUP = 4
+COLUMN_MULTIPLE = 4
 #: Rows come in whole vectors, so that no loop ends in slow scalar steps.
-ROW_GROUP = 16
+ROW_MULTIPLE = 16
 
 
 @inner
-def round_up(count: int, group: int) -> int:
-    return (count + group - 1) // group * group
+def round_up(count: int, multiple: int) -> int:
+    return (count + multiple - 1) // multiple * multiple
 
 
 @inner
-def measure(values: Singles, point: Singles, width: int, base: float, out: Singles) -> None:
+def squared_distances_to(
+    values: Singles, point: Singles, n_columns: int, offset: float, out: Singles
+) -> None:
     """Each row's squared distance to `point`, plus `base`."""
     n = len(out)
     for t in range(n):
-        out[t] = base
-    for c in range(0, width, COLUMN_GROUP):
+        out[t] = offset
+    for c in range(0, n_columns, COLUMN_MULTIPLE):
         p, q, r, s = point[c], point[c + 1], point[c + 2], point[c + 3]
         for t in range(n):
             # Unsigned indices spare the check for negative ones, which prevents vectorising.
@@ -34,12 +36,12 @@ def measure(values: Singles, point: Singles, width: int, base: float, out: Singl
 
 
 @inner
-def multiply(values: Singles, point: Singles, width: int, out: Singles) -> None:
+def dot_products_with(values: Singles, point: Singles, n_columns: int, out: Singles) -> None:
     """Each row's dot product with `point`."""
     n = len(out)
     for t in range(n):
         out[t] = 0
-    for c in range(0, width, COLUMN_GROUP):
+    for c in range(0, n_columns, COLUMN_MULTIPLE):
         p, q, r, s = point[c], point[c + 1], point[c + 2], point[c + 3]
         for t in range(n):
             w = values[np.uint64(c * n + t)]

@@ -38,7 +38,13 @@ class Histogram(NamedTuple):
 
 @jit
 def find_condition(
-    bins: Bins, rows: Ints, positive: Flags, kinds: Ints, logs: Floats, tally: Histogram, best: Ints
+    bins: Bins,
+    rows: Ints,
+    positive: Flags,
+    kinds: Ints,
+    log_table: Floats,
+    histogram: Histogram,
+    best: Ints,
 ) -> float:
     """Return the highest gain among each column's `kinds` of condition, or 0 if none gains.
 
@@ -46,81 +52,89 @@ def find_condition(
     positives minus negatives. `best` receives the column, kind, lowest and highest bin, and the
     number of positives covered. The first of equal candidates wins.
     """
-    n_positive = _count(bins, rows, positive, tally)
-    counts, used = tally.counts, tally.used
+    n_positive = _fill_histogram(bins, rows, positive, histogram)
+    counts, used = histogram.counts, histogram.used
     best_gain = 0.0
     for column in range(len(kinds)):
         first, last = bins.column_starts[column], bins.column_starts[column + 1] - 1
-        n_used = _list_used(first, last, bins.commonest[column], len(rows), n_positive, tally)
-        t_missing, p_missing = counts[first, 0], counts[first, 1]
-        t_present, p_present = len(rows) - t_missing, n_positive - p_missing
-        t_below = p_below = 0
+        n_used = _list_used_bins(
+            first, last, bins.commonest[column], len(rows), n_positive, histogram
+        )
+        n_missing, pos_missing = counts[first, 0], counts[first, 1]
+        n_present, pos_present = len(rows) - n_missing, n_positive - pos_missing
+        n_below = pos_below = 0
         for i in range(n_used):
-            own = used[i]
-            t_own, p_own = counts[own, 0], counts[own, 1]
-            counts[own, 0] = counts[own, 1] = 0
-            if own == first:
-                one = (MISSING, t_missing + 0, p_missing + 0, first + 0, first + 0)
-                other = (PRESENT, t_present, p_present, first + 1, last)
+            bin_index = used[i]
+            n_in_bin, pos_in_bin = counts[bin_index, 0], counts[bin_index, 1]
+            counts[bin_index, 0] = counts[bin_index, 1] = 0
+            if bin_index == first:
+                one = (MISSING, n_missing + 0, pos_missing + 0, first + 0, first + 0)
+                other = (PRESENT, n_present, pos_present, first + 1, last)
             elif kinds[column] & EQUAL:
-                one = other = (EQUAL, t_own + 0, p_own + 0, own + 0, own + 0)
+                one = other = (EQUAL, n_in_bin + 0, pos_in_bin + 0, bin_index + 0, bin_index + 0)
             elif i + 1 < n_used:
-                t_below += t_own
-                p_below += p_own
-                cut = (own + used[i + 1]) // 2  # Midway through the values that no row here has.
-                one = (AT_MOST, t_below, p_below, first + 1, cut)
-                other = (AT_LEAST, t_present - t_below, p_present - p_below, cut + 1, last)
+                n_below += n_in_bin
+                pos_below += pos_in_bin
+                cut = (
+                    bin_index + used[i + 1]
+                ) // 2  # Midway through the values that no row here has.
+                one = (AT_MOST, n_below, pos_below, first + 1, cut)
+                other = (AT_LEAST, n_present - n_below, pos_present - pos_below, cut + 1, last)
             else:
                 continue
-            for kind, t, p, low, high in (one, other):
-                gain = _gain(t, p, len(rows), n_positive, logs)
+            for kind, n, n_pos, low, high in (one, other):
+                gain = _gain(n, n_pos, len(rows), n_positive, log_table)
                 if gain > best_gain and kinds[column] & kind:
                     best_gain = gain
-                    best[0], best[1], best[2], best[3], best[4] = column, kind, low, high, p
-    for block in range(len(tally.marks)):
-        tally.marks[block] = False
+                    best[0], best[1], best[2], best[3], best[4] = column, kind, low, high, n_pos
+    for block in range(len(histogram.marks)):
+        histogram.marks[block] = False
     return best_gain
 
 
 @inner
-def _count(bins: Bins, rows: Ints, positive: Flags, tally: Histogram) -> int:
+def _fill_histogram(bins: Bins, rows: Ints, positive: Flags, histogram: Histogram) -> int:
     n_positive = 0
     for row in rows:
         is_positive = 1 if positive[row] else 0
         n_positive += is_positive
         for cell in bins.cells[bins.row_starts[row] : bins.row_starts[row + 1]]:
-            tally.counts[cell, 0] += 1
-            tally.counts[cell, 1] += is_positive
-            tally.marks[cell // BLOCK] = True
+            histogram.counts[cell, 0] += 1
+            histogram.counts[cell, 1] += is_positive
+            histogram.marks[cell // BLOCK] = True
     return n_positive
 
 
 @inner
-def _list_used(first: int, last: int, commonest: int, t: int, p: int, tally: Histogram) -> int:
+def _list_used_bins(
+    first: int, last: int, commonest: int, n: int, n_pos: int, histogram: Histogram
+) -> int:
     """List a column's bins in use, and give its commonest bin the rows that no other has."""
-    counts, n_used = tally.counts, 0
-    tally.marks[commonest // BLOCK] = True
+    counts, n_used = histogram.counts, 0
+    histogram.marks[commonest // BLOCK] = True
     for block in range(first // BLOCK, last // BLOCK + 1):
-        if tally.marks[block]:
-            for own in range(max(first, block * BLOCK), min(last + 1, (block + 1) * BLOCK)):
-                t -= counts[own, 0]
-                p -= counts[own, 1]
-                tally.used[n_used] = own
-                n_used += (counts[own, 0] > 0) | (own == commonest)
-    counts[commonest, 0], counts[commonest, 1] = t, p
-    if t == 0:
+        if histogram.marks[block]:
+            for bin_index in range(max(first, block * BLOCK), min(last + 1, (block + 1) * BLOCK)):
+                n -= counts[bin_index, 0]
+                n_pos -= counts[bin_index, 1]
+                histogram.used[n_used] = bin_index
+                n_used += (counts[bin_index, 0] > 0) | (bin_index == commonest)
+    counts[commonest, 0], counts[commonest, 1] = n, n_pos
+    if n == 0:
         n_used -= 1
         for i in range(n_used):
-            if tally.used[i] >= commonest:
-                tally.used[i] = tally.used[i + 1]
+            if histogram.used[i] >= commonest:
+                histogram.used[i] = histogram.used[i + 1]
     return n_used
 
 
 @inner
-def _gain(t: int, p: int, t_before: int, p_before: int, logs: Floats) -> float:
-    if len(logs) == 0:
-        return float((2 * p - t) - (2 * p_before - t_before))
-    return float(p * ((logs[p] - logs[t]) - (logs[p_before] - logs[t_before])))
+def _gain(n: int, n_pos: int, n_before: int, pos_before: int, log_table: Floats) -> float:
+    if len(log_table) == 0:
+        return float((2 * n_pos - n) - (2 * pos_before - n_before))
+    return float(
+        n_pos * ((log_table[n_pos] - log_table[n]) - (log_table[pos_before] - log_table[n_before]))
+    )
 
 
 @jit

@@ -14,36 +14,36 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._engine.block import Shape
-from localsvm._engine.gram import fetch, localize, use_kernel
+from localsvm._engine.block import BlockShape
+from localsvm._engine.gram import fetch_kernel_row, resolve_local_gamma, set_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.multiclass import REST
 from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.rows import Rows
-from localsvm._engine.smo import Problem
+from localsvm._engine.smo import DualProblem
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
     SampleLists,
     Samples,
     Settings,
     Workspace,
-    load_rows,
+    load_block,
     load_samples,
     make_workspace,
 )
 from localsvm._typing import Floats, Ints, Singles
 
 _MODELS_PER_CHUNK = 32
-_PLACE_MASK = (1 << 32) - 1
-_LEAST_CURVATURE = 1e-12
+_INDEX_MASK = (1 << 32) - 1
+_MIN_CURVATURE = 1e-12
 
 
 def train_corrections(
     rows: Rows,
     samples: Samples,
-    claims: Ints,
-    groups: SampleLists,
+    rule_prediction: Ints,
+    sample_lists: SampleLists,
     settings: Settings,
     runner: Runner,
     label: str = "",
@@ -54,25 +54,27 @@ def train_corrections(
     """
     n_classes = settings.scheme.n_classes
     pairs = [(1, 0)] if n_classes == 2 else [(label, REST) for label in range(n_classes)]
-    sides = np.array(pairs, np.int32)
+    class_pairs = np.array(pairs, np.int32)
 
-    def train(space: Workspace, at: slice) -> tuple[PackedModels, bool]:
-        banks, all_converged = [], True
-        for model in range(at.start, at.stop):
-            members = groups.members[groups.starts[model] : groups.starts[model + 1]]
-            coefficients = np.zeros((len(sides), len(members)))
+    def train(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
+        parts, all_converged = [], True
+        for model in range(chunk.start, chunk.stop):
+            members = sample_lists.members[
+                sample_lists.starts[model] : sample_lists.starts[model + 1]
+            ]
+            coefficients = np.zeros((len(class_pairs), len(members)))
             origin, gamma, converged = _train(
-                samples, claims, members, sides, settings, space, coefficients
+                samples, rule_prediction, members, class_pairs, settings, workspace, coefficients
             )
-            banks.append(_as_bank(members, origin, gamma, sides, coefficients))
+            parts.append(_as_bank(members, origin, gamma, class_pairs, coefficients))
             all_converged &= converged
-        return join_models(banks), all_converged
+        return join_models(parts), all_converged
 
-    capacity = int(np.diff(groups.starts).max())
+    capacity = int(np.diff(sample_lists.starts).max())
     results = runner.map_with(
         lambda: make_workspace(rows, capacity, settings, runner),
         train,
-        len(groups.starts) - 1,
+        len(sample_lists.starts) - 1,
         _MODELS_PER_CHUNK,
         label,
     )
@@ -82,12 +84,12 @@ def train_corrections(
             ConvergenceWarning,
             stacklevel=2,
         )
-    bank = join_models([bank for bank, _ in results])
-    return bank._replace(support=samples.rows[bank.support]), bank.support
+    models = join_models([models for models, _ in results])
+    return models._replace(support=samples.rows[models.support]), models.support
 
 
 def _as_bank(
-    members: Ints, origin: int, gamma: float, sides: Ints, coefficients: Floats
+    members: Ints, origin: int, gamma: float, class_pairs: Ints, coefficients: Floats
 ) -> PackedModels:
     is_support = coefficients.any(axis=0)
     used = coefficients[:, is_support]
@@ -97,103 +99,113 @@ def _as_bank(
         gammas=np.array([gamma]),
         support_starts=np.array([0, used.shape[1]]),
         support=members[is_support],
-        machine_starts=np.array([0, len(sides)]),
-        sides=sides,
-        biases=np.zeros(len(sides)),
-        term_starts=np.searchsorted(machines, np.arange(len(sides) + 1)),
+        machine_starts=np.array([0, len(class_pairs)]),
+        sides=class_pairs,
+        biases=np.zeros(len(class_pairs)),
+        term_starts=np.searchsorted(machines, np.arange(len(class_pairs) + 1)),
         places=places.astype(np.int32),
         coefficients=used[machines, places],
     )
 
 
 @inner
-def _key(value: float, place: int) -> int:
+def _argmax_key(value: float, index: int) -> int:
     """An integer that sorts as a positive `value` does, for only an integer maximum vectorises."""
-    return int((np.float64(value).view(np.int64) & ~_PLACE_MASK) | place)
+    return int((np.float64(value).view(np.int64) & ~_INDEX_MASK) | index)
 
 
 @inner
-def _descend(problem: Problem, step: float, row: Singles) -> int:
+def _update_and_select_i(problem: DualProblem, step: float, row: Singles) -> int:
     """Apply a step to the gradient, and return the row that most wants to move."""
     best = 0
     for t in range(len(row)):
-        slope = problem.gradient[t] - step * row[t]
-        problem.gradient[t] = slope
+        g = problem.gradient[t] - step * row[t]
+        problem.gradient[t] = g
         value, lower, upper = problem.coefficients[t], problem.lower[t], problem.upper[t]
-        is_free = ((slope > 0) & (value < upper)) | ((slope < 0) & (value > lower))
-        best = max(best, _key(abs(slope) if is_free else 0.0, t))
-    return best & _PLACE_MASK if best > _PLACE_MASK else -1
+        can_move = ((g > 0) & (value < upper)) | ((g < 0) & (value > lower))
+        best = max(best, _argmax_key(abs(g) if can_move else 0.0, t))
+    return best & _INDEX_MASK if best > _INDEX_MASK else -1
 
 
 @inner
-def _find_partner(problem: Problem, limits: Floats, sign: float, urge: float, row: Singles) -> int:
+def _select_j(
+    problem: DualProblem, bounds_j: Floats, sign: float, kkt_violation: float, row: Singles
+) -> int:
     """The row that gains most by moving against `sign`, or -1 if moving alone gains more."""
     best = 0
     for t in range(len(row)):
-        gap = urge - sign * problem.gradient[t]
-        gain = gap * gap / max(2.0 - 2.0 * row[t], _LEAST_CURVATURE)
-        is_free = (gap > 0) & (problem.coefficients[t] != limits[t])
-        best = max(best, _key(gain if is_free else 0.0, t))
-    return best & _PLACE_MASK if best > _key(urge * urge, _PLACE_MASK) else -1
+        pair_violation = kkt_violation - sign * problem.gradient[t]
+        gain = pair_violation * pair_violation / max(2.0 - 2.0 * row[t], _MIN_CURVATURE)
+        can_move = (pair_violation > 0) & (problem.coefficients[t] != bounds_j[t])
+        best = max(best, _argmax_key(gain if can_move else 0.0, t))
+    return (
+        best & _INDEX_MASK if best > _argmax_key(kkt_violation * kkt_violation, _INDEX_MASK) else -1
+    )
 
 
 @inner
-def _solve(kernel: Kernel, shape: Shape, size: int, space: Workspace, i: int) -> bool:
+def _solve(kernel: Kernel, shape: BlockShape, size: int, workspace: Workspace, i: int) -> bool:
     """Start from row i, which the rules get wrong. Returns whether the tolerance was met."""
-    problem, gram, values = space.problem, space.gram, space.problem.coefficients
-    for _ in range(space.solver.most_steps):
-        if i < 0 or not abs(problem.gradient[i]) > space.solver.tol or space.solver.cancelled[0]:
+    problem, gram, coefficients = workspace.problem, workspace.gram, workspace.problem.coefficients
+    for _ in range(workspace.solver.max_steps):
+        if (
+            i < 0
+            or not abs(problem.gradient[i]) > workspace.solver.tol
+            or workspace.solver.cancelled[0]
+        ):
             return True
-        sign, urge = 1.0 if problem.gradient[i] > 0 else -1.0, abs(problem.gradient[i])
-        ahead = problem.upper if sign > 0 else problem.lower
-        behind = problem.lower if sign > 0 else problem.upper
-        start = fetch(kernel, gram, shape, size, i)
+        sign, kkt_violation = 1.0 if problem.gradient[i] > 0 else -1.0, abs(problem.gradient[i])
+        bounds_i = problem.upper if sign > 0 else problem.lower
+        bounds_j = problem.lower if sign > 0 else problem.upper
+        start = fetch_kernel_row(kernel, gram, shape, size, i)
         row = gram.kernel_rows.values[start : start + size]
-        j = _find_partner(problem, behind, sign, urge, row)
-        room = abs(ahead[i] - values[i])
-        step = min(urge, room)
+        j = _select_j(problem, bounds_j, sign, kkt_violation, row)
+        room_i = abs(bounds_i[i] - coefficients[i])
+        step = min(kkt_violation, room_i)
         if j >= 0:
-            curvature = max(2.0 - 2.0 * row[j], _LEAST_CURVATURE)
-            room_j = abs(behind[j] - values[j])
-            step = min((urge - sign * problem.gradient[j]) / curvature, min(room, room_j))
-            values[j] = behind[j] if step == room_j else values[j] - sign * step
-        values[i] = ahead[i] if step == room else values[i] + sign * step
+            curvature = max(2.0 - 2.0 * row[j], _MIN_CURVATURE)
+            room_j = abs(bounds_j[j] - coefficients[j])
+            step = min(
+                (kkt_violation - sign * problem.gradient[j]) / curvature, min(room_i, room_j)
+            )
+            coefficients[j] = bounds_j[j] if step == room_j else coefficients[j] - sign * step
+        coefficients[i] = bounds_i[i] if step == room_i else coefficients[i] + sign * step
         if j >= 0:
             for t in range(size):
                 problem.gradient[t] -= sign * step * row[t]
-            start = fetch(kernel, gram, shape, size, j)
+            start = fetch_kernel_row(kernel, gram, shape, size, j)
             row, sign = gram.kernel_rows.values[start : start + size], -sign
-        i = _descend(problem, sign * step, row)
+        i = _update_and_select_i(problem, sign * step, row)
     return False
 
 
 @jit
 def _train(
     samples: Samples,
-    claims: Ints,
+    rule_prediction: Ints,
     members: Ints,
-    sides: Ints,
+    class_pairs: Ints,
     settings: Settings,
-    space: Workspace,
+    workspace: Workspace,
     coefficients: Floats,
 ) -> tuple[int, float, bool]:
-    problem, size, converged = space.problem, len(members), True
-    load_samples(samples, members, space)
-    shape, origin = load_rows(settings.kernel.kind, space.gram, size)
-    kernel = localize(settings.kernel, space.gram, 0, size)
-    use_kernel(kernel, space.gram, shape, size)
-    for machine in range(len(sides)):
+    problem, size, converged = workspace.problem, len(members), True
+    load_samples(samples, members, workspace)
+    shape, origin = load_block(settings.kernel.kind, workspace.gram, size)
+    kernel = resolve_local_gamma(settings.kernel, workspace.gram, 0, size)
+    set_kernel(kernel, workspace.gram, shape, size)
+    for machine in range(len(class_pairs)):
         first_error = -1
         for t in range(size - 1, -1, -1):
-            is_positive = space.labels[t] == sides[machine, 0]
-            is_wrong = is_positive != (claims[members[t]] == sides[machine, 0])
-            bound = settings.C * space.weights[t]
+            is_positive = workspace.labels[t] == class_pairs[machine, 0]
+            is_wrong = is_positive != (rule_prediction[members[t]] == class_pairs[machine, 0])
+            bound = settings.C * workspace.weights[t]
             problem.lower[t] = 0.0 if is_positive else -bound
             problem.upper[t] = bound if is_positive else 0.0
             problem.coefficients[t] = 0.0
             problem.gradient[t] = 0.0 if not is_wrong else 2.0 if is_positive else -2.0
             first_error = t if is_wrong else first_error
-        converged &= _solve(kernel, shape, size, space, first_error)
+        converged &= _solve(kernel, shape, size, workspace, first_error)
         for t in range(size):
             coefficients[machine, t] = problem.coefficients[t]
     return origin, kernel.gamma, converged

@@ -36,15 +36,17 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
     ranks, owners = np.full(n, _UNCOVERED, np.int32), np.empty(n, np.int32)
     centers = np.empty(max(runner.n_threads, min(n // (6 * n_inner), 1024)), np.int32)
     parts: list[Ints] = []
-    turn = n_models = 0
+    cursor = n_models = 0
     with runner.progress("Covering", n) as advance:
         while True:
-            count, turn = _next_uncovered(index.order, ranks, turn, centers)
+            count, cursor = _next_uncovered(index.order, ranks, cursor, centers)
             if not count:
                 return Cover(np.concatenate(parts), owners)
-            _, lists = find_neighbors(index, index.rows, k, runner, centers[:count])
-            n_kept, n_covered = _accept(centers, lists, n_inner, n_models, ranks, owners)
-            parts.append(lists[:n_kept])
+            _, neighborhoods = find_neighbors(index, index.rows, k, runner, centers[:count])
+            n_kept, n_covered = _accept_centers(
+                centers, neighborhoods, n_inner, n_models, ranks, owners
+            )
+            parts.append(neighborhoods[:n_kept])
             n_models += n_kept
             advance(n_covered)
 
@@ -54,39 +56,43 @@ def count_inner(k: int, coverage: float) -> int:
 
 
 @jit
-def _next_uncovered(order: Ints, ranks: Ints, turn: int, centers: Ints) -> tuple[int, int]:
+def _next_uncovered(order: Ints, ranks: Ints, cursor: int, centers: Ints) -> tuple[int, int]:
     """Counting with reversed bits visits the tree's order from coarse to fine. -1 is the end."""
-    highest = 1
-    while 2 * highest < len(order):
-        highest *= 2
+    top_bit = 1
+    while 2 * top_bit < len(order):
+        top_bit *= 2
     count = 0
-    while count < len(centers) and turn >= 0:
-        if turn < len(order) and ranks[order[turn]] == _UNCOVERED:
-            centers[count] = order[turn]
+    while count < len(centers) and cursor >= 0:
+        if cursor < len(order) and ranks[order[cursor]] == _UNCOVERED:
+            centers[count] = order[cursor]
             count += 1
-        bit = highest
-        while turn & bit:
-            turn, bit = turn ^ bit, bit >> 1
-        turn = turn | bit if bit else -1
-    return count, turn
+        bit = top_bit
+        while cursor & bit:
+            cursor, bit = cursor ^ bit, bit >> 1
+        cursor = cursor | bit if bit else -1
+    return count, cursor
 
 
 @jit
-def _accept(
-    centers: Ints, lists: Ints, n_inner: int, n_models: int, ranks: Ints, owners: Ints
+def _accept_centers(
+    centers: Ints, neighborhoods: Ints, n_inner: int, n_models: int, ranks: Ints, owners: Ints
 ) -> tuple[int, int]:
     """Move the lists that are still needed to the front; count them and the rows they cover."""
     n_kept = n_covered = 0
-    for candidate in range(len(lists)):
-        center, found, kept = centers[candidate], lists[candidate], lists[n_kept]
+    for candidate in range(len(neighborhoods)):
+        center, neighbors, kept = (
+            centers[candidate],
+            neighborhoods[candidate],
+            neighborhoods[n_kept],
+        )
         if ranks[center] != _UNCOVERED:
             continue
         # The centre goes first, even if other rows lie at distance zero from it.
         row, is_shifted = center, True
-        for rank in range(len(found)):
-            following = found[rank]
-            kept[rank] = row if is_shifted else following
-            row, is_shifted = following, is_shifted and following != center
+        for rank in range(len(neighbors)):
+            next_row = neighbors[rank]
+            kept[rank] = row if is_shifted else next_row
+            row, is_shifted = next_row, is_shifted and next_row != center
         for rank in range(n_inner):
             row = kept[rank]
             if rank < ranks[row]:

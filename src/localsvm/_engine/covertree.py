@@ -9,24 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.candidates import Shortlist, finish, make_shortlist, offer
+from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, write_sorted
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, polynomial
 from localsvm._engine.rows import Rows, distance
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints
 
-_LEAF_ROWS = 16
-_MOST_CHILDREN = 12
+_LEAF_SIZE = 16
+_MAX_CHILDREN = 12
 _START, _STOP, _CENTER, _CHILD, _N_CHILDREN, _DEPTH = range(6)
 
 
 class _Tree(NamedTuple):
     order: Ints
-    links: Ints
+    nodes: Ints
     radii: Floats
     #: Each row's distance to the centre of its leaf.
-    offsets: Floats
+    center_distances: Floats
 
 
 class CoverTree:
@@ -37,72 +37,77 @@ class CoverTree:
         n = len(rows.dense)
         self.order = np.arange(n, dtype=np.int32)
         tree = _Tree(self.order, np.zeros((2 * n, 6), np.int32), np.zeros(2 * n), np.empty(n))
-        spare = np.empty((2, n), np.int32)
-        count = runner.call(lambda: _grow(kernel, rows, tree, spare, runner.cancelled))
-        self._tree = tree._replace(links=tree.links[:count].copy(), radii=tree.radii[:count].copy())
-        self._stack_size = (int(self._tree.links[:, _DEPTH].max()) + 1) * _MOST_CHILDREN
-        self._longest = float(np.einsum("ij,ij->i", rows.dense, rows.dense).max())
+        buffer = np.empty((2, n), np.int32)
+        count = runner.call(lambda: _build_nodes(kernel, rows, tree, buffer, runner.cancelled))
+        self._tree = tree._replace(nodes=tree.nodes[:count].copy(), radii=tree.radii[:count].copy())
+        self._stack_size = (int(self._tree.nodes[:, _DEPTH].max()) + 1) * _MAX_CHILDREN
+        self._max_sq_norm = float(np.einsum("ij,ij->i", rows.dense, rows.dense).max())
 
-    def search(self, queries: Rows, chosen: Ints, distances: Floats, neighbors: Ints) -> int:
+    def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
         """Fill in the neighbours of the chosen queries; returns how many rows it looked at."""
-        found = make_shortlist(neighbors.shape[1])
-        stack = Shortlist(np.empty(self._stack_size), np.empty(self._stack_size, np.int32))
-        fixed = (self._kernel, self._tree, self.rows, self._longest)
-        return _search(*fixed, queries, chosen, distances, neighbors, found, stack)
+        candidates = make_candidates(neighbors.shape[1])
+        stack = Candidates(np.empty(self._stack_size), np.empty(self._stack_size, np.int32))
+        arguments = (self._kernel, self._tree, self.rows, self._max_sq_norm)
+        return _search(*arguments, queries, query_indices, distances, neighbors, candidates, stack)
 
 
 @inner
-def _length(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
+def _metric(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
     return float(np.sqrt(max(distance(kernel, a, i, b, j), 0.0)))
 
 
 @inner
-def _farthest(members: Ints, offsets: Floats) -> int:
-    best = members[0]
-    for t in range(len(members)):
-        if offsets[members[t]] > offsets[best]:
-            best = members[t]
+def _farthest(row_indices: Ints, center_distances: Floats) -> int:
+    best = row_indices[0]
+    for t in range(len(row_indices)):
+        if center_distances[row_indices[t]] > center_distances[best]:
+            best = row_indices[t]
     return int(best)
 
 
 @jit
-def _grow(kernel: Kernel, rows: Rows, tree: _Tree, spare: Ints, cancelled: Flags) -> int:
-    links, offsets, child_of, grouped = tree.links, tree.offsets, spare[0], spare[1]
-    links[0, _STOP] = len(offsets)
-    for row in range(len(offsets)):
-        offsets[row] = _length(kernel, rows, row, rows, int(links[0, _CENTER]))
+def _build_nodes(kernel: Kernel, rows: Rows, tree: _Tree, buffer: Ints, cancelled: Flags) -> int:
+    nodes, center_distances, child_of, sorted_rows = (
+        tree.nodes,
+        tree.center_distances,
+        buffer[0],
+        buffer[1],
+    )
+    nodes[0, _STOP] = len(center_distances)
+    for row in range(len(center_distances)):
+        center_distances[row] = _metric(kernel, rows, row, rows, int(nodes[0, _CENTER]))
     node, count = -1, 1
     while node + 1 < count and not cancelled[0]:
         node += 1
-        members = tree.order[links[node, _START] : links[node, _STOP]]
-        center = _farthest(members, offsets)
-        radius = tree.radii[node] = offsets[center]
-        if len(members) <= _LEAF_ROWS or not 0 < radius < np.inf:
+        row_indices = tree.order[nodes[node, _START] : nodes[node, _STOP]]
+        center = _farthest(row_indices, center_distances)
+        radius = tree.radii[node] = center_distances[center]
+        if len(row_indices) <= _LEAF_SIZE or not 0 < radius < np.inf:
             continue
         first = count
-        links[first, _CENTER] = links[node, _CENTER]
+        nodes[first, _CENTER] = nodes[node, _CENTER]
         count += 1
-        for t in range(len(members)):
+        for t in range(len(row_indices)):
             child_of[t] = first
-        while count - first < _MOST_CHILDREN and offsets[center] > radius / 2:
-            links[count, _CENTER] = center
-            for t in range(len(members)):
-                apart = _length(kernel, rows, int(members[t]), rows, center)
-                if apart < offsets[members[t]]:
-                    offsets[members[t]], child_of[t] = apart, count
-            center, count = _farthest(members, offsets), count + 1
-        placed = 0
+        while count - first < _MAX_CHILDREN and center_distances[center] > radius / 2:
+            nodes[count, _CENTER] = center
+            for t in range(len(row_indices)):
+                to_center = _metric(kernel, rows, int(row_indices[t]), rows, center)
+                if to_center < center_distances[row_indices[t]]:
+                    center_distances[row_indices[t]], child_of[t] = to_center, count
+            center, count = _farthest(row_indices, center_distances), count + 1
+        n_sorted = 0
         for child in range(first, count):
-            links[child, _START] = links[node, _START] + placed
-            for t in range(len(members)):
+            nodes[child, _START] = nodes[node, _START] + n_sorted
+            for t in range(len(row_indices)):
                 if child_of[t] == child:
-                    grouped[placed] = members[t]
-                    placed += 1
-            links[child, _STOP] = links[node, _START] + placed
-            links[child, _DEPTH] = links[node, _DEPTH] + 1
-        for t in range(len(members)):
-            members[t] = grouped[t]
-        links[node, _CHILD], links[node, _N_CHILDREN] = first, count - first
+                    sorted_rows[n_sorted] = row_indices[t]
+                    n_sorted += 1
+            nodes[child, _STOP] = nodes[node, _START] + n_sorted
+            nodes[child, _DEPTH] = nodes[node, _DEPTH] + 1
+        for t in range(len(row_indices)):
+            row_indices[t] = sorted_rows[t]
+        nodes[node, _CHILD], nodes[node, _N_CHILDREN] = first, count - first
     return count
 
 
@@ -111,46 +116,46 @@ def _search(
     kernel: Kernel,
     tree: _Tree,
     rows: Rows,
-    longest: float,
+    max_sq_norm: float,
     queries: Rows,
-    chosen: Ints,
+    query_indices: Ints,
     distances: Floats,
     neighbors: Ints,
-    found: Shortlist,
-    stack: Shortlist,
+    candidates: Candidates,
+    stack: Candidates,
 ) -> int:
-    k, links, n_seen = neighbors.shape[1], tree.links, 0
-    for q in range(len(chosen)):
-        query, norm = int(chosen[q]), longest
+    k, nodes, n_visited = neighbors.shape[1], tree.nodes, 0
+    for q in range(len(query_indices)):
+        query, sq_norm = int(query_indices[q]), max_sq_norm
         for value in queries.dense[query]:
-            norm += value * value
+            sq_norm += value * value
         # A distance is the root of a difference of kernel values, and inherits their rounding.
-        slack = 1e-6 * np.sqrt(polynomial(kernel, norm))
+        slack = 1e-6 * np.sqrt(polynomial(kernel, sq_norm))
         count, limit, depth = 0, np.inf, 1
         stack.rows[0] = 0
-        stack.distances[0] = _length(kernel, queries, query, rows, int(links[0, _CENTER]))
+        stack.distances[0] = _metric(kernel, queries, query, rows, int(nodes[0, _CENTER]))
         while depth:
             depth -= 1
-            node, apart = stack.rows[depth], stack.distances[depth]
-            reach = np.sqrt(max(limit, 0.0)) + slack
-            if apart - tree.radii[node] > reach:
+            node, to_center = stack.rows[depth], stack.distances[depth]
+            search_radius = np.sqrt(max(limit, 0.0)) + slack
+            if to_center - tree.radii[node] > search_radius:
                 continue
-            if not links[node, _N_CHILDREN]:
-                for row in tree.order[links[node, _START] : links[node, _STOP]]:
-                    if not abs(apart - tree.offsets[row]) > reach:
-                        exact = distance(kernel, queries, query, rows, int(row))
-                        count, limit = offer(found, k, count, limit, exact, row)
-                        n_seen += 1
-            floor = depth
-            for child in range(links[node, _CHILD], links[node, _CHILD] + links[node, _N_CHILDREN]):
-                apart = _length(kernel, queries, query, rows, int(links[child, _CENTER]))
+            if not nodes[node, _N_CHILDREN]:
+                for row in tree.order[nodes[node, _START] : nodes[node, _STOP]]:
+                    if not abs(to_center - tree.center_distances[row]) > search_radius:
+                        sq_distance = distance(kernel, queries, query, rows, int(row))
+                        count, limit = push_candidate(candidates, k, count, limit, sq_distance, row)
+                        n_visited += 1
+            first_pushed = depth
+            for child in range(nodes[node, _CHILD], nodes[node, _CHILD] + nodes[node, _N_CHILDREN]):
+                to_center = _metric(kernel, queries, query, rows, int(nodes[child, _CENTER]))
                 # Keep the nearest child on top: it lowers the limit soonest.
-                place = depth
-                while place > floor and stack.distances[place - 1] < apart:
-                    stack.distances[place] = stack.distances[place - 1]
-                    stack.rows[place] = stack.rows[place - 1]
-                    place -= 1
-                stack.distances[place], stack.rows[place] = apart, child
-                depth, n_seen = depth + 1, n_seen + 1
-        finish(found, count, distances[q], neighbors[q])
-    return n_seen
+                position = depth
+                while position > first_pushed and stack.distances[position - 1] < to_center:
+                    stack.distances[position] = stack.distances[position - 1]
+                    stack.rows[position] = stack.rows[position - 1]
+                    position -= 1
+                stack.distances[position], stack.rows[position] = to_center, child
+                depth, n_visited = depth + 1, n_visited + 1
+        write_sorted(candidates, count, distances[q], neighbors[q])
+    return n_visited

@@ -13,9 +13,11 @@ KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF}
 
 _LOG2_E = 1.4426950408889634
 # Smaller kernel values count for nothing, and their products would be slow subnormal numbers.
-_LOWEST_EXPONENT = np.float32(-80)
+_MIN_EXPONENT = np.float32(-80)
 # The Taylor series of 2**x, highest power first: within float32's rounding for |x| <= 1/2.
-_SERIES = tuple(np.float32(np.log(2) ** n / np.prod(range(1, n + 1))) for n in range(6, -1, -1))
+_EXP2_SERIES = tuple(
+    np.float32(np.log(2) ** n / np.prod(range(1, n + 1))) for n in range(6, -1, -1)
+)
 
 
 class Kernel(NamedTuple):
@@ -46,33 +48,35 @@ def kernel_scale(kernel: Kernel, unit: float) -> float:
 
 
 @inner
-def apply_kernel(kernel: Kernel, unit: float, products: Singles, out: Singles) -> None:
+def apply_kernel(kernel: Kernel, unit: float, pairwise: Singles, out: Singles) -> None:
     """Turn products of rows measured in `unit`s into kernel values over `kernel_scale`.
 
     Relative values keep any scale of data within float32's range.
     """
-    slope = kernel.gamma * unit * unit
+    scaled_gamma = kernel.gamma * unit * unit
     if kernel.kind >= RBF:
-        c6, c5, c4, c3, c2, c1, c0 = _SERIES
+        c6, c5, c4, c3, c2, c1, c0 = _EXP2_SERIES
         # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
         is_laplace = kernel.kind == LAPLACE
-        rate = np.float32(-min((np.sqrt(slope) if is_laplace else slope) * _LOG2_E, 1e38))
+        rate = np.float32(
+            -min((np.sqrt(scaled_gamma) if is_laplace else scaled_gamma) * _LOG2_E, 1e38)
+        )
         for t in range(len(out) if is_laplace else 0):
-            out[t] = rate * np.sqrt(products[t])
+            out[t] = rate * np.sqrt(pairwise[t])
         for t in range(0 if is_laplace else len(out)):
-            out[t] = rate * products[t]
+            out[t] = rate * pairwise[t]
         for t in range(len(out)):
             exponent = out[t]
-            exponent = exponent if exponent > _LOWEST_EXPONENT else _LOWEST_EXPONENT
-            whole = np.rint(exponent)
-            x = exponent - whole
-            power = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+            exponent = exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT
+            integer_part = np.rint(exponent)
+            x = exponent - integer_part
+            power = np.int32((np.int32(integer_part) + 127) << 23).view(np.float32)
             out[t] = power * ((((((c6 * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0)
         return
-    largest = slope + abs(kernel.coef0)
-    gain, shift = np.float32(slope / largest), np.float32(kernel.coef0 / largest)
+    largest = scaled_gamma + abs(kernel.coef0)
+    dot_factor, offset = np.float32(scaled_gamma / largest), np.float32(kernel.coef0 / largest)
     for t in range(len(out)):
         out[t] = 1
     for _ in range(kernel.degree):
         for t in range(len(out)):
-            out[t] *= gain * products[t] + shift
+            out[t] *= dot_factor * pairwise[t] + offset

@@ -8,13 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.candidates import Shortlist, finish, make_shortlist, offer, select
+from localsvm._engine.candidates import (
+    Candidates,
+    make_candidates,
+    push_candidate,
+    quickselect,
+    write_sorted,
+)
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import POLY, Kernel, polynomial
 from localsvm._engine.rows import Rows, distance, sparse_part
 from localsvm._typing import Floats, Ints, Singles
 
-_BLOCK_CELLS = 1 << 22
+_MAX_BATCH_CELLS = 1 << 22
 
 
 class _Products(NamedTuple):
@@ -39,86 +45,105 @@ class ProductIndex:
         extents = (X.max(axis=0) - self._center, self._center - X.min(axis=0), abs(rows.values))
         self._unit = float(max(extent.max(initial=0) for extent in extents)) or 1.0
         self._dense = np.empty(X.shape, np.float32)
-        step = _BLOCK_CELLS // (X.shape[1] + 1) + 1
+        step = _MAX_BATCH_CELLS // (X.shape[1] + 1) + 1
         for start in range(0, len(X), step):
-            self._dense[start : start + step] = self._shrink(X[start : start + step])
-        rest = sparse_part(rows) / self._unit
+            self._dense[start : start + step] = self._normalize(X[start : start + step])
+        sparse_columns = sparse_part(rows) / self._unit
         self._norms = np.einsum("ij,ij->i", self._dense, self._dense, dtype=float)
-        self._norms += rest.multiply(rest).sum(axis=1)
-        self._rest = rest.T.tocsr()
+        self._norms += sparse_columns.multiply(sparse_columns).sum(axis=1)
+        self._sparse_transposed = sparse_columns.T.tocsr()
 
-    def _shrink(self, dense: Floats) -> Floats:
+    def _normalize(self, dense: Floats) -> Floats:
         return np.asarray((dense - self._center) / self._unit)
 
-    def search(self, queries: Rows, chosen: Ints, distances: Floats, neighbors: Ints) -> int:
+    def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
         """Fill in the neighbours of the chosen queries; returns how many rows it looked at."""
         n = len(self._dense)
-        step = max(16, _BLOCK_CELLS // n)
-        scratch = (make_shortlist(neighbors.shape[1]), np.empty(n))
-        for start in range(0, len(chosen), step):
-            at = slice(start, start + step)
-            fixed = (self._kernel, self.rows, self._multiply(queries, chosen[at]))
-            _rank(*fixed, queries, chosen[at], distances[at], neighbors[at], *scratch)
-        return n * len(chosen)
+        step = max(16, _MAX_BATCH_CELLS // n)
+        scratch = (make_candidates(neighbors.shape[1]), np.empty(n))
+        for start in range(0, len(query_indices), step):
+            batch = slice(start, start + step)
+            arguments = (self._kernel, self.rows, self._multiply(queries, query_indices[batch]))
+            _select_neighbors(
+                *arguments,
+                queries,
+                query_indices[batch],
+                distances[batch],
+                neighbors[batch],
+                *scratch,
+            )
+        return n * len(query_indices)
 
     @np.errstate(over="ignore", invalid="ignore")  # A bound that overflows rules nothing out.
-    def _multiply(self, queries: Rows, chosen: Ints) -> _Products:
-        dense = self._shrink(queries.dense[chosen])
+    def _multiply(self, queries: Rows, query_indices: Ints) -> _Products:
+        dense = self._normalize(queries.dense[query_indices])
         dots = dense.astype(np.float32) @ self._dense.T
         norms = np.einsum("ij,ij->i", dense, dense)
         if queries.n_sparse:
-            rest = sparse_part(queries)[chosen] / self._unit
-            dots += (rest @ self._rest).toarray()
-            norms += rest.multiply(rest).sum(axis=1)
+            sparse_columns = sparse_part(queries)[query_indices] / self._unit
+            dots += (sparse_columns @ self._sparse_transposed).toarray()
+            norms += sparse_columns.multiply(sparse_columns).sum(axis=1)
         return _Products(dots, norms, self._norms, self._unit, 1.2e-7 * (dense.shape[1] + 8))
 
 
 @inner
-def _bound(kernel: Kernel, products: _Products, q: int, bounds: Floats) -> None:
-    dots, norms, own = products.dots[q], products.row_norms, products.query_norms[q]
-    area, error = products.unit * products.unit, products.error
+def _lower_bounds(kernel: Kernel, products: _Products, q: int, bounds: Floats) -> None:
+    dots, norms, query_norm = products.dots[q], products.row_norms, products.query_norms[q]
+    sq_unit, error = products.unit * products.unit, products.error
     if kernel.kind != POLY:
         for t in range(len(bounds)):
-            bounds[t] = area * ((own + norms[t]) * (1 - error) - 2 * dots[t] - 1e-37)
+            bounds[t] = sq_unit * ((query_norm + norms[t]) * (1 - error) - 2 * dots[t] - 1e-37)
         return
-    size = Kernel(POLY, kernel.gamma, kernel.degree, abs(kernel.coef0), 0.0)
-    own_value, own_size = polynomial(kernel, area * own), polynomial(size, area * own)
+    abs_kernel = Kernel(POLY, kernel.gamma, kernel.degree, abs(kernel.coef0), 0.0)
+    query_value, query_magnitude = (
+        polynomial(kernel, sq_unit * query_norm),
+        polynomial(abs_kernel, sq_unit * query_norm),
+    )
     for t in range(len(bounds)):
-        apart = polynomial(kernel, area * norms[t]) - 2 * polynomial(kernel, area * dots[t])
-        rounding = 2 * error * kernel.degree * (own_size + polynomial(size, area * norms[t]))
-        bounds[t] = own_value + apart - rounding
+        row_terms = polynomial(kernel, sq_unit * norms[t]) - 2 * polynomial(
+            kernel, sq_unit * dots[t]
+        )
+        rounding = (
+            2
+            * error
+            * kernel.degree
+            * (query_magnitude + polynomial(abs_kernel, sq_unit * norms[t]))
+        )
+        bounds[t] = query_value + row_terms - rounding
 
 
 @jit
-def _rank(
+def _select_neighbors(
     kernel: Kernel,
     rows: Rows,
     products: _Products,
     queries: Rows,
-    chosen: Ints,
+    query_indices: Ints,
     distances: Floats,
     neighbors: Ints,
-    found: Shortlist,
+    candidates: Candidates,
     bounds: Floats,
 ) -> None:
     k = neighbors.shape[1]
-    for q in range(len(chosen)):
-        query = int(chosen[q])
-        _bound(kernel, products, q, bounds)
+    for q in range(len(query_indices)):
+        query = int(query_indices[q])
+        _lower_bounds(kernel, products, q, bounds)
         # The k rows of lowest bound give a tight limit at once, which spares exact distances.
         count, limit = 0, np.inf
         for row in range(len(bounds)):
             if not bounds[row] < np.inf:
                 bounds[row] = -np.inf
             if bounds[row] < limit:
-                count, limit = offer(found, k, count, limit, bounds[row], row)
-        select(found.distances, found.rows, count, k)
+                count, limit = push_candidate(candidates, k, count, limit, bounds[row], row)
+        quickselect(candidates.distances, candidates.rows, count, k)
         for t in range(k):
-            found.distances[t] = distance(kernel, queries, query, rows, int(found.rows[t]))
-            bounds[found.rows[t]] = np.nan  # Fails the comparison below.
-        count, limit = k, select(found.distances, found.rows, k, k)
+            candidates.distances[t] = distance(
+                kernel, queries, query, rows, int(candidates.rows[t])
+            )
+            bounds[candidates.rows[t]] = np.nan  # Fails the comparison below.
+        count, limit = k, quickselect(candidates.distances, candidates.rows, k, k)
         for row in range(len(bounds)):
             if bounds[row] <= limit:
-                exact = distance(kernel, queries, query, rows, row)
-                count, limit = offer(found, k, count, limit, exact, row)
-        finish(found, count, distances[q], neighbors[q])
+                sq_distance = distance(kernel, queries, query, rows, row)
+                count, limit = push_candidate(candidates, k, count, limit, sq_distance, row)
+        write_sorted(candidates, count, distances[q], neighbors[q])

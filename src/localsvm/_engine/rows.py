@@ -20,17 +20,22 @@ class Rows(NamedTuple):
     n_sparse: int
 
 
-def make_rows(dense: Floats, rest: sparse.csr_array | None = None) -> Rows:
+def make_rows(dense: Floats, sparse_columns: sparse.csr_array | None = None) -> Rows:
     """Give every array the one type that the compiled code is built for."""
     dense = np.require(dense, np.float64, ["C", "A", "W"])
-    if rest is None:
+    if sparse_columns is None:
         return Rows(
             dense, np.zeros(len(dense) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0), 0
         )
-    rest.sum_duplicates()
-    rest.eliminate_zeros()
-    starts, columns = rest.indptr.astype(np.int64), rest.indices.astype(np.int32)
-    return Rows(dense, starts, columns, rest.data.astype(np.float64), int(rest.shape[1]))
+    sparse_columns.sum_duplicates()
+    sparse_columns.eliminate_zeros()
+    starts, columns = (
+        sparse_columns.indptr.astype(np.int64),
+        sparse_columns.indices.astype(np.int32),
+    )
+    return Rows(
+        dense, starts, columns, sparse_columns.data.astype(np.float64), int(sparse_columns.shape[1])
+    )
 
 
 def sparse_part(rows: Rows) -> sparse.csr_array:
@@ -38,17 +43,17 @@ def sparse_part(rows: Rows) -> sparse.csr_array:
     return sparse.csr_array((rows.values, rows.columns, rows.starts), shape=shape)
 
 
-def select_rows(rows: Rows, chosen: Ints | Longs) -> Rows:
-    dense = rows.dense.take(chosen, axis=0)
-    return make_rows(dense, sparse_part(rows)[chosen] if rows.n_sparse else None)
+def select_rows(rows: Rows, indices: Ints | Longs) -> Rows:
+    dense = rows.dense.take(indices, axis=0)
+    return make_rows(dense, sparse_part(rows)[indices] if rows.n_sparse else None)
 
 
 @inner_sum
 def squared_distance(a: Floats, b: Floats) -> float:
     total = 0.0
     for c in range(len(a)):
-        gap = a[c] - b[c]
-        total += gap * gap
+        diff = a[c] - b[c]
+        total += diff * diff
     return total
 
 
@@ -66,19 +71,24 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
 
     The RBF kernel ranks as the Euclidean distance does, until its values underflow into ties.
     """
-    aa = ab = bb = apart = 0.0
+    aa = ab = bb = sq_distance = 0.0
     if a.n_sparse:
         s, t = a.starts[i], b.starts[j]
         while s < a.starts[i + 1] or t < b.starts[j + 1]:
-            left = a.columns[s] if s < a.starts[i + 1] else a.n_sparse
-            right = b.columns[t] if t < b.starts[j + 1] else a.n_sparse
-            x = a.values[s] if left <= right else 0.0
-            y = b.values[t] if right <= left else 0.0
-            s, t = s + (left <= right), t + (right <= left)
-            aa, ab, bb, apart = aa + x * x, ab + x * y, bb + y * y, apart + (x - y) * (x - y)
+            column_a = a.columns[s] if s < a.starts[i + 1] else a.n_sparse
+            column_b = b.columns[t] if t < b.starts[j + 1] else a.n_sparse
+            x = a.values[s] if column_a <= column_b else 0.0
+            y = b.values[t] if column_b <= column_a else 0.0
+            s, t = s + (column_a <= column_b), t + (column_b <= column_a)
+            aa, ab, bb, sq_distance = (
+                aa + x * x,
+                ab + x * y,
+                bb + y * y,
+                sq_distance + (x - y) * (x - y),
+            )
     u, v = a.dense[i], b.dense[j]
     if kernel.kind != POLY:
-        return apart + squared_distance(u, v)
-    own = polynomial(kernel, aa + _dot(u, u)) + polynomial(kernel, bb + _dot(v, v))
-    apart = own - 2 * polynomial(kernel, ab + _dot(u, v))
-    return np.inf if np.isnan(apart) else apart
+        return sq_distance + squared_distance(u, v)
+    self_kernels = polynomial(kernel, aa + _dot(u, u)) + polynomial(kernel, bb + _dot(v, v))
+    sq_distance = self_kernels - 2 * polynomial(kernel, ab + _dot(u, v))
+    return np.inf if np.isnan(sq_distance) else sq_distance

@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _Result = TypeVar("_Result")
-_Space = TypeVar("_Space")
+_Scratch = TypeVar("_Space")
 
 # Enough chunks that threads finish together, though chunks differ in cost.
 _CHUNKS_PER_THREAD = 16
@@ -25,8 +25,10 @@ def count_threads(n_jobs: int | None) -> int:
         return n_jobs or 1
     backend, _ = joblib.parallel.get_active_backend()
     # joblib tells a worker process its share through this variable.
-    share = os.environ.get("NUMBA_NUM_THREADS", 1) if backend.nesting_level else joblib.cpu_count()
-    return max(1, int(share) + 1 + n_jobs)
+    n_cores = (
+        os.environ.get("NUMBA_NUM_THREADS", 1) if backend.nesting_level else joblib.cpu_count()
+    )
+    return max(1, int(n_cores) + 1 + n_jobs)
 
 
 _blas_controller = cache(ThreadpoolController)
@@ -76,59 +78,61 @@ class Runner:
 
     def nested(self, n_threads: int = 1) -> "Runner":
         """For work inside a chunk: no progress, and the same Ctrl-C."""
-        inside = Runner(n_threads)
-        inside.cancelled, inside._is_nested = self.cancelled, True
-        return inside
+        runner = Runner(n_threads)
+        runner.cancelled, runner._is_nested = self.cancelled, True
+        return runner
 
     def call(self, work: Callable[[], _Result]) -> _Result:
         """Run one indivisible piece of work where Ctrl-C can abandon it."""
         return self.map(lambda _: work(), 1, 1)[0]
 
     def map(
-        self, work: Callable[[slice], _Result], n_items: int, most: int, label: str = ""
+        self, work: Callable[[slice], _Result], n_items: int, max_chunk_size: int, label: str = ""
     ) -> list[_Result]:
         """Call `work` on consecutive slices of at most `most` items; results come in order."""
-        return self.map_with(lambda: None, lambda _, part: work(part), n_items, most, label)
+        return self.map_with(
+            lambda: None, lambda _, chunk: work(chunk), n_items, max_chunk_size, label
+        )
 
     def map_with(
         self,
-        make_space: Callable[[], _Space],
-        work: Callable[[_Space, slice], _Result],
+        make_scratch: Callable[[], _Scratch],
+        work: Callable[[_Scratch, slice], _Result],
         n_items: int,
-        most: int,
+        max_chunk_size: int,
         label: str = "",
     ) -> list[_Result]:
         """As `map`, giving each thread its own scratch space."""
-        even = -(-n_items // (self.n_threads * _CHUNKS_PER_THREAD))
-        size = max(1, min(most, even))
-        parts = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
-        results: list[Any] = [None] * len(parts)
-        todo = enumerate(parts)
+        even_size = -(-n_items // (self.n_threads * _CHUNKS_PER_THREAD))
+        size = max(1, min(max_chunk_size, even_size))
+        chunks = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
+        results: list[Any] = [None] * len(chunks)
+        pending = enumerate(chunks)
         outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
         lock = threading.Lock()
 
-        def drain(advance: Callable[[int], None]) -> None:
+        def run_chunks(advance: Callable[[int], None]) -> None:
             try:
-                space = make_space()
+                scratch = make_scratch()
                 while not self.cancelled[0]:
                     with lock:
-                        number, part = next(todo, (0, None))
-                    if part is None:
+                        index, chunk = next(pending, (0, None))
+                    if chunk is None:
                         break
-                    results[number] = work(space, part)
-                    advance(part.stop - part.start)
+                    results[index] = work(scratch, chunk)
+                    advance(chunk.stop - chunk.start)
                 outcomes.put(None)
             except BaseException as error:
                 outcomes.put(error)
 
-        n_threads = min(self.n_threads, len(parts))
+        n_threads = min(self.n_threads, len(chunks))
         with self.progress(label, n_items) as advance:
             try:
                 # A chunk's own thread can work too: it is not the one that waits for Ctrl-C.
                 for _ in range(n_threads - self._is_nested):
-                    threading.Thread(target=drain, args=(advance,), daemon=True).start()
+                    threading.Thread(target=run_chunks, args=(advance,), daemon=True).start()
                 if self._is_nested:
-                    drain(advance)
+                    run_chunks(advance)
                 for _ in range(n_threads):
                     if (error := _wait(outcomes)) is not None:
                         raise error

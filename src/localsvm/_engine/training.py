@@ -6,20 +6,26 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._engine.block import NO_ORIGIN, Shape, choose_origin, gather
-from localsvm._engine.gram import Gram, clear, localize, make_gram, use_kernel
+from localsvm._engine.block import NO_ORIGIN, BlockShape, choose_origin, gather_block
+from localsvm._engine.gram import Gram, clear_cache, make_gram, resolve_local_gamma, set_kernel
 from localsvm._engine.jit import inline, jit
 from localsvm._engine.kernels import POLY, Kernel, kernel_scale
-from localsvm._engine.multiclass import Scheme, is_constant, list_machines, most_machines, pose
+from localsvm._engine.multiclass import (
+    Scheme,
+    is_constant,
+    list_machines,
+    max_machines,
+    set_up_problem,
+)
 from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.rows import Rows
-from localsvm._engine.smo import Problem, Solver, make_problem, make_solver, solve
+from localsvm._engine.smo import DualProblem, SolverState, make_problem, make_solver, solve
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs
 
 _TERMS_PER_CHUNK = 1 << 17
 # Up to this size, the kernel rows in use stay in the processor's cache.
-_CACHED_ROWS = 2000
+_MAX_ROWS_IN_CPU_CACHE = 2000
 
 
 class Samples(NamedTuple):
@@ -51,22 +57,22 @@ class Settings(NamedTuple):
 
 class Workspace(NamedTuple):
     gram: Gram
-    problem: Problem
-    solver: Solver
+    problem: DualProblem
+    solver: SolverState
     labels: Ints
     weights: Floats
     present: Ints
 
 
 def make_workspace(
-    rows: Rows, capacity: int, settings: Settings, runner: Runner, *, keep_products: bool = False
+    rows: Rows, capacity: int, settings: Settings, runner: Runner, *, keep_pairwise: bool = False
 ) -> Workspace:
     # A lone model gets LIBSVM's patience; thousands of hopeless ones must still end.
-    most_steps = 1000 * capacity + (10_000_000 if capacity >= len(rows.dense) else 100_000)
+    max_steps = 1000 * capacity + (10_000_000 if capacity >= len(rows.dense) else 100_000)
     return Workspace(
-        make_gram(rows, capacity, keep_products=keep_products),
+        make_gram(rows, capacity, keep_pairwise=keep_pairwise),
         make_problem(capacity),
-        make_solver(capacity, settings.tol, most_steps, runner.cancelled),
+        make_solver(capacity, settings.tol, max_steps, runner.cancelled),
         np.empty(capacity, np.int32),
         np.empty(capacity),
         np.empty(settings.scheme.n_classes, np.int32),
@@ -76,141 +82,150 @@ def make_workspace(
 def train_svms(
     rows: Rows,
     samples: Samples,
-    groups: SampleLists,
+    sample_lists: SampleLists,
     settings: Settings,
     runner: Runner,
     label: str = "",
 ) -> tuple[PackedModels, Ints]:
     """One model a group, and the sample behind each entry of the bank's support."""
-    capacity = int(np.diff(groups.starts).max())
+    capacity = int(np.diff(sample_lists.starts).max())
     scheme = settings.scheme
-    machines = most_machines(scheme, capacity)
-    terms = capacity * max(1, min(scheme.n_classes - (not scheme.one_vs_rest), capacity))
+    n_machines = max_machines(scheme, capacity)
+    n_terms = capacity * max(1, min(scheme.n_classes - (not scheme.one_vs_rest), capacity))
 
-    def train(space: Workspace, at: slice) -> tuple[PackedModels, int]:
-        bank = _empty_bank(at.stop - at.start, capacity, machines, terms)
-        starts = groups.starts[at.start : at.stop + 1]
-        members = groups.members[starts[0] : starts[-1]]
-        if scheme.n_classes > 2 and capacity > _CACHED_ROWS:
+    def train(workspace: Workspace, chunk: slice) -> tuple[PackedModels, int]:
+        models = _allocate_models(chunk.stop - chunk.start, capacity, n_machines, n_terms)
+        starts = sample_lists.starts[chunk.start : chunk.stop + 1]
+        members = sample_lists.members[starts[0] : starts[-1]]
+        if scheme.n_classes > 2 and capacity > _MAX_ROWS_IN_CPU_CACHE:
             # Side by side, a pair's rows are read from memory in two runs.
-            owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-            members = members[np.lexsort((samples.labels[members], owners))]
-        part = SampleLists(starts - starts[0], members)
-        n_stalled = _train(samples, part, settings, space, bank, np.empty(capacity, np.int32))
-        return _trim(bank), n_stalled
+            list_of_member = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            members = members[np.lexsort((samples.labels[members], list_of_member))]
+        chunk_lists = SampleLists(starts - starts[0], members)
+        n_unconverged = _train(
+            samples, chunk_lists, settings, workspace, models, np.empty(capacity, np.int32)
+        )
+        return _trim(models), n_unconverged
 
     results = runner.map_with(
         lambda: make_workspace(rows, capacity, settings, runner),
         train,
-        len(groups.starts) - 1,
-        _TERMS_PER_CHUNK // terms + 1,
+        len(sample_lists.starts) - 1,
+        _TERMS_PER_CHUNK // n_terms + 1,
         label,
     )
-    if any(n_stalled for _, n_stalled in results):
+    if any(n_unconverged for _, n_unconverged in results):
         warnings.warn(
             "Some local SVMs did not converge. The usual cause is columns of very different "
             "sizes: try scaling them, or a lower C.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    bank = join_models([bank for bank, _ in results])
-    return bank._replace(support=samples.rows[bank.support]), bank.support
+    models = join_models([models for models, _ in results])
+    return models._replace(support=samples.rows[models.support]), models.support
 
 
-def _empty_bank(n_models: int, size: int, machines: int, terms: int) -> PackedModels:
+def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
     return PackedModels(
         origins=np.empty(n_models, np.int32),
         gammas=np.empty(n_models),
         support_starts=np.zeros(n_models + 1, np.int64),
         support=np.empty(n_models * size, np.int32),
         machine_starts=np.zeros(n_models + 1, np.int64),
-        sides=np.empty((n_models * machines, 2), np.int32),
-        biases=np.empty(n_models * machines),
-        term_starts=np.zeros(n_models * machines + 1, np.int64),
-        places=np.empty(n_models * terms, np.int32),
-        coefficients=np.empty(n_models * terms),
+        sides=np.empty((n_models * n_machines, 2), np.int32),
+        biases=np.empty(n_models * n_machines),
+        term_starts=np.zeros(n_models * n_machines + 1, np.int64),
+        places=np.empty(n_models * n_terms, np.int32),
+        coefficients=np.empty(n_models * n_terms),
     )
 
 
-def _trim(bank: PackedModels) -> PackedModels:
-    n_machines = bank.machine_starts[-1]
-    n_terms = bank.term_starts[n_machines]
-    return bank._replace(
-        support=bank.support[: bank.support_starts[-1]].copy(),
-        sides=bank.sides[:n_machines].copy(),
-        biases=bank.biases[:n_machines].copy(),
-        term_starts=bank.term_starts[: n_machines + 1].copy(),
-        places=bank.places[:n_terms].copy(),
-        coefficients=bank.coefficients[:n_terms].copy(),
+def _trim(models: PackedModels) -> PackedModels:
+    n_machines = models.machine_starts[-1]
+    n_terms = models.term_starts[n_machines]
+    return models._replace(
+        support=models.support[: models.support_starts[-1]].copy(),
+        sides=models.sides[:n_machines].copy(),
+        biases=models.biases[:n_machines].copy(),
+        term_starts=models.term_starts[: n_machines + 1].copy(),
+        places=models.places[:n_terms].copy(),
+        coefficients=models.coefficients[:n_terms].copy(),
     )
 
 
 @inline
-def load_samples(samples: Samples, members: Ints, space: Workspace) -> None:
+def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
     for t in range(len(members)):
-        space.gram.block.members[t] = samples.rows[members[t]]
-        space.labels[t], space.weights[t] = samples.labels[members[t]], samples.weights[members[t]]
+        workspace.gram.block.row_indices[t] = samples.rows[members[t]]
+        workspace.labels[t], workspace.weights[t] = (
+            samples.labels[members[t]],
+            samples.weights[members[t]],
+        )
 
 
 @inline
-def load_rows(kind: int, gram: Gram, size: int) -> tuple[Shape, int]:
+def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
     """Gather the loaded samples' rows; returns the block's shape and its origin."""
-    origin = NO_ORIGIN if kind == POLY else choose_origin(gram.rows, gram.block.members[:size])
-    clear(gram.product_rows, size)
-    return gather(gram.rows, gram.block, size, origin), origin
+    origin = NO_ORIGIN if kind == POLY else choose_origin(gram.rows, gram.block.row_indices[:size])
+    clear_cache(gram.pairwise_rows, size)
+    return gather_block(gram.rows, gram.block, size, origin), origin
 
 
 @jit
 def _train(
     samples: Samples,
-    groups: SampleLists,
+    sample_lists: SampleLists,
     settings: Settings,
-    space: Workspace,
-    bank: PackedModels,
-    places: Ints,
+    workspace: Workspace,
+    models: PackedModels,
+    support_index: Ints,
 ) -> int:
-    problem, gram, n_stalled = space.problem, space.gram, 0
-    for model in range(len(bank.gammas)):
-        members = groups.members[groups.starts[model] : groups.starts[model + 1]]
-        size, first = len(members), bank.machine_starts[model]
-        load_samples(samples, members, space)
-        labels, sides = space.labels[:size], bank.sides[first:]
-        n_machines = list_machines(settings.scheme, labels, space.weights, space.present, sides)
-        bank.machine_starts[model + 1] = first + n_machines
-        n_support, n_terms = bank.support_starts[model], bank.term_starts[first]
-        if is_constant(sides, n_machines):
-            bank.origins[model], bank.gammas[model] = NO_ORIGIN, settings.kernel.gamma
-            bank.support_starts[model + 1] = n_support
-            bank.biases[first], bank.term_starts[first + 1] = 1.0, n_terms
+    problem, gram, n_unconverged = workspace.problem, workspace.gram, 0
+    for model in range(len(models.gammas)):
+        members = sample_lists.members[sample_lists.starts[model] : sample_lists.starts[model + 1]]
+        size, first = len(members), models.machine_starts[model]
+        load_samples(samples, members, workspace)
+        labels, class_pairs = workspace.labels[:size], models.sides[first:]
+        n_machines = list_machines(
+            settings.scheme, labels, workspace.weights, workspace.present, class_pairs
+        )
+        models.machine_starts[model + 1] = first + n_machines
+        n_support, n_terms = models.support_starts[model], models.term_starts[first]
+        if is_constant(class_pairs, n_machines):
+            models.origins[model], models.gammas[model] = NO_ORIGIN, settings.kernel.gamma
+            models.support_starts[model + 1] = n_support
+            models.biases[first], models.term_starts[first + 1] = 1.0, n_terms
             continue
 
-        shape, bank.origins[model] = load_rows(settings.kernel.kind, gram, size)
-        kernel = localize(settings.kernel, gram, 0, size)
-        bank.gammas[model], scale = kernel.gamma, kernel_scale(kernel, shape.unit)
-        use_kernel(kernel, gram, shape, size)
+        shape, models.origins[model] = load_block(settings.kernel.kind, gram, size)
+        kernel = resolve_local_gamma(settings.kernel, gram, 0, size)
+        models.gammas[model], scale = kernel.gamma, kernel_scale(kernel, shape.unit)
+        set_kernel(kernel, gram, shape, size)
         for t in range(size):
-            places[t] = 0
+            support_index[t] = 0
         for machine in range(first, first + n_machines):
-            n = pose(labels, space.weights, bank.sides[machine], settings.C * scale, problem)
-            bank.biases[machine], converged = solve(
-                kernel, gram, shape, size, problem, n, space.solver
+            n = set_up_problem(
+                labels, workspace.weights, models.sides[machine], settings.C * scale, problem
             )
-            n_stalled += not converged
+            models.biases[machine], converged = solve(
+                kernel, gram, shape, size, problem, n, workspace.solver
+            )
+            n_unconverged += not converged
             for t in range(n):
                 if problem.coefficients[t] != 0:
-                    bank.places[n_terms] = problem.members[t]
-                    bank.coefficients[n_terms] = problem.coefficients[t] / scale
-                    places[problem.members[t]] = 1
+                    models.places[n_terms] = problem.positions[t]
+                    models.coefficients[n_terms] = problem.coefficients[t] / scale
+                    support_index[problem.positions[t]] = 1
                     n_terms += 1
-            bank.term_starts[machine + 1] = n_terms
+            models.term_starts[machine + 1] = n_terms
 
         # Keep only the rows that some machine uses, and renumber the terms to match.
         for t in range(size):
-            if places[t]:
-                places[t] = n_support - bank.support_starts[model]
-                bank.support[n_support] = members[t]
+            if support_index[t]:
+                support_index[t] = n_support - models.support_starts[model]
+                models.support[n_support] = members[t]
                 n_support += 1
-        bank.support_starts[model + 1] = n_support
-        for term in range(bank.term_starts[first], n_terms):
-            bank.places[term] = places[bank.places[term]]
-    return n_stalled
+        models.support_starts[model + 1] = n_support
+        for term in range(models.term_starts[first], n_terms):
+            models.places[term] = support_index[models.places[term]]
+    return n_unconverged

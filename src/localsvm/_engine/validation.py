@@ -9,26 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localsvm._engine.gram import localize, use_kernel
+from localsvm._engine.gram import resolve_local_gamma, set_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, kernel_scale
 from localsvm._engine.multiclass import (
     Scheme,
-    combine,
+    combine_outputs,
     is_constant,
     list_machines,
-    most_machines,
-    pose,
+    max_machines,
+    set_up_problem,
 )
 from localsvm._engine.rows import Rows
-from localsvm._engine.smo import Problem, solve
+from localsvm._engine.smo import DualProblem, solve
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
     SampleLists,
     Samples,
     Settings,
     Workspace,
-    load_rows,
+    load_block,
     load_samples,
     make_workspace,
 )
@@ -51,7 +51,7 @@ class LocalFolds(NamedTuple):
 def cross_validate(
     rows: Rows,
     samples: Samples,
-    trials: LocalFolds,
+    local_folds: LocalFolds,
     settings: Settings,
     runner: Runner,
     *,
@@ -64,32 +64,49 @@ def cross_validate(
 
     `kernels` (of one kind) and `costs` (ascending) default to the one in `settings`.
     """
-    grid = np.array([kernel[1:] for kernel in kernels or [settings.kernel]], float)
-    ladder = np.array(costs or [settings.C], float)
+    kernel_grid = np.array([kernel[1:] for kernel in kernels or [settings.kernel]], float)
+    C_values = np.array(costs or [settings.C], float)
     kind, scheme = (kernels or [settings.kernel])[0].kind, settings.scheme
-    capacity = int(trials.sizes.max())
-    machines = most_machines(scheme, capacity)
-    axes = (trials.sizes.shape[1], len(grid), len(ladder), scheme.n_classes)
-    most_in_fold = int(np.diff(trials.fold_starts).max())
+    capacity = int(local_folds.sizes.max())
+    n_machines = max_machines(scheme, capacity)
+    axes = (local_folds.sizes.shape[1], len(kernel_grid), len(C_values), scheme.n_classes)
+    max_scored = int(np.diff(local_folds.fold_starts).max())
 
-    def validate(space: Workspace, at: slice) -> Any:
-        ends = slice(at.start, at.stop + 1)
-        groups = SampleLists(trials.groups.starts[ends], trials.groups.members)
-        part = LocalFolds(groups, trials.sizes[at], trials.folds, trials.fold_starts[ends])
-        scores = np.empty((part.fold_starts[-1] - part.fold_starts[0], *axes))
-        sides = np.empty((machines, 2), np.int32)
-        outputs = np.empty((most_in_fold, len(ladder), machines))
-        tally = np.empty((3, scheme.n_classes))
-        _validate(samples, part, kind, grid, ladder, scheme, space, sides, outputs, tally, scores)
+    def validate(workspace: Workspace, chunk: slice) -> Any:
+        bounds = slice(chunk.start, chunk.stop + 1)
+        sample_lists = SampleLists(local_folds.groups.starts[bounds], local_folds.groups.members)
+        chunk_folds = LocalFolds(
+            sample_lists,
+            local_folds.sizes[chunk],
+            local_folds.folds,
+            local_folds.fold_starts[bounds],
+        )
+        scores = np.empty((chunk_folds.fold_starts[-1] - chunk_folds.fold_starts[0], *axes))
+        class_pairs = np.empty((n_machines, 2), np.int32)
+        outputs = np.empty((max_scored, len(C_values), n_machines))
+        accumulators = np.empty((3, scheme.n_classes))
+        _validate(
+            samples,
+            chunk_folds,
+            kind,
+            kernel_grid,
+            C_values,
+            scheme,
+            workspace,
+            class_pairs,
+            outputs,
+            accumulators,
+            scores,
+        )
         return summarize(scores)
 
     n_fits = int(np.prod(axes[:3]))
     results = runner.map_with(
         lambda: make_workspace(
-            rows, capacity, settings, runner, keep_products=n_fits > len(ladder)
+            rows, capacity, settings, runner, keep_pairwise=n_fits > len(C_values)
         ),
         validate,
-        len(trials.sizes),
+        len(local_folds.sizes),
         _WORK_PER_CHUNK // (capacity * n_fits) + 1,
         label,
     )
@@ -97,74 +114,88 @@ def cross_validate(
 
 
 @inner
-def _raise_cost(problem: Problem, n: int, factor: float) -> None:
+def _increase_C(problem: DualProblem, n: int, factor: float) -> None:
     """Widen the bounds. If most support rows press on them, the solution grows with them."""
-    n_pressing = n_support = 0
+    n_at_bound = n_support = 0
     for t in range(n):
         value = problem.coefficients[t]
         n_support += value != 0
-        n_pressing += value != 0 and not problem.lower[t] < value < problem.upper[t]
-    growth = factor if 2 * n_pressing > n_support else 1.0
+        n_at_bound += value != 0 and not problem.lower[t] < value < problem.upper[t]
+    growth = factor if 2 * n_at_bound > n_support else 1.0
     for t in range(n):
-        target = 1.0 if problem.upper[t] > 0 else -1.0 if problem.lower[t] < 0 else 0.0
+        y = 1.0 if problem.upper[t] > 0 else -1.0 if problem.lower[t] < 0 else 0.0
         problem.lower[t] *= factor
         problem.upper[t] *= factor
         problem.coefficients[t] *= growth
-        problem.gradient[t] = target + growth * (problem.gradient[t] - target)
+        problem.gradient[t] = y + growth * (problem.gradient[t] - y)
 
 
 @jit
 def _validate(
     samples: Samples,
-    trials: LocalFolds,
+    local_folds: LocalFolds,
     kind: int,
-    grid: Floats,
-    costs: Floats,
+    kernel_grid: Floats,
+    C_values: Floats,
     scheme: Scheme,
-    space: Workspace,
-    sides: Ints,
+    workspace: Workspace,
+    class_pairs: Ints,
     outputs: Floats,
-    tally: Floats,
+    accumulators: Floats,
     scores: Floats,
 ) -> None:
-    gram, problem, weights = space.gram, space.problem, space.weights
-    for trial in range(len(trials.sizes)):
-        folds = trials.folds[trials.fold_starts[trial] : trials.fold_starts[trial + 1]]
-        results = scores[trials.fold_starts[trial] - trials.fold_starts[0] :]
-        n_folds = largest = 0
+    gram, problem, weights = workspace.gram, workspace.problem, workspace.weights
+    for list_index in range(len(local_folds.sizes)):
+        folds = local_folds.folds[
+            local_folds.fold_starts[list_index] : local_folds.fold_starts[list_index + 1]
+        ]
+        results = scores[local_folds.fold_starts[list_index] - local_folds.fold_starts[0] :]
+        n_folds = max_size = 0
         for fold in folds:
             n_folds = max(n_folds, fold + 1)
-        for size in trials.sizes[trial]:
-            largest = max(largest, size)
-        members = trials.groups.members[trials.groups.starts[trial] :][:largest]
-        load_samples(samples, members, space)
-        shape, _ = load_rows(kind, gram, largest)
+        for size in local_folds.sizes[list_index]:
+            max_size = max(max_size, size)
+        members = local_folds.groups.members[local_folds.groups.starts[list_index] :][:max_size]
+        load_samples(samples, members, workspace)
+        shape, _ = load_block(kind, gram, max_size)
 
-        for setting in range(trials.sizes.shape[1] * len(grid)):
-            s, g = divmod(setting, len(grid))
-            size = trials.sizes[trial, s]
-            labels = space.labels[:size]
-            kernel = Kernel(kind, grid[g, 0], int(grid[g, 1]), grid[g, 2], grid[g, 3])
+        for setting in range(local_folds.sizes.shape[1] * len(kernel_grid)):
+            s, g = divmod(setting, len(kernel_grid))
+            size = local_folds.sizes[list_index, s]
+            labels = workspace.labels[:size]
+            kernel = Kernel(
+                kind,
+                kernel_grid[g, 0],
+                int(kernel_grid[g, 1]),
+                kernel_grid[g, 2],
+                kernel_grid[g, 3],
+            )
             # Rows that no fold trains on must not set the width either.
-            kernel = localize(kernel, gram, len(folds) if n_folds == 1 else 0, size)
+            kernel = resolve_local_gamma(kernel, gram, len(folds) if n_folds == 1 else 0, size)
             scale = kernel_scale(kernel, shape.unit)
-            use_kernel(kernel, gram, shape, size)
+            set_kernel(kernel, gram, shape, size)
             for fold in range(n_folds):
                 for t in range(len(folds)):
                     weights[t] = 0.0 if folds[t] == fold else samples.weights[members[t]]
-                n_machines = list_machines(scheme, labels, weights, space.present, sides)
+                n_machines = list_machines(scheme, labels, weights, workspace.present, class_pairs)
                 for machine in range(n_machines):
-                    n = pose(labels, weights, sides[machine], costs[0] * scale, problem)
-                    for c in range(len(costs)):
+                    n = set_up_problem(
+                        labels, weights, class_pairs[machine], C_values[0] * scale, problem
+                    )
+                    for c in range(len(C_values)):
                         bias = 1.0
-                        if not is_constant(sides, n_machines):
+                        if not is_constant(class_pairs, n_machines):
                             if c:
-                                _raise_cost(problem, n, costs[c] / costs[c - 1])
-                            bias, _ = solve(kernel, gram, shape, size, problem, n, space.solver)
+                                _increase_C(problem, n, C_values[c] / C_values[c - 1])
+                            bias, _ = solve(kernel, gram, shape, size, problem, n, workspace.solver)
                         for t in range(min(n, len(folds))):
-                            if weights[problem.members[t]] == 0:
-                                outputs[problem.members[t], c, machine] = bias - problem.gradient[t]
+                            if weights[problem.positions[t]] == 0:
+                                outputs[problem.positions[t], c, machine] = (
+                                    bias - problem.gradient[t]
+                                )
                 for t in range(len(folds)):
-                    for c in range(len(costs) if folds[t] == fold else 0):
-                        found = outputs[t, c][:n_machines]
-                        combine(scheme, sides, found, tally, results[t, s, g, c])
+                    for c in range(len(C_values) if folds[t] == fold else 0):
+                        machine_outputs = outputs[t, c][:n_machines]
+                        combine_outputs(
+                            scheme, class_pairs, machine_outputs, accumulators, results[t, s, g, c]
+                        )
