@@ -20,7 +20,7 @@ from localsvm._engine.index import Index, build_index, find_neighbors, find_othe
 from localsvm._engine.jit import on_first_compile
 from localsvm._engine.kernels import KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
 from localsvm._engine.multiclass import REST, Scheme
-from localsvm._engine.packed_models import PackedModels, join_models, score_models
+from localsvm._engine.packed_models import PackedModels, join_models, pack_model, score_models
 from localsvm._engine.rows import Rows, make_rows, select_rows, sparse_part
 from localsvm._engine.threads import Runner, count_threads, one_blas_thread
 from localsvm._engine.training import SampleLists, Samples, Settings, train_svms
@@ -67,6 +67,7 @@ __all__ = [
     "number_distinct_rows",
     "on_first_compile",
     "one_blas_thread",
+    "pack_model",
     "score_models",
     "select_rows",
     "sparse_part",

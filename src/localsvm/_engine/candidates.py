@@ -20,6 +20,19 @@ def make_candidates(k: int) -> Candidates:
     return Candidates(np.empty(k + k // 2 + 1), np.empty(k + k // 2 + 1, np.int32))
 
 
+class NodeStack(NamedTuple):
+    """The nodes that a depth-first tree search has yet to visit."""
+
+    #: (capacity,) for each, a distance from the query by which it may be pruned.
+    distances: Floats
+    #: (capacity,) node indices.
+    nodes: Ints
+
+
+def make_node_stack(capacity: int) -> NodeStack:
+    return NodeStack(np.empty(capacity), np.empty(capacity, np.int32))
+
+
 @inner
 def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
     """Put one pair in its sorted place, with the smaller ones before it, and return the place."""

@@ -9,17 +9,14 @@ undoing each other, and a step therefore moves a partner the other way whenever 
 The kernel is RBF, whose diagonal is 1.
 """
 
-import warnings
-
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._engine.block import BlockShape
 from localsvm._engine.gram import fetch_kernel_row, resolve_local_gamma, set_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.multiclass import REST
-from localsvm._engine.packed_models import PackedModels, join_models
+from localsvm._engine.packed_models import PackedModels, join_models, pack_model
 from localsvm._engine.rows import Rows
 from localsvm._engine.smo import DualProblem
 from localsvm._engine.threads import Runner
@@ -30,7 +27,7 @@ from localsvm._engine.training import (
     Workspace,
     load_block,
     load_samples,
-    make_workspace,
+    train_in_chunks,
 )
 from localsvm._typing import Floats, Ints, Singles
 
@@ -53,58 +50,33 @@ def train_corrections(
     Every model has a machine for every class, so that a class it never saw is corrected by zero.
     """
     n_classes = settings.scheme.n_classes
-    pairs = [(1, 0)] if n_classes == 2 else [(label, REST) for label in range(n_classes)]
+    pairs = [(1, 0)] if n_classes == 2 else [(c, REST) for c in range(n_classes)]
     class_pairs = np.array(pairs, np.int32)
+    biases = np.zeros(len(class_pairs))
 
-    def train(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
+    def train_chunk(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
         parts, all_converged = [], True
         for model in range(chunk.start, chunk.stop):
-            members = sample_lists.members[
-                sample_lists.starts[model] : sample_lists.starts[model + 1]
-            ]
+            start, stop = sample_lists.starts[model : model + 2]
+            members = sample_lists.members[start:stop]
             coefficients = np.zeros((len(class_pairs), len(members)))
             origin, gamma, converged = _train(
                 samples, rule_prediction, members, class_pairs, settings, workspace, coefficients
             )
-            parts.append(_as_bank(members, origin, gamma, class_pairs, coefficients))
+            parts.append(pack_model(origin, gamma, members, class_pairs, coefficients, biases))
             all_converged &= converged
         return join_models(parts), all_converged
 
-    capacity = int(np.diff(sample_lists.starts).max())
-    results = runner.map_with(
-        lambda: make_workspace(rows, capacity, settings, runner),
-        train,
-        len(sample_lists.starts) - 1,
-        _MODELS_PER_CHUNK,
-        label,
-    )
-    if not all(converged for _, converged in results):
-        warnings.warn(
-            "The correction did not converge. Try scaling the columns, or a lower C.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    models = join_models([models for models, _ in results])
-    return models._replace(support=samples.rows[models.support]), models.support
-
-
-def _as_bank(
-    members: Ints, origin: int, gamma: float, class_pairs: Ints, coefficients: Floats
-) -> PackedModels:
-    is_support = coefficients.any(axis=0)
-    used = coefficients[:, is_support]
-    machines, places = np.nonzero(used)
-    return PackedModels(
-        origins=np.array([origin], np.int32),
-        gammas=np.array([gamma]),
-        support_starts=np.array([0, used.shape[1]]),
-        support=members[is_support],
-        machine_starts=np.array([0, len(class_pairs)]),
-        sides=class_pairs,
-        biases=np.zeros(len(class_pairs)),
-        term_starts=np.searchsorted(machines, np.arange(len(class_pairs) + 1)),
-        places=places.astype(np.int32),
-        coefficients=used[machines, places],
+    return train_in_chunks(
+        train_chunk,
+        rows,
+        samples,
+        sample_lists,
+        settings,
+        runner,
+        max_chunk_size=_MODELS_PER_CHUNK,
+        label=label,
+        warning="The correction did not converge. Try scaling the columns, or a lower C.",
     )
 
 

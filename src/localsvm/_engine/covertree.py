@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, write_sorted
+from localsvm._engine.candidates import (
+    Candidates,
+    NodeStack,
+    make_candidates,
+    make_node_stack,
+    push_candidate,
+    write_sorted,
+)
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, polynomial
 from localsvm._engine.rows import Rows, distance
@@ -46,7 +53,7 @@ class CoverTree:
     def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
         """Fill in the neighbours of the chosen queries; returns how many rows it looked at."""
         candidates = make_candidates(neighbors.shape[1])
-        stack = Candidates(np.empty(self._stack_size), np.empty(self._stack_size, np.int32))
+        stack = make_node_stack(self._stack_size)
         arguments = (self._kernel, self._tree, self.rows, self._max_sq_norm)
         return _search(*arguments, queries, query_indices, distances, neighbors, candidates, stack)
 
@@ -122,7 +129,7 @@ def _search(
     distances: Floats,
     neighbors: Ints,
     candidates: Candidates,
-    stack: Candidates,
+    stack: NodeStack,
 ) -> int:
     k, nodes, n_visited = neighbors.shape[1], tree.nodes, 0
     for q in range(len(query_indices)):
@@ -132,11 +139,11 @@ def _search(
         # A distance is the root of a difference of kernel values, and inherits their rounding.
         slack = 1e-6 * np.sqrt(polynomial(kernel, sq_norm))
         count, limit, depth = 0, np.inf, 1
-        stack.rows[0] = 0
+        stack.nodes[0] = 0
         stack.distances[0] = _metric(kernel, queries, query, rows, int(nodes[0, _CENTER]))
         while depth:
             depth -= 1
-            node, to_center = stack.rows[depth], stack.distances[depth]
+            node, to_center = stack.nodes[depth], stack.distances[depth]
             search_radius = np.sqrt(max(limit, 0.0)) + slack
             if to_center - tree.radii[node] > search_radius:
                 continue
@@ -153,9 +160,9 @@ def _search(
                 position = depth
                 while position > first_pushed and stack.distances[position - 1] < to_center:
                     stack.distances[position] = stack.distances[position - 1]
-                    stack.rows[position] = stack.rows[position - 1]
+                    stack.nodes[position] = stack.nodes[position - 1]
                     position -= 1
-                stack.distances[position], stack.rows[position] = to_center, child
+                stack.distances[position], stack.nodes[position] = to_center, child
                 depth, n_visited = depth + 1, n_visited + 1
         write_sorted(candidates, count, distances[q], neighbors[q])
     return n_visited

@@ -15,6 +15,8 @@ from localsvm._typing import Floats, Ints, Singles
 #: For each thread; only the pages that a problem touches are ever mapped.
 CACHE_BYTES = 400_000_000
 _GAMMA_SAMPLE_SIZE = 70
+#: The first index of `_RowCache.slots`.
+SLOT_OF_ROW, _ROW_OF_SLOT, _NEXT_SLOT = range(3)
 
 
 class _RowCache(NamedTuple):
@@ -56,19 +58,23 @@ def make_gram(rows: Rows, capacity: int, *, keep_pairwise: bool = False) -> Gram
 @inner
 def clear_cache(cache: _RowCache, size: int) -> None:
     for t in range(size):
-        cache.slots[0, t] = cache.slots[1, t] = -1
-    cache.slots[2, 0] = 0
+        cache.slots[SLOT_OF_ROW, t] = cache.slots[_ROW_OF_SLOT, t] = -1
+    cache.slots[_NEXT_SLOT, 0] = 0
 
 
 @inner
 def _assign_slot(cache: _RowCache, row: int, length: int) -> int:
     """Give a row a slot, at the cost of the row that held it."""
-    slot = int(cache.slots[2, 0])
+    slot = int(cache.slots[_NEXT_SLOT, 0])
     if (slot + 1) * length > len(cache.values):
         slot = 0
-    if cache.slots[1, slot] >= 0:
-        cache.slots[0, cache.slots[1, slot]] = -1
-    cache.slots[0, row], cache.slots[1, slot], cache.slots[2, 0] = slot, row, slot + 1
+    if cache.slots[_ROW_OF_SLOT, slot] >= 0:
+        cache.slots[SLOT_OF_ROW, cache.slots[_ROW_OF_SLOT, slot]] = -1
+    cache.slots[SLOT_OF_ROW, row], cache.slots[_ROW_OF_SLOT, slot], cache.slots[_NEXT_SLOT, 0] = (
+        slot,
+        row,
+        slot + 1,
+    )
     return slot
 
 
@@ -114,12 +120,12 @@ def set_kernel(kernel: Kernel, gram: Gram, shape: BlockShape, size: int) -> None
 def fetch_kernel_row(kernel: Kernel, gram: Gram, shape: BlockShape, size: int, row: int) -> int:
     """Where a row of the kernel matrix starts in `gram.kernel_rows.values`, until the next call."""
     length = round_up(size, ROW_MULTIPLE)
-    if gram.kernel_rows.slots[0, row] >= 0:
-        return int(gram.kernel_rows.slots[0, row]) * length
-    is_cached = gram.pairwise_rows.slots[0, row] >= 0
+    if gram.kernel_rows.slots[SLOT_OF_ROW, row] >= 0:
+        return int(gram.kernel_rows.slots[SLOT_OF_ROW, row]) * length
+    is_cached = gram.pairwise_rows.slots[SLOT_OF_ROW, row] >= 0
     if not is_cached:
         _assign_slot(gram.pairwise_rows, row, shape.n_padded)
-    start = gram.pairwise_rows.slots[0, row] * shape.n_padded
+    start = gram.pairwise_rows.slots[SLOT_OF_ROW, row] * shape.n_padded
     pairwise = gram.pairwise_rows.values[start : start + shape.n_padded]
     if not is_cached:
         row_index = int(gram.block.row_indices[row])

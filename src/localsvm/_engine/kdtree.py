@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, write_sorted
+from localsvm._engine.candidates import (
+    Candidates,
+    NodeStack,
+    make_candidates,
+    make_node_stack,
+    push_candidate,
+    write_sorted,
+)
 from localsvm._engine.columnar import COLUMN_MULTIPLE, ROW_MULTIPLE, round_up, squared_distances_to
 from localsvm._engine.jit import inner, inner_sum, jit
 from localsvm._engine.rows import Rows, squared_distance
@@ -58,11 +65,9 @@ class KDTree:
         extents = (boxes[:, 1] - boxes[:, 0]) * (nodes[:, [_CHILD]] == 0)
         column_counts = np.count_nonzero(extents, axis=1)
         row_counts = nodes[:, _STOP] - nodes[:, _START]
-        sizes = (
-            -(-column_counts // COLUMN_MULTIPLE)
-            * COLUMN_MULTIPLE
-            * (-(-row_counts // ROW_MULTIPLE) * ROW_MULTIPLE)
-        )
+        padded_columns = -(-column_counts // COLUMN_MULTIPLE) * COLUMN_MULTIPLE
+        padded_rows = -(-row_counts // ROW_MULTIPLE) * ROW_MULTIPLE
+        sizes = padded_columns * padded_rows
         self._tree = _Tree(
             self.order,
             nodes,
@@ -90,7 +95,7 @@ class KDTree:
             neighbors,
             make_candidates(neighbors.shape[1]),
             make_candidates(_LEAF_SIZE),
-            Candidates(np.empty(self._depth + 1), np.empty(self._depth + 1, np.int32)),
+            make_node_stack(self._depth + 1),
             np.empty(n_columns, np.float32),
             np.empty(_LEAF_SIZE, np.float32),
         )
@@ -154,9 +159,7 @@ def _split_nodes(
             X, row_indices, len(row_indices) // _SPLIT_SAMPLE_SIZE, moments
         )
         if column < 0:
-            column, threshold = _choose_split(
-                X, row_indices, len(row_indices) // len(row_indices), moments
-            )
+            column, threshold = _choose_split(X, row_indices, 1, moments)
         if column < 0:
             continue
         # Stable, so that identical rows stay in the order in which they win ties.
@@ -255,7 +258,7 @@ def _search(
     neighbors: Ints,
     candidates: Candidates,
     leaf_candidates: Candidates,
-    stack: Candidates,
+    stack: NodeStack,
     shifted: Singles,
     approx: Singles,
 ) -> int:
@@ -263,10 +266,10 @@ def _search(
     for q in range(len(query_indices)):
         point = queries[query_indices[q]]
         count, limit, depth = 0, np.inf, 1
-        stack.distances[0], stack.rows[0] = 0.0, 0
+        stack.distances[0], stack.nodes[0] = 0.0, 0
         while depth:
             depth -= 1
-            node = stack.rows[depth]
+            node = stack.nodes[depth]
             if stack.distances[depth] > limit:
                 continue
             box_distance, constant_part = _distance_to_box(
@@ -279,9 +282,9 @@ def _search(
                 while nodes[node, _CHILD]:
                     diff = point[nodes[node, _COLUMN]] - tree.thresholds[node]
                     stack.distances[depth] = diff * diff
-                    stack.rows[depth] = nodes[node, _CHILD] + (diff <= 0)
+                    stack.nodes[depth] = nodes[node, _CHILD] + (diff <= 0)
                     node, depth = nodes[node, _CHILD] + (diff > 0), depth + 1
-                stack.distances[depth], stack.rows[depth] = 0.0, node
+                stack.distances[depth], stack.nodes[depth] = 0.0, node
                 depth += 1
                 continue
 

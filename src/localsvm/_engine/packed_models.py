@@ -39,6 +39,37 @@ class PackedModels(NamedTuple):
     coefficients: Floats
 
 
+def pack_model(
+    origin: int, gamma: float, support: Ints, sides: Ints, coefficients: Floats, biases: Floats
+) -> PackedModels:
+    """Pack one model, keeping only its non-zero terms and the support rows that they use.
+
+    Parameters
+    ----------
+    origin : the row on which the model is centred, or `NO_ORIGIN`
+    gamma : the kernel's gamma for this model
+    support : (n_support,) row indices
+    sides : (n_machines, 2) each machine's positive and negative class
+    coefficients : (n_machines, n_support) signed dual coefficients
+    biases : (n_machines,)
+    """
+    is_used = coefficients.any(axis=0)
+    used = coefficients[:, is_used]
+    machines, support_indices = np.nonzero(used)
+    return PackedModels(
+        origins=np.array([origin], np.int32),
+        gammas=np.array([gamma], np.float64),
+        support_starts=np.array([0, used.shape[1]]),
+        support=support[is_used].astype(np.int32),
+        machine_starts=np.array([0, len(sides)]),
+        sides=np.array(sides, np.int32, order="C"),
+        biases=np.array(biases, np.float64),
+        term_starts=np.searchsorted(machines, np.arange(len(sides) + 1)),
+        places=support_indices.astype(np.int32),
+        coefficients=used[machines, support_indices].astype(np.float64),
+    )
+
+
 def join_models(parts: list[PackedModels]) -> PackedModels:
     def join(name: str) -> np.ndarray:
         arrays = [getattr(models, name) for models in parts]
@@ -70,27 +101,18 @@ def score_models(
         kernel_buffers = np.empty((2, max_padded_rows(capacity)), np.float32)
         return make_block(rows, capacity), kernel_buffers, outputs, np.empty((3, scheme.n_classes))
 
-    arguments = (
-        models,
-        rows,
-        kernel,
-        scheme,
-        queries,
-        flat_indices,
-        model_indices.shape[1],
-        scores,
-    )
-    work_per_query = (capacity + 1) * (rows.dense.shape[1] + scheme.n_classes + 8)
-    max_chunk_size = (
-        _WORK_PER_CHUNK // (work_per_query + 8 * capacity * len(rows.values) // len(rows.dense)) + 1
-    )
+    n_blend = model_indices.shape[1]
+    arguments = (models, rows, kernel, scheme, queries, flat_indices, n_blend, scores)
+    dense_work = (capacity + 1) * (rows.dense.shape[1] + scheme.n_classes + 8)
+    sparse_work = 8 * capacity * len(rows.values) // len(rows.dense)
+    max_chunk_size = _WORK_PER_CHUNK // (dense_work + sparse_work) + 1
     runner.map_with(
         make_scratch,
         lambda scratch, chunk: _score(*arguments, order[chunk], *scratch),
         len(flat_indices),
         max_chunk_size,
     )
-    if model_indices.shape[1] == 1:
+    if n_blend == 1:
         return scores
     return np.asarray(scores.reshape(*model_indices.shape, -1).mean(axis=1))
 

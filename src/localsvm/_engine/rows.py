@@ -29,10 +29,8 @@ def make_rows(dense: Floats, sparse_columns: sparse.csr_array | None = None) -> 
         )
     sparse_columns.sum_duplicates()
     sparse_columns.eliminate_zeros()
-    starts, columns = (
-        sparse_columns.indptr.astype(np.int64),
-        sparse_columns.indices.astype(np.int32),
-    )
+    starts = sparse_columns.indptr.astype(np.int64)
+    columns = sparse_columns.indices.astype(np.int32)
     return Rows(
         dense, starts, columns, sparse_columns.data.astype(np.float64), int(sparse_columns.shape[1])
     )

@@ -16,7 +16,7 @@ import numpy as np
 from localsvm._engine.block import BlockShape
 from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
 from localsvm._engine.columnar import ROW_MULTIPLE, round_up
-from localsvm._engine.gram import Gram, fetch_kernel_row
+from localsvm._engine.gram import SLOT_OF_ROW, Gram, fetch_kernel_row
 from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import Kernel
 from localsvm._typing import Flags, Floats, Ints, Singles
@@ -34,6 +34,10 @@ _FLOAT32_ROUNDOFF = 6e-8
 _MARGIN_WIDTH = 2.0
 _MASKED = np.float32(-1e30)
 _MIN_CURVATURE = np.float32(1e-12)
+#: The first index of `SolverState.state64`.
+_VALUE, _LOWER, _UPPER = range(3)
+#: The first index of `SolverState.state32`.
+_GRADIENT, _DIAGONAL, _UP_MASK, _LOW_MASK = range(4)
 
 
 class DualProblem(NamedTuple):
@@ -69,11 +73,8 @@ def make_problem(capacity: int) -> DualProblem:
 
 
 def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> SolverState:
-    size = (
-        min(capacity + _WORKING_SET_MULTIPLE, _MAX_WORKING_SET)
-        // _WORKING_SET_MULTIPLE
-        * _WORKING_SET_MULTIPLE
-    )
+    size = min(capacity + _WORKING_SET_MULTIPLE, _MAX_WORKING_SET)
+    size -= size % _WORKING_SET_MULTIPLE
     return SolverState(
         float(tol),
         int(max_steps),
@@ -198,7 +199,12 @@ def _take_steps(
     Returns that row, or -1, and the steps left.
     """
     m = len(is_loaded)
-    gradient, diagonal, up_mask, low_mask = state32[0, :m], state32[1], state32[2], state32[3]
+    gradient, diagonal, up_mask, low_mask = (
+        state32[_GRADIENT, :m],
+        state32[_DIAGONAL],
+        state32[_UP_MASK],
+        state32[_LOW_MASK],
+    )
     step, row_i, row_j = 0.0, diagonal, diagonal
     while True:
         i = _update_and_select_i(gradient, up_mask, np.float32(step), row_i, row_j)
@@ -212,10 +218,13 @@ def _take_steps(
             return j, n_steps
         row_j = sub_kernel[j * m :]
         curvature = max(diagonal[i] + diagonal[j] - np.float32(2) * row_i[j], _MIN_CURVATURE)
-        room_i, room_j = state64[2, i] - state64[0, i], state64[0, j] - state64[1, j]
+        room_i, room_j = (
+            state64[_UPPER, i] - state64[_VALUE, i],
+            state64[_VALUE, j] - state64[_LOWER, j],
+        )
         step = min(np.float64((gradient[i] - gradient[j]) / curvature), min(room_i, room_j))
-        state64[0, i] = state64[2, i] if step == room_i else state64[0, i] + step
-        state64[0, j] = state64[1, j] if step == room_j else state64[0, j] - step
+        state64[_VALUE, i] = state64[_UPPER, i] if step == room_i else state64[_VALUE, i] + step
+        state64[_VALUE, j] = state64[_LOWER, j] if step == room_j else state64[_VALUE, j] - step
         up_mask[i], low_mask[i] = _MASKED if step == room_i else np.float32(0), 0
         up_mask[j], low_mask[j] = 0, _MASKED if step == room_j else np.float32(0)
         n_steps -= 1
@@ -244,9 +253,9 @@ def solve(
         state32,
         sub_kernel,
     ) = solver
-    selected, working_positions, cached = working_set[0], working_set[1], gram.kernel_rows.values
+    selected, in_block, cached = working_set[0], working_set[1], gram.kernel_rows.values
     # Most rows are cached, and looking them up here spares a call with a long list of arguments.
-    slot_of_row, length = gram.kernel_rows.slots[0], round_up(size, ROW_MULTIPLE)
+    slot_of_row, length = gram.kernel_rows.slots[SLOT_OF_ROW], round_up(size, ROW_MULTIPLE)
     n_working = n_steps = 0
     while True:
         n_working, g_max, g_min = _choose_working_set(
@@ -262,15 +271,19 @@ def solve(
         is_loaded = working_set[2, :m]
         for w in range(m):
             t = selected[min(w, n_working - 1)]
-            working_positions[w], is_loaded[w] = positions[t], False
-            state64[0, w], state64[1, w], state64[2, w] = coefficients[t], lower[t], upper[t]
+            in_block[w], is_loaded[w] = positions[t], False
+            state64[_VALUE, w], state64[_LOWER, w], state64[_UPPER, w] = (
+                coefficients[t],
+                lower[t],
+                upper[t],
+            )
             # Centred, so that float32's digits go to the differences.
-            state32[0, w], state32[1, w] = (
+            state32[_GRADIENT, w], state32[_DIAGONAL, w] = (
                 gradient[t] - (g_max + g_min) / 2,
                 gram.diagonal[positions[t]],
             )
-            state32[2, w] = 0 if w < n_working and coefficients[t] < upper[t] else _MASKED
-            state32[3, w] = 0 if w < n_working and coefficients[t] > lower[t] else _MASKED
+            state32[_UP_MASK, w] = 0 if w < n_working and coefficients[t] < upper[t] else _MASKED
+            state32[_LOW_MASK, w] = 0 if w < n_working and coefficients[t] > lower[t] else _MASKED
 
         target = max(0.9 * tol, (1e-3 if n_working == n else _ROUND_TARGET) * (g_max - g_min))
         steps_left = 100 * m
@@ -280,23 +293,21 @@ def solve(
             )
             if missing < 0:
                 break
-            start = slot_of_row[working_positions[missing]] * length
+            start = slot_of_row[in_block[missing]] * length
             if start < 0:
-                start = fetch_kernel_row(kernel, gram, shape, size, working_positions[missing])
+                start = fetch_kernel_row(kernel, gram, shape, size, in_block[missing])
             for w in range(m):
-                sub_kernel[np.uint64(missing * m + w)] = cached[
-                    np.uint64(start + working_positions[w])
-                ]
+                sub_kernel[np.uint64(missing * m + w)] = cached[np.uint64(start + in_block[w])]
             is_loaded[missing] = True
         n_steps += 101 * m - steps_left
 
         for w in range(n_working):
-            change = state64[0, w] - coefficients[selected[w]]
+            change = state64[_VALUE, w] - coefficients[selected[w]]
             if change != 0:
-                coefficients[selected[w]] = state64[0, w]
-                start = slot_of_row[working_positions[w]] * length
+                coefficients[selected[w]] = state64[_VALUE, w]
+                start = slot_of_row[in_block[w]] * length
                 if start < 0:
-                    start = fetch_kernel_row(kernel, gram, shape, size, working_positions[w])
+                    start = fetch_kernel_row(kernel, gram, shape, size, in_block[w])
                 if n == size:
                     for t in range(n):
                         gradient[t] -= change * cached[np.uint64(start + t)]

@@ -1,6 +1,7 @@
 """Trains one SVM on each of many neighbourhoods."""
 
 import warnings
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ def train_svms(
     n_machines = max_machines(scheme, capacity)
     n_terms = capacity * max(1, min(scheme.n_classes - (not scheme.one_vs_rest), capacity))
 
-    def train(workspace: Workspace, chunk: slice) -> tuple[PackedModels, int]:
+    def train_chunk(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
         models = _allocate_models(chunk.stop - chunk.start, capacity, n_machines, n_terms)
         starts = sample_lists.starts[chunk.start : chunk.stop + 1]
         members = sample_lists.members[starts[0] : starts[-1]]
@@ -105,22 +106,49 @@ def train_svms(
         n_unconverged = _train(
             samples, chunk_lists, settings, workspace, models, np.empty(capacity, np.int32)
         )
-        return _trim(models), n_unconverged
+        return _trim(models), n_unconverged == 0
 
+    return train_in_chunks(
+        train_chunk,
+        rows,
+        samples,
+        sample_lists,
+        settings,
+        runner,
+        max_chunk_size=_TERMS_PER_CHUNK // n_terms + 1,
+        label=label,
+        warning="Some local SVMs did not converge. The usual cause is columns of very different "
+        "sizes: try scaling them, or a lower C.",
+    )
+
+
+def train_in_chunks(
+    train_chunk: Callable[[Workspace, slice], tuple[PackedModels, bool]],
+    rows: Rows,
+    samples: Samples,
+    sample_lists: SampleLists,
+    settings: Settings,
+    runner: Runner,
+    *,
+    max_chunk_size: int,
+    label: str,
+    warning: str,
+) -> tuple[PackedModels, Ints]:
+    """Run `train_chunk` on slices of `sample_lists`, and return what `train_svms` does.
+
+    `train_chunk` returns its models, whose `support` holds sample indices, and whether all of them
+    converged. If any did not, `warning` is issued once.
+    """
+    capacity = int(np.diff(sample_lists.starts).max())
     results = runner.map_with(
         lambda: make_workspace(rows, capacity, settings, runner),
-        train,
+        train_chunk,
         len(sample_lists.starts) - 1,
-        _TERMS_PER_CHUNK // n_terms + 1,
+        max_chunk_size,
         label,
     )
-    if any(n_unconverged for _, n_unconverged in results):
-        warnings.warn(
-            "Some local SVMs did not converge. The usual cause is columns of very different "
-            "sizes: try scaling them, or a lower C.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    if not all(converged for _, converged in results):
+        warnings.warn(warning, ConvergenceWarning, stacklevel=3)
     models = join_models([models for models, _ in results])
     return models._replace(support=samples.rows[models.support]), models.support
 
