@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _Result = TypeVar("_Result")
-_Scratch = TypeVar("_Space")
+_Scratch = TypeVar("_Scratch")
 
 # Enough chunks that threads finish together, though chunks differ in cost.
 _CHUNKS_PER_THREAD = 16
