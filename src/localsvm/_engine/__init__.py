@@ -1,4 +1,9 @@
-"""Compiled loops: kernels, solvers, indexes, and the threads that run them."""
+"""Compiled loops: kernels, solvers, indexes, and the threads that run them.
+
+A *row* is a line of the feature matrix (`Rows`), and a *sample* is a row with a label and a weight
+(`Samples`). A *model* is trained on one list of samples, usually a neighbourhood, and consists of
+one or more *machines*, which are binary SVMs. Array shapes stand in parentheses.
+"""
 
 from localsvm._engine.block import NO_ORIGIN
 from localsvm._engine.conditions import (

@@ -1,4 +1,8 @@
-"""A neighbourhood gathered into float32 columns, and the products of any row with it."""
+"""A block: one neighbourhood's rows, copied to column-major float32 for fast kernel rows.
+
+The rows are centred on one of them, the origin, and divided by a common `unit` in float64 first, so
+that neither the offset nor the scale of the data costs precision. Sparse columns are not copied.
+"""
 
 from typing import NamedTuple
 
@@ -21,30 +25,39 @@ NO_ORIGIN = -1
 
 
 class Block(NamedTuple):
-    """Scratch space that one thread reuses for each neighbourhood."""
+    """Scratch space for up to `capacity` rows, which one thread reuses for each neighbourhood."""
 
+    #: (capacity,) the block's rows. An index into this array is called a position.
     row_indices: Ints
-    #: The dense columns that vary.
+    #: (n_dense,) first come the dense columns in which some row differs from the origin.
     columns: Ints
+    #: Those columns, centred and scaled: (n_columns, n_padded), flattened.
     values: Singles
+    #: (n_dense + COLUMN_MULTIPLE,) the row being compared with the block, transformed likewise.
     point: Singles
-    #: The origin's values, and each column's extent around them.
+    #: (2, n_dense) the origin's values, and each column's largest deviation from them.
     column_stats: Floats
+    #: (capacity,) the squared norm of each row's sparse columns.
     sparse_norms: Floats
-    #: Zeros, into which one row's sparse columns are spread for a moment.
+    #: (n_sparse,) all zero, except while it holds the sparse columns of the row being compared.
     scatter_buffer: Floats
 
 
 class BlockShape(NamedTuple):
-    """What a block holds now: `size` rows padded to `height`, divided by `unit`."""
+    """The dimensions and scale of what a block holds now."""
 
+    #: The number of rows.
     size: int
+    #: `size`, rounded up to `ROW_MULTIPLE`.
     n_padded: int
+    #: The number of dense columns kept.
     n_columns: int
+    #: What the rows were divided by: an upper bound on their norms after centring.
     unit: float
 
 
 def max_padded_rows(count: int) -> int:
+    """An upper bound on `round_up(count, ROW_MULTIPLE)`, which Python cannot call."""
     return count + ROW_MULTIPLE
 
 
@@ -63,7 +76,7 @@ def make_block(rows: Rows, capacity: int) -> Block:
 
 @inner
 def choose_origin(rows: Rows, row_indices: Ints) -> int:
-    """The most central of a few members. A mean would follow an outlier and cost precision."""
+    """The medoid of up to six of `row_indices`. A mean would follow outliers and lose precision."""
     step = len(row_indices) // 6 + 1
     best, best_total = row_indices[0], np.inf
     for s in range(0, len(row_indices), step):
@@ -79,7 +92,7 @@ def choose_origin(rows: Rows, row_indices: Ints) -> int:
 
 @inner
 def gather_block(rows: Rows, block: Block, size: int, origin: int) -> BlockShape:
-    """Copy in the first `size` of `block.row_indices`, centred in float64 on the row `origin`."""
+    """Fill the block from its first `size` `row_indices`, centred on the row `origin`."""
     center, extents = block.column_stats[0], block.column_stats[1]
     for c in range(len(center)):
         center[c] = 0.0 if origin == NO_ORIGIN else rows.dense[origin, c]
@@ -126,7 +139,11 @@ def compute_pairwise(
     source_row: int,
     out: Singles,
 ) -> None:
-    """One row's squared distances or dot products with the block's rows, in its units."""
+    """Compare row `source_row` of `source` with every row of the block.
+
+    `out`, (n_padded,), receives squared distances if `kind >= RBF` and dot products otherwise,
+    divided by `shape.unit` squared.
+    """
     row, center, extents = source.dense[source_row], block.column_stats[0], block.column_stats[1]
     inv_unit = 1 / shape.unit
     for c in range(shape.n_columns):

@@ -1,6 +1,6 @@
 """Keeps the k smallest of a stream of (distance, row) pairs; ties go to the lower row.
 
-A buffer that is cut back to k whenever it fills is faster than a heap.
+A buffer that quickselect cuts back to k whenever it fills is faster than a heap.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,9 @@ from localsvm._typing import Floats, Ints
 
 
 class Candidates(NamedTuple):
+    """A buffer of unordered pairs. The caller keeps the count of those in use."""
+
+    #: (k + k // 2 + 1,) each.
     distances: Floats
     rows: Ints
 
@@ -35,9 +38,9 @@ def make_node_stack(capacity: int) -> NodeStack:
 
 @inner
 def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
-    """Put one pair in its sorted place, with the smaller ones before it, and return the place."""
+    """Partition the pairs from `start` to `stop` around a pivot, and return its position."""
     last = stop - 1
-    # A scattered pivot, so that no order of the input is slow.
+    # A pseudo-random pivot, so that sorted input does not take quadratic time.
     pivot_position = start + (start * 40503 + stop * 2654435761 >> 7) % (stop - start)
     pivot, pivot_row = distances[pivot_position], rows[pivot_position]
     distances[pivot_position], rows[pivot_position] = distances[last], rows[last]
@@ -70,7 +73,11 @@ def quickselect(distances: Floats, rows: Ints, count: int, k: int) -> float:
 def push_candidate(
     candidates: Candidates, k: int, count: int, limit: float, distance: float, row: int
 ) -> tuple[int, float]:
-    """Returns the new count, and the distance beyond which no row can be among the k."""
+    """Add a pair unless it is beyond `limit`; return the new `count` and `limit`.
+
+    `limit` is an upper bound on the k-th smallest distance. Start with a count of 0 and a limit of
+    infinity.
+    """
     if distance > limit:
         return count, limit
     candidates.distances[count], candidates.rows[count] = distance, row
@@ -82,7 +89,10 @@ def push_candidate(
 
 @inner
 def write_sorted(candidates: Candidates, count: int, distances: Floats, rows: Ints) -> None:
-    """Write out the nearest pairs in order. Until then, `rows` is the quicksort's stack."""
+    """Write the k smallest pairs, in ascending order, to `distances` and `rows`, both (k,).
+
+    Until then, `rows` serves as the quicksort's stack.
+    """
     k = len(rows)
     quickselect(candidates.distances, candidates.rows, count, k)
     start, depth = 0, 1

@@ -9,31 +9,40 @@ from typing import NamedTuple
 from localsvm._engine.jit import inner, jit
 from localsvm._typing import Flags, Floats, Ints, Longs
 
-# The kinds of condition. They are bits, so that a number can hold a set of them.
+#: The kinds of condition, as bit flags.
 EQUAL, AT_MOST, AT_LEAST, MISSING, PRESENT = 1, 2, 4, 8, 16
-# Bins are marked in blocks, so that a search over few rows skips most of a column.
+#: Bins are marked as used in blocks of this many, so that a search over few rows skips most of a
+#: column. Larger blocks mean fewer marks to check, but more empty bins to scan.
 BLOCK = 32
 
 
 class Bins(NamedTuple):
-    """A table in compressed rows. A column's first bin is for missing values; the rest ascend.
+    """A binned table in CSR format.
 
-    Cells in their column's commonest bin are left out, which makes sparse and one-hot columns
-    nearly free.
+    Bins are numbered across all columns. A column's first bin is for missing values, and the rest
+    ascend by value. Cells in their column's commonest bin are left out, which makes sparse and
+    one-hot columns nearly free.
     """
 
+    #: (n_rows + 1,) offsets into `cells`.
     row_starts: Longs
+    #: (n_stored,) the bin of each stored cell.
     cells: Ints
+    #: (n_columns + 1,) each column's first bin, and then n_bins.
     column_starts: Ints
+    #: (n_columns,) the bin that is left out.
     commonest: Ints
 
 
 class Histogram(NamedTuple):
-    """Scratch space, all zero between searches."""
+    """Scratch space for `find_condition`. `counts` and `marks` are all zero between calls."""
 
-    counts: Ints  # For each bin: rows, positive rows.
-    marks: Flags  # For each block of bins: whether any is in use.
-    used: Ints  # The bins of one column that are in use.
+    #: (n_bins, 2) the rows, and the positive rows, in each bin.
+    counts: Ints
+    #: (n_bins // BLOCK + 1,) whether any bin of each block is in use.
+    marks: Flags
+    #: (n_bins + 1,) first come the bins of the current column that are in use.
+    used: Ints
 
 
 @jit
@@ -46,11 +55,19 @@ def find_condition(
     histogram: Histogram,
     best: Ints,
 ) -> float:
-    """Return the highest gain among each column's `kinds` of condition, or 0 if none gains.
+    """Find the condition of highest gain, and return that gain, or 0 if none gains.
 
-    The gain is FOIL's if `logs[i]` is log2(i + 1); if `logs` is empty, it is the rise in
-    positives minus negatives. `best` receives the column, kind, lowest and highest bin, and the
-    number of positives covered. The first of equal candidates wins.
+    The first of equal candidates wins.
+
+    Parameters
+    ----------
+    rows : (n_covered,) the rows that the rule covers so far
+    positive : (n_rows,) whether each row of the table has the rule's class
+    kinds : (n_columns,) the kinds of condition allowed on each column, as bit flags
+    log_table : (n_rows + 1,) log2(i + 1) at index i, for FOIL's information gain. If it is empty,
+        the gain is the rise in covered positives minus covered negatives
+    best : (5,) receives the column, the kind, the lowest and the highest bin, and the number of
+        positives covered; unchanged if no condition gains
     """
     n_positive = _fill_histogram(bins, rows, positive, histogram)
     counts, used = histogram.counts, histogram.used
@@ -67,6 +84,7 @@ def find_condition(
             bin_index = used[i]
             n_in_bin, pos_in_bin = counts[bin_index, 0], counts[bin_index, 1]
             counts[bin_index, 0] = counts[bin_index, 1] = 0
+            # `+ 0` widens int32 to int64, so that the tuples of all branches have one type.
             if bin_index == first:
                 one = (MISSING, n_missing + 0, pos_missing + 0, first + 0, first + 0)
                 other = (PRESENT, n_present, pos_present, first + 1, last)
@@ -75,9 +93,8 @@ def find_condition(
             elif i + 1 < n_used:
                 n_below += n_in_bin
                 pos_below += pos_in_bin
-                cut = (
-                    bin_index + used[i + 1]
-                ) // 2  # Midway through the values that no row here has.
+                # Cut midway through the empty bins between this one and the next in use.
+                cut = (bin_index + used[i + 1]) // 2
                 one = (AT_MOST, n_below, pos_below, first + 1, cut)
                 other = (AT_LEAST, n_present - n_below, pos_present - pos_below, cut + 1, last)
             else:
@@ -94,6 +111,7 @@ def find_condition(
 
 @inner
 def _fill_histogram(bins: Bins, rows: Ints, positive: Flags, histogram: Histogram) -> int:
+    """Count the stored cells of `rows` into `histogram`; return the number of positive rows."""
     n_positive = 0
     for row in rows:
         is_positive = 1 if positive[row] else 0
@@ -109,7 +127,11 @@ def _fill_histogram(bins: Bins, rows: Ints, positive: Flags, histogram: Histogra
 def _list_used_bins(
     first: int, last: int, commonest: int, n: int, n_pos: int, histogram: Histogram
 ) -> int:
-    """List a column's bins in use, and give its commonest bin the rows that no other has."""
+    """List the non-empty bins from `first` to `last` in `histogram.used`; return their number.
+
+    The commonest bin is not stored, so its counts are what the others leave of n rows and `n_pos`
+    positives.
+    """
     counts, n_used = histogram.counts, 0
     histogram.marks[commonest // BLOCK] = True
     for block in range(first // BLOCK, last // BLOCK + 1):
@@ -130,6 +152,7 @@ def _list_used_bins(
 
 @inner
 def _gain(n: int, n_pos: int, n_before: int, pos_before: int, log_table: Floats) -> float:
+    """The gain of narrowing a rule from `n_before` rows to n, of which `n_pos` are positive."""
     if len(log_table) == 0:
         return float((2 * n_pos - n) - (2 * pos_before - n_before))
     return float(
@@ -139,7 +162,10 @@ def _gain(n: int, n_pos: int, n_before: int, pos_before: int, log_table: Floats)
 
 @jit
 def keep_rows(column: Ints, rows: Ints, low: int, high: int, kept: Ints) -> int:
-    """Copy the rows whose bin in `column` is from `low` to `high`; return how many they are."""
+    """Copy to `kept` those of `rows` whose bin is from `low` to `high`; return their number.
+
+    `column`, (n_rows,), holds every row's bin in one column. `kept` is as long as `rows`.
+    """
     n_kept = 0
     for row in rows:
         kept[n_kept] = row

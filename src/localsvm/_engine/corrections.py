@@ -1,12 +1,20 @@
-"""The Local Model SVM (Rüping): a kernel expansion without a bias, added to the rules' ±1.
+"""The Local Model SVM: a kernel expansion without a bias, added to the rules' ±1.
 
-With signed coefficients b (b = y·α) and the rules' answers p, maximise  (y − p)'b − ½ b'Kb
-subject to  lower ≤ b ≤ upper. The gradient is g = y − p − Kb, so a row that the rules get right
-stays at zero until a neighbour's correction pushes it towards the wrong side.
+With signed coefficients b = y·α and the rules' predictions p:
 
-Nothing ties the coefficients together, so one may move alone. With a wide kernel such moves keep
-undoing each other, and a step therefore moves a partner the other way whenever that gains more.
-The kernel is RBF, whose diagonal is 1.
+    maximise    (y − p)'b − ½ b'Kb
+    subject to  lower ≤ b ≤ upper
+
+The method is that of
+
+    S. Rüping. Globalization of Local Models with SVMs.
+
+The gradient is g = y − p − Kb, so a sample that the rules get right stays at zero until a
+neighbour's correction pushes it towards the wrong side.
+
+Without a bias there is no equality constraint, so a step may move a single coefficient. With a wide
+kernel such steps keep undoing each other, so a step also moves a second coefficient the opposite
+way whenever that gains more. The solver assumes a kernel whose diagonal is 1, such as RBF.
 """
 
 import numpy as np
@@ -31,8 +39,11 @@ from localsvm._engine.training import (
 )
 from localsvm._typing import Floats, Ints, Singles
 
+#: Larger chunks mean fewer calls, and smaller ones a smoother progress bar.
 _MODELS_PER_CHUNK = 32
+#: The low bits of a float64 in which `_argmax_key` keeps an index.
 _INDEX_MASK = (1 << 32) - 1
+#: LIBSVM's TAU: replaces a curvature that is not positive.
 _MIN_CURVATURE = 1e-12
 
 
@@ -45,9 +56,11 @@ def train_corrections(
     runner: Runner,
     label: str = "",
 ) -> tuple[PackedModels, Ints]:
-    """As `train_svms`, where `claims` holds the class that the rules give each sample.
+    """Train one Local Model SVM on each of `sample_lists`; returns what `train_svms` does.
 
-    Every model has a machine for every class, so that a class it never saw is corrected by zero.
+    `rule_prediction`, (n_samples,), is the class that the rules give each sample. Two classes get
+    one machine, with class 1 positive. With more, every model has a one-vs-rest machine for every
+    class, so that the correction of a class it never saw is zero.
     """
     n_classes = settings.scheme.n_classes
     pairs = [(1, 0)] if n_classes == 2 else [(c, REST) for c in range(n_classes)]
@@ -82,13 +95,13 @@ def train_corrections(
 
 @inner
 def _argmax_key(value: float, index: int) -> int:
-    """An integer that sorts as a positive `value` does, for only an integer maximum vectorises."""
+    """The float64 version of `smo._argmax_key`."""
     return int((np.float64(value).view(np.int64) & ~_INDEX_MASK) | index)
 
 
 @inner
 def _update_and_select_i(problem: DualProblem, step: float, row: Singles) -> int:
-    """Apply a step to the gradient, and return the row that most wants to move."""
+    """Subtract `step * row` from the gradient; return the worst KKT violator, or -1 if none."""
     best = 0
     for t in range(len(row)):
         g = problem.gradient[t] - step * row[t]
@@ -103,7 +116,11 @@ def _update_and_select_i(problem: DualProblem, step: float, row: Singles) -> int
 def _select_j(
     problem: DualProblem, bounds_j: Floats, sign: float, kkt_violation: float, row: Singles
 ) -> int:
-    """The row that gains most by moving against `sign`, or -1 if moving alone gains more."""
+    """The j that gains most by moving opposite to i, or -1 if moving i alone gains more.
+
+    i moves in the direction `sign`, and `row`, (size,), is its kernel row. `bounds_j` holds the
+    bounds towards which j would move.
+    """
     best = 0
     for t in range(len(row)):
         pair_violation = kkt_violation - sign * problem.gradient[t]
@@ -117,7 +134,10 @@ def _select_j(
 
 @inner
 def _solve(kernel: Kernel, shape: BlockShape, size: int, workspace: Workspace, i: int) -> bool:
-    """Start from row i, which the rules get wrong. Returns whether the tolerance was met."""
+    """Optimise `workspace.problem` in place; return False if the step limit was reached.
+
+    i is the first variable to move: a sample that the rules get wrong, or -1 if there is none.
+    """
     problem, gram, coefficients = workspace.problem, workspace.gram, workspace.problem.coefficients
     for _ in range(workspace.solver.max_steps):
         if (
@@ -161,6 +181,11 @@ def _train(
     workspace: Workspace,
     coefficients: Floats,
 ) -> tuple[int, float, bool]:
+    """Train one model on the samples `members`, (size,), filling `coefficients`.
+
+    `class_pairs` is (n_machines, 2), and `coefficients` is (n_machines, size). Returns the model's
+    origin, its gamma, and whether all machines converged.
+    """
     problem, size, converged = workspace.problem, len(members), True
     load_samples(samples, members, workspace)
     shape, origin = load_block(settings.kernel.kind, workspace.gram, size)

@@ -1,4 +1,8 @@
-"""FaLK-SVM's cover: a few neighbourhoods whose inner parts hold every row."""
+"""FaLK-SVM's cover: few neighbourhoods, whose inner parts together contain every row.
+
+A neighbourhood is a centre's k nearest rows, and its inner part is the nearest `coverage` × k. See
+N. Segata and E. Blanzieri, Fast and scalable local kernel machines, JMLR 11, 2010.
+"""
 
 from typing import NamedTuple
 
@@ -13,21 +17,24 @@ _UNCOVERED = np.iinfo(np.int32).max
 
 
 class Cover(NamedTuple):
-    #: For each model, its rows: the centre, then the others by distance from it.
+    """The training rows of each local model, and the model responsible for each row."""
+
+    #: (n_models, k) row indices: the centre, then the others by distance from it.
     neighborhoods: Ints
-    #: For each row, the model in whose list it ranks lowest; the earlier model wins a tie.
+    #: (n_rows,) the model in whose neighbourhood each row comes earliest; the first, on a tie.
     owners: Ints
 
     @classmethod
     def of_everything(cls, n_rows: int) -> "Cover":
+        """One global model, with the rows in their own order."""
         return cls(np.arange(n_rows, dtype=np.int32)[None], np.zeros(n_rows, np.int32))
 
 
 def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runner) -> Cover:
-    """Each row that is not yet covered when its turn comes becomes a centre.
+    """Cover the index's rows greedily: visit each, and make it a centre unless it is covered.
 
-    Threads search ahead for the next few such rows, and searches that turn out needless are
-    dropped, so the cover is the one that a single pass would find.
+    Neighbours are searched in parallel for a batch of uncovered rows. A row that an earlier centre
+    of its batch covers is then dropped, so the result equals that of a sequential pass.
     """
     n = len(index.order)
     if k >= n:
@@ -52,12 +59,18 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
 
 
 def count_inner(k: int, coverage: float) -> int:
+    """How many of a centre's k nearest rows it covers."""
     return max(1, int(coverage * k + 1e-9))
 
 
 @jit
 def _next_uncovered(order: Ints, ranks: Ints, cursor: int, centers: Ints) -> tuple[int, int]:
-    """Counting with reversed bits visits the tree's order from coarse to fine. -1 is the end."""
+    """Fill `centers` with the next uncovered rows; return their number and the new cursor.
+
+    The cursor counts through `order`, (n_rows,), with its bits reversed, which spreads successive
+    centres over the tree. It is -1 at the end. `ranks`, (n_rows,), is each row's lowest rank in any
+    inner part so far, or `_UNCOVERED`.
+    """
     top_bit = 1
     while 2 * top_bit < len(order):
         top_bit *= 2
@@ -77,7 +90,11 @@ def _next_uncovered(order: Ints, ranks: Ints, cursor: int, centers: Ints) -> tup
 def _accept_centers(
     centers: Ints, neighborhoods: Ints, n_inner: int, n_models: int, ranks: Ints, owners: Ints
 ) -> tuple[int, int]:
-    """Move the lists that are still needed to the front; count them and the rows they cover."""
+    """Accept, in order, each of `centers` that is still uncovered, updating `ranks` and `owners`.
+
+    Accepted lines of `neighborhoods`, (n_candidates, k), move to its front. Returns their number,
+    and the number of rows newly covered.
+    """
     n_kept = n_covered = 0
     for candidate in range(len(neighborhoods)):
         center, neighbors, kept = (

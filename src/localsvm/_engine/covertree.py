@@ -1,8 +1,9 @@
 """Exact neighbours in a polynomial kernel's feature space, from a cover tree.
 
 Each node is a ball around one of its rows. Its children cover it with balls of at most half its
-radius, whose centres lie at least that far apart; the first shares its centre. A cap on the
-children keeps building fast where the feature space has many dimensions.
+radius, whose centres lie at least that far apart; the first shares its centre. This simplifies the
+tree of Beygelzimer, Kakade and Langford (Cover trees for nearest neighbor, ICML 2006). Unlike
+theirs, it caps the number of children, so a child's radius may be more than half.
 """
 
 from typing import NamedTuple
@@ -23,21 +24,27 @@ from localsvm._engine.rows import Rows, distance
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints
 
+#: Larger leaves mean fewer nodes to visit, but more rows to measure.
 _LEAF_SIZE = 16
+#: Keeps building fast where the feature space has many dimensions, at the cost of larger balls.
 _MAX_CHILDREN = 12
+#: The columns of `_Tree.nodes`. `_CENTER` is a row; `_CHILD` is the first of consecutive children.
 _START, _STOP, _CENTER, _CHILD, _N_CHILDREN, _DEPTH = range(6)
 
 
 class _Tree(NamedTuple):
+    #: (n_rows,) row indices; a node holds those from its `_START` to its `_STOP`.
     order: Ints
+    #: (n_nodes, 6)
     nodes: Ints
+    #: (n_nodes,) the distance from each node's centre to its farthest row.
     radii: Floats
-    #: Each row's distance to the centre of its leaf.
+    #: (n_rows,) each row's distance to the centre of its leaf.
     center_distances: Floats
 
 
 class CoverTree:
-    """Needs the triangle inequality, so the kernel's `coef0` must not be negative."""
+    """A cover tree. It needs the triangle inequality, so `kernel.coef0` must not be negative."""
 
     def __init__(self, rows: Rows, kernel: Kernel, runner: Runner) -> None:
         self.rows, self._kernel = rows, kernel
@@ -51,7 +58,7 @@ class CoverTree:
         self._max_sq_norm = float(np.einsum("ij,ij->i", rows.dense, rows.dense).max())
 
     def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
-        """Fill in the neighbours of the chosen queries; returns how many rows it looked at."""
+        """As `KDTree.search`."""
         candidates = make_candidates(neighbors.shape[1])
         stack = make_node_stack(self._stack_size)
         arguments = (self._kernel, self._tree, self.rows, self._max_sq_norm)
@@ -60,6 +67,7 @@ class CoverTree:
 
 @inner
 def _metric(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
+    """The distance in feature space, not squared, for which the triangle inequality holds."""
     return float(np.sqrt(max(distance(kernel, a, i, b, j), 0.0)))
 
 
@@ -74,6 +82,10 @@ def _farthest(row_indices: Ints, center_distances: Floats) -> int:
 
 @jit
 def _build_nodes(kernel: Kernel, rows: Rows, tree: _Tree, buffer: Ints, cancelled: Flags) -> int:
+    """Split nodes breadth first by farthest-point sampling; return the number of nodes.
+
+    `buffer`, (2, n_rows), is scratch space.
+    """
     nodes, center_distances, child_of, sorted_rows = (
         tree.nodes,
         tree.center_distances,
@@ -131,6 +143,7 @@ def _search(
     candidates: Candidates,
     stack: NodeStack,
 ) -> int:
+    """Depth-first search for each query, pruned by the triangle inequality."""
     k, nodes, n_visited = neighbors.shape[1], tree.nodes, 0
     for q in range(len(query_indices)):
         query, sq_norm = int(query_indices[q]), max_sq_norm

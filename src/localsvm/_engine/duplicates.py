@@ -10,11 +10,18 @@ from localsvm._engine.threads import Runner
 from localsvm._typing import Ints
 
 _Hashes = NDArray[np.uint64]
+#: 2**64 divided by the golden ratio, as in Fibonacci hashing.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def number_distinct_rows(rows: Rows, runner: Runner) -> tuple[Ints, Ints]:
-    """The first copy of each distinct row, in order, and for every row its place among those."""
+    """Find the distinct rows, like `np.unique(axis=0)` but in order of first occurrence.
+
+    Returns
+    -------
+    first_rows : (n_distinct,) the first occurrence of each distinct row, ascending
+    inverse : (n_rows,) for each row, the index of its first occurrence in `first_rows`
+    """
     n = len(rows.dense)
     hashes = np.empty(n, np.uint64)
     runner.map(lambda chunk: _hash_rows(rows, chunk.start, hashes[chunk]), n, 1 << 16)
@@ -36,6 +43,7 @@ def _hash_cell(value: float, column: int) -> np.uint64:
 
 @jit
 def _hash_rows(rows: Rows, first: int, hashes: _Hashes) -> None:
+    """Fill `hashes`, (n,), for the n rows from `first` on."""
     for t in range(len(hashes)):
         row, total = rows.dense[first + t], np.uint64(0)
         for c in range(len(row)):
@@ -49,6 +57,10 @@ def _hash_rows(rows: Rows, first: int, hashes: _Hashes) -> None:
 def _match_rows(
     euclidean: Kernel, rows: Rows, hashes: _Hashes, table: Ints, first_rows: Ints, inverse: Ints
 ) -> int:
+    """Fill `first_rows` and `inverse`, both (n_rows,); return the number of distinct rows.
+
+    `table` is a hash table with linear probing: all -1 at first, and a power of two in length.
+    """
     count, mask = 0, len(table) - 1
     for row in range(len(hashes)):
         slot = int(hashes[row] >> np.uint64(32)) & mask

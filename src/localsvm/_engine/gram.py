@@ -12,33 +12,47 @@ from localsvm._engine.kernels import RBF, Kernel, apply_kernel
 from localsvm._engine.rows import Rows, distance
 from localsvm._typing import Floats, Ints, Singles
 
-#: For each thread; only the pages that a problem touches are ever mapped.
+#: The limit of each cache, on each thread. A larger one recomputes fewer rows of a large problem,
+#: and costs a small one nothing, since untouched pages are never mapped.
 CACHE_BYTES = 400_000_000
+#: Rows sampled for a local gamma. More give a steadier quantile, at quadratic cost.
 _GAMMA_SAMPLE_SIZE = 70
 #: The first index of `_RowCache.slots`.
 SLOT_OF_ROW, _ROW_OF_SLOT, _NEXT_SLOT = range(3)
 
 
 class _RowCache(NamedTuple):
-    """Rows of one length. When it is full, the oldest goes."""
+    """A first-in, first-out cache of matrix rows of one length."""
 
+    #: (n_slots, length), flattened.
     values: Singles
-    #: Each row's slot or -1; each slot's row; and, first in the third line, the rows stored so far.
+    #: (3, capacity) each row's slot or -1; each slot's row or -1; at `[_NEXT_SLOT, 0]`, the slot to
+    #: fill next.
     slots: Ints
 
 
 class Gram(NamedTuple):
+    """A block and its cached kernel matrix, both indexed by position in the block."""
+
     rows: Rows
     block: Block
+    #: Kernel values, divided by `kernel_scale`.
     kernel_rows: _RowCache
-    #: Distances or dot products. A search over kernels keeps them; otherwise one row fits.
+    #: The squared distances or dot products from which kernel rows are computed.
     pairwise_rows: _RowCache
+    #: (capacity,) the diagonal of the kernel matrix.
     diagonal: Singles
+    #: (n_pairs,) each: scratch space for `resolve_local_gamma`.
     pair_distances: Floats
     pair_indices: Ints
 
 
 def make_gram(rows: Rows, capacity: int, *, keep_pairwise: bool = False) -> Gram:
+    """Allocate for blocks of up to `capacity` rows.
+
+    `keep_pairwise` caches distances or dot products too, for trying several kernels on one block.
+    """
+
     def make_cache(n_rows: int) -> _RowCache:
         n_rows = max(1, min(n_rows, CACHE_BYTES // (4 * max_padded_rows(capacity))))
         values = np.empty(n_rows * max_padded_rows(capacity), np.float32)
@@ -57,6 +71,7 @@ def make_gram(rows: Rows, capacity: int, *, keep_pairwise: bool = False) -> Gram
 
 @inner
 def clear_cache(cache: _RowCache, size: int) -> None:
+    """Empty the cache, for a matrix of `size` rows."""
     for t in range(size):
         cache.slots[SLOT_OF_ROW, t] = cache.slots[_ROW_OF_SLOT, t] = -1
     cache.slots[_NEXT_SLOT, 0] = 0
@@ -64,7 +79,7 @@ def clear_cache(cache: _RowCache, size: int) -> None:
 
 @inner
 def _assign_slot(cache: _RowCache, row: int, length: int) -> int:
-    """Give a row a slot, at the cost of the row that held it."""
+    """Give `row` the next slot, evicting the row that held it, and return the slot."""
     slot = int(cache.slots[_NEXT_SLOT, 0])
     if (slot + 1) * length > len(cache.values):
         slot = 0
@@ -80,7 +95,10 @@ def _assign_slot(cache: _RowCache, row: int, length: int) -> int:
 
 @inner
 def resolve_local_gamma(kernel: Kernel, gram: Gram, start: int, stop: int) -> Kernel:
-    """Settle a local width from the distances among some of the block's rows in this range."""
+    """The kernel with this block's own gamma, if `kernel.quantile` asks for one.
+
+    The quantile is estimated from evenly spaced rows among positions `start` to `stop`.
+    """
     if kernel.quantile <= 0:
         return kernel
     size, row_indices, count = stop - start, gram.block.row_indices[start:], 0
@@ -92,7 +110,7 @@ def resolve_local_gamma(kernel: Kernel, gram: Gram, start: int, stop: int) -> Ke
                 kernel, gram.rows, a, gram.rows, int(row_indices[t * size // n_drawn])
             )
             gram.pair_distances[count], gram.pair_indices[count] = sq_distance, count
-            count += sq_distance > 0  # Copies say nothing of the spread.
+            count += sq_distance > 0  # Duplicate rows say nothing about the spread.
     if count == 0:
         return kernel
     rank = max(1, int(np.ceil(kernel.quantile * count)))
@@ -102,9 +120,9 @@ def resolve_local_gamma(kernel: Kernel, gram: Gram, start: int, stop: int) -> Ke
 
 @inner
 def set_kernel(kernel: Kernel, gram: Gram, shape: BlockShape, size: int) -> None:
-    """Start the kernel matrix of the block's first `size` rows."""
+    """Reset the cache and compute the diagonal, for `kernel` on the block's first `size` rows."""
     clear_cache(gram.kernel_rows, size)
-    # The cache is empty, so it can hold each row's product with itself for a moment.
+    # The cache has just been emptied, so it can serve as scratch space.
     self_pairwise = gram.kernel_rows.values[:size]
     for t in range(size):
         is_needed = gram.rows.n_sparse and kernel.kind < RBF
@@ -118,7 +136,10 @@ def set_kernel(kernel: Kernel, gram: Gram, shape: BlockShape, size: int) -> None
 
 @inner
 def fetch_kernel_row(kernel: Kernel, gram: Gram, shape: BlockShape, size: int, row: int) -> int:
-    """Where a row of the kernel matrix starts in `gram.kernel_rows.values`, until the next call."""
+    """Compute a kernel row unless it is cached; return its offset in `gram.kernel_rows.values`.
+
+    The next call may evict it.
+    """
     length = round_up(size, ROW_MULTIPLE)
     if gram.kernel_rows.slots[SLOT_OF_ROW, row] >= 0:
         return int(gram.kernel_rows.slots[SLOT_OF_ROW, row]) * length

@@ -12,24 +12,31 @@ from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._typing import Floats, Ints, Longs
 
+#: Each has `rows`, `search`, and `order`, (n_rows,), in which a tree keeps near rows together.
 Index = KDTree | CoverTree | ProductIndex
 
+#: Up to this many columns a tree is always used, and above `_MAX_TREE_COLUMNS` never. In between,
+#: one is built and tried, which wastes its building time if it prunes badly.
 _ALWAYS_TREE_COLUMNS = 24
 _MAX_TREE_COLUMNS = 200
 # A tree loses to matrix products once a search looks at more than this share of the rows.
 _BREAK_EVEN = {KDTree: 0.3, CoverTree: 0.2}
+#: The number of trial searches.
 _N_PROBES = 16
+#: Roughly, the operations of a brute-force search. Smaller chunks stop sooner on Ctrl-C, and larger
+#: ones make matrix products more efficient.
 _WORK_PER_CHUNK = 1 << 31
 
 
 def build_index(rows: Rows, kernel: Kernel, runner: Runner) -> Index:
+    """Build the index likely to search `rows` fastest under the kernel's `distance`."""
     n, n_columns = rows.dense.shape
     is_metric = kernel.kind != POLY or kernel.coef0 >= 0
     if is_metric and not rows.n_sparse and n_columns <= _MAX_TREE_COLUMNS:
         tree = CoverTree(rows, kernel, runner) if kernel.kind == POLY else KDTree(rows, runner)
         if n_columns <= _ALWAYS_TREE_COLUMNS:
             return tree
-        # Width alone misleads: one-hot columns are many, and a tree thrives on them.
+        # The number of columns alone misleads: a tree prunes well on many one-hot columns.
         probes = np.linspace(0, n - 1, _N_PROBES).astype(np.int32)
         n_visited = runner.call(
             lambda: tree.search(rows, probes, *_allocate_outputs(_N_PROBES, min(n, 2)))
@@ -42,7 +49,15 @@ def build_index(rows: Rows, kernel: Kernel, runner: Runner) -> Index:
 def find_neighbors(
     index: Index, queries: Rows, k: int, runner: Runner, query_indices: Ints | Longs | None = None
 ) -> tuple[Floats, Ints]:
-    """Squared distances and numbers of the k nearest rows, or of all, for the chosen queries."""
+    """Find each query's k nearest rows, or all rows if there are fewer.
+
+    `query_indices`, (n_queries,), selects from `queries`; by default, all are searched.
+
+    Returns
+    -------
+    distances : (n_queries, k) squared distances, ascending
+    neighbors : (n_queries, k) row indices; on a tie, the lower index comes first
+    """
     requested = np.arange(len(queries.dense)) if query_indices is None else query_indices
     indices = requested.astype(np.int32)
     n, n_columns = index.rows.dense.shape
@@ -61,10 +76,13 @@ def find_neighbors(
 def find_other_neighbors(
     index: Index, row_indices: Ints | Longs, k: int, runner: Runner
 ) -> tuple[Floats, Ints]:
-    """As `find_neighbors` for the index's own rows, each left out by its number."""
+    """As `find_neighbors`, for the index's own rows at `row_indices`, each without itself.
+
+    Duplicates of a row still count as its neighbours.
+    """
     distances, neighbors = find_neighbors(index, index.rows, k + 1, runner, row_indices)
     is_self = neighbors == row_indices[:, None]
-    # A row with more than k earlier copies is not in its own list.
+    # A row with more than k earlier duplicates is not in its own list; drop the last one instead.
     is_self[~is_self.any(axis=1), -1] = True
     shape = (len(row_indices), neighbors.shape[1] - 1)
     return distances[~is_self].reshape(shape), neighbors[~is_self].reshape(shape)

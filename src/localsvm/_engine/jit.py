@@ -20,6 +20,7 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+#: A hash of the engine's source, so that an edit to any file invalidates every cached function.
 _FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 
@@ -38,7 +39,10 @@ def _if_supported(**options: Any) -> dict[str, Any]:
 
 
 def _share_integer_types(compiled: Any) -> None:
-    """Numba would compile a callee anew for each width and each constant that it is given."""
+    """Pass all integer arguments as int64, so that a callee is compiled only once.
+
+    Otherwise Numba compiles it anew for each integer type, and each literal, that it is given.
+    """
     if not hasattr(compiled, "get_call_template"):
         return
     resolve, types = compiled.get_call_template, numba.types
@@ -49,6 +53,7 @@ def _share_integer_types(compiled: Any) -> None:
 
 
 def _compiler(**options: Any) -> Callable[[_Function], _Function]:
+    """A decorator that compiles with these Numba options, cached and without the GIL."""
     options |= _if_supported(_nrt=False, no_cfunc_wrapper=True)
 
     def decorate(function: _Function) -> _Function:
@@ -70,7 +75,7 @@ _NO_WRAPPER = _if_supported(no_cpython_wrapper=True)
 jit = _compiler(fastmath={"contract"})
 #: For functions that only compiled code calls; they compile faster without a Python wrapper.
 inner = _compiler(fastmath={"contract"}, **_NO_WRAPPER)
-#: As `inner`, pasted into its caller: this spares compiling all that it calls once more.
+#: As `inner`, but inlined into its caller, which saves compiling its own callees once more.
 inline = _compiler(inline="always")
 #: As `inner`, for a sum, which vectorises only if its terms may be reordered.
 inner_sum = _compiler(fastmath={"contract", "reassoc", "nsz"}, **_NO_WRAPPER)

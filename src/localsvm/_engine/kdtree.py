@@ -1,7 +1,7 @@
-"""Exact Euclidean neighbours from a tree of tight bounding boxes.
+"""Exact Euclidean neighbours from a k-d tree with a tight bounding box at each node.
 
-A leaf keeps its varying columns in float32, relative to its box's corner. They only shortlist:
-a row that could be a neighbour, given their rounding, is then measured in float64.
+A leaf stores its non-constant columns in float32, relative to its box's lower corner. These values
+only filter: any row that could be a neighbour, allowing for their rounding, is measured in float64.
 """
 
 from typing import NamedTuple
@@ -22,32 +22,43 @@ from localsvm._engine.rows import Rows, squared_distance
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 
-_LEAF_SIZE = 192  # A place in a leaf must fit one byte.
+#: Larger leaves vectorise better, and prune worse. `_argmin_within` allows at most 256 rows.
+_LEAF_SIZE = 192
+#: About this many rows choose a node's split. More balance the tree better, and build it slower.
 _SPLIT_SAMPLE_SIZE = 64
+#: Up to this k, a leaf's rows are measured nearest first, at the cost of one scan for each.
 _SMALL_K = 8
-# Keeps infinity out of leaves, where it could meet another and make NaN.
+#: Leaf values are clipped to this, because infinity minus infinity would give NaN.
 _MAX_FLOAT32 = 3e38
-# Bounds and distances add the same terms in different orders.
+#: Allows for rounding: box bounds and distances add the same terms in different orders.
 _SLACK = 1 + 1e-10
-# The columns of `links`. A node's second child follows its first; a leaf's first child is 0.
+#: The columns of `_Tree.nodes`. `_CHILD` is the left child, or 0 in a leaf; the right one is next.
 _START, _STOP, _CHILD, _COLUMN, _DEPTH = range(5)
 
 
 class _Tree(NamedTuple):
+    #: (n_rows,) row indices; a node holds those from its `_START` to its `_STOP`.
     order: Ints
+    #: (n_nodes, 5)
     nodes: Ints
+    #: (n_nodes,) rows whose value in `_COLUMN` is at most this go left.
     thresholds: Floats
-    #: For each node, the lowest and the highest value of each column.
+    #: (n_nodes, 2, n_dense) the lowest and the highest value of each column.
     boxes: Floats
+    #: (n_nodes + 1,) offsets into `columns`.
     column_starts: Longs
+    #: The non-constant columns of each leaf, concatenated.
     columns: Ints
+    #: (n_nodes + 1,) offsets into `values`.
     value_starts: Longs
+    #: Those columns' values, leaf after leaf, in the layout of `columnar`.
     values: Singles
+    #: (n_nodes,) the length of a leaf's box's diagonal, which bounds its rounding error.
     diagonals: Floats
 
 
 class KDTree:
-    """Splits at the mean of the column that varies most. Takes dense rows only."""
+    """A k-d tree that splits at the mean of the column of highest variance. Dense rows only."""
 
     def __init__(self, rows: Rows, runner: Runner) -> None:
         self.rows = rows
@@ -84,7 +95,10 @@ class KDTree:
         )
 
     def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
-        """Fill in the neighbours of the chosen queries; returns how many rows it looked at."""
+        """Fill `distances` and `neighbors`, both (n_queries, k), as `find_neighbors` returns them.
+
+        `query_indices`, (n_queries,), selects from `queries`. Returns the number of rows examined.
+        """
         n_columns = self.rows.dense.shape[1] + COLUMN_MULTIPLE
         return _search(
             self._tree,
@@ -102,6 +116,7 @@ class KDTree:
 
 
 def _build_nodes(X: Floats, order: Ints, cancelled: Flags) -> tuple[Ints, Floats]:
+    """Return the tree's `nodes` and `thresholds`, and permute `order` to match."""
     # Room for the worst case costs nothing: untouched pages are never mapped.
     nodes, thresholds = np.zeros((2 * len(X), 5), np.int32), np.zeros(2 * len(X))
     moments = np.empty((2, X.shape[1]))
@@ -111,7 +126,10 @@ def _build_nodes(X: Floats, order: Ints, cancelled: Flags) -> tuple[Ints, Floats
 
 @inner
 def _choose_split(X: Floats, row_indices: Ints, step: int, moments: Floats) -> tuple[int, float]:
-    """The column and threshold that every `step`-th row suggests; column -1 if they are alike."""
+    """A column and a threshold, from every `step`-th row; the column is -1 if those are equal.
+
+    `moments`, (2, n_dense), is scratch space.
+    """
     first, sums, squares = X[row_indices[0]], moments[0], moments[1]
     for c in range(len(first)):
         sums[c] = squares[c] = 0.0
@@ -122,7 +140,8 @@ def _choose_split(X: Floats, row_indices: Ints, step: int, moments: Floats) -> t
         for c in range(len(first)):
             diff = row[c] - first[c]
             sums[c] += diff
-            squares[c] += diff * diff + (diff != 0) * 1e-300  # A tiny gap must not vanish.
+            # The second term keeps a difference whose square underflows from counting as zero.
+            squares[c] += diff * diff + (diff != 0) * 1e-300
     column, max_spread = -1, -np.inf
     for c in range(len(first)):
         spread = squares[c] - sums[c] * sums[c] / count
@@ -147,6 +166,7 @@ def _split_nodes(
     moments: Floats,
     cancelled: Flags,
 ) -> int:
+    """Split nodes breadth first until they are small or constant; return the number of nodes."""
     nodes[0, _STOP] = len(order)
     node, count = -1, 1
     while node + 1 < count and not cancelled[0]:
@@ -162,7 +182,7 @@ def _split_nodes(
             column, threshold = _choose_split(X, row_indices, 1, moments)
         if column < 0:
             continue
-        # Stable, so that identical rows stay in the order in which they win ties.
+        # The partition is stable: identical rows stay in ascending order, which decides ties.
         n_low = n_high = 0
         for t in range(len(row_indices)):
             row = row_indices[t]
@@ -205,6 +225,7 @@ def _bound_branches(nodes: Ints, boxes: Floats) -> None:
 
 @jit
 def _fill_leaves(X: Floats, tree: _Tree, first: int, last: int) -> None:
+    """Write `tree.values` for the leaves among the nodes from `first` to `last`, exclusive."""
     for node in range(first, last):
         columns = tree.columns[tree.column_starts[node] : tree.column_starts[node + 1]]
         start, size = tree.nodes[node, _START], tree.nodes[node, _STOP] - tree.nodes[node, _START]
@@ -233,14 +254,17 @@ def _distance_to_box(low: Floats, high: Floats, point: Floats) -> tuple[float, f
 def _float32_cutoff(
     limit: float, constant_part: float, diagonal: float, n_columns: int
 ) -> np.float32:
-    """The most that float32 can make of a leaf's row that lies within `limit`."""
+    """The largest float32 squared distance that a leaf's row truly within `limit` can get.
+
+    It leaves out `constant_part`, as the leaf's float32 columns do.
+    """
     root = np.sqrt(max(limit * _SLACK - constant_part, 0.0)) + 2e-7 * diagonal
     return np.float32(root * root * (1 + 2e-7 * (n_columns + 4)) + 1e-37)
 
 
 @inner
 def _argmin_within(approx: Singles, count: int, cutoff: np.float32) -> int:
-    """Where about the least value is, or -1 if all are beyond `cutoff`. NaN is beyond any."""
+    """The approximate arg-min of `approx[:count]`, or -1 if all exceed `cutoff` or are NaN."""
     min_key = np.int32(2**31 - 1)
     for t in range(count):
         # Positive floats sort as their bits do, and an integer minimum vectorises.
@@ -262,6 +286,10 @@ def _search(
     shifted: Singles,
     approx: Singles,
 ) -> int:
+    """Depth-first search for each query; see `KDTree.search`.
+
+    The arguments from `candidates` on are scratch space.
+    """
     k, nodes, n_visited = neighbors.shape[1], tree.nodes, 0
     for q in range(len(query_indices)):
         point = queries[query_indices[q]]
@@ -278,7 +306,8 @@ def _search(
             if box_distance > limit * _SLACK:
                 continue
             if nodes[node, _CHILD]:
-                # Go straight down the near side; the far sides wait behind their planes.
+                # Descend to the nearest leaf, stacking each far child with the squared distance
+                # to its splitting plane.
                 while nodes[node, _CHILD]:
                     diff = point[nodes[node, _COLUMN]] - tree.thresholds[node]
                     stack.distances[depth] = diff * diff
@@ -308,7 +337,7 @@ def _search(
             squared_distances_to(values, shifted, n_columns, 0.0, approx[:n_padded])
             n_visited += len(row_indices)
             cutoff = _float32_cutoff(limit, constant_part, tree.diagonals[node], n_columns)
-            if k <= _SMALL_K:  # Nearest first: then hardly a row is measured in vain.
+            if k <= _SMALL_K:  # Nearest first: the cutoff then falls fastest.
                 for t in range(len(row_indices), n_padded):
                     approx[t] = np.nan
                 while True:
@@ -328,7 +357,7 @@ def _search(
             for t in range(len(row_indices)):
                 leaf_candidates.rows[n_passed] = row_indices[t]
                 n_passed += approx[t] <= cutoff
-            # A loop of its own lets the rows' trips to memory overlap.
+            # A separate loop lets the processor overlap these rows' cache misses.
             for t in range(n_passed):
                 leaf_candidates.distances[t] = squared_distance(point, X[leaf_candidates.rows[t]])
             for t in range(n_passed):

@@ -7,12 +7,14 @@ import numpy as np
 from localsvm._engine.jit import inner
 from localsvm._typing import Singles
 
-#: From `RBF` on, kernels are functions of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
+#: Kernel kinds. `kind >= RBF` tests for a function of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
 LINEAR, POLY, RBF, LAPLACE = range(4)
+#: The kinds by scikit-learn's names.
 KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF}
 
 _LOG2_E = 1.4426950408889634
-# Smaller kernel values count for nothing, and their products would be slow subnormal numbers.
+#: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products
+#: would be subnormal numbers, which are slow.
 _MIN_EXPONENT = np.float32(-80)
 # The Taylor series of 2**x, highest power first: within float32's rounding for |x| <= 1/2.
 _EXP2_SERIES = tuple(
@@ -21,18 +23,25 @@ _EXP2_SERIES = tuple(
 
 
 class Kernel(NamedTuple):
-    """The linear kernel is the polynomial one with the default numbers, but may be centred."""
+    """A kernel's kind and parameters, as in LIBSVM.
 
+    The linear kernel is computed as the polynomial one with these defaults. Its rows may be
+    centred, which those of a polynomial kernel may not.
+    """
+
+    #: `LINEAR`, `POLY`, `RBF` or `LAPLACE`.
     kind: int
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
-    #: If positive, a neighbourhood's width is `gamma / (2 d²)`, d this quantile of its distances.
+    #: If positive, each neighbourhood gets its own gamma, `gamma / (2 d²)`, where d is this
+    #: quantile of the distances between its rows.
     quantile: float = 0.0
 
 
 @inner
 def polynomial(kernel: Kernel, dot: float) -> float:
+    """(gamma · dot + coef0) ** degree."""
     base, value = kernel.gamma * dot + kernel.coef0, 1.0
     for _ in range(kernel.degree):
         value *= base
@@ -41,7 +50,7 @@ def polynomial(kernel: Kernel, dot: float) -> float:
 
 @inner
 def kernel_scale(kernel: Kernel, unit: float) -> float:
-    """The largest kernel value among rows no longer than `unit`."""
+    """An upper bound on the kernel's values among rows whose norm is at most `unit`."""
     if kernel.kind >= RBF:
         return 1.0
     return float((kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree))
@@ -49,9 +58,10 @@ def kernel_scale(kernel: Kernel, unit: float) -> float:
 
 @inner
 def apply_kernel(kernel: Kernel, unit: float, pairwise: Singles, out: Singles) -> None:
-    """Turn products of rows measured in `unit`s into kernel values over `kernel_scale`.
+    """Write kernel values, divided by `kernel_scale`, to `out`, (n,).
 
-    Relative values keep any scale of data within float32's range.
+    `pairwise`, (n,), holds squared distances if `kind >= RBF` and dot products otherwise, of rows
+    that were divided by `unit`. Both divisions keep data of any scale within float32's range.
     """
     scaled_gamma = kernel.gamma * unit * unit
     if kernel.kind >= RBF:

@@ -1,4 +1,4 @@
-"""Splits a many-class problem into binary machines, and combines their outputs into scores."""
+"""Reduces a multiclass problem to binary SVMs (machines), and their outputs to class scores."""
 
 from typing import NamedTuple
 
@@ -8,18 +8,23 @@ from localsvm._engine.jit import inner
 from localsvm._engine.smo import DualProblem
 from localsvm._typing import Floats, Ints
 
-#: As a machine's negative class: all the others.
+#: Stands for all other classes, as the negative class of a one-vs-rest machine.
 REST = -1
 
 
 class Scheme(NamedTuple):
+    """How a model handles its classes."""
+
     n_classes: int
+    #: One machine for each class; otherwise one for each pair of classes.
     one_vs_rest: bool
-    #: Score by `SVC`'s votes; otherwise by each class's worst margin against any rival.
+    #: Score a class by one-vs-one votes, as `SVC.decision_function` does; otherwise by its smallest
+    #: decision value against any other class.
     votes: bool
 
 
 def max_machines(scheme: Scheme, size: int) -> int:
+    """An upper bound on the number of machines of a model trained on `size` samples."""
     n_present = min(scheme.n_classes, size)
     return n_present if scheme.one_vs_rest else max(1, n_present * (n_present - 1) // 2)
 
@@ -28,7 +33,12 @@ def max_machines(scheme: Scheme, size: int) -> int:
 def list_machines(
     scheme: Scheme, labels: Ints, weights: Floats, present: Ints, class_pairs: Ints
 ) -> int:
-    """Write each machine's positive and negative class; one class alone gets a single machine."""
+    """Write each machine's positive and negative class to `class_pairs`; return their number.
+
+    `class_pairs` is (max_machines, 2), and `present`, (n_classes,), is scratch space. Only classes
+    that have a positive weight among `labels`, (size,), get machines. If there is just one, it gets
+    a single machine against `REST`.
+    """
     for label in range(scheme.n_classes):
         present[label] = 0
     for t in range(len(labels)):
@@ -50,6 +60,7 @@ def list_machines(
 
 @inner
 def is_constant(class_pairs: Ints, n_machines: int) -> bool:
+    """Whether the model saw only one class, and so needs no training."""
     return bool(n_machines == 1 and class_pairs[0, 1] == REST)
 
 
@@ -57,7 +68,11 @@ def is_constant(class_pairs: Ints, n_machines: int) -> bool:
 def set_up_problem(
     labels: Ints, weights: Floats, class_pair: Ints, C: float, problem: DualProblem
 ) -> int:
-    """Set up one machine's problem, and return its size. Rows of weight zero are only scored."""
+    """Initialise `problem` at zero for the machine of `class_pair`, (2,); return its size.
+
+    `labels`, (size,), and `weights` are by position in the block. Samples of weight zero are held
+    out: they join every machine's problem with zero bounds, only to be scored.
+    """
     n = 0
     for t in range(len(labels)):
         if (
@@ -79,7 +94,11 @@ def set_up_problem(
 def combine_outputs(
     scheme: Scheme, class_pairs: Ints, outputs: Floats, accumulators: Floats, scores: Floats
 ) -> None:
-    """One score a class from one output a machine. A class that no machine saw scores lowest."""
+    """Turn the machines' decision values, `outputs`, (n_machines,), into `scores`, (n_classes,).
+
+    `class_pairs` is (n_machines, 2), and `accumulators`, (3, n_classes), is scratch space. A class
+    that no machine saw scores lowest.
+    """
     margins, votes, confidences = accumulators[0], accumulators[1], accumulators[2]
     for label in range(scheme.n_classes):
         margins[label], votes[label], confidences[label] = np.inf, 0.0, 0.0
@@ -99,7 +118,8 @@ def combine_outputs(
         if margins[label] == np.inf:
             scores[label] = -1 / 3 if scheme.votes else lowest
         elif scheme.votes:
-            # Unseen classes lose each duel by the margin, which puts all models on one scale.
+            # Count a win with decision value 1 against each unseen class, so that models which saw
+            # different classes share a scale. Confidence breaks ties, as in scikit-learn.
             confidence = confidences[label] + n_unseen
             scores[label] = votes[label] + n_unseen + confidence / (3 * (abs(confidence) + 1))
         else:

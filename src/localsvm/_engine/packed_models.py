@@ -18,24 +18,38 @@ from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs, Singles
 
+#: Roughly, arithmetic operations. Smaller chunks stop sooner on Ctrl-C, but each must gather its
+#: models' support rows again.
 _WORK_PER_CHUNK = 1 << 28
 
 
 class PackedModels(NamedTuple):
-    """A model has support rows and machines; a machine has terms. Each `starts` delimits them."""
+    """Many models in flat arrays, with no Python object for each.
 
-    #: For each model, the row on which it is centred, and its kernel's gamma.
+    A model has support rows and machines (binary SVMs), and a machine has terms. Its decision value
+    is its bias plus, for each term, the coefficient times the kernel value of one support row. Each
+    `*_starts` array holds offsets, like a CSR `indptr`.
+    """
+
+    #: (n_models,) the row on which each model's rows are centred, or `NO_ORIGIN`.
     origins: Ints
+    #: (n_models,) each model's gamma, which replaces the kernel's.
     gammas: Floats
+    #: (n_models + 1,) offsets into `support`.
     support_starts: Longs
+    #: (n_support,) indices into `Rows`.
     support: Ints
+    #: (n_models + 1,) offsets into `sides`, `biases` and `term_starts`.
     machine_starts: Longs
-    #: For each machine, its positive and its negative class.
+    #: (n_machines, 2) each machine's positive class, and its negative class or `REST`.
     sides: Ints
+    #: (n_machines,)
     biases: Floats
+    #: (n_machines + 1,) offsets into `places` and `coefficients`.
     term_starts: Longs
-    #: For each term, its place in the model's support; they ascend within a machine.
+    #: (n_terms,) indices into the model's own part of `support`, ascending within a machine.
     places: Ints
+    #: (n_terms,) signed dual coefficients, y·α.
     coefficients: Floats
 
 
@@ -71,6 +85,8 @@ def pack_model(
 
 
 def join_models(parts: list[PackedModels]) -> PackedModels:
+    """Concatenate models whose `support` indexes the same rows."""
+
     def join(name: str) -> np.ndarray:
         arrays = [getattr(models, name) for models in parts]
         if name.endswith("_starts"):
@@ -89,7 +105,11 @@ def score_models(
     model_indices: Ints | Longs,
     runner: Runner,
 ) -> Floats:
-    """Each query's class scores, averaged over its line of `models`."""
+    """Score each query with the models listed for it, and average their class scores.
+
+    `rows` is the matrix that `models.support` indexes, and `model_indices` is (n_queries, n_blend).
+    Returns (n_queries, n_classes).
+    """
     flat_indices = np.ascontiguousarray(model_indices, np.int32).ravel()
     order = np.empty(len(flat_indices), np.int32)
     _sort_by_model(flat_indices, np.zeros(len(models.gammas) + 1, np.int64), order)
@@ -119,6 +139,10 @@ def score_models(
 
 @jit
 def _sort_by_model(model_indices: Ints, starts: Longs, order: Ints) -> None:
+    """Counting sort: write the stable argsort of `model_indices`, (n,), to `order`, (n,).
+
+    `starts`, (n_models + 1,), must be all zero.
+    """
     for model in model_indices:
         starts[model + 1] += 1
     for model in range(1, len(starts)):
@@ -129,17 +153,16 @@ def _sort_by_model(model_indices: Ints, starts: Longs, order: Ints) -> None:
 
 
 @inner_sum
-def _sum_terms(values: Singles, support_indices: Ints, coefficients: Floats) -> float:
+def _sum_terms(values: Singles, indices: Ints, coefficients: Floats) -> float:
+    """The sum of `coefficients * values[indices]`."""
     total = 0.0
-    if (
-        len(support_indices)
-        and support_indices[len(support_indices) - 1] == len(support_indices) - 1
-    ):  # No gaps: this vectorises.
-        for t in range(len(support_indices)):
+    # The indices 0, 1, 2, ... need no look-up, and without one the loop vectorises.
+    if len(indices) and indices[len(indices) - 1] == len(indices) - 1:
+        for t in range(len(indices)):
             total += coefficients[t] * values[t]
     else:
-        for t in range(len(support_indices)):
-            total += coefficients[t] * values[np.uint32(support_indices[t])]
+        for t in range(len(indices)):
+            total += coefficients[t] * values[np.uint32(indices[t])]
     return total
 
 
@@ -159,6 +182,12 @@ def _score(
     outputs: Floats,
     accumulators: Floats,
 ) -> None:
+    """Score the (query, model) pairs in `order`, writing to their lines of `scores`.
+
+    `model_indices` is (n_queries * n_blend,), and `scores` is (n_queries * n_blend, n_classes).
+    `order` is sorted by model, so each model's support rows are gathered once. The arguments after
+    it are scratch space.
+    """
     done = 0
     while done < len(order):
         model = model_indices[order[done]]

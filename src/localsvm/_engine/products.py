@@ -1,7 +1,7 @@
-"""Exact neighbours by blocked matrix products, for dimensions in which no tree can prune.
+"""Exact neighbours by brute force with matrix products, for data on which no tree can prune.
 
-A product's rounding depends on the batch, so it only bounds each distance from below. Rows that
-the bound cannot rule out are measured exactly.
+A float32 product's rounding depends on the batch, so it only gives a lower bound on each distance.
+Rows that the bound cannot rule out are measured exactly.
 """
 
 from typing import NamedTuple
@@ -20,21 +20,26 @@ from localsvm._engine.kernels import POLY, Kernel, polynomial
 from localsvm._engine.rows import Rows, distance, sparse_part
 from localsvm._typing import Floats, Ints, Singles
 
+#: The size of a batch's temporary matrix. Larger batches multiply faster, and take more memory.
 _MAX_BATCH_CELLS = 1 << 22
 
 
 class _Products(NamedTuple):
-    """Dot products and squared lengths, all in `unit`s and each off by at most `error`."""
+    """Dot products and squared norms, of rows that were centred and divided by `unit`."""
 
+    #: (n_queries, n_rows)
     dots: Singles
+    #: (n_queries,)
     query_norms: Floats
+    #: (n_rows,)
     row_norms: Floats
     unit: float
+    #: A bound on the rounding error of a squared distance, relative to the two squared norms.
     error: float
 
 
 class ProductIndex:
-    """Serves every kernel, and sparse rows."""
+    """A brute-force index, which serves every kernel and sparse rows."""
 
     def __init__(self, rows: Rows, kernel: Kernel) -> None:
         self.rows, self._kernel = rows, kernel
@@ -57,7 +62,7 @@ class ProductIndex:
         return np.asarray((dense - self._center) / self._unit)
 
     def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
-        """Fill in the neighbours of the chosen queries; returns how many rows it looked at."""
+        """As `KDTree.search`."""
         n = len(self._dense)
         step = max(16, _MAX_BATCH_CELLS // n)
         scratch = (make_candidates(neighbors.shape[1]), np.empty(n))
@@ -88,6 +93,7 @@ class ProductIndex:
 
 @inner
 def _lower_bounds(kernel: Kernel, products: _Products, q: int, bounds: Floats) -> None:
+    """Write a lower bound on query q's `distance` to each row to `bounds`, (n_rows,)."""
     dots, norms, query_norm = products.dots[q], products.row_norms, products.query_norms[q]
     sq_unit, error = products.unit * products.unit, products.error
     if kernel.kind != POLY:
@@ -124,11 +130,12 @@ def _select_neighbors(
     candidates: Candidates,
     bounds: Floats,
 ) -> None:
+    """Fill `distances` and `neighbors`, both (n_queries, k), for one batch of queries."""
     k = neighbors.shape[1]
     for q in range(len(query_indices)):
         query = int(query_indices[q])
         _lower_bounds(kernel, products, q, bounds)
-        # The k rows of lowest bound give a tight limit at once, which spares exact distances.
+        # Measure the k rows of lowest bound first: their tight limit rules most others out.
         count, limit = 0, np.inf
         for row in range(len(bounds)):
             if not bounds[row] < np.inf:
@@ -140,7 +147,7 @@ def _select_neighbors(
             candidates.distances[t] = distance(
                 kernel, queries, query, rows, int(candidates.rows[t])
             )
-            bounds[candidates.rows[t]] = np.nan  # Fails the comparison below.
+            bounds[candidates.rows[t]] = np.nan  # So that the loop below skips this row.
         count, limit = k, quickselect(candidates.distances, candidates.rows, k, k)
         for row in range(len(bounds)):
             if bounds[row] <= limit:

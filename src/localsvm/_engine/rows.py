@@ -1,4 +1,4 @@
-"""The engine's form of a matrix, and the one exact distance by which every index ranks."""
+"""The engine's feature matrix, and the one exact distance by which every index ranks rows."""
 
 from typing import NamedTuple
 
@@ -11,17 +11,26 @@ from localsvm._typing import Floats, Ints, Longs
 
 
 class Rows(NamedTuple):
-    """Well-filled columns in a row-major array, beside the rest in compressed sparse rows."""
+    """A feature matrix whose well-filled columns are dense, and the rest in CSR format."""
 
+    #: (n_rows, n_dense) C-contiguous.
     dense: Floats
+    #: (n_rows + 1,) CSR `indptr`.
     starts: Longs
+    #: (nnz,) CSR `indices`, ascending within a row.
     columns: Ints
+    #: (nnz,) CSR `data`, without zeros.
     values: Floats
+    #: The number of sparse columns.
     n_sparse: int
 
 
 def make_rows(dense: Floats, sparse_columns: sparse.csr_array | None = None) -> Rows:
-    """Give every array the one type that the compiled code is built for."""
+    """Build `Rows` in the dtypes and layout that the compiled code expects.
+
+    `dense` is (n_rows, n_dense). `sparse_columns` is (n_rows, n_sparse), and is put in canonical
+    form in place.
+    """
     dense = np.require(dense, np.float64, ["C", "A", "W"])
     if sparse_columns is None:
         return Rows(
@@ -37,11 +46,13 @@ def make_rows(dense: Floats, sparse_columns: sparse.csr_array | None = None) -> 
 
 
 def sparse_part(rows: Rows) -> sparse.csr_array:
+    """The sparse columns as a SciPy array, (n_rows, n_sparse)."""
     shape = (len(rows.dense), rows.n_sparse)
     return sparse.csr_array((rows.values, rows.columns, rows.starts), shape=shape)
 
 
 def select_rows(rows: Rows, indices: Ints | Longs) -> Rows:
+    """A copy of the rows at `indices`, (n_selected,), in that order."""
     dense = rows.dense.take(indices, axis=0)
     return make_rows(dense, sparse_part(rows)[indices] if rows.n_sparse else None)
 
@@ -65,9 +76,11 @@ def _dot(a: Floats, b: Floats) -> float:
 
 @inner
 def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
-    """The squared distance between two rows: in feature space if polynomial, else Euclidean.
+    """The squared distance between row i of `a` and row j of `b`.
 
-    The RBF kernel ranks as the Euclidean distance does, until its values underflow into ties.
+    For a polynomial kernel it is the distance in feature space, K(x,x) + K(z,z) − 2K(x,z). For the
+    others it is Euclidean, which ranks rows the same way, and does not underflow into ties as RBF
+    values do.
     """
     aa = ab = bb = sq_distance = 0.0
     if a.n_sparse:

@@ -1,12 +1,22 @@
-"""The SVM's dual problem, by sequential minimal optimisation.
+"""The C-SVC dual problem, solved by sequential minimal optimisation (SMO).
 
-With signed coefficients b (b = y·α), maximise  y'b − ½ b'Kb  subject to  lower ≤ b ≤ upper and
-Σb = 0. The gradient is g = y − Kb. At the optimum, no b that can rise has a higher g than one
-that can fall; `tol` bounds that violation, as in LIBSVM.
+With signed coefficients b = y·α:
 
-Pairs are chosen by the second-order rule of Fan, Chen and Lin (JMLR 2005). Most rows never move,
-so the steps run in float32 on a small working set: the free rows and the worst violators. Between
-such rounds the whole gradient is updated, and checked, in float64.
+    maximise    y'b − ½ b'Kb
+    subject to  Σb = 0  and  lower ≤ b ≤ upper
+
+The bounds are [0, C·weight] for a positive sample and [−C·weight, 0] for a negative one, and the
+gradient is g = y − Kb. Let I_up be the variables below their upper bound, and I_low those above
+their lower bound. As in LIBSVM, the solver stops when the KKT violation, max(g over I_up) − min(g
+over I_low), is at most `tol`. Each step raises one b_i and lowers one b_j, chosen by the
+second-order rule of
+
+    R.-E. Fan, P.-H. Chen and C.-J. Lin. Working set selection using second order information
+    for training support vector machines. JMLR 6, 2005.
+
+Most variables never move, so the solver works in rounds. A round selects a working set of the free
+variables and the worst violators, takes SMO steps on it in float32, and then updates the whole
+gradient in float64.
 """
 
 from typing import NamedTuple
@@ -21,18 +31,27 @@ from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import Kernel
 from localsvm._typing import Flags, Floats, Ints, Singles
 
+#: `_argmax_key` keeps an index in this many low bits of a float32. More would allow a larger
+#: working set, but compare values less precisely.
 _INDEX_BITS = 10
 _MAX_WORKING_SET = 1 << _INDEX_BITS
 _INDEX_MASK = _MAX_WORKING_SET - 1
+#: Working sets are padded to whole SIMD vectors.
 _WORKING_SET_MULTIPLE = 32
+#: The fewest violators that join the working set in a round. More make rounds fewer but slower.
 _MIN_NEW_VARIABLES = 48
-#: Leaving out no more rows than this saves less than the further rounds cost.
+#: If the working set would leave out no more variables than this, it takes them all: the extra
+#: rounds would cost more than the shorter steps save.
 _MIN_LEFT_OUT = 160
-#: A round ends when it has cut the violation to this share.
+#: A round ends when it has cut the violation to this share. A lower one saves rounds, but spends
+#: steps on a working set that may lack the right variables.
 _ROUND_TARGET = 0.07
 _FLOAT32_ROUNDOFF = 6e-8
+#: A solve whose rounding error exceeds the distance between the margins, ±1, has not converged.
 _MARGIN_WIDTH = 2.0
+#: Added to a variable's score, so that it cannot be selected.
 _MASKED = np.float32(-1e30)
+#: LIBSVM's TAU: replaces a curvature that is not positive.
 _MIN_CURVATURE = np.float32(1e-12)
 #: The first index of `SolverState.state64`.
 _VALUE, _LOWER, _UPPER = range(3)
@@ -41,30 +60,42 @@ _GRADIENT, _DIAGONAL, _UP_MASK, _LOW_MASK = range(4)
 
 
 class DualProblem(NamedTuple):
-    """A dual problem over some rows of a block. A row whose bounds are zero is only scored."""
+    """One machine's dual problem. Each array is (capacity,), with the first n entries in use.
 
+    A variable whose bounds are both zero is a held-out sample. It takes no part in training, and
+    its decision value is the bias minus its gradient.
+    """
+
+    #: Each variable's position in the block, ascending.
     positions: Ints
     lower: Floats
     upper: Floats
+    #: b = y·α.
     coefficients: Floats
     gradient: Floats
 
 
 class SolverState(NamedTuple):
-    """Scratch space, and the limits of a solve."""
+    """Stopping criteria, and scratch space for working sets of up to m variables."""
 
     tol: float
     max_steps: int
+    #: (1,) the `Runner`'s flag.
     cancelled: Flags
-    #: For each row, its gradient if it can rise, and minus its gradient if it can fall.
+    #: (2, capacity) g for the variables in I_up, and −g for those in I_low; −inf for the rest. The
+    #: two maxima add up to the KKT violation.
     kkt_violation: Floats
+    #: For selecting the worst violators.
     candidates: Candidates
-    #: For the working set: its rows in the problem, in the block, and if `matrix` has each.
+    #: (3, m) each working variable's index in the problem, its position in the block, and whether
+    #: its row of `sub_kernel` is loaded.
     working_set: Ints
-    #: Its coefficients and its lower and upper bounds.
+    #: (3, m) their coefficients, lower bounds and upper bounds.
     state64: Floats
-    #: Its gradient, its diagonal, and 0 or `_BARRED` for rising and for falling.
+    #: (4, m) their gradient, their kernel diagonal, and masks for I_up and I_low, which are 0 for
+    #: members and `_MASKED` for the rest.
     state32: Singles
+    #: (m, m), flattened: the working set's kernel matrix, loaded row by row on demand.
     sub_kernel: Singles
 
 
@@ -97,7 +128,12 @@ def _choose_working_set(
     selected: Ints,
     n_working: int,
 ) -> tuple[int, float, float]:
-    """Returns its size, the highest gradient that can rise, and the lowest that can fall."""
+    """Replace the working set, `selected[:n_working]`, by the next one.
+
+    Its free variables stay, up to three quarters of the largest size. The worst violators from I_up
+    and I_low fill the rest in equal parts. Returns the new size, max(g over I_up) and min(g over
+    I_low).
+    """
     up, low = kkt_violation[0], kkt_violation[1]
     for t in range(n):
         value, g = problem.coefficients[t], problem.gradient[t]
@@ -145,7 +181,7 @@ def _norm(values: Floats, n: int) -> float:
 
 @inner
 def _argmax_key(value: np.float32, index: int) -> np.int32:
-    """An integer that sorts as a positive `value` does, with `place` in its last bits.
+    """An integer that sorts as a positive `value` does, with `index` in its low bits.
 
     An integer maximum vectorises, and a float arg-max does not. A near tie may go either way.
     """
@@ -156,7 +192,7 @@ def _argmax_key(value: np.float32, index: int) -> np.int32:
 def _update_and_select_i(
     gradient: Singles, up_mask: Singles, step: np.float32, row_i: Singles, row_j: Singles
 ) -> int:
-    """Apply a step to the gradient, and return the row that most wants to rise."""
+    """Apply the last step to `gradient`, (m,), and return its arg-max over I_up."""
     best = np.int32(-(2**31))
     for t in range(len(gradient)):
         g = gradient[t] - step * (row_i[t] - row_j[t])
@@ -172,7 +208,7 @@ def _update_and_select_i(
 def _select_j(
     gradient: Singles, low_mask: Singles, diagonal: Singles, row_i: Singles, i: int
 ) -> tuple[int, float]:
-    """The row whose fall gains most as row i rises, and the worst violation."""
+    """The j in I_low that gains most with i, to second order, and the largest KKT violation."""
     g_i, k_ii = gradient[i], diagonal[i]
     best = max_violation = np.int32(0)
     for t in range(len(gradient)):
@@ -194,9 +230,10 @@ def _take_steps(
     target: float,
     n_steps: int,
 ) -> tuple[int, int]:
-    """Step until the violation is below `target`, or `n_steps` are spent, or a row is lacking.
+    """Take SMO steps on the working set until its KKT violation is at most `target`.
 
-    Returns that row, or -1, and the steps left.
+    Stops early after `n_steps`, or on needing a row of `sub_kernel` that is not loaded. Returns
+    that row, or -1, and the number of steps left.
     """
     m = len(is_loaded)
     gradient, diagonal, up_mask, low_mask = (
@@ -240,7 +277,11 @@ def solve(
     n: int,
     solver: SolverState,
 ) -> tuple[float, bool]:
-    """Improve a feasible `problem` of n among `size` rows. Returns the bias, and success."""
+    """Optimise the n variables of `problem` in place. Returns the bias, and whether it converged.
+
+    The coefficients must be feasible and agree with the gradient, so a warm start is allowed.
+    `set_kernel` must have been called with the same `kernel`, `shape` and `size`.
+    """
     positions, lower, upper, coefficients, gradient = problem
     (
         tolerance,
@@ -261,7 +302,8 @@ def solve(
         n_working, g_max, g_min = _choose_working_set(
             problem, n, kkt_violation, candidates, selected, n_working
         )
-        # Chasing a tolerance below the kernel's rounding can take millions of idle steps.
+        # A tolerance below the float32 kernel's rounding error can take millions of steps that gain
+        # nothing, so a solve that is taking long relaxes it.
         rounding_error = _FLOAT32_ROUNDOFF * _norm(coefficients, n)
         tol = max(tolerance, min(rounding_error, 1e-3)) if n_steps > 100 * n else tolerance
         if not g_max - g_min > tol or n_steps >= max_steps or cancelled[0]:
@@ -277,7 +319,7 @@ def solve(
                 lower[t],
                 upper[t],
             )
-            # Centred, so that float32's digits go to the differences.
+            # Only differences between gradients matter, so centring them saves float32's precision.
             state32[_GRADIENT, w], state32[_DIAGONAL, w] = (
                 gradient[t] - (g_max + g_min) / 2,
                 gram.diagonal[positions[t]],
@@ -315,6 +357,7 @@ def solve(
                     for t in range(n):
                         gradient[t] -= change * cached[np.uint64(start + positions[t])]
 
+    # As in LIBSVM, the bias is the mean gradient of the free variables, if there are any.
     total, n_free = 0.0, 0
     for t in range(n):
         if lower[t] < coefficients[t] < upper[t]:

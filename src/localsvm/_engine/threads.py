@@ -38,9 +38,10 @@ _blas_limits: list[Any] = []
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For matrix algebra on our own threads: they fill the cores, and its rounding stays put.
+    """Limit BLAS to one thread inside the block.
 
-    The limit holds for the whole process, so only the last of overlapping users lifts it.
+    Our own threads already fill the cores, and BLAS's rounding can vary with its thread count. The
+    limit holds for the whole process, so only the last of overlapping users lifts it.
     """
     with _blas_lock:
         is_first = not _blas_limits
@@ -65,9 +66,9 @@ def _wait(queue: SimpleQueue[_Result]) -> _Result:
 class Runner:
     """The threads of one `fit` or `predict` call.
 
-    Work runs on helper threads while the caller waits, so Ctrl-C arrives at once. It then raises
-    `cancelled`, which long compiled loops poll. Plain threads serve because joblib's polling adds
-    10 ms to each round of work, and a fit has dozens.
+    Work runs on worker threads while the caller waits, so Ctrl-C arrives at once. It then sets
+    `cancelled`, a (1,) flag array that long compiled loops poll. Plain threads are used because
+    joblib's polling adds 10 ms to each round of work, and a fit has dozens.
     """
 
     def __init__(self, n_jobs: int | None = -1, verbose: int = 0) -> None:
@@ -77,7 +78,7 @@ class Runner:
         self._is_nested = False
 
     def nested(self, n_threads: int = 1) -> "Runner":
-        """For work inside a chunk: no progress, and the same Ctrl-C."""
+        """A runner for work inside a chunk: it shows no progress, and shares `cancelled`."""
         runner = Runner(n_threads)
         runner.cancelled, runner._is_nested = self.cancelled, True
         return runner
@@ -89,7 +90,11 @@ class Runner:
     def map(
         self, work: Callable[[slice], _Result], n_items: int, max_chunk_size: int, label: str = ""
     ) -> list[_Result]:
-        """Call `work` on consecutive slices of at most `most` items; results come in order."""
+        """Call `work` on consecutive slices of `range(n_items)`, and list the results in order.
+
+        The slices hold at most `max_chunk_size` items, and vary with the number of threads. `label`
+        is the progress bar's title.
+        """
         return self.map_with(
             lambda: None, lambda _, chunk: work(chunk), n_items, max_chunk_size, label
         )
@@ -102,7 +107,7 @@ class Runner:
         max_chunk_size: int,
         label: str = "",
     ) -> list[_Result]:
-        """As `map`, giving each thread its own scratch space."""
+        """As `map`, but each thread calls `make_scratch` once and passes the result to `work`."""
         even_size = -(-n_items // (self.n_threads * _CHUNKS_PER_THREAD))
         size = max(1, min(max_chunk_size, even_size))
         chunks = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
@@ -128,7 +133,7 @@ class Runner:
         n_threads = min(self.n_threads, len(chunks))
         with self.progress(label, n_items) as advance:
             try:
-                # A chunk's own thread can work too: it is not the one that waits for Ctrl-C.
+                # A nested call is already off the main thread, so its caller can work too.
                 for _ in range(n_threads - self._is_nested):
                     threading.Thread(target=run_chunks, args=(advance,), daemon=True).start()
                 if self._is_nested:

@@ -24,27 +24,34 @@ from localsvm._engine.smo import DualProblem, SolverState, make_problem, make_so
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs
 
+#: Bounds the memory of a chunk's models, which are allocated for the worst case.
 _TERMS_PER_CHUNK = 1 << 17
-# Up to this size, the kernel rows in use stay in the processor's cache.
+#: Up to this many samples, the kernel rows in use fit in the processor's cache.
 _MAX_ROWS_IN_CPU_CACHE = 2000
 
 
 class Samples(NamedTuple):
     """Labelled, weighted examples. Several may share a row of the matrix."""
 
+    #: (n_samples,) indices into `Rows`.
     rows: Ints
+    #: (n_samples,) class indices.
     labels: Ints
+    #: (n_samples,) factors of C.
     weights: Floats
 
 
 class SampleLists(NamedTuple):
-    """Lists of samples, end to end."""
+    """Lists of sample indices, concatenated; usually one list for each neighbourhood."""
 
+    #: (n_lists + 1,) list i is `members[starts[i] : starts[i + 1]]`.
     starts: Longs
+    #: (total_size,) indices into `Samples`.
     members: Ints
 
     @classmethod
     def from_table(cls, table: Ints | Longs) -> "SampleLists":
+        """One list for each line of `table`, (n_lists, size)."""
         starts = np.arange(len(table) + 1) * table.shape[1]
         return cls(starts, np.ascontiguousarray(table, np.int32).ravel())
 
@@ -57,18 +64,24 @@ class Settings(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """All the scratch space with which one thread trains models."""
+
     gram: Gram
     problem: DualProblem
     solver: SolverState
+    #: (capacity,) each: the labels and weights of the loaded samples.
     labels: Ints
     weights: Floats
+    #: (n_classes,) for `list_machines`.
     present: Ints
 
 
 def make_workspace(
     rows: Rows, capacity: int, settings: Settings, runner: Runner, *, keep_pairwise: bool = False
 ) -> Workspace:
-    # A lone model gets LIBSVM's patience; thousands of hopeless ones must still end.
+    """Allocate for lists of up to `capacity` samples. `keep_pairwise` is as in `make_gram`."""
+    # A global model gets about LIBSVM's limit of 10 million steps. Local ones get fewer, so that
+    # a fit ends even if thousands of them fail to converge.
     max_steps = 1000 * capacity + (10_000_000 if capacity >= len(rows.dense) else 100_000)
     return Workspace(
         make_gram(rows, capacity, keep_pairwise=keep_pairwise),
@@ -88,7 +101,15 @@ def train_svms(
     runner: Runner,
     label: str = "",
 ) -> tuple[PackedModels, Ints]:
-    """One model a group, and the sample behind each entry of the bank's support."""
+    """Train one SVM on each of `sample_lists`. `label` is the progress bar's title.
+
+    Issues a `ConvergenceWarning` if any solve fails to converge.
+
+    Returns
+    -------
+    models : one for each list, with `support` indexing `rows`
+    support_samples : (n_support,) the sample behind each entry of `models.support`
+    """
     capacity = int(np.diff(sample_lists.starts).max())
     scheme = settings.scheme
     n_machines = max_machines(scheme, capacity)
@@ -99,7 +120,8 @@ def train_svms(
         starts = sample_lists.starts[chunk.start : chunk.stop + 1]
         members = sample_lists.members[starts[0] : starts[-1]]
         if scheme.n_classes > 2 and capacity > _MAX_ROWS_IN_CPU_CACHE:
-            # Side by side, a pair's rows are read from memory in two runs.
+            # Sort each list by class, so that a one-vs-one machine reads two contiguous runs of
+            # each kernel row.
             list_of_member = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
             members = members[np.lexsort((samples.labels[members], list_of_member))]
         chunk_lists = SampleLists(starts - starts[0], members)
@@ -154,6 +176,7 @@ def train_in_chunks(
 
 
 def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
+    """Room for models of up to `size` support rows, `n_machines` and `n_terms` each."""
     return PackedModels(
         origins=np.empty(n_models, np.int32),
         gammas=np.empty(n_models),
@@ -169,6 +192,7 @@ def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) ->
 
 
 def _trim(models: PackedModels) -> PackedModels:
+    """Drop the room that `_allocate_models` reserved and training did not use."""
     n_machines = models.machine_starts[-1]
     n_terms = models.term_starts[n_machines]
     return models._replace(
@@ -183,6 +207,7 @@ def _trim(models: PackedModels) -> PackedModels:
 
 @inline
 def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
+    """Copy the row indices, labels and weights of `members`, (size,), into the workspace."""
     for t in range(len(members)):
         workspace.gram.block.row_indices[t] = samples.rows[members[t]]
         workspace.labels[t], workspace.weights[t] = (
@@ -193,7 +218,7 @@ def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
 
 @inline
 def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
-    """Gather the loaded samples' rows; returns the block's shape and its origin."""
+    """Gather the loaded samples' rows into the block; return its shape and its origin."""
     origin = NO_ORIGIN if kind == POLY else choose_origin(gram.rows, gram.block.row_indices[:size])
     clear_cache(gram.pairwise_rows, size)
     return gather_block(gram.rows, gram.block, size, origin), origin
@@ -208,6 +233,10 @@ def _train(
     models: PackedModels,
     support_index: Ints,
 ) -> int:
+    """Fill `models` with one model for each list; return how many solves did not converge.
+
+    `models.support` receives sample indices. `support_index`, (capacity,), is scratch space.
+    """
     problem, gram, n_unconverged = workspace.problem, workspace.gram, 0
     for model in range(len(models.gammas)):
         members = sample_lists.members[sample_lists.starts[model] : sample_lists.starts[model + 1]]
@@ -231,6 +260,7 @@ def _train(
         set_kernel(kernel, gram, shape, size)
         for t in range(size):
             support_index[t] = 0
+        # The cached kernel is divided by `scale`, so C and the solution are multiplied by it.
         for machine in range(first, first + n_machines):
             n = set_up_problem(
                 labels, workspace.weights, models.sides[machine], settings.C * scale, problem

@@ -1,7 +1,7 @@
-"""Scores held-out rows of many neighbourhoods, under a whole grid of settings at once.
+"""Cross-validates the local models of many neighbourhoods over a grid of k, kernel and C.
 
-A neighbourhood's distances are computed once for all sizes and kernels, its kernel rows once for
-all folds, and each C starts from the solution of the one before.
+A neighbourhood's distances are computed once for all sizes and kernels, and its kernel rows once
+for all folds. Each C is warm-started from the solution of the one before.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,17 +34,24 @@ from localsvm._engine.training import (
 )
 from localsvm._typing import Floats, Ints, Longs
 
+#: Samples times grid points. Bounds the scores that a chunk holds before `summarize` reduces them.
 _WORK_PER_CHUNK = 1 << 16
 
 
 class LocalFolds(NamedTuple):
-    """Lists whose first few members are scored, each by a model that did not train on its fold."""
+    """Cross-validation folds within each of many sample lists.
 
+    Only the first members of a list have a fold. Each is scored by a model trained on the list
+    without that fold; the other members always train.
+    """
+
+    #: The n_lists sample lists.
     groups: SampleLists
-    #: For each group, the prefixes of it to try, as columns.
+    #: (n_lists, n_sizes) the lengths of each list's prefixes to try, held-out members included.
     sizes: Longs
-    #: The folds of the scored members, group after group, and where each group's begin.
+    #: (n_scored,) the fold of each scored member, list after list.
     folds: Ints
+    #: (n_lists + 1,) offsets into `folds`.
     fold_starts: Longs
 
 
@@ -60,9 +67,21 @@ def cross_validate(
     summarize: Callable[[Floats], Any] = np.asarray,
     label: str = "",
 ) -> Any:
-    """Scores by held-out sample, size, kernel, C and class, passed through `summarize` in chunks.
+    """Score the held-out samples of `local_folds` at every point of a grid.
 
-    `kernels` (of one kind) and `costs` (ascending) default to the one in `settings`.
+    Solves that do not converge are used as they are, without a warning.
+
+    Parameters
+    ----------
+    kernels : kernels of one kind; by default, the one in `settings`
+    costs : ascending values of C; by default, the one in `settings`
+    summarize : applied to each chunk of the scores, to save memory
+    label : the progress bar's title
+
+    Returns
+    -------
+    scores : (n_scored, n_sizes, n_kernels, n_costs, n_classes), or the results of `summarize`
+        concatenated along the first axis
     """
     kernel_grid = np.array([kernel[1:] for kernel in kernels or [settings.kernel]], float)
     C_values = np.array(costs or [settings.C], float)
@@ -115,7 +134,11 @@ def cross_validate(
 
 @inner
 def _increase_C(problem: DualProblem, n: int, factor: float) -> None:
-    """Widen the bounds. If most support rows press on them, the solution grows with them."""
+    """Multiply C by `factor`, and keep the solution as a warm start.
+
+    If most support vectors are at their bound they will probably stay there, so the coefficients
+    are scaled up too.
+    """
     n_at_bound = n_support = 0
     for t in range(n):
         value = problem.coefficients[t]
@@ -144,6 +167,11 @@ def _validate(
     accumulators: Floats,
     scores: Floats,
 ) -> None:
+    """Fill `scores`, (n_scored, n_sizes, n_kernels, n_costs, n_classes), for these lists.
+
+    `kernel_grid`, (n_kernels, 4), holds the fields of each `Kernel` after `kind`. `class_pairs`,
+    `outputs`, (max_scored, n_costs, max_machines), and `accumulators` are scratch space.
+    """
     gram, problem, weights = workspace.gram, workspace.problem, workspace.weights
     for list_index in range(len(local_folds.sizes)):
         folds = local_folds.folds[
@@ -170,7 +198,7 @@ def _validate(
                 kernel_grid[g, 2],
                 kernel_grid[g, 3],
             )
-            # Rows that no fold trains on must not set the width either.
+            # With one fold the held-out rows never train, so they must not affect gamma either.
             kernel = resolve_local_gamma(kernel, gram, len(folds) if n_folds == 1 else 0, size)
             scale = kernel_scale(kernel, shape.unit)
             set_kernel(kernel, gram, shape, size)
