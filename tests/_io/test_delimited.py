@@ -119,9 +119,9 @@ def test_options_settle_the_rest(tmp_path):
 def test_rows_know_their_lines_and_cells(tmp_path, monkeypatch, block):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
     text = 'Title\n\nid,note,y\n007,"two\nlines",a\n\n1.50,5" nail ,b\n,"say ""hi""",a\n'
-    rows = open_file(write(tmp_path, text), expected=["y"]).all_rows()
-    assert rows.lines.tolist() == [4, 7, 8]
-    assert rows.cells.rows() == [
+    batches = list(open_file(write(tmp_path, text), expected=["y"]).batches())
+    assert [line for rows in batches for line in rows.lines] == [4, 7, 8]
+    assert [row for rows in batches for row in rows.cells.rows()] == [
         ("007", "two\nlines", "a"),
         ("1.50", '5" nail ', "b"),
         (None, 'say "hi"', "a"),

@@ -2,9 +2,8 @@
 
 from localsvm._io.cells import CellKind, Converter
 from localsvm._io.formats import open_file, read_rule_text
-from localsvm._io.labels import NO_LABEL, find_classes, label_text, spell_classes
+from localsvm._io.labels import MAX_CLASSES, NO_LABEL, find_classes, label_text, spell_classes
 from localsvm._io.libsvm_conventions import cross_validate, label_order, predict_by_votes
-from localsvm._io.limits import MAX_CLASSES
 from localsvm._io.names import fold, name_columns
 from localsvm._io.predictions import (
     UNSEEN_WARNING,

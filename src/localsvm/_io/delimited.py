@@ -18,7 +18,6 @@ import clevercsv
 import numpy as np
 import polars as pl
 
-from localsvm._io.limits import MAX_CELL_CHARACTERS
 from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
 from localsvm._io.source import Source
 from localsvm._io.table_file import Hints, RowBatch, TableFile, check_width, without_blank_rows
@@ -26,6 +25,8 @@ from localsvm._messages import plural, quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
+# Far above real use. It stops an unclosed quotation mark from making one cell of the whole file.
+_MAX_CELL_CHARACTERS = 1_000_000
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 8_000
 _SEP_LINE = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
@@ -50,7 +51,7 @@ class _Parser:
 
     def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
         """Each record of `lines`, which follow the file's first `skipped` lines."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
         lines, typed = tee(lines)
         reader = csv.reader(
             lines,
@@ -69,7 +70,7 @@ class _Parser:
         except csv.Error as error:
             raise InputError(
                 f"{self.source.name}, line {line}: a cell is above the limit of "
-                f"{MAX_CELL_CHARACTERS:,} characters, or its quotation mark is never closed"
+                f"{_MAX_CELL_CHARACTERS:,} characters, or its quotation mark is never closed"
             ) from error
 
     def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
@@ -94,7 +95,7 @@ class _Parser:
                 if cells is None:
                     rows, skipped = self._parse_any(block, text, skipped, columns, width)
                 else:
-                    rows = RowBatch(cells, np.arange(cells.height) + skipped + 1)
+                    rows = RowBatch.numbered(cells, skipped)
                     skipped += cells.height
                 yield without_blank_rows(rows)
 
@@ -164,7 +165,7 @@ class _Parser:
 
 def _are_sound(cells: pl.DataFrame) -> bool:
     """Whether no text is above the limit, and no number infinite or NaN."""
-    short = pl.col(pl.String).str.len_bytes().le(MAX_CELL_CHARACTERS).all()
+    short = pl.col(pl.String).str.len_bytes().le(_MAX_CELL_CHARACTERS).all()
     return all(flag.item() for flag in cells.select(short, pl.col(pl.Float64).is_finite().all()))
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import fastexcel
-import numpy as np
 import polars as pl
 
 from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, find_name, fold, name_columns
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, without_blank_rows
+from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
@@ -20,8 +20,8 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
         sheet, text = _choose_sheet(book, source.name, options, expected)
         top = _top(text)
         if not top:
-            raise InputError(f"{source.name}, sheet {sheet!r}, has no data rows")
-        remarks = [f"sheet {sheet!r}"] if len(book.sheet_names) > 1 else []
+            raise InputError(f"{source.name}, sheet {quote(sheet)}, has no data rows")
+        remarks = [f"sheet {quote(sheet)}"] if len(book.sheet_names) > 1 else []
         if options.no_header:
             headings, skipped = [""] * text.cells.width, options.skip_rows
         else:
@@ -62,7 +62,7 @@ def _load(book: fastexcel.ExcelReader, sheet: str, skipped: int, **options: Any)
 
 def _load_top(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> RowBatch:
     cells = _load(book, sheet, skipped, dtypes="string", n_rows=skipped + HEADER_SEARCH_ROWS)
-    return without_blank_rows(RowBatch(cells, np.arange(cells.height) + skipped + 1))
+    return without_blank_rows(RowBatch.numbered(cells, skipped))
 
 
 def _top(text: RowBatch) -> list[list[str]]:
@@ -75,7 +75,7 @@ def _read_body(
     """Columns of numbers keep their type, so that no decimal mark is guessed; the rest is text."""
     text = _load(book, sheet, skipped, dtypes="string")
     if text.is_empty():
-        return RowBatch(text, np.zeros(0, np.int64))
+        return RowBatch.numbered(text, skipped)
     floats = _load(book, sheet, skipped, dtypes="float")
     guess = book.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None)
     cells = []
@@ -90,4 +90,4 @@ def _read_body(
             # fastexcel rounds a number to nine places when it makes text of it.
             is_rounded = (rounded != numbers).fill_null(False)
             cells.append(numbers.cast(pl.String).zip_with(is_rounded, typed).alias(name))
-    return without_blank_rows(RowBatch(pl.DataFrame(cells), np.arange(text.height) + skipped + 1))
+    return without_blank_rows(RowBatch.numbered(pl.DataFrame(cells), skipped))

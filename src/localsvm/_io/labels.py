@@ -10,10 +10,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from localsvm._io.cells import MISSING, tidy
-from localsvm._io.limits import MAX_CLASSES
 from localsvm._io.names import fold
 from localsvm._messages import quote, quote_some
 from localsvm.errors import InputError
+
+#: A target with more distinct values than this holds amounts or identifiers, and is refused.
+MAX_CLASSES = 1_000
 
 #: "None" and "-" are common as real classes.
 NO_LABEL = [spelling for spelling in MISSING if spelling not in ("none", "-")]

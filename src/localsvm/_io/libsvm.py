@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from localsvm._io.limits import MAX_SPARSE_INDEX
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile
 from localsvm._messages import quote
@@ -22,6 +21,8 @@ from localsvm.errors import InputError
 
 LABEL = "label"
 
+# Far above real use. Every index up to the highest gets a column, so a corrupt one costs memory.
+_MAX_INDEX = 100_000_000
 _FEATURES = "features"
 _NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
 _START = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
@@ -41,10 +42,8 @@ def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
         with source.open_text() as text:
             while block := source.next_block(text):
                 lines = pl.Series(block.split("\n")[:-1]).str.replace("#.*", "").str.strip_chars()
-                cells = lines.str.extract_groups(_LINE).struct.unnest()
-                numbers = np.arange(len(lines)) + skipped + 1
-                is_data = (lines != "").to_numpy() & (numbers > options.skip_rows)
-                yield RowBatch(cells, numbers).filter(is_data)
+                rows = RowBatch.numbered(lines.str.extract_groups(_LINE).struct.unnest(), skipped)
+                yield rows.filter((lines != "").to_numpy() & (rows.lines > options.skip_rows))
                 skipped += len(lines)
 
     return TableFile(source.name, "LIBSVM", [LABEL, _FEATURES], read, options)
@@ -115,7 +114,7 @@ def _parse_rows(file: TableFile, rows: RowBatch) -> Any:
 def _parse(texts: list[str]) -> Any:
     from sklearn.datasets import load_svmlight_file  # Slow to import, and only needed here.
 
-    too_high = f"an index is above the limit of {MAX_SPARSE_INDEX:,}"
+    too_high = f"an index is above the limit of {_MAX_INDEX:,}"
     data = "".join(f"0 {text}\n" for text in texts).encode()
     try:
         matrix = sp.csr_array(load_svmlight_file(io.BytesIO(data), zero_based=True)[0])
@@ -123,7 +122,7 @@ def _parse(texts: list[str]) -> Any:
         raise ValueError(too_high) from error
     except ValueError as error:
         raise ValueError(f"expected index:value pairs in rising order ({error})") from error
-    if matrix.shape[1] > MAX_SPARSE_INDEX + 1:
+    if matrix.shape[1] > _MAX_INDEX + 1:
         raise ValueError(too_high)
     if not np.isfinite(matrix.data).all():
         raise ValueError("a value is not a finite number")

@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
-from localsvm._io.limits import MAX_COLUMNS
 from localsvm._messages import quote, quote_some
 from localsvm.errors import InputError
 
+#: Far above real use, so that only a wrong file or delimiter is refused, and refused quickly.
+MAX_COLUMNS = 100_000
 #: The header is looked for in this many rows at the top.
 HEADER_SEARCH_ROWS = 100
 

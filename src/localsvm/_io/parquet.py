@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import polars as pl
 
 from localsvm._io.names import name_columns
@@ -27,7 +26,7 @@ def open_parquet(source: Source, options: ReadOptions) -> TableFile:
             for start in range(0, scan.select(pl.len()).collect().item(), size):
                 cells = scan.slice(start, size).collect()
                 cells.columns = name_columns(headings)
-                yield RowBatch(cells, np.arange(cells.height) + start + 1)
+                yield RowBatch.numbered(cells, start)
 
     return TableFile(source.name, "Parquet", headings, read, options)
 

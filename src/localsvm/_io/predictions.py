@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED, Batch, ScoringData, find_schema
-from localsvm._messages import plural, quote_some
+from localsvm._messages import plural, quote, quote_some
 from localsvm._table import UNSEEN, Schema
 from localsvm.errors import InputError
 
@@ -100,7 +100,8 @@ class _Novelties:
             )
             warnings.warn(message, stacklevel=2)
         found = [
-            f"{plural(n_rows, 'row')} in column {name!r}, such as {quote_some(self._examples[name])}"
+            f"{plural(n_rows, 'row')} in column {quote(name)}, "
+            f"such as {quote_some(self._examples[name])}"
             for name, n_rows in self._counts.items()
         ]
         if found:

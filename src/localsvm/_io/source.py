@@ -17,11 +17,12 @@ from typing import IO, Any
 
 import chardet
 
-from localsvm._io.limits import MAX_LINE_CHARACTERS
 from localsvm.errors import InputError
 
 BLOCK_CHARACTERS = 4_000_000
 
+# Far above real use. It stops a file without line ends from being read into memory whole.
+_MAX_LINE_CHARACTERS = 64_000_000
 _SAMPLE_BYTES = 65_536
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -102,10 +103,10 @@ class Source:
 
     def next_block(self, text: IO[str], size: int | None = None) -> str:
         """The next few megabytes of `text`, in whole lines; empty at the end."""
-        start, rest = text.read(size or BLOCK_CHARACTERS), text.readline(MAX_LINE_CHARACTERS)
-        if len(rest) == MAX_LINE_CHARACTERS:
+        start, rest = text.read(size or BLOCK_CHARACTERS), text.readline(_MAX_LINE_CHARACTERS)
+        if len(rest) == _MAX_LINE_CHARACTERS:
             raise InputError(
-                f"{self.name} has a line above the limit of {MAX_LINE_CHARACTERS:,} characters"
+                f"{self.name} has a line above the limit of {_MAX_LINE_CHARACTERS:,} characters"
             )
         block = start + rest
         return block if block.endswith("\n") or not block else block + "\n"

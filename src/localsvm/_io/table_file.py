@@ -13,8 +13,7 @@ import polars as pl
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from localsvm._io.limits import MAX_COLUMNS
-from localsvm._io.names import find_name, name_columns
+from localsvm._io.names import MAX_COLUMNS, find_name, name_columns
 from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
@@ -33,6 +32,11 @@ class RowBatch:
     cells: pl.DataFrame
     #: Each row's first line in the file, or its row in a sheet or Parquet file, from 1.
     lines: NDArray[np.int64]
+
+    @classmethod
+    def numbered(cls, cells: pl.DataFrame, n_lines_above: int) -> Self:
+        """Make a batch of rows that take one line each and follow `n_lines_above` lines."""
+        return cls(cells, np.arange(cells.height) + n_lines_above + 1)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -82,11 +86,6 @@ class TableFile:
         for rows in filter(len, self.read({})):
             return rows
         raise InputError(f"{self.name} has no data rows")
-
-    def all_rows(self) -> RowBatch:
-        batches = list(self.batches())
-        lines = np.concatenate([rows.lines for rows in batches])
-        return RowBatch(pl.concat(rows.cells for rows in batches), lines)
 
     def find(self, column: str) -> str:
         """The file's spelling of a column that the user names."""

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from localsvm._atomic import atomic_path, atomic_write
 from localsvm._io.table_file import TableFile, is_text
+from localsvm._messages import quote
 from localsvm.errors import InputError
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -119,7 +120,9 @@ def _write_csv(
         for number, frame in enumerate(batches):
             for name, dtype in frame.schema.items():
                 if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
-                    raise InputError(f"CSV cannot hold column {name!r} ({dtype}); write Parquet")
+                    raise InputError(
+                        f"CSV cannot hold column {quote(name)} ({dtype}); write Parquet"
+                    )
             if number == 0 and headings:
                 header = pl.DataFrame([[heading or None] for heading in headings], orient="col")
                 stream.write(header.write_csv(include_header=False, separator=delimiter).encode())
