@@ -13,7 +13,7 @@ from localsvm._io import source
 from localsvm._io.formats import open_file, read_rule_text
 from localsvm._io.training import read_training
 from localsvm._read_options import ReadOptions
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, respell, write
 
 ROWS = make_rows()
@@ -159,7 +159,7 @@ def test_names_the_cause(tmp_path, name):
 
 
 def test_a_row_of_totals_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="line 4 looks like totals"):
+    with pytest.warns(DataWarning, match="line 4 looks like totals"):
         read(tmp_path, "name,n,churn\nAda,1,1\nBo,2,0\nTotal,3,1\n")
 
 

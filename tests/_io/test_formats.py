@@ -153,7 +153,7 @@ SOUND = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::localsvm.errors.DataWarning")
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.sampled_from(list(SOUND)), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, kind, where, n_removed, new):

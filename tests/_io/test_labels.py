@@ -1,7 +1,7 @@
 import pytest
 
 from localsvm._io.labels import find_classes
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 from tests._io.tables import as_csv, read
 
 
@@ -25,7 +25,7 @@ def test_labels_stay_as_typed(tmp_path, typed, expected):
 
 
 def test_rows_without_a_label_are_counted_aloud(tmp_path):
-    with pytest.warns(UserWarning, match="Left out 2 rows without a label. If 'NA' is a class"):
+    with pytest.warns(DataWarning, match="Left out 2 rows without a label. If 'NA' is a class"):
         data = labelled(tmp_path, ["EU", "", "NA", "AS"])
     assert (data.X["x"].to_list(), data.lines.tolist(), data.n_unlabelled) == ([0, 3], [2, 5], 2)
     assert data.cells(["X", "y"]).rows() == [("0", "EU"), ("3", "AS")]
@@ -33,9 +33,9 @@ def test_rows_without_a_label_are_counted_aloud(tmp_path):
 
 
 def test_doubtful_targets_are_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="only in case.*'Yes', 'yes'"):
+    with pytest.warns(DataWarning, match="only in case.*'Yes', 'yes'"):
         labelled(tmp_path, ["yes", "Yes", "no"])
-    with pytest.warns(UserWarning, match="really hold classes"):
+    with pytest.warns(DataWarning, match="really hold classes"):
         labelled(tmp_path, range(30))
     with pytest.raises(InputError, match="limit of 1,000 classes"):
         labelled(tmp_path, range(1001))

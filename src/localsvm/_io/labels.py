@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from localsvm._io.cells import MISSING, tidy
 from localsvm._io.names import fold
 from localsvm._messages import quote, quote_some
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
 MAX_CLASSES = 1_000
@@ -72,7 +72,9 @@ def _check_classes(column: str, spellings: list[str], n_rows: int) -> None:
             "not amounts or identifiers"
         )
     if len(spellings) > max(20, n_rows / 2):
-        warnings.warn(f"{found} in {n_rows:,} rows. Does it really hold classes?", stacklevel=2)
+        warnings.warn(
+            f"{found} in {n_rows:,} rows. Does it really hold classes?", DataWarning, stacklevel=2
+        )
 
 
 def _warn_of_near_twins(classes: Iterable[str]) -> None:
@@ -81,7 +83,7 @@ def _warn_of_near_twins(classes: Iterable[str]) -> None:
         groups.setdefault(fold(label), []).append(label)
     if twins := [label for group in groups.values() if len(group) > 1 for label in group]:
         message = f"Labels that differ only in case are taken as different: {quote_some(twins)}."
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:

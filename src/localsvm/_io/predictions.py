@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED, Batch, ScoringData, find_schema
 from localsvm._messages import plural, quote, quote_some
 from localsvm._table import UNSEEN, Schema
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
 UNSEEN_WARNING = "Categories unseen in training"
 
@@ -58,7 +58,7 @@ def predict_batches(
     for batch in data.batches():
         with warnings.catch_warnings():
             # The model would warn for each batch; the user wants the count for the file.
-            warnings.filterwarnings("ignore", UNSEEN_WARNING)
+            warnings.simplefilter("ignore", UnseenCategoryWarning)
             predicted, columns = _predict(model, batch, proba)
             columns += [column for make in extra for column in make(batch.X)]
             novelties.add(batch.X)
@@ -70,7 +70,7 @@ def predict_batches(
     novelties.warn()
     if n_unknown := tally.n_unknown_class:
         message = f"Counted as wrong: {plural(n_unknown, 'row')} with a label unseen in training."
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 class _Novelties:
@@ -98,7 +98,7 @@ class _Novelties:
             message = (
                 f"Predicted {plural(self._n_empty, 'row')} without any value that the model uses."
             )
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, DataWarning, stacklevel=2)
         found = [
             f"{plural(n_rows, 'row')} in column {quote(name)}, "
             f"such as {quote_some(self._examples[name])}"
@@ -106,7 +106,7 @@ class _Novelties:
         ]
         if found:
             message = f"{UNSEEN_WARNING} are treated as unknown: {'; '.join(found)}."
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
 def _predict(model: Any, batch: Batch, proba: bool) -> tuple[NDArray[Any], list[pl.Series]]:

@@ -25,7 +25,7 @@ from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
 from localsvm._table import Schema
-from localsvm.errors import InputError, ModelFileError
+from localsvm.errors import DataWarning, InputError, ModelFileError
 
 #: In `Batch.truth`, a row without a label, and one whose label the model never saw.
 UNLABELLED, UNKNOWN_CLASS = -2, -1
@@ -125,7 +125,7 @@ class ScoringData:
         known = np.flatnonzero(truth >= 0)
         if n_lost := len(truth) - len(known):
             message = f"Left out {plural(n_lost, 'row')} without a label that the model knows."
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, DataWarning, stacklevel=2)
         return stack(features)[known], self._model.classes_[truth[known]]
 
     def _model_kinds(self) -> dict[str, CellKind]:

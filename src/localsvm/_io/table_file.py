@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from localsvm._io.names import MAX_COLUMNS, find_name, name_columns
 from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 _TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
@@ -78,7 +78,7 @@ class TableFile:
             message = (
                 f"{self._place(rows.lines[-1])} looks like totals, not data. If so, remove it."
             )
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, DataWarning, stacklevel=2)
 
     @cached_property
     def first_batch(self) -> RowBatch:

@@ -18,7 +18,7 @@ from localsvm._io.names import fold
 from localsvm._io.table_file import Hints, RowBatch, TableFile, stack
 from localsvm._messages import plural, quote, quote_some
 from localsvm._read_options import ReadOptions
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 
 @dataclass(frozen=True)
@@ -157,4 +157,4 @@ def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:
     message = f"Left out {plural(n_rows, 'row')} without a label."
     if spellings := sorted(label_text(cells, []).drop_nulls().unique()):
         message += f" If {quote_some(spellings)} is a class, name the target with --categorical."
-    warnings.warn(message, stacklevel=2)
+    warnings.warn(message, DataWarning, stacklevel=2)
