@@ -1,6 +1,7 @@
 """What a user can say about a data file. Light to import, because `--help` shows it."""
 
 import io
+import sys
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,6 +48,12 @@ class ReadOptions:
             raise InputError(f"--delimiter takes one character, tab or space, not {mark!r}")
         if self.skip_rows < 0:
             raise InputError(f"--skip-rows cannot be negative, but is {self.skip_rows}")
+        if self.skip_rows > sys.maxsize:
+            raise InputError(f"--skip-rows is too large: {self.skip_rows}")
+        try:
+            "".join(self.missing).encode()
+        except UnicodeEncodeError:
+            raise InputError("--missing is not valid text in this terminal's encoding") from None
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:

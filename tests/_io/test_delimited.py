@@ -166,9 +166,20 @@ def test_a_row_of_totals_is_pointed_out(tmp_path):
 def test_wrong_encoding_names_the_flag(tmp_path):
     with pytest.raises(InputError, match="--encoding"):
         read(tmp_path, SAME["cp1252"], encoding="utf-8")
+    with pytest.raises(InputError, match="--encoding"):
+        read(tmp_path, "x,churn\n+2AA-,a\n", encoding="utf-7")
 
 
-@pytest.mark.parametrize("option", [{"delimiter": ";;"}, {"encoding": "hex"}, {"skip_rows": -1}])
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"delimiter": ";;"},
+        {"encoding": "hex"},
+        {"skip_rows": -1},
+        {"skip_rows": 10**20},
+        {"missing": ("\udcff",)},
+    ],
+)
 def test_refuses_bad_options(option):
     with pytest.raises(InputError, match="--"):
         ReadOptions(**option)

@@ -1,6 +1,8 @@
 import io
+import re
+import zipfile
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -8,10 +10,13 @@ import pytest
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.dummy import DummyClassifier
 
 from localsvm._io import parquet
 from localsvm._io.formats import open_file
 from localsvm._io.libsvm import parse_features
+from localsvm._io.scoring import ScoringData
+from localsvm._io.writers import copy_rows
 from localsvm.errors import InputError
 from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, write
 
@@ -48,6 +53,44 @@ def test_parquet(tmp_path, monkeypatch):
 def test_parquet_labels_keep_their_type(tmp_path, labels):
     data = read(tmp_path, as_parquet(pl.DataFrame({"x": [1, 2], "y": labels})), "y")
     assert list(map(repr, data.y.tolist())) == list(map(repr, labels))
+
+
+# How PostgreSQL stores the date "infinity".
+ENDLESS_DATES = pl.Series([1, 2**31 - 1], dtype=pl.Int32).cast(pl.Date)
+
+
+@pytest.mark.parametrize("cells", [[[1], [2]], [b"\xff", b"a"], [timedelta(1)] * 2, ENDLESS_DATES])
+def test_parquet_values_without_text_are_neither_categories_nor_labels(tmp_path, cells):
+    content = as_parquet(pl.DataFrame({"odd": cells, "plain": [1, 2]}))
+    with pytest.raises(InputError, match="Column 'odd' holds"):
+        read(tmp_path, content, "plain", categorical=["odd"])
+    with pytest.raises(InputError, match="Column 'odd' holds"):
+        read(tmp_path, content, "odd")
+
+
+def test_parquet_dates_out_of_range_are_read_but_not_written_as_csv(tmp_path):
+    data = read(tmp_path, as_parquet(pl.DataFrame({"day": ENDLESS_DATES, "y": [1, 2]})), "y")
+    with pytest.raises(InputError, match="out of range; write Parquet"):
+        copy_rows(data.file, tmp_path / "out.csv", without_lines=[])
+
+
+def test_parquet_lists_are_refused_for_a_model_of_numbers(tmp_path):
+    model = DummyClassifier().fit(np.zeros((2, 1)), [0, 1])
+    path = write(tmp_path, as_parquet(pl.DataFrame({"x": [[1], [2]]})))
+    with pytest.raises(InputError, match="The model takes numbers"):
+        list(ScoringData(path, model, {}).batches())
+
+
+def test_workbook_without_sheets_is_refused(tmp_path):
+    content = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(as_workbook(Data=[HEADER]))) as book,
+        zipfile.ZipFile(content, "w") as copy,
+    ):
+        for name in book.namelist():
+            copy.writestr(name, re.sub(rb"<sheet .*?/>", b"", book.read(name)))
+    with pytest.raises(InputError, match="no sheets"):
+        read(tmp_path, content.getvalue())
 
 
 def test_workbook_finds_its_sheet_and_header(tmp_path):
@@ -109,6 +152,13 @@ def test_arff(tmp_path):
     for row in ("1, 3, ?, c", "x, 1, ?, c", "1, 5%, ?, c", "1, 1"):
         with pytest.raises(InputError, match=r"not valid ARFF.*line 13"):
             read(tmp_path, ARFF + row, None)
+
+
+@pytest.mark.parametrize(("declared", "cell"), [("{}", "a"), ("string", r"'\ud800'")])
+def test_arff_that_its_parser_mishandles_is_refused(tmp_path, declared, cell):
+    text = f"@relation r\n@attribute x {declared}\n@attribute y {{a}}\n@data\n{cell},a\n"
+    with pytest.raises(InputError, match="not valid ARFF"):
+        read(tmp_path, text, None)
 
 
 def test_libsvm_stays_sparse(tmp_path):

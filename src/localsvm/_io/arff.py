@@ -32,15 +32,18 @@ def open_arff(source: Source, options: ReadOptions) -> TableFile:
     lines = [re.sub(r"^(@\w+)\s+", r"\1 ", line) for line in lines]
     try:
         content = arff.load(iter(lines))
-    except (arff.ArffException, ValueError) as error:
+    except (arff.ArffException, ValueError, IndexError) as error:  # IndexError: an empty `{}`.
         raise InputError(f"{source.name} is not valid ARFF: {_describe(error)}") from error
     headings, types = zip(*content["attributes"], strict=True)
-    cells = pl.DataFrame(
-        [
-            pl.Series(name, [row[at] for row in content["data"]], _polars_type(types[at]))
-            for at, name in enumerate(name_columns(headings))
-        ]
-    )
+    try:
+        cells = pl.DataFrame(
+            [
+                pl.Series(name, [row[at] for row in content["data"]], _polars_type(types[at]))
+                for at, name in enumerate(name_columns(headings))
+            ]
+        )
+    except UnicodeEncodeError as error:  # An escape in the file names half of a surrogate pair.
+        raise InputError(f"{source.name} is not valid ARFF: {error}") from error
     filled = [number for number, line in enumerate(lines, 1) if line and line[0] != "%"]
     rows = RowBatch(cells, np.array(filled[len(filled) - cells.height :], np.int64))
     return TableFile(source.name, "ARFF", list(headings), lambda _: iter([rows]), options)

@@ -9,7 +9,7 @@ import polars as pl
 
 from localsvm._io.dates import DATE_ORDERS, likely_orders, needs_order, parse_dates
 from localsvm._io.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_marks
-from localsvm._io.table_file import Hints, RowBatch, TableFile, is_text
+from localsvm._io.table_file import Hints, RowBatch, TableFile, cast_to_text, is_text
 
 #: "category" is text that the user, or the file's own types, declared to be so.
 CellKind = Literal["number", "date", "boolean", "text", "category"]
@@ -25,7 +25,7 @@ _ADVICE = "; correct it, name it with --missing, or train with this column as --
 
 def tidy(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
     """Text without outer spaces; null where it is blank or spells a missing value."""
-    text = cells.cast(pl.String).str.strip_chars().str.strip_chars_end("\0")
+    text = cast_to_text(cells).str.strip_chars().str.strip_chars_end("\0")
     spellings = ["", *(spelling.strip().lower() for spelling in missing)]
     is_missing = text.str.to_lowercase().is_in(spellings) if missing else text == ""
     return text.set(is_missing.fill_null(False), None)
@@ -216,7 +216,7 @@ class Converter:
 
 def _spelled(cells: pl.Series) -> pl.Series:
     """Typed values as categories; 1.0 is spelt as a CSV file would have it."""
-    text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+    text = cast_to_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
     return text.str.strip_suffix(".0").cast(pl.Categorical)
 
 

@@ -211,6 +211,9 @@ def _detect_dialect(
     delimiter, skipped = options.separator, options.skip_rows
     with _open_below(source, skipped) as text:
         sample = source.next_block(text, _SAMPLE_CHARACTERS)[: 2 * _SAMPLE_CHARACTERS]
+        # UTF-7 can decode to lone surrogates, on which CleverCSV fails. Failing here, with the
+        # file still open, reports them as an error of encoding.
+        sample.encode()
     if declared := _SEP_LINE.match(sample):
         delimiter, skipped, sample = delimiter or declared[1], skipped + 1, sample[declared.end() :]
     choices = delimiter or _beside(expected, sample) or _DELIMITERS

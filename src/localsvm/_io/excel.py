@@ -40,6 +40,8 @@ def _choose_sheet(
 ) -> tuple[str, RowBatch]:
     """The sheet that the user names, or else the first with the most expected names."""
     sheets, wanted = book.sheet_names, {fold(column) for column in expected}
+    if not sheets:
+        raise InputError(f"{name} cannot be read as an Excel workbook: it has no sheets")
     if options.sheet is not None:
         numbered = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
         chosen = options.sheet

@@ -101,12 +101,12 @@ def _parse_rows(file: TableFile, rows: RowBatch) -> Any:
     texts = rows.cells[_FEATURES].to_list()
     try:
         return _parse(texts)
-    except ValueError:
+    except InputError:
         # scikit-learn does not say where it failed, so ask it again, line by line.
         for line, text in zip(rows.lines, texts, strict=True):
             try:
                 _parse([text])
-            except ValueError as error:
+            except InputError as error:
                 raise InputError(f"{file.name}, line {line}: {quote(text)}: {error}") from error
         raise
 
@@ -119,12 +119,12 @@ def _parse(texts: list[str]) -> Any:
     try:
         matrix = sp.csr_array(load_svmlight_file(io.BytesIO(data), zero_based=True)[0])
     except OverflowError as error:
-        raise ValueError(too_high) from error
+        raise InputError(too_high) from error
     except ValueError as error:
-        raise ValueError(f"expected index:value pairs in rising order ({error})") from error
+        raise InputError(f"expected index:value pairs in rising order ({error})") from error
     if matrix.shape[1] > _MAX_INDEX + 1:
-        raise ValueError(too_high)
+        raise InputError(too_high)
     if not np.isfinite(matrix.data).all():
-        raise ValueError("a value is not a finite number")
+        raise InputError("a value is not a finite number")
     matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix)
     return matrix

@@ -20,7 +20,7 @@ from localsvm._io.labels import NO_LABEL, find_classes, label_text
 from localsvm._io.libsvm import LABEL, SparseLayout, parse_features
 from localsvm._io.names import match_name, nearest_names
 from localsvm._io.numbers import is_number
-from localsvm._io.table_file import RowBatch, TableFile, stack
+from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, stack
 from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
@@ -223,7 +223,13 @@ class ScoringData:
         typed = self._converter.convert(rows)
         frame = pl.DataFrame([typed[source].alias(name) for name, source in self._sources])
         if self._schema is None and not hasattr(self._model, "feature_names_in_"):
-            return frame.cast(pl.Float64).to_numpy()
+            try:
+                return frame.cast(pl.Float64).to_numpy()
+            except CAST_ERRORS as error:
+                reason = str(error).splitlines()[0]
+                raise InputError(
+                    f"The model takes numbers, and {self.file.name} holds other values: {reason}"
+                ) from error
         return frame
 
     def _sparse(self, rows: RowBatch) -> sp.csr_array:

@@ -18,6 +18,14 @@ from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import DataWarning, InputError
 
+#: What Polars raises for values that have no form in the wanted type. It panics on dates that are
+#: out of range, such as a database's "infinity".
+CAST_ERRORS = (
+    pl.exceptions.InvalidOperationError,
+    pl.exceptions.ComputeError,
+    pl.exceptions.PanicException,
+)
+
 _TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 #: Columns that a reader may deliver as finite numbers of these types, which is quicker than text.
@@ -73,8 +81,7 @@ class TableFile:
         yield (rows := self.first_batch)
         for rows in islice(filter(len, self.read(hints or {})), 1, None):
             yield rows
-        first_cell = next((cell for cell in rows.cells.row(-1) if cell is not None), None)
-        if _TOTALS.fullmatch(str(first_cell)):
+        if _ends_with_totals(rows):
             message = (
                 f"{self._place(rows.lines[-1])} looks like totals, not data. If so, remove it."
             )
@@ -103,6 +110,23 @@ class TableFile:
 
     def _place(self, line: int) -> str:
         return f"{self.name}, {'row' if self.format in ('Parquet', 'Excel') else 'line'} {line}"
+
+
+def _ends_with_totals(rows: RowBatch) -> bool:
+    """Tell whether the first filled cell of the last row is a word such as "Total"."""
+    # Only text is taken out of Polars, because Python cannot hold every date that Parquet can.
+    first = next((cell for cell in rows.cells.tail(1) if not cell.has_nulls()), None)
+    return first is not None and is_text(first) and bool(_TOTALS.fullmatch(first.item()))
+
+
+def cast_to_text(cells: pl.Series) -> pl.Series:
+    """Cast a column to text, or raise `InputError` if its values, such as lists, have none."""
+    try:
+        return cells.cast(pl.String)
+    except CAST_ERRORS as error:
+        raise InputError(
+            f"Column {quote(cells.name)} holds {cells.dtype} values that cannot be read as text"
+        ) from error
 
 
 def is_text(cells: pl.Series) -> bool:

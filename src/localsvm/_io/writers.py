@@ -125,9 +125,18 @@ def _write_csv(
                     )
             if number == 0 and headings:
                 header = pl.DataFrame([[heading or None] for heading in headings], orient="col")
-                stream.write(header.write_csv(include_header=False, separator=delimiter).encode())
-            has_header = number == 0 and headings is None
-            stream.write(frame.write_csv(include_header=has_header, separator=delimiter).encode())
+                stream.write(_csv_bytes(header, delimiter, has_header=False))
+            stream.write(_csv_bytes(frame, delimiter, has_header=number == 0 and headings is None))
+
+
+def _csv_bytes(frame: pl.DataFrame, delimiter: str, *, has_header: bool) -> bytes:
+    try:
+        return frame.write_csv(include_header=has_header, separator=delimiter).encode()
+    except pl.exceptions.PanicException as error:
+        # Polars panics on a date that is out of range. Any other panic is a bug.
+        if "out-of-range" not in str(error):
+            raise
+        raise InputError("CSV cannot hold a date that is out of range; write Parquet") from error
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
