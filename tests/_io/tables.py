@@ -31,9 +31,9 @@ def as_csv(rows, header=HEADER, **dialect):
     return text.getvalue()
 
 
-def respell(rows, column, spell):
-    at = HEADER.index(column)
-    return [[*row[:at], spell(row[at]), *row[at + 1 :]] for row in rows]
+def format_column(rows, column, formatter):
+    index = HEADER.index(column)
+    return [[*row[:index], formatter(row[index]), *row[index + 1 :]] for row in rows]
 
 
 def write(folder, content, name="data.csv"):

@@ -6,56 +6,56 @@ import pytest
 
 from localsvm._io import source
 from localsvm.errors import InputError
-from tests._io.tables import as_csv, assert_same, make_rows, read, respell
+from tests._io.tables import as_csv, assert_same, format_column, make_rows, read
 
 
-def column(folder, cells, beside=None, delimiter=",", **options):
-    rows = zip(cells, beside or [1] * len(cells), "a" * len(cells), strict=True)
+def read_column(folder, cells, other_column=None, delimiter=",", **options):
+    rows = zip(cells, other_column or [1] * len(cells), "a" * len(cells), strict=True)
     text = as_csv(rows, ["x", "other", "y"], delimiter=delimiter)
     return read(folder, text, "y", **options).X["x"].to_list()
 
 
-@pytest.mark.parametrize("gap", ["NA", "N/A", "n/a", "?", "null", "NaN", "#N/A", " ", ""])
-def test_gaps_among_numbers_are_missing(tmp_path, gap):
-    assert column(tmp_path, ["1.5", gap, "2"]) == [1.5, None, 2]
+@pytest.mark.parametrize("missing", ["NA", "N/A", "n/a", "?", "null", "NaN", "#N/A", " ", ""])
+def test_missing_markers_among_numbers_become_null(tmp_path, missing):
+    assert read_column(tmp_path, ["1.5", missing, "2"]) == [1.5, None, 2]
 
 
-def test_gap_words_among_text_are_categories(tmp_path):
-    assert column(tmp_path, ["EU", "NA", " ", "None "]) == ["EU", "NA", None, "None"]
+def test_missing_markers_among_text_stay_categories(tmp_path):
+    assert read_column(tmp_path, ["EU", "NA", " ", "None "]) == ["EU", "NA", None, "None"]
 
 
 @pytest.mark.parametrize("cell", ["about 5", "#DIV/0!", "inf", "1e999", "1,2,3", "5%", "1_0"])
 def test_other_text_among_numbers_is_an_error(tmp_path, cell):
     with pytest.raises(InputError, match=f"data.csv, line 4, column 'x': '{cell}' is not a number"):
-        column(tmp_path, ["1.5", "2", cell, "4"])
+        read_column(tmp_path, ["1.5", "2", cell, "4"])
 
 
 @pytest.mark.parametrize("usual", ["1", "1.5"])
 @pytest.mark.parametrize("cell", ["ten", "inf", "1 2", "1x", "1.5.", "0x1", "1e", "+", "true"])
-def test_text_far_down_is_an_error_too(tmp_path, monkeypatch, usual, cell):
+def test_text_among_numbers_in_a_later_batch_is_an_error(tmp_path, monkeypatch, usual, cell):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
     with pytest.raises(InputError, match=re.escape(f"line 22, column 'x': '{cell}'")):
-        column(tmp_path, [usual] * 20 + [cell])
+        read_column(tmp_path, [usual] * 20 + [cell])
 
 
 @pytest.mark.parametrize(
     ("cell", "value"), [("2.75", 2.75), ("NaN", None), ("1e30", 1e30), ("9" * 20, 1e20)]
 )
-def test_whole_numbers_at_the_top_do_not_bind_the_rest(tmp_path, monkeypatch, cell, value):
+def test_integers_in_the_first_batch_allow_floats_later(tmp_path, monkeypatch, cell, value):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
-    assert column(tmp_path, ["1"] * 20 + [cell])[-2:] == [1, value]
+    assert read_column(tmp_path, ["1"] * 20 + [cell])[-2:] == [1, value]
 
 
 def test_one_frequent_word_does_not_hide_a_number_column(tmp_path):
     cells = [*range(20), *["unknown"] * 30, "-999"]
     with pytest.raises(InputError, match=r"'unknown'.*--missing"):
-        column(tmp_path, cells)
-    assert column(tmp_path, cells, missing=("Unknown", "-999")) == [*range(20), *[None] * 31]
+        read_column(tmp_path, cells)
+    assert read_column(tmp_path, cells, missing=("Unknown", "-999")) == [*range(20), *[None] * 31]
 
 
 def test_a_column_that_starts_empty_gets_its_type_later(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 20)
-    assert column(tmp_path, [""] * 30 + ["red"]) == [None] * 30 + ["red"]
+    assert read_column(tmp_path, [""] * 30 + ["red"]) == [None] * 30 + ["red"]
 
 
 def test_categorical_keeps_codes(tmp_path):
@@ -68,13 +68,13 @@ def test_categorical_keeps_codes(tmp_path):
     [
         (["1,234", "2,5"], {}, [1.234, 2.5]),
         (["1,234", "1,234,567"], {}, [1234, 1234567]),
-        (["1,234", "12"], {"beside": ["0.5", "1"]}, [1234, 12]),
+        (["1,234", "12"], {"other_column": ["0.5", "1"]}, [1234, 12]),
         (["1,234", "12"], {"decimal": ","}, [1.234, 12]),
         (["1,234", "12"], {"decimal": "."}, [1234, 12]),
         (["1.234", "12"], {}, [1.234, 12]),
-        (["1.234", "12"], {"beside": ["0,5", "1"], "delimiter": "\t"}, [1234, 12]),
+        (["1.234", "12"], {"other_column": ["0,5", "1"], "delimiter": "\t"}, [1234, 12]),
         (["1.234", "12"], {"decimal": ",", "delimiter": ";"}, [1234, 12]),
-        (["48.25", "1.234"], {"beside": ["0,5", "1"], "delimiter": ";"}, [48.25, 1.234]),
+        (["48.25", "1.234"], {"other_column": ["0,5", "1"], "delimiter": ";"}, [48.25, 1.234]),
         (["1'234.5", "12,34,567", "−3", "+.5", "1E3"], {}, [1234.5, 1234567, -3, 0.5, 1000]),
         (["12,5 €", "-3 €"], {}, [12.5, -3]),
         (["50%", "0", "12.5%"], {}, [0.5, 0, 0.125]),
@@ -84,20 +84,20 @@ def test_categorical_keeps_codes(tmp_path):
         (["1.2.10", "1.3.11"], {}, ["1.2.10", "1.3.11"]),
     ],
 )
-def test_spellings(tmp_path, cells, settings, expected):
-    assert column(tmp_path, cells, **settings) == expected
+def test_numbers_codes_and_booleans_are_parsed(tmp_path, cells, settings, expected):
+    assert read_column(tmp_path, cells, **settings) == expected
 
 
 @pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
 def test_an_ambiguous_number_names_the_flag(tmp_path, cell, delimiter):
     with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is ambiguous.*--decimal"):
-        column(tmp_path, ["12", cell], delimiter=delimiter)
+        read_column(tmp_path, ["12", cell], delimiter=delimiter)
 
 
-def test_rows_far_down_settle_the_top(tmp_path, monkeypatch):
+def test_later_batches_resolve_ambiguous_cells_in_the_first(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 20)
-    assert column(tmp_path, ["1.234"] * 30 + ["2,5"], delimiter="\t") == [1234] * 30 + [2.5]
-    assert column(tmp_path, ["01/02/2024"] * 30 + ["01/13/2024"])[0] == datetime(2024, 1, 2)
+    assert read_column(tmp_path, ["1.234"] * 30 + ["2,5"], delimiter="\t") == [1234] * 30 + [2.5]
+    assert read_column(tmp_path, ["01/02/2024"] * 30 + ["01/13/2024"])[0] == datetime(2024, 1, 2)
 
 
 @pytest.mark.parametrize(
@@ -110,28 +110,28 @@ def test_rows_far_down_settle_the_top(tmp_path, monkeypatch):
 )
 def test_dates_in_any_usual_spelling(tmp_path, spelling):
     rows = make_rows()
-    respelt = respell(rows, "joined", lambda day: day.strftime(spelling))
+    formatted = format_column(rows, "joined", lambda day: day.strftime(spelling))
     clean = read(tmp_path, as_csv(rows))
     assert clean.X["joined"].dt.date().to_list() == [row[2] for row in rows]
-    assert_same(read(tmp_path, as_csv(respelt)), clean)
+    assert_same(read(tmp_path, as_csv(formatted)), clean)
 
 
 def test_times_of_day(tmp_path):
     cells = ["March 1st, 2024 1:05 pm", "2024-03-01T13:05:00.25-03:30"]
     expected = [datetime(2024, 3, 1, 13, 5), datetime(2024, 3, 1, 16, 35, 0, 250_000)]
-    assert column(tmp_path, cells) == expected
+    assert read_column(tmp_path, cells) == expected
 
 
 def test_an_ambiguous_date_names_the_flag(tmp_path):
     cells = ["01/01/2024", "01/02/2024"]
     with pytest.raises(InputError, match=r"line 3.*'01/02/2024'.*--date-order dmy or"):
-        column(tmp_path, cells)
-    assert column(tmp_path, cells, date_order="dmy")[1] == datetime(2024, 2, 1)
+        read_column(tmp_path, cells)
+    assert read_column(tmp_path, cells, date_order="dmy")[1] == datetime(2024, 2, 1)
     with pytest.raises(InputError, match="--date-order ymd"):
-        column(tmp_path, ["24-01-31"])
+        read_column(tmp_path, ["24-01-31"])
 
 
 @pytest.mark.parametrize("odd", ["30/02/2024", "01/31/2024", "soon"])
 def test_a_date_unlike_the_rest_is_an_error(tmp_path, odd):
     with pytest.raises(InputError, match=f"line 4, column 'x': '{odd}' is not a date"):
-        column(tmp_path, ["31/01/2024", "15/02/2024", odd])
+        read_column(tmp_path, ["31/01/2024", "15/02/2024", odd])

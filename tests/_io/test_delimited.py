@@ -14,7 +14,7 @@ from localsvm._io.formats import open_file, read_rule_text
 from localsvm._io.training import read_training
 from localsvm._read_options import ReadOptions
 from localsvm.errors import DataWarning, InputError
-from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, respell, write
+from tests._io.tables import HEADER, as_csv, assert_same, format_column, make_rows, read, write
 
 ROWS = make_rows()
 CLEAN = as_csv(ROWS)
@@ -25,13 +25,15 @@ def german(number):
     return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
 
 
-SAME = {
+SAME_TABLE = {
     "semicolons": as_csv(ROWS, delimiter=";"),
-    "decimal commas": as_csv(respell(ROWS, "income", german), delimiter=";"),
-    "quoted decimal commas": as_csv(respell(ROWS, "income", german)),
-    "thousands commas": as_csv(respell(ROWS, "income", "{:,}".format)),
-    "thousands spaces": as_csv(respell(ROWS, "income", lambda n: german(n).replace(".", "\xa0"))),
-    "currency": as_csv(respell(ROWS, "income", "${:,}".format)),
+    "decimal commas": as_csv(format_column(ROWS, "income", german), delimiter=";"),
+    "quoted decimal commas": as_csv(format_column(ROWS, "income", german)),
+    "thousands commas": as_csv(format_column(ROWS, "income", "{:,}".format)),
+    "thousands spaces": as_csv(
+        format_column(ROWS, "income", lambda n: german(n).replace(".", "\xa0"))
+    ),
+    "currency": as_csv(format_column(ROWS, "income", "${:,}".format)),
     "tabs": as_csv(ROWS, delimiter="\t"),
     "pipes": as_csv(ROWS, delimiter="|"),
     "sep line": "sep=;\n" + as_csv(ROWS, delimiter=";"),
@@ -72,10 +74,10 @@ def clean(tmp_path_factory):
     return data
 
 
-@pytest.mark.parametrize("name", SAME)
+@pytest.mark.parametrize("name", SAME_TABLE)
 def test_reads_as_the_clean_file(tmp_path, monkeypatch, clean, name):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 700)
-    assert_same(read(tmp_path, SAME[name], name="DATA [1].CSV"), clean)
+    assert_same(read(tmp_path, SAME_TABLE[name], name="DATA [1].CSV"), clean)
 
 
 @pytest.mark.parametrize("delimiter", [",", ", "])
@@ -96,7 +98,7 @@ def test_a_name_typed_in_an_ascii_locale_is_found(tmp_path):
 
 
 def test_reads_standard_input(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME["gzip"])))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME_TABLE["gzip"])))
     assert_same(read_training("-", "churn"), read(tmp_path, CLEAN))
 
 
@@ -105,7 +107,7 @@ def test_finds_an_encoding_that_shows_only_late(tmp_path):
     assert read(tmp_path, text.encode("cp1252")).X["city"][-1] == "Köln"
 
 
-def test_options_settle_the_rest(tmp_path):
+def test_read_options_override_detection(tmp_path):
     text = "x y\nz\n" + "\n".join(
         "   ".join(map(str, row)) for row in [[1, "Ω", "a"], [2, "Δ", "b"]]
     )
@@ -116,7 +118,7 @@ def test_options_settle_the_rest(tmp_path):
 
 
 @pytest.mark.parametrize("block", [1, 10**6])
-def test_rows_know_their_lines_and_cells(tmp_path, monkeypatch, block):
+def test_rows_keep_their_line_numbers_and_raw_cells(tmp_path, monkeypatch, block):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
     text = 'Title\n\nid,note,y\n007,"two\nlines",a\n\n1.50,5" nail ,b\n,"say ""hi""",a\n'
     batches = list(open_file(write(tmp_path, text), expected=["y"]).batches())
@@ -142,7 +144,7 @@ REFUSED = {
     "empty": ("", "is empty"),
     "header only": (LINES[0], "no data rows"),
     "binary": (bytes(range(256)) * 9, "not text"),
-    "cut gzip": (SAME["gzip"][:-30], "cut short"),
+    "cut gzip": (SAME_TABLE["gzip"][:-30], "cut short"),
     "misspelt target": (CLEAN.replace("churn", "churned"), "did you mean 'churned'"),
     "target twice": (CLEAN.replace("city", "churn"), "several columns named 'churn'"),
     "label as target": (CLEAN.replace("churn", "y").replace("yes", "churn"), "no column 'churn'"),
@@ -152,20 +154,20 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_names_the_cause(tmp_path, name):
+def test_the_error_for_a_bad_file_names_the_cause(tmp_path, name):
     content, message = REFUSED[name]
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
 
 
-def test_a_row_of_totals_is_pointed_out(tmp_path):
+def test_a_row_of_totals_gives_a_warning(tmp_path):
     with pytest.warns(DataWarning, match="line 4 looks like totals"):
         read(tmp_path, "name,n,churn\nAda,1,1\nBo,2,0\nTotal,3,1\n")
 
 
 def test_wrong_encoding_names_the_flag(tmp_path):
     with pytest.raises(InputError, match="--encoding"):
-        read(tmp_path, SAME["cp1252"], encoding="utf-8")
+        read(tmp_path, SAME_TABLE["cp1252"], encoding="utf-8")
     with pytest.raises(InputError, match="--encoding"):
         read(tmp_path, "x,churn\n+2AA-,a\n", encoding="utf-7")
 

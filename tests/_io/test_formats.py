@@ -56,10 +56,12 @@ def test_parquet_labels_keep_their_type(tmp_path, labels):
 
 
 # How PostgreSQL stores the date "infinity".
-ENDLESS_DATES = pl.Series([1, 2**31 - 1], dtype=pl.Int32).cast(pl.Date)
+OUT_OF_RANGE_DATES = pl.Series([1, 2**31 - 1], dtype=pl.Int32).cast(pl.Date)
 
 
-@pytest.mark.parametrize("cells", [[[1], [2]], [b"\xff", b"a"], [timedelta(1)] * 2, ENDLESS_DATES])
+@pytest.mark.parametrize(
+    "cells", [[[1], [2]], [b"\xff", b"a"], [timedelta(1)] * 2, OUT_OF_RANGE_DATES]
+)
 def test_parquet_values_without_text_are_neither_categories_nor_labels(tmp_path, cells):
     content = as_parquet(pl.DataFrame({"odd": cells, "plain": [1, 2]}))
     with pytest.raises(InputError, match="Column 'odd' holds"):
@@ -69,7 +71,7 @@ def test_parquet_values_without_text_are_neither_categories_nor_labels(tmp_path,
 
 
 def test_parquet_dates_out_of_range_are_read_but_not_written_as_csv(tmp_path):
-    data = read(tmp_path, as_parquet(pl.DataFrame({"day": ENDLESS_DATES, "y": [1, 2]})), "y")
+    data = read(tmp_path, as_parquet(pl.DataFrame({"day": OUT_OF_RANGE_DATES, "y": [1, 2]})), "y")
     with pytest.raises(InputError, match="out of range; write Parquet"):
         copy_rows(data.file, tmp_path / "out.csv", without_lines=[])
 
@@ -118,7 +120,7 @@ def test_workbook_sheet_by_name_or_number(tmp_path):
         read(tmp_path, as_csv(ROWS), sheet="1")
 
 
-def test_workbook_cells_lose_nothing(tmp_path):
+def test_workbook_numbers_keep_their_precision(tmp_path):
     rows = [["tiny", "real", "typed", "y"], [1e-12, 1.234, "2,5", 1], ["?", 5.678, "1,5", 2]]
     data = read(tmp_path, as_workbook(Data=rows), "y")
     assert (data.X.rows(), data.y.tolist()) == ([(1e-12, 1.234, 2.5), (None, 5.678, 1.5)], [1, 2])
@@ -195,7 +197,7 @@ def test_a_time_of_day_is_not_a_libsvm_pair(tmp_path, text):
     assert open_file(write(tmp_path, text)).format == "CSV"
 
 
-SOUND = {
+VALID_FILES = {
     "CSV": as_csv(ROWS[:5]).encode(),
     "ARFF": ARFF.replace("class", "churn").encode(),
     "LIBSVM": b"+1 1:0.5 3:2\n-1 2:1e-1\n" * 3,
@@ -205,11 +207,14 @@ SOUND = {
 
 @pytest.mark.filterwarnings("ignore::localsvm.errors.DataWarning")
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.sampled_from(list(SOUND)), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
+@given(
+    st.sampled_from(list(VALID_FILES)), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4)
+)
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, kind, where, n_removed, new):
-    at = int(where * len(SOUND[kind]))
+    at = int(where * len(VALID_FILES[kind]))
     with suppress(InputError):
         data = read(
-            tmp_path_factory.getbasetemp(), SOUND[kind][:at] + new + SOUND[kind][at + n_removed :]
+            tmp_path_factory.getbasetemp(),
+            VALID_FILES[kind][:at] + new + VALID_FILES[kind][at + n_removed :],
         )
         assert data.X.shape[0] == len(data.y) == len(data.lines) > 0

@@ -5,12 +5,12 @@ from localsvm.errors import DataWarning, InputError
 from tests._io.tables import as_csv, read
 
 
-def labelled(folder, labels, **options):
+def read_labels(folder, labels, **options):
     return read(folder, as_csv(enumerate(labels), ["x", "y"]), "y", **options)
 
 
 @pytest.mark.parametrize(
-    ("typed", "expected"),
+    ("written", "expected"),
     [
         (["007", "7", "yes"], ["007", "7", "yes"]),
         (["1.0", "2.0"], ["1.0", "2.0"]),
@@ -20,27 +20,27 @@ def labelled(folder, labels, **options):
         (["None", "-", "+"], ["None", "-", "+"]),
     ],
 )
-def test_labels_stay_as_typed(tmp_path, typed, expected):
-    assert labelled(tmp_path, typed).y.tolist() == expected
+def test_labels_keep_their_spelling(tmp_path, written, expected):
+    assert read_labels(tmp_path, written).y.tolist() == expected
 
 
-def test_rows_without_a_label_are_counted_aloud(tmp_path):
+def test_rows_without_a_label_are_left_out_with_a_warning(tmp_path):
     with pytest.warns(DataWarning, match="Left out 2 rows without a label. If 'NA' is a class"):
-        data = labelled(tmp_path, ["EU", "", "NA", "AS"])
+        data = read_labels(tmp_path, ["EU", "", "NA", "AS"])
     assert (data.X["x"].to_list(), data.lines.tolist(), data.n_unlabelled) == ([0, 3], [2, 5], 2)
     assert data.cells(["X", "y"]).rows() == [("0", "EU"), ("3", "AS")]
-    assert labelled(tmp_path, ["EU", "NA"], categorical=["y"]).y.tolist() == ["EU", "NA"]
+    assert read_labels(tmp_path, ["EU", "NA"], categorical=["y"]).y.tolist() == ["EU", "NA"]
 
 
-def test_doubtful_targets_are_pointed_out(tmp_path):
+def test_doubtful_targets_give_a_warning_or_an_error(tmp_path):
     with pytest.warns(DataWarning, match="only in case.*'Yes', 'yes'"):
-        labelled(tmp_path, ["yes", "Yes", "no"])
+        read_labels(tmp_path, ["yes", "Yes", "no"])
     with pytest.warns(DataWarning, match="really hold classes"):
-        labelled(tmp_path, range(30))
+        read_labels(tmp_path, range(30))
     with pytest.raises(InputError, match="limit of 1,000 classes"):
-        labelled(tmp_path, range(1001))
+        read_labels(tmp_path, range(1001))
     with pytest.raises(InputError, match="no label in column 'y'"):
-        labelled(tmp_path, ["", "?"])
+        read_labels(tmp_path, ["", "?"])
 
 
 def test_labels_find_their_class():

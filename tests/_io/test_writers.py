@@ -46,12 +46,12 @@ def test_a_failure_leaves_the_old_file(tmp_path, name):
         ("+1 1:0.50\n-1 2:1\n1.0 3:1e0\n", 2, "+1 1:0.50\n1.0 3:1e0\n"),
     ],
 )
-def test_copied_rows_are_as_they_were(tmp_path, text, line, expected):
+def test_copied_rows_are_unchanged(tmp_path, text, line, expected):
     copy_rows(open_file(write(tmp_path, text)), tmp_path / "out", without_lines=[line])
     assert (tmp_path / "out").read_text() == expected
 
 
-def test_hopeless_outputs_are_refused(tmp_path):
+def test_outputs_that_cannot_be_written_are_refused(tmp_path):
     data = write(tmp_path, "x")
     (tmp_path / "link.csv").symlink_to(data)
     causes = {"link.csv": "overwrite", "no/out.csv": "no folder", "": "a folder", "o.xlsx": ".csv"}

@@ -12,20 +12,23 @@ from localsvm._io.table_file import RowBatch, TableFile
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
-_START = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
+_RELATION_LINE = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
 # liac-arff knows no dates, and truncates what is declared an integer.
 _DECLARATION = r"""(?im)^([ \t]*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)"""
-_RESPELLINGS = {rf"{_DECLARATION}date\b.*": r"\1string", rf"{_DECLARATION}integer\b": r"\1numeric"}
+_TYPE_REPLACEMENTS = {
+    rf"{_DECLARATION}date\b.*": r"\1string",
+    rf"{_DECLARATION}integer\b": r"\1numeric",
+}
 
 
 def is_arff(start: str) -> bool:
-    return bool(_START.match(start))
+    return bool(_RELATION_LINE.match(start))
 
 
 def open_arff(source: Source, options: ReadOptions) -> TableFile:
     with source.open_text() as stream:
         text = stream.read()
-    for pattern, replacement in _RESPELLINGS.items():
+    for pattern, replacement in _TYPE_REPLACEMENTS.items():
         text = re.sub(pattern, replacement, text)
     lines = [line.strip() for line in text.split("\n")]
     # liac-arff takes only a space after a keyword.
@@ -33,7 +36,7 @@ def open_arff(source: Source, options: ReadOptions) -> TableFile:
     try:
         content = arff.load(iter(lines))
     except (arff.ArffException, ValueError, IndexError) as error:  # IndexError: an empty `{}`.
-        raise InputError(f"{source.name} is not valid ARFF: {_describe(error)}") from error
+        raise InputError(f"{source.name} is not valid ARFF: {_error_message(error)}") from error
     headings, types = zip(*content["attributes"], strict=True)
     try:
         cells = pl.DataFrame(
@@ -44,8 +47,8 @@ def open_arff(source: Source, options: ReadOptions) -> TableFile:
         )
     except UnicodeEncodeError as error:  # An escape in the file names half of a surrogate pair.
         raise InputError(f"{source.name} is not valid ARFF: {error}") from error
-    filled = [number for number, line in enumerate(lines, 1) if line and line[0] != "%"]
-    rows = RowBatch(cells, np.array(filled[len(filled) - cells.height :], np.int64))
+    nonblank_lines = [number for number, line in enumerate(lines, 1) if line and line[0] != "%"]
+    rows = RowBatch(cells, np.array(nonblank_lines[len(nonblank_lines) - cells.height :], np.int64))
     return TableFile(source.name, "ARFF", list(headings), lambda _: iter([rows]), options)
 
 
@@ -55,7 +58,7 @@ def _polars_type(declared: str | list[str]) -> type[pl.DataType]:
     return pl.String if declared == "STRING" else pl.Float64
 
 
-def _describe(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     try:
         return str(error)
     except (TypeError, ValueError):  # liac-arff formats its message with the user's "%" in it.

@@ -8,22 +8,37 @@ from typing import Literal
 import polars as pl
 
 from localsvm._io.dates import DATE_ORDERS, likely_orders, needs_order, parse_dates
-from localsvm._io.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_marks
-from localsvm._io.table_file import Hints, RowBatch, TableFile, cast_to_text, is_text
+from localsvm._io.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_decimal_marks
+from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, cast_to_text, is_text
 
 #: "category" is text that the user, or the file's own types, declared to be so.
 CellKind = Literal["number", "date", "boolean", "text", "category"]
 
 #: Missing in any column but one of text, where "NA" may be North America. In lower case.
-MISSING = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", ".", "\\n"]
+MISSING_SPELLINGS = [
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "?",
+    "-",
+    ".",
+    "\\n",
+]
 
 _BOOLEANS = {"true": True, "false": False}
 _OTHER_BOOLEANS = {"1": True, "0": False, "yes": True, "no": False}
 _SAMPLE_CELLS = 5_000
-_ADVICE = "; correct it, name it with --missing, or train with this column as --categorical"
+_BAD_CELL_ADVICE = (
+    "; correct it, name it with --missing, or train with this column as --categorical"
+)
 
 
-def tidy(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
+def clean_text(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
     """Text without outer spaces; null where it is blank or spells a missing value."""
     text = cast_to_text(cells).str.strip_chars().str.strip_chars_end("\0")
     spellings = ["", *(spelling.strip().lower() for spelling in missing)]
@@ -37,7 +52,7 @@ def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, CellKind]:
     for rows in file.batches():
         pending = [rows.cells[name] for name, kind in kinds.items() if kind is None]
         plain = _cast_where_exact(pending, pl.Float64)
-        padded = _zero_padded(pending)
+        padded = _zero_padded_columns(pending)
         for cells in pending:
             if cells.name in padded:
                 kinds[cells.name] = "text"
@@ -50,18 +65,20 @@ def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, CellKind]:
     return {name: kind or "number" for name, kind in kinds.items()}
 
 
-def _zero_padded(columns: list[pl.Series]) -> set[str]:
+def _zero_padded_columns(columns: list[pl.Series]) -> set[str]:
     """The columns of codes such as 007 and 123: digits of one length, some with a leading zero."""
     text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
     found = text.select(pl.all().str.contains("^ *0[0-9]+ *$").any())
-    codes = (tidy(text[flag.name], MISSING).drop_nulls() for flag in found if flag.item())
+    codes = (
+        clean_text(text[flag.name], MISSING_SPELLINGS).drop_nulls() for flag in found if flag.item()
+    )
     return {cells.name for cells in codes if cells.str.len_chars().n_unique() == 1}
 
 
 def _infer_kind(cells: pl.Series, missing: Collection[str]) -> CellKind | None:
     if cells.dtype != pl.String:
         return "category" if cells.dtype in (pl.Categorical, pl.Enum) else "number"
-    text = tidy(cells, [*MISSING, *missing]).drop_nulls()
+    text = clean_text(cells, [*MISSING_SPELLINGS, *missing]).drop_nulls()
     if text.is_empty():
         return None
     text = text.gather_every(1 + len(text) // _SAMPLE_CELLS)
@@ -72,8 +89,8 @@ def _infer_kind(cells: pl.Series, missing: Collection[str]) -> CellKind | None:
     # Version numbers such as 1.2.10 are not dates.
     may_be_date = text.str.contains("[0-9]{2}") & ~text.str.contains(r"^[0-9]\.[0-9]+\.[0-9]{2}$")
     if may_be_date.any():
-        readings = [parse_dates(text, order).is_not_null() for order in likely_orders(text)]
-        if any(_is_mostly(text, may_be_date & is_date) for is_date in readings):
+        candidates = [parse_dates(text, order).is_not_null() for order in likely_orders(text)]
+        if any(_is_mostly(text, may_be_date & is_date) for is_date in candidates):
             return "date"
     return "text"
 
@@ -101,98 +118,104 @@ class Converter:
 
     def __init__(self, file: TableFile, kinds: Mapping[str, CellKind]) -> None:
         self.file, self.kinds = file, kinds
-        self._missing = [*MISSING, *file.options.missing]
+        self._missing = [*MISSING_SPELLINGS, *file.options.missing]
         codes = pl.Series(file.options.missing, dtype=pl.String).cast(pl.Float64, strict=False)
         self._missing_codes = codes.drop_nulls().to_list()  # Such as -999.
-        self._numbers = [name for name, kind in kinds.items() if kind == "number"]
+        self._number_columns = [name for name, kind in kinds.items() if kind == "number"]
         self._date_orders: dict[str, list[str]] = {}
 
-    def hints(self, as_typed: Collection[str] = ()) -> Hints:
+    def hints(self, as_typed: Collection[str] = ()) -> DtypeHints:
         """The columns that start as plain numbers, except those needed `as_typed`."""
-        plain = self._plain_columns(self.file.first_batch)
+        plain = self._plain_number_columns(self.file.first_batch)
         return {name: values.dtype for name, values in plain.items() if name not in as_typed}
 
     def convert(self, rows: RowBatch) -> pl.DataFrame:
-        columns = self._plain_columns(rows)
+        columns = self._plain_number_columns(rows)
         for name in (name for name in self.kinds if name not in columns):
             columns[name] = self._convert_column(rows, name)
         return pl.DataFrame({name: columns[name] for name in self.kinds})
 
-    def _plain_columns(self, rows: RowBatch) -> dict[str, pl.Series]:
-        plain = self._plain_numbers([rows.cells[name] for name in self._numbers])
-        return {name: self._without_missing(values) for name, values in plain.items()}
+    def _plain_number_columns(self, rows: RowBatch) -> dict[str, pl.Series]:
+        plain = self._cast_plain_numbers([rows.cells[name] for name in self._number_columns])
+        return {name: self._null_missing_codes(values) for name, values in plain.items()}
 
     def _convert_column(self, rows: RowBatch, name: str) -> pl.Series:
         cells, kind = rows.cells[name], self.kinds[name]
         if kind in ("text", "category") and is_text(cells):
-            text = tidy(cells).str.normalize("NFC")
+            text = clean_text(cells).str.normalize("NFC")
             return text.cast(pl.Categorical) if kind == "category" else text
         if not is_text(cells):
-            return _spelled(cells) if kind == "category" else self._without_missing(cells)
-        text = tidy(cells, self._missing)
-        read = {"number": self._number, "date": self._date, "boolean": self._boolean}[kind]
+            return _to_categories(cells) if kind == "category" else self._null_missing_codes(cells)
+        text = clean_text(cells, self._missing)
+        read = {
+            "number": self._parse_number_column,
+            "date": self._parse_date_column,
+            "boolean": self._parse_boolean_column,
+        }[kind]
         values = read(rows, text)
         if (is_bad := values.is_null() & text.is_not_null()).any():
-            raise self.file.bad_cell(rows, name, is_bad, f"is not a {kind} like the rest{_ADVICE}")
+            raise self.file.bad_cell(
+                rows, name, is_bad, f"is not a {kind} like the rest{_BAD_CELL_ADVICE}"
+            )
         return values
 
-    def _without_missing(self, cells: pl.Series) -> pl.Series:
+    def _null_missing_codes(self, cells: pl.Series) -> pl.Series:
         if not (self._missing_codes and cells.dtype.is_numeric()):
             return cells
         values = cells.cast(pl.Float64)
         return values.set(values.is_in(self._missing_codes).fill_null(False), None)
 
-    def _plain_numbers(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
+    def _cast_plain_numbers(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
         whole = _cast_where_exact(columns, pl.Int64)
         floats = _cast_where_exact([c for c in columns if c.name not in whole], pl.Float64)
-        return whole | floats if floats and self._usual_mark(".") == "." else whole
+        return whole | floats if floats and self._file_decimal_mark(".") == "." else whole
 
-    def _number(self, rows: RowBatch, text: pl.Series) -> pl.Series:
+    def _parse_number_column(self, rows: RowBatch, text: pl.Series) -> pl.Series:
         # The two shortcuts spare most columns the slow patterns.
-        if plain := self._plain_numbers([text]):
+        if plain := self._cast_plain_numbers([text]):
             return plain[text.name]
-        if self._proven_marks == {","}:
+        if self._proven_decimal_marks == {","}:
             swapped = text.str.replace_many([",", "."], [".", ","])
             if plain := _cast_where_exact([swapped], pl.Float64):
                 return plain[text.name]
         marks = self.file.options.decimal or DECIMAL_MARKS
-        readings = _best({mark: parse_numbers(text, mark) for mark in marks})
-        if not (differs := _disagreement(readings)).any():
-            return next(iter(readings.values()))
-        if mark := self._usual_mark("," if "," in text.filter(differs)[0] else "."):
-            return readings[mark]
-        complaint = "is ambiguous; name the decimal mark with --decimal . or --decimal ,"
-        raise self.file.bad_cell(rows, text.name, differs, complaint)
+        candidates = _most_complete({mark: parse_numbers(text, mark) for mark in marks})
+        if not (differs := _cells_that_differ(candidates)).any():
+            return next(iter(candidates.values()))
+        if mark := self._file_decimal_mark("," if "," in text.filter(differs)[0] else "."):
+            return candidates[mark]
+        problem = "is ambiguous; name the decimal mark with --decimal . or --decimal ,"
+        raise self.file.bad_cell(rows, text.name, differs, problem)
 
-    def _usual_mark(self, seen: str) -> str | None:
+    def _file_decimal_mark(self, seen: str) -> str | None:
         """The file's decimal mark, for a cell such as 1.234 or 1,234 that has the mark `seen`."""
-        if len(marks := self._proven_marks) == 1:
+        if len(marks := self._proven_decimal_marks) == 1:
             return next(iter(marks))
         # Without any sign of a decimal comma, such as semicolons, a point is what it seems.
         return "." if not marks and seen == "." and self.file.delimiter != ";" else None
 
     @cached_property
-    def _proven_marks(self) -> set[str]:
+    def _proven_decimal_marks(self) -> set[str]:
         if self.file.options.decimal:
             return {self.file.options.decimal}
         for rows in self.file.batches():
-            columns = [rows.cells[name] for name in self._numbers]
+            columns = [rows.cells[name] for name in self._number_columns]
             text = pl.concat([cells.cast(pl.String) for cells in columns if is_text(cells)])
-            if marks := proven_marks(text):
+            if marks := proven_decimal_marks(text):
                 return marks
         return set()
 
-    def _date(self, rows: RowBatch, text: pl.Series) -> pl.Series:
+    def _parse_date_column(self, rows: RowBatch, text: pl.Series) -> pl.Series:
         if not needs_order(text).any():
             return parse_dates(text, DATE_ORDERS[0])
         if text.name not in self._date_orders:
             self._date_orders[text.name] = self._find_date_orders(text.name)
-        readings = {order: parse_dates(text, order) for order in self._date_orders[text.name]}
-        if (differs := _disagreement(readings)).any():
-            choices = " or ".join(f"--date-order {order}" for order in readings)
-            complaint = f"is an ambiguous date; settle it with {choices}"
-            raise self.file.bad_cell(rows, text.name, differs, complaint)
-        return next(iter(readings.values()))
+        candidates = {order: parse_dates(text, order) for order in self._date_orders[text.name]}
+        if (differs := _cells_that_differ(candidates)).any():
+            choices = " or ".join(f"--date-order {order}" for order in candidates)
+            problem = f"is an ambiguous date; settle it with {choices}"
+            raise self.file.bad_cell(rows, text.name, differs, problem)
+        return next(iter(candidates.values()))
 
     def _find_date_orders(self, name: str) -> list[str]:
         """The orders of day, month and year that fit the column best."""
@@ -200,33 +223,33 @@ class Converter:
         for rows in self.file.batches():
             if len(orders) == 1:
                 break
-            text = tidy(rows.cells[name]).unique()
+            text = clean_text(rows.cells[name]).unique()
             if not (text := text.filter(needs_order(text))).is_empty():
                 orders = list(
-                    _best({o: parse_dates(text, o) for o in orders or likely_orders(text)})
+                    _most_complete({o: parse_dates(text, o) for o in orders or likely_orders(text)})
                 )
         return orders
 
-    def _boolean(self, _: RowBatch, text: pl.Series) -> pl.Series:
+    def _parse_boolean_column(self, _: RowBatch, text: pl.Series) -> pl.Series:
         spellings = _BOOLEANS | _OTHER_BOOLEANS
         return text.str.to_lowercase().replace_strict(
             spellings, default=None, return_dtype=pl.Boolean
         )
 
 
-def _spelled(cells: pl.Series) -> pl.Series:
+def _to_categories(cells: pl.Series) -> pl.Series:
     """Typed values as categories; 1.0 is spelt as a CSV file would have it."""
     text = cast_to_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
     return text.str.strip_suffix(".0").cast(pl.Categorical)
 
 
-def _best(readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
+def _most_complete(candidates: dict[str, pl.Series]) -> dict[str, pl.Series]:
     """The readings of a column that leave the fewest cells unread."""
-    fewest = min(values.null_count() for values in readings.values())
-    return {key: values for key, values in readings.items() if values.null_count() == fewest}
+    fewest = min(values.null_count() for values in candidates.values())
+    return {key: values for key, values in candidates.items() if values.null_count() == fewest}
 
 
-def _disagreement(readings: dict[str, pl.Series]) -> pl.Series:
-    first = next(iter(readings.values()))
-    differences = {key: values != first for key, values in readings.items()}
+def _cells_that_differ(candidates: dict[str, pl.Series]) -> pl.Series:
+    first = next(iter(candidates.values()))
+    differences = {key: values != first for key, values in candidates.items()}
     return pl.DataFrame(differences).select(pl.any_horizontal(pl.all())).to_series()

@@ -8,7 +8,7 @@ _TIME = (
     r"(?:[ t,]+(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))?"
     r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<zone>[+-][0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?"
 )
-_STAMP = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>[^:]+?){_TIME}$"
+_TIMESTAMP = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>[^:]+?){_TIME}$"
 _MONTH = (
     "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     "(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
@@ -16,7 +16,7 @@ _MONTH = (
 _N, _NN, _YEAR, _NAME = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}", "[a-z]{3}"
 
 # A shape guards each format, because `%Y` alone would read "24" as the year 24.
-_PLAIN = {
+_UNAMBIGUOUS_FORMATS = {
     f"{_YEAR} {_N} {_N}": "%Y %m %d",
     "(?:19|20)[0-9]{6}": "%Y%m%d",
     f"{_N} {_NAME} {_YEAR}": "%d %b %Y",
@@ -25,7 +25,7 @@ _PLAIN = {
     f"{_NAME} {_N} {_NN}": "%b %d %y",
     f"{_YEAR} {_NAME} {_N}": "%Y %b %d",
 }
-_BY_ORDER = {
+_FORMATS_BY_ORDER = {
     "dmy": {f"{_N} {_N} {_YEAR}": "%d %m %Y", f"{_N} {_N} {_NN}": "%d %m %y"},
     "mdy": {f"{_N} {_N} {_YEAR}": "%m %d %Y", f"{_N} {_N} {_NN}": "%m %d %y"},
     "ymd": {f"{_NN} {_N} {_N}": "%y %m %d"},
@@ -44,7 +44,7 @@ def likely_orders(text: pl.Series) -> tuple[str, ...]:
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:
     """Stripped cells as times, in UTC if they name a zone; null where a cell is not a date."""
-    parts = text.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
+    parts = text.str.to_lowercase().str.extract_groups(_TIMESTAMP).struct.unnest()
     words = parts.with_columns(
         pl.col("day")
         .str.replace(r"([0-9])(?:st|nd|rd|th)\b", "${1}")
@@ -55,7 +55,7 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
     day = pl.col("day")
     dates = [
         pl.when(day.str.contains(f"^{shape}$")).then(day).str.to_date(spelling, strict=False)
-        for shape, spelling in (_PLAIN | _BY_ORDER[order]).items()
+        for shape, spelling in (_UNAMBIGUOUS_FORMATS | _FORMATS_BY_ORDER[order]).items()
     ]
     return words.select(pl.coalesce(dates).cast(pl.Datetime("us")) + _time_of_day()).to_series()
 

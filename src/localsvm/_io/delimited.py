@@ -20,7 +20,7 @@ import polars as pl
 
 from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
 from localsvm._io.source import Source
-from localsvm._io.table_file import Hints, RowBatch, TableFile, check_width, without_blank_rows
+from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, check_width, drop_blank_rows
 from localsvm._messages import plural, quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
@@ -46,25 +46,25 @@ class _Record(NamedTuple):
 class _Parser:
     source: Source
     delimiter: str
-    quote: str
-    escape: str | None
+    quotechar: str
+    escapechar: str | None
 
     def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
         """Each record of `lines`, which follow the file's first `skipped` lines."""
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-        lines, typed = tee(lines)
+        lines, raw_lines = tee(lines)
         reader = csv.reader(
             lines,
             delimiter=self.delimiter,
-            quotechar=self.quote,
-            escapechar=self.escape,
+            quotechar=self.quotechar,
+            escapechar=self.escapechar,
             skipinitialspace=True,
         )
         line = skipped + 1
         try:
             for cells in reader:
                 last_line = skipped + reader.line_num
-                self._check_quotes("".join(islice(typed, last_line - line + 1)), cells, line)
+                self._check_quotes("".join(islice(raw_lines, last_line - line + 1)), cells, line)
                 yield _Record(line, last_line, cells)
                 line = last_line + 1
         except csv.Error as error:
@@ -75,63 +75,68 @@ class _Parser:
 
     def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
         """A stray quotation mark would swallow the rows after it in silence."""
-        if self.quote not in text or not any("\n" in cell for cell in cells):
+        if self.quotechar not in text or not any("\n" in cell for cell in cells):
             return
-        if self.escape:
+        if self.escapechar:
             text = re.sub(r"\\.", "", text)
-        mark, gap = self.quote, re.escape(self.delimiter)
-        cell = f"(?> *(?:{mark}[^{mark}]*{mark})+ *|(?! *{mark})[^{gap}\n]*)"
-        if not re.fullmatch(f"{cell}(?:{gap}{cell})*\n?", text):
+        q, sep = self.quotechar, re.escape(self.delimiter)
+        cell = f"(?> *(?:{q}[^{q}]*{q})+ *|(?! *{q})[^{sep}\n]*)"
+        if not re.fullmatch(f"{cell}(?:{sep}{cell})*\n?", text):
             raise InputError(f"{self.source.name}, line {line}: a quotation mark is never closed")
 
     def batches(
-        self, skipped: int, columns: list[str], width: int, hints: Hints
+        self, skipped: int, columns: list[str], width: int, hints: DtypeHints
     ) -> Iterator[RowBatch]:
-        with _open_below(self.source, skipped) as text:
+        with _open_after(self.source, skipped) as text:
             while block := self.source.next_block(text):
                 cells = (
-                    self._parse_regular(block, columns, hints) if width == len(columns) else None
+                    self._parse_with_polars(block, columns, hints)
+                    if width == len(columns)
+                    else None
                 )
                 if cells is None:
-                    rows, skipped = self._parse_any(block, text, skipped, columns, width)
+                    rows, skipped = self._parse_with_csv(block, text, skipped, columns, width)
                 else:
                     rows = RowBatch.numbered(cells, skipped)
                     skipped += cells.height
-                yield without_blank_rows(rows)
+                yield drop_blank_rows(rows)
 
-    def _parse_regular(self, block: str, columns: list[str], hints: Hints) -> pl.DataFrame | None:
+    def _parse_with_polars(
+        self, block: str, columns: list[str], hints: DtypeHints
+    ) -> pl.DataFrame | None:
         data = block.encode()
         if not (n_rows := self._count_regular_rows(data, len(columns))):
             return None
         read = partial(
-            pl.read_csv, data, has_header=False, separator=self.delimiter, quote_char=self.quote
+            pl.read_csv, data, has_header=False, separator=self.delimiter, quote_char=self.quotechar
         )
-        text: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
-        for schema in [text | dict(hints), text] if hints else [text]:
+        as_text: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
+        for schema in [as_text | dict(hints), as_text] if hints else [as_text]:
             with suppress(pl.exceptions.ComputeError):
                 cells = read(schema=schema)
-                if cells.height == n_rows and _are_sound(cells):
+                if cells.height == n_rows and _cells_are_valid(cells):
                     return cells
         return None
 
     def _count_regular_rows(self, data: bytes, n_columns: int) -> int | None:
         """The number of lines, if each is one row of `n_columns` cells as Polars takes them."""
-        if self.escape or self.delimiter == " " or not self.delimiter.isascii():
+        if self.escapechar or self.delimiter == " " or not self.delimiter.isascii():
             return None
-        if self.quote.encode() in data:
-            mark, gap = self.quote, rf"\x{ord(self.delimiter):02x}"
-            quoted = f"(?:{mark}[^{mark}]*{mark})+"
-            cell = f"(?:{quoted}|[^{mark}{gap}]*)"
+        if self.quotechar.encode() in data:
+            q, sep = self.quotechar, rf"\x{ord(self.delimiter):02x}"
+            quoted = f"(?:{q}[^{q}]*{q})+"
+            cell = f"(?:{quoted}|[^{q}{sep}]*)"
             lines = pl.Series([data[:-1]]).cast(pl.String).str.split("\n")[0]
-            if not lines.str.contains(f"^{cell}(?:{gap}{cell})*$").all():
+            if not lines.str.contains(f"^{cell}(?:{sep}{cell})*$").all():
                 return None
             data = f"{lines.str.replace_all(quoted, '').str.join(chr(10)).item()}\n".encode()
-        row = f"{self.delimiter * (n_columns - 1)}\n".encode()
-        skeleton = data.translate(None, bytes(set(range(256)) - {ord(self.delimiter), ord("\n")}))
-        n_rows = len(skeleton) // len(row)
-        return n_rows if skeleton == row * n_rows else None
+        # With all else removed, regular rows leave the same delimiters and line end every time.
+        row_separators = f"{self.delimiter * (n_columns - 1)}\n".encode()
+        separators = data.translate(None, bytes(set(range(256)) - {ord(self.delimiter), ord("\n")}))
+        n_rows = len(separators) // len(row_separators)
+        return n_rows if separators == row_separators * n_rows else None
 
-    def _parse_any(
+    def _parse_with_csv(
         self, block: str, rest: IO[str], skipped: int, columns: list[str], width: int
     ) -> tuple[RowBatch, int]:
         """The block's rows, of which the last may run on into `rest`; and the last line read."""
@@ -144,7 +149,7 @@ class _Parser:
             if record.last_line >= end:
                 break
         cells = pl.DataFrame(
-            {name: [row[at] or None for row in table] for at, name in enumerate(columns)},
+            {name: [row[index] or None for row in table] for index, name in enumerate(columns)},
             dict.fromkeys(columns, pl.String),
         )
         return RowBatch(cells, np.array(lines, np.int64)), record.last_line
@@ -163,7 +168,7 @@ class _Parser:
         )
 
 
-def _are_sound(cells: pl.DataFrame) -> bool:
+def _cells_are_valid(cells: pl.DataFrame) -> bool:
     """Whether no text is above the limit, and no number infinite or NaN."""
     short = pl.col(pl.String).str.len_bytes().le(_MAX_CELL_CHARACTERS).all()
     return all(flag.item() for flag in cells.select(short, pl.col(pl.Float64).is_finite().all()))
@@ -171,9 +176,9 @@ def _are_sound(cells: pl.DataFrame) -> bool:
 
 def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
     parser, skipped = _detect_dialect(source, options, expected)
-    with _open_below(source, skipped) as text:
-        filled = (record for record in parser.records(text, skipped) if not record.is_blank)
-        top = list(islice(filled, HEADER_SEARCH_ROWS))
+    with _open_after(source, skipped) as text:
+        nonblank = (record for record in parser.records(text, skipped) if not record.is_blank)
+        top = list(islice(nonblank, HEADER_SEARCH_ROWS))
     if not top:
         raise InputError(f"{source.name} has no data rows")
     check_width(source.name, max(len(record.cells) for record in top))
@@ -181,9 +186,9 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
     if options.no_header:
         headings, body = [""] * len(top[0].cells), top
     else:
-        at = find_header([record.cells for record in top], expected)
-        headings, body, skipped = top[at].cells, top[at + 1 :], top[at].last_line
-        remarks += [f"header on line {top[at].line}"] if at else []
+        index = find_header([record.cells for record in top], expected)
+        headings, body, skipped = top[index].cells, top[index + 1 :], top[index].last_line
+        remarks += [f"header on line {top[index].line}"] if index else []
     columns, width = name_columns(headings), _row_width(headings, body)
     return TableFile(
         source.name,
@@ -209,32 +214,32 @@ def _detect_dialect(
 ) -> tuple[_Parser, int]:
     """The parser, and the number of lines above the table."""
     delimiter, skipped = options.separator, options.skip_rows
-    with _open_below(source, skipped) as text:
+    with _open_after(source, skipped) as text:
         sample = source.next_block(text, _SAMPLE_CHARACTERS)[: 2 * _SAMPLE_CHARACTERS]
         # UTF-7 can decode to lone surrogates, on which CleverCSV fails. Failing here, with the
         # file still open, reports them as an error of encoding.
         sample.encode()
     if declared := _SEP_LINE.match(sample):
         delimiter, skipped, sample = delimiter or declared[1], skipped + 1, sample[declared.end() :]
-    choices = delimiter or _beside(expected, sample) or _DELIMITERS
+    choices = delimiter or _delimiters_around(expected, sample) or _DELIMITERS
     # CleverCSV fails on a NUL, and its time grows with the square of a word's length.
     found = clevercsv.Detector().detect(re.sub(r"\0|[\w./%+=-]{60,}", "x", sample), list(choices))
     found = found or clevercsv.dialect.SimpleDialect(None, None, None)
-    mark = "'" if found.quotechar == "'" else '"'
-    escape = "\\" if found.escapechar == "\\" else None
-    return _Parser(source, found.delimiter or choices[0], mark, escape), skipped
+    quotechar = "'" if found.quotechar == "'" else '"'
+    escapechar = "\\" if found.escapechar == "\\" else None
+    return _Parser(source, found.delimiter or choices[0], quotechar, escapechar), skipped
 
 
-def _beside(names: Sequence[str], sample: str) -> str:
+def _delimiters_around(names: Sequence[str], sample: str) -> str:
     """The delimiters that set one of these column names apart, as only the header's can."""
     name = "|".join(map(re.escape, names[-3:]))
-    alone = "(?im)(?:^|[{0}])[ \"']*(?:{1})[ \"']*(?:[{0}]|$)"
-    hits = "".join(re.findall(alone.format(_DELIMITERS, name), sample)) if names else ""
-    return "".join(mark for mark in _DELIMITERS if mark in re.sub(f"(?i){name}", "", hits))
+    whole_cell = "(?im)(?:^|[{0}])[ \"']*(?:{1})[ \"']*(?:[{0}]|$)"
+    matches = "".join(re.findall(whole_cell.format(_DELIMITERS, name), sample)) if names else ""
+    return "".join(char for char in _DELIMITERS if char in re.sub(f"(?i){name}", "", matches))
 
 
 @contextmanager
-def _open_below(source: Source, n_lines: int) -> Iterator[IO[str]]:
+def _open_after(source: Source, n_lines: int) -> Iterator[IO[str]]:
     with source.open_text() as text:
         for _ in islice(text, n_lines):
             pass

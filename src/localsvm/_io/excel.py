@@ -8,7 +8,7 @@ import polars as pl
 
 from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, find_name, fold, name_columns
 from localsvm._io.source import Source
-from localsvm._io.table_file import RowBatch, TableFile, without_blank_rows
+from localsvm._io.table_file import RowBatch, TableFile, drop_blank_rows
 from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
@@ -18,16 +18,16 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
     try:
         book = fastexcel.read_excel(source.path.read_bytes())
         sheet, text = _choose_sheet(book, source.name, options, expected)
-        top = _top(text)
+        top = _as_lists(text)
         if not top:
             raise InputError(f"{source.name}, sheet {quote(sheet)}, has no data rows")
         remarks = [f"sheet {quote(sheet)}"] if len(book.sheet_names) > 1 else []
         if options.no_header:
             headings, skipped = [""] * text.cells.width, options.skip_rows
         else:
-            at = find_header(top, expected)
-            headings, skipped = top[at], int(text.lines[at])
-            remarks += [f"header on row {skipped}"] if at else []
+            index = find_header(top, expected)
+            headings, skipped = top[index], int(text.lines[index])
+            remarks += [f"header on row {skipped}"] if index else []
         rows = _read_body(book, sheet, skipped, name_columns(headings))
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         reason = str(error).splitlines()[0]
@@ -47,27 +47,27 @@ def _choose_sheet(
         chosen = options.sheet
         chosen = chosen if chosen in sheets else numbered.get(chosen, chosen)
         sheets = [find_name(chosen, sheets, name, "sheet")]
-    tops = {sheet: _load_top(book, sheet, options.skip_rows) for sheet in sheets}
+    top_rows = {sheet: _load_top_rows(book, sheet, options.skip_rows) for sheet in sheets}
 
-    def merit(sheet: str) -> tuple[int, bool]:
-        rows = _top(tops[sheet])
-        hits = max((len(wanted.intersection(map(fold, row))) for row in rows), default=0)
-        return hits, tops[sheet].cells.width > 1
+    def rank(sheet: str) -> tuple[int, bool]:
+        rows = _as_lists(top_rows[sheet])
+        n_matches = max((len(wanted.intersection(map(fold, row))) for row in rows), default=0)
+        return n_matches, top_rows[sheet].cells.width > 1
 
-    best = max(sheets, key=merit)
-    return best, tops[best]
+    best = max(sheets, key=rank)
+    return best, top_rows[best]
 
 
 def _load(book: fastexcel.ExcelReader, sheet: str, skipped: int, **options: Any) -> pl.DataFrame:
     return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, **options))[skipped:]
 
 
-def _load_top(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> RowBatch:
+def _load_top_rows(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> RowBatch:
     cells = _load(book, sheet, skipped, dtypes="string", n_rows=skipped + HEADER_SEARCH_ROWS)
-    return without_blank_rows(RowBatch.numbered(cells, skipped))
+    return drop_blank_rows(RowBatch.numbered(cells, skipped))
 
 
-def _top(text: RowBatch) -> list[list[str]]:
+def _as_lists(text: RowBatch) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in text.cells.iter_rows()]
 
 
@@ -79,17 +79,17 @@ def _read_body(
     if text.is_empty():
         return RowBatch.numbered(text, skipped)
     floats = _load(book, sheet, skipped, dtypes="float")
-    guess = book.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None)
+    inferred = book.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None)
     cells = []
-    for name, typed, numbers, column in zip(
-        columns, text.get_columns(), floats.get_columns(), guess.selected_columns, strict=True
+    for name, strings, numbers, column in zip(
+        columns, text.get_columns(), floats.get_columns(), inferred.selected_columns, strict=True
     ):
-        rounded = typed.cast(pl.Float64, strict=False)
-        if column.dtype in ("int", "float") and rounded.null_count() == typed.null_count():
+        rounded = strings.cast(pl.Float64, strict=False)
+        if column.dtype in ("int", "float") and rounded.null_count() == strings.null_count():
             is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
             cells.append(numbers.cast(pl.Int64 if is_whole else pl.Float64).alias(name))
         else:
             # fastexcel rounds a number to nine places when it makes text of it.
             is_rounded = (rounded != numbers).fill_null(False)
-            cells.append(numbers.cast(pl.String).zip_with(is_rounded, typed).alias(name))
-    return without_blank_rows(RowBatch.numbered(pl.DataFrame(cells), skipped))
+            cells.append(numbers.cast(pl.String).zip_with(is_rounded, strings).alias(name))
+    return drop_blank_rows(RowBatch.numbered(pl.DataFrame(cells), skipped))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._io.cells import MISSING, tidy
+from localsvm._io.cells import MISSING_SPELLINGS, clean_text
 from localsvm._io.names import fold
 from localsvm._messages import quote, quote_some
 from localsvm.errors import DataWarning, InputError
@@ -18,20 +18,20 @@ from localsvm.errors import DataWarning, InputError
 MAX_CLASSES = 1_000
 
 #: "None" and "-" are common as real classes.
-NO_LABEL = [spelling for spelling in MISSING if spelling not in ("none", "-")]
+NO_LABEL = [spelling for spelling in MISSING_SPELLINGS if spelling not in ("none", "-")]
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_PADDED_WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")
+_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")
 
 
 def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
     """Each row's label as text; null where there is none."""
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise InputError(f"Column {quote(cells.name)} holds {cells.dtype}, not class labels")
-    return tidy(cells, missing).str.normalize("NFC")
+    return clean_text(cells, missing).str.normalize("NFC")
 
 
-def as_classes(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
+def to_class_labels(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
     """Training labels: in the file's own type if it has one, as integers if typed so, or text."""
     counts = dict(text.alias("label").value_counts().iter_rows())
     spellings, classes = spell_classes(text.name, counts, dtype)
@@ -44,27 +44,27 @@ def spell_classes(
 ) -> tuple[list[str], NDArray[Any]]:
     """The labels' spellings, given how often each occurs, and the class that each one means."""
     spellings = sorted(counts, key=lambda label: (-counts[label], label))
-    _check_classes(column, spellings, sum(counts.values()))
+    _check_class_count(column, spellings, sum(counts.values()))
     # `+1`, `1` and `1.0` are one class, which keeps its commonest spelling.
     commonest: dict[str, str] = {}
-    merged = [commonest.setdefault(_without_padding(label), label) for label in spellings]
-    _warn_of_near_twins(commonest.values())
-    return spellings, _typed(merged, dtype)
+    merged = [commonest.setdefault(_strip_plus_and_decimals(label), label) for label in spellings]
+    _warn_of_case_variants(commonest.values())
+    return spellings, _to_array(merged, dtype)
 
 
-def _typed(spellings: list[str], dtype: pl.DataType) -> NDArray[Any]:
+def _to_array(spellings: list[str], dtype: pl.DataType) -> NDArray[Any]:
     if dtype == pl.Boolean:
         return np.array([label == "true" for label in spellings])
-    if dtype.is_float() and all(_PADDED_WHOLE.fullmatch(label) for label in spellings):
+    if dtype.is_float() and all(_WHOLE_NUMBER.fullmatch(label) for label in spellings):
         return np.array(spellings, np.float64)
     return np.array(spellings, np.int64 if all(map(_INTEGER.fullmatch, spellings)) else str)
 
 
-def _without_padding(label: str) -> str:
-    return whole[1] if (whole := _PADDED_WHOLE.fullmatch(label)) else label
+def _strip_plus_and_decimals(label: str) -> str:
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(label)) else label
 
 
-def _check_classes(column: str, spellings: list[str], n_rows: int) -> None:
+def _check_class_count(column: str, spellings: list[str], n_rows: int) -> None:
     found = f"Column {quote(column)} has {len(spellings):,} different values"
     if len(spellings) > MAX_CLASSES:
         raise InputError(
@@ -77,25 +77,25 @@ def _check_classes(column: str, spellings: list[str], n_rows: int) -> None:
         )
 
 
-def _warn_of_near_twins(classes: Iterable[str]) -> None:
+def _warn_of_case_variants(classes: Iterable[str]) -> None:
     groups: dict[str, list[str]] = {}
     for label in classes:
         groups.setdefault(fold(label), []).append(label)
-    if twins := [label for group in groups.values() if len(group) > 1 for label in group]:
-        message = f"Labels that differ only in case are taken as different: {quote_some(twins)}."
+    if variants := [label for group in groups.values() if len(group) > 1 for label in group]:
+        message = f"Labels that differ only in case are taken as different: {quote_some(variants)}."
         warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
     """Each label's place among the classes, or -1: by spelling, else by case or by value."""
-    exact = {str(name): at for at, name in enumerate(classes)}
+    exact = {str(name): index for index, name in enumerate(classes)}
     loose: dict[str | float, int] = {}
-    for name, at in exact.items():
-        loose[_meaning(name)] = -1 if _meaning(name) in loose else at
-    return [exact.get(label, loose.get(_meaning(label), -1)) for label in labels]
+    for name, index in exact.items():
+        loose[_loose_key(name)] = -1 if _loose_key(name) in loose else index
+    return [exact.get(label, loose.get(_loose_key(label), -1)) for label in labels]
 
 
-def _meaning(label: str) -> str | float:
+def _loose_key(label: str) -> str | float:
     text = fold(label)
     try:
         return float({"true": "1", "false": "0"}.get(text, text))

@@ -19,13 +19,13 @@ from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
-LABEL = "label"
+LABEL_COLUMN = "label"
 
 # Far above real use. Every index up to the highest gets a column, so a corrupt one costs memory.
 _MAX_INDEX = 100_000_000
 _FEATURES = "features"
 _NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
-_START = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
+_FIRST_PAIR = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
 _LINE = r"^(?:(?<label>[^\s:]+)(?:\s+|$))?(?<features>.*)$"
 
 
@@ -33,7 +33,7 @@ def is_libsvm(start: str) -> bool:
     """Whether the first line with more than a label begins as this format does."""
     lines = (line.partition("#")[0].strip() for line in start.split("\n"))
     first = next((line for line in lines if not re.fullmatch(r"[-+.\d]*", line)), "")
-    return bool(_START.match(first))
+    return bool(_FIRST_PAIR.match(first))
 
 
 def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
@@ -46,7 +46,7 @@ def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
                 yield rows.filter((lines != "").to_numpy() & (rows.lines > options.skip_rows))
                 skipped += len(lines)
 
-    return TableFile(source.name, "LIBSVM", [LABEL, _FEATURES], read, options)
+    return TableFile(source.name, "LIBSVM", [LABEL_COLUMN, _FEATURES], read, options)
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class SparseLayout:
         wide = _widen(by_index, end)
         known, higher = wide[:, self.first_index : end], wide[:, end:]
         if self.has_spare:
-            spare = np.sqrt(higher.power(2).sum(axis=1)).reshape(-1, 1)
-            return sp.hstack([known, sp.csr_array(spare)], format="csr")
+            higher_norm = np.sqrt(higher.power(2).sum(axis=1)).reshape(-1, 1)
+            return sp.hstack([known, sp.csr_array(higher_norm)], format="csr")
         if higher.count_nonzero():
             raise InputError(f"{name} has indices above {end - 1}, the highest that the model has")
         return known
@@ -100,18 +100,18 @@ def _widen(matrix: Any, width: int) -> Any:
 def _parse_rows(file: TableFile, rows: RowBatch) -> Any:
     texts = rows.cells[_FEATURES].to_list()
     try:
-        return _parse(texts)
+        return _parse_pairs(texts)
     except InputError:
         # scikit-learn does not say where it failed, so ask it again, line by line.
         for line, text in zip(rows.lines, texts, strict=True):
             try:
-                _parse([text])
+                _parse_pairs([text])
             except InputError as error:
                 raise InputError(f"{file.name}, line {line}: {quote(text)}: {error}") from error
         raise
 
 
-def _parse(texts: list[str]) -> Any:
+def _parse_pairs(texts: list[str]) -> Any:
     from sklearn.datasets import load_svmlight_file  # Slow to import, and only needed here.
 
     too_high = f"an index is above the limit of {_MAX_INDEX:,}"

@@ -29,10 +29,10 @@ def cross_validate(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> float:
     """The share of rows that a model fitted on the other folds gets right."""
     n_correct = 0
     for held_out in _stratified_folds(y, n_folds):
-        rest = np.setdiff1d(np.arange(len(y)), held_out)
-        order = [label for label in label_order(y) if label in y[rest]]
+        train = np.setdiff1d(np.arange(len(y)), held_out)
+        order = [label for label in label_order(y) if label in y[train]]
         if len(order) > 1:
-            predicted = predict_by_votes(clone(model).fit(X[rest], y[rest]), X[held_out], order)
+            predicted = predict_by_votes(clone(model).fit(X[train], y[train]), X[held_out], order)
         else:
             predicted = np.full(len(held_out), order[0] if order else np.nan)
         n_correct += int(np.sum(predicted == y[held_out]))
@@ -47,9 +47,9 @@ def _stratified_folds(y: NDArray[Any], n_folds: int) -> list[NDArray[np.intp]]:
     folds: list[list[int]] = [[] for _ in range(n_folds)]
     for label in label_order(y):
         rows = np.flatnonzero(y == label).tolist()
-        for at in range(len(rows)):
-            other = at + next(draws) % (len(rows) - at)
-            rows[at], rows[other] = rows[other], rows[at]
+        for index in range(len(rows)):
+            other = index + next(draws) % (len(rows) - index)
+            rows[index], rows[other] = rows[other], rows[index]
         for number, fold in enumerate(folds):
             fold += rows[number * len(rows) // n_folds : (number + 1) * len(rows) // n_folds]
     return [np.array(fold, np.intp) for fold in folds if fold]

@@ -38,22 +38,22 @@ def nearest_names(wanted: str, names: Iterable[str]) -> list[str]:
     return [folded[key] for key in difflib.get_close_matches(fold(wanted), folded)]
 
 
-def find_name(wanted: str, names: Sequence[str], owner: str, noun: str = "column") -> str:
+def find_name(wanted: str, names: Sequence[str], file_name: str, noun: str = "column") -> str:
     """As `match_name`, but a miss is an error that gives the nearest names."""
     if (name := match_name(wanted, names)) is not None:
         return name
     nearest = nearest_names(wanted, names)
     advice = f"did you mean {quote_some(nearest)}?" if nearest else f"it has {quote_some(names)}"
-    raise InputError(f"{owner} has no {noun} {quote(wanted)}; {advice}")
+    raise InputError(f"{file_name} has no {noun} {quote(wanted)}; {advice}")
 
 
 def name_columns(headings: Sequence[str]) -> list[str]:
     """Distinct names: a blank heading becomes `column_3`, and a repeated one `age_2`."""
-    typed = [unicodedata.normalize("NFC", heading.strip()) for heading in headings]
+    stripped = [unicodedata.normalize("NFC", heading.strip()) for heading in headings]
     # Polars would take such a name for a pattern.
-    typed = [f"{name}_" if name[:1] + name[-1:] == "^$" else name for name in typed]
-    taken, names = set(typed), dict[str, None]()
-    for number, heading in enumerate(typed, 1):
+    stripped = [f"{name}_" if name[:1] + name[-1:] == "^$" else name for name in stripped]
+    taken, names = set(stripped), dict[str, None]()
+    for number, heading in enumerate(stripped, 1):
         stem = name = heading or f"column_{number}"
         copies = 1
         while name in names or (name != heading and name in taken):
@@ -71,12 +71,14 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     # One short is still full: an index column often has no name.
     is_full = [len(row) >= max(widest - 1, min(widest, 2)) for row in cells]
     first_full = is_full.index(True)
-    hits = [wanted.intersection(row) for row in cells]
+    matches = [wanted.intersection(row) for row in cells]
 
-    def is_data(at: int) -> bool:
+    def is_data(index: int) -> bool:
         # `--target spam` must not make a header of the first row whose label is "spam".
-        has_numbers = any(_NUMBER.fullmatch(cell) for cell in set(cells[at]) - wanted)
-        return at > first_full and (has_numbers or hits[at] in hits[at + 1 :])
+        has_numbers = any(_NUMBER.fullmatch(cell) for cell in set(cells[index]) - wanted)
+        return index > first_full and (has_numbers or matches[index] in matches[index + 1 :])
 
-    candidates = [at for at in range(len(rows)) if hits[at] and not is_data(at)]
-    return max(candidates, key=lambda at: (len(hits[at]), is_full[at]), default=first_full)
+    candidates = [index for index in range(len(rows)) if matches[index] and not is_data(index)]
+    return max(
+        candidates, key=lambda index: (len(matches[index]), is_full[index]), default=first_full
+    )

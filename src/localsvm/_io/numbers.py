@@ -5,30 +5,30 @@ import polars as pl
 DECIMAL_MARKS = (".", ",")
 
 _UNIT = "[$€£¥₹%]"
-_GAP = "[ \u00a0\u202f\u2009'\u2019]"
+_GROUP_SEPARATOR = "[ \u00a0\u202f\u2009'\u2019]"
 
 
-def _spelling(decimal: str) -> str:
+def _number_pattern(decimal: str) -> str:
     thousands = "[,]" if decimal == "." else "[.]"
-    groups = [f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+" for mark in (thousands, _GAP)]
+    groups = [f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+" for mark in (thousands, _GROUP_SEPARATOR)]
     lakhs = ["[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"] if decimal == "." else []
     whole = "|".join(["[0-9]+", *groups, *lakhs])
     return f"^[+-]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
 
 
-def _bare(text: pl.Series) -> pl.Series:
+def _without_unit(text: pl.Series) -> pl.Series:
     return text.str.replace(rf"\s*{_UNIT}\s*", "").str.replace("−", "-", literal=True)
 
 
 def is_number(text: pl.Series, decimal: str | None = None) -> pl.Series:
     """Which stripped cells are numbers with this decimal mark, or with either."""
     marks = [decimal] if decimal else DECIMAL_MARKS
-    return _bare(text).str.contains("|".join(map(_spelling, marks)))
+    return _without_unit(text).str.contains("|".join(map(_number_pattern, marks)))
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
     """Stripped cells as floats; null where a cell is not a finite number in the column's unit."""
-    digits = _bare(text).str.replace_all(f"[^0-9eE{decimal}+-]", "").str.replace(",", ".")
+    digits = _without_unit(text).str.replace_all(f"[^0-9eE{decimal}+-]", "").str.replace(",", ".")
     values = digits.cast(pl.Float64, strict=False)
     is_valid = is_number(text, decimal) & values.is_finite()
     units = text.str.extract(f"({_UNIT})").fill_null("")
@@ -38,7 +38,7 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
     return values / 100 if usual == "%" else values
 
 
-def proven_marks(text: pl.Series) -> set[str]:
+def proven_decimal_marks(text: pl.Series) -> set[str]:
     """The decimal marks that some cell needs: `12,5` proves the comma, and `1,234` nothing."""
     marked = text.filter(text.str.contains("[.,]")).str.strip_chars()
     point, comma = (is_number(marked, mark) for mark in DECIMAL_MARKS)

@@ -16,13 +16,13 @@ BATCH_CELLS = 2_000_000
 
 def open_parquet(source: Source, options: ReadOptions) -> TableFile:
     scan = pl.scan_parquet(source.path.resolve(), glob=False, hive_partitioning=False)
-    with _explained(source):
+    with _report_damage(source):
         headings = scan.collect_schema().names()
     size = max(1, BATCH_CELLS // max(1, len(headings)))
 
     def read(_: object) -> Iterator[RowBatch]:
         # Slices, because Polars' own batches are read ahead of a slow consumer.
-        with _explained(source):
+        with _report_damage(source):
             for start in range(0, scan.select(pl.len()).collect().item(), size):
                 cells = scan.slice(start, size).collect()
                 cells.columns = name_columns(headings)
@@ -32,7 +32,7 @@ def open_parquet(source: Source, options: ReadOptions) -> TableFile:
 
 
 @contextmanager
-def _explained(source: Source) -> Iterator[None]:
+def _report_damage(source: Source) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

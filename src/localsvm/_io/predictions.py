@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED, Batch, ScoringData, find_schema
+from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED, ScoringBatch, ScoringData, find_schema
 from localsvm._messages import plural, quote, quote_some
 from localsvm._table import UNSEEN, Schema
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
@@ -54,31 +54,31 @@ def predict_batches(
 ) -> Iterator[pl.DataFrame]:
     """The kept columns, `prediction`, perhaps `probability_<class>` for each class, and `extra`."""
     check_proba(model, proba)
-    novelties = _Novelties(find_schema(model))
+    warning_counter = _DataWarningCounter(find_schema(model))
     for batch in data.batches():
         with warnings.catch_warnings():
             # The model would warn for each batch; the user wants the count for the file.
             warnings.simplefilter("ignore", UnseenCategoryWarning)
             predicted, columns = _predict(model, batch, proba)
             columns += [column for make in extra for column in make(batch.X)]
-            novelties.add(batch.X)
+            warning_counter.add(batch.X)
         tally.add(predicted, batch.truth)
         if clashes := [column.name for column in columns if column.name in data.keep.values()]:
             raise InputError(f"Cannot keep {quote_some(clashes)}: the output has such a column")
         kept = [batch.rows.cells[source].alias(name) for source, name in data.keep.items()]
         yield pl.DataFrame([*kept, *columns])
-    novelties.warn()
+    warning_counter.warn()
     if n_unknown := tally.n_unknown_class:
         message = f"Counted as wrong: {plural(n_unknown, 'row')} with a label unseen in training."
         warnings.warn(message, DataWarning, stacklevel=2)
 
 
-class _Novelties:
+class _DataWarningCounter:
     """Counts the cells with a category that training never saw, and the rows without values."""
 
     def __init__(self, schema: Schema | None) -> None:
         self._schema = schema
-        self._counts: Counter[str] = Counter()
+        self._n_unseen: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = {}
         self._n_empty = 0
 
@@ -89,7 +89,7 @@ class _Novelties:
         names = [name for name in schema.used if schema[name].kind == "category"]
         for name, codes in schema.read(X, names).items():
             if n_unseen := int(np.sum(codes == UNSEEN)):
-                self._counts[name] += n_unseen
+                self._n_unseen[name] += n_unseen
                 values = X[name].filter(codes == UNSEEN).unique(maintain_order=True)
                 self._examples.setdefault(name, values.head(3).to_list())
 
@@ -102,20 +102,23 @@ class _Novelties:
         found = [
             f"{plural(n_rows, 'row')} in column {quote(name)}, "
             f"such as {quote_some(self._examples[name])}"
-            for name, n_rows in self._counts.items()
+            for name, n_rows in self._n_unseen.items()
         ]
         if found:
             message = f"{UNSEEN_WARNING} are treated as unknown: {'; '.join(found)}."
             warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
-def _predict(model: Any, batch: Batch, proba: bool) -> tuple[NDArray[Any], list[pl.Series]]:
+def _predict(model: Any, batch: ScoringBatch, proba: bool) -> tuple[NDArray[Any], list[pl.Series]]:
     classes, columns = model.classes_, []
     if proba:
         # `predict` is the arg-max of `predict_proba` for every model, so one pass serves both.
-        chances = model.predict_proba(batch.X)
-        predicted = chances.argmax(axis=1)
-        columns = [pl.Series(f"probability_{c}", chances[:, at]) for at, c in enumerate(classes)]
+        probabilities = model.predict_proba(batch.X)
+        predicted = probabilities.argmax(axis=1)
+        columns = [
+            pl.Series(f"probability_{c}", probabilities[:, index])
+            for index, c in enumerate(classes)
+        ]
     else:
         predicted = np.searchsorted(classes, model.predict(batch.X))
     return predicted, [pl.Series("prediction", classes.tolist()).gather(predicted), *columns]

@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from localsvm._io.cells import CellKind, Converter
 from localsvm._io.formats import open_file
 from localsvm._io.labels import NO_LABEL, find_classes, label_text
-from localsvm._io.libsvm import LABEL, SparseLayout, parse_features
+from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.names import match_name, nearest_names
 from localsvm._io.numbers import is_number
 from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, stack
@@ -27,11 +27,11 @@ from localsvm._read_options import ReadOptions
 from localsvm._table import Schema
 from localsvm.errors import DataWarning, InputError, ModelFileError
 
-#: In `Batch.truth`, a row without a label, and one whose label the model never saw.
+#: In `ScoringBatch.truth`, a row without a label, and one whose label the model never saw.
 UNLABELLED, UNKNOWN_CLASS = -2, -1
 
 
-class Batch(NamedTuple):
+class ScoringBatch(NamedTuple):
     rows: RowBatch
     #: What the model's `predict` takes.
     X: Any
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Notes:
+class _TrainingNotes:
     """What training recorded about its file. A model saved from Python has none of it."""
 
     target: str | None = None
@@ -49,12 +49,13 @@ class Notes:
     layout: SparseLayout | None = None
 
     @classmethod
-    def parse(cls, saved: Mapping[str, Any], n_features: int) -> "Notes":
+    def parse(cls, saved: Mapping[str, Any], n_features: int) -> "_TrainingNotes":
         target, layout = saved.get("target"), saved.get("layout")
         texts = [saved.get("missing", []), saved.get("columns", []), [target] if target else []]
         layouts = [asdict(SparseLayout(first, n_features)) for first in (0, 1)]
         if layout not in [None, *layouts] or not all(
-            isinstance(some, list) and all(isinstance(text, str) for text in some) for some in texts
+            isinstance(group, list) and all(isinstance(text, str) for text in group)
+            for group in texts
         ):
             raise ModelFileError("The model file's notes on its training data are damaged")
         return cls(target, texts[0], texts[1], layout and SparseLayout(**layout))
@@ -65,7 +66,7 @@ def load_classifier(path: str | Path) -> tuple[Any, dict[str, Any]]:
     model, notes = load_with_notes(path)
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
         raise ModelFileError(f"{path} holds a {type(model).__name__}, not a fitted classifier")
-    Notes.parse(notes, model.n_features_in_)
+    _TrainingNotes.parse(notes, model.n_features_in_)
     return model, notes
 
 
@@ -91,30 +92,38 @@ class ScoringData:
         keep: Sequence[str] = (),
     ) -> None:
         self._model, self._schema = model, find_schema(model)
-        self._notes = Notes.parse(notes, model.n_features_in_)
+        self._notes = _TrainingNotes.parse(notes, model.n_features_in_)
         self._kinds = self._model_kinds()
         expected = [*self._kinds, *keep, *filter(None, [target or self._notes.target])]
-        options = self._with_known_gaps(options or ReadOptions())
+        options = self._with_training_missing(options or ReadOptions())
         if isinstance(path, TableFile):
             self.file = replace(path, options=options)
         else:
             self.file = open_file(path, options, expected)
-        self._aliases = self._name_headless_columns()
-        trained_names = {source: name for name, source in self._aliases.items()}
+        self._headerless_names = self._name_headerless_columns()
+        trained_names = {file_column: name for name, file_column in self._headerless_names.items()}
         #: The output's name for each kept column of the file.
-        self.keep = {source: trained_names.get(source, source) for source in map(self._find, keep)}
-        self.target = self._find(target) if target else self._find_usual_target()
+        self.keep = {
+            file_column: trained_names.get(file_column, file_column)
+            for file_column in map(self._find, keep)
+        }
+        self.target = self._find(target) if target else self._find_training_target()
         if self.file.format != "LIBSVM":
-            self._sources = self._locate_features()
-            others: CellKind = "text" if self._kinds else "number"  # Text is never refused.
-            kinds = {source: self._kinds.get(name, others) for name, source in self._sources}
+            self._feature_columns = self._locate_features()
+            # A column that is matched by position may have no known kind. If the model has a
+            # schema it is left as text, which cannot fail to parse; otherwise it must be a number.
+            default_kind: CellKind = "text" if self._kinds else "number"
+            kinds = {
+                file_column: self._kinds.get(name, default_kind)
+                for name, file_column in self._feature_columns
+            }
             self._converter = Converter(self.file, kinds)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ScoringBatch]:
         is_sparse = self.file.format == "LIBSVM"
         for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
-            X = self._sparse(rows) if is_sparse else self._table(rows)
-            yield Batch(rows, X, self._truth(rows))
+            X = self._sparse_features(rows) if is_sparse else self._table_features(rows)
+            yield ScoringBatch(rows, X, self._true_classes(rows))
 
     def labelled(self) -> tuple[Any, NDArray[Any]]:
         """`X` and `y` of all rows that have a label that the model knows."""
@@ -123,8 +132,8 @@ class ScoringData:
         features, truths = zip(*((batch.X, batch.truth) for batch in self.batches()), strict=True)
         truth = np.concatenate(truths)
         known = np.flatnonzero(truth >= 0)
-        if n_lost := len(truth) - len(known):
-            message = f"Left out {plural(n_lost, 'row')} without a label that the model knows."
+        if n_left_out := len(truth) - len(known):
+            message = f"Left out {plural(n_left_out, 'row')} without a label that the model knows."
             warnings.warn(message, DataWarning, stacklevel=2)
         return stack(features)[known], self._model.classes_[truth[known]]
 
@@ -136,12 +145,12 @@ class ScoringData:
         kinds = {name: schema[name].kind for name in schema.used}
         return {name: "text" if kind == "category" else kind for name, kind in kinds.items()}
 
-    def _with_known_gaps(self, options: ReadOptions) -> ReadOptions:
+    def _with_training_missing(self, options: ReadOptions) -> ReadOptions:
         schema = self._schema
         words = [word for name in self._kinds if schema for word in schema[name].missing_words]
         return replace(options, missing=(*options.missing, *self._notes.missing, *words))
 
-    def _name_headless_columns(self) -> dict[str, str]:
+    def _name_headerless_columns(self) -> dict[str, str]:
         """Without a header, the number of columns must tell which of training's they are."""
         file, trained = self.file, list(self._notes.columns)
         names = list(getattr(self._model, "feature_names_in_", []))
@@ -156,8 +165,8 @@ class ScoringData:
         )
 
     def _match(self, name: str) -> str | None:
-        if self._aliases:
-            return self._aliases.get(match_name(name, self._aliases) or "")
+        if self._headerless_names:
+            return self._headerless_names.get(match_name(name, self._headerless_names) or "")
         return match_name(name, self._columns)
 
     @cached_property
@@ -167,61 +176,72 @@ class ScoringData:
     def _find(self, name: str) -> str:
         return self._match(name) or self.file.find(name)
 
-    def _find_usual_target(self) -> str | None:
+    def _find_training_target(self) -> str | None:
         if self.file.format == "LIBSVM":
-            return LABEL
+            return LABEL_COLUMN
         target = self._notes.target
         return None if target is None or target in self._kinds else self._match(target)
 
     def _locate_features(self) -> list[tuple[str, str]]:
         """Each of the model's columns, and the file's name for it."""
         found = {name: self._match(name) for name in self._kinds}
-        absent = [name for name, source in found.items() if source is None]
+        absent = [name for name, file_column in found.items() if file_column is None]
         if not hasattr(self._model, "feature_names_in_") and (absent or not found):
-            return self._locate_by_place()
-        sources = [(name, source) for name, source in found.items() if source is not None]
-        uses = Counter(source for _, source in sources)
-        absent += [name for name, source in sources if uses[source] > 1 and name != source]
+            return self._locate_by_position()
+        pairs = [
+            (name, file_column) for name, file_column in found.items() if file_column is not None
+        ]
+        uses = Counter(file_column for _, file_column in pairs)
+        absent += [
+            name for name, file_column in pairs if uses[file_column] > 1 and name != file_column
+        ]
         if absent:
-            raise self._lacking(absent, [name for name in self.file.columns if name not in uses])
-        typed = Counter(heading.strip() for heading in self.file.headings)
+            raise self._absent_columns_error(
+                absent, [name for name in self.file.columns if name not in uses]
+            )
+        # A repeated heading is ambiguous, unless the training file repeated it in the same way.
+        heading_counts = Counter(heading.strip() for heading in self.file.headings)
         is_as_trained = self.file.columns == self._notes.columns
-        twice = [name for name in uses if typed[name] > 1 and f"{name}_2" not in self._kinds]
-        if twice and not is_as_trained:
-            raise InputError(f"{self.file.name} has several columns named {quote_some(twice)}")
-        return sources
+        repeated = [
+            name for name in uses if heading_counts[name] > 1 and f"{name}_2" not in self._kinds
+        ]
+        if repeated and not is_as_trained:
+            raise InputError(f"{self.file.name} has several columns named {quote_some(repeated)}")
+        return pairs
 
-    def _lacking(self, absent: list[str], spare: list[str]) -> InputError:
-        if near := nearest_names(absent[0], spare):
+    def _absent_columns_error(self, absent: list[str], unused: list[str]) -> InputError:
+        if near := nearest_names(absent[0], unused):
             advice = f"; its nearest name is {quote_some(near[:1])}"
         elif len(absent) == len(self._kinds):
-            advice = f"; it has {quote_some(spare, 4)}. If that is data, pass --no-header"
+            advice = f"; it has {quote_some(unused, 4)}. If that is data, pass --no-header"
         else:
             advice = ""
         return InputError(
             f"{self.file.name} lacks {quote_some(absent)}, which the model needs{advice}"
         )
 
-    def _locate_by_place(self) -> list[tuple[str, str]]:
+    def _locate_by_position(self) -> list[tuple[str, str]]:
         if self._notes.layout:
             raise InputError(f"The model takes LIBSVM's format, and {self.file.name} is a table")
-        n_features, sources = self._model.n_features_in_, self.file.columns
-        numbered = [str(at) for at in range(len(sources))]
-        if is_number(pl.Series(sources)).all() and sources != numbered:
+        n_features, file_columns = self._model.n_features_in_, self.file.columns
+        numbered = [str(index) for index in range(len(file_columns))]
+        if is_number(pl.Series(file_columns)).all() and file_columns != numbered:
             raise InputError(f"{self.file.name} starts with numbers, not names; pass --no-header")
-        sources = [name for name in sources if name != self.target]
-        if len(sources) > n_features:
-            sources = [name for name in sources if name not in self.keep]
-        if len(sources) != n_features:
+        file_columns = [name for name in file_columns if name != self.target]
+        if len(file_columns) > n_features:
+            file_columns = [name for name in file_columns if name not in self.keep]
+        if len(file_columns) != n_features:
             raise InputError(
                 f"The model takes {plural(n_features, 'column')} by position, and {self.file.name} "
-                f"has {len(sources)}; name the others with --target or --keep"
+                f"has {len(file_columns)}; name the others with --target or --keep"
             )
-        return [(f"x{at}", source) for at, source in enumerate(sources)]
+        return [(f"x{index}", file_column) for index, file_column in enumerate(file_columns)]
 
-    def _table(self, rows: RowBatch) -> Any:
+    def _table_features(self, rows: RowBatch) -> Any:
         typed = self._converter.convert(rows)
-        frame = pl.DataFrame([typed[source].alias(name) for name, source in self._sources])
+        frame = pl.DataFrame(
+            [typed[file_column].alias(name) for name, file_column in self._feature_columns]
+        )
         if self._schema is None and not hasattr(self._model, "feature_names_in_"):
             try:
                 return frame.cast(pl.Float64).to_numpy()
@@ -232,22 +252,22 @@ class ScoringData:
                 ) from error
         return frame
 
-    def _sparse(self, rows: RowBatch) -> sp.csr_array:
+    def _sparse_features(self, rows: RowBatch) -> sp.csr_array:
         if hasattr(self._model, "feature_names_in_"):
             raise InputError(f"{self.file.name} is in LIBSVM's format, but the model takes a table")
         layout = self._notes.layout or SparseLayout(1, self._model.n_features_in_, has_spare=False)
         return layout.arrange(parse_features(self.file, [rows]), self.file.name)
 
-    def _truth(self, rows: RowBatch) -> NDArray[np.int64]:
+    def _true_classes(self, rows: RowBatch) -> NDArray[np.int64]:
         if self.target is None:
             return np.full(len(rows), UNLABELLED)
         text = label_text(rows.cells[self.target], [])
         labels = text.drop_nulls().unique().to_list()
-        gaps = {spelling.lower() for spelling in (*NO_LABEL, *self.file.options.missing)}
-        places = find_classes(labels, self._model.classes_)
+        missing = {spelling.lower() for spelling in (*NO_LABEL, *self.file.options.missing)}
+        indices = find_classes(labels, self._model.classes_)
         codes = [
-            UNLABELLED if place < 0 and label.lower() in gaps else place
-            for label, place in zip(labels, places, strict=True)
+            UNLABELLED if index < 0 and label.lower() in missing else index
+            for label, index in zip(labels, indices, strict=True)
         ]
         truth = text.replace_strict(labels, codes, default=UNLABELLED, return_dtype=pl.Int64)
         return truth.to_numpy()

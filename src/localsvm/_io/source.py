@@ -24,7 +24,7 @@ BLOCK_CHARACTERS = 4_000_000
 # Far above real use. It stops a file without line ends from being read into memory whole.
 _MAX_LINE_CHARACTERS = 64_000_000
 _SAMPLE_BYTES = 65_536
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -44,11 +44,11 @@ class Source:
         self.name = "standard input" if str(path) == "-" else str(path)
         self._given_encoding = encoding
         if str(path) == "-" or not self.path.is_file():
-            self._spool()
+            self._copy_to_disk()
         with self.path.open("rb") as raw:
             self.magic = raw.read(8)
 
-    def _spool(self) -> None:
+    def _copy_to_disk(self) -> None:
         """Keep a pipe's bytes on disk: settling an ambiguous cell may take a second pass."""
         is_stdin = str(self.path) == "-"
         with nullcontext(sys.stdin.buffer) if is_stdin else self.path.open("rb") as pipe:
@@ -60,9 +60,11 @@ class Source:
 
     @contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
-        unpack = next((f for magic, f in _UNPACKERS.items() if self.magic.startswith(magic)), None)
+        decompress = next(
+            (f for magic, f in _DECOMPRESSORS.items() if self.magic.startswith(magic)), None
+        )
         try:
-            with unpack(self.path) if unpack else self.path.open("rb") as stream:
+            with decompress(self.path) if decompress else self.path.open("rb") as stream:
                 yield stream
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"{self.name} is cut short or damaged: {error}") from error
@@ -71,12 +73,14 @@ class Source:
     def encoding(self) -> str:
         if self._given_encoding:
             return self._given_encoding
-        found = chardet.detect(self._sample(), include_encodings=_ENCODINGS, prefer_superset=False)
+        found = chardet.detect(
+            self._encoding_sample(), include_encodings=_ENCODINGS, prefer_superset=False
+        )
         if found["encoding"] is None:
             raise InputError(f"{self.name} is not text, Parquet or an Excel workbook")
         return found["encoding"]
 
-    def _sample(self) -> bytes:
+    def _encoding_sample(self) -> bytes:
         """Where the file first leaves ASCII, for nothing before it tells encodings apart."""
         with self.open_bytes() as stream:
             start = stream.read(_SAMPLE_BYTES)

@@ -29,7 +29,7 @@ CAST_ERRORS = (
 _TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 #: Columns that a reader may deliver as finite numbers of these types, which is quicker than text.
-Hints = Mapping[str, pl.DataType]
+DtypeHints = Mapping[str, pl.DataType]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class TableFile:
     format: Literal["CSV", "Parquet", "Excel", "ARFF", "LIBSVM"]
     #: The header's cells as typed; all blank for a file without a header.
     headings: list[str]
-    read: Callable[[Hints], Iterator[RowBatch]]
+    read: Callable[[DtypeHints], Iterator[RowBatch]]
     options: ReadOptions
     delimiter: str | None = None
     #: What the reader decided on its own, and the user should hear.
@@ -76,14 +76,14 @@ class TableFile:
     def description(self) -> str:
         return f"{self.name} ({', '.join(self.remarks)})" if self.remarks else self.name
 
-    def batches(self, hints: Hints | None = None) -> Iterator[RowBatch]:
+    def batches(self, hints: DtypeHints | None = None) -> Iterator[RowBatch]:
         """All rows in order, a few megabytes at a time. Each call starts from the top."""
         yield (rows := self.first_batch)
         for rows in islice(filter(len, self.read(hints or {})), 1, None):
             yield rows
         if _ends_with_totals(rows):
             message = (
-                f"{self._place(rows.lines[-1])} looks like totals, not data. If so, remove it."
+                f"{self._location(rows.lines[-1])} looks like totals, not data. If so, remove it."
             )
             warnings.warn(message, DataWarning, stacklevel=2)
 
@@ -104,11 +104,11 @@ class TableFile:
         self, rows: RowBatch, column: str, is_bad: pl.Series, complaint: str
     ) -> InputError:
         """An error that points at the first bad cell."""
-        at = is_bad.arg_true()[0]
-        place = f"{self._place(rows.lines[at])}, column {quote(column)}"
-        return InputError(f"{place}: {quote(rows.cells[column][at])} {complaint}")
+        index = is_bad.arg_true()[0]
+        location = f"{self._location(rows.lines[index])}, column {quote(column)}"
+        return InputError(f"{location}: {quote(rows.cells[column][index])} {complaint}")
 
-    def _place(self, line: int) -> str:
+    def _location(self, line: int) -> str:
         return f"{self.name}, {'row' if self.format in ('Parquet', 'Excel') else 'line'} {line}"
 
 
@@ -138,7 +138,7 @@ def check_width(name: str, n_columns: int) -> None:
         raise InputError(f"{name} has {n_columns:,} columns, above the limit of {MAX_COLUMNS:,}")
 
 
-def without_blank_rows(rows: RowBatch) -> RowBatch:
+def drop_blank_rows(rows: RowBatch) -> RowBatch:
     is_blank = np.ones(len(rows), np.bool_)
     for column in rows.cells.iter_columns():
         empty = column.is_null()

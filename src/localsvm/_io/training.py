@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from localsvm._io.cells import CellKind, Converter, infer_kinds
 from localsvm._io.formats import open_file
-from localsvm._io.labels import NO_LABEL, as_classes, label_text
-from localsvm._io.libsvm import LABEL, SparseLayout, parse_features
+from localsvm._io.labels import NO_LABEL, label_text, to_class_labels
+from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.names import fold
-from localsvm._io.table_file import Hints, RowBatch, TableFile, stack
+from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, stack
 from localsvm._messages import plural, quote, quote_some
 from localsvm._read_options import ReadOptions
 from localsvm.errors import DataWarning, InputError
@@ -75,18 +75,18 @@ def read_training(
     declared = [file.find(name) for name in categorical]
     kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
     converter = Converter(file, kinds)
-    labels = _Labels(file, target, literal=target in declared)
+    labels = _LabelCollector(file, target, is_categorical=target in declared)
     X = stack(converter.convert(rows) for rows in labels.labelled_batches(converter.hints()))
     return TrainingData(file, target, X, *labels.finish(), left_out)
 
 
 def read_sparse(file: TableFile) -> TrainingData:
     """As `read_training`, for an open file in LIBSVM's format."""
-    labels = _Labels(file, LABEL, literal=False)
+    labels = _LabelCollector(file, LABEL_COLUMN, is_categorical=False)
     by_index = parse_features(file, labels.labelled_batches())
     layout = SparseLayout.of_training(by_index)
     X = layout.arrange(by_index, file.name)
-    return TrainingData(file, LABEL, X, *labels.finish(), {}, layout)
+    return TrainingData(file, LABEL_COLUMN, X, *labels.finish(), {}, layout)
 
 
 def find_target(file: TableFile, target: str | None) -> str:
@@ -121,17 +121,17 @@ def choose_features(
     return {name: kinds.get(name, "category") for name in names}, left_out
 
 
-class _Labels:
+class _LabelCollector:
     """Collects the labels while the labelled rows pass on to be parsed."""
 
-    def __init__(self, file: TableFile, target: str, *, literal: bool) -> None:
+    def __init__(self, file: TableFile, target: str, *, is_categorical: bool) -> None:
         self.file, self.target = file, target
-        self._missing = [*([] if literal else NO_LABEL), *file.options.missing]
+        self._missing = [*([] if is_categorical else NO_LABEL), *file.options.missing]
         self._texts: list[pl.Series] = []
         self._lines: list[NDArray[np.int64]] = []
         self._unlabelled: list[pl.Series] = []
 
-    def labelled_batches(self, hints: Hints | None = None) -> Iterator[RowBatch]:
+    def labelled_batches(self, hints: DtypeHints | None = None) -> Iterator[RowBatch]:
         for rows in self.file.batches(hints):
             cells = rows.cells[self.target]
             text = label_text(cells, self._missing)
@@ -147,7 +147,7 @@ class _Labels:
         if text.is_empty():
             raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
         warn_of_unlabelled(len(unlabelled), unlabelled)
-        return as_classes(text, unlabelled.dtype), np.concatenate(self._lines), len(unlabelled)
+        return to_class_labels(text, unlabelled.dtype), np.concatenate(self._lines), len(unlabelled)
 
 
 def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:

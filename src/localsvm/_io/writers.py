@@ -20,9 +20,9 @@ from localsvm._messages import quote
 from localsvm.errors import InputError
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
-_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".arff", ".json", ".bz2", ".xz", ".zip")
+_UNSUPPORTED_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".arff", ".json", ".bz2", ".xz", ".zip")
 _FORMULA = r"^(?:[\t\r]|\s*[=+@-])"
-_HARMLESS = r"^ *(?:[=+@-]|[+-][0-9.,]*[0-9][.]?(?:[eE][+-]?[0-9]+)?%?) *$"
+_SIGN_OR_NUMBER = r"^ *(?:[=+@-]|[+-][0-9.,]*[0-9][.]?(?:[eE][+-]?[0-9]+)?%?) *$"
 
 
 def check_output(output: str | Path, *others: str | Path | None) -> None:
@@ -45,7 +45,7 @@ def check_output(output: str | Path, *others: str | Path | None) -> None:
 
 def check_table_output(output: str | Path, *others: str | Path | None) -> None:
     """As `check_output`, for a table."""
-    if (suffix := Path(output).suffix.lower()) in _UNWRITTEN_SUFFIXES:
+    if (suffix := Path(output).suffix.lower()) in _UNSUPPORTED_SUFFIXES:
         raise InputError(f"Cannot write {suffix} files; end the name in .csv, .tsv or .parquet")
     check_output(output, *others)
 
@@ -55,7 +55,7 @@ def write_table(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
     if _is_parquet(output):
         _write_parquet(batches, output)
     else:
-        _write_csv(map(_defuse, batches), output, _delimiter_for(output))
+        _write_csv(map(_escape_formulas, batches), output, _delimiter_for(output))
 
 
 def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) -> None:
@@ -88,8 +88,8 @@ def open_output(output: str | Path) -> Iterator[Any]:
         with path.open("ab") as stream:
             yield stream
     elif path.suffix.lower() == ".gz":
-        with atomic_write(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-            yield packed
+        with atomic_write(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as compressed:
+            yield compressed
     else:
         with atomic_write(path) as file:
             yield file
@@ -104,10 +104,10 @@ def _is_parquet(output: str | Path) -> bool:
     return Path(output).suffix.lower() in _PARQUET_SUFFIXES
 
 
-def _delimiter_for(output: str | Path, usual: str | None = None) -> str:
+def _delimiter_for(output: str | Path, default: str | None = None) -> str:
     if str(output).lower().removesuffix(".gz").endswith((".tsv", ".tab")):
         return "\t"
-    return usual if usual and usual.isascii() else ","
+    return default if default and default.isascii() else ","
 
 
 def _write_csv(
@@ -149,13 +149,15 @@ def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
         pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
 
 
-def _defuse(frame: pl.DataFrame) -> pl.DataFrame:
-    columns = [_as_text(cells) if is_text(cells) else cells for cells in frame]
-    return pl.DataFrame(dict(zip(_as_text(pl.Series(frame.columns)), columns, strict=True)))
+def _escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    columns = [_escape_column(cells) if is_text(cells) else cells for cells in frame]
+    return pl.DataFrame(dict(zip(_escape_column(pl.Series(frame.columns)), columns, strict=True)))
 
 
-def _as_text(cells: pl.Series) -> pl.Series:
+def _escape_column(cells: pl.Series) -> pl.Series:
     """A leading apostrophe keeps a spreadsheet from running a cell."""
     text = cells.cast(pl.String)
-    would_run = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
-    return ("'" + text).zip_with(would_run, text) if would_run.any() else text
+    is_formula = (text.str.contains(_FORMULA) & ~text.str.contains(_SIGN_OR_NUMBER)).fill_null(
+        False
+    )
+    return ("'" + text).zip_with(is_formula, text) if is_formula.any() else text
