@@ -1,4 +1,7 @@
-"""What a user can say about a data file. Light to import, because `--help` shows it."""
+"""The options for reading a data file.
+
+They are outside `_io` because `--help` shows them, and must not wait for Polars to be imported.
+"""
 
 import io
 import sys

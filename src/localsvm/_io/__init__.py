@@ -1,4 +1,10 @@
-"""Reads and writes data files."""
+"""Reads and writes data files.
+
+`open_file` detects a file's format and returns a `TableFile`, which yields raw rows in batches. A
+`Converter` parses those into numbers, dates and text. `read_training` does both to give `X` and
+`y`; `ScoringData` does both for a fitted model, and `predict_batches` and `write_table` turn its
+batches into an output file. A file with bad content raises `InputError`.
+"""
 
 from localsvm._io.cells import CellKind, Converter
 from localsvm._io.formats import open_file, read_rule_text

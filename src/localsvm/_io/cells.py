@@ -1,4 +1,4 @@
-"""From cells as they were typed to columns of one type each."""
+"""Infers the kind of each column, and parses raw cells into numbers, dates, booleans or text."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -11,10 +11,10 @@ from localsvm._io.dates import DATE_ORDERS, likely_orders, needs_order, parse_da
 from localsvm._io.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_decimal_marks
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, cast_to_text, is_text
 
-#: "category" is text that the user, or the file's own types, declared to be so.
+#: "category" is for a column that the user or the file's own dtypes declare categorical.
 CellKind = Literal["number", "date", "boolean", "text", "category"]
 
-#: Missing in any column but one of text, where "NA" may be North America. In lower case.
+#: Lower-case spellings of a missing value. Text columns keep them: "NA" may be North America.
 MISSING_SPELLINGS = [
     "na",
     "n/a",
@@ -32,6 +32,7 @@ MISSING_SPELLINGS = [
 
 _BOOLEANS = {"true": True, "false": False}
 _OTHER_BOOLEANS = {"1": True, "0": False, "yes": True, "no": False}
+# Cells sampled to infer a column's kind. More would cost time and rarely change the majority.
 _SAMPLE_CELLS = 5_000
 _BAD_CELL_ADVICE = (
     "; correct it, name it with --missing, or train with this column as --categorical"
@@ -39,7 +40,7 @@ _BAD_CELL_ADVICE = (
 
 
 def clean_text(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
-    """Text without outer spaces; null where it is blank or spells a missing value."""
+    """Return the cells as stripped text, with null where they are blank or one of `missing`."""
     text = cast_to_text(cells).str.strip_chars().str.strip_chars_end("\0")
     spellings = ["", *(spelling.strip().lower() for spelling in missing)]
     is_missing = text.str.to_lowercase().is_in(spellings) if missing else text == ""
@@ -47,7 +48,11 @@ def clean_text(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
 
 
 def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, CellKind]:
-    """Each column's kind, by most of its cells in the first batch where it has values."""
+    """Return the kind of each of `columns`, by name.
+
+    The kind is that of most cells in the first batch where the column has values. A column without
+    any value is a number column.
+    """
     kinds: dict[str, CellKind | None] = dict.fromkeys(columns)
     for rows in file.batches():
         pending = [rows.cells[name] for name, kind in kinds.items() if kind is None]
@@ -66,7 +71,7 @@ def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, CellKind]:
 
 
 def _zero_padded_columns(columns: list[pl.Series]) -> set[str]:
-    """The columns of codes such as 007 and 123: digits of one length, some with a leading zero."""
+    """Name the columns of codes such as 007 and 123: equally long, some with a leading zero."""
     text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
     found = text.select(pl.all().str.contains("^ *0[0-9]+ *$").any())
     codes = (
@@ -76,6 +81,7 @@ def _zero_padded_columns(columns: list[pl.Series]) -> set[str]:
 
 
 def _infer_kind(cells: pl.Series, missing: Collection[str]) -> CellKind | None:
+    """Return the kind of most of the cells, or None if all are missing."""
     if cells.dtype != pl.String:
         return "category" if cells.dtype in (pl.Categorical, pl.Enum) else "number"
     text = clean_text(cells, [*MISSING_SPELLINGS, *missing]).drop_nulls()
@@ -96,16 +102,19 @@ def _infer_kind(cells: pl.Series, missing: Collection[str]) -> CellKind | None:
 
 
 def _is_mostly(text: pl.Series, fits: pl.Series) -> bool:
-    """Most cells fit, or most of many distinct values do: one word can fill half of a column."""
+    """Tell whether the mask `fits` holds for most cells, or for most of many distinct values.
+
+    The second test is for a number column that one word, such as "unknown", fills by half.
+    """
     n_fitting = text.filter(fits).n_unique()
     return 2 * fits.sum() > len(text) or (n_fitting >= 10 and n_fitting > 0.8 * text.n_unique())
 
 
 def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dict[str, pl.Series]:
-    """The text columns whose every cell Polars itself reads as a finite `dtype`."""
+    """Cast the text columns in which Polars reads every cell as a finite `dtype`; omit the rest."""
     text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
     cast = zip(text, text.cast(dtype, strict=False), strict=True)
-    # A sum is finite only if its terms are, and is the quickest way to ask.
+    # Summing is the fastest check for NaN and infinity.
     return {
         values.name: values
         for cells, values in cast
@@ -114,7 +123,11 @@ def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dic
 
 
 class Converter:
-    """Gives a file's rows their columns' kinds. What a batch leaves open, the file settles."""
+    """Parses batches of `file` into columns of the given `kinds`.
+
+    If a batch leaves the decimal mark or the order of a date ambiguous, the rest of the file is
+    searched for a cell that decides it.
+    """
 
     def __init__(self, file: TableFile, kinds: Mapping[str, CellKind]) -> None:
         self.file, self.kinds = file, kinds
@@ -125,11 +138,16 @@ class Converter:
         self._date_orders: dict[str, list[str]] = {}
 
     def hints(self, as_typed: Collection[str] = ()) -> DtypeHints:
-        """The columns that start as plain numbers, except those needed `as_typed`."""
+        """Return the dtypes to pass to `TableFile.batches`, so that it parses numbers itself.
+
+        They cover the columns that are plain numbers in the first batch, except those in
+        `as_typed`, whose text the caller needs unchanged.
+        """
         plain = self._plain_number_columns(self.file.first_batch)
         return {name: values.dtype for name, values in plain.items() if name not in as_typed}
 
     def convert(self, rows: RowBatch) -> pl.DataFrame:
+        """Return a column for each of `kinds`. A cell that does not parse raises `InputError`."""
         columns = self._plain_number_columns(rows)
         for name in (name for name in self.kinds if name not in columns):
             columns[name] = self._convert_column(rows, name)
@@ -160,18 +178,20 @@ class Converter:
         return values
 
     def _null_missing_codes(self, cells: pl.Series) -> pl.Series:
+        """Replace the numbers that the user declared missing, such as -999, by null."""
         if not (self._missing_codes and cells.dtype.is_numeric()):
             return cells
         values = cells.cast(pl.Float64)
         return values.set(values.is_in(self._missing_codes).fill_null(False), None)
 
     def _cast_plain_numbers(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
+        """Cast the columns that need no handling of units or separators; omit the rest."""
         whole = _cast_where_exact(columns, pl.Int64)
         floats = _cast_where_exact([c for c in columns if c.name not in whole], pl.Float64)
         return whole | floats if floats and self._file_decimal_mark(".") == "." else whole
 
     def _parse_number_column(self, rows: RowBatch, text: pl.Series) -> pl.Series:
-        # The two shortcuts spare most columns the slow patterns.
+        # Regular expressions are slow, so first try a plain cast with either decimal mark.
         if plain := self._cast_plain_numbers([text]):
             return plain[text.name]
         if self._proven_decimal_marks == {","}:
@@ -188,14 +208,15 @@ class Converter:
         raise self.file.bad_cell(rows, text.name, differs, problem)
 
     def _file_decimal_mark(self, seen: str) -> str | None:
-        """The file's decimal mark, for a cell such as 1.234 or 1,234 that has the mark `seen`."""
+        """Return the decimal mark for a cell such as 1,234 that contains `seen`, or None."""
         if len(marks := self._proven_decimal_marks) == 1:
             return next(iter(marks))
-        # Without any sign of a decimal comma, such as semicolons, a point is what it seems.
+        # Assume a decimal point, unless semicolons between cells suggest a decimal comma.
         return "." if not marks and seen == "." and self.file.delimiter != ";" else None
 
     @cached_property
     def _proven_decimal_marks(self) -> set[str]:
+        """The user's decimal mark, or else those of the first batch with unambiguous cells."""
         if self.file.options.decimal:
             return {self.file.options.decimal}
         for rows in self.file.batches():
@@ -218,7 +239,7 @@ class Converter:
         return next(iter(candidates.values()))
 
     def _find_date_orders(self, name: str) -> list[str]:
-        """The orders of day, month and year that fit the column best."""
+        """Return the orders of day, month and year that fit the column best."""
         orders: list[str] = [self.file.options.date_order] if self.file.options.date_order else []
         for rows in self.file.batches():
             if len(orders) == 1:
@@ -238,18 +259,19 @@ class Converter:
 
 
 def _to_categories(cells: pl.Series) -> pl.Series:
-    """Typed values as categories; 1.0 is spelt as a CSV file would have it."""
+    """Turn numbers or dates into categories; 1.0 becomes "1", as a CSV file would have it."""
     text = cast_to_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
     return text.str.strip_suffix(".0").cast(pl.Categorical)
 
 
 def _most_complete(candidates: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    """The readings of a column that leave the fewest cells unread."""
+    """Keep the candidate parses of a column that leave the fewest cells null."""
     fewest = min(values.null_count() for values in candidates.values())
     return {key: values for key, values in candidates.items() if values.null_count() == fewest}
 
 
 def _cells_that_differ(candidates: dict[str, pl.Series]) -> pl.Series:
+    """Return a mask of the cells on which the candidate parses of a column disagree."""
     first = next(iter(candidates.values()))
     differences = {key: values != first for key, values in candidates.items()}
     return pl.DataFrame(differences).select(pl.any_horizontal(pl.all())).to_series()

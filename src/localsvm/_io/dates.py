@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings."""
+"""Parses dates and times in their usual spellings."""
 
 import polars as pl
 
@@ -15,7 +15,8 @@ _MONTH = (
 )
 _N, _NN, _YEAR, _NAME = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}", "[a-z]{3}"
 
-# A shape guards each format, because `%Y` alone would read "24" as the year 24.
+# A format is tried only on cells that match its pattern, because `%Y` alone would read "24" as
+# the year 24.
 _UNAMBIGUOUS_FORMATS = {
     f"{_YEAR} {_N} {_N}": "%Y %m %d",
     "(?:19|20)[0-9]{6}": "%Y%m%d",
@@ -33,17 +34,17 @@ _FORMATS_BY_ORDER = {
 
 
 def needs_order(text: pl.Series) -> pl.Series:
-    """Which cells start with two short numbers, whose meaning depends on the order."""
+    """Return a mask of the cells such as 01/02/2024, whose meaning depends on the date order."""
     return text.str.contains(f"^[^0-9]*{_N}(?:st|nd|rd|th)?[ /.,-]+{_N}[^0-9]")
 
 
 def likely_orders(text: pl.Series) -> tuple[str, ...]:
-    """A two-digit year is taken to come first only in the image of ISO dates, as in 24-01-31."""
+    """Return the date orders to try; year first only if some cell looks like 24-01-31."""
     return DATE_ORDERS if text.str.contains(f"^{_NN}-{_NN}-{_NN}\\b").any() else DATE_ORDERS[:2]
 
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:
-    """Stripped cells as times, in UTC if they name a zone; null where a cell is not a date."""
+    """Parse stripped cells as datetimes, in UTC if they name a zone; other cells become null."""
     parts = text.str.to_lowercase().str.extract_groups(_TIMESTAMP).struct.unnest()
     words = parts.with_columns(
         pl.col("day")

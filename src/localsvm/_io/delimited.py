@@ -1,7 +1,8 @@
-"""CSV, TSV and their like.
+"""Reads CSV, TSV and other delimited text.
 
-Polars parses blocks whose every line is one regular row. It cannot report line numbers or short
-rows, so any other block goes through the `csv` module.
+The file is read in blocks of whole lines. Polars parses a block if it is regular: each line is one
+row with the right number of cells. Polars cannot report line numbers or short rows, so any other
+block goes through the slower `csv` module.
 """
 
 import csv
@@ -28,11 +29,15 @@ from localsvm.errors import InputError
 # Far above real use. It stops an unclosed quotation mark from making one cell of the whole file.
 _MAX_CELL_CHARACTERS = 1_000_000
 _DELIMITERS = ",;\t|"
+# Text from which to detect the dialect. More is more reliable, but CleverCSV is slow.
 _SAMPLE_CHARACTERS = 8_000
+# Excel's way to declare the delimiter: a first line such as `sep=;`.
 _SEP_LINE = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
 
 
 class _Record(NamedTuple):
+    """One row from the `csv` module. A quoted cell can make it span several lines."""
+
     line: int
     last_line: int
     cells: list[str]
@@ -44,13 +49,15 @@ class _Record(NamedTuple):
 
 @dataclass(frozen=True)
 class _Parser:
+    """Splits a file into rows and cells, in one dialect."""
+
     source: Source
     delimiter: str
     quotechar: str
     escapechar: str | None
 
     def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
-        """Each record of `lines`, which follow the file's first `skipped` lines."""
+        """Yield each record of `lines`, which follow the file's first `skipped` lines."""
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
         lines, raw_lines = tee(lines)
         reader = csv.reader(
@@ -74,7 +81,7 @@ class _Parser:
             ) from error
 
     def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
-        """A stray quotation mark would swallow the rows after it in silence."""
+        """Refuse an unclosed quotation mark, which would silently join later rows into one cell."""
         if self.quotechar not in text or not any("\n" in cell for cell in cells):
             return
         if self.escapechar:
@@ -87,6 +94,11 @@ class _Parser:
     def batches(
         self, skipped: int, columns: list[str], width: int, hints: DtypeHints
     ) -> Iterator[RowBatch]:
+        """Yield the rows below the first `skipped` lines, one batch for each block.
+
+        `width` is the number of cells in a data row, which trailing delimiters can make differ from
+        the number of `columns`.
+        """
         with _open_after(self.source, skipped) as text:
             while block := self.source.next_block(text):
                 cells = (
@@ -104,6 +116,7 @@ class _Parser:
     def _parse_with_polars(
         self, block: str, columns: list[str], hints: DtypeHints
     ) -> pl.DataFrame | None:
+        """Return the cells of a regular block, or None if it needs the `csv` module."""
         data = block.encode()
         if not (n_rows := self._count_regular_rows(data, len(columns))):
             return None
@@ -119,7 +132,7 @@ class _Parser:
         return None
 
     def _count_regular_rows(self, data: bytes, n_columns: int) -> int | None:
-        """The number of lines, if each is one row of `n_columns` cells as Polars takes them."""
+        """Return the number of lines if each is a row of `n_columns` cells, or else None."""
         if self.escapechar or self.delimiter == " " or not self.delimiter.isascii():
             return None
         if self.quotechar.encode() in data:
@@ -139,7 +152,10 @@ class _Parser:
     def _parse_with_csv(
         self, block: str, rest: IO[str], skipped: int, columns: list[str], width: int
     ) -> tuple[RowBatch, int]:
-        """The block's rows, of which the last may run on into `rest`; and the last line read."""
+        """Return the block's rows and the number of the last line read.
+
+        A quoted cell can continue past the end of the block, into the open file `rest`.
+        """
         end, table, lines = skipped + block.count("\n"), [], []
         for record in self.records(chain(io.StringIO(block), rest), skipped):
             if not record.is_blank:
@@ -155,6 +171,7 @@ class _Parser:
         return RowBatch(cells, np.array(lines, np.int64)), record.last_line
 
     def _check_length(self, record: _Record, columns: list[str], width: int) -> None:
+        """Refuse a row with too few or too many cells, and say where it goes wrong."""
         cells, n_columns = record.cells, len(columns)
         if len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:])):
             return
@@ -169,12 +186,13 @@ class _Parser:
 
 
 def _cells_are_valid(cells: pl.DataFrame) -> bool:
-    """Whether no text is above the limit, and no number infinite or NaN."""
+    """Tell whether all text is within the length limit and all numbers are finite."""
     short = pl.col(pl.String).str.len_bytes().le(_MAX_CELL_CHARACTERS).all()
     return all(flag.item() for flag in cells.select(short, pl.col(pl.Float64).is_finite().all()))
 
 
 def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
+    """Detect the dialect and the header, helped by the `expected` names, and return the table."""
     parser, skipped = _detect_dialect(source, options, expected)
     with _open_after(source, skipped) as text:
         nonblank = (record for record in parser.records(text, skipped) if not record.is_blank)
@@ -202,7 +220,10 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
 
 
 def _row_width(headings: list[str], body: list[_Record]) -> int:
-    """The header's width, unless it alone has, or alone lacks, delimiters at its end."""
+    """Return the number of cells that a data row should have.
+
+    That is the header's width, unless only the header, or only the data, ends in delimiters.
+    """
     widths = {len(record.cells) for record in body}
     if len(widths) == 1 and not any(map(str.strip, headings[min(widths) :])):
         return min(widths)
@@ -212,7 +233,7 @@ def _row_width(headings: list[str], body: list[_Record]) -> int:
 def _detect_dialect(
     source: Source, options: ReadOptions, expected: Sequence[str]
 ) -> tuple[_Parser, int]:
-    """The parser, and the number of lines above the table."""
+    """Return a parser for the file's dialect, and the number of lines to skip above the table."""
     delimiter, skipped = options.separator, options.skip_rows
     with _open_after(source, skipped) as text:
         sample = source.next_block(text, _SAMPLE_CHARACTERS)[: 2 * _SAMPLE_CHARACTERS]
@@ -231,7 +252,10 @@ def _detect_dialect(
 
 
 def _delimiters_around(names: Sequence[str], sample: str) -> str:
-    """The delimiters that set one of these column names apart, as only the header's can."""
+    """Return the delimiters that stand next to one of the column `names` in `sample`.
+
+    Such a match is almost surely in the header, so it is better evidence than the data rows.
+    """
     name = "|".join(map(re.escape, names[-3:]))
     whole_cell = "(?im)(?:^|[{0}])[ \"']*(?:{1})[ \"']*(?:[{0}]|$)"
     matches = "".join(re.findall(whole_cell.format(_DELIMITERS, name), sample)) if names else ""
@@ -240,6 +264,7 @@ def _delimiters_around(names: Sequence[str], sample: str) -> str:
 
 @contextmanager
 def _open_after(source: Source, n_lines: int) -> Iterator[IO[str]]:
+    """Open the file's text, positioned after its first `n_lines` lines."""
     with source.open_text() as text:
         for _ in islice(text, n_lines):
             pass

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Reads Excel and OpenDocument workbooks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +15,10 @@ from localsvm.errors import InputError
 
 
 def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
+    """Read one sheet whole, and return it as a table with one batch.
+
+    The `expected` column names help to choose the sheet and to find its header.
+    """
     try:
         book = fastexcel.read_excel(source.path.read_bytes())
         sheet, text = _choose_sheet(book, source.name, options, expected)
@@ -38,7 +42,10 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
 def _choose_sheet(
     book: fastexcel.ExcelReader, name: str, options: ReadOptions, expected: Sequence[str]
 ) -> tuple[str, RowBatch]:
-    """The sheet that the user names, or else the first with the most expected names."""
+    """Return the name and the top rows of the sheet to read.
+
+    That is the sheet that the user names, or else the first with the most `expected` names.
+    """
     sheets, wanted = book.sheet_names, {fold(column) for column in expected}
     if not sheets:
         raise InputError(f"{name} cannot be read as an Excel workbook: it has no sheets")
@@ -63,6 +70,7 @@ def _load(book: fastexcel.ExcelReader, sheet: str, skipped: int, **options: Any)
 
 
 def _load_top_rows(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> RowBatch:
+    """Return, as text, the non-blank rows among which to look for the header."""
     cells = _load(book, sheet, skipped, dtypes="string", n_rows=skipped + HEADER_SEARCH_ROWS)
     return drop_blank_rows(RowBatch.numbered(cells, skipped))
 
@@ -74,7 +82,10 @@ def _as_lists(text: RowBatch) -> list[list[str]]:
 def _read_body(
     book: fastexcel.ExcelReader, sheet: str, skipped: int, columns: list[str]
 ) -> RowBatch:
-    """Columns of numbers keep their type, so that no decimal mark is guessed; the rest is text."""
+    """Return the rows below the first `skipped`.
+
+    Columns of numbers keep their dtype, so that no decimal mark is guessed. The rest are text.
+    """
     text = _load(book, sheet, skipped, dtypes="string")
     if text.is_empty():
         return RowBatch.numbered(text, skipped)
@@ -89,7 +100,7 @@ def _read_body(
             is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
             cells.append(numbers.cast(pl.Int64 if is_whole else pl.Float64).alias(name))
         else:
-            # fastexcel rounds a number to nine places when it makes text of it.
+            # fastexcel rounds to nine decimals when it turns a number into text; undo that.
             is_rounded = (rounded != numbers).fill_null(False)
             cells.append(numbers.cast(pl.String).zip_with(is_rounded, strings).alias(name))
     return drop_blank_rows(RowBatch.numbered(pl.DataFrame(cells), skipped))

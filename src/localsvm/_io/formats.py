@@ -1,4 +1,7 @@
-"""The one door to data files. The content tells the format, so names and pipes do not matter."""
+"""Detects a file's format and calls its reader.
+
+The format is told from the content, so that any file name, or a pipe, will do.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,14 +17,19 @@ from localsvm._read_options import ReadOptions
 from localsvm._rules import MAX_CHARACTERS
 from localsvm.errors import InputError
 
+# Text from which to tell the format. It must reach past the long comments atop some ARFF files.
 _START_CHARACTERS = 200_000
+# The first bytes of a zip archive (.xlsx, .ods) and of an OLE file (.xls).
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_file(
     path: str | Path, options: ReadOptions | None = None, expected: Sequence[str] = ()
 ) -> TableFile:
-    """Open a data file. The `expected` column names tell which row is the header."""
+    """Open a data file of any supported format; `-` is standard input.
+
+    The `expected` column names help to find the header row, the delimiter and the sheet.
+    """
     options = options or ReadOptions()
     source = Source(path, options.encoding)
     if source.magic.startswith(_WORKBOOK_MAGIC):
@@ -42,7 +50,7 @@ def open_file(
 
 
 def read_rule_text(path: str | Path) -> str:
-    """A rule file's text, in whatever encoding an editor saved it."""
+    """Return the text of a rule file, whatever its encoding."""
     source = Source(path)
     with source.open_text() as stream:
         text = stream.read(MAX_CHARACTERS + 1)

@@ -1,4 +1,4 @@
-"""Class labels, which come back out as they were typed."""
+"""Turns a target column into class labels, which keep the spelling that they have in the file."""
 
 import re
 import warnings
@@ -17,7 +17,7 @@ from localsvm.errors import DataWarning, InputError
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
 MAX_CLASSES = 1_000
 
-#: "None" and "-" are common as real classes.
+#: Lower-case spellings of a missing label. "None" and "-" are left out: they are often classes.
 NO_LABEL = [spelling for spelling in MISSING_SPELLINGS if spelling not in ("none", "-")]
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -25,14 +25,14 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")
 
 
 def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
-    """Each row's label as text; null where there is none."""
+    """Return each row's label as text, with null where it is blank or one of `missing`."""
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise InputError(f"Column {quote(cells.name)} holds {cells.dtype}, not class labels")
     return clean_text(cells, missing).str.normalize("NFC")
 
 
 def to_class_labels(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
-    """Training labels: in the file's own type if it has one, as integers if typed so, or text."""
+    """Return `y`, of shape (n_rows,), from the labels' `text` and their `dtype` in the file."""
     counts = dict(text.alias("label").value_counts().iter_rows())
     spellings, classes = spell_classes(text.name, counts, dtype)
     labels: NDArray[Any] = classes[text.cast(pl.Enum(spellings)).to_physical().to_numpy()]
@@ -42,7 +42,12 @@ def to_class_labels(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
 def spell_classes(
     column: str, counts: Mapping[str, int], dtype: pl.DataType
 ) -> tuple[list[str], NDArray[Any]]:
-    """The labels' spellings, given how often each occurs, and the class that each one means."""
+    """Return the distinct spellings of the labels, commonest first, and the class of each.
+
+    `counts` is the number of rows with each spelling, and `dtype` the type of `column` in the file.
+    The classes have shape (n_spellings,), and repeat where two spellings mean the same number. Too
+    many classes raise `InputError`.
+    """
     spellings = sorted(counts, key=lambda label: (-counts[label], label))
     _check_class_count(column, spellings, sum(counts.values()))
     # `+1`, `1` and `1.0` are one class, which keeps its commonest spelling.
@@ -53,6 +58,7 @@ def spell_classes(
 
 
 def _to_array(spellings: list[str], dtype: pl.DataType) -> NDArray[Any]:
+    """Return the labels as booleans, floats or integers where nothing is lost, or else as text."""
     if dtype == pl.Boolean:
         return np.array([label == "true" for label in spellings])
     if dtype.is_float() and all(_WHOLE_NUMBER.fullmatch(label) for label in spellings):
@@ -65,6 +71,7 @@ def _strip_plus_and_decimals(label: str) -> str:
 
 
 def _check_class_count(column: str, spellings: list[str], n_rows: int) -> None:
+    """Refuse, or warn of, a target with so many values that they may not be classes."""
     found = f"Column {quote(column)} has {len(spellings):,} different values"
     if len(spellings) > MAX_CLASSES:
         raise InputError(
@@ -87,7 +94,14 @@ def _warn_of_case_variants(classes: Iterable[str]) -> None:
 
 
 def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
-    """Each label's place among the classes, or -1: by spelling, else by case or by value."""
+    """Return the index in `classes` of each label, or -1.
+
+    An exact spelling wins. Otherwise a label finds the only class that has its numeric value, with
+    true as 1 and false as 0, or that differs from it just in case or spacing.
+
+    `match_labels` is not the same: it matches "yes" to True, but not "+1" to True or "a b" to the
+    same words with two spaces between them.
+    """
     exact = {str(name): index for index, name in enumerate(classes)}
     loose: dict[str | float, int] = {}
     for name, index in exact.items():
@@ -96,6 +110,7 @@ def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
 
 
 def _loose_key(label: str) -> str | float:
+    """Return a value that is equal for all spellings of one label."""
     text = fold(label)
     try:
         return float({"true": "1", "false": "0"}.get(text, text))

@@ -1,4 +1,4 @@
-"""LIBSVM's sparse text: a label, then `index:value` pairs.
+"""Reads LIBSVM's sparse text format: a label, then `index:value` pairs.
 
 As a table it has two columns of text, `label` and `features`; `parse_features` makes the matrix.
 """
@@ -30,13 +30,15 @@ _LINE = r"^(?:(?<label>[^\s:]+)(?:\s+|$))?(?<features>.*)$"
 
 
 def is_libsvm(start: str) -> bool:
-    """Whether the first line with more than a label begins as this format does."""
+    """Tell whether, in the text `start`, the first line with more than a label has this format."""
     lines = (line.partition("#")[0].strip() for line in start.split("\n"))
     first = next((line for line in lines if not re.fullmatch(r"[-+.\d]*", line)), "")
     return bool(_FIRST_PAIR.match(first))
 
 
 def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
+    """Return the file as a table of the text columns `label` and `features`, without comments."""
+
     def read(_: object) -> Iterator[RowBatch]:
         skipped = 0
         with source.open_text() as text:
@@ -51,10 +53,11 @@ def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
 
 @dataclass(frozen=True)
 class SparseLayout:
-    """Which column holds which index. Training decides this; a test file never does.
+    """Maps a file's feature indices to matrix columns, as fixed by the training file.
 
-    The last column is spare: zero in training, and in a test row the length of the part that has
-    higher indices. Distances and dot products then come out as if every index had a column.
+    With `has_spare`, the matrix has one extra, last column. It is zero in training. In a test row
+    it holds the Euclidean norm of the features whose indices are higher than any in training, so
+    that distances and dot products with training rows come out as if every index had a column.
     """
 
     first_index: int
@@ -63,15 +66,20 @@ class SparseLayout:
 
     @classmethod
     def of_training(cls, by_index: Any) -> Self:
+        """Return the layout for a training matrix from `parse_features`."""
         first_index = int(by_index.indices.min(initial=1))
         return cls(first_index, by_index.shape[1] - first_index + 1)
 
     @property
     def highest_index(self) -> int:
+        """The highest feature index that has a column of its own."""
         return self.first_index + self.n_columns - self.has_spare - 1
 
     def arrange(self, by_index: Any, name: str) -> Any:
-        """The model's matrix, from one whose column numbers are the file's indices."""
+        """Turn a matrix from `parse_features` into the model's, of shape (n_rows, n_columns).
+
+        `name` is the file's name, for messages.
+        """
         if by_index.indices.min(initial=1) < self.first_index:
             raise InputError(f"{name} uses index 0, but the model's indices start at 1")
         end = self.highest_index + 1
@@ -86,18 +94,20 @@ class SparseLayout:
 
 
 def parse_features(file: TableFile, batches: Iterable[RowBatch]) -> Any:
-    """A sparse matrix whose column numbers are the file's indices."""
+    """Return a CSR array of shape (n_rows, highest index + 1), with feature `i` in column `i`."""
     parts = [_parse_rows(file, rows) for rows in batches]
     width = max(part.shape[1] for part in parts)
     return sp.vstack([_widen(part, width) for part in parts], format="csr")
 
 
 def _widen(matrix: Any, width: int) -> Any:
+    """Pad a CSR array with empty columns up to `width`, without copying its data."""
     shape = (matrix.shape[0], max(width, matrix.shape[1]))
     return sp.csr_array((matrix.data, matrix.indices, matrix.indptr), shape)
 
 
 def _parse_rows(file: TableFile, rows: RowBatch) -> Any:
+    """Parse one batch, and name the line in an error."""
     texts = rows.cells[_FEATURES].to_list()
     try:
         return _parse_pairs(texts)
@@ -112,6 +122,7 @@ def _parse_rows(file: TableFile, rows: RowBatch) -> Any:
 
 
 def _parse_pairs(texts: list[str]) -> Any:
+    """Return a CSR array with one row for each text of `index:value` pairs."""
     from sklearn.datasets import load_svmlight_file  # Slow to import, and only needed here.
 
     too_high = f"an index is above the limit of {_MAX_INDEX:,}"

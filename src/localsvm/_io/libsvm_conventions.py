@@ -1,4 +1,7 @@
-"""The choices that LIBSVM makes in passing, on which its exact output depends."""
+"""LIBSVM's label order, tie-breaking and cross-validation folds.
+
+The LIBSVM-compatible commands need them to reproduce its output exactly.
+"""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,22 +14,25 @@ from sklearn.base import clone
 
 
 def label_order(y: NDArray[Any]) -> list[int]:
-    """Classes in order of appearance, except that +1 precedes -1 when there are only those."""
+    """Return the classes in order of first appearance in `y`, but [1, -1] rather than [-1, 1]."""
     order = list(dict.fromkeys(y.tolist()))
     return [1, -1] if order == [-1, 1] else order
 
 
 def predict_by_votes(model: Any, X: Any, order: Sequence[int]) -> NDArray[Any]:
-    """The labels that win most duels; a tie goes to the earliest in `order`."""
+    """Return, with shape (n_rows,), the labels that win the most one-vs-one votes.
+
+    A tie goes to the class that is earliest in `order`.
+    """
     if len(order) <= 2:
         return np.asarray(model.predict(X))
-    # Each score is the class's votes, plus its confidence as a fraction within a third.
+    # A score is the vote count plus a confidence between -1/3 and 1/3, which rounding removes.
     votes = np.round(model.decision_function(X))[:, np.searchsorted(model.classes_, order)]
     return np.asarray(np.take(order, votes.argmax(axis=1)))
 
 
 def cross_validate(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> float:
-    """The share of rows that a model fitted on the other folds gets right."""
+    """Return the accuracy of `model` over the `n_folds` folds that `svm-train -v` would use."""
     n_correct = 0
     for held_out in _stratified_folds(y, n_folds):
         train = np.setdiff1d(np.arange(len(y)), held_out)
@@ -40,7 +46,7 @@ def cross_validate(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> float:
 
 
 def _stratified_folds(y: NDArray[Any], n_folds: int) -> list[NDArray[np.intp]]:
-    """The rows of each fold, as `svm-train -v` draws them on Linux."""
+    """Return the row indices of each fold, as `svm-train -v` draws them on Linux."""
     if n_folds >= len(y):
         return list(np.arange(len(y))[:, None])
     draws = _glibc_rand()
@@ -56,7 +62,11 @@ def _stratified_folds(y: NDArray[Any], n_folds: int) -> list[NDArray[np.intp]]:
 
 
 def _glibc_rand() -> Iterator[int]:
-    """The numbers that C's unseeded `rand` gives: a lagged sum, started from powers of 16807."""
+    """Yield the numbers that glibc's `rand` gives when it is not seeded.
+
+    It is a lagged Fibonacci generator that starts from powers of 16807 and discards its first 310
+    outputs.
+    """
 
     def sums() -> Iterator[int]:
         state = deque((pow(16807, power, 2**31 - 1) for power in range(31)), maxlen=31)

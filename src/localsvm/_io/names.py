@@ -1,4 +1,4 @@
-"""Column names: which row holds them, and which column a user means."""
+"""Finds the header row, makes column names unique, and matches the names that users give."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ from localsvm.errors import InputError
 
 #: Far above real use, so that only a wrong file or delimiter is refused, and refused quickly.
 MAX_COLUMNS = 100_000
-#: The header is looked for in this many rows at the top.
+#: Rows searched for the header. More would allow longer preambles, but slow every file's opening.
 HEADER_SEARCH_ROWS = 100
 
 _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]")
@@ -19,14 +19,14 @@ _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]")
 
 @lru_cache(MAX_COLUMNS)
 def fold(name: str) -> str:
-    """A name without the differences that people do not mean: case, spacing, accents' form."""
-    # In an ASCII locale, an argument's accents arrive as escaped bytes.
+    """Return a key for comparing names that ignores case, spacing and Unicode normal form."""
+    # In an ASCII locale, Python passes non-ASCII command-line arguments as surrogate escapes.
     text = name.encode(errors="surrogateescape").decode(errors="replace")
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def match_name(wanted: str, names: Collection[str]) -> str | None:
-    """The name itself, or else the only one that differs just in case or spacing."""
+    """Return `wanted` if it is in `names`, else the only name with the same `fold`, else None."""
     if wanted in names:
         return wanted
     alike = [name for name in names if fold(name) == fold(wanted)]
@@ -34,12 +34,13 @@ def match_name(wanted: str, names: Collection[str]) -> str | None:
 
 
 def nearest_names(wanted: str, names: Iterable[str]) -> list[str]:
+    """Return up to three of `names` that resemble `wanted`, the closest first."""
     folded = {fold(name): name for name in names}
     return [folded[key] for key in difflib.get_close_matches(fold(wanted), folded)]
 
 
 def find_name(wanted: str, names: Sequence[str], file_name: str, noun: str = "column") -> str:
-    """As `match_name`, but a miss is an error that gives the nearest names."""
+    """Do as `match_name`, but raise an `InputError` with suggestions if nothing matches."""
     if (name := match_name(wanted, names)) is not None:
         return name
     nearest = nearest_names(wanted, names)
@@ -48,9 +49,9 @@ def find_name(wanted: str, names: Sequence[str], file_name: str, noun: str = "co
 
 
 def name_columns(headings: Sequence[str]) -> list[str]:
-    """Distinct names: a blank heading becomes `column_3`, and a repeated one `age_2`."""
+    """Return a unique name for each heading: `column_3` if it is blank, `age_2` if repeated."""
     stripped = [unicodedata.normalize("NFC", heading.strip()) for heading in headings]
-    # Polars would take such a name for a pattern.
+    # Polars would take a name of the form ^...$ for a regular expression.
     stripped = [f"{name}_" if name[:1] + name[-1:] == "^$" else name for name in stripped]
     taken, names = set(stripped), dict[str, None]()
     for number, heading in enumerate(stripped, 1):
@@ -64,11 +65,15 @@ def name_columns(headings: Sequence[str]) -> list[str]:
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
-    """The first row with the most expected names; without any, the first that fills the table."""
+    """Return the index of the header among a file's top `rows`.
+
+    It is the first row with the most `expected` names. If no row has any, it is the first row that
+    is about as wide as the widest, which skips titles and notes.
+    """
     wanted = {fold(name) for name in expected}
     cells = [[fold(cell) for cell in row if cell.strip()] for row in rows]
     widest = max(map(len, cells))
-    # One short is still full: an index column often has no name.
+    # A row with one blank cell counts as full, because an index column often has no name.
     is_full = [len(row) >= max(widest - 1, min(widest, 2)) for row in cells]
     first_full = is_full.index(True)
     matches = [wanted.intersection(row) for row in cells]

@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, thousands marks, a currency or percent."""
+"""Parses numbers with either decimal mark, thousands separators, a currency or a percent sign."""
 
 import polars as pl
 
@@ -11,6 +11,7 @@ _GROUP_SEPARATOR = "[ \u00a0\u202f\u2009'\u2019]"
 def _number_pattern(decimal: str) -> str:
     thousands = "[,]" if decimal == "." else "[.]"
     groups = [f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+" for mark in (thousands, _GROUP_SEPARATOR)]
+    # Indian grouping, as in 12,34,567.
     lakhs = ["[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"] if decimal == "." else []
     whole = "|".join(["[0-9]+", *groups, *lakhs])
     return f"^[+-]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
@@ -21,13 +22,13 @@ def _without_unit(text: pl.Series) -> pl.Series:
 
 
 def is_number(text: pl.Series, decimal: str | None = None) -> pl.Series:
-    """Which stripped cells are numbers with this decimal mark, or with either."""
+    """Return a mask of the stripped cells that are numbers with this decimal mark, or either."""
     marks = [decimal] if decimal else DECIMAL_MARKS
     return _without_unit(text).str.contains("|".join(map(_number_pattern, marks)))
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Stripped cells as floats; null where a cell is not a finite number in the column's unit."""
+    """Parse stripped cells as floats; null unless finite and in the column's commonest unit."""
     digits = _without_unit(text).str.replace_all(f"[^0-9eE{decimal}+-]", "").str.replace(",", ".")
     values = digits.cast(pl.Float64, strict=False)
     is_valid = is_number(text, decimal) & values.is_finite()
@@ -39,7 +40,7 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 
 def proven_decimal_marks(text: pl.Series) -> set[str]:
-    """The decimal marks that some cell needs: `12,5` proves the comma, and `1,234` nothing."""
+    """Return the marks that some cell needs: `12,5` proves the comma, and `1,234` nothing."""
     marked = text.filter(text.str.contains("[.,]")).str.strip_chars()
     point, comma = (is_number(marked, mark) for mark in DECIMAL_MARKS)
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}

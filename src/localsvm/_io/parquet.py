@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Reads Parquet files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,17 +11,19 @@ from localsvm._io.table_file import RowBatch, TableFile
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
+#: Cells in a batch. Larger batches are faster, and need more memory.
 BATCH_CELLS = 2_000_000
 
 
 def open_parquet(source: Source, options: ReadOptions) -> TableFile:
+    """Return the file as a table whose batches are read on demand, in the file's own dtypes."""
     scan = pl.scan_parquet(source.path.resolve(), glob=False, hive_partitioning=False)
     with _report_damage(source):
         headings = scan.collect_schema().names()
     size = max(1, BATCH_CELLS // max(1, len(headings)))
 
     def read(_: object) -> Iterator[RowBatch]:
-        # Slices, because Polars' own batches are read ahead of a slow consumer.
+        # Polars' own batching reads ahead, which fills memory if the consumer is slow.
         with _report_damage(source):
             for start in range(0, scan.select(pl.len()).collect().item(), size):
                 cells = scan.slice(start, size).collect()
@@ -33,6 +35,7 @@ def open_parquet(source: Source, options: ReadOptions) -> TableFile:
 
 @contextmanager
 def _report_damage(source: Source) -> Iterator[None]:
+    """Turn Polars' errors in reading the file into `InputError`."""
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

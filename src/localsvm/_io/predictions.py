@@ -1,4 +1,4 @@
-"""A file's predictions, a batch at a time, and the tally of how they fared."""
+"""Predicts a file batch by batch, and counts the correct predictions."""
 
 import warnings
 from collections import Counter
@@ -15,14 +15,17 @@ from localsvm._messages import plural, quote, quote_some
 from localsvm._table import UNSEEN, Schema
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
+#: How the text of an `UnseenCategoryWarning` begins.
 UNSEEN_WARNING = "Categories unseen in training"
 
-#: Further output columns for a batch's `X`.
+#: A function that takes a batch's `X` and returns further output columns.
 Columns = Callable[[Any], pl.DataFrame]
 
 
 @dataclass
 class PredictionCounts:
+    """Running counts of rows: all, labelled, correct, and with a label unseen in training."""
+
     n_rows: int = 0
     n_labelled: int = 0
     n_correct: int = 0
@@ -30,9 +33,15 @@ class PredictionCounts:
 
     @property
     def accuracy(self) -> float | None:
+        """The share of labelled rows that are correct, or None if no row has a label."""
         return self.n_correct / self.n_labelled if self.n_labelled else None
 
     def add(self, predicted: NDArray[Any], truth: NDArray[Any]) -> None:
+        """Count one batch.
+
+        Both arrays have shape (n_rows,) and hold indices into `classes_`; `truth` is a
+        `ScoringBatch.truth`.
+        """
         self.n_rows += len(truth)
         self.n_labelled += int(np.sum(truth != UNLABELLED))
         self.n_correct += int(np.sum(truth == predicted))
@@ -40,6 +49,7 @@ class PredictionCounts:
 
 
 def check_proba(model: Any, proba: bool) -> None:
+    """Raise `InputError` if `proba` asks for probabilities and the model gives none."""
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("This model gives no probabilities; fit it again with --probability")
 
@@ -52,7 +62,11 @@ def predict_batches(
     proba: bool = False,
     extra: Sequence[Columns] = (),
 ) -> Iterator[pl.DataFrame]:
-    """The kept columns, `prediction`, perhaps `probability_<class>` for each class, and `extra`."""
+    """Yield a frame of output for each batch of `data`, and add the batch to `tally`.
+
+    The columns are the kept ones, `prediction`, `probability_<class>` for each class if `proba`,
+    and then those that the `extra` functions return. Warnings about the data come once, at the end.
+    """
     check_proba(model, proba)
     warning_counter = _DataWarningCounter(find_schema(model))
     for batch in data.batches():
@@ -74,7 +88,7 @@ def predict_batches(
 
 
 class _DataWarningCounter:
-    """Counts the cells with a category that training never saw, and the rows without values."""
+    """Counts unseen categories and rows without any value, to warn once for the whole file."""
 
     def __init__(self, schema: Schema | None) -> None:
         self._schema = schema
@@ -110,6 +124,7 @@ class _DataWarningCounter:
 
 
 def _predict(model: Any, batch: ScoringBatch, proba: bool) -> tuple[NDArray[Any], list[pl.Series]]:
+    """Return the predicted indices into `classes_`, of shape (n_rows,), and the output columns."""
     classes, columns = model.classes_, []
     if proba:
         # `predict` is the arg-max of `predict_proba` for every model, so one pass serves both.

@@ -1,4 +1,4 @@
-"""A data file read for a fitted model: its columns, in its types, a batch at a time."""
+"""Reads a file for a fitted model: finds the model's columns and parses them as in training."""
 
 import warnings
 from collections import Counter
@@ -27,21 +27,23 @@ from localsvm._read_options import ReadOptions
 from localsvm._table import Schema
 from localsvm.errors import DataWarning, InputError, ModelFileError
 
-#: In `ScoringBatch.truth`, a row without a label, and one whose label the model never saw.
+#: In `ScoringBatch.truth`, the codes for a missing label and for one unseen in training.
 UNLABELLED, UNKNOWN_CLASS = -2, -1
 
 
 class ScoringBatch(NamedTuple):
+    """Consecutive rows of a file: raw, as the model's input, and their true classes."""
+
     rows: RowBatch
     #: What the model's `predict` takes.
     X: Any
-    #: Each row's label as an index into the model's `classes_`, or one of the two codes above.
+    #: Shape (n_rows,). An index into the model's `classes_`, `UNLABELLED` or `UNKNOWN_CLASS`.
     truth: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class _TrainingNotes:
-    """What training recorded about its file. A model saved from Python has none of it."""
+    """What `TrainingData.notes` saved about the training file; empty if saved from Python."""
 
     target: str | None = None
     missing: Sequence[str] = ()
@@ -50,6 +52,7 @@ class _TrainingNotes:
 
     @classmethod
     def parse(cls, saved: Mapping[str, Any], n_features: int) -> "_TrainingNotes":
+        """Validate the notes from a model file, and raise `ModelFileError` if they are damaged."""
         target, layout = saved.get("target"), saved.get("layout")
         texts = [saved.get("missing", []), saved.get("columns", []), [target] if target else []]
         layouts = [asdict(SparseLayout(first, n_features)) for first in (0, 1)]
@@ -62,7 +65,7 @@ class _TrainingNotes:
 
 
 def load_classifier(path: str | Path) -> tuple[Any, dict[str, Any]]:
-    """A saved model that can predict, and its notes."""
+    """Return the fitted classifier in a model file, and the notes on its training data."""
     model, notes = load_with_notes(path)
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
         raise ModelFileError(f"{path} holds a {type(model).__name__}, not a fitted classifier")
@@ -71,7 +74,7 @@ def load_classifier(path: str | Path) -> tuple[Any, dict[str, Any]]:
 
 
 def find_schema(model: Any) -> Schema | None:
-    """The table that a model was fitted on, unless it was given a plain matrix."""
+    """Return the schema of the table that a model was fitted on, or None for a plain matrix."""
     first = model[0] if isinstance(model, Pipeline) else model
     first = getattr(first, "best_estimator_", first)
     schema = getattr(getattr(first, "encoder_", first), "schema_", None)
@@ -79,7 +82,12 @@ def find_schema(model: Any) -> Schema | None:
 
 
 class ScoringData:
-    """The rows of a file, ready for `model`. `keep` and `target` name columns of the file."""
+    """The rows of a file, parsed into the input that `model` takes.
+
+    `path` may be an open `TableFile`, and `notes` are those from `load_classifier`. `target` names
+    the column of true labels, by default the one in training if the file has it. `keep` names
+    columns to copy to the output.
+    """
 
     def __init__(
         self,
@@ -120,13 +128,14 @@ class ScoringData:
             self._converter = Converter(self.file, kinds)
 
     def batches(self) -> Iterator[ScoringBatch]:
+        """Yield all rows in order. Each call starts from the top of the file."""
         is_sparse = self.file.format == "LIBSVM"
         for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
             X = self._sparse_features(rows) if is_sparse else self._table_features(rows)
             yield ScoringBatch(rows, X, self._true_classes(rows))
 
     def labelled(self) -> tuple[Any, NDArray[Any]]:
-        """`X` and `y` of all rows that have a label that the model knows."""
+        """Return `X` and `y` for the rows whose label the model knows, and warn of the others."""
         if self.target is None:
             raise InputError(f"Name the column of {self.file.name} that has labels with --target")
         features, truths = zip(*((batch.X, batch.truth) for batch in self.batches()), strict=True)
@@ -138,7 +147,7 @@ class ScoringData:
         return stack(features)[known], self._model.classes_[truth[known]]
 
     def _model_kinds(self) -> dict[str, CellKind]:
-        """The kind of each column that the model needs; empty if it knows them only by place."""
+        """Return the kind of each column that the model uses; empty for a plain matrix."""
         schema = self._schema
         if schema is None or schema.sparse:
             return dict.fromkeys(getattr(self._model, "feature_names_in_", []), "number")
@@ -146,12 +155,17 @@ class ScoringData:
         return {name: "text" if kind == "category" else kind for name, kind in kinds.items()}
 
     def _with_training_missing(self, options: ReadOptions) -> ReadOptions:
+        """Add to `options` the spellings that counted as missing in training."""
         schema = self._schema
         words = [word for name in self._kinds if schema for word in schema[name].missing_words]
         return replace(options, missing=(*options.missing, *self._notes.missing, *words))
 
     def _name_headerless_columns(self) -> dict[str, str]:
-        """Without a header, the number of columns must tell which of training's they are."""
+        """Map training's column names to those of a file without a header; otherwise empty.
+
+        The number of columns tells whether the file has all of training's, all but the target, or
+        only the features.
+        """
         file, trained = self.file, list(self._notes.columns)
         names = list(getattr(self._model, "feature_names_in_", []))
         if not (file.options.no_header and names) or file.format not in ("CSV", "Excel"):
@@ -165,6 +179,7 @@ class ScoringData:
         )
 
     def _match(self, name: str) -> str | None:
+        """Return the file's name for a column, or None."""
         if self._headerless_names:
             return self._headerless_names.get(match_name(name, self._headerless_names) or "")
         return match_name(name, self._columns)
@@ -174,16 +189,18 @@ class ScoringData:
         return dict.fromkeys(self.file.columns)
 
     def _find(self, name: str) -> str:
+        """Do as `_match`, but raise `InputError` if the file has no such column."""
         return self._match(name) or self.file.find(name)
 
     def _find_training_target(self) -> str | None:
+        """Return the file's name for the column that was the target in training, or None."""
         if self.file.format == "LIBSVM":
             return LABEL_COLUMN
         target = self._notes.target
         return None if target is None or target in self._kinds else self._match(target)
 
     def _locate_features(self) -> list[tuple[str, str]]:
-        """Each of the model's columns, and the file's name for it."""
+        """Pair each of the model's column names with the file's name for that column."""
         found = {name: self._match(name) for name in self._kinds}
         absent = [name for name, file_column in found.items() if file_column is None]
         if not hasattr(self._model, "feature_names_in_") and (absent or not found):
@@ -221,6 +238,7 @@ class ScoringData:
         )
 
     def _locate_by_position(self) -> list[tuple[str, str]]:
+        """Do as `_locate_features`, for a model that was fitted without column names."""
         if self._notes.layout:
             raise InputError(f"The model takes LIBSVM's format, and {self.file.name} is a table")
         n_features, file_columns = self._model.n_features_in_, self.file.columns
@@ -259,6 +277,7 @@ class ScoringData:
         return layout.arrange(parse_features(self.file, [rows]), self.file.name)
 
     def _true_classes(self, rows: RowBatch) -> NDArray[np.int64]:
+        """Return the `ScoringBatch.truth` of these rows."""
         if self.target is None:
             return np.full(len(rows), UNLABELLED)
         text = label_text(rows.cells[self.target], [])

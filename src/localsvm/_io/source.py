@@ -1,4 +1,4 @@
-"""A data file's bytes and text, which can be read any number of times."""
+"""Opens a file or a pipe as bytes or text, handling compression and encoding."""
 
 import bz2
 import gzip
@@ -19,17 +19,20 @@ import chardet
 
 from localsvm.errors import InputError
 
+#: Text in a batch. Larger batches are faster, and need more memory.
 BLOCK_CHARACTERS = 4_000_000
 
 # Far above real use. It stops a file without line ends from being read into memory whole.
 _MAX_LINE_CHARACTERS = 64_000_000
+# Bytes from which to detect the encoding. More is more reliable, and slower.
 _SAMPLE_BYTES = 65_536
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-# What spreadsheets save. A table has little prose to go by, so a wider field misleads chardet.
+# The encodings that spreadsheets save. Given more to choose from, chardet often guesses wrong,
+# because a table has little prose to go by.
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030"),
@@ -37,7 +40,10 @@ _ENCODINGS = [
 
 
 class Source:
-    """A file, a pipe, or `-` for standard input; perhaps compressed."""
+    """A file, a pipe, or `-` for standard input, which can be read any number of times.
+
+    `name` is for messages, and `magic` holds the first bytes, which tell the format.
+    """
 
     def __init__(self, path: str | Path, encoding: str | None = None) -> None:
         self.path = Path(path)
@@ -49,7 +55,7 @@ class Source:
             self.magic = raw.read(8)
 
     def _copy_to_disk(self) -> None:
-        """Keep a pipe's bytes on disk: settling an ambiguous cell may take a second pass."""
+        """Copy a pipe to a temporary file, because an ambiguous cell may need a second pass."""
         is_stdin = str(self.path) == "-"
         with nullcontext(sys.stdin.buffer) if is_stdin else self.path.open("rb") as pipe:
             folder = tempfile.mkdtemp(prefix="localsvm-")
@@ -60,6 +66,7 @@ class Source:
 
     @contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
+        """Open the bytes, decompressed if they are gzip, bzip2 or xz."""
         decompress = next(
             (f for magic, f in _DECOMPRESSORS.items() if self.magic.startswith(magic)), None
         )
@@ -71,6 +78,7 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
+        """The encoding that the user named, or else the detected one."""
         if self._given_encoding:
             return self._given_encoding
         found = chardet.detect(
@@ -81,18 +89,17 @@ class Source:
         return found["encoding"]
 
     def _encoding_sample(self) -> bytes:
-        """Where the file first leaves ASCII, for nothing before it tells encodings apart."""
+        """Return the bytes where the file first leaves ASCII: only they tell encodings apart."""
         with self.open_bytes() as stream:
             start = stream.read(_SAMPLE_BYTES)
             stream.seek(0)
             blocks = iter(partial(stream.read, _SAMPLE_BYTES), b"")
-            return next((block for block in blocks if not block.isascii()), start) + next(
-                blocks, b""
-            )
+            first_non_ascii = next((block for block in blocks if not block.isascii()), start)
+            return first_non_ascii + next(blocks, b"")
 
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
-        """The text without a byte-order mark, and with every kind of line end as a line feed."""
+        """Open the text, without a byte-order mark and with every line end as a line feed."""
         encoding = self.encoding
         with self.open_bytes() as stream, io.TextIOWrapper(stream, encoding) as text:
             try:
@@ -106,7 +113,7 @@ class Source:
                 ) from error
 
     def next_block(self, text: IO[str], size: int | None = None) -> str:
-        """The next few megabytes of `text`, in whole lines; empty at the end."""
+        """Read about `size` characters of `text`, in whole lines; return "" at the end."""
         start, rest = text.read(size or BLOCK_CHARACTERS), text.readline(_MAX_LINE_CHARACTERS)
         if len(rest) == _MAX_LINE_CHARACTERS:
             raise InputError(

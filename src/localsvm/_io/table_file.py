@@ -1,4 +1,4 @@
-"""What every format's reader returns: named columns, and rows in batches, as they were typed."""
+"""`TableFile`, which every format's reader returns, and the batches of raw rows it yields."""
 
 import re
 import warnings
@@ -28,7 +28,8 @@ CAST_ERRORS = (
 
 _TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
-#: Columns that a reader may deliver as finite numbers of these types, which is quicker than text.
+#: Numeric dtypes by column. A reader may parse these columns itself, which is faster than returning
+#: text, if all their cells in a batch are finite numbers.
 DtypeHints = Mapping[str, pl.DataType]
 
 
@@ -36,9 +37,9 @@ DtypeHints = Mapping[str, pl.DataType]
 class RowBatch:
     """Consecutive rows of a file."""
 
-    #: Text as it was typed, or the file's own types where it has them. Empty cells are null.
+    #: The file's text, or its own dtypes if the format has them. Empty cells are null.
     cells: pl.DataFrame
-    #: Each row's first line in the file, or its row in a sheet or Parquet file, from 1.
+    #: Shape (n_rows,). Each row's first line, or its row in a sheet or Parquet file, from 1.
     lines: NDArray[np.int64]
 
     @classmethod
@@ -50,19 +51,23 @@ class RowBatch:
         return len(self.lines)
 
     def filter(self, keep: NDArray[np.bool_]) -> Self:
+        """Return the rows where the mask `keep`, of shape (n_rows,), is true."""
         return self if keep.all() else type(self)(self.cells.filter(keep), self.lines[keep])
 
 
 @dataclass(frozen=True)
 class TableFile:
+    """An open data file of any format: its column names, and its raw rows in batches."""
+
     name: str
     format: Literal["CSV", "Parquet", "Excel", "ARFF", "LIBSVM"]
-    #: The header's cells as typed; all blank for a file without a header.
+    #: The header's cells, unchanged; all blank for a file without a header.
     headings: list[str]
+    #: Starts a pass over the rows. Unlike `batches`, it may yield empty batches.
     read: Callable[[DtypeHints], Iterator[RowBatch]]
     options: ReadOptions
     delimiter: str | None = None
-    #: What the reader decided on its own, and the user should hear.
+    #: Guesses of the reader that the user should see, such as the sheet or the encoding.
     remarks: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -70,14 +75,19 @@ class TableFile:
 
     @cached_property
     def columns(self) -> list[str]:
+        """A unique name for each of `headings`."""
         return name_columns(self.headings)
 
     @property
     def description(self) -> str:
+        """The file's name and the reader's remarks, for messages."""
         return f"{self.name} ({', '.join(self.remarks)})" if self.remarks else self.name
 
     def batches(self, hints: DtypeHints | None = None) -> Iterator[RowBatch]:
-        """All rows in order, a few megabytes at a time. Each call starts from the top."""
+        """Yield all rows in order, a few megabytes at a time. Each call starts from the top.
+
+        No batch is empty. At the end, warn if the last row looks like totals.
+        """
         yield (rows := self.first_batch)
         for rows in islice(filter(len, self.read(hints or {})), 1, None):
             yield rows
@@ -89,13 +99,13 @@ class TableFile:
 
     @cached_property
     def first_batch(self) -> RowBatch:
-        """Kept, because types and marks are mostly settled from the top alone."""
+        """The first rows, cached because column kinds and decimal marks are inferred from them."""
         for rows in filter(len, self.read({})):
             return rows
         raise InputError(f"{self.name} has no data rows")
 
     def find(self, column: str) -> str:
-        """The file's spelling of a column that the user names."""
+        """Return the file's name for a column that the user names, or raise `InputError`."""
         if self.options.no_header and column.isdecimal():
             column = f"column_{column}"
         return find_name(column, self.columns, self.name)
@@ -103,7 +113,7 @@ class TableFile:
     def bad_cell(
         self, rows: RowBatch, column: str, is_bad: pl.Series, complaint: str
     ) -> InputError:
-        """An error that points at the first bad cell."""
+        """Return an error that locates and quotes the first cell in the mask `is_bad`."""
         index = is_bad.arg_true()[0]
         location = f"{self._location(rows.lines[index])}, column {quote(column)}"
         return InputError(f"{location}: {quote(rows.cells[column][index])} {complaint}")
@@ -130,15 +140,18 @@ def cast_to_text(cells: pl.Series) -> pl.Series:
 
 
 def is_text(cells: pl.Series) -> bool:
+    """Tell whether a column holds strings or categories."""
     return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def check_width(name: str, n_columns: int) -> None:
+    """Raise `InputError` if the file `name` has more than `MAX_COLUMNS` columns."""
     if n_columns > MAX_COLUMNS:
         raise InputError(f"{name} has {n_columns:,} columns, above the limit of {MAX_COLUMNS:,}")
 
 
 def drop_blank_rows(rows: RowBatch) -> RowBatch:
+    """Return the rows that have a cell other than null or white space."""
     is_blank = np.ones(len(rows), np.bool_)
     for column in rows.cells.iter_columns():
         empty = column.is_null()
@@ -151,7 +164,7 @@ def drop_blank_rows(rows: RowBatch) -> RowBatch:
 
 
 def stack(parts: Iterable[Any]) -> Any:
-    """Batches of features, typed frames or matrices, as one."""
+    """Join batches of features by rows. All are Polars frames, NumPy arrays or sparse matrices."""
     parts = list(parts)
     if sp.issparse(parts[0]):
         return sp.vstack(parts, format="csr")

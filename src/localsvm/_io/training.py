@@ -1,4 +1,4 @@
-"""A data file as a table to learn from."""
+"""Reads a labelled data file into `X` and `y` for training."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -27,14 +27,16 @@ class TrainingData:
 
     file: TableFile
     target: str
-    #: A typed Polars frame, or a CSR array for LIBSVM's format.
+    #: Shape (n_rows, n_features). A Polars frame, or a CSR array for LIBSVM's format.
     X: Any
+    #: Shape (n_rows,).
     y: NDArray[Any]
     #: Each row's line in the file; see `RowBatch.lines`.
     lines: NDArray[np.int64]
     n_unlabelled: int
     #: The reason, by name, for each column that is not in `X`.
     left_out: dict[str, str]
+    #: Only for LIBSVM's format.
     layout: SparseLayout | None = None
 
     @property
@@ -51,7 +53,7 @@ class TrainingData:
         return notes | {"columns": self.file.columns}
 
     def cells(self, columns: Sequence[str]) -> pl.DataFrame:
-        """These columns as they were typed, in step with `X`."""
+        """Return the raw cells of these columns, with one row for each row of `X`."""
         names = [self.file.find(column) for column in columns]
         labelled = (rows.filter(np.isin(rows.lines, self.lines)) for rows in self.file.batches())
         return pl.concat(pl.DataFrame([rows.cells[name] for name in names]) for rows in labelled)
@@ -65,7 +67,11 @@ def read_training(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
 ) -> TrainingData:
-    """Read a file with labels. LIBSVM and ARFF files need no `target`."""
+    """Read a whole file into features and labels, leaving out rows without a label.
+
+    LIBSVM and ARFF files need no `target`. `drop` names columns to leave out, and `categorical`
+    those to read as categories whatever they hold.
+    """
     file = open_file(path, options, [target] if target else [])
     if file.format == "LIBSVM":
         if drop or categorical:
@@ -81,7 +87,7 @@ def read_training(
 
 
 def read_sparse(file: TableFile) -> TrainingData:
-    """As `read_training`, for an open file in LIBSVM's format."""
+    """Do as `read_training`, for an open file in LIBSVM's format."""
     labels = _LabelCollector(file, LABEL_COLUMN, is_categorical=False)
     by_index = parse_features(file, labels.labelled_batches())
     layout = SparseLayout.of_training(by_index)
@@ -90,6 +96,7 @@ def read_sparse(file: TableFile) -> TrainingData:
 
 
 def find_target(file: TableFile, target: str | None) -> str:
+    """Return the file's name for the column `target`, which for ARFF defaults to the last."""
     if target is None and file.format == "ARFF":
         return file.columns[-1]
     if target is None:
@@ -105,12 +112,16 @@ def find_target(file: TableFile, target: str | None) -> str:
 def choose_features(
     file: TableFile, target: str, dropped: list[str], declared: list[str]
 ) -> tuple[dict[str, CellKind], dict[str, str]]:
-    """The kind of each column to learn from, and why the others are left out."""
+    """Return the kind of each feature column, and the reason for each column that is left out.
+
+    `dropped` are the columns that the user leaves out, and `declared` those that the user declares
+    categorical. All names are in the file's spelling.
+    """
     if target in dropped:
         raise InputError(f"{quote(target)} is the target, and cannot be dropped")
     left_out = dict.fromkeys(dropped, "dropped")
     for name, heading in zip(file.columns, file.headings, strict=True):
-        # A saved index, or the stub after a last delimiter.
+        # A column without a heading is a saved row index, or comes from a trailing delimiter.
         if not (fold(heading) or file.options.no_header or name == target):
             left_out.setdefault(name, "no name")
     names = [name for name in file.columns if name != target and name not in left_out]
@@ -122,7 +133,10 @@ def choose_features(
 
 
 class _LabelCollector:
-    """Collects the labels while the labelled rows pass on to be parsed."""
+    """Collects the labels during the same pass over the file that parses the features.
+
+    With `is_categorical`, spellings such as "NA" are classes.
+    """
 
     def __init__(self, file: TableFile, target: str, *, is_categorical: bool) -> None:
         self.file, self.target = file, target
@@ -132,6 +146,7 @@ class _LabelCollector:
         self._unlabelled: list[pl.Series] = []
 
     def labelled_batches(self, hints: DtypeHints | None = None) -> Iterator[RowBatch]:
+        """Yield each batch without its unlabelled rows, and record its labels."""
         for rows in self.file.batches(hints):
             cells = rows.cells[self.target]
             text = label_text(cells, self._missing)
@@ -142,7 +157,7 @@ class _LabelCollector:
             yield labelled
 
     def finish(self) -> tuple[NDArray[Any], NDArray[np.int64], int]:
-        """The labels, their lines, and the number of rows without one."""
+        """Return `y` and its line numbers, both (n_rows,), and the number of unlabelled rows."""
         text, unlabelled = pl.concat(self._texts), pl.concat(self._unlabelled)
         if text.is_empty():
             raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
@@ -151,7 +166,7 @@ class _LabelCollector:
 
 
 def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:
-    """`cells` has each way in which those rows spell their lack of a label."""
+    """Warn that `n_rows` rows were left out, if any; `cells` are their raw target values."""
     if not n_rows:
         return
     message = f"Left out {plural(n_rows, 'row')} without a label."

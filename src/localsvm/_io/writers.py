@@ -26,7 +26,10 @@ _SIGN_OR_NUMBER = r"^ *(?:[=+@-]|[+-][0-9.,]*[0-9][.]?(?:[eE][+-]?[0-9]+)?%?) *$
 
 
 def check_output(output: str | Path, *others: str | Path | None) -> None:
-    """Refuse, before any long work, an output that cannot be written or is one of `others`."""
+    """Raise `InputError` if `output` cannot be written, or is the same file as one of `others`.
+
+    Commands call this first, so that they do not fail after long work.
+    """
     path = Path(output)
     if str(output) == "-" or _is_stream(path):
         return
@@ -44,14 +47,17 @@ def check_output(output: str | Path, *others: str | Path | None) -> None:
 
 
 def check_table_output(output: str | Path, *others: str | Path | None) -> None:
-    """As `check_output`, for a table."""
+    """Do as `check_output`, and also refuse a suffix whose format cannot be written."""
     if (suffix := Path(output).suffix.lower()) in _UNSUPPORTED_SUFFIXES:
         raise InputError(f"Cannot write {suffix} files; end the name in .csv, .tsv or .parquet")
     check_output(output, *others)
 
 
 def write_table(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
-    """Write results; `-` is standard output. In CSV, text that looks like a formula stays text."""
+    """Write the batches as one table, in the format of the suffix; `-` is standard output.
+
+    In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     if _is_parquet(output):
         _write_parquet(batches, output)
     else:
@@ -59,7 +65,7 @@ def write_table(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
 
 
 def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) -> None:
-    """Write a file's rows, all but some, with their cells as they were."""
+    """Write a file's rows with their cells unchanged, except the rows on `without_lines`."""
     batches = (rows.filter(~np.isin(rows.lines, without_lines)).cells for rows in file.batches())
     if _is_parquet(output):
         _write_parquet(batches, output)
@@ -75,7 +81,10 @@ def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) 
 
 @contextmanager
 def open_output(output: str | Path) -> Iterator[Any]:
-    """A binary stream. A file appears only if the block succeeds."""
+    """Open `output` as a binary stream; `-` is standard output, and `.gz` compresses.
+
+    A regular file is created or replaced only if the `with` block succeeds.
+    """
     path = Path(output)
     if str(output) == "-" and isinstance(sys.stdout.buffer, io.FileIO):
         # Under PYTHONUNBUFFERED, standard output may take only a part of one write.
@@ -96,7 +105,7 @@ def open_output(output: str | Path) -> Iterator[Any]:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device such as /dev/null, which must be written to and never replaced."""
+    """Tell whether this is a pipe or a device such as /dev/null, which must not be replaced."""
     return path.is_char_device() or path.is_fifo() or path == Path("/dev/stdout")
 
 
@@ -116,6 +125,7 @@ def _write_csv(
     delimiter: str,
     headings: list[str] | None = None,
 ) -> None:
+    """Write CSV with `headings` as the header: None for the column names, empty for no header."""
     with open_output(output) as stream:
         for number, frame in enumerate(batches):
             for name, dtype in frame.schema.items():
@@ -150,12 +160,13 @@ def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
 
 
 def _escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """Apply `_escape_column` to the header and to every text column."""
     columns = [_escape_column(cells) if is_text(cells) else cells for cells in frame]
     return pl.DataFrame(dict(zip(_escape_column(pl.Series(frame.columns)), columns, strict=True)))
 
 
 def _escape_column(cells: pl.Series) -> pl.Series:
-    """A leading apostrophe keeps a spreadsheet from running a cell."""
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
     text = cells.cast(pl.String)
     is_formula = (text.str.contains(_FORMULA) & ~text.str.contains(_SIGN_OR_NUMBER)).fill_null(
         False
