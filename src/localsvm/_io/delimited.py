@@ -137,12 +137,13 @@ class _Parser:
             return None
         if self.quotechar.encode() in data:
             q, sep = self.quotechar, rf"\x{ord(self.delimiter):02x}"
-            quoted = f"(?:{q}[^{q}]*{q})+"
-            cell = f"(?:{quoted}|[^{q}{sep}]*)"
-            lines = pl.Series([data[:-1]]).cast(pl.String).str.split("\n")[0]
-            if not lines.str.contains(f"^{cell}(?:{sep}{cell})*$").all():
+            quoted = rf"(?:{q}[^{q}\n]*{q})+"
+            cell = rf"(?:{quoted}|[^{q}{sep}\n]*)"
+            # Matching the block as one string is faster than splitting it into lines.
+            block = pl.Series([data]).cast(pl.String)
+            if not block.str.contains(rf"^(?:{cell}[{sep}\n])*$").item():
                 return None
-            data = f"{lines.str.replace_all(quoted, '').str.join(chr(10)).item()}\n".encode()
+            data = block.str.replace_all(quoted, "").cast(pl.Binary).item()
         # With all else removed, regular rows leave the same delimiters and line end every time.
         row_separators = f"{self.delimiter * (n_columns - 1)}\n".encode()
         separators = data.translate(None, bytes(set(range(256)) - {ord(self.delimiter), ord("\n")}))
