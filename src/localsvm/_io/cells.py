@@ -16,18 +16,8 @@ CellKind = Literal["number", "date", "boolean", "text", "category"]
 
 #: Lower-case spellings of a missing value. Text columns keep them: "NA" may be North America.
 MISSING_SPELLINGS = [
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "?",
-    "-",
-    ".",
-    "\\n",
+    *("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"),
+    *("?", "-", ".", "\\n"),
 ]
 
 _BOOLEANS = {"true": True, "false": False}

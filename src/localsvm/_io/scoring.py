@@ -109,12 +109,9 @@ class ScoringData:
         else:
             self.file = open_file(path, options, expected)
         self._headerless_names = self._name_headerless_columns()
-        trained_names = {file_column: name for name, file_column in self._headerless_names.items()}
+        trained_names = {column: name for name, column in self._headerless_names.items()}
         #: The output's name for each kept column of the file.
-        self.keep = {
-            file_column: trained_names.get(file_column, file_column)
-            for file_column in map(self._find, keep)
-        }
+        self.keep = {column: trained_names.get(column, column) for column in map(self._find, keep)}
         self.target = self._find(target) if target else self._find_training_target()
         if self.file.format != "LIBSVM":
             self._feature_columns = self._locate_features()
@@ -122,8 +119,8 @@ class ScoringData:
             # schema it is left as text, which cannot fail to parse; otherwise it must be a number.
             default_kind: CellKind = "text" if self._kinds else "number"
             kinds = {
-                file_column: self._kinds.get(name, default_kind)
-                for name, file_column in self._feature_columns
+                column: self._kinds.get(name, default_kind)
+                for name, column in self._feature_columns
             }
             self._converter = Converter(self.file, kinds)
 
@@ -202,16 +199,12 @@ class ScoringData:
     def _locate_features(self) -> list[tuple[str, str]]:
         """Pair each of the model's column names with the file's name for that column."""
         found = {name: self._match(name) for name in self._kinds}
-        absent = [name for name, file_column in found.items() if file_column is None]
+        absent = [name for name, column in found.items() if column is None]
         if not hasattr(self._model, "feature_names_in_") and (absent or not found):
             return self._locate_by_position()
-        pairs = [
-            (name, file_column) for name, file_column in found.items() if file_column is not None
-        ]
-        uses = Counter(file_column for _, file_column in pairs)
-        absent += [
-            name for name, file_column in pairs if uses[file_column] > 1 and name != file_column
-        ]
+        pairs = [(name, column) for name, column in found.items() if column is not None]
+        uses = Counter(column for _, column in pairs)
+        absent += [name for name, column in pairs if uses[column] > 1 and name != column]
         if absent:
             raise self._absent_columns_error(
                 absent, [name for name in self.file.columns if name not in uses]
@@ -241,25 +234,23 @@ class ScoringData:
         """Do as `_locate_features`, for a model that was fitted without column names."""
         if self._notes.layout:
             raise InputError(f"The model takes LIBSVM's format, and {self.file.name} is a table")
-        n_features, file_columns = self._model.n_features_in_, self.file.columns
-        numbered = [str(index) for index in range(len(file_columns))]
-        if is_number(pl.Series(file_columns)).all() and file_columns != numbered:
+        n_features, columns = self._model.n_features_in_, self.file.columns
+        numbered = [str(index) for index in range(len(columns))]
+        if is_number(pl.Series(columns)).all() and columns != numbered:
             raise InputError(f"{self.file.name} starts with numbers, not names; pass --no-header")
-        file_columns = [name for name in file_columns if name != self.target]
-        if len(file_columns) > n_features:
-            file_columns = [name for name in file_columns if name not in self.keep]
-        if len(file_columns) != n_features:
+        columns = [name for name in columns if name != self.target]
+        if len(columns) > n_features:
+            columns = [name for name in columns if name not in self.keep]
+        if len(columns) != n_features:
             raise InputError(
                 f"The model takes {plural(n_features, 'column')} by position, and {self.file.name} "
-                f"has {len(file_columns)}; name the others with --target or --keep"
+                f"has {len(columns)}; name the others with --target or --keep"
             )
-        return [(f"x{index}", file_column) for index, file_column in enumerate(file_columns)]
+        return [(f"x{index}", column) for index, column in enumerate(columns)]
 
     def _table_features(self, rows: RowBatch) -> Any:
-        typed = self._converter.convert(rows)
-        frame = pl.DataFrame(
-            [typed[file_column].alias(name) for name, file_column in self._feature_columns]
-        )
+        parsed = self._converter.convert(rows)
+        frame = pl.DataFrame([parsed[column].alias(name) for name, column in self._feature_columns])
         if self._schema is None and not hasattr(self._model, "feature_names_in_"):
             try:
                 return frame.cast(pl.Float64).to_numpy()
