@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file, make_moons
 
 from localsvm._cli.compare import _Name
-from localsvm._compare import baselines as field
+from localsvm._compare import baselines
 from tests._cli.commands import fail, succeed
 
 X, Y = make_moons(120, noise=0.1, random_state=0)
@@ -24,7 +24,7 @@ def test_the_default_field_on_a_raw_table(moons, tmp_path):
     page = tmp_path / "page.html"
     outcome = succeed("compare", moons, "--target", "side", "--folds", 2, "--json", "-o", page)
     means = outcome.json["means"]
-    assert tuple(means) == field.NAMES == get_args(_Name)
+    assert tuple(means) == baselines.NAMES == get_args(_Name)
     assert means.pop("majority")["accuracy"] == 0.5
     assert min(scores["accuracy"] for scores in means.values()) > 0.7
     assert not outcome.json["failures"]
@@ -48,8 +48,8 @@ def test_a_libsvm_file(tmp_path):
 
 
 def test_slow_models_are_skipped_aloud(moons, monkeypatch):
-    monkeypatch.setattr(field, "_MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr(field, "NAMES", ("majority", "svm"))
+    monkeypatch.setattr(baselines, "_MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr("localsvm._compare.NAMES", ("majority", "svm"))
     outcome = succeed("compare", moons, "--target", "side", "--folds", 2, "--json")
     assert list(outcome.json["means"]) == ["majority"]
     assert "svm: an exact SVM is slow" in outcome.err

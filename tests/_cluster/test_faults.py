@@ -113,7 +113,7 @@ def test_a_local_cluster_listens_only_on_loopback(client):
 
 
 def test_a_scheduler_that_does_not_answer_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster._tasks, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("localsvm._cluster.tasks._CONNECT_SECONDS", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

@@ -11,8 +11,8 @@ from sklearn.preprocessing import MinMaxScaler
 import localsvm
 from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling as _sampling
-from localsvm._estimators import local_svc as auto
-from localsvm._tuning import search as _embedding
+from localsvm._persistence import shards_of
+from localsvm._tuning import table_search
 from localsvm.errors import InputError
 from tests._cluster.tables import FALK, board, fit, untidy, write
 
@@ -27,8 +27,8 @@ def small_samples(monkeypatch):
 
 
 def set_limits(n_pool, n_audit):
-    usual = _embedding._MOST_POOL_ROWS, auto._FEWEST_AUDIT_ROWS
-    _embedding._MOST_POOL_ROWS, auto._FEWEST_AUDIT_ROWS = n_pool, n_audit
+    usual = table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS
+    table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS = n_pool, n_audit
     return usual
 
 
@@ -66,12 +66,12 @@ def test_scaling_gamma_and_class_weights_are_those_of_the_whole_table(client, tm
     )
     falk = make_pipeline(MinMaxScaler(), FaLKSVC(n_neighbors=80, C=0.01, class_weight="balanced"))
     model, whole = fit(client, tmp_path, table, falk), on_one_machine(falk, table)
-    assert_allclose(model._manifest.features.scalers[0].scale_, whole[0].scale_)
-    atlases, expected = map(model._read, range(model.n_shards_)), whole[1]._atlas
+    assert_allclose(shards_of(model).manifest.features.scalers[0].scale_, whole[0].scale_)
+    predictors, expected = map(shards_of(model).read, range(model.n_shards_)), whole[1]._predictor
     largest = []
-    for atlas in atlases:
-        assert atlas.kernel.gamma == pytest.approx(expected.kernel.gamma)
-        largest.append(abs(atlas.bank.coefficients).max(initial=0))
+    for predictor in predictors:
+        assert predictor.kernel.gamma == pytest.approx(expected.kernel.gamma)
+        largest.append(abs(predictor.models.coefficients).max(initial=0))
     # At this C the rare class's coefficients sit at their bound, C times its weight.
     assert max(largest) == pytest.approx(0.01 * len(table) / (2 * table["y"].sum()), rel=1e-5)
     assert model.classes_.tolist() == [False, True]

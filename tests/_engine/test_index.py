@@ -7,11 +7,11 @@ from scipy import sparse
 
 from localsvm._engine.covering import cover_with_neighborhoods
 from localsvm._engine.covertree import CoverTree
-from localsvm._engine.duplicates import number_distinct_rows
+from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.kdtree import KDTree
-from localsvm._engine.kernels import KINDS, POLY, RBF, Kernel
-from localsvm._engine.products import ProductIndex
+from localsvm._engine.kernels import KERNEL_KINDS, POLY, RBF, Kernel
+from localsvm._engine.products import BruteForceIndex
 from localsvm._engine.rows import make_rows
 from localsvm._engine.threads import Runner
 from tests.naive import local as naive
@@ -32,7 +32,9 @@ SEARCHES = [
 
 
 def search(algorithm, options, X, queries, k):
-    kernel = Kernel(KINDS[options["kernel"]], options["gamma"], options["degree"], options["coef0"])
+    kernel = Kernel(
+        KERNEL_KINDS[options["kernel"]], options["gamma"], options["degree"], options["coef0"]
+    )
     rows, query_rows = (
         make_rows(A[:, :1], sparse.csr_array(np.pad(A[:, 1:], [(0, 0), (0, 1)])))
         if algorithm == "sparse"
@@ -45,7 +47,7 @@ def search(algorithm, options, X, queries, k):
         index = (
             CoverTree(rows, kernel, Runner())
             if algorithm == "cover"
-            else ProductIndex(rows, kernel)
+            else BruteForceIndex(rows, kernel)
         )
     return find_neighbors(index, query_rows, k, Runner())
 
@@ -106,8 +108,10 @@ def test_build_index_chooses_by_columns_and_kernel():
 
     assert index_type(narrow, Kernel(RBF)) is index_type(one_hot, Kernel(RBF)) is KDTree
     assert index_type(narrow, Kernel(POLY, degree=2)) is CoverTree
-    assert index_type(wide, Kernel(RBF)) is index_type(wide, Kernel(POLY, degree=2)) is ProductIndex
-    assert index_type(narrow, Kernel(POLY, degree=2, coef0=-1.0)) is ProductIndex
+    assert (
+        index_type(wide, Kernel(RBF)) is index_type(wide, Kernel(POLY, degree=2)) is BruteForceIndex
+    )
+    assert index_type(narrow, Kernel(POLY, degree=2, coef0=-1.0)) is BruteForceIndex
 
 
 def test_a_row_is_left_out_by_its_index_not_its_distance():
@@ -121,14 +125,14 @@ def test_batched_cover_equals_sequential_cover(n_jobs):
     X = np.random.default_rng(0).normal(size=(512, 3))
     index = KDTree(make_rows(X), Runner())
     coarse_to_fine = index.order[[int(f"{i:09b}"[::-1], 2) for i in range(512)]]
-    neighborhoods, owners = naive.cover(X, coarse_to_fine, 20, 10)
+    neighborhoods, model_of_row = naive.cover(X, coarse_to_fine, 20, 10)
     cover = cover_with_neighborhoods(index, 20, 0.5, Runner(n_jobs))
     assert_array_equal(cover.neighborhoods, neighborhoods)
-    assert_array_equal(cover.owners, owners)
+    assert_array_equal(cover.model_of_row, model_of_row)
 
 
 def test_distinct_rows_equal_numpy():
     X = np.random.default_rng(0).choice([-1.0, -0.0, 0.0, 2.0], size=(2000, 5))
-    first_rows, inverse = number_distinct_rows(make_rows(X), Runner())
+    first_rows, inverse = find_unique_rows(make_rows(X), Runner())
     assert_array_equal(first_rows, np.sort(np.unique(X + 0.0, axis=0, return_index=True)[1]))
     assert_array_equal(X[first_rows[inverse]], X)

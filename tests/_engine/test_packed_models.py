@@ -7,8 +7,8 @@ from localsvm._engine import (
     RBF,
     REST,
     Kernel,
+    MulticlassScheme,
     Runner,
-    Scheme,
     join_models,
     make_rows,
     pack_model,
@@ -23,7 +23,7 @@ BIASES = np.array([0.5, -1, 2])
 
 
 def score(models, model):
-    rows, scheme = make_rows(X), Scheme(3, one_vs_rest=True, votes=False)
+    rows, scheme = make_rows(X), MulticlassScheme(3, one_vs_rest=True, votes=False)
     return score_models(models, rows, Kernel(RBF), scheme, rows, np.full((9, 1), model), Runner())
 
 

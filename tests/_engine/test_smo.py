@@ -7,22 +7,21 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from localsvm._engine import gram
 from localsvm._engine.kernels import LINEAR, POLY, RBF, Kernel
-from localsvm._engine.multiclass import Scheme
+from localsvm._engine.multiclass import MulticlassScheme
 from localsvm._engine.packed_models import score_models
 from localsvm._engine.rows import make_rows
 from localsvm._engine.threads import Runner
-from localsvm._engine.training import SampleLists, Samples, Settings, train_svms
+from localsvm._engine.training import SampleLists, Samples, train_svms
 
 KERNELS = {"linear": Kernel(LINEAR), "poly": Kernel(POLY, 0.3, 3, 1.0), "rbf": Kernel(RBF, 0.7)}
-BINARY = Scheme(2, one_vs_rest=False, votes=False)
+BINARY = MulticlassScheme(2, one_vs_rest=False, votes=False)
 
 
 def train(X, labels, weights, kernel, C):
     indices = np.arange(len(X), dtype=np.int32)
     samples = Samples(indices, labels.astype(np.int32), weights)
     sample_lists = SampleLists.from_table(indices[None])
-    settings = Settings(kernel, BINARY, C, 1e-3)
-    return train_svms(make_rows(X), samples, sample_lists, settings, Runner())[0]
+    return train_svms(make_rows(X), samples, sample_lists, kernel, BINARY, C, 1e-3, Runner())[0]
 
 
 def make_problem(seed, n, digits=8):

@@ -12,8 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import LocalSVC
-from localsvm._estimators import local_svc as auto
-from localsvm._tuning import search as _embedding
+from localsvm._tuning import embedding, table_search
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError
 
@@ -65,7 +64,7 @@ def customers():
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
     # A short search: these checks fit a hundred times, and test the interface.
-    monkeypatch.setattr(_embedding, "_BUDGETS", ([0, 1], [0.3, 0.3]))
+    monkeypatch.setattr(table_search, "_BUDGETS", ([0, 1], [0.3, 0.3]))
     check(estimator)
 
 
@@ -141,7 +140,7 @@ def test_long_tables_are_scored_in_parts_with_the_same_bits(monkeypatch, custome
     table, *_, model = customers
     expected = model.predict_proba(table)
     assert_array_equal(model.predict_proba(table[5:6]), expected[5:6])
-    monkeypatch.setattr(_embedding, "_CELLS_PER_PART", 7000)
+    monkeypatch.setattr(embedding, "_CELLS_PER_PART", 7000)
     assert_array_equal(model.predict_proba(table), expected)
 
 
@@ -173,7 +172,7 @@ def test_a_fixed_setting_is_left_alone(fixed):
     assert model.best_params_.items() >= fixed.items()
     assert model.validation_score_ > 0.93
     if "gamma" in fixed:
-        assert set(model._atlas.bank.gammas) == {0.05}
+        assert set(model._predictor.models.gammas) == {0.05}
     if "metric" in fixed:
         assert_allclose(model.feature_importances_, 1 / 13)
 
@@ -184,8 +183,8 @@ def test_the_report_on_random_labels_is_not_flattered_by_tuning(rng):
 
 
 def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeypatch):
-    monkeypatch.setattr(_embedding, "_MOST_POOL_ROWS", 500)
-    monkeypatch.setattr(auto, "_FEWEST_AUDIT_ROWS", 500)
+    monkeypatch.setattr(table_search, "_MAX_SAMPLE_ROWS", 500)
+    monkeypatch.setattr(table_search, "_MIN_CALIBRATION_ROWS", 500)
     X, y = make_checkerboard(30_000, noise=0, random_state=0)
     model = fit(X[:25_000], y[:25_000])
     assert model.validation_report_["n_rows"] == 500
@@ -193,8 +192,8 @@ def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeyp
 
 
 def test_a_class_too_rare_for_the_rows_kept_back_is_still_judged(monkeypatch, rng):
-    monkeypatch.setattr(_embedding, "_MOST_POOL_ROWS", 2000)
-    monkeypatch.setattr(auto, "_FEWEST_AUDIT_ROWS", 100)
+    monkeypatch.setattr(table_search, "_MAX_SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(table_search, "_MIN_CALIBRATION_ROWS", 100)
     X = rng.normal(size=(6000, 1))
     assert fit(X, X[:, 0] > 2.45, metric="euclidean", C=10).validation_report_["auc"] > 0.95
 

@@ -16,8 +16,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import KNNSVC, FaLKSVC, KernelKNeighborsClassifier, LocalGridSearchCV
-from localsvm._core import layout as _layout
-from localsvm._engine.products import ProductIndex
+from localsvm._core import layout
+from localsvm._engine.products import BruteForceIndex
 from localsvm.errors import InputError
 from tests.naive import local as naive
 
@@ -213,14 +213,14 @@ def test_many_queries_take_bounded_memory(monkeypatch, multiclass, rng):
     model = FaLKSVC(n_neighbors=50, n_blend=3).fit(X, y)
     queries = rng.normal(size=(100_000, 5)).astype(np.float32)
     model.predict(queries[:10])
-    monkeypatch.setattr(_layout, "_CELLS_PER_BATCH", 100_000)
+    monkeypatch.setattr(layout, "_CELLS_PER_BATCH", 100_000)
     assert peak_bytes(lambda: model.predict(queries)) < 40 * len(queries)
 
 
 def test_256_columns_use_matrix_products_on_centred_data(rng):
     X = rng.normal(size=(520, 256)) + 1e6
     model = KernelKNeighborsClassifier().fit(X[:500], np.arange(500) % 2)
-    assert isinstance(model._memory.index, ProductIndex)
+    assert isinstance(model._store.index, BruteForceIndex)
     assert_array_equal(model.kneighbors(X[500:])[1], naive.neighbors(X[:500], X[500:], 5))
 
 

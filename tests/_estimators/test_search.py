@@ -6,15 +6,14 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.svm import SVC
 
 from localsvm import KNNSVC, FaLKSVC, LocalGridSearchCV
-from localsvm._core.dataset import Dataset
-from localsvm._core.splits import fold_inner_rows, scored_samples
+from localsvm._core import fold_inner_rows, held_out_samples
 from localsvm._engine.kernels import RBF, Kernel
-from localsvm._engine.multiclass import Scheme
+from localsvm._engine.multiclass import MulticlassScheme
 from localsvm._engine.threads import Runner
-from localsvm._engine.training import Settings
 from localsvm._engine.validation import cross_validate
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError
+from tests._core.datasets import make_dataset
 from tests.naive import local as naive
 
 
@@ -43,17 +42,15 @@ def test_knnsvm_scores_equal_grid_search(multiclass, grid, options):
 
 def test_inner_rows_are_scored_by_models_that_keep_the_outer_ring(binary):
     X, y, _ = binary
-    data = Dataset.prepare(X, y, None, None, Runner())
+    data = make_dataset(X, y)
     table = naive.neighbors(X, X[:3], 90).astype(np.int32)
-    trials = fold_inner_rows(data, table, 30, 3, np.random.RandomState(0))
+    local_folds = fold_inner_rows(data, table, 30, 3, np.random.RandomState(0))
     gammas, costs = [0.1, 1.0], [0.05, 1.0, 20.0]
     kernels = [Kernel(RBF, gamma) for gamma in gammas]
-    settings = Settings(kernels[0], Scheme(2, False, False), 1.0, 1e-6)
-    scores = cross_validate(
-        data.rows, data.samples, trials, settings, Runner(), kernels=kernels, costs=costs
-    )
-    assert_array_equal(scored_samples(trials), table[:, :30].ravel())
-    scores, folds = scores[:, 0, :, :, 1].reshape(3, 30, 2, 3), trials.folds.reshape(3, 30)
+    grid = (kernels, MulticlassScheme(2, False, False), costs, 1e-6)
+    scores = cross_validate(data.rows, data.samples, local_folds, *grid, Runner())
+    assert_array_equal(held_out_samples(local_folds), table[:, :30].ravel())
+    scores, folds = scores[:, 0, :, :, 1].reshape(3, 30, 2, 3), local_folds.folds.reshape(3, 30)
     for line, fold, g, c in np.ndindex(3, 3, 2, 3):
         is_held = folds[line] == fold
         held = table[line, :30][is_held]
@@ -64,10 +61,12 @@ def test_inner_rows_are_scored_by_models_that_keep_the_outer_ring(binary):
 
 def test_copies_with_other_labels_are_held_out_together():
     X, y = np.array([[0.0], [1], [0], [2], [1]]), np.array([0, 0, 1, 1, 1])
-    data = Dataset.prepare(X, y, None, None, Runner()).merge_duplicates(Runner())
-    trials = fold_inner_rows(data, np.array([[0, 1, 2], [2, 1, 0]]), 2, 2, np.random.RandomState(0))
-    assert data.samples.rows[scored_samples(trials)].tolist() == [0, 0, 1, 1, 2, 1, 1]
-    a, b, c, d, e, f, g = trials.folds
+    data = make_dataset(X, y).merge_duplicates(Runner())
+    local_folds = fold_inner_rows(
+        data, np.array([[0, 1, 2], [2, 1, 0]]), 2, 2, np.random.RandomState(0)
+    )
+    assert data.samples.rows[held_out_samples(local_folds)].tolist() == [0, 0, 1, 1, 2, 1, 1]
+    a, b, c, d, e, f, g = local_folds.folds
     assert a == b != c == d
     assert e != f == g
 

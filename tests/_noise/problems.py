@@ -3,9 +3,6 @@
 import numpy as np
 from sklearn.datasets import make_blobs
 
-from localsvm._core.dataset import Dataset
-from localsvm._engine.threads import Runner
-
 
 def blobs(sizes, seed=0):
     """Classes that do not overlap."""
@@ -23,7 +20,3 @@ def overlapping(n_rows, share, shift, seed=0):
 def flip(y, share, seed=0):
     rng, n_classes = np.random.default_rng(seed), y.max() + 1
     return (y + rng.integers(1, n_classes, len(y)) * (rng.random(len(y)) < share)) % n_classes
-
-
-def training_set(X, y):
-    return Dataset.prepare(X, y, None, None, Runner())

@@ -8,6 +8,7 @@ from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -184,3 +185,41 @@ def test_a_bad_option_is_named(cleaner, option):
 def test_bad_labels_are_refused(cleaner, y, cause):
     with pytest.raises(InputError, match=cause):
         cleaner.fit([[0], [1], [2]], y)
+
+
+@pytest.mark.usefixtures("with_metric")
+def test_flagged_rows_come_most_suspect_first_with_their_nearest_unlike_neighbors(cleaner):
+    X, truth = blobs([100, 100])
+    y = flip(truth, 0.05)
+    flagged = cleaner.fit(X, y).flagged_indices_
+    assert sorted(flagged) == np.flatnonzero(y != truth).tolist()
+    assert (np.diff(cleaner.noise_score_[flagged]) <= 0).all()
+    unlike = pickle.loads(pickle.dumps(cleaner)).nearest_unlike_neighbors(X, y)
+    assert unlike.shape == (len(flagged), 3)
+    assert (y[unlike] == truth[flagged, None]).all()
+    assert np.linalg.norm(X[unlike] - X[flagged, None], axis=2).max() < 2
+    assert_array_equal(cleaner.nearest_unlike_neighbors(X, y, flagged[:1], 2), unlike[:1, :2])
+    assert cleaner.nearest_unlike_neighbors(X, y, []).shape == (0, 3)
+
+
+@pytest.mark.parametrize("rows", [[-1], [60], [0.5], 3, [[1]], [True] * 60])
+def test_rows_must_be_positions(rows):
+    X, y = blobs([30, 30])
+    with pytest.raises(InputError, match="positions from 0 to 59"):
+        FaLKFilter(random_state=0).fit(X, y).nearest_unlike_neighbors(X, y, rows)
+
+
+@pytest.mark.parametrize("method", ["nearest_unlike_neighbors", "cleaning_benefit"])
+def test_questions_about_a_fit_need_its_own_table(method):
+    (X, y), cleaner = blobs([30, 30]), FaLKFilter(random_state=0)
+    with pytest.raises(NotFittedError):
+        getattr(cleaner, method)(X, y)
+    for rows in (slice(1, None), slice(None, None, -1)):
+        with pytest.raises(InputError, match="fitted on"):
+            getattr(cleaner.fit(X, y), method)(X[rows], y[rows])
+
+
+def test_a_few_rows_cannot_tell_whether_cleaning_helps():
+    X, y = blobs([9, 9])
+    with pytest.raises(InputError, match="takes 20 rows"):
+        FaLKFilter(random_state=0).fit(X, y).cleaning_benefit(X, y)

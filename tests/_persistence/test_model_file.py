@@ -18,7 +18,8 @@ from sklearn.svm import SVC
 
 import localsvm
 from localsvm._persistence import archive as model_archive
-from localsvm._persistence import model_file
+from localsvm._persistence.fields import Estimator, Field, Spec
+from localsvm._persistence.format_v1 import SAVED_CLASSES
 from localsvm._persistence.model_file import read_model, write_model
 from localsvm._table import TableEncoder
 from localsvm.errors import ModelFileError
@@ -34,16 +35,12 @@ class Holder(BaseEstimator):
         self.held_, self.classes_ = X, np.unique(y)
         return self
 
-    def _saved_state(self):
-        return {"held": self.held_}
-
-    def _restore_state(self, state):
-        self.held_ = state["held"]
-
 
 @pytest.fixture(autouse=True)
 def _register_holder(monkeypatch):
-    monkeypatch.setitem(model_file._SAVEABLE, "Holder", __name__)
+    monkeypatch.setitem(
+        SAVED_CLASSES, "Holder", (Holder, Estimator(Field("held", Spec(), "held_")))
+    )
 
 
 def to_bytes(model, notes=None):

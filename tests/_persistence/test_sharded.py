@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import localsvm
-from localsvm._persistence import sharded_model as sharded
+from localsvm._persistence import shards, shards_of
 from localsvm._persistence.folder import Folder
 from localsvm.errors import ModelFileError
 
@@ -39,13 +39,13 @@ def test_a_folder_of_version_1_predicts_as_it_did(name):
 def test_shards_are_read_on_demand_and_make_way(folder, monkeypatch):
     model, (table, chances) = localsvm.load(folder), expected("auto")
     model.predict(table[:1])
-    assert len(model._cache) == 1
+    assert len(shards_of(model).cache) == 1
     model.predict(table)
-    assert len(model._cache) == model.n_shards_
-    monkeypatch.setattr(sharded, "CACHE_BYTES", 1)
-    monkeypatch.setattr(sharded, "_CELLS_PER_PART", 100)
+    assert len(shards_of(model).cache) == model.n_shards_
+    monkeypatch.setattr(shards, "CACHE_BYTES", 1)
+    monkeypatch.setattr(shards, "_CELLS_PER_PART", 100)
     assert_allclose(model.predict_proba(table), chances, atol=1e-4)
-    assert len(model._cache) == 1
+    assert len(shards_of(model).cache) == 1
 
 
 def test_any_file_system_and_pickling_serve(folder):

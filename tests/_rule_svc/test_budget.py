@@ -67,7 +67,7 @@ def test_tau_zero_gives_the_rules(estimator):
 
 
 def test_held_out_rows_teach_nothing(monkeypatch):
-    monkeypatch.setattr("localsvm._rule_svc.fitting._FEWEST_METRIC_ROWS", 0)
+    monkeypatch.setattr("localsvm._rule_svc.fitting._MIN_METRIC_ROWS", 0)
     X, y = make_customers(600)
     X["town"] = np.random.default_rng(0).integers(60, size=600).astype(str).astype(object) + " St"
     model = RuleSVC(RipperClassifier(max_rules=1, max_conditions=1), random_state=0).fit(X, y)

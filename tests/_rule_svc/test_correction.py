@@ -7,8 +7,8 @@ from sklearn.svm import SVC
 
 from localsvm import RuleSet, RuleSVC, StackedRuleSVC
 from localsvm._engine import gram
-from localsvm._rule_svc import correction_cv as _study
-from localsvm._rule_svc.stacking import _regress
+from localsvm._rule_svc import correction_cv
+from localsvm._rule_svc.scores import _regress
 from tests._rule_svc.problems import FIXED, HALVES, THIRDS, make_island
 from tests.naive.guided import solve_correction
 
@@ -22,7 +22,7 @@ def signs(is_positive):
 
 @pytest.fixture
 def small_covers(monkeypatch):
-    monkeypatch.setattr(_study, "MOST_GLOBAL_ROWS", 1000)
+    monkeypatch.setattr(correction_cv, "MAX_GLOBAL_ROWS", 1000)
 
 
 @pytest.mark.parametrize(("C", "gamma"), [(0.1, 50.0), (300.0, 3.0), (10.0, 20.0), (100.0, 80.0)])

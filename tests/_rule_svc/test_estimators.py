@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -210,9 +211,13 @@ def test_a_model_around_foreign_code_is_refused_a_file(tmp_path, rules):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("part", ["fired", "claims", "corrections"])
-def test_a_saved_state_that_does_not_fit_together_is_refused(model, part):
-    state = model._saved_state()
-    state["fit"]["evidence"][part] = state["fit"]["evidence"][part][1:] + 9
-    with pytest.raises(ValueError, match="do not fit together"):
-        pickle.loads(pickle.dumps(model))._restore_state(state)
+@pytest.mark.parametrize("part", ["fired", "rule_prediction", "corrections"])
+def test_a_file_whose_parts_do_not_fit_together_is_refused(model, part, tmp_path):
+    model = copy.copy(model)
+    scores = model._fit.held_out
+    model._fit = model._fit._replace(
+        held_out=scores._replace(**{part: getattr(scores, part)[1:] + 9})
+    )
+    localsvm.save(model, tmp_path / "model")
+    with pytest.raises(ModelFileError, match=r"do not fit together, at fit\.evidence"):
+        localsvm.load(tmp_path / "model")

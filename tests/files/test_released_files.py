@@ -20,6 +20,7 @@ from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 
 import localsvm as lsvm
+from localsvm._engine import PackedModels
 from localsvm._table import TableEncoder
 from localsvm.errors import ModelFileError
 from tests.files import customers
@@ -180,12 +181,12 @@ for name, (_, X) in ON_IRIS.items():
 
 @pytest.mark.parametrize(
     "field",
-    ["origins", "support", "support_starts", "machine_starts", "sides", "term_starts", "places"],
+    [name for name in PackedModels._fields if name not in ("gammas", "biases", "coefficients")],
 )
 @pytest.mark.parametrize("value", [-2, 10_000])
 def test_an_index_out_of_range_is_refused_before_compiled_code_sees_it(tmp_path, field, value):
     model = lsvm.load(SAVED / "v1-falk.model")
-    getattr(model._atlas.bank, field)[1] = value
+    getattr(model._predictor.models, field)[1] = value
     lsvm.save(model, tmp_path / "model")
     with pytest.raises(ModelFileError, match="do not fit"):
         lsvm.load(tmp_path / "model")

@@ -15,12 +15,27 @@ from tests.files.customers import SAVED
 COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare"]
 #: What has become public since. Each is a promise, and belongs in docs/reference.md.
 ADDED = {
+    # A plain attribute before, which this list does not see.
+    "localsvm.FaLKSVC.n_models_",
     "localsvm.errors.ClusterWarning",
     "localsvm.errors.DataWarning",
     "localsvm.errors.GuaranteeWarning",
     "localsvm.errors.LocalSVMError",
     "localsvm.errors.RuleWarning",
     "localsvm.errors.UnseenCategoryWarning",
+} | {
+    f"localsvm.{kind}.{line}"
+    for kind in ("FaLKFilter", "KNNSVMFilter")
+    for line in (
+        "cleaning_benefit",
+        "cleaning_benefit(X) 1",
+        "cleaning_benefit(y) 2",
+        "nearest_unlike_neighbors",
+        "nearest_unlike_neighbors(X) 1",
+        "nearest_unlike_neighbors(y) 2",
+        "nearest_unlike_neighbors(rows=None) 3",
+        "nearest_unlike_neighbors(n_neighbors=3) 4",
+    )
 }
 
 

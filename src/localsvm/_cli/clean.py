@@ -97,17 +97,16 @@ def clean(
     if not as_json:
         print_facts(data_facts(table))
 
-    inquiry = cleaner._inquire(table.X, table.y)
-    flagged = suspects.rank(cleaner)
+    flagged = cleaner.fit(table.X, table.y).flagged_indices_
     if review:
-        write_table([suspects.tabulate(table, cleaner, inquiry, kept_columns)], review)
+        write_table([suspects.tabulate(table, cleaner, kept_columns)], review)
     if output:
         copy_rows(table.file, output, without_lines=table.lines[flagged])
 
     summary = suspects.summarize_flags(table, cleaner) | {"output": output, "review": review}
     if not as_json:
         print_facts(suspects.flag_facts(summary))
-    summary["held_out"] = suspects.summarize_benefit(inquiry) if len(flagged) else {}
+    summary["held_out"] = suspects.summarize_benefit(table, cleaner)
     if as_json:
         print_json(summarize_data(table) | summary)
     else:

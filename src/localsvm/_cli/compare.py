@@ -101,11 +101,13 @@ def _read(
 ) -> dict[str, Any]:
     """The arguments of `compare` that hold one file's data."""
     from localsvm._cli.summaries import data_facts
-    from localsvm._io import fold
+    from localsvm._io import normalize_name
 
     divider = time if group is None else group
     if divider is not None:
-        drop = tuple(name for name in columns.drop if fold(name) != fold(divider))
+        drop = tuple(
+            name for name in columns.drop if normalize_name(name) != normalize_name(divider)
+        )
         declared = () if group is None else (group,)
         columns = replace(columns, drop=drop, categorical=columns.categorical + declared)
     table = columns.read(path, reading)

@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TextIO, TypeVar
 
 from localsvm._messages import escape_controls
+from localsvm.errors import LocalSVMError
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -22,7 +23,7 @@ _HEADING_WIDTH = 13
 _Batch = TypeVar("_Batch", bound=Sized)
 
 
-class UsageError(ValueError):
+class UsageError(LocalSVMError):
     """Arguments that do not fit together."""
 
 
@@ -80,7 +81,10 @@ def announcing_compilation() -> AbstractContextManager[None]:
 
 
 def run(command: Callable[[], object]) -> int:
-    """Run a command to its exit status. Bad input and warnings each come out as one line."""
+    """Run a command to its exit status. Bad input and warnings each come out as one line.
+
+    Any other exception is a bug, and keeps its traceback.
+    """
     _prepare_process()
     try:
         with warnings.catch_warnings():
@@ -92,7 +96,7 @@ def run(command: Callable[[], object]) -> int:
     except BrokenPipeError:
         # The reader has what it wants. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError, MemoryError) as error:
+    except (LocalSVMError, OSError, MemoryError) as error:
         say(f"error: {_explain(error)}")
         return MISUSED if isinstance(error, UsageError) else FAILED
     return 0

@@ -70,7 +70,7 @@ def _train(words: list[str]) -> None:
     flags, paths = parse_flags(words, _READERS)
     _check(flags, paths)
 
-    from localsvm._io import check_output, cross_validate, label_order
+    from localsvm._io import check_output, label_order, libsvm_cv_accuracy
     from localsvm._persistence import save_with_notes
 
     output = paths[1] if len(paths) == 2 else f"{Path(paths[0]).name}.model"
@@ -79,7 +79,7 @@ def _train(words: list[str]) -> None:
     data = _read(paths[0])
     model = _model(flags, data)
     if "-v" in flags:
-        accuracy = cross_validate(model, data.X, data.y, flags["-v"])
+        accuracy = libsvm_cv_accuracy(model, data.X, data.y, flags["-v"])
         print(f"Cross Validation Accuracy = {100 * accuracy:g}%")
         return
     model.fit(data.X, data.y)
@@ -114,12 +114,12 @@ def _read(path: str) -> "TrainingData":
 
     import numpy as np
 
-    from localsvm._io import open_file, read_sparse
+    from localsvm._io import open_file, read_libsvm
 
     file = open_file(path)
     if file.format != "LIBSVM":
         raise InputError(f"{file.name} is not in LIBSVM's format; `localsvm fit` reads tables")
-    data = read_sparse(file)
+    data = read_libsvm(file)
     spellings, firsts, codes = np.unique(data.y, return_index=True, return_inverse=True)
     labels = []
     for spelling, line in zip(map(str, spellings), data.lines[firsts], strict=True):

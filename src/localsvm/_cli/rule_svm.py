@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from localsvm._cli.console import UsageError
-from localsvm._io import Columns, ScoringData, TrainingData, stack
+from localsvm._io import ExtraColumns, ScoringData, TrainingData, concat_batches
 from localsvm._messages import plural
 from localsvm._read_options import ReadOptions
 from localsvm._rule_svc import BaseRuleSVC, Explanation
-from localsvm.errors import ModelFileError
+from localsvm.errors import GuaranteeWarning, ModelFileError
 
 
 def fit_with_fresh_limit(
@@ -21,13 +21,13 @@ def fit_with_fresh_limit(
 ) -> BaseRuleSVC:
     with warnings.catch_warnings():
         # These speak of a limit that is about to be replaced.
-        warnings.filterwarnings("ignore", "These rules were learned|The rules will never")
+        warnings.simplefilter("ignore", GuaranteeWarning)
         model.fit(table.X, table.y)
     batches = ScoringData(fresh, model, table.notes, reading).batches()
-    return model.with_tau(model.tau, stack(batch.X for batch in batches))
+    return model.with_tau(model.tau, concat_batches(batch.X for batch in batches))
 
 
-def explanation_columns(model: Any, notes: Mapping[str, Any]) -> Columns:
+def explanation_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
     if not isinstance(model, BaseRuleSVC):
         raise UsageError("--explain needs a model that was fitted with --model rule-svm")
     lines = notes.get("lines")

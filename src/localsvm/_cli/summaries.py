@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
 from localsvm._io import TrainingData, find_schema
 from localsvm._messages import list_some, plural
-from localsvm._persistence import ShardedModel
+from localsvm._persistence import ShardedModel, shards_of
 
 Summary = dict[str, Any]
 Facts = Iterator[tuple[str, str]]
@@ -51,7 +51,7 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
     # What holds the arguments, and what scales the table.
     given, first = estimator, model[0] if estimator is not model else None
     if isinstance(model, ShardedModel):
-        given, first = model.estimator_, model._manifest.features.encoder
+        given, first = model.estimator_, shards_of(model).manifest.features.encoder
         first = None if hasattr(model, "best_params_") else first
     is_table = schema is not None and not schema.sparse
     names = schema.names if schema and is_table else getattr(model, "feature_names_in_", [])

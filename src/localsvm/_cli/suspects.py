@@ -8,18 +8,10 @@ import polars as pl
 from localsvm._cli.summaries import Facts, Summary, spelled
 from localsvm._io import TrainingData
 from localsvm._messages import list_some, plural
-from localsvm._noise import (
-    FEWEST_ROWS,
-    NO_ROW,
-    BaseFilter,
-    Inquiry,
-    measure_benefit,
-    nearest_unlike_neighbors,
-)
-from localsvm._typing import Longs
+from localsvm._noise import MIN_BENEFIT_ROWS, NO_ROW, BaseFilter
 
-_WITNESS_COLUMNS = [f"disagreeing_line_{place}" for place in (1, 2, 3)]
-_OWN_COLUMNS = ["line", "label", "suggestion", "score", *_WITNESS_COLUMNS]
+_NEIGHBOR_COLUMNS = [f"disagreeing_line_{place}" for place in (1, 2, 3)]
+_OWN_COLUMNS = ["line", "label", "suggestion", "score", *_NEIGHBOR_COLUMNS]
 _CLASSIFIERS = {"local_svm": "Local SVM", "nearest_neighbor": "1-NN"}
 _MOST_LISTED_CLASSES = 30
 
@@ -36,19 +28,11 @@ def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Serie
     return kept
 
 
-def rank(cleaner: BaseFilter) -> Longs:
-    """The flagged rows, most suspect first."""
-    n_flagged = len(cleaner.noise_score_) - len(cleaner.sample_indices_)
-    return np.argsort(-cleaner.noise_score_, kind="stable")[:n_flagged]
-
-
 def tabulate(
-    table: TrainingData, cleaner: BaseFilter, inquiry: Inquiry, kept_columns: list[pl.Series]
+    table: TrainingData, cleaner: BaseFilter, kept_columns: list[pl.Series]
 ) -> pl.DataFrame:
-    rows, classes = rank(cleaner), pl.Series(cleaner.classes_.tolist())
-    witnesses = nearest_unlike_neighbors(
-        inquiry.data, rows, len(_WITNESS_COLUMNS), inquiry.judge.runner
-    )
+    rows, classes = cleaner.flagged_indices_, pl.Series(cleaner.classes_.tolist())
+    unlike = cleaner.nearest_unlike_neighbors(table.X, table.y, rows, len(_NEIGHBOR_COLUMNS))
     labels = {"label": table.y[rows], "suggestion": cleaner.suggested_labels_[rows]}
     lines = pl.Series("line", table.lines)
     return pl.DataFrame(
@@ -59,7 +43,7 @@ def tabulate(
             pl.Series("score", cleaner.noise_score_[rows].round(6)),
             *(
                 lines.gather(pl.Series(found).replace(NO_ROW, None)).alias(name)
-                for name, found in zip(_WITNESS_COLUMNS, witnesses.T, strict=True)
+                for name, found in zip(_NEIGHBOR_COLUMNS, unlike.T, strict=True)
             ),
         ]
     )
@@ -67,7 +51,7 @@ def tabulate(
 
 def summarize_flags(table: TrainingData, cleaner: BaseFilter) -> Summary:
     classes, labels = cleaner.classes_, cleaner.classes_.searchsorted(table.y)
-    flags = np.bincount(labels[rank(cleaner)], minlength=len(classes))
+    flags = np.bincount(labels[cleaner.flagged_indices_], minlength=len(classes))
     names = [str(label) for label in classes]
     return {
         "model": type(cleaner).__name__,
@@ -102,9 +86,12 @@ def flag_facts(summary: Summary) -> Facts:
             yield heading, str(path)
 
 
-def summarize_benefit(inquiry: Inquiry) -> Summary:
-    changes = measure_benefit(inquiry) if inquiry.data.n_rows >= FEWEST_ROWS else {}
-    return {name: each._asdict() | {"verdict": each.verdict} for name, each in changes.items()}
+def summarize_benefit(table: TrainingData, cleaner: BaseFilter) -> Summary:
+    if not len(cleaner.flagged_indices_) or len(table.y) < MIN_BENEFIT_ROWS:
+        return {}
+    return {
+        name: each._asdict() for name, each in cleaner.cleaning_benefit(table.X, table.y).items()
+    }
 
 
 def benefit_facts(summary: Summary) -> Facts:

@@ -19,6 +19,7 @@ __all__ = [
     "TableScan",
     "check_request",
     "connect",
+    "find_spec",
     "fit",
     "predict",
     "scan_table",

@@ -108,7 +108,8 @@ def _common_schema(first: pa.Schema, fragments: list[Any]) -> pa.Schema:
         names = {name for name in own.names if not _PANDAS_INDEX.fullmatch(name)}
         if odd := sorted(names ^ (expected := expected or names)):
             raise InputError(
-                f"{fragment.path} and {fragments[0].path} differ in their columns: {quote_some(odd)}"
+                f"{fragment.path} and {fragments[0].path} differ in their columns: "
+                f"{quote_some(odd)}"
             )
         try:
             schema = pa.unify_schemas([schema, own], promote_options="permissive")

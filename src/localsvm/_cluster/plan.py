@@ -5,27 +5,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from localsvm._cluster.sampling import Draw, Labelled
 from localsvm._cluster.splitting import split_space
-from localsvm._core import Calibration, Recipe, check_arguments
+from localsvm._core import Calibration, LocalModelParams, Targets, Task, check_arguments
 from localsvm._engine import Runner
-from localsvm._estimators import FaLKSVC, LocalSVC, choose_audit
+from localsvm._estimators import FaLKSVC, LocalSVC
 from localsvm._messages import quote_some
 from localsvm._persistence import (
+    CALIBRATION,
+    FEATURES,
+    PARTITION,
     SCALERS,
     Features,
+    Field,
     Folder,
+    OrNone,
     Partition,
-    read_calibration,
+    Record,
+    Spec,
     read_matrix,
 )
 from localsvm._table import Schema, TableEncoder
-from localsvm._tuning import Targets, tune_on_table
+from localsvm._tuning import fixed_params, tune_on_table
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
@@ -39,7 +44,7 @@ def split_estimator(estimator: Any) -> tuple[list[Any], Any]:
     steps = [step for step in steps if step not in (None, "passthrough")]
     scalers = steps[1:] if steps and type(steps[0]) is TableEncoder else steps
     if type(last) is LocalSVC and not steps:
-        last._fixed_settings()
+        check_arguments(last.get_params(), tunable=["n_neighbors", "C", "gamma"])
     elif type(last) is FaLKSVC and all(type(step) in SCALERS for step in scalers):
         check_arguments(last.get_params())
     else:
@@ -56,9 +61,9 @@ class Order(NamedTuple):
 
     steps: list[Any]
     estimator: Any
-    classes: NDArray[Any]
+    task: Task
+    #: The rows of each class.
     counts: Longs
-    class_weights: Floats
     shard_rows: int
     #: Equal for the same data and settings.
     fingerprint: str
@@ -73,24 +78,30 @@ class Plan(NamedTuple):
     #: By shard, how far its halo reaches.
     margins: Floats
     #: What tuning found for a `LocalSVC`; an audit of the shards replaces the calibration.
-    recipe: Recipe | None
+    params: LocalModelParams | None
     calibration: Calibration | None
     findings: dict[str, Any]
 
     def write(self, work: Folder) -> None:
-        parts = {name: v._asdict() for name, v in self._asdict().items() if hasattr(v, "_asdict")}
-        work.write_values(PLAN, self._asdict() | parts)
+        work.write_values(PLAN, _PLAN_FIELDS.write(self))
 
     @classmethod
     def read(cls, work: Folder) -> "Plan":
-        state = work.read_values(PLAN)
-        features, saved = Features.read(state["features"]), state["calibration"]
-        return cls(**state)._replace(
-            features=features,
-            partition=Partition.read(state["partition"], features.width),
-            recipe=state["recipe"] and Recipe(**state["recipe"]),
-            calibration=saved and read_calibration(saved, len(saved["offsets"])),
-        )
+        plan: Plan = _PLAN_FIELDS.read(work.read_values(PLAN), {})
+        return plan
+
+
+# Only the release that wrote a plan resumes it, so these keys are free to change.
+_PARAMS = Record(LocalModelParams, *(Field(name, Spec()) for name in LocalModelParams._fields))
+_PLAN_FIELDS = Record(
+    Plan,
+    *(Field(name, Spec()) for name in ("fingerprint", "job", "seed", "findings")),
+    Field("features", FEATURES),
+    Field("partition", PARTITION),
+    Field("margins", Spec()),
+    Field("params", OrNone(_PARAMS)),
+    Field("calibration", OrNone(CALIBRATION)),
+)
 
 
 def make_plan(order: Order, seed: int, draw: Draw, runner: Runner) -> tuple[Plan, Floats, Longs]:
@@ -115,27 +126,30 @@ def make_plan(order: Order, seed: int, draw: Draw, runner: Runner) -> tuple[Plan
 
 def _tune(
     order: Order, sample: Labelled, rng: np.random.RandomState, runner: Runner
-) -> tuple[Features, Floats, Longs, tuple[Recipe, Calibration, dict[str, Any]]]:
+) -> tuple[Features, Floats, Longs, tuple[LocalModelParams, Calibration, dict[str, Any]]]:
     model, n_rows = order.estimator, int(order.counts.sum())
-    targets = Targets(sample.labels, np.ones(len(sample.labels)), order.class_weights)
-    fixed, learn_metric = model._fixed_settings(), model.metric == "auto"
+    targets = Targets.unweighted(order.task, sample.labels)
+    fixed, learn_metric = fixed_params(model.get_params()), model.metric == "auto"
     tuned = tune_on_table(
         sample.X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric, n_rows=n_rows
     )
-    encoder, outcome, holdout = tuned.embedding.encoder, tuned.outcome, tuned.holdout
-    factors = tuned.embedding.stretch(np.ones((1, len(encoder.sources_))))[0]
-    features = Features(encoder.schema_, encoder, [], factors)
-    chosen = model._describe(tuned)
-    if outcome.recipe.n_neighbors >= n_rows:
+    encoder, best = tuned.embedding.encoder, tuned.best
+    features = Features(encoder.schema_, encoder, [], tuned.embedding.factors)
+    chosen = tuned.describe()
+    if best.params.n_neighbors >= n_rows:
         chosen |= {"n_neighbors": n_rows, "n_blend": 1}
     findings = {
         "best_params_": chosen,
         "feature_importances_": tuned.importances,
-        "validation_report_": holdout.held.report(holdout.honest_chances()),
+        "validation_report_": tuned.report(),
     }
-    audit = choose_audit(tuned, targets, n_rows)
-    tuning = (outcome.recipe, outcome.calibration, findings)
-    return features, features.checked(tuned.matrix), audit, tuning
+    audit = tuned.calibration_rows(targets, n_rows)
+    return (
+        features,
+        features.checked(tuned.matrix),
+        audit,
+        (best.params, best.calibration, findings),
+    )
 
 
 def _fit_steps(steps: list[Any], draw: Draw) -> tuple[Features, Floats]:

@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from localsvm._cluster.scan import Roles
-from localsvm._io import TableFile, stack
+from localsvm._io import TableFile, concat_batches
 from localsvm._typing import Flags, Floats, Ints, Longs
 
 _SAMPLE_CELLS = 10_000_000
@@ -32,7 +32,10 @@ class Labelled(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Labelled"]) -> "Labelled":
-        return cls(stack(part.X for part in parts), np.concatenate([part.labels for part in parts]))
+        return cls(
+            concat_batches(part.X for part in parts),
+            np.concatenate([part.labels for part in parts]),
+        )
 
 
 class Draw(NamedTuple):

@@ -14,14 +14,14 @@ from localsvm._cluster.pieces import Pieces, cut_into_pieces
 from localsvm._cluster.tasks import Tasks, task
 from localsvm._io import (
     MAX_CLASSES,
-    NO_LABEL,
+    MISSING_LABELS,
     CellKind,
-    Converter,
+    CellParser,
     TableFile,
     choose_features,
+    classes_from_counts,
     find_target,
     label_text,
-    spell_classes,
     warn_of_unlabelled,
 )
 from localsvm._messages import plural, quote
@@ -42,7 +42,7 @@ class Roles(NamedTuple):
 
     def read(self, file: TableFile, codes: dict[str, int]) -> Iterator[tuple[pl.DataFrame, Ints]]:
         """Batches of the rows whose label has a code, and those codes."""
-        converter = Converter(file, self.kinds)
+        converter = CellParser(file, self.kinds)
         for rows in file.read({}):
             cells = rows.cells[self.target].cast(pl.String)
             # Only the distinct labels are tidied, for they are few.
@@ -101,7 +101,7 @@ def scan_table(
     if not labelled:
         raise InputError(f"{pieces.name} has no label in column {quote(roles.target)}")
     warn_of_unlabelled(unlabelled.total(), pl.Series(list(unlabelled), dtype=pl.String))
-    spellings, meanings = spell_classes(roles.target, labelled, roles.target_type)
+    spellings, meanings = classes_from_counts(roles.target, labelled, roles.target_type)
     classes, places = np.unique(meanings, return_inverse=True)
     counts = np.bincount(places, [labelled[text] for text in spellings]).astype(np.int64)
     codes = dict(zip(spellings, places.tolist(), strict=True))
@@ -127,7 +127,7 @@ def _find_roles(
     kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
     cells = file.first_batch.cells[target]
     label_text(cells.head(0), [])  # Refuses a type that cannot hold labels.
-    no_label = [*([] if target in declared else NO_LABEL), *file.options.missing]
+    no_label = [*([] if target in declared else MISSING_LABELS), *file.options.missing]
     return Roles(file.columns, target, cells.dtype, no_label, kinds, left_out)
 
 

@@ -1,6 +1,6 @@
 """Scores a table on a cluster.
 
-RowBatch go to their shards and scores come back, so that each shard is read once, however the rows
+Rows go to their shards and scores come back, so that each shard is read once, however the rows
 are ordered.
 """
 
@@ -20,7 +20,6 @@ from localsvm._cluster.shuffle import Outbox, receive, receive_in_turns
 from localsvm._cluster.tasks import Tasks, connect, lazy, task
 from localsvm._engine import Runner
 from localsvm._io import (
-    UNSEEN_WARNING,
     PredictionCounts,
     ScoringData,
     TableFile,
@@ -33,14 +32,16 @@ from localsvm._persistence import (
     Folder,
     Notes,
     ShardedModel,
+    Shards,
     read_model,
     score_matrix,
+    shards_of,
     write_model,
 )
 from localsvm._read_options import ReadOptions
 from localsvm._table import count_rows
 from localsvm._typing import Floats
-from localsvm.errors import InputError
+from localsvm.errors import InputError, UnseenCategoryWarning
 
 _PART_NAME = re.compile(r"predictions-[0-9]{6,}\.parquet")
 
@@ -100,7 +101,7 @@ def score(
     request: Request,
     verbose: int,
 ) -> PredictionCounts:
-    notes = model._manifest.notes if isinstance(model, ShardedModel) else {}
+    notes = shards_of(model).manifest.notes if isinstance(model, ShardedModel) else {}
     if isinstance(model, str | os.PathLike):
         model, notes = load_classifier(os.fspath(model))
     check_proba(model, request.proba)
@@ -122,6 +123,10 @@ def score(
     )
 
 
+def _open_model(folder: Folder) -> ShardedModel:
+    return ShardedModel(Shards(folder))
+
+
 def _publish(work: Folder, folder: Folder) -> None:
     for name in filter(_PART_NAME.fullmatch, folder.sizes()):
         folder.remove(name)
@@ -138,9 +143,11 @@ class _Job(NamedTuple):
     def run(self, tasks: Tasks, model: Any, pieces: Pieces) -> list[PredictionCounts]:
         files = list(enumerate(pieces.files))
         if isinstance(model, ShardedModel):
-            shared = lazy(ShardedModel, model._folder)
+            shared = lazy(_open_model, shards_of(model).folder)
             deals = (task(self.deal, number, after=[shared, file]) for number, file in files)
-            shards = sorted(set().union(*tasks.run("Sharding", deals, ignore=UNSEEN_WARNING)))
+            shards = sorted(
+                set().union(*tasks.run("Sharding", deals, ignore=UnseenCategoryWarning))
+            )
             tasks.run("Predicting", (task(self.score, shard, after=[shared]) for shard in shards))
             writes = (task(self.collect, shards, at, after=[shared, file]) for at, file in files)
             return tasks.run("Writing", writes)
@@ -157,8 +164,8 @@ class _Job(NamedTuple):
         """Send a piece's rows to their shards, and tell which those are."""
         outbox, shards, start = Outbox(model.n_shards_), set(), 0
         for batch in data.batches() if (data := self._open(model, file)) else ():
-            matrix = model._manifest.features.transform(batch.X)
-            for shard, rows in model._manifest.partition.route(matrix):
+            matrix = shards_of(model).manifest.features.transform(batch.X)
+            for shard, rows in shards_of(model).manifest.partition.route(matrix):
                 sender = np.full(len(rows), number, np.int32)
                 outbox.add(shard, matrix=matrix[rows], sender=sender, place=start + rows)
                 shards.add(shard)
@@ -167,11 +174,13 @@ class _Job(NamedTuple):
         return shards
 
     def score(self, shard: int, model: ShardedModel) -> None:
-        atlas, outbox = model._read(shard), Outbox(self.n_pieces)
+        predictor, outbox = shards_of(model).read(shard), Outbox(self.n_pieces)
         senders = [f"rows-{number}" for number in range(self.n_pieces)]
         # All rows of a table may fall into one shard, so they are taken a few parcels at a time.
         for rows in receive_in_turns(self.work, senders, shard):
-            scores = score_matrix(atlas, rows["matrix"], model._manifest.n_blend, Runner(1))
+            scores = score_matrix(
+                predictor, rows["matrix"], shards_of(model).manifest.n_blend, Runner(1)
+            )
             starts = np.flatnonzero(np.diff(rows["sender"], prepend=-1))
             for at in map(slice, starts, [*starts[1:], None]):
                 outbox.add(
@@ -184,7 +193,8 @@ class _Job(NamedTuple):
     ) -> PredictionCounts:
         if not (rows := receive(self.work, [f"scores-{shard}" for shard in shards], number)):
             return PredictionCounts()
-        return self.write(number, _Replay(model, rows["scores"][np.argsort(rows["place"])]), file)
+        known = _KnownScores(shards_of(model), rows["scores"][np.argsort(rows["place"])])
+        return self.write(number, ShardedModel(known), file)
 
     def write(self, number: int, model: Any, file: TableFile) -> PredictionCounts:
         tally = PredictionCounts()
@@ -201,13 +211,12 @@ class _Job(NamedTuple):
         return ScoringData(file, model, self.notes, options, target=target, keep=keep)
 
 
-class _Replay(ShardedModel):
-    """A sharded model whose scores for the coming rows are known already."""
+class _KnownScores(Shards):
+    """Shards whose scores for the coming rows have been computed already."""
 
-    def __init__(self, model: ShardedModel, scores: Floats) -> None:
-        self.__setstate__(model.__getstate__())
-        self._coming = scores
+    def __init__(self, shards: Shards, scores: Floats) -> None:
+        self.folder, self.manifest, self._coming = shards.folder, shards.manifest, scores
 
-    def _scores(self, X: Any) -> Iterator[Floats]:
+    def score_in_batches(self, X: Any) -> Iterator[Floats]:
         scores, self._coming = np.split(self._coming, [count_rows(X)])
         yield scores

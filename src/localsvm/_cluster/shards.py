@@ -1,7 +1,6 @@
 """What workers do in a training job: plan it, deal rows out to shards, and train each shard."""
 
 import io
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +9,11 @@ from distributed import get_worker
 from localsvm._cluster.plan import Order, Plan, make_plan
 from localsvm._cluster.sampling import Draw, Sampler, join_draws
 from localsvm._cluster.shuffle import Outbox, receive
-from localsvm._core import Dataset, LocalPredictor, Trainer, make_kernel, make_settings
+from localsvm._core import Dataset, LocalModelParams, LocalPredictor, Targets, fit_local_models
 from localsvm._engine import Cover, Runner
-from localsvm._estimators import calibration_trials, hold_out
+from localsvm._estimators import calibration_folds, calibration_scores
 from localsvm._io import TableFile
 from localsvm._persistence import WORK, Folder, read_shard, score_matrix, shard_name, write_model
-from localsvm._tuning import Targets
 from localsvm._typing import Flags, Floats, Ints
 from localsvm.errors import ModelFileError
 
@@ -79,16 +77,16 @@ class Job(NamedTuple):
         for shard, rows, _ in plan.partition.gather(matrix, plan.margins):
             if is_wanted[shard]:
                 outbox.add(
-                    shard, matrix=matrix[rows], labels=labels[rows], counts=data.counts[rows]
+                    shard, matrix=matrix[rows], labels=labels[rows], counts=data.sample_weight[rows]
                 )
 
     def _merge(self, matrix: Floats, labels: Ints, counts: Floats) -> Dataset:
-        runner, targets = Runner(1), Targets(labels, counts, self.order.class_weights)
-        return targets.training_set(matrix, runner).merge_duplicates(runner)
+        runner, targets = Runner(1), Targets(self.order.task, labels, counts)
+        return Dataset.from_matrix(matrix, targets, runner).merge_duplicates(runner)
 
     def reuse(self, shard: int, plan: Plan) -> Receipt | None:
         """The receipt of a shard that an earlier run finished, unless its file is damaged."""
-        sizes = (plan.features.width, len(self.order.classes))
+        sizes = (plan.features.width, self.order.task.n_classes)
         try:
             return Receipt(**read_shard(self.folder, plan.job, shard, *sizes)[1]["receipt"])
         except ModelFileError:
@@ -99,39 +97,35 @@ class Job(NamedTuple):
         runner = Runner(1)
         senders = [SAMPLE, *(piece_name(plan, number) for number in range(n_pieces))]
         data = self._merge(**receive(self.work, senders, shard))
-        if plan.recipe:
-            trainer = Trainer(data, runner)
-            (atlas,) = trainer.train(plan.recipe, [plan.recipe.C])
-            cover = trainer.cover(plan.recipe.n_neighbors)
-            held = self._audit(shard, atlas, plan.recipe.n_blend, runner)
+        if plan.params:
+            predictor, cover, _ = fit_local_models(data, plan.params, runner)
+            held = self._audit(shard, predictor, plan.params.n_blend, runner)
         else:
-            atlas, cover, held = self._train_falk(data, shard, variance, plan, runner)
+            predictor, cover, held = self._train_falk(data, shard, variance, plan, runner)
         receipt = Receipt(*self._count_rows(data, cover, shard, plan), held)
         name, file = shard_name(plan.job, shard), io.BytesIO()
-        write_model(atlas, file, {"name": name, "receipt": receipt._asdict()})
+        write_model(predictor, file, {"name": name, "receipt": receipt._asdict()})
         self.folder.write(name, file.getvalue(), drafts=self.work)
         return receipt
 
-    def _audit(self, shard: int, atlas: LocalPredictor, n_blend: int, runner: Runner) -> _Held:
+    def _audit(self, shard: int, predictor: LocalPredictor, n_blend: int, runner: Runner) -> _Held:
         if not (rows := receive(self.work, [_AUDIT], shard)):
             return None
-        scores = score_matrix(atlas, rows["matrix"], n_blend, runner)
+        scores = score_matrix(predictor, rows["matrix"], n_blend, runner)
         return [scores, rows["labels"], np.ones(len(scores))]
 
     def _train_falk(
         self, data: Dataset, shard: int, variance: float, plan: Plan, runner: Runner
     ) -> tuple[LocalPredictor, Cover, _Held]:
-        model, order = self.order.estimator, self.order
-        weights = data.counts * order.class_weights[data.samples.labels]
-        data = replace(data, samples=data.samples._replace(weights=weights))
-        kernel = make_kernel(model.get_params(), plan.features.width, lambda: variance)
-        settings = make_settings(model.get_params(), kernel, len(order.classes))
-        atlas, cover, _ = model._train(data, settings, runner)
+        model, data = self.order.estimator, data.with_class_weights(self.order.task.class_weights)
+        width = plan.features.width
+        params = LocalModelParams.from_arguments(model.get_params(), width, lambda: variance)
+        predictor, cover, _ = fit_local_models(data, params, runner)
         if not model.probability:
-            return atlas, cover, None
+            return predictor, cover, None
         rng = np.random.RandomState([plan.seed, shard])
-        trials = calibration_trials(data, cover, rng, 1 / plan.partition.n_shards)
-        return atlas, cover, list(hold_out(data, trials, settings, runner))
+        folds = calibration_folds(data, cover, rng, 1 / plan.partition.n_shards)
+        return predictor, cover, list(calibration_scores(data, folds, params, runner))
 
     def _count_rows(self, data: Dataset, cover: Cover, shard: int, plan: Plan) -> tuple[int, int]:
         """The shard's own rows, and those whose neighbourhood may reach beyond its halo."""
@@ -144,8 +138,8 @@ class Job(NamedTuple):
         # One model for all its rows wanted more; a polynomial kernel measures in its own way.
         if len(centers) == 1 or getattr(self.order.estimator, "kernel", None) == "poly":
             is_cut[:] = len(margins) > 1
-        own = data.counts * (outside[data.samples.rows] <= 0)
-        return int(own.sum()), int(own @ is_cut[cover.owners[data.samples.rows]])
+        own = data.sample_weight * (outside[data.samples.rows] <= 0)
+        return int(own.sum()), int(own @ is_cut[cover.model_of_row[data.samples.rows]])
 
 
 def piece_name(plan: Plan, number: int) -> str:

@@ -15,7 +15,7 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed, defaul
 
 from localsvm._engine import Runner, count_threads, one_blas_thread
 from localsvm._persistence import Folder
-from localsvm.errors import InputError
+from localsvm.errors import ClusterWarning, InputError
 
 _CONNECT_SECONDS = 5
 _LOOPBACK = "127.0.0.1"
@@ -84,9 +84,13 @@ class Tasks:
         self._client, self._progress = client, Runner(1, verbose).progress
         self._warned: set[str] = set()
         if not client.nthreads():
-            warnings.warn("The cluster has no workers yet; waiting for one.", stacklevel=2)
+            warnings.warn(
+                "The cluster has no workers yet; waiting for one.", ClusterWarning, stacklevel=2
+            )
 
-    def run(self, label: str, calls: Iterable[Any], *, ignore: str | None = None) -> list[Any]:
+    def run(
+        self, label: str, calls: Iterable[Any], *, ignore: type[Warning] | None = None
+    ) -> list[Any]:
         """The results of what `task` made, in order. The workers' warnings are raised here."""
         if not (calls := list(calls)):
             return []
@@ -122,11 +126,13 @@ class Tasks:
                 "all machines share, under one path"
             )
 
-    def _pass_on(self, caught: list[tuple[type[Warning], str]], ignore: str | None) -> None:
+    def _pass_on(
+        self, caught: list[tuple[type[Warning], str]], ignore: type[Warning] | None
+    ) -> None:
         for category, message in caught:
             # Counts, and the examples after a colon, differ from task to task.
             topic = _ROW_COUNT.sub("", message.partition(":")[0])
-            if topic not in self._warned and not (ignore and message.startswith(ignore)):
+            if topic not in self._warned and not (ignore and issubclass(category, ignore)):
                 self._warned.add(topic)
                 scope = " That is in one piece of the table." * bool(_ROW_COUNT.search(message))
                 warnings.warn(message + scope, category, stacklevel=2)

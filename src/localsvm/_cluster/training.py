@@ -2,24 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
 import joblib
 import numpy as np
 from distributed import Client
-from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-import localsvm
 from localsvm._cluster.plan import PLAN, Order, Plan, split_estimator
 from localsvm._cluster.sampling import Sampler, guess_width
 from localsvm._cluster.scan import TableScan, scan_table
 from localsvm._cluster.shards import MOMENTS, Job, Receipt, pooled_variance
 from localsvm._cluster.tasks import Tasks, connect, lazy, task
-from localsvm._core import Calibration, weigh_labels
-from localsvm._estimators import fit_slope
-from localsvm._io import UNSEEN_WARNING
+from localsvm._core import Calibration, Targets, encode_targets, fit_slope
 from localsvm._persistence import (
     MANIFEST,
     SHARD_NAME,
@@ -30,8 +27,7 @@ from localsvm._persistence import (
     shard_name,
 )
 from localsvm._read_options import ReadOptions
-from localsvm._tuning import Targets
-from localsvm.errors import InputError, ModelFileError
+from localsvm.errors import InputError, UnseenCategoryWarning
 
 # By default a shard has this many cells, if a row's bookkeeping counts as some more columns.
 _SHARD_CELLS, _BOOKKEEPING = 8_000_000, 14
@@ -125,7 +121,7 @@ def train(
         )
         # A category too rare for the sample is no news to the user.
         moments = [*job.work.read_values(MOMENTS).values()]
-        for some in tasks.run("Sharding", deals, ignore=UNSEEN_WARNING):
+        for some in tasks.run("Sharding", deals, ignore=UnseenCategoryWarning):
             moments += some
         given = (len(files), pooled_variance(moments))
         trainings = (task(job.train, shard, *given, after=[shared]) for shard in wanted)
@@ -140,7 +136,7 @@ def _place_order(
 ) -> tuple[Order, dict[str, int]]:
     """The order, and the class of each spelling of a label. A class without weight has none."""
     steps, model = split_estimator(estimator)
-    classes, _, counts, weights, kept = weigh_labels(
+    (classification, _, counts), kept = encode_targets(
         census.classes, census.counts, model.class_weight
     )
     places = {old: new for new, old in enumerate(kept.tolist())}
@@ -150,9 +146,9 @@ def _place_order(
     model.set_params(verbose=0, n_jobs=-1)  # These are the run's, and not the model's.
     settings = [(type(step).__name__, step.get_params()) for step in (*steps, model)]
     reading = (repr(census.roles), repr(census.options))
-    fingerprint = joblib.hash([localsvm.__version__, census.digest, reading, settings, shard_rows])
+    fingerprint = joblib.hash([version("localsvm"), census.digest, reading, settings, shard_rows])
     sizes = counts.astype(np.int64)
-    return Order(steps, model, classes, sizes, weights / counts, shard_rows, fingerprint), codes
+    return Order(steps, model, classification, sizes, shard_rows, fingerprint), codes
 
 
 def _find_plan(job: Job) -> Plan | None:
@@ -161,7 +157,7 @@ def _find_plan(job: Job) -> Plan | None:
         return None
     try:
         plan = Plan.read(job.work)
-    except (ModelFileError, KeyError, TypeError):  # Damaged, or from another release.
+    except ValueError:  # Damaged, or from another release.
         return None
     return plan if plan.fingerprint == job.order.fingerprint else None
 
@@ -174,15 +170,15 @@ def _publish(job: Job, plan: Plan, receipts: list[Receipt], notes: dict[str, Any
     Manifest(
         job=plan.job,
         estimator=order.estimator,
-        classes=order.classes,
+        classes=order.task.classes,
         features=plan.features,
         partition=plan.partition,
-        n_blend=int((plan.recipe or order.estimator).n_blend),
+        n_blend=int((plan.params or order.estimator).n_blend),
         calibration=calibration,
         sizes=np.array([found[name] for name in names]),
         rows=rows,
         cut_share=float(sum(receipt.n_cut for receipt in receipts) / rows.sum()),
-        findings=findings,
+        attributes=findings,
         notes=notes,
     ).write(folder)
     for name in [*filter(SHARD_NAME.fullmatch, found.keys() - names), WORK]:
@@ -196,14 +192,14 @@ def _calibrate(
     calibration, findings = plan.calibration, dict(plan.findings)
     if held := [receipt.held for receipt in receipts if receipt.held]:
         scores, labels, weights = map(np.concatenate, zip(*held, strict=True))
-        if plan.recipe is None:
+        if plan.params is None:
             slopes = np.array([fit_slope(scores, labels, weights), 0])
-            return Calibration("hinge", slopes, np.zeros(len(order.classes))), findings
+            return Calibration("hinge", slopes, np.zeros(order.task.n_classes)), findings
         # Calibration may take only the first rows, and these are in the order of their shards.
         mixed = np.random.RandomState(plan.seed).permutation(len(labels))
-        targets, scores = Targets(labels, weights, order.class_weights).take(mixed), scores[mixed]
-        calibration = targets.calibrate(plan.recipe.loss, scores)
-        findings["validation_report_"] = targets.report(softmax(calibration.logits(scores), axis=1))
+        targets, scores = Targets(order.task, labels, weights).take(mixed), scores[mixed]
+        calibration = targets.calibrate(plan.params.loss, scores)
+        findings["validation_report_"] = targets.report(order.task.link(calibration.logits(scores)))
     if findings:
         findings["validation_score_"] = findings["validation_report_"]["accuracy"]
     return calibration, findings

@@ -1,43 +1,75 @@
 """What every estimator is built from: data, splits, local models, calibration and scores."""
 
 from localsvm._core.arguments import check_arguments
-from localsvm._core.calibration import GENTLEST, STEEPEST, Calibration, fit_softmax
-from localsvm._core.dataset import Dataset, add_up, weigh_classes, weigh_labels
-from localsvm._core.fitting import ALL_ROWS, Recipe, Trainer
-from localsvm._core.layout import Layout
-from localsvm._core.neighbor_store import NeighborStore
-from localsvm._core.params import cell_variance, make_kernel, make_settings
-from localsvm._core.predictor import LocalPredictor
+from localsvm._core.calibration import (
+    MAX_SLOPE,
+    MIN_SLOPE,
+    Calibration,
+    fit_slope,
+    fit_softmax,
+    platt_smoothing,
+)
+from localsvm._core.classifier import ScoreClassifier, log_odds
+from localsvm._core.dataset import Dataset, add_up, neighbor_metric
+from localsvm._core.fitting import LocalFit, fit_along_C, fit_local_models, train_hinge
+from localsvm._core.layout import LARGEST_VALUE, Layout
+from localsvm._core.local_cv import (
+    fold_inner_rows,
+    fold_owned_rows,
+    held_out_samples,
+    leave_one_out,
+    score_held_out,
+)
+from localsvm._core.metrics import accuracy, auc, balanced_accuracy, brier_losses, mean_auc
+from localsvm._core.params import ALL_ROWS, LocalModelParams, Loss
+from localsvm._core.predictor import LocalPredictor, NeighborStore
 from localsvm._core.ridge import radial_values, squared_distances
-from localsvm._core.splits import fold_inner_rows, fold_owned_rows, hold_out_queries, scored_samples
-from localsvm._core.state import read_floats, read_indices, require
+from localsvm._core.search import climb
+from localsvm._core.splits import Fold, Splitter
+from localsvm._core.task import Targets, Task, encode_targets, read_targets, weigh_classes
 
 __all__ = [
     "ALL_ROWS",
-    "GENTLEST",
-    "STEEPEST",
+    "LARGEST_VALUE",
+    "MAX_SLOPE",
+    "MIN_SLOPE",
     "Calibration",
     "Dataset",
+    "Fold",
     "Layout",
+    "LocalFit",
+    "LocalModelParams",
     "LocalPredictor",
+    "Loss",
     "NeighborStore",
-    "Recipe",
-    "Trainer",
+    "ScoreClassifier",
+    "Splitter",
+    "Targets",
+    "Task",
+    "accuracy",
     "add_up",
-    "cell_variance",
+    "auc",
+    "balanced_accuracy",
+    "brier_losses",
     "check_arguments",
+    "climb",
+    "encode_targets",
+    "fit_along_C",
+    "fit_local_models",
+    "fit_slope",
     "fit_softmax",
     "fold_inner_rows",
     "fold_owned_rows",
-    "hold_out_queries",
-    "make_kernel",
-    "make_settings",
+    "held_out_samples",
+    "leave_one_out",
+    "log_odds",
+    "mean_auc",
+    "neighbor_metric",
+    "platt_smoothing",
     "radial_values",
-    "read_floats",
-    "read_indices",
-    "require",
-    "scored_samples",
+    "read_targets",
+    "score_held_out",
     "squared_distances",
+    "train_hinge",
     "weigh_classes",
-    "weigh_labels",
 ]

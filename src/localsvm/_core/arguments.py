@@ -35,23 +35,23 @@ def _is_class_weight(value: Any) -> bool:
 _COUNT = ("a whole number of at least 1", lambda value: _is_whole(value) and value >= 1)
 _LIMIT = (f"None or {_COUNT[0]}", lambda value: value is None or _COUNT[1](value))
 _POSITIVE = ("a positive number", lambda value: _is_number(value) and value > 0)
-_SHARE = ("above 0 and at most 1", lambda value: _is_number(value) and 0 < value <= 1)
-_PART = ("at least 0 and below 1", lambda value: _is_number(value) and 0 <= value < 1)
-_SWITCH = ("True or False", lambda value: isinstance(value, bool | np.bool_))
-_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+_FRACTION = ("above 0 and at most 1", lambda value: _is_number(value) and 0 < value <= 1)
+_PROPER_FRACTION = ("at least 0 and below 1", lambda value: _is_number(value) and 0 <= value < 1)
+_BOOLEAN = ("True or False", lambda value: isinstance(value, bool | np.bool_))
+_ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "C": _POSITIVE,
-    "cautious": _SWITCH,
+    "cautious": _BOOLEAN,
     "class_weight": ("None, 'balanced' or a dict of weights of at least 0", _is_class_weight),
     "coef0": ("a number", _is_number),
     "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
-    "coverage": _SHARE,
+    "coverage": _FRACTION,
     "degree": ("a whole number from 1 to 100", lambda v: _is_whole(v) and 1 <= v <= 100),
     "error_score": _one_of("signed", "absolute"),
     "gamma": (
         "a positive number, 'scale', 'auto' or 'local'",
         lambda value: _is_word(value, ["scale", "auto", "local"]) or _POSITIVE[1](value),
     ),
-    "gamma_quantile": _SHARE,
+    "gamma_quantile": _FRACTION,
     "kernel": _one_of("linear", "poly", "rbf"),
     "max_conditions": _LIMIT,
     "max_rules": _LIMIT,
@@ -61,29 +61,32 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_jobs": ("None or a whole number other than 0", lambda v: v is None or (_is_whole(v) and v)),
     "n_neighbors": _COUNT,
     "n_scored": _COUNT,
-    "preprocess": _SWITCH,
-    "probability": _SWITCH,
-    "reduced": _SWITCH,
+    "preprocess": _BOOLEAN,
+    "probability": _BOOLEAN,
+    "reduced": _BOOLEAN,
     "routing": _one_of("neighbor", "center"),
-    "rule_fraction": _PART,
+    "rule_fraction": _PROPER_FRACTION,
     "scoring": _one_of("accuracy", "balanced_accuracy"),
     "tau": ("a share from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
-    "threshold": ("a chance from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
+    "threshold": ("a probability from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "tol": _POSITIVE,
-    "validation_fraction": _PART,
+    "validation_fraction": _PROPER_FRACTION,
     "verbose": ("a whole number", lambda value: isinstance(value, Integral | np.bool_)),
 }
 
 
-def check_arguments(options: Mapping[str, Any], *, tunable: Collection[str] = ()) -> None:
-    """Refuse a bad value by name. Options in `tunable` may also be "auto"."""
-    for name, value in options.items():
-        if name in _RULES and not (name in tunable and _is_word(value, ["auto"])):
-            expected, is_valid = _RULES[name]
+def check_arguments(arguments: Mapping[str, Any], *, tunable: Collection[str] = ()) -> None:
+    """Refuse a bad value by name. Those in `tunable` may also be "auto"."""
+    for name, value in arguments.items():
+        if name in _ALLOWED and not (name in tunable and _is_word(value, ["auto"])):
+            # A tuned gamma is found by search, so the words for SVC's formulas do not apply.
+            expected, is_valid = (
+                _POSITIVE if name == "gamma" and name in tunable else _ALLOWED[name]
+            )
             if not is_valid(value):
-                also = ", or 'auto'" if name in tunable and "'auto'" not in expected else ""
+                also = " or 'auto'" if name in tunable else ""
                 raise InputError(f"{name} must be {expected}{also}, not {value!r}.")
-    if options.get("kernel") == "poly" and options.get("gamma") == "local":
+    if arguments.get("kernel") == "poly" and arguments.get("gamma") == "local":
         raise InputError(
             "gamma='local' needs kernel='rbf': a polynomial kernel's gamma decides who the "
             "neighbours are."

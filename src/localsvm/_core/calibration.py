@@ -1,63 +1,124 @@
-"""Turns class scores into probabilities, by a softmax fitted on held-out rows."""
+"""Turns class scores into probabilities, by a softmax that is fitted on held-out rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
 
-from localsvm._typing import Floats, Ints
+from localsvm._engine import one_blas_thread
+from localsvm._typing import Floats, Ints, Longs
 
-GENTLEST, STEEPEST = 0.01, 100.0
-# A prior on the offsets: from few rows they would move the decision by chance.
-_OFFSET_PRECISION = 2.0
+MIN_SLOPE, MAX_SLOPE = 0.01, 100.0
+_MAX_OFFSET = 20.0
+# The precisions of Gaussian priors. Without one, the offsets from few rows would move the
+# decision by chance.
+_OFFSET_PRECISION, _SLOPE_PRECISION = 2.0, 0.1
 
 
 def fit_softmax(
-    bases: list[Floats], labels: Ints, weights: Floats, *, shift: bool
+    scores: Sequence[Floats],
+    labels: Ints | Longs,
+    weights: Floats,
+    *,
+    smoothing: float = 0.0,
+    fit_offsets: bool = True,
+    slope_bounds: tuple[float, float] = (MIN_SLOPE, MAX_SLOPE),
+    prior_slopes: Sequence[float] | None = None,
+    flip_rates: Floats | None = None,
+    tol: float = 1e-6,
 ) -> tuple[Floats, Floats]:
-    """A positive slope for each array of scores and, if `shift`, an offset for each class."""
-    n, n_classes = bases[0].shape
+    """The slopes and offsets under which `softmax(slopes @ scores + offsets)` fits `labels` best.
+
+    Parameters
+    ----------
+    scores : sequence of arrays of shape (n_rows, n_classes)
+        Each gets one slope.
+    labels, weights : arrays of shape (n_rows,)
+    smoothing : float
+        The share of each label that is spread evenly over all classes.
+    fit_offsets : bool
+        If False, each class's offset is zero.
+    slope_bounds : pair of float
+        The lowest and the highest slope.
+    prior_slopes : sequence of float, optional
+        Slopes to lean towards where the rows are few.
+    flip_rates : array of shape (n_classes, n_classes), optional
+        The probability of each label, given the true class. The softmax then gives the true class,
+        and `smoothing` is not used.
+    tol : float
+        The relative change in the loss at which the search stops.
+    """
+    (n_rows, n_classes), n_slopes = scores[0].shape, len(scores)
     shares = weights / weights.sum()
-    stack = np.array([(scores - scores.max(axis=1, keepdims=True)).T for scores in bases])
-    # Platt's soft targets: faultless scores on a few rows must not mean certainty.
-    doubt = 1 / (n + 2)
-    own = ((1 - doubt) * stack[:, labels, np.arange(n)] + doubt * stack.mean(axis=1)) @ shares
-    totals = (1 - doubt) * np.bincount(labels, shares, n_classes) + doubt / n_classes
-    flat = stack.reshape(len(bases), -1)
+    # Classes come first, so that sums over them run along whole rows of memory.
+    flat = np.array([(each - each.max(axis=1, keepdims=True)).T.ravel() for each in scores])
+
+    def expect(by_class: Floats) -> Floats:
+        """The weighted sum of the logits' gradients, for weights of shape (n_classes, n_rows)."""
+        return np.append(flat @ by_class.ravel(), by_class.sum(axis=1))
+
+    is_label = np.arange(n_classes)[:, None] == labels
+    observed = expect(((1 - smoothing) * is_label + smoothing / n_classes) * shares)
+    means = np.append(prior_slopes or np.zeros(n_slopes), np.zeros(n_classes))
+    strengths = [_SLOPE_PRECISION if prior_slopes else 0, _OFFSET_PRECISION]
+    precisions = np.repeat(strengths, [n_slopes, n_classes]) / n_rows
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        slopes, offsets = np.split(point, [len(bases)])
-        odds = np.exp((slopes @ flat).reshape(n_classes, n) + offsets[:, None])
-        sums = odds.sum(axis=0)
-        odds *= shares / sums
-        pull = _OFFSET_PRECISION / n * offsets
-        value = shares @ np.log(sums) - slopes @ own + (pull / 2 - totals) @ offsets
-        return value, np.append(flat @ odds.ravel() - own, odds.sum(axis=1) - totals + pull)
+        logits = (point[:n_slopes] @ flat).reshape(n_classes, n_rows) + point[n_slopes:, None]
+        highest = logits.max(axis=0)
+        odds = np.exp(logits - highest)
+        totals, pull = odds.sum(axis=0), precisions * (point - means)
+        value = shares @ np.log(totals) + pull @ (point - means) / 2
+        gradient = expect(odds * (shares / totals)) + pull
+        if flip_rates is None:
+            return value + shares @ highest - point @ observed, gradient - observed
+        joint = (odds + 1e-300) * flip_rates[:, labels]
+        totals = joint.sum(axis=0)
+        return value - shares @ np.log(totals), gradient - expect(joint * (shares / totals))
 
-    bounds = [(GENTLEST, STEEPEST)] * len(bases) + [(-20, 20) if shift else (0, 0)] * n_classes
-    start = np.append(np.ones(len(bases)), np.zeros(n_classes))
-    best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 40, "ftol": 1e-6}).x
-    return best[: len(bases)], best[len(bases) :]
+    reach = _MAX_OFFSET if fit_offsets else 0
+    bounds = [slope_bounds] * n_slopes + [(-reach, reach)] * n_classes
+    start = np.append(np.ones(n_slopes), np.zeros(n_classes))
+    with one_blas_thread():
+        best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 40, "ftol": tol})
+    return best.x[:n_slopes], best.x[n_slopes:]
+
+
+def platt_smoothing(n_rows: int) -> float:
+    """As Platt's soft targets: faultless scores on a few rows must not mean certainty."""
+    return 1 / (n_rows + 2)
+
+
+def fit_slope(scores: Floats, labels: Ints, weights: Floats) -> float:
+    """One factor for all scores, (n_rows, n_classes). Unlike offsets, it changes no prediction."""
+    smoothing = platt_smoothing(len(labels))
+    slopes, _ = fit_softmax([scores], labels, weights, smoothing=smoothing, fit_offsets=False)
+    return float(slopes[0])
 
 
 class Calibration(NamedTuple):
-    """Logits from the scores, and from a bent copy of them that suits the loss."""
+    """Logits as a weighted sum of the scores and of a transform of them that suits the loss."""
 
     loss: str
+    #: (2,) For the scores, and for their transform.
     slopes: Floats
+    #: (n_classes,)
     offsets: Floats
 
     @classmethod
     def fit(cls, loss: str, scores: Floats, labels: Ints, weights: Floats) -> Self:
-        return cls(loss, *fit_softmax([scores, _bend(loss, scores)], labels, weights, shift=True))
+        both, smoothing = [scores, _transform(loss, scores)], platt_smoothing(len(labels))
+        return cls(loss, *fit_softmax(both, labels, weights, smoothing=smoothing))
 
     def logits(self, scores: Floats) -> Floats:
-        straight, bent = self.slopes
-        return np.asarray(straight * scores + bent * _bend(self.loss, scores) + self.offsets)
+        """Both are of shape (n_rows, n_classes)."""
+        linear, other = self.slopes
+        return np.asarray(linear * scores + other * _transform(self.loss, scores) + self.offsets)
 
 
-def _bend(loss: str, scores: Floats) -> Floats:
-    if loss == "hinge":  # Scores say little beyond the margin.
+def _transform(loss: str, scores: Floats) -> Floats:
+    if loss == "hinge":  # An SVM's score says little beyond the margin.
         return np.tanh(scores)
-    # A least-squares score estimates 2p - 1: this is log p, with p kept above zero.
+    # A least-squares score estimates 2p - 1. This is log p, with p kept above zero by a softplus.
     return np.asarray(np.log(np.logaddexp(0, 10 * np.maximum(scores + 1, -10))))

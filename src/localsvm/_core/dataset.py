@@ -1,118 +1,167 @@
 """Training data as the engine takes it: rows, and weighted samples on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import _check_sample_weight
 
 from localsvm._core.layout import Layout
-from localsvm._engine import Rows, Runner, SampleLists, Samples, number_distinct_rows, select_rows
+from localsvm._core.task import Targets, Task
+from localsvm._engine import (
+    POLY,
+    RBF,
+    Cover,
+    Index,
+    Kernel,
+    Rows,
+    Runner,
+    SampleLists,
+    Samples,
+    build_index,
+    cover_with_neighborhoods,
+    find_unique_rows,
+    select_rows,
+)
 from localsvm._typing import Floats, Ints, Longs
-from localsvm.errors import InputError
+
+EUCLIDEAN = Kernel(RBF)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    classes: Any
+    """A matrix and its labels. A sample is a row with one label and a weight.
+
+    At first each input row is one row with one sample. After `merge_duplicates`, equal input rows
+    share a row, which has a sample for each label that they have.
+    """
+
+    task: Task
     layout: Layout
     rows: Rows
-    #: Sorted by row. Their weights include the class weights; `counts` do not.
+    #: Sorted by row. Training uses their weights.
     samples: Samples
-    counts: Floats
-    #: The user's rows that have any weight, and the sample that stands for each.
-    originals: Longs
-    sample_of: Longs
+    #: (n_samples,) The user's weights, which never include the class weights.
+    sample_weight: Floats
+    #: (n_input_rows,) Each input row's position in the user's table, and its sample.
+    input_rows: Longs
+    sample_of_input: Longs
+    #: (n_samples,) The class that the rules give each sample, if there are rules.
+    rule_prediction: Ints | None = None
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def prepare(
-        cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        class_weight: Any,
-        runner: Runner,
-        names: Any = None,
+    def from_matrix(
+        cls, X: Any, targets: Targets, runner: Runner, feature_names: Any = None
     ) -> Self:
-        """One sample a row. Rows without weight are dropped, as if they had never been there."""
-        classes, labels, counts, weights, kept = weigh_labels(y, sample_weight, class_weight)
-        X = X if len(kept) == len(y) else X[kept]
+        """From an array or a CSR matrix, which is copied."""
         layout = Layout.plan(X)
-        samples = Samples(np.arange(len(kept), dtype=np.int32), labels, weights)
-        rows = layout.arrange(X, runner, names)
-        return cls(classes, layout, rows, samples, counts, kept, np.arange(len(kept)))
+        return cls._from_rows(layout, layout.arrange(X, runner, feature_names), targets)
+
+    @classmethod
+    def _from_rows(cls, layout: Layout, rows: Rows, targets: Targets) -> Self:
+        task, labels, weights = targets
+        every = np.arange(len(labels))
+        samples = Samples(every.astype(np.int32), labels, weights)
+        return cls(task, layout, rows, samples, weights, every, every)
 
     @property
     def n_rows(self) -> int:
         return len(self.rows.dense)
 
+    @property
+    def targets(self) -> Targets:
+        """Those of the samples."""
+        return Targets(self.task, self.samples.labels, self.sample_weight)
+
+    def take(self, samples: Longs) -> Self:
+        """A new dataset with one row for each of these samples."""
+        rows = select_rows(self.rows, self.samples.rows[samples])
+        return self._from_rows(self.layout, rows, self.targets.take(samples))
+
+    def with_class_weights(self, class_weights: Floats) -> Self:
+        """The same data, with training weights multiplied by these, of shape (n_classes,)."""
+        weights = self.sample_weight * class_weights[self.samples.labels]
+        return replace(self, samples=self.samples._replace(weights=weights))
+
     def merge_duplicates(self, runner: Runner) -> Self:
-        """Keep each distinct row once, with one sample for each class that it occurs with."""
-        firsts, places = number_distinct_rows(self.rows, runner)
-        if len(firsts) == self.n_rows:
+        """Keep each distinct row once. Samples that agree in all else add up their weights."""
+        first_copies, distinct = find_unique_rows(self.rows, runner)
+        if len(first_copies) == self.n_rows:
             return self
-        n_classes = len(self.classes)
-        keys = places.astype(np.int64) * n_classes + self.samples.labels
-        keys, sample_of = np.unique(keys, return_inverse=True)
-        rows, labels = (part.astype(np.int32) for part in np.divmod(keys, n_classes))
+        n_classes, rule_prediction = self.task.n_classes, self.rule_prediction
+        keys = distinct.astype(np.int64) * n_classes + self.samples.labels
+        if rule_prediction is not None:
+            keys = keys * n_classes + rule_prediction
+        _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
+        weights = add_up(merged, self.samples.weights)
         return replace(
             self,
-            rows=select_rows(self.rows, firsts),
-            samples=Samples(rows, labels, add_up(sample_of, self.samples.weights)),
-            counts=add_up(sample_of, self.counts),
-            sample_of=sample_of,
+            rows=select_rows(self.rows, first_copies),
+            samples=Samples(distinct[kept], self.samples.labels[kept], weights),
+            sample_weight=add_up(merged, self.sample_weight),
+            sample_of_input=merged,
+            rule_prediction=None if rule_prediction is None else rule_prediction[kept],
         )
 
-    def groups(self, table: Ints) -> SampleLists:
-        """For each line of row numbers, the samples on those rows, in that order."""
-        flat = SampleLists.from_table(table)
+    def list_samples(self, neighborhoods: Ints) -> SampleLists:
+        """For each neighbourhood of rows, (n_models, k), the samples on them, in that order."""
+        rows = SampleLists.from_table(neighborhoods)
         if len(self.samples.rows) == self.n_rows:
-            return flat
+            return rows
         per_row = np.bincount(self.samples.rows)
-        lengths = per_row[flat.members]
+        lengths = per_row[rows.members]
         ends = np.cumsum(lengths)
-        members = np.repeat(np.cumsum(per_row)[flat.members] - ends, lengths) + np.arange(ends[-1])
-        return SampleLists(np.append(0, ends)[flat.starts], members.astype(np.int32))
+        # A row's samples are consecutive, so each is its place in the list plus that row's shift.
+        members = np.repeat(np.cumsum(per_row)[rows.members] - ends, lengths) + np.arange(ends[-1])
+        return SampleLists(np.append(0, ends)[rows.starts], members.astype(np.int32))
 
-    def originals_of(self, samples: Ints) -> Longs:
-        """The user's rows behind these samples, ascending."""
+    def input_rows_of(self, samples: Ints) -> Longs:
+        """The positions in the user's table of the rows behind these samples, ascending."""
         is_chosen = np.zeros(len(self.samples.rows), bool)
         is_chosen[samples] = True
-        return self.originals[is_chosen[self.sample_of]]
+        return self.input_rows[is_chosen[self.sample_of_input]]
+
+    def index(self, runner: Runner, kernel: Kernel = EUCLIDEAN) -> Index:
+        """The neighbour index of the rows under this kernel. It is built once."""
+        if (key := neighbor_metric(kernel)) not in self._cache:
+            self._cache[key] = build_index(self.rows, key, runner)
+        index: Index = self._cache[key]
+        return index
+
+    def cover(self, k: int, coverage: float, runner: Runner, kernel: Kernel = EUCLIDEAN) -> Cover:
+        """Neighbourhoods of k rows whose inner parts hold every row. They are found once."""
+        if k >= self.n_rows:
+            return Cover.single_model(self.n_rows)
+        if (key := (neighbor_metric(kernel), k, coverage)) not in self._cache:
+            index = self.index(runner, kernel)
+            self._cache[key] = cover_with_neighborhoods(index, k, coverage, runner)
+        cover: Cover = self._cache[key]
+        return cover
+
+    def variance(self, runner: Runner) -> float:
+        """`X.var()`, which `gamma="scale"` needs, without a copy of X."""
+        dense, values = self.rows.dense, self.rows.values
+        n_cells = len(dense) * self.layout.n_features
+        by_row = np.empty(len(dense))
+
+        def total(term: Any) -> float:
+            # Summed by row first, so that the rounding does not depend on the chunks.
+            def add(at: slice) -> None:
+                term(dense[at]).sum(axis=1, out=by_row[at])
+
+            runner.map(add, len(dense), (1 << 17) // (dense.shape[1] + 1) + 1)
+            n_zeros = n_cells - dense.size - len(values)
+            return float(by_row.sum() + term(values).sum() + n_zeros * term(0.0))
+
+        mean = total(lambda cells: cells) / n_cells
+        return total(lambda cells: (cells - mean) ** 2) / n_cells
+
+
+def neighbor_metric(kernel: Kernel) -> Kernel:
+    """One kernel for all that agree on who is a neighbour: only polynomial ones differ."""
+    return kernel if kernel.kind == POLY else EUCLIDEAN
 
 
 def add_up(bins: Any, weights: Floats, n_bins: int = 0) -> Floats:
+    """`np.bincount`, typed as floats."""
     return np.asarray(np.bincount(bins, weights, n_bins), np.float64)
-
-
-def weigh_labels(
-    y: Any, sample_weight: Any, class_weight: Any
-) -> tuple[Any, Ints, Floats, Floats, Longs]:
-    """The classes; the labels, sample weights and full weights of rows with any; those rows."""
-    counts = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
-    classes, labels = np.unique(y, return_inverse=True)
-    weights = counts * weigh_classes(class_weight, classes, labels, counts)[labels]
-    kept = np.flatnonzero(weights)
-    if len(kept) < len(y):
-        present, labels = np.unique(labels[kept], return_inverse=True)
-        classes = classes[present]
-    if len(classes) < 2:
-        found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
-        among = "" if len(kept) == len(y) else " among the rows whose weight is not zero"
-        raise InputError(f"Training needs at least two classes, but y has {found}{among}.")
-    return classes, labels.astype(np.int32), counts[kept], weights[kept], kept
-
-
-def weigh_classes(class_weight: Any, classes: Any, labels: Any, counts: Floats) -> Floats:
-    if class_weight == "balanced":
-        totals = add_up(labels, counts, len(classes))
-        share = totals.sum() / max(1, np.count_nonzero(totals))
-        return np.asarray(share / np.where(totals > 0, totals, np.inf))
-    given = class_weight or {}
-    # A class that is named with weight zero may already have been dropped.
-    named = {label for label, weight in given.items() if weight}
-    if named - set(classes) and set(classes) - set(given):
-        raise InputError(
-            f"class_weight names {list(given)}, but the classes are {classes.tolist()}."
-        )
-    return np.array([given.get(label, 1) for label in classes], np.float64)

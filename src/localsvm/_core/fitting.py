@@ -1,103 +1,101 @@
-"""One way to train `LocalSVC`'s local models, and about what it costs."""
+"""Fits local models: cover the rows with neighbourhoods, train on each, and route queries."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from localsvm._core.dataset import Dataset
+from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import LocalPredictor
-from localsvm._core.ridge import train_ridge_banks
+from localsvm._core.ridge import train_ridge
 from localsvm._engine import (
-    LAPLACE,
-    RBF,
     Cover,
-    Index,
-    Kernel,
+    MulticlassScheme,
+    PackedModels,
+    Rows,
     Runner,
-    Scheme,
-    Settings,
-    build_index,
-    cover_with_neighborhoods,
+    SampleLists,
+    Samples,
+    train_corrections,
     train_svms,
 )
+from localsvm._typing import Flags, Ints
 
-#: As `n_neighbors`: one global model.
-ALL_ROWS = 2**31 - 1
-# On a large table each model answers for more of its rows: a third fewer, and blending hides it.
+# A higher coverage needs a third fewer models, and on a large table blending hides the loss.
 _COVERAGE, _LARGE_COVERAGE, _LARGE_ROWS = 0.5, 0.75, 150_000
-# Calibration, not the last digit of a score, decides here.
-_TOLERANCE = 0.01
 
 
-class Recipe(NamedTuple):
-    loss: Literal["hinge", "squared"]
-    kernel: Literal["rbf", "laplace"]
-    n_neighbors: int
-    C: float
-    #: Gamma itself or, if `is_local`, its multiple of 1 / (2 d²), d the model's median distance.
-    width: float
-    is_local: bool = True
-    n_blend: int = 5
-    n_landmarks: int = 400
-
-    def make_kernel(self) -> Kernel:
-        kind = RBF if self.kernel == "rbf" else LAPLACE
-        return Kernel(kind, float(self.width), quantile=0.5 if self.is_local else 0.0)
+class LocalFit(NamedTuple):
+    predictor: LocalPredictor
+    cover: Cover
+    #: The sample behind each support vector of `predictor.models`.
+    support: Ints
 
 
-class Trainer:
-    """Trains recipes on one training set; they share its index and its covers."""
+def fit_local_models(data: Dataset, params: LocalModelParams, runner: Runner) -> LocalFit:
+    """Fit one model on each neighbourhood of a cover of `data`.
 
-    def __init__(self, data: Dataset, runner: Runner) -> None:
-        self.data, self._runner = data.merge_duplicates(runner), runner
-        self._covers: dict[int, Cover] = {}
+    Merge the duplicates in `data` first, or the copies of one row may fill a neighbourhood.
+    """
+    return fit_along_C(data, params, [params.C], runner)[0]
 
-    @cached_property
-    def _index(self) -> Index:
-        return build_index(self.data.rows, Kernel(RBF), self._runner)
 
-    def train(self, recipe: Recipe, costs: Sequence[float]) -> list[LocalPredictor]:
-        """The recipe's models, for each of these values of C."""
-        data, runner, kernel = self.data, self._runner, recipe.make_kernel()
-        cover = self.cover(recipe.n_neighbors)
-        scheme = Scheme(len(data.classes), one_vs_rest=False, votes=False)
-        given = (data.rows, data.samples, data.groups(cover.neighborhoods))
-        if recipe.loss == "squared":
-            sizes = (scheme.n_classes, recipe.n_landmarks)
-            banks = train_ridge_banks(*given, kernel, costs, *sizes, runner, "Training")
-        else:
-            each = (Settings(kernel, scheme, float(cost), _TOLERANCE) for cost in costs)
-            banks = [train_svms(*given, settings, runner, "Training")[0] for settings in each]
-        parts = (data.layout, data.rows, kernel, scheme)
-        if len(cover.neighborhoods) == 1:
-            return [LocalPredictor.by_centers(*parts, bank, cover, runner) for bank in banks]
-        return [LocalPredictor(*parts, bank, cover.owners, self._index) for bank in banks]
+def fit_along_C(
+    data: Dataset, params: LocalModelParams, Cs: Sequence[float], runner: Runner
+) -> list[LocalFit]:
+    """As `fit_local_models`, for each of these values of C. Least squares shares most work."""
+    kernel, scheme = params.make_kernel(), params.make_scheme(data.task.n_classes)
+    coverage = params.coverage or (_LARGE_COVERAGE if data.n_rows > _LARGE_ROWS else _COVERAGE)
+    cover = data.cover(params.n_neighbors, coverage, runner, kernel)
 
-    def cover(self, k: int) -> Cover:
-        if k >= self.data.n_rows:
-            return Cover.of_everything(self.data.n_rows)
-        if k not in self._covers:
-            coverage = _LARGE_COVERAGE if self.data.n_rows > _LARGE_ROWS else _COVERAGE
-            self._covers[k] = cover_with_neighborhoods(self._index, k, coverage, self._runner)
-        return self._covers[k]
+    given = (data.rows, data.samples, data.list_samples(cover.neighborhoods))
+    if params.loss == "squared":
+        trained = train_ridge(*given, kernel, Cs, params.n_landmarks, runner, "Training")
+    else:
+        trained = [
+            train_hinge(
+                *given, params._replace(C=C), scheme, runner, data.rule_prediction, "Training"
+            )
+            for C in Cs
+        ]
 
-    def estimate_work(self, recipe: Recipe, atlas: LocalPredictor, n_queries: int) -> float:
-        """Roughly the CPU seconds that training and scoring took.
+    def make_predictor(models: PackedModels) -> LocalPredictor:
+        parts = (data.layout, data.rows, kernel, scheme, models)
+        if params.routing == "center" or len(cover.neighborhoods) == 1:
+            return LocalPredictor.by_centers(*parts, cover, runner)
+        return LocalPredictor(*parts, cover.model_of_row, data.index(runner, kernel))
 
-        Counted and not timed, so that a fit's result does not depend on the machine's speed.
-        """
-        rows, bank = self.data.rows, atlas.bank
-        width = rows.dense.shape[1] + 8 * len(rows.values) / self.data.n_rows
-        k, n_models = min(recipe.n_neighbors, self.data.n_rows), len(bank.gammas)
-        per_model = len(bank.support) / n_models
-        per_value = 3 + 0.12 * width
-        if recipe.loss == "squared":
-            per_value = 12 + 0.05 * width + 0.02 * per_model * (1 + 4 * per_model / k)
-        n_scored = n_queries * min(recipe.n_blend, n_models)
-        nanoseconds = (
-            len(bank.support) * k * per_value
-            + (len(bank.places) * (1500 + k / 2) if recipe.loss == "hinge" else n_models * 1e6)
-            + n_models * k * (300 + 4 * width)
-            + n_scored * (per_model * (1 + 0.12 * width) + len(bank.places) / n_models + 3000)
+    return [LocalFit(make_predictor(models), cover, support) for models, support in trained]
+
+
+def train_hinge(
+    rows: Rows,
+    samples: Samples,
+    lists: SampleLists,
+    params: LocalModelParams,
+    scheme: MulticlassScheme,
+    runner: Runner,
+    rule_prediction: Ints | None = None,
+    progress_title: str = "",
+) -> tuple[PackedModels, Ints]:
+    """One SVM for each list of samples, and the sample behind each support vector.
+
+    This serves every loss but "squared". `rule_prediction` has shape (n_samples,).
+    """
+    svm = (params.make_kernel(), scheme, float(params.C), params.tol)
+    if params.loss == "correction":
+        assert rule_prediction is not None
+        return train_corrections(
+            rows, samples, rule_prediction, lists, *svm, runner, progress_title
         )
-        return float(nanoseconds / 1e9)
+    if params.loss == "hinge_on_errors":
+        lists = _keep_samples(lists, samples.labels != rule_prediction)
+    return train_svms(rows, samples, lists, *svm, runner, progress_title)
+
+
+def _keep_samples(lists: SampleLists, is_wanted: Flags) -> SampleLists:
+    is_kept, firsts = is_wanted[lists.members], lists.starts[:-1]
+    # A list that would be empty keeps one sample, which makes a constant model.
+    is_kept[firsts[~np.logical_or.reduceat(is_kept, firsts)]] = True
+    return SampleLists(np.append(0, np.cumsum(is_kept))[lists.starts], lists.members[is_kept])

@@ -4,98 +4,98 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import coo_array, csr_array, hstack, issparse
 from sklearn.utils import gen_batches
 
-from localsvm._core.state import LARGEST_VALUE, read_indices, require
 from localsvm._engine import Rows, Runner, make_rows
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
+#: Squares and their sums stay finite below this.
+LARGEST_VALUE = 1e100
 # Sparse matrices this narrow are held dense, where a tree can search them.
 _NARROW = 128
-# In wider ones a column is held dense, and so centred, if this share of it is filled.
+# In wider ones, a column is held dense if this share of it is filled. Only dense columns can be
+# centred, which keeps the digits of their distances.
 _WELL_FILLED = 1 / 8
 _CELLS_PER_COPY = 1 << 17
 _CELLS_PER_BATCH = 1 << 23
 
 
 class Layout(NamedTuple):
-    """The columns that are held dense, and the other columns that some training row uses."""
+    """Which of the user's columns the engine holds dense, and which sparse."""
 
     n_features: int
+    #: Column numbers, ascending. `sparse` has only the columns that some training row uses.
     dense: Longs
-    rest: Longs
+    sparse: Longs
 
     @classmethod
     def plan(cls, X: Any) -> "Layout":
+        """The layout that suits this array or CSR matrix of training rows."""
         n, width = X.shape
-        if not sparse.issparse(X) or width <= _NARROW:
+        if not issparse(X) or width <= _NARROW:
             return cls(width, np.arange(width), np.arange(0))
         used, counts = np.unique(X.indices, return_counts=True)
         is_dense = counts >= _WELL_FILLED * n
         return cls(width, used[is_dense].astype(np.int64), used[~is_dense].astype(np.int64))
 
-    @classmethod
-    def read(cls, state: dict[str, Any]) -> "Layout":
-        width = int(state["n_features"])
-        dense, rest = (read_indices(state[k], width, -1, dtype=np.int64) for k in ("dense", "rest"))
-        require((np.diff(dense) > 0).all() and (np.diff(rest) > 0).all(), "columns")
-        return cls(width, dense, rest)
-
     @property
     def n_sparse(self) -> int:
-        """One more than `rest`: the last stands for all the columns that training never used."""
-        return 0 if len(self.dense) == self.n_features else len(self.rest) + 1
+        """The sparse part's width. Its last column stands for all that training never used."""
+        return 0 if len(self.dense) == self.n_features else len(self.sparse) + 1
 
-    def arrange(self, X: Any, runner: Runner, names: Any = None) -> Rows:
-        """A checked copy of an array or a CSR matrix; `names` serve the error message."""
+    def arrange(self, X: Any, runner: Runner, feature_names: Any = None) -> Rows:
+        """A checked copy of an array or a CSR matrix; the names are for error messages."""
         if self.n_sparse:
-            return self._split(sparse.coo_array(X, dtype=np.float64), names)
+            return self._split(coo_array(X, dtype=np.float64), feature_names)
         dense = np.empty(X.shape)
 
         def copy(at: slice) -> None:
-            dense[at] = X[at].toarray() if sparse.issparse(X) else X[at]
-            _check_values(dense[at], np.broadcast_to(self.dense, dense[at].shape), names)
+            dense[at] = X[at].toarray() if issparse(X) else X[at]
+            _check_values(dense[at], np.broadcast_to(self.dense, dense[at].shape), feature_names)
 
         runner.map(copy, len(dense), _CELLS_PER_COPY // X.shape[1] + 1)
         return make_rows(dense)
 
     def batches(
-        self, X: Any, extra_cells: int, runner: Runner, names: Any = None
+        self, X: Any, extra_cells: int, runner: Runner, feature_names: Any = None
     ) -> Iterator[Rows]:
-        """Rows in batches of bounded memory, if each needs `extra_cells` beside its own."""
+        """Rows in batches of bounded memory, if the caller needs `extra_cells` for each row."""
         size = _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
         if runner.verbose:  # A bar needs several steps to tell the time left.
             size = min(size, X.shape[0] // 20 + 100)
         with runner.progress("Predicting", X.shape[0]) as advance:
             for at in gen_batches(X.shape[0], size):
-                yield self.arrange(X[at], runner, names)
+                yield self.arrange(X[at], runner, feature_names)
                 advance(at.stop - at.start)
 
-    def _split(self, X: sparse.coo_array, names: Any) -> Rows:
+    def _split(self, X: coo_array, feature_names: Any) -> Rows:
         X.sum_duplicates()
-        _check_values(X.data, X.col, names)
+        _check_values(X.data, X.col, feature_names)
         n = X.shape[0]
-        in_dense, in_rest = np.isin(X.col, self.dense), np.isin(X.col, self.rest)
+        in_dense, in_sparse = np.isin(X.col, self.dense), np.isin(X.col, self.sparse)
         dense = np.zeros((n, len(self.dense)))
         dense[X.row[in_dense], np.searchsorted(self.dense, X.col[in_dense])] = X.data[in_dense]
-        known = (X.data[in_rest], (X.row[in_rest], np.searchsorted(self.rest, X.col[in_rest])))
+        known = (
+            X.data[in_sparse],
+            (X.row[in_sparse], np.searchsorted(self.sparse, X.col[in_sparse])),
+        )
         # Columns that training never used add the same to every distance: one number holds them.
-        unseen = np.sqrt(np.bincount(X.row, np.where(in_dense | in_rest, 0, X.data**2), n))
+        unseen = np.sqrt(np.bincount(X.row, np.where(in_dense | in_sparse, 0, X.data**2), n))
         parts = [
-            sparse.csr_array(known, shape=(n, len(self.rest))),
-            sparse.csr_array(unseen[:, None]),
+            csr_array(known, shape=(n, len(self.sparse))),
+            csr_array(unseen[:, None]),
         ]
-        return make_rows(dense, sparse.hstack(parts, format="csr"))
+        return make_rows(dense, hstack(parts, format="csr"))
 
 
-def _check_values(values: Floats, columns: Any, names: Any) -> None:
+def _check_values(values: Floats, columns: Any, feature_names: Any) -> None:
     if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
         return
     is_bad = ~(abs(values) <= LARGEST_VALUE)
     value, column = values[is_bad][0], int(columns[is_bad][0])
-    name = column if names is None else repr(str(names[column]))
+    name = column if feature_names is None else repr(str(feature_names[column]))
     if np.isnan(value):
         raise InputError(
             f"Column {name} contains NaN. Fill in missing values first, or use LocalSVC, "

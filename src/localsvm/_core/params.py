@@ -1,48 +1,74 @@
-"""From an estimator's arguments to the engine's settings."""
+"""The settings of a set of local models, whichever estimator trains them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
+from localsvm._engine import KERNEL_KINDS, Kernel, MulticlassScheme
 
-from localsvm._engine import KINDS, LINEAR, POLY, RBF, Kernel, Rows, Runner, Scheme, Settings
+#: As `n_neighbors`: one model on all rows.
+ALL_ROWS = 2**31 - 1
 
-
-def make_kernel(
-    options: Mapping[str, Any], n_features: int, variance: Callable[[], float]
-) -> Kernel:
-    kind, gamma = KINDS[options["kernel"]], options["gamma"]
-    if kind == LINEAR:
-        return Kernel(LINEAR)
-    if gamma == "local":
-        return Kernel(RBF, quantile=float(options["gamma_quantile"]))
-    if gamma == "scale":
-        gamma = 1 / (n_features * variance() or 1)
-    elif gamma == "auto":
-        gamma = 1 / n_features
-    if kind == RBF:
-        return Kernel(RBF, float(gamma))
-    return Kernel(POLY, float(gamma), int(options["degree"]), float(options["coef0"]))
+#: "hinge" is the SVM and "squared" is kernel ridge regression. The others need the rules'
+#: predictions: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
+Loss = Literal["hinge", "squared", "correction", "hinge_on_errors"]
 
 
-def make_settings(options: Mapping[str, Any], kernel: Kernel, n_classes: int) -> Settings:
-    one_vs_rest = n_classes > 2 and options["multi_class"] == "ovr"
-    scheme = Scheme(n_classes, one_vs_rest, votes=n_classes > 2 and not one_vs_rest)
-    return Settings(kernel, scheme, float(options["C"]), float(options["tol"]))
+class LocalModelParams(NamedTuple):
+    """Fields that `FaLKSVC` has as arguments mean the same as there."""
 
+    loss: Loss = "hinge"
+    kernel: Literal["linear", "poly", "rbf", "laplace"] = "rbf"
+    n_neighbors: int = ALL_ROWS
+    C: float = 1.0
+    gamma: float = 1.0
+    #: If positive, each model uses `gamma / (2 d²)`, where d is this quantile of its distances.
+    gamma_quantile: float = 0.0
+    degree: int = 1
+    coef0: float = 0.0
+    tol: float = 1e-3
+    #: "ovo" scores a class by its votes, as `SVC` does; "ovo_margin" by its lowest margin.
+    multi_class: Literal["ovo", "ovo_margin", "ovr"] = "ovo"
+    #: None chooses by the number of rows.
+    coverage: float | None = 0.5
+    routing: Literal["neighbor", "center"] = "neighbor"
+    n_blend: int = 1
+    #: For the squared loss, the most rows that a model keeps as its basis.
+    n_landmarks: int = 400
 
-def cell_variance(rows: Rows, n_features: int, runner: Runner) -> float:
-    """`X.var()`, which `gamma="scale"` needs, without a copy of X."""
-    n, width = rows.dense.shape
-    n_cells = n * n_features
-    by_row = np.empty(n)
+    @classmethod
+    def from_arguments(
+        cls, arguments: Mapping[str, Any], n_features: int, variance: Callable[[], float]
+    ) -> Self:
+        """From an estimator's `get_params()`. `variance` gives `X.var()`, if gamma needs it."""
+        casts = {"n_neighbors": int, "C": float, "tol": float, "coverage": float, "n_blend": int}
+        casts |= {"kernel": str, "multi_class": str, "routing": str}
+        if arguments["kernel"] == "poly":
+            casts |= {"degree": int, "coef0": float}
+        params = cls(**{name: casts[name](v) for name, v in arguments.items() if name in casts})
+        if params.kernel == "linear":
+            return params
+        match arguments["gamma"]:
+            case "local":
+                return params._replace(gamma_quantile=float(arguments["gamma_quantile"]))
+            case "scale":
+                return params._replace(gamma=1 / (n_features * variance() or 1))
+            case "auto":
+                return params._replace(gamma=1 / n_features)
+        return params._replace(gamma=float(arguments["gamma"]))
 
-    def total(term: Callable[[Any], Any]) -> float:
-        # Summed by row first, so that the rounding does not depend on the chunks.
-        add = lambda at: term(rows.dense[at]).sum(axis=1, out=by_row[at])  # noqa: E731
-        runner.map(add, n, (1 << 17) // (width + 1) + 1)
-        n_zeros = n_cells - rows.dense.size - len(rows.values)
-        return float(by_row.sum() + term(rows.values).sum() + n_zeros * term(0.0))
+    def make_kernel(self) -> Kernel:
+        kind = KERNEL_KINDS[self.kernel]
+        return Kernel(kind, float(self.gamma), self.degree, self.coef0, self.gamma_quantile)
 
-    mean = total(lambda cells: cells) / n_cells
-    return float(total(lambda cells: (cells - mean) ** 2) / n_cells)
+    def make_scheme(self, n_classes: int) -> MulticlassScheme:
+        """Two classes always share one binary SVM."""
+        multi_class = self.multi_class if n_classes > 2 else None
+        return MulticlassScheme(
+            n_classes, one_vs_rest=multi_class == "ovr", votes=multi_class == "ovo"
+        )
+
+    def describe_gamma(self) -> dict[str, Any]:
+        """Gamma as `best_params_` shows it."""
+        if self.gamma_quantile:
+            return {"gamma": "local", "gamma_factor": self.gamma}
+        return {"gamma": self.gamma}

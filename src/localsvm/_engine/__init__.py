@@ -20,15 +20,15 @@ from localsvm._engine.conditions import (
 )
 from localsvm._engine.corrections import train_corrections
 from localsvm._engine.covering import Cover, count_inner, cover_with_neighborhoods
-from localsvm._engine.duplicates import number_distinct_rows
+from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import on_first_compile
-from localsvm._engine.kernels import KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
-from localsvm._engine.multiclass import REST, Scheme
+from localsvm._engine.kernels import KERNEL_KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
+from localsvm._engine.multiclass import REST, MulticlassScheme
 from localsvm._engine.packed_models import PackedModels, join_models, pack_model, score_models
 from localsvm._engine.rows import Rows, make_rows, select_rows, sparse_part
 from localsvm._engine.threads import Runner, count_threads, one_blas_thread
-from localsvm._engine.training import SampleLists, Samples, Settings, train_svms
+from localsvm._engine.training import SampleLists, Samples, train_svms
 from localsvm._engine.validation import LocalFolds, cross_validate
 
 __all__ = [
@@ -36,7 +36,7 @@ __all__ = [
     "AT_MOST",
     "BLOCK",
     "EQUAL",
-    "KINDS",
+    "KERNEL_KINDS",
     "LAPLACE",
     "LINEAR",
     "MISSING",
@@ -51,13 +51,12 @@ __all__ = [
     "Index",
     "Kernel",
     "LocalFolds",
+    "MulticlassScheme",
     "PackedModels",
     "Rows",
     "Runner",
     "SampleLists",
     "Samples",
-    "Scheme",
-    "Settings",
     "build_index",
     "count_inner",
     "count_threads",
@@ -66,10 +65,10 @@ __all__ = [
     "find_condition",
     "find_neighbors",
     "find_other_neighbors",
+    "find_unique_rows",
     "join_models",
     "keep_rows",
     "make_rows",
-    "number_distinct_rows",
     "on_first_compile",
     "one_blas_thread",
     "pack_model",

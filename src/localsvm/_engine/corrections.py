@@ -23,7 +23,7 @@ from localsvm._engine.block import BlockShape
 from localsvm._engine.gram import fetch_kernel_row, resolve_local_gamma, set_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel
-from localsvm._engine.multiclass import REST
+from localsvm._engine.multiclass import REST, MulticlassScheme
 from localsvm._engine.packed_models import PackedModels, join_models, pack_model
 from localsvm._engine.rows import Rows
 from localsvm._engine.smo import DualProblem
@@ -31,7 +31,6 @@ from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
     SampleLists,
     Samples,
-    Settings,
     Workspace,
     load_block,
     load_samples,
@@ -52,9 +51,12 @@ def train_corrections(
     samples: Samples,
     rule_prediction: Ints,
     sample_lists: SampleLists,
-    settings: Settings,
+    kernel: Kernel,
+    scheme: MulticlassScheme,
+    C: float,
+    tol: float,
     runner: Runner,
-    label: str = "",
+    progress_title: str = "",
 ) -> tuple[PackedModels, Ints]:
     """Train one Local Model SVM on each of `sample_lists`; returns what `train_svms` does.
 
@@ -62,7 +64,7 @@ def train_corrections(
     one machine, with class 1 positive. With more, every model has a one-vs-rest machine for every
     class, so that the correction of a class it never saw is zero.
     """
-    n_classes = settings.scheme.n_classes
+    n_classes = scheme.n_classes
     pairs = [(1, 0)] if n_classes == 2 else [(c, REST) for c in range(n_classes)]
     class_pairs = np.array(pairs, np.int32)
     biases = np.zeros(len(class_pairs))
@@ -74,7 +76,7 @@ def train_corrections(
             members = sample_lists.members[start:stop]
             coefficients = np.zeros((len(class_pairs), len(members)))
             origin, gamma, converged = _train(
-                samples, rule_prediction, members, class_pairs, settings, workspace, coefficients
+                samples, rule_prediction, members, class_pairs, kernel, C, workspace, coefficients
             )
             parts.append(pack_model(origin, gamma, members, class_pairs, coefficients, biases))
             all_converged &= converged
@@ -85,10 +87,11 @@ def train_corrections(
         rows,
         samples,
         sample_lists,
-        settings,
+        n_classes,
+        tol,
         runner,
         max_chunk_size=_MODELS_PER_CHUNK,
-        label=label,
+        progress_title=progress_title,
         warning="The correction did not converge. Try scaling the columns, or a lower C.",
     )
 
@@ -177,7 +180,8 @@ def _train(
     rule_prediction: Ints,
     members: Ints,
     class_pairs: Ints,
-    settings: Settings,
+    given_kernel: Kernel,
+    C: float,
     workspace: Workspace,
     coefficients: Floats,
 ) -> tuple[int, float, bool]:
@@ -188,15 +192,15 @@ def _train(
     """
     problem, size, converged = workspace.problem, len(members), True
     load_samples(samples, members, workspace)
-    shape, origin = load_block(settings.kernel.kind, workspace.gram, size)
-    kernel = resolve_local_gamma(settings.kernel, workspace.gram, 0, size)
+    shape, origin = load_block(given_kernel.kind, workspace.gram, size)
+    kernel = resolve_local_gamma(given_kernel, workspace.gram, 0, size)
     set_kernel(kernel, workspace.gram, shape, size)
     for machine in range(len(class_pairs)):
         first_error = -1
         for t in range(size - 1, -1, -1):
             is_positive = workspace.labels[t] == class_pairs[machine, 0]
             is_wrong = is_positive != (rule_prediction[members[t]] == class_pairs[machine, 0])
-            bound = settings.C * workspace.weights[t]
+            bound = C * workspace.weights[t]
             problem.lower[t] = 0.0 if is_positive else -bound
             problem.upper[t] = bound if is_positive else 0.0
             problem.coefficients[t] = 0.0

@@ -22,10 +22,10 @@ class Cover(NamedTuple):
     #: (n_models, k) row indices: the centre, then the others by distance from it.
     neighborhoods: Ints
     #: (n_rows,) the model in whose neighbourhood each row comes earliest; the first, on a tie.
-    owners: Ints
+    model_of_row: Ints
 
     @classmethod
-    def of_everything(cls, n_rows: int) -> "Cover":
+    def single_model(cls, n_rows: int) -> "Cover":
         """One global model, with the rows in their own order."""
         return cls(np.arange(n_rows, dtype=np.int32)[None], np.zeros(n_rows, np.int32))
 
@@ -38,9 +38,9 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
     """
     n = len(index.order)
     if k >= n:
-        return Cover.of_everything(n)
+        return Cover.single_model(n)
     n_inner = count_inner(k, coverage)
-    ranks, owners = np.full(n, _UNCOVERED, np.int32), np.empty(n, np.int32)
+    ranks, model_of_row = np.full(n, _UNCOVERED, np.int32), np.empty(n, np.int32)
     centers = np.empty(max(runner.n_threads, min(n // (6 * n_inner), 1024)), np.int32)
     parts: list[Ints] = []
     cursor = n_models = 0
@@ -48,10 +48,10 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
         while True:
             count, cursor = _next_uncovered(index.order, ranks, cursor, centers)
             if not count:
-                return Cover(np.concatenate(parts), owners)
+                return Cover(np.concatenate(parts), model_of_row)
             _, neighborhoods = find_neighbors(index, index.rows, k, runner, centers[:count])
             n_kept, n_covered = _accept_centers(
-                centers, neighborhoods, n_inner, n_models, ranks, owners
+                centers, neighborhoods, n_inner, n_models, ranks, model_of_row
             )
             parts.append(neighborhoods[:n_kept])
             n_models += n_kept
@@ -88,9 +88,9 @@ def _next_uncovered(order: Ints, ranks: Ints, cursor: int, centers: Ints) -> tup
 
 @jit
 def _accept_centers(
-    centers: Ints, neighborhoods: Ints, n_inner: int, n_models: int, ranks: Ints, owners: Ints
+    centers: Ints, neighborhoods: Ints, n_inner: int, n_models: int, ranks: Ints, model_of_row: Ints
 ) -> tuple[int, int]:
-    """Accept, in order, each of `centers` that is still uncovered, updating `ranks` and `owners`.
+    """Accept, in order, each centre that is still uncovered; update `ranks` and `model_of_row`.
 
     Accepted lines of `neighborhoods`, (n_candidates, k), move to its front. Returns their number,
     and the number of rows newly covered.
@@ -114,6 +114,6 @@ def _accept_centers(
             row = kept[rank]
             if rank < ranks[row]:
                 n_covered += ranks[row] == _UNCOVERED
-                ranks[row], owners[row] = rank, n_models + n_kept
+                ranks[row], model_of_row[row] = rank, n_models + n_kept
         n_kept += 1
     return n_kept, n_covered

@@ -14,7 +14,7 @@ _Hashes = NDArray[np.uint64]
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def number_distinct_rows(rows: Rows, runner: Runner) -> tuple[Ints, Ints]:
+def find_unique_rows(rows: Rows, runner: Runner) -> tuple[Ints, Ints]:
     """Find the distinct rows, like `np.unique(axis=0)` but in order of first occurrence.
 
     Returns

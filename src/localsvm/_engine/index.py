@@ -7,13 +7,13 @@ import numpy as np
 from localsvm._engine.covertree import CoverTree
 from localsvm._engine.kdtree import KDTree
 from localsvm._engine.kernels import POLY, Kernel
-from localsvm._engine.products import ProductIndex
+from localsvm._engine.products import BruteForceIndex
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._typing import Floats, Ints, Longs
 
 #: Each has `rows`, `search`, and `order`, (n_rows,), in which a tree keeps near rows together.
-Index = KDTree | CoverTree | ProductIndex
+Index = KDTree | CoverTree | BruteForceIndex
 
 #: Up to this many columns a tree is always used, and above `_MAX_TREE_COLUMNS` never. In between,
 #: one is built and tried, which wastes its building time if it prunes badly.
@@ -43,7 +43,7 @@ def build_index(rows: Rows, kernel: Kernel, runner: Runner) -> Index:
         )
         if n_visited <= _BREAK_EVEN[type(tree)] * n * _N_PROBES:
             return tree
-    return runner.call(lambda: ProductIndex(rows, kernel))
+    return runner.call(lambda: BruteForceIndex(rows, kernel))
 
 
 def find_neighbors(
@@ -62,7 +62,7 @@ def find_neighbors(
     indices = requested.astype(np.int32)
     n, n_columns = index.rows.dense.shape
     distances, neighbors = _allocate_outputs(len(indices), min(k, n))
-    is_tree = not isinstance(index, ProductIndex)
+    is_tree = not isinstance(index, BruteForceIndex)
     max_chunk_size = max(16, min(_WORK_PER_CHUNK // (n * (n_columns + 64)), 4096))
     with nullcontext() if is_tree else one_blas_thread():
         runner.map(

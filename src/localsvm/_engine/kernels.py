@@ -10,7 +10,7 @@ from localsvm._typing import Singles
 #: Kernel kinds. `kind >= RBF` tests for a function of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
 LINEAR, POLY, RBF, LAPLACE = range(4)
 #: The kinds by scikit-learn's names.
-KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF}
+KERNEL_KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF, "laplace": LAPLACE}
 
 _LOG2_E = 1.4426950408889634
 #: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products

@@ -12,7 +12,7 @@ from localsvm._typing import Floats, Ints
 REST = -1
 
 
-class Scheme(NamedTuple):
+class MulticlassScheme(NamedTuple):
     """How a model handles its classes."""
 
     n_classes: int
@@ -23,7 +23,7 @@ class Scheme(NamedTuple):
     votes: bool
 
 
-def max_machines(scheme: Scheme, size: int) -> int:
+def max_machines(scheme: MulticlassScheme, size: int) -> int:
     """An upper bound on the number of machines of a model trained on `size` samples."""
     n_present = min(scheme.n_classes, size)
     return n_present if scheme.one_vs_rest else max(1, n_present * (n_present - 1) // 2)
@@ -31,7 +31,7 @@ def max_machines(scheme: Scheme, size: int) -> int:
 
 @inner
 def list_machines(
-    scheme: Scheme, labels: Ints, weights: Floats, present: Ints, class_pairs: Ints
+    scheme: MulticlassScheme, labels: Ints, weights: Floats, present: Ints, class_pairs: Ints
 ) -> int:
     """Write each machine's positive and negative class to `class_pairs`; return their number.
 
@@ -92,7 +92,11 @@ def set_up_problem(
 
 @inner
 def combine_outputs(
-    scheme: Scheme, class_pairs: Ints, outputs: Floats, accumulators: Floats, scores: Floats
+    scheme: MulticlassScheme,
+    class_pairs: Ints,
+    outputs: Floats,
+    accumulators: Floats,
+    scores: Floats,
 ) -> None:
     """Turn the machines' decision values, `outputs`, (n_machines,), into `scores`, (n_classes,).
 

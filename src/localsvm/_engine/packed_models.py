@@ -13,7 +13,7 @@ from localsvm._engine.block import (
 )
 from localsvm._engine.jit import inner_sum, jit
 from localsvm._engine.kernels import Kernel, apply_kernel, kernel_scale
-from localsvm._engine.multiclass import Scheme, combine_outputs
+from localsvm._engine.multiclass import MulticlassScheme, combine_outputs
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs, Singles
@@ -32,29 +32,34 @@ class PackedModels(NamedTuple):
     """
 
     #: (n_models,) the row on which each model's rows are centred, or `NO_ORIGIN`.
-    origins: Ints
+    origin_rows: Ints
     #: (n_models,) each model's gamma, which replaces the kernel's.
     gammas: Floats
     #: (n_models + 1,) offsets into `support`.
     support_starts: Longs
     #: (n_support,) indices into `Rows`.
     support: Ints
-    #: (n_models + 1,) offsets into `sides`, `biases` and `term_starts`.
+    #: (n_models + 1,) offsets into `class_pairs`, `biases` and `term_starts`.
     machine_starts: Longs
     #: (n_machines, 2) each machine's positive class, and its negative class or `REST`.
-    sides: Ints
+    class_pairs: Ints
     #: (n_machines,)
     biases: Floats
-    #: (n_machines + 1,) offsets into `places` and `coefficients`.
+    #: (n_machines + 1,) offsets into `support_indices` and `coefficients`.
     term_starts: Longs
     #: (n_terms,) indices into the model's own part of `support`, ascending within a machine.
-    places: Ints
+    support_indices: Ints
     #: (n_terms,) signed dual coefficients, y·α.
     coefficients: Floats
 
 
 def pack_model(
-    origin: int, gamma: float, support: Ints, sides: Ints, coefficients: Floats, biases: Floats
+    origin: int,
+    gamma: float,
+    support: Ints,
+    class_pairs: Ints,
+    coefficients: Floats,
+    biases: Floats,
 ) -> PackedModels:
     """Pack one model, keeping only its non-zero terms and the support rows that they use.
 
@@ -63,7 +68,7 @@ def pack_model(
     origin : the row on which the model is centred, or `NO_ORIGIN`
     gamma : the kernel's gamma for this model
     support : (n_support,) row indices
-    sides : (n_machines, 2) each machine's positive and negative class
+    class_pairs : (n_machines, 2) each machine's positive and negative class
     coefficients : (n_machines, n_support) signed dual coefficients
     biases : (n_machines,)
     """
@@ -71,15 +76,15 @@ def pack_model(
     used = coefficients[:, is_used]
     machines, support_indices = np.nonzero(used)
     return PackedModels(
-        origins=np.array([origin], np.int32),
+        origin_rows=np.array([origin], np.int32),
         gammas=np.array([gamma], np.float64),
         support_starts=np.array([0, used.shape[1]]),
         support=support[is_used].astype(np.int32),
-        machine_starts=np.array([0, len(sides)]),
-        sides=np.array(sides, np.int32, order="C"),
+        machine_starts=np.array([0, len(class_pairs)]),
+        class_pairs=np.array(class_pairs, np.int32, order="C"),
         biases=np.array(biases, np.float64),
-        term_starts=np.searchsorted(machines, np.arange(len(sides) + 1)),
-        places=support_indices.astype(np.int32),
+        term_starts=np.searchsorted(machines, np.arange(len(class_pairs) + 1)),
+        support_indices=support_indices.astype(np.int32),
         coefficients=used[machines, support_indices].astype(np.float64),
     )
 
@@ -100,7 +105,7 @@ def score_models(
     models: PackedModels,
     rows: Rows,
     kernel: Kernel,
-    scheme: Scheme,
+    scheme: MulticlassScheme,
     queries: Rows,
     model_indices: Ints | Longs,
     runner: Runner,
@@ -171,7 +176,7 @@ def _score(
     models: PackedModels,
     rows: Rows,
     kernel: Kernel,
-    scheme: Scheme,
+    scheme: MulticlassScheme,
     queries: Rows,
     model_indices: Ints,
     n_blend: int,
@@ -194,7 +199,7 @@ def _score(
         support = models.support[models.support_starts[model] : models.support_starts[model + 1]]
         for t in range(len(support)):
             block.row_indices[t] = support[t]
-        shape = gather_block(rows, block, len(support), int(models.origins[model]))
+        shape = gather_block(rows, block, len(support), int(models.origin_rows[model]))
         model_kernel = Kernel(kernel.kind, models.gammas[model], kernel.degree, kernel.coef0, 0.0)
         scale = kernel_scale(model_kernel, shape.unit)
         pairwise, values = kernel_buffers[0][: shape.n_padded], kernel_buffers[1][: shape.n_padded]
@@ -208,12 +213,12 @@ def _score(
             for machine in range(first, last):
                 start, stop = models.term_starts[machine], models.term_starts[machine + 1]
                 total = _sum_terms(
-                    values, models.places[start:stop], models.coefficients[start:stop]
+                    values, models.support_indices[start:stop], models.coefficients[start:stop]
                 )
                 outputs[machine - first] = scale * total + models.biases[machine]
             combine_outputs(
                 scheme,
-                models.sides[first:],
+                models.class_pairs[first:],
                 outputs[: last - first],
                 accumulators,
                 scores[order[done]],

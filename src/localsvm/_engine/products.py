@@ -38,7 +38,7 @@ class _Products(NamedTuple):
     error: float
 
 
-class ProductIndex:
+class BruteForceIndex:
     """A brute-force index, which serves every kernel and sparse rows."""
 
     def __init__(self, rows: Rows, kernel: Kernel) -> None:

@@ -88,15 +88,18 @@ class Runner:
         return self.map(lambda _: work(), 1, 1)[0]
 
     def map(
-        self, work: Callable[[slice], _Result], n_items: int, max_chunk_size: int, label: str = ""
+        self,
+        work: Callable[[slice], _Result],
+        n_items: int,
+        max_chunk_size: int,
+        progress_title: str = "",
     ) -> list[_Result]:
         """Call `work` on consecutive slices of `range(n_items)`, and list the results in order.
 
-        The slices hold at most `max_chunk_size` items, and vary with the number of threads. `label`
-        is the progress bar's title.
+        The slices hold at most `max_chunk_size` items, and vary with the number of threads.
         """
         return self.map_with(
-            lambda: None, lambda _, chunk: work(chunk), n_items, max_chunk_size, label
+            lambda: None, lambda _, chunk: work(chunk), n_items, max_chunk_size, progress_title
         )
 
     def map_with(
@@ -105,7 +108,7 @@ class Runner:
         work: Callable[[_Scratch, slice], _Result],
         n_items: int,
         max_chunk_size: int,
-        label: str = "",
+        progress_title: str = "",
     ) -> list[_Result]:
         """As `map`, but each thread calls `make_scratch` once and passes the result to `work`."""
         even_size = -(-n_items // (self.n_threads * _CHUNKS_PER_THREAD))
@@ -131,7 +134,7 @@ class Runner:
                 outcomes.put(error)
 
         n_threads = min(self.n_threads, len(chunks))
-        with self.progress(label, n_items) as advance:
+        with self.progress(progress_title, n_items) as advance:
             try:
                 # A nested call is already off the main thread, so its caller can work too.
                 for _ in range(n_threads - self._is_nested):
@@ -149,9 +152,9 @@ class Runner:
         return results
 
     @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+    def progress(self, progress_title: str, total: int) -> Iterator[Callable[[int], None]]:
         """A bar on standard error, if verbose and labelled; yields the function that moves it."""
-        if not (self.verbose and label):
+        if not (self.verbose and progress_title):
             yield lambda _: None
             return
         from rich.console import Console
@@ -160,5 +163,5 @@ class Runner:
         console = Console(stderr=True)
         # On a terminal a finished bar makes way for the next; a log keeps one line for each.
         with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
-            task = bar.add_task(label, total=total)
+            task = bar.add_task(progress_title, total=total)
             yield lambda done: bar.advance(task, done)

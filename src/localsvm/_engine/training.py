@@ -12,7 +12,7 @@ from localsvm._engine.gram import Gram, clear_cache, make_gram, resolve_local_ga
 from localsvm._engine.jit import inline, jit
 from localsvm._engine.kernels import POLY, Kernel, kernel_scale
 from localsvm._engine.multiclass import (
-    Scheme,
+    MulticlassScheme,
     is_constant,
     list_machines,
     max_machines,
@@ -56,13 +56,6 @@ class SampleLists(NamedTuple):
         return cls(starts, np.ascontiguousarray(table, np.int32).ravel())
 
 
-class Settings(NamedTuple):
-    kernel: Kernel
-    scheme: Scheme
-    C: float
-    tol: float
-
-
 class Workspace(NamedTuple):
     """All the scratch space with which one thread trains models."""
 
@@ -77,7 +70,13 @@ class Workspace(NamedTuple):
 
 
 def make_workspace(
-    rows: Rows, capacity: int, settings: Settings, runner: Runner, *, keep_pairwise: bool = False
+    rows: Rows,
+    capacity: int,
+    n_classes: int,
+    tol: float,
+    runner: Runner,
+    *,
+    keep_pairwise: bool = False,
 ) -> Workspace:
     """Allocate for lists of up to `capacity` samples. `keep_pairwise` is as in `make_gram`."""
     # A global model gets about LIBSVM's limit of 10 million steps. Local ones get fewer, so that
@@ -86,10 +85,10 @@ def make_workspace(
     return Workspace(
         make_gram(rows, capacity, keep_pairwise=keep_pairwise),
         make_problem(capacity),
-        make_solver(capacity, settings.tol, max_steps, runner.cancelled),
+        make_solver(capacity, tol, max_steps, runner.cancelled),
         np.empty(capacity, np.int32),
         np.empty(capacity),
-        np.empty(settings.scheme.n_classes, np.int32),
+        np.empty(n_classes, np.int32),
     )
 
 
@@ -97,11 +96,14 @@ def train_svms(
     rows: Rows,
     samples: Samples,
     sample_lists: SampleLists,
-    settings: Settings,
+    kernel: Kernel,
+    scheme: MulticlassScheme,
+    C: float,
+    tol: float,
     runner: Runner,
-    label: str = "",
+    progress_title: str = "",
 ) -> tuple[PackedModels, Ints]:
-    """Train one SVM on each of `sample_lists`. `label` is the progress bar's title.
+    """Train one SVM on each of `sample_lists`.
 
     Issues a `ConvergenceWarning` if any solve fails to converge.
 
@@ -111,7 +113,6 @@ def train_svms(
     support_samples : (n_support,) the sample behind each entry of `models.support`
     """
     capacity = int(np.diff(sample_lists.starts).max())
-    scheme = settings.scheme
     n_machines = max_machines(scheme, capacity)
     n_terms = capacity * max(1, min(scheme.n_classes - (not scheme.one_vs_rest), capacity))
 
@@ -126,7 +127,7 @@ def train_svms(
             members = members[np.lexsort((samples.labels[members], list_of_member))]
         chunk_lists = SampleLists(starts - starts[0], members)
         n_unconverged = _train(
-            samples, chunk_lists, settings, workspace, models, np.empty(capacity, np.int32)
+            samples, chunk_lists, kernel, scheme, C, workspace, models, np.empty(capacity, np.int32)
         )
         return _trim(models), n_unconverged == 0
 
@@ -135,10 +136,11 @@ def train_svms(
         rows,
         samples,
         sample_lists,
-        settings,
+        scheme.n_classes,
+        tol,
         runner,
         max_chunk_size=_TERMS_PER_CHUNK // n_terms + 1,
-        label=label,
+        progress_title=progress_title,
         warning="Some local SVMs did not converge. The usual cause is columns of very different "
         "sizes: try scaling them, or a lower C.",
     )
@@ -149,11 +151,12 @@ def train_in_chunks(
     rows: Rows,
     samples: Samples,
     sample_lists: SampleLists,
-    settings: Settings,
+    n_classes: int,
+    tol: float,
     runner: Runner,
     *,
     max_chunk_size: int,
-    label: str,
+    progress_title: str,
     warning: str,
 ) -> tuple[PackedModels, Ints]:
     """Run `train_chunk` on slices of `sample_lists`, and return what `train_svms` does.
@@ -163,11 +166,11 @@ def train_in_chunks(
     """
     capacity = int(np.diff(sample_lists.starts).max())
     results = runner.map_with(
-        lambda: make_workspace(rows, capacity, settings, runner),
+        lambda: make_workspace(rows, capacity, n_classes, tol, runner),
         train_chunk,
         len(sample_lists.starts) - 1,
         max_chunk_size,
-        label,
+        progress_title,
     )
     if not all(converged for _, converged in results):
         warnings.warn(warning, ConvergenceWarning, stacklevel=3)
@@ -178,15 +181,15 @@ def train_in_chunks(
 def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
     """Room for models of up to `size` support rows, `n_machines` and `n_terms` each."""
     return PackedModels(
-        origins=np.empty(n_models, np.int32),
+        origin_rows=np.empty(n_models, np.int32),
         gammas=np.empty(n_models),
         support_starts=np.zeros(n_models + 1, np.int64),
         support=np.empty(n_models * size, np.int32),
         machine_starts=np.zeros(n_models + 1, np.int64),
-        sides=np.empty((n_models * n_machines, 2), np.int32),
+        class_pairs=np.empty((n_models * n_machines, 2), np.int32),
         biases=np.empty(n_models * n_machines),
         term_starts=np.zeros(n_models * n_machines + 1, np.int64),
-        places=np.empty(n_models * n_terms, np.int32),
+        support_indices=np.empty(n_models * n_terms, np.int32),
         coefficients=np.empty(n_models * n_terms),
     )
 
@@ -197,10 +200,10 @@ def _trim(models: PackedModels) -> PackedModels:
     n_terms = models.term_starts[n_machines]
     return models._replace(
         support=models.support[: models.support_starts[-1]].copy(),
-        sides=models.sides[:n_machines].copy(),
+        class_pairs=models.class_pairs[:n_machines].copy(),
         biases=models.biases[:n_machines].copy(),
         term_starts=models.term_starts[: n_machines + 1].copy(),
-        places=models.places[:n_terms].copy(),
+        support_indices=models.support_indices[:n_terms].copy(),
         coefficients=models.coefficients[:n_terms].copy(),
     )
 
@@ -228,7 +231,9 @@ def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
 def _train(
     samples: Samples,
     sample_lists: SampleLists,
-    settings: Settings,
+    given_kernel: Kernel,
+    scheme: MulticlassScheme,
+    C: float,
     workspace: Workspace,
     models: PackedModels,
     support_index: Ints,
@@ -242,20 +247,20 @@ def _train(
         members = sample_lists.members[sample_lists.starts[model] : sample_lists.starts[model + 1]]
         size, first = len(members), models.machine_starts[model]
         load_samples(samples, members, workspace)
-        labels, class_pairs = workspace.labels[:size], models.sides[first:]
+        labels, class_pairs = workspace.labels[:size], models.class_pairs[first:]
         n_machines = list_machines(
-            settings.scheme, labels, workspace.weights, workspace.present, class_pairs
+            scheme, labels, workspace.weights, workspace.present, class_pairs
         )
         models.machine_starts[model + 1] = first + n_machines
         n_support, n_terms = models.support_starts[model], models.term_starts[first]
         if is_constant(class_pairs, n_machines):
-            models.origins[model], models.gammas[model] = NO_ORIGIN, settings.kernel.gamma
+            models.origin_rows[model], models.gammas[model] = NO_ORIGIN, given_kernel.gamma
             models.support_starts[model + 1] = n_support
             models.biases[first], models.term_starts[first + 1] = 1.0, n_terms
             continue
 
-        shape, models.origins[model] = load_block(settings.kernel.kind, gram, size)
-        kernel = resolve_local_gamma(settings.kernel, gram, 0, size)
+        shape, models.origin_rows[model] = load_block(given_kernel.kind, gram, size)
+        kernel = resolve_local_gamma(given_kernel, gram, 0, size)
         models.gammas[model], scale = kernel.gamma, kernel_scale(kernel, shape.unit)
         set_kernel(kernel, gram, shape, size)
         for t in range(size):
@@ -263,7 +268,7 @@ def _train(
         # The cached kernel is divided by `scale`, so C and the solution are multiplied by it.
         for machine in range(first, first + n_machines):
             n = set_up_problem(
-                labels, workspace.weights, models.sides[machine], settings.C * scale, problem
+                labels, workspace.weights, models.class_pairs[machine], C * scale, problem
             )
             models.biases[machine], converged = solve(
                 kernel, gram, shape, size, problem, n, workspace.solver
@@ -271,7 +276,7 @@ def _train(
             n_unconverged += not converged
             for t in range(n):
                 if problem.coefficients[t] != 0:
-                    models.places[n_terms] = problem.positions[t]
+                    models.support_indices[n_terms] = problem.positions[t]
                     models.coefficients[n_terms] = problem.coefficients[t] / scale
                     support_index[problem.positions[t]] = 1
                     n_terms += 1
@@ -285,5 +290,5 @@ def _train(
                 n_support += 1
         models.support_starts[model + 1] = n_support
         for term in range(models.term_starts[first], n_terms):
-            models.places[term] = support_index[models.places[term]]
+            models.support_indices[term] = support_index[models.support_indices[term]]
     return n_unconverged

@@ -13,7 +13,7 @@ from localsvm._engine.gram import resolve_local_gamma, set_kernel
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, kernel_scale
 from localsvm._engine.multiclass import (
-    Scheme,
+    MulticlassScheme,
     combine_outputs,
     is_constant,
     list_machines,
@@ -26,7 +26,6 @@ from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
     SampleLists,
     Samples,
-    Settings,
     Workspace,
     load_block,
     load_samples,
@@ -46,7 +45,7 @@ class LocalFolds(NamedTuple):
     """
 
     #: The n_lists sample lists.
-    groups: SampleLists
+    sample_lists: SampleLists
     #: (n_lists, n_sizes) the lengths of each list's prefixes to try, held-out members included.
     sizes: Longs
     #: (n_scored,) the fold of each scored member, list after list.
@@ -59,13 +58,14 @@ def cross_validate(
     rows: Rows,
     samples: Samples,
     local_folds: LocalFolds,
-    settings: Settings,
+    kernels: Sequence[Kernel],
+    scheme: MulticlassScheme,
+    C_values: Sequence[float],
+    tol: float,
     runner: Runner,
     *,
-    kernels: Sequence[Kernel] = (),
-    costs: Sequence[float] = (),
     summarize: Callable[[Floats], Any] = np.asarray,
-    label: str = "",
+    progress_title: str = "",
 ) -> Any:
     """Score the held-out samples of `local_folds` at every point of a grid.
 
@@ -73,19 +73,19 @@ def cross_validate(
 
     Parameters
     ----------
-    kernels : kernels of one kind; by default, the one in `settings`
-    costs : ascending values of C; by default, the one in `settings`
+    kernels : kernels of one kind
+    C_values : ascending values of C
     summarize : applied to each chunk of the scores, to save memory
-    label : the progress bar's title
+    progress_title : the progress bar's title
 
     Returns
     -------
-    scores : (n_scored, n_sizes, n_kernels, n_costs, n_classes), or the results of `summarize`
+    scores : (n_scored, n_sizes, n_kernels, n_C_values, n_classes), or the results of `summarize`
         concatenated along the first axis
     """
-    kernel_grid = np.array([kernel[1:] for kernel in kernels or [settings.kernel]], float)
-    C_values = np.array(costs or [settings.C], float)
-    kind, scheme = (kernels or [settings.kernel])[0].kind, settings.scheme
+    kernel_grid = np.array([kernel[1:] for kernel in kernels], float)
+    C_grid = np.array(C_values, float)
+    kind = kernels[0].kind
     capacity = int(local_folds.sizes.max())
     n_machines = max_machines(scheme, capacity)
     axes = (local_folds.sizes.shape[1], len(kernel_grid), len(C_values), scheme.n_classes)
@@ -93,7 +93,9 @@ def cross_validate(
 
     def validate(workspace: Workspace, chunk: slice) -> Any:
         bounds = slice(chunk.start, chunk.stop + 1)
-        sample_lists = SampleLists(local_folds.groups.starts[bounds], local_folds.groups.members)
+        sample_lists = SampleLists(
+            local_folds.sample_lists.starts[bounds], local_folds.sample_lists.members
+        )
         chunk_folds = LocalFolds(
             sample_lists,
             local_folds.sizes[chunk],
@@ -109,7 +111,7 @@ def cross_validate(
             chunk_folds,
             kind,
             kernel_grid,
-            C_values,
+            C_grid,
             scheme,
             workspace,
             class_pairs,
@@ -122,12 +124,12 @@ def cross_validate(
     n_fits = int(np.prod(axes[:3]))
     results = runner.map_with(
         lambda: make_workspace(
-            rows, capacity, settings, runner, keep_pairwise=n_fits > len(C_values)
+            rows, capacity, scheme.n_classes, tol, runner, keep_pairwise=n_fits > len(C_values)
         ),
         validate,
         len(local_folds.sizes),
         _WORK_PER_CHUNK // (capacity * n_fits) + 1,
-        label,
+        progress_title,
     )
     return np.concatenate(results)
 
@@ -160,17 +162,17 @@ def _validate(
     kind: int,
     kernel_grid: Floats,
     C_values: Floats,
-    scheme: Scheme,
+    scheme: MulticlassScheme,
     workspace: Workspace,
     class_pairs: Ints,
     outputs: Floats,
     accumulators: Floats,
     scores: Floats,
 ) -> None:
-    """Fill `scores`, (n_scored, n_sizes, n_kernels, n_costs, n_classes), for these lists.
+    """Fill `scores`, (n_scored, n_sizes, n_kernels, n_C_values, n_classes), for these lists.
 
     `kernel_grid`, (n_kernels, 4), holds the fields of each `Kernel` after `kind`. `class_pairs`,
-    `outputs`, (max_scored, n_costs, max_machines), and `accumulators` are scratch space.
+    `outputs`, (max_scored, n_C_values, max_machines), and `accumulators` are scratch space.
     """
     gram, problem, weights = workspace.gram, workspace.problem, workspace.weights
     for list_index in range(len(local_folds.sizes)):
@@ -183,7 +185,9 @@ def _validate(
             n_folds = max(n_folds, fold + 1)
         for size in local_folds.sizes[list_index]:
             max_size = max(max_size, size)
-        members = local_folds.groups.members[local_folds.groups.starts[list_index] :][:max_size]
+        members = local_folds.sample_lists.members[local_folds.sample_lists.starts[list_index] :][
+            :max_size
+        ]
         load_samples(samples, members, workspace)
         shape, _ = load_block(kind, gram, max_size)
 

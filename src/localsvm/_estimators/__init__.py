@@ -1,11 +1,12 @@
 """One thin file for each public classifier."""
 
-from localsvm._estimators.base import fit_slope, hold_out
-from localsvm._estimators.falk import FaLKSVC, calibration_trials
+from localsvm._estimators.base import calibration_scores
+from localsvm._estimators.falk import FaLKSVC, calibration_folds
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._estimators.local_svc import LocalSVC, choose_audit, log_odds, read_targets
+from localsvm._estimators.local_svc import LocalSVC
+from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
 from localsvm._estimators.ripper import RipperClassifier
 
 __all__ = [
@@ -15,10 +16,8 @@ __all__ = [
     "LocalGridSearchCV",
     "LocalSVC",
     "RipperClassifier",
-    "calibration_trials",
-    "choose_audit",
-    "fit_slope",
-    "hold_out",
-    "log_odds",
-    "read_targets",
+    "calibration_folds",
+    "calibration_scores",
+    "count_training_rows",
+    "deciding_rows",
 ]

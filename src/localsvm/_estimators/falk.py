@@ -9,30 +9,22 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Dataset, LocalPredictor, fold_owned_rows, make_settings, read_indices
-from localsvm._engine import (
-    Cover,
-    LocalFolds,
-    Runner,
-    Settings,
-    build_index,
-    cover_with_neighborhoods,
-    train_svms,
-)
-from localsvm._estimators.base import SVMClassifier
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._core import Dataset, fit_local_models, fit_slope, fold_owned_rows
+from localsvm._engine import Cover, LocalFolds
+from localsvm._estimators.base import CALIBRATION_FOLDS, SVMClassifier, calibration_scores
+from localsvm._typing import Floats, Ints, Longs, Seed
 from localsvm.errors import InputError
 
+# The calibration is one number, for which the rows of this many models are plenty.
 _CALIBRATION_MODELS = 64
-_CALIBRATION_FOLDS = 5
 
 
-def calibration_trials(
+def calibration_folds(
     data: Dataset, cover: Cover, rng: np.random.RandomState, share: float = 1.0
 ) -> LocalFolds:
-    """Cross-validation of a few models; `share` is the part of the table that `data` is."""
+    """Folds of the rows of a few models. `share` is the part of the whole table that `data` is."""
     models = rng.permutation(len(cover.neighborhoods))[: math.ceil(share * _CALIBRATION_MODELS)]
-    return fold_owned_rows(data, cover, models, _CALIBRATION_FOLDS, rng)
+    return fold_owned_rows(data, cover, models, CALIBRATION_FOLDS, rng)
 
 
 class FaLKSVC(SVMClassifier):
@@ -49,28 +41,51 @@ class FaLKSVC(SVMClassifier):
         is faster and smaller, and a little less accurate.
     n_blend : int, default=1
         Average the scores of the models of this many nearest rows, or centres.
-    kernel, C, degree, coef0, tol, class_weight
-        As in `sklearn.svm.SVC`; the kernel is "linear", "poly" or "rbf".
+    kernel : {"linear", "poly", "rbf"}, default="rbf"
+        The kernel. Neighbours are found in its feature space.
+    C : float, default=1.0
+        The cost of a training error. Lower values regularise more.
     gamma : float, "scale", "auto" or "local", default="scale"
-        As in `SVC`. "local" gives each model the RBF width 1 / (2 d²), where d is the
-        `gamma_quantile` of the distances among its rows.
+        The kernel's coefficient. As in `SVC`, "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features. "local" gives each RBF model its own, 1 / (2 d²); see `gamma_quantile`.
+    gamma_quantile : float, default=0.5
+        With `gamma="local"`, d is this quantile of the distances among a model's rows.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=0.0
+        The constant term of the polynomial kernel.
+    tol : float, default=1e-3
+        The solver's stopping tolerance.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on C for each class. "balanced" gives all classes the same total weight.
     multi_class : {"ovo", "ovr"}, default="ovo"
         One class against one, or against the rest.
     probability : bool, default=False
         Calibrate `predict_proba` on held-out rows. No prediction changes.
-    n_jobs : int, default=-1
-        Threads. The result does not depend on their number.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
-        Show progress on standard error.
-    random_state : int, RandomState or None
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
         Draws the rows that calibrate probabilities; nothing else is random.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
     n_models_ : int
-    support_ : ndarray
+        The number of local models.
+    support_ : ndarray of shape (n_support,)
         The training rows that are a support vector of any model, ascending.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+
+    Notes
+    -----
+    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. `predict_proba` needs
+    `probability=True`.
 
     Examples
     --------
@@ -100,7 +115,7 @@ class FaLKSVC(SVMClassifier):
         probability: bool = False,
         n_jobs: int | None = -1,
         verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.coverage = coverage
@@ -121,82 +136,87 @@ class FaLKSVC(SVMClassifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Cover the rows with neighbourhoods, and train an SVM on each."""
+        """Cover the rows with neighbourhoods, and train an SVM on each.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight. A row of weight zero is left out.
+
+        Returns
+        -------
+        self
+        """
         runner = self._runner()
-        data = self._training_set(X, y, sample_weight, runner)
-        kernel = self._make_kernel(data, runner)
-        settings = make_settings(self.get_params(), kernel, len(data.classes))
+        data = self._read_training(X, y, sample_weight, runner)
+        params = self._make_params(data, runner)
         data = data.merge_duplicates(runner)
 
-        self._atlas, cover, support = self._train(data, settings, runner)
+        self._predictor, cover, support = fit_local_models(data, params, runner)
         self._slope = None
         if self.probability:
-            trials = calibration_trials(data, cover, check_random_state(self.random_state))
-            self._calibrate(data, trials, settings, runner)
+            folds = calibration_folds(data, cover, check_random_state(self.random_state))
+            self._slope = fit_slope(*calibration_scores(data, folds, params, runner))
 
+        # The neighbourhoods hold distinct rows. An input row without weight maps to -1.
         self._neighborhoods = cover.neighborhoods
-        self._distinct_row: Ints = np.full(data.originals[-1] + 1, -1, np.int32)
-        self._distinct_row[data.originals] = data.samples.rows[data.sample_of]
-        self.support_ = data.originals_of(support)
-        self.n_models_ = len(cover.neighborhoods)
-        self.classes_ = data.classes
+        self._row_of_input: Ints = np.full(data.input_rows[-1] + 1, -1, np.int32)
+        self._row_of_input[data.input_rows] = data.samples.rows[data.sample_of_input]
+        self.support_ = data.input_rows_of(support)
+        self.classes_ = data.task.classes
         return self
 
-    def _train(
-        self, data: Dataset, settings: Settings, runner: Runner
-    ) -> tuple[LocalPredictor, Cover, Ints]:
-        """The models on distinct rows, their cover, and the samples that support them."""
-        index = build_index(data.rows, settings.kernel, runner)
-        cover = cover_with_neighborhoods(index, int(self.n_neighbors), self.coverage, runner)
-        groups = data.groups(cover.neighborhoods)
-        bank, support = train_svms(data.rows, data.samples, groups, settings, runner, "Training")
-        parts = (data.layout, data.rows, settings.kernel, settings.scheme, bank)
-        if self.routing == "center" or len(bank.gammas) == 1:
-            return LocalPredictor.by_centers(*parts, cover, runner), cover, support
-        return LocalPredictor(*parts, cover.owners, index), cover, support
+    @property
+    def n_models_(self) -> int:
+        """The number of local models."""
+        return self._predictor.n_models
 
     def apply(self, X: ArrayLike) -> Longs:
-        """For each row, the number of the model that it is routed to first."""
+        """Find the local model that is responsible for each row.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Model numbers, from 0. With `n_blend`, each row's first.
+        """
         check_is_fitted(self, "classes_")
-        runner = self._runner()
-        batches = self._batches(X, self._atlas.layout, 4, runner)
-        models = [self._atlas.route(queries, 1, runner)[:, 0] for queries in batches]
+        runner, predictor = self._runner(), self._predictor
+        batches = predictor.layout.batches(self._read_queries(X), 4, runner, self._feature_names)
+        models = [predictor.route(queries, 1, runner)[:, 0] for queries in batches]
         return np.concatenate(models, dtype=np.int64)
 
     def neighborhood(self, model: int) -> Longs:
-        """A model's training rows, copies included: its centre first, then by distance from it."""
+        """List the rows that one local model trained on.
+
+        Parameters
+        ----------
+        model : int
+            The model's number, as `apply` gives it.
+
+        Returns
+        -------
+        ndarray of shape (n_members,)
+            Positions in the training table, copies included: the centre first, then by distance.
+        """
         check_is_fitted(self, "classes_")
         if not (isinstance(model, int | np.integer) and 0 <= model < self.n_models_):
             raise InputError(f"The models are numbered 0 to {self.n_models_ - 1}, not {model!r}.")
         members = self._neighborhoods[model]
-        ranks = np.full(len(self._distinct_row) + 1, -1)  # The last serves rows without weight.
+        ranks = np.full(len(self._row_of_input) + 1, -1)  # The last serves rows without weight.
         ranks[members] = np.arange(len(members))
-        ranks = ranks[self._distinct_row]
+        ranks = ranks[self._row_of_input]
         rows = np.flatnonzero(ranks >= 0)
         return rows[np.argsort(ranks[rows], kind="stable")]
 
-    def _class_scores(self, X: Any) -> Iterator[Floats]:
-        runner = self._runner()
-        n_blend = min(int(self.n_blend), len(self._atlas.owners))
-        cells = n_blend * (len(self.classes_) + 2)
-        for queries in self._batches(X, self._atlas.layout, cells, runner):
-            yield self._atlas.score(queries, n_blend, runner)
-
-    def _saved_state(self) -> dict[str, Any]:
-        return {
-            "atlas": self._atlas,
-            "slope": self._slope,
-            "support": self.support_,
-            "neighborhoods": self._neighborhoods,
-            "distinct_row": self._distinct_row,
-        }
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self._atlas = state["atlas"]
-        self._atlas.check_fits(self.n_features_in_, len(self.classes_))
-        self._restore_slope(state["slope"])
-        self.n_models_ = len(self._atlas.bank.gammas)
-        n = len(state["distinct_row"])
-        self._distinct_row = read_indices(state["distinct_row"], n, n, start=-1)
-        self._neighborhoods = read_indices(state["neighborhoods"], n, self.n_models_, -1)
-        self.support_ = read_indices(state["support"], n, -1, dtype=np.int64)
+    def _score_batches(self, X: Any) -> Iterator[Floats]:
+        runner, X = self._runner(), self._read_queries(X)
+        return self._predictor.score_in_batches(X, int(self.n_blend), runner, self._feature_names)

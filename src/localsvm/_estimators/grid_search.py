@@ -1,6 +1,7 @@
 """Model selection that uses locality, for `FaLKSVC` and `KNNSVC`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,19 +13,23 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Dataset, check_arguments, require
+from localsvm._core import Dataset, Fold, accuracy, balanced_accuracy, check_arguments, climb
 from localsvm._engine import Runner
 from localsvm._estimators.falk import FaLKSVC
-from localsvm._estimators.grid_evaluation import CenterSample, Options, predict_queries
+from localsvm._estimators.grid_evaluation import (
+    Arguments,
+    Predictions,
+    SampledNeighborhoods,
+    predict_fold,
+)
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._typing import Floats, Longs, Seed
 from localsvm.errors import InputError
 
 _SEARCHABLE = (
     *("n_neighbors", "C", "gamma", "gamma_quantile", "kernel", "degree", "coef0"),
     *("class_weight", "multi_class", "tol"),
 )
-_Split = tuple[Longs, Longs]
 _Grid = Mapping[str, Sequence[Any]]
 
 
@@ -43,25 +48,41 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : FaLKSVC or KNNSVC
+        Its arguments hold wherever the grid does not set them.
     param_grid : dict or list of dicts
         As in `GridSearchCV`, over `n_neighbors` and the SVM's arguments.
     cv : int, default=5
         The number of folds. For `KNNSVC`, also any of scikit-learn's splitters.
     scoring : {"accuracy", "balanced_accuracy"}, default="accuracy"
+        What the best setting maximises.
     n_scored : int, default=5000
-        About the most rows on which a setting is judged; beyond that, they are sampled.
-    n_jobs, verbose
-        As in `FaLKSVC`, for the search; the final fit uses the estimator's own.
-    random_state : int, RandomState or None
+        About the most rows on which a setting is scored; beyond that, they are sampled.
+    n_jobs : int or None, default=-1
+        The number of threads for the search. The final fit uses the estimator's own.
+    verbose : int, default=0
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
         Draws the neighbourhoods, their folds and any sample.
 
     Attributes
     ----------
-    best_params_, best_score_, best_index_, best_estimator_
-        As in `GridSearchCV`. The estimator is fitted on all rows.
+    best_estimator_ : FaLKSVC or KNNSVC
+        Fitted on all rows, with the best setting.
+    best_params_ : dict
+        That setting.
+    best_score_ : float
+        Its mean score.
+    best_index_ : int
+        Its position in `cv_results_`.
     cv_results_ : dict
         `params`, `param_<name>`, `mean_test_score`, `std_test_score` (over folds, or
         neighbourhoods) and `rank_test_score`. A k that was not reached scores NaN.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -82,7 +103,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         n_scored: int = 5000,
         n_jobs: int | None = -1,
         verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -99,20 +120,36 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Score every setting, then fit the best on all rows."""
+        """Score every setting, then fit the best on all rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight. A row of weight zero is left out.
+
+        Returns
+        -------
+        self
+        """
         check_arguments(self.get_params(deep=False))
         grid = self._read_grid()
         candidates = [self.estimator.get_params() | params for params in grid]
-        for options in candidates:
-            check_arguments(options)
+        for arguments in candidates:
+            check_arguments(arguments)
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
-        data = clone(self.estimator)._training_set(X, y, sample_weight, runner)
+        data = clone(self.estimator)._read_training(X, y, sample_weight, runner)
 
         if isinstance(self.estimator, FaLKSVC):
-            self._record(grid, *self._search_cover(data, candidates, rng, runner))
+            means, stds = self._search_neighborhoods(data, candidates, rng, runner)
         else:
-            splits = self._split(data, np.asarray(y).ravel())
-            self._record(grid, *self._search_queries(data, splits, candidates, rng, runner))
+            folds = self._split(data, np.asarray(y).ravel())
+            means, stds = self._search_folds(data, folds, candidates, rng, runner)
+        self._grid, self._means, self._stds = grid, means, stds
+        self._publish_results()
         best = clone(self.estimator).set_params(**self.best_params_)
         self.best_estimator_ = best.fit(X, y, sample_weight)
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
@@ -122,16 +159,46 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """As the best estimator's."""
+        """Predict each row's class with the best estimator.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         return self._best().predict(X)
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """As the best estimator's."""
+        """Compute the best estimator's raw scores.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+        """
         return self._best().decision_function(X)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """As the best estimator's."""
+        """Predict probabilities with the best estimator, which needs `probability=True`.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
         return np.asarray(self._best().predict_proba(X))
 
     def _best(self) -> FaLKSVC | KNNSVC:
@@ -139,7 +206,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         best: FaLKSVC | KNNSVC = self.best_estimator_
         return best
 
-    def _read_grid(self) -> list[Options]:
+    def _read_grid(self) -> list[Arguments]:
         if not isinstance(self.estimator, FaLKSVC | KNNSVC):
             raise InputError(
                 f"LocalGridSearchCV tunes FaLKSVC and KNNSVC, not {type(self.estimator).__name__}."
@@ -155,79 +222,84 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         return grid
 
-    def _search_cover(
-        self, data: Dataset, candidates: list[Options], rng: Any, runner: Runner
+    def _search_neighborhoods(
+        self, data: Dataset, candidates: list[Arguments], rng: Any, runner: Runner
     ) -> tuple[Floats, Floats]:
+        """Each candidate's score, and its deviation over the neighbourhoods; NaN if not reached."""
         if not isinstance(self.cv, int | np.integer) or self.cv < 2:
             raise InputError(f"For FaLKSVC, cv must be a number of folds above 1, not {self.cv!r}.")
-        sample = CenterSample(data, candidates, int(self.cv), self.n_scored, rng, runner)
-        sizes = np.array([min(each["n_neighbors"], sample.data.n_rows) for each in candidates])
-        means, deviations = np.full((2, len(candidates)), np.nan)
-        for size in np.unique(sizes):
-            chosen = np.flatnonzero(sizes == size)
-            (scored, labels), starts = sample.predict([candidates[number] for number in chosen])
-            parts = map(slice, starts[:-1], starts[1:])
-            by_center = [self._score(sample.data, scored[at], labels[:, at]) for at in parts]
-            means[chosen] = self._score(sample.data, scored, labels)
-            deviations[chosen] = np.std(by_center, axis=0)
-            if means[chosen].max() < np.nanmax(means):
-                break
-        return means, deviations
+        sample = SampledNeighborhoods(data, candidates, int(self.cv), self.n_scored, rng, runner)
+        ks = np.array([min(each["n_neighbors"], sample.data.n_rows) for each in candidates])
+        means, stds = np.full((2, len(candidates)), np.nan)
 
-    def _split(self, data: Dataset, y: Any) -> list[_Split]:
-        """A splitter numbers the user's rows; those without weight are no longer in `data`."""
+        @cache
+        def best_score_at(k: int) -> float:
+            chosen = np.flatnonzero(ks == k)
+            found, starts = sample.predict([candidates[number] for number in chosen])
+            parts = map(slice, starts[:-1], starts[1:])
+            by_center = [Predictions(found.samples[at], found.labels[:, at]) for at in parts]
+            means[chosen] = self._score(sample.data, found)
+            stds[chosen] = np.std([self._score(sample.data, each) for each in by_center], axis=0)
+            return float(means[chosen].max())
+
+        best_score_at(ks.min())
+        climb(
+            ks.min(),
+            lambda k: np.unique(ks[ks > k])[:1],
+            lambda larger, k: best_score_at(larger) >= best_score_at(k),
+        )
+        return means, stds
+
+    def _split(self, data: Dataset, y: Any) -> list[Fold]:
+        """The user's splitter numbers all rows, but those without weight are not in `data`."""
         cv = self.cv
         if isinstance(cv, int):  # Stratified folds need a class with a row for each.
             cv = min(cv, max(2, np.bincount(data.samples.labels).max()))
 
         def kept(rows: Any) -> Longs:
-            return np.flatnonzero(np.isin(data.originals, np.arange(len(y))[rows]))
+            return np.flatnonzero(np.isin(data.input_rows, np.arange(len(y))[rows]))
 
-        splits = [(kept(a), kept(b)) for a, b in check_cv(cv, y, classifier=True).split(y, y)]
-        if not (splits := [(train, test) for train, test in splits if len(train) and len(test)]):
+        try:
+            splits = list(check_cv(cv, y, classifier=True).split(y, y))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        folds = [Fold(kept(train), kept(test)) for train, test in splits]
+        if not (folds := [fold for fold in folds if len(fold.train) and len(fold.test)]):
             raise InputError("cv gives no split with weighted rows on both sides.")
-        return splits
+        return folds
 
-    def _search_queries(
+    def _search_folds(
         self,
         data: Dataset,
-        splits: list[_Split],
-        candidates: list[Options],
+        folds: list[Fold],
+        candidates: list[Arguments],
         rng: Any,
         runner: Runner,
     ) -> tuple[Floats, Floats]:
-        most = -(-self.n_scored // len(splits))
-        by_fold = []
-        for train, test in splits:
-            sample = test if len(test) <= most else rng.choice(test, most, replace=False)
-            outcome = predict_queries(data, train, sample, candidates, runner)
-            by_fold.append(self._score(data, *outcome))
+        """Each candidate's mean score over the folds, and its deviation."""
+        max_rows, by_fold = -(-self.n_scored // len(folds)), []
+        for fold in folds:
+            if len(fold.test) > max_rows:
+                fold = fold._replace(test=rng.choice(fold.test, max_rows, replace=False))
+            by_fold.append(self._score(data, predict_fold(data, fold, candidates, runner)))
         return np.mean(by_fold, axis=0), np.std(by_fold, axis=0)
 
-    def _score(self, data: Dataset, scored: Ints, predicted: Ints) -> Floats:
-        labels, weights = data.samples.labels[scored], data.counts[scored]
-        if self.scoring == "balanced_accuracy":
-            weights = weights / np.bincount(labels, weights)[labels]
-        return np.asarray(np.average(predicted == labels, axis=1, weights=weights))
+    def _score(self, data: Dataset, found: Predictions) -> Floats:
+        metric = accuracy if self.scoring == "accuracy" else balanced_accuracy
+        truth = data.targets.take(found.samples)
+        return np.asarray(metric(truth.labels, found.labels, truth.sample_weight))
 
-    def _record(self, grid: list[Options], means: Floats, deviations: Floats) -> None:
+    def _publish_results(self) -> None:
+        """Set the attributes that follow from the grid's scores, after a fit or a load."""
+        grid, means = self._grid, self._means
         ranks = rankdata(-np.nan_to_num(means.round(12), nan=-1), method="min").astype(np.int32)
         names = sorted({name for params in grid for name in params})
         self.cv_results_ = {
             "params": grid,
             **{f"param_{name}": [params.get(name) for params in grid] for name in names},
             "mean_test_score": means,
-            "std_test_score": deviations,
+            "std_test_score": self._stds,
             "rank_test_score": ranks,
         }
         self.best_index_ = int(ranks.argmin())
         self.best_params_, self.best_score_ = grid[self.best_index_], float(means[self.best_index_])
-
-    def _saved_state(self) -> dict[str, Any]:
-        kept = ("params", "mean_test_score", "std_test_score")
-        return {"best": self.best_estimator_} | {name: self.cv_results_[name] for name in kept}
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self.best_estimator_ = state["best"]
-        require(isinstance(self.best_estimator_, FaLKSVC | KNNSVC), "search and its best model")
-        self._record(state["params"], state["mean_test_score"], state["std_test_score"])

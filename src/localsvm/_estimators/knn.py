@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import NeighborStore, check_arguments
-from localsvm._engine import RBF, find_neighbors, find_other_neighbors
+from localsvm._engine import RBF, find_other_neighbors
 from localsvm._estimators.base import MatrixClassifier
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
@@ -23,12 +23,30 @@ class KernelKNeighborsClassifier(MatrixClassifier):
     Parameters
     ----------
     n_neighbors : int, default=5
-    kernel, gamma, degree, coef0
-        As in `sklearn.svm.SVC`; the kernel is "linear", "poly" or "rbf".
-    class_weight : dict, "balanced" or None
+        How many rows vote.
+    kernel : {"linear", "poly", "rbf"}, default="rbf"
+        The kernel. Neighbours are found in its feature space.
+    gamma : float, "scale" or "auto", default="scale"
+        The kernel's coefficient, as in `sklearn.svm.SVC`.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=0.0
+        The constant term of the polynomial kernel.
+    class_weight : dict, "balanced" or None, default=None
         With `sample_weight`, sets how much each neighbour's vote counts.
-    n_jobs, verbose
-        As in `FaLKSVC`.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
+    verbose : int, default=0
+        If positive, show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -59,13 +77,28 @@ class KernelKNeighborsClassifier(MatrixClassifier):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Index the rows."""
+        """Index the rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight. A row of weight zero is left out.
+
+        Returns
+        -------
+        self
+        """
         runner = self._runner()
         if str(self.gamma) == "local":
             raise InputError("gamma='local' is for local SVMs; here, give a number or 'scale'.")
-        data = self._training_set(X, y, sample_weight, runner)
-        self._memory = NeighborStore(data, self._make_kernel(data, runner), runner)
-        self.classes_ = data.classes
+        data = self._read_training(X, y, sample_weight, runner)
+        kernel = self._make_params(data, runner).make_kernel()
+        self._store = NeighborStore.from_dataset(data, kernel, runner)
+        self.classes_ = data.task.classes
         return self
 
     def kneighbors(
@@ -74,52 +107,76 @@ class KernelKNeighborsClassifier(MatrixClassifier):
         n_neighbors: int | None = None,
         return_distance: bool = True,
     ) -> tuple[Floats, Longs] | Longs:
-        """Feature-space distances and numbers of the nearest training rows, nearest first.
+        """Find the nearest training rows, nearest first.
 
-        Without X, the neighbours of each training row that has weight, itself left out.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features), optional
+            By default, each training row that has weight, with itself left out.
+        n_neighbors : int, optional
+            By default, the estimator's.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_rows, n_neighbors)
+            In the kernel's feature space. Only if `return_distance`.
+        indices : ndarray of shape (n_rows, n_neighbors)
+            Positions in the training table.
         """
         check_is_fitted(self, "classes_")
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         check_arguments({"n_neighbors": k})
-        memory = self._memory
+        store = self._store
         if X is None:
-            squares, rows = find_other_neighbors(
-                memory.index, memory.samples.rows, k, self._runner()
-            )
+            squares, rows = find_other_neighbors(store.index, store.samples.rows, k, self._runner())
         else:
             squares, rows = map(np.concatenate, zip(*self._neighbors(X, k), strict=True))
-        if memory.kernel.kind == RBF:
-            squares = -2 * np.expm1(-memory.kernel.gamma * squares)
-        numbers = memory.originals[rows]
-        return (np.sqrt(np.maximum(squares, 0)), numbers) if return_distance else numbers
+        if store.kernel.kind == RBF:  # The index ranks by Euclidean distance.
+            squares = -2 * np.expm1(-store.kernel.gamma * squares)
+        indices = store.input_rows[rows]
+        return (np.sqrt(np.maximum(squares, 0)), indices) if return_distance else indices
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The class with most of the vote."""
+        """Predict the class that has most of each row's vote.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         best = np.concatenate([shares.argmax(axis=1) for shares in self._vote(X)])
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Each class's share of the vote, in the order of `classes_`."""
+        """Compute each class's share of the vote.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`.
+        """
         return np.concatenate(list(self._vote(X)))
 
     def _neighbors(self, X: Any, k: int) -> Iterator[tuple[Floats, Ints]]:
-        runner = self._runner()
-        cells = 4 * min(k, len(self._memory)) + len(self.classes_)
-        for queries in self._batches(X, self._memory.layout, cells, runner):
-            yield find_neighbors(self._memory.index, queries, k, runner)
+        runner, X = self._runner(), self._read_queries(X)
+        return self._store.neighbors_in_batches(X, k, runner, self._feature_names)
 
     def _vote(self, X: Any) -> Iterator[Floats]:
         check_is_fitted(self, "classes_")
-        samples, n_classes = self._memory.samples, len(self.classes_)
+        store, n_classes = self._store, len(self.classes_)
         for _, rows in self._neighbors(X, self.n_neighbors):
-            cells = np.arange(len(rows))[:, None] * n_classes + samples.labels[rows]
-            votes = np.bincount(cells.ravel(), samples.weights[rows].ravel(), len(rows) * n_classes)
+            cells = np.arange(len(rows))[:, None] * n_classes + store.labels[rows]
+            votes = np.bincount(cells.ravel(), store.weights[rows].ravel(), len(rows) * n_classes)
             votes = votes.reshape(len(rows), n_classes)
             yield votes / votes.sum(axis=1, keepdims=True)
-
-    def _saved_state(self) -> dict[str, Any]:
-        return {"memory": self._memory}
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self._memory = state["memory"]
-        self._memory.check_fits(self.n_features_in_, len(self.classes_))

@@ -9,15 +9,15 @@ from sklearn.utils import check_random_state
 
 from localsvm._core import (
     Dataset,
+    LocalModelParams,
     LocalPredictor,
     NeighborStore,
+    fit_local_models,
+    fit_slope,
     fold_inner_rows,
-    hold_out_queries,
-    make_settings,
-    read_indices,
+    leave_one_out,
 )
 from localsvm._engine import (
-    Cover,
     LocalFolds,
     Rows,
     Runner,
@@ -27,11 +27,11 @@ from localsvm._engine import (
     score_models,
     train_svms,
 )
-from localsvm._estimators.base import SVMClassifier
-from localsvm._typing import Floats
+from localsvm._estimators.base import CALIBRATION_FOLDS, SVMClassifier, calibration_scores
+from localsvm._typing import Floats, Seed
 
+# Each costs one SVM, and the calibration is only one number.
 _CALIBRATION_ROWS = 500
-_CALIBRATION_FOLDS = 5
 
 
 class KNNSVC(SVMClassifier):
@@ -41,16 +41,50 @@ class KNNSVC(SVMClassifier):
     ----------
     n_neighbors : int, default=50
         How many rows each SVM trains on. With 2 this is 1-NN; with all rows it is `SVC`.
-    kernel, C, gamma, gamma_quantile, degree, coef0, tol, class_weight, multi_class, \
-probability, n_jobs, verbose, random_state
-        As in `FaLKSVC`.
+    kernel : {"linear", "poly", "rbf"}, default="rbf"
+        The kernel. Neighbours are found in its feature space.
+    C : float, default=1.0
+        The cost of a training error. Lower values regularise more.
+    gamma : float, "scale", "auto" or "local", default="scale"
+        The kernel's coefficient. As in `SVC`, "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features. "local" gives each RBF model its own, 1 / (2 d²); see `gamma_quantile`.
+    gamma_quantile : float, default=0.5
+        With `gamma="local"`, d is this quantile of the distances among a model's rows.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=0.0
+        The constant term of the polynomial kernel.
+    tol : float, default=1e-3
+        The solver's stopping tolerance.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on C for each class. "balanced" gives all classes the same total weight.
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        One class against one, or against the rest.
+    probability : bool, default=False
+        Calibrate `predict_proba` on held-out rows. No prediction changes.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
+    verbose : int, default=0
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
+        Draws the rows that calibrate probabilities; nothing else is random.
 
     Attributes
     ----------
-    classes_ : ndarray
-    support_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    support_ : ndarray of shape (n_support,)
         The training rows that a prediction may rest on: all that have weight, or with
         `n_neighbors` of at least n, the support vectors of the one SVM.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+
+    Notes
+    -----
+    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. `predict_proba` needs
+    `probability=True`.
 
     Examples
     --------
@@ -77,7 +111,7 @@ probability, n_jobs, verbose, random_state
         probability: bool = False,
         n_jobs: int | None = -1,
         verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.kernel = kernel
@@ -95,65 +129,66 @@ probability, n_jobs, verbose, random_state
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Index the rows. If every query will have them all as neighbours, train that SVM now."""
+        """Index the rows. If every query will have them all as neighbours, train that SVM now.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight. A row of weight zero is left out.
+
+        Returns
+        -------
+        self
+        """
         runner = self._runner()
-        data = self._training_set(X, y, sample_weight, runner)
-        kernel = self._make_kernel(data, runner)
-        settings = make_settings(self.get_params(), kernel, len(data.classes))
-        self._memory = NeighborStore(data, kernel, runner)
+        data = self._read_training(X, y, sample_weight, runner)
+        params = self._make_params(data, runner)
+        self._store = NeighborStore.from_dataset(data, params.make_kernel(), runner)
         self._global: LocalPredictor | None = None
-        self.support_ = data.originals
-        if self.n_neighbors >= data.n_rows:
-            cover = Cover.of_everything(data.n_rows)
-            groups = data.groups(cover.neighborhoods)
-            bank, support = train_svms(data.rows, data.samples, groups, settings, runner)
-            parts = (data.layout, data.rows, kernel, settings.scheme, bank, cover)
-            self._global = LocalPredictor.by_centers(*parts, runner)
-            self.support_ = data.originals_of(support)
+        self.support_ = data.input_rows
+        if params.n_neighbors >= data.n_rows:
+            self._global, _, support = fit_local_models(data, params, runner)
+            self.support_ = data.input_rows_of(support)
         self._slope = None
         if self.probability:
-            self._calibrate(data, self._calibration_trials(data, runner), settings, runner)
-        self.classes_ = data.classes
+            folds = self._calibration_folds(data, runner)
+            self._slope = fit_slope(*calibration_scores(data, folds, params, runner))
+        self.classes_ = data.task.classes
         return self
 
-    def _calibration_trials(self, data: Dataset, runner: Runner) -> LocalFolds:
+    def _calibration_folds(self, data: Dataset, runner: Runner) -> LocalFolds:
         rng = check_random_state(self.random_state)
         if self._global:
             everything = data.samples.rows[None]
-            return fold_inner_rows(data, everything, data.n_rows, _CALIBRATION_FOLDS, rng)
+            return fold_inner_rows(data, everything, data.n_rows, CALIBRATION_FOLDS, rng)
         k, chosen = int(self.n_neighbors), rng.permutation(data.n_rows)[:_CALIBRATION_ROWS]
-        _, neighbors = find_other_neighbors(self._memory.index, chosen, k, runner)
-        return hold_out_queries(chosen, neighbors, [k])
+        _, neighbors = find_other_neighbors(self._store.index, chosen, k, runner)
+        return leave_one_out(chosen, neighbors, [k])
 
-    def _class_scores(self, X: Any) -> Iterator[Floats]:
-        runner = self._runner()
-        k, n_classes = min(int(self.n_neighbors), len(self._memory)), len(self.classes_)
+    def _score_batches(self, X: Any) -> Iterator[Floats]:
+        runner, X = self._runner(), self._read_queries(X)
         if self._global:
-            batches = self._batches(X, self._global.layout, n_classes, runner)
-            return (self._global.score(queries, 1, runner) for queries in batches)
-        batches = self._batches(X, self._memory.layout, k * (2 + min(k, n_classes)), runner)
-        return (self._solve(queries, k, runner) for queries in batches)
+            return self._global.score_in_batches(X, 1, runner, self._feature_names)
+        k = min(int(self.n_neighbors), len(self._store))
+        cells_per_row = k * (2 + min(k, len(self.classes_)))
+        batches = self._store.layout.batches(X, cells_per_row, runner, self._feature_names)
+        return (self._train_and_score(queries, k, runner) for queries in batches)
 
-    def _solve(self, queries: Rows, k: int, runner: Runner) -> Floats:
-        rows, kernel = self._memory.index.rows, self._memory.kernel
-        settings = make_settings(self.get_params(), kernel, len(self.classes_))
-        _, neighbors = find_neighbors(self._memory.index, queries, k, runner)
-        # In row order, queries with the same neighbours have the same list, and share a solve.
+    def _train_and_score(self, queries: Rows, k: int, runner: Runner) -> Floats:
+        store, n_classes = self._store, len(self.classes_)
+        _, neighbors = find_neighbors(store.index, queries, k, runner)
+        # In row order, queries with the same neighbours have equal lists, and share one SVM.
         neighbors.sort(axis=1)
-        lists = neighbors.view(f"V{neighbors.itemsize * k}").ravel()
-        _, firsts, models = np.unique(lists, return_index=True, return_inverse=True)
-        groups = SampleLists.from_table(neighbors[firsts])
-        bank, _ = train_svms(rows, self._memory.samples, groups, settings, runner)
-        return score_models(bank, rows, kernel, settings.scheme, queries, models[:, None], runner)
-
-    def _saved_state(self) -> dict[str, Any]:
-        parts = {"memory": self._memory, "global": self._global}
-        return parts | {"slope": self._slope, "support": self.support_}
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self._memory, self._global = state["memory"], state["global"]
-        self._memory.check_fits(self.n_features_in_, len(self.classes_))
-        if self._global is not None:
-            self._global.check_fits(self.n_features_in_, len(self.classes_))
-        self._restore_slope(state["slope"])
-        self.support_ = read_indices(state["support"], 2**62, -1, dtype=np.int64)
+        keys = neighbors.view(f"V{neighbors.itemsize * k}").ravel()
+        _, firsts, model_of_query = np.unique(keys, return_index=True, return_inverse=True)
+        lists = SampleLists.from_table(neighbors[firsts])
+        # The kernel is that of `fit`, which knew the variance on which gamma may depend.
+        scheme = LocalModelParams(multi_class=self.multi_class).make_scheme(n_classes)
+        svm = (store.kernel, scheme, float(self.C), float(self.tol))
+        models, _ = train_svms(store.rows, store.samples, lists, *svm, runner)
+        chosen = model_of_query[:, None]
+        return score_models(models, store.rows, store.kernel, scheme, queries, chosen, runner)

@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import check_arguments
-from localsvm._rules import RuleSet, learn_rule_set
-from localsvm._table import Schema, count_rows, read_labels
-from localsvm._typing import Floats
+from localsvm._rules import learn_rule_set
+from localsvm._table import Schema, TableInputMixin, count_rows, read_labels
+from localsvm._typing import Floats, Seed
 
 
-class RipperClassifier(ClassifierMixin, BaseEstimator):
+class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
     """Learns a short list of readable rules from a raw table, by Cohen's RIPPER.
 
     Parameters
@@ -29,10 +29,13 @@ class RipperClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     rules_ : RuleSet
+        The rules. `print` shows their text.
     classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
     n_features_in_ : int
+        The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if the table's columns have names.
+        Their names, if they had any.
 
     Examples
     --------
@@ -50,14 +53,26 @@ class RipperClassifier(ClassifierMixin, BaseEstimator):
         *,
         max_rules: int | None = None,
         max_conditions: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_conditions = max_conditions
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn the rules. `X` may hold numbers, text, booleans, dates and missing values."""
+        """Learn the rules.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_rows, n_features)
+            Numbers, booleans, text, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The labels.
+
+        Returns
+        -------
+        self
+        """
         check_arguments(self.get_params())
         schema = Schema.infer(X)
         classes, indices = np.unique(read_labels(y, count_rows(X)), return_inverse=True)
@@ -69,50 +84,40 @@ class RipperClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The class of the first rule that each row matches."""
+        """Predict the class of the first rule that each row matches.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         fired = self._apply(X)
         return np.asarray(self.classes_[self._rule_classes[fired]])
 
     def predict_proba(self, X: Any) -> Floats:
-        """The classes' shares among the training rows that each row's rule decided, smoothed."""
+        """Give the classes' shares among the training rows of each row's rule, smoothed.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`.
+        """
         fired = self._apply(X)
         # One row more, shared by all classes, and half a row for the rule's own, to settle a tie.
         counts = self._counts + 1 / len(self.classes_)
         counts[np.arange(len(counts)), self._rule_classes] += 0.5
         return np.asarray((counts / counts.sum(axis=1, keepdims=True))[fired])
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        inputs = tags.input_tags
-        inputs.allow_nan = inputs.sparse = inputs.string = True
-        return tags
-
     def _apply(self, X: Any) -> NDArray[np.intp]:
         check_is_fitted(self)
         self._schema.read(X, self.rules_._columns)  # Reports unseen categories and bad cells.
         return self.rules_._apply(X, self._schema)
-
-    def _saved_state(self) -> dict[str, Any]:
-        return {
-            "rules": self.rules_,
-            "schema": self._schema,
-            "counts": self._counts,
-            "rule_classes": self._rule_classes,
-        }
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self.rules_, self._schema = state["rules"], state["schema"]
-        self._counts, self._rule_classes = state["counts"], state["rule_classes"]
-        if not (
-            isinstance(self.rules_, RuleSet)
-            and isinstance(self._schema, Schema)
-            and all(name in self._schema for name in self.rules_._columns)
-            and isinstance(self._counts, np.ndarray)
-            and isinstance(self._rule_classes, np.ndarray)
-            and self._counts.dtype == self._rule_classes.dtype == np.int64
-            and self._counts.shape == (len(self.rules_._rules), len(self.classes_))
-            and self._rule_classes.shape == (len(self._counts),)
-            and min(self._counts.min(), self._rule_classes.min()) >= 0
-            and self._rule_classes.max() < len(self.classes_)
-        ):
-            raise ValueError("the rules do not fit their counts, classes or columns")

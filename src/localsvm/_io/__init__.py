@@ -1,30 +1,35 @@
 """Reads and writes data files.
 
 `open_file` detects a file's format and returns a `TableFile`, which yields raw rows in batches. A
-`Converter` parses those into numbers, dates and text. `read_training` does both to give `X` and
+`CellParser` parses those into numbers, dates and text. `read_training` does both to give `X` and
 `y`; `ScoringData` does both for a fitted model, and `predict_batches` and `write_table` turn its
 batches into an output file. A file with bad content raises `InputError`.
 """
 
-from localsvm._io.cells import CellKind, Converter
+from localsvm._io.cells import CellKind, CellParser
 from localsvm._io.formats import open_file, read_rule_text
-from localsvm._io.labels import MAX_CLASSES, NO_LABEL, find_classes, label_text, spell_classes
-from localsvm._io.libsvm_conventions import cross_validate, label_order, predict_by_votes
-from localsvm._io.names import fold, name_columns
+from localsvm._io.labels import (
+    MAX_CLASSES,
+    MISSING_LABELS,
+    classes_from_counts,
+    find_classes,
+    label_text,
+)
+from localsvm._io.libsvm_conventions import label_order, libsvm_cv_accuracy, predict_by_votes
+from localsvm._io.names import name_columns, normalize_name
 from localsvm._io.predictions import (
-    UNSEEN_WARNING,
-    Columns,
+    ExtraColumns,
     PredictionCounts,
     check_proba,
     predict_batches,
 )
 from localsvm._io.scoring import ScoringData, find_schema, load_classifier
-from localsvm._io.table_file import RowBatch, TableFile, stack
+from localsvm._io.table_file import RowBatch, TableFile, concat_batches
 from localsvm._io.training import (
     TrainingData,
     choose_features,
     find_target,
-    read_sparse,
+    read_libsvm,
     read_training,
     warn_of_unlabelled,
 )
@@ -38,11 +43,10 @@ from localsvm._io.writers import (
 
 __all__ = [
     "MAX_CLASSES",
-    "NO_LABEL",
-    "UNSEEN_WARNING",
+    "MISSING_LABELS",
     "CellKind",
-    "Columns",
-    "Converter",
+    "CellParser",
+    "ExtraColumns",
     "PredictionCounts",
     "RowBatch",
     "ScoringData",
@@ -52,25 +56,25 @@ __all__ = [
     "check_proba",
     "check_table_output",
     "choose_features",
+    "classes_from_counts",
+    "concat_batches",
     "copy_rows",
-    "cross_validate",
     "find_classes",
     "find_schema",
     "find_target",
-    "fold",
     "label_order",
     "label_text",
+    "libsvm_cv_accuracy",
     "load_classifier",
     "name_columns",
+    "normalize_name",
     "open_file",
     "open_output",
     "predict_batches",
     "predict_by_votes",
+    "read_libsvm",
     "read_rule_text",
-    "read_sparse",
     "read_training",
-    "spell_classes",
-    "stack",
     "warn_of_unlabelled",
     "write_table",
 ]

@@ -112,7 +112,7 @@ def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dic
     }
 
 
-class Converter:
+class CellParser:
     """Parses batches of `file` into columns of the given `kinds`.
 
     If a batch leaves the decimal mark or the order of a date ambiguous, the rest of the file is

@@ -6,7 +6,13 @@ from typing import Any
 import fastexcel
 import polars as pl
 
-from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, find_name, fold, name_columns
+from localsvm._io.names import (
+    HEADER_SEARCH_ROWS,
+    find_header,
+    find_name,
+    name_columns,
+    normalize_name,
+)
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, drop_blank_rows
 from localsvm._messages import quote
@@ -46,7 +52,7 @@ def _choose_sheet(
 
     That is the sheet that the user names, or else the first with the most `expected` names.
     """
-    sheets, wanted = book.sheet_names, {fold(column) for column in expected}
+    sheets, wanted = book.sheet_names, {normalize_name(column) for column in expected}
     if not sheets:
         raise InputError(f"{name} cannot be read as an Excel workbook: it has no sheets")
     if options.sheet is not None:
@@ -58,7 +64,9 @@ def _choose_sheet(
 
     def rank(sheet: str) -> tuple[int, bool]:
         rows = _as_lists(top_rows[sheet])
-        n_matches = max((len(wanted.intersection(map(fold, row))) for row in rows), default=0)
+        n_matches = max(
+            (len(wanted.intersection(map(normalize_name, row))) for row in rows), default=0
+        )
         return n_matches, top_rows[sheet].cells.width > 1
 
     best = max(sheets, key=rank)

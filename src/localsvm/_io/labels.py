@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from localsvm._io.cells import MISSING_SPELLINGS, clean_text
-from localsvm._io.names import fold
+from localsvm._io.names import normalize_name
 from localsvm._messages import quote, quote_some
 from localsvm.errors import DataWarning, InputError
 
@@ -18,7 +18,7 @@ from localsvm.errors import DataWarning, InputError
 MAX_CLASSES = 1_000
 
 #: Lower-case spellings of a missing label. "None" and "-" are left out: they are often classes.
-NO_LABEL = [spelling for spelling in MISSING_SPELLINGS if spelling not in ("none", "-")]
+MISSING_LABELS = [spelling for spelling in MISSING_SPELLINGS if spelling not in ("none", "-")]
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")
@@ -34,12 +34,12 @@ def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
 def to_class_labels(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
     """Return `y`, of shape (n_rows,), from the labels' `text` and their `dtype` in the file."""
     counts = dict(text.alias("label").value_counts().iter_rows())
-    spellings, classes = spell_classes(text.name, counts, dtype)
+    spellings, classes = classes_from_counts(text.name, counts, dtype)
     labels: NDArray[Any] = classes[text.cast(pl.Enum(spellings)).to_physical().to_numpy()]
     return labels
 
 
-def spell_classes(
+def classes_from_counts(
     column: str, counts: Mapping[str, int], dtype: pl.DataType
 ) -> tuple[list[str], NDArray[Any]]:
     """Return the distinct spellings of the labels, commonest first, and the class of each.
@@ -87,7 +87,7 @@ def _check_class_count(column: str, spellings: list[str], n_rows: int) -> None:
 def _warn_of_case_variants(classes: Iterable[str]) -> None:
     groups: dict[str, list[str]] = {}
     for label in classes:
-        groups.setdefault(fold(label), []).append(label)
+        groups.setdefault(normalize_name(label), []).append(label)
     if variants := [label for group in groups.values() if len(group) > 1 for label in group]:
         message = f"Labels that differ only in case are taken as different: {quote_some(variants)}."
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -111,7 +111,7 @@ def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
 
 def _loose_key(label: str) -> str | float:
     """Return a value that is equal for all spellings of one label."""
-    text = fold(label)
+    text = normalize_name(label)
     try:
         return float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:

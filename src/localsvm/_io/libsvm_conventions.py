@@ -31,7 +31,7 @@ def predict_by_votes(model: Any, X: Any, order: Sequence[int]) -> NDArray[Any]:
     return np.asarray(np.take(order, votes.argmax(axis=1)))
 
 
-def cross_validate(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> float:
+def libsvm_cv_accuracy(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> float:
     """Return the accuracy of `model` over the `n_folds` folds that `svm-train -v` would use."""
     n_correct = 0
     for held_out in _stratified_folds(y, n_folds):

@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]")
 
 
 @lru_cache(MAX_COLUMNS)
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Return a key for comparing names that ignores case, spacing and Unicode normal form."""
     # In an ASCII locale, Python passes non-ASCII command-line arguments as surrogate escapes.
     text = name.encode(errors="surrogateescape").decode(errors="replace")
@@ -26,17 +26,17 @@ def fold(name: str) -> str:
 
 
 def match_name(wanted: str, names: Collection[str]) -> str | None:
-    """Return `wanted` if it is in `names`, else the only name with the same `fold`, else None."""
+    """Return `wanted` if it is in `names`, else the only name that normalises alike, else None."""
     if wanted in names:
         return wanted
-    alike = [name for name in names if fold(name) == fold(wanted)]
+    alike = [name for name in names if normalize_name(name) == normalize_name(wanted)]
     return alike[0] if len(alike) == 1 else None
 
 
 def nearest_names(wanted: str, names: Iterable[str]) -> list[str]:
     """Return up to three of `names` that resemble `wanted`, the closest first."""
-    folded = {fold(name): name for name in names}
-    return [folded[key] for key in difflib.get_close_matches(fold(wanted), folded)]
+    folded = {normalize_name(name): name for name in names}
+    return [folded[key] for key in difflib.get_close_matches(normalize_name(wanted), folded)]
 
 
 def find_name(wanted: str, names: Sequence[str], file_name: str, noun: str = "column") -> str:
@@ -70,8 +70,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     It is the first row with the most `expected` names. If no row has any, it is the first row that
     is about as wide as the widest, which skips titles and notes.
     """
-    wanted = {fold(name) for name in expected}
-    cells = [[fold(cell) for cell in row if cell.strip()] for row in rows]
+    wanted = {normalize_name(name) for name in expected}
+    cells = [[normalize_name(cell) for cell in row if cell.strip()] for row in rows]
     widest = max(map(len, cells))
     # A row with one blank cell counts as full, because an index column often has no name.
     is_full = [len(row) >= max(widest - 1, min(widest, 2)) for row in cells]

@@ -15,11 +15,8 @@ from localsvm._messages import plural, quote, quote_some
 from localsvm._table import UNSEEN, Schema
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
-#: How the text of an `UnseenCategoryWarning` begins.
-UNSEEN_WARNING = "Categories unseen in training"
-
 #: A function that takes a batch's `X` and returns further output columns.
-Columns = Callable[[Any], pl.DataFrame]
+ExtraColumns = Callable[[Any], pl.DataFrame]
 
 
 @dataclass
@@ -60,7 +57,7 @@ def predict_batches(
     tally: PredictionCounts,
     *,
     proba: bool = False,
-    extra: Sequence[Columns] = (),
+    extra: Sequence[ExtraColumns] = (),
 ) -> Iterator[pl.DataFrame]:
     """Yield a frame of output for each batch of `data`, and add the batch to `tally`.
 
@@ -119,7 +116,7 @@ class _DataWarningCounter:
             for name, n_rows in self._n_unseen.items()
         ]
         if found:
-            message = f"{UNSEEN_WARNING} are treated as unknown: {'; '.join(found)}."
+            message = f"Categories unseen in training are treated as unknown: {'; '.join(found)}."
             warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 

@@ -14,13 +14,13 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
-from localsvm._io.cells import CellKind, Converter
+from localsvm._io.cells import CellKind, CellParser
 from localsvm._io.formats import open_file
-from localsvm._io.labels import NO_LABEL, find_classes, label_text
+from localsvm._io.labels import MISSING_LABELS, find_classes, label_text
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.names import match_name, nearest_names
 from localsvm._io.numbers import is_number
-from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, stack
+from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, concat_batches
 from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
@@ -122,7 +122,7 @@ class ScoringData:
                 column: self._kinds.get(name, default_kind)
                 for name, column in self._feature_columns
             }
-            self._converter = Converter(self.file, kinds)
+            self._converter = CellParser(self.file, kinds)
 
     def batches(self) -> Iterator[ScoringBatch]:
         """Yield all rows in order. Each call starts from the top of the file."""
@@ -141,7 +141,7 @@ class ScoringData:
         if n_left_out := len(truth) - len(known):
             message = f"Left out {plural(n_left_out, 'row')} without a label that the model knows."
             warnings.warn(message, DataWarning, stacklevel=2)
-        return stack(features)[known], self._model.classes_[truth[known]]
+        return concat_batches(features)[known], self._model.classes_[truth[known]]
 
     def _model_kinds(self) -> dict[str, CellKind]:
         """Return the kind of each column that the model uses; empty for a plain matrix."""
@@ -273,7 +273,7 @@ class ScoringData:
             return np.full(len(rows), UNLABELLED)
         text = label_text(rows.cells[self.target], [])
         labels = text.drop_nulls().unique().to_list()
-        missing = {spelling.lower() for spelling in (*NO_LABEL, *self.file.options.missing)}
+        missing = {spelling.lower() for spelling in (*MISSING_LABELS, *self.file.options.missing)}
         indices = find_classes(labels, self._model.classes_)
         codes = [
             UNLABELLED if index < 0 and label.lower() in missing else index

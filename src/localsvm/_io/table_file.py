@@ -163,7 +163,7 @@ def drop_blank_rows(rows: RowBatch) -> RowBatch:
     return rows.filter(~is_blank)
 
 
-def stack(parts: Iterable[Any]) -> Any:
+def concat_batches(parts: Iterable[Any]) -> Any:
     """Join batches of features by rows. All are Polars frames, NumPy arrays or sparse matrices."""
     parts = list(parts)
     if sp.issparse(parts[0]):

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._io.cells import CellKind, Converter, infer_kinds
+from localsvm._io.cells import CellKind, CellParser, infer_kinds
 from localsvm._io.formats import open_file
-from localsvm._io.labels import NO_LABEL, label_text, to_class_labels
+from localsvm._io.labels import MISSING_LABELS, label_text, to_class_labels
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
-from localsvm._io.names import fold
-from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, stack
+from localsvm._io.names import normalize_name
+from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, concat_batches
 from localsvm._messages import plural, quote, quote_some
 from localsvm._read_options import ReadOptions
 from localsvm.errors import DataWarning, InputError
@@ -76,17 +76,19 @@ def read_training(
     if file.format == "LIBSVM":
         if drop or categorical:
             raise InputError(f"{file.name} is in LIBSVM's format, and has no columns to name")
-        return read_sparse(file)
+        return read_libsvm(file)
     target = find_target(file, target)
     declared = [file.find(name) for name in categorical]
     kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
-    converter = Converter(file, kinds)
+    converter = CellParser(file, kinds)
     labels = _LabelCollector(file, target, is_categorical=target in declared)
-    X = stack(converter.convert(rows) for rows in labels.labelled_batches(converter.hints()))
+    X = concat_batches(
+        converter.convert(rows) for rows in labels.labelled_batches(converter.hints())
+    )
     return TrainingData(file, target, X, *labels.finish(), left_out)
 
 
-def read_sparse(file: TableFile) -> TrainingData:
+def read_libsvm(file: TableFile) -> TrainingData:
     """Do as `read_training`, for an open file in LIBSVM's format."""
     labels = _LabelCollector(file, LABEL_COLUMN, is_categorical=False)
     by_index = parse_features(file, labels.labelled_batches())
@@ -122,7 +124,7 @@ def choose_features(
     left_out = dict.fromkeys(dropped, "dropped")
     for name, heading in zip(file.columns, file.headings, strict=True):
         # A column without a heading is a saved row index, or comes from a trailing delimiter.
-        if not (fold(heading) or file.options.no_header or name == target):
+        if not (normalize_name(heading) or file.options.no_header or name == target):
             left_out.setdefault(name, "no name")
     names = [name for name in file.columns if name != target and name not in left_out]
     if not names:
@@ -140,7 +142,7 @@ class _LabelCollector:
 
     def __init__(self, file: TableFile, target: str, *, is_categorical: bool) -> None:
         self.file, self.target = file, target
-        self._missing = [*([] if is_categorical else NO_LABEL), *file.options.missing]
+        self._missing = [*([] if is_categorical else MISSING_LABELS), *file.options.missing]
         self._texts: list[pl.Series] = []
         self._lines: list[NDArray[np.int64]] = []
         self._unlabelled: list[pl.Series] = []

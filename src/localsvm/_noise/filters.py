@@ -6,22 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Recipe, check_arguments
+from localsvm._core import Dataset, check_arguments, read_targets
 from localsvm._engine import Runner, one_blas_thread
-from localsvm._estimators import LocalSVC, read_targets
-from localsvm._noise.inquiry import Inquiry
-from localsvm._noise.scorers import Judge, LeaveOneOut, OutOfFold
-from localsvm._noise.tuning import choose_recipe
-from localsvm._table import take_rows
-from localsvm._tuning import tune_on_table
+from localsvm._noise.benefit import MIN_BENEFIT_ROWS, AccuracyChange, measure_benefit
+from localsvm._noise.neighbors import find_unlike_neighbors
+from localsvm._noise.noise_scorer import NoiseScorer, tune_filter
+from localsvm._noise.scorers import HeldOutScorer, LeaveOneOutScorer, OutOfFoldScorer
+from localsvm._table import TableInputMixin, take_rows
+from localsvm._tuning import fixed_params, tune_on_table
+from localsvm._typing import Longs, Seed
+from localsvm.errors import InputError
 
-# Of `LocalSVC`'s search for a metric.
-_EFFORT = 0.3
+# The share of `LocalSVC`'s tuning budget that the column weights get.
+_METRIC_EFFORT = 0.3
 
 
-class BaseFilter(BaseEstimator):
-    _judge: ClassVar[type[Judge]]
+class BaseFilter(TableInputMixin, BaseEstimator):
+    """Both filters. They differ only in how a row is held out from the SVM that scores it."""
+
+    _method: ClassVar[type[HeldOutScorer]]
 
     def __init__(
         self,
@@ -33,7 +38,7 @@ class BaseFilter(BaseEstimator):
         gamma: float | Literal["auto"] = "auto",
         n_jobs: int | None = -1,
         verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.threshold = threshold
         self.cautious = cautious
@@ -46,54 +51,141 @@ class BaseFilter(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         tags.target_tags.required = True
         return tags
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Judge every label against the unedited table."""
-        self._inquire(X, y)
+        """Score every label against the unedited table.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_rows, n_features)
+            Numbers, booleans, text, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The labels.
+
+        Returns
+        -------
+        self
+        """
+        check_arguments(self.get_params(), tunable=["n_neighbors", "C", "gamma"])
+        runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
+        X, targets = read_targets(X, y)
+        with one_blas_thread():
+            tuned = tune_on_table(
+                X, targets, rng, runner, tune_settings=False, effort=_METRIC_EFFORT
+            )
+            self._embedding, self._unseen_rows = tuned.embedding, tuned.unseen_rows.copy()
+            data = Dataset.from_matrix(tuned.matrix, targets, runner)
+            del tuned  # It holds a second copy of the table.
+            held_out, seed = self._method(data, runner), rng.randint(2**30)
+            params = tune_filter(held_out, fixed_params(self.get_params()), seed)
+            self._scorer = NoiseScorer(self._method, params, self.cautious, self.threshold, seed)
+            self.noise_score_, other_class = self._scorer.score(data, runner, held_out)
+
+        is_flagged, schema = self.noise_score_ > self.threshold, self._embedding.encoder.schema_
+        self._labels = targets.labels
+        self.sample_indices_ = np.flatnonzero(~is_flagged)
+        self.flagged_indices_ = np.argsort(-self.noise_score_, kind="stable")[: is_flagged.sum()]
+        self.classes_, self.left_out_ = targets.task.classes, schema.left_out
+        self.suggested_labels_ = self.classes_[np.where(is_flagged, other_class, targets.labels)]
+        self.best_params_ = {
+            "n_neighbors": params.n_neighbors,
+            "C": params.C,
+            **params.describe_gamma(),
+            "kernel": params.kernel,
+        }
+        schema.describe(self)
         return self
 
     def fit_resample(self, X: Any, y: ArrayLike) -> tuple[Any, Any]:
-        """Fit, and return the rows and labels that are kept, in their order and their types."""
+        """Fit, and drop the flagged rows.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_rows, n_features)
+            Numbers, booleans, text, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The labels.
+
+        Returns
+        -------
+        X_kept, y_kept
+            The other rows and their labels, in their order and in the types that were given.
+        """
         kept = self.fit(X, y).sample_indices_
         return take_rows(X, kept), take_rows(y, kept)
 
-    def _inquire(self, X: Any, y: ArrayLike) -> Inquiry:
-        """Fit. The result holds the encoded table, which a fitted filter should not."""
-        fixed = LocalSVC(n_neighbors=self.n_neighbors, C=self.C, gamma=self.gamma)._fixed_settings()
-        check_arguments(self.get_params(), tunable=["n_neighbors", "C"])
-        runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
-        X, classes, targets = read_targets(X, y, None, None)
-        with one_blas_thread():
-            tuned = tune_on_table(X, targets, rng, runner, tune_settings=False, effort=_EFFORT)
-            schema, data = (
-                tuned.embedding.encoder.schema_,
-                targets.training_set(tuned.matrix, runner),
+    def nearest_unlike_neighbors(
+        self, X: Any, y: ArrayLike, rows: ArrayLike | None = None, n_neighbors: int = 3
+    ) -> Longs:
+        """Find the nearest rows with another label: the reasons to doubt a row's own.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The table that `fit` was given. A fitted filter does not keep it.
+        y : array-like of shape (n_rows,)
+            Its labels.
+        rows : array-like of int, optional
+            The positions of the rows to look at. By default `flagged_indices_`.
+        n_neighbors : int, default=3
+            How many to find for each.
+
+        Returns
+        -------
+        ndarray of shape (len(rows), n_neighbors)
+            Positions in X, nearest first under the learned metric; -1 where there are too few.
+        """
+        check_arguments({"n_neighbors": n_neighbors})
+        runner = Runner(self.n_jobs)
+        data = self._encode_again(X, y, runner)
+        chosen = np.asarray(self.flagged_indices_ if rows is None else rows)
+        is_positions = chosen.ndim == 1 and (chosen.dtype.kind in "iu" or not len(chosen))
+        if not (is_positions and ((chosen >= 0) & (chosen < data.n_rows)).all()):
+            raise InputError(f"rows must be a list of positions from 0 to {data.n_rows - 1:,}.")
+        return find_unlike_neighbors(data, chosen.astype(np.int64), int(n_neighbors), runner)
+
+    def cleaning_benefit(self, X: Any, y: ArrayLike) -> dict[str, AccuracyChange]:
+        """Measure whether a classifier is more accurate without the flagged rows.
+
+        Each fold's training rows are cleaned anew, and its held-out rows are not cleaned. This
+        takes up to a few times as long as `fit`, and needs at least 20 rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The table that `fit` was given. A fitted filter does not keep it.
+        y : array-like of shape (n_rows,)
+            Its labels.
+
+        Returns
+        -------
+        dict
+            For "local_svm" and "nearest_neighbor", a named tuple of `n_rows` held out, the accuracy
+            `before` and `after` cleaning, the 95% `margin` of error of the change, and a `verdict`:
+            "better", "worse" or "no clear change".
+        """
+        runner = Runner(self.n_jobs, self.verbose)
+        data = self._encode_again(X, y, runner)
+        if data.n_rows < MIN_BENEFIT_ROWS:
+            raise InputError(
+                f"It takes {MIN_BENEFIT_ROWS} rows to tell whether cleaning helps, and there are "
+                f"{data.n_rows}."
             )
-            del tuned
-            judge, seed = self._judge(data, runner), rng.randint(2**30)
-            recipe = choose_recipe(judge, fixed, seed)
-            inquiry = Inquiry(data, judge, recipe, self.cautious, self.threshold, seed)
-            self.noise_score_, rivals = inquiry.score()
-        is_flagged = self.noise_score_ > self.threshold
-        self.sample_indices_ = np.flatnonzero(~is_flagged)
-        self.suggested_labels_ = classes[np.where(is_flagged, rivals, targets.labels)]
-        self.classes_, self.left_out_ = classes, schema.left_out
-        self.best_params_ = _describe(recipe)
-        schema.describe(self)
-        return inquiry
+        return measure_benefit(data, self._scorer, runner)
 
-
-def _describe(recipe: Recipe) -> dict[str, Any]:
-    width = {"gamma": "local", "gamma_factor": recipe.width}
-    return {
-        "n_neighbors": recipe.n_neighbors,
-        "C": recipe.C,
-        **(width if recipe.is_local else {"gamma": recipe.width}),
-        "kernel": recipe.kernel,
-    }
+    def _encode_again(self, X: Any, y: ArrayLike, runner: Runner) -> Dataset:
+        """The very matrix that `fit` scored."""
+        check_is_fitted(self, "noise_score_")
+        X, targets = read_targets(X, y)
+        if not np.array_equal(targets.labels, self._labels):
+            raise InputError(
+                "X and y must be those that the filter was fitted on: all rows, flagged ones "
+                "too, in the same order."
+            )
+        matrix = self._embedding.transform_training(X, targets.labels, self._unseen_rows)
+        return Dataset.from_matrix(matrix, targets, runner)
 
 
 class FaLKFilter(BaseFilter):
@@ -111,28 +203,36 @@ class FaLKFilter(BaseFilter):
     n_neighbors : int or "auto", default="auto"
         How many distinct rows each local model has.
     C : float or "auto", default="auto"
+        The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
-        A number fixes an RBF kernel of that width on the scaled, weighted columns.
-    n_jobs : int, default=-1
-        Threads. The result does not depend on their number.
+        A number fixes an RBF kernel with that coefficient, on the scaled, weighted columns.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
-        Show progress on standard error.
-    random_state : int, RandomState or None
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
         Draws the folds, and the rows that tuning sees.
 
     Attributes
     ----------
-    sample_indices_ : ndarray
+    sample_indices_ : ndarray of shape (n_kept,)
         The positions of the rows that are kept, ascending.
-    noise_score_ : ndarray
-        For each row, the chance that its label is wrong.
-    suggested_labels_ : ndarray
+    flagged_indices_ : ndarray of shape (n_flagged,)
+        The positions of the other rows, most suspect first.
+    noise_score_ : ndarray of shape (n_rows,)
+        The probability that each row's label is wrong.
+    suggested_labels_ : ndarray of shape (n_rows,)
         For a flagged row the likeliest other class, and for a kept row its own label.
-    classes_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
     best_params_ : dict
         The settings in use, whether chosen or given.
     left_out_ : dict
         The reason, by name, for each column that is not used.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -140,11 +240,13 @@ class FaLKFilter(BaseFilter):
     >>> X, y = make_blobs(200, centers=[[0, 0], [9, 9]], random_state=0)
     >>> y[[3, 70]] ^= 1
     >>> cleaner = FaLKFilter(random_state=0).fit(X, y)
-    >>> np.flatnonzero(cleaner.noise_score_ > 0.5).tolist()
+    >>> sorted(cleaner.flagged_indices_.tolist())
     [3, 70]
+    >>> cleaner.nearest_unlike_neighbors(X, y).shape
+    (2, 3)
     """
 
-    _judge = OutOfFold
+    _method = OutOfFoldScorer
 
 
 class KNNSVMFilter(BaseFilter):
@@ -154,15 +256,44 @@ class KNNSVMFilter(BaseFilter):
 
     Parameters
     ----------
+    threshold : float, default=0.5
+        A row is flagged if its `noise_score_` is above this.
+    cautious : bool, default=True
+        Tell wrong labels from classes that overlap, and keep every class. False gives the
+        published rule: the score is one minus the probability that the SVM gives the label.
     n_neighbors : int or "auto", default="auto"
         How many other rows each SVM trains on.
-    threshold, cautious, C, gamma, n_jobs, verbose, random_state
-        As in `FaLKFilter`.
+    C : float or "auto", default="auto"
+        The cost of a training error. Lower values regularise more.
+    gamma : float or "auto", default="auto"
+        A number fixes an RBF kernel with that coefficient, on the scaled, weighted columns.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
+    verbose : int, default=0
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
+        Draws the folds, and the rows that tuning sees.
 
     Attributes
     ----------
-    sample_indices_, noise_score_, suggested_labels_, classes_, best_params_, left_out_
-        As in `FaLKFilter`.
+    sample_indices_ : ndarray of shape (n_kept,)
+        The positions of the rows that are kept, ascending.
+    flagged_indices_ : ndarray of shape (n_flagged,)
+        The positions of the other rows, most suspect first.
+    noise_score_ : ndarray of shape (n_rows,)
+        The probability that each row's label is wrong.
+    suggested_labels_ : ndarray of shape (n_rows,)
+        For a flagged row the likeliest other class, and for a kept row its own label.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    best_params_ : dict
+        The settings in use, whether chosen or given.
+    left_out_ : dict
+        The reason, by name, for each column that is not used.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -174,4 +305,4 @@ class KNNSVMFilter(BaseFilter):
     198
     """
 
-    _judge = LeaveOneOut
+    _method = LeaveOneOutScorer

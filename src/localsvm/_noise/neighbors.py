@@ -1,21 +1,21 @@
-"""The nearest rows that disagree with a suspect's label."""
+"""The nearest rows that disagree with a row's label."""
 
 import numpy as np
 
 from localsvm._core import Dataset
-from localsvm._engine import RBF, Kernel, Runner, build_index, find_neighbors, select_rows
+from localsvm._engine import Runner, find_neighbors
 from localsvm._typing import Longs
 
 NO_ROW = -1
 
 
-def nearest_unlike_neighbors(data: Dataset, suspects: Longs, count: int, runner: Runner) -> Longs:
-    """For each suspect, the nearest rows with another label; `NO_ROW` where there are too few."""
+def find_unlike_neighbors(data: Dataset, rows: Longs, k: int, runner: Runner) -> Longs:
+    """(len(rows), k) The nearest rows with another label; `NO_ROW` where there are too few."""
     labels = data.samples.labels
-    witnesses = np.full((len(suspects), count), NO_ROW)
-    for label in np.unique(labels[suspects]):
-        others, chosen = np.flatnonzero(labels != label), labels[suspects] == label
-        index = build_index(select_rows(data.rows, others), Kernel(RBF), runner)
-        _, nearest = find_neighbors(index, data.rows, count, runner, suspects[chosen])
-        witnesses[chosen, : nearest.shape[1]] = others[nearest]
-    return witnesses
+    found = np.full((len(rows), k), NO_ROW)
+    for label in np.unique(labels[rows]):
+        others, has_label = np.flatnonzero(labels != label), labels[rows] == label
+        index = data.take(others).index(runner)
+        _, nearest = find_neighbors(index, data.rows, k, runner, rows[has_label])
+        found[has_label, : nearest.shape[1]] = others[nearest]
+    return found

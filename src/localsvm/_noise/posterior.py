@@ -1,163 +1,159 @@
-"""From evidence to the chance that a label is wrong.
+"""From local scores to the probability that a label is wrong.
 
-A row has a true class, of which the evidence speaks, and its label is that class unless it was
-flipped. A label that surprises is therefore either flipped, or right in a region where classes
-overlap. Flips strike everywhere alike, so their rates show where the evidence is strongest.
+A row has a true class, which the scores tell of, and its label is that class unless it was
+flipped. An unlikely label is therefore either flipped, or right in a region where classes overlap.
+Flips are equally common everywhere, so their rates can be read off where the scores are most
+confident: in the core of each class's region.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
-from localsvm._noise.evidence import Evidence
+from localsvm._core import fit_softmax
+from localsvm._noise.local_scores import LocalScores
 from localsvm._typing import Floats, Ints, Longs
 
-_MOST_FITTED_CELLS, _FEWEST_FITTED_ROWS = 200_000, 200
-# Not a seed that people use: labels flipped for a trial by the same draws would bias the sample.
+# The softmax has few parameters, so it is fitted on a sample of about this many scores.
+_MAX_FITTED_SCORES, _MIN_FITTED_ROWS_PER_CLASS = 200_000, 200
+# Not a seed that people use: had they flipped labels by the same draws, the sample would be biased.
 _SEED = 0x9E3779B97F4A7C15
-# Weak priors, for few rows: unless the labels say otherwise, a full margin is near certainty.
-_USUAL_SLOPE, _SLOPE_PRECISION, _OFFSET_PRECISION = 5.0, 0.1, 2.0
-# A class's flip rates lean on those of all classes, as if on this many rows of its own.
-_BORROWED_ROWS = 30
-# The parts of a class's region that are tried as its core, most confident rows first.
+# A weak prior, for few rows: unless the labels say otherwise, a margin of 1 is near certainty.
+_PRIOR_SLOPE = 5.0
+# A class's flip rates are shrunk towards those of all classes, with the weight of this many rows.
+_SHRINKAGE_ROWS = 30
+# The shares of a class's region that are tried as its core, most confident rows first.
 _CORE_SHARES = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])
-# Dissent in a class's core counts half if only this share of the class is recognised...
-_DOUBTFUL_SOURCE = 0.75
-# ...and its strays in other cores, if only this share is both recognised and labelled as such.
-_DOUBTFUL_LABEL = 1 / 3
+# Other labels in a class's core count half as flips if the class's recall is only this...
+_HALF_TRUST_AS_TRUE_CLASS = 0.75
+# ...and its label in other cores does, if its recall times its share of right labels is only this.
+_HALF_TRUST_AS_LABEL = 1 / 3
 
 
-class Verdict(NamedTuple):
-    #: By row: the chance that its label is wrong, and the likeliest other class.
-    scores: Floats
-    rivals: Longs
+class Posterior(NamedTuple):
+    #: (n_rows,) The probability that the label is wrong, and the likeliest other class.
+    noise_scores: Floats
+    other_class: Longs
     #: The labels' mean negative log-likelihood.
-    surprise: float
+    nll: float
 
 
-def judge_plainly(evidence: Evidence, labels: Ints) -> Verdict:
-    """The published rule: a label is as wrong as the SVM finds it improbable."""
-    no_flips = np.eye(evidence.margins.shape[1])
-    chances = _fit_true_classes([evidence.margins], labels, no_flips)
-    right = _take_own(chances, labels)
-    return Verdict(1 - right, chances.argmax(axis=1), _surprise(right))
+def plain_posterior(scores: LocalScores, labels: Ints) -> Posterior:
+    """The published rule: one minus the probability that the SVM gives the label."""
+    proba = _fit_true_classes([scores.margins], labels)
+    of_label = proba[np.arange(len(labels)), labels]
+    return Posterior(1 - of_label, _best_other_class(proba, labels), _nll(of_label))
 
 
-def judge_cautiously(evidence: Evidence, labels: Ints) -> Verdict:
+def cautious_posterior(scores: LocalScores, labels: Ints) -> Posterior:
     """The share of each label's probability that flips account for."""
-    clues = [evidence.margins, np.log(evidence.shares)]
-    no_flips = np.eye(evidence.margins.shape[1])
-    flips = estimate_flips(_fit_true_classes(clues, labels, no_flips), labels)
-    joint = _fit_true_classes(clues, labels, flips)
-    trust = _trust(joint, flips)
-    joint *= flips.T[labels]
-    totals = joint.sum(axis=1)
-    scores = np.einsum("ij,ij->i", joint, trust.T[labels]) / totals
-    _take_own(joint, labels)
-    return Verdict(scores, joint.argmax(axis=1), _surprise(totals))
+    features = [scores.margins, np.log(scores.class_shares)]
+    flip_rates = estimate_flip_rates(_fit_true_classes(features, labels), labels)
+    proba = _fit_true_classes(features, labels, flip_rates)
+    trust = _trust_in_flips(proba, flip_rates)
+    # The probability of each true class together with the row's own label.
+    joint = proba * flip_rates.T[labels]
+    of_label = joint.sum(axis=1)
+    noise_scores = np.einsum("ij,ij->i", joint, trust.T[labels]) / of_label
+    return Posterior(noise_scores, _best_other_class(joint, labels), _nll(of_label))
 
 
-def estimate_flips(chances: Floats, labels: Ints) -> Floats:
-    """By true class and label: the labels' shares in the core of each class's region."""
-    n_classes, winners = chances.shape[1], chances.argmax(axis=1)
-    order = np.lexsort((-chances.max(axis=1), winners))
-    regions = np.split(labels[order], np.cumsum(np.bincount(winners, minlength=n_classes))[:-1])
+def estimate_flip_rates(proba: Floats, labels: Ints) -> Floats:
+    """(true class, label) The labels' shares in the core of each class's region."""
+    n_classes, predicted = proba.shape[1], proba.argmax(axis=1)
+    order = np.lexsort((-proba.max(axis=1), predicted))
+    regions = np.split(labels[order], np.cumsum(np.bincount(predicted, minlength=n_classes))[:-1])
     counts = np.array(
         [np.bincount(_core(found, own), minlength=n_classes) for own, found in enumerate(regions)]
     )
-    blend = counts + _BORROWED_ROWS * _usual_flips(counts, np.bincount(labels, None, n_classes))
-    return np.asarray(blend / blend.sum(axis=1, keepdims=True))
+    class_sizes = np.bincount(labels, None, n_classes)
+    shrunk = counts + _SHRINKAGE_ROWS * _pooled_flip_rates(counts, class_sizes)
+    return np.asarray(shrunk / shrunk.sum(axis=1, keepdims=True))
 
 
-def _usual_flips(counts: Longs, sizes: Longs) -> Floats:
-    """Halfway between each label's rate in all other cores, and one rate shared out by size."""
+def _pooled_flip_rates(counts: Longs, class_sizes: Longs) -> Floats:
+    """The mean of two guesses: each label's rate in all other cores, and one rate for all flips.
+
+    The latter is divided among the labels by their classes' sizes.
+    """
     is_flip = ~np.eye(len(counts), dtype=bool)
     n_flips, n_rows = (counts * is_flip).sum(axis=0), counts.sum()
     by_label = n_flips / (n_rows - counts.sum(axis=1) + 1)
-    by_size = (n_flips.sum() + 1) / (n_rows + 2) * sizes / (sizes.sum() - sizes[:, None] + 1)
-    usual = is_flip * (by_label + by_size) / 2
-    usual /= np.maximum(2 * usual.sum(axis=1, keepdims=True), 1)
-    return np.asarray(usual + np.diag(1 - usual.sum(axis=1)))
+    overall = (n_flips.sum() + 1) / (n_rows + 2)
+    by_size = overall * class_sizes / (class_sizes.sum() - class_sizes[:, None] + 1)
+    rates = is_flip * (by_label + by_size) / 2
+    # At least half of a class keeps its label.
+    rates /= np.maximum(2 * rates.sum(axis=1, keepdims=True), 1)
+    return np.asarray(rates + np.diag(1 - rates.sum(axis=1)))
 
 
-def _core(found: Ints, own: int) -> Ints:
-    """The longest start of a region's labels that dissents about as seldom as any start does.
+def _core(labels: Ints, own_class: int) -> Ints:
+    """The longest start of a region's labels in which other labels are about as rare as in any.
 
-    That is most of the region if the rate is flat, and its tip if overlap makes the rate climb.
+    `labels` come most confident first. The core is most of the region if the rate of other labels
+    is flat, and only its start if overlap with another class makes the rate climb.
     """
-    if not len(found):
-        return found
-    sizes = np.ceil(_CORE_SHARES * len(found)).astype(int)
-    n_dissenting = np.cumsum(found != own)[sizes - 1]
-    rates = (n_dissenting + 1) / (sizes + 2)
+    if not len(labels):
+        return labels
+    sizes = np.ceil(_CORE_SHARES * len(labels)).astype(int)
+    n_other = np.cumsum(labels != own_class)[sizes - 1]
+    rates = (n_other + 1) / (sizes + 2)
     lowest = np.min(rates + np.sqrt(rates * (1 - rates) / sizes))
-    return found[: sizes[n_dissenting <= lowest * sizes].max()]
+    return labels[: sizes[n_other <= lowest * sizes].max()]
 
 
-def _trust(chances: Floats, flips: Floats) -> Floats:
-    """By true class and label: the part of that rate of dissent which is put down to flips.
+def _trust_in_flips(proba: Floats, flip_rates: Floats) -> Floats:
+    """(true class, label) The part of each estimated flip rate that is put down to real flips.
 
     A class that is often mistaken has true members even in the cores of others, and an impure
     core of its own. No data can tell those rows from flips, so they get the benefit of the doubt.
     """
-    recognised = (chances**2).sum(axis=0) / (chances.sum(axis=0) + 1)
-    as_source = _rise_past(recognised, _DOUBTFUL_SOURCE, steepness=6)
-    as_label = _rise_past(recognised * flips.diagonal(), _DOUBTFUL_LABEL, steepness=3)
-    return np.asarray(np.minimum.outer(as_source, as_label) * (1 - np.eye(len(flips))))
+    recall = (proba**2).sum(axis=0) / (proba.sum(axis=0) + 1)
+    as_true_class = _smooth_step(recall, _HALF_TRUST_AS_TRUE_CLASS, steepness=6)
+    as_label = _smooth_step(recall * flip_rates.diagonal(), _HALF_TRUST_AS_LABEL, steepness=3)
+    return np.asarray(np.minimum.outer(as_true_class, as_label) * (1 - np.eye(len(flip_rates))))
 
 
-def _rise_past(shares: Floats, middle: float, steepness: float) -> Floats:
-    """A smooth step from 0 to 1, which is one half at `middle`."""
+def _smooth_step(shares: Floats, middle: float, steepness: float) -> Floats:
+    """From 0 to 1, and one half at `middle`."""
     return np.asarray(expit(steepness * (logit(shares) - logit(middle))))
 
 
-def _fit_true_classes(clues: list[Floats], labels: Ints, flips: Floats) -> Floats:
-    """By row and class: a softmax of the clues, fitted so that after `flips` it gives `labels`.
+def _fit_true_classes(
+    features: list[Floats], labels: Ints, flip_rates: Floats | None = None
+) -> Floats:
+    """(n_rows, n_classes) A softmax of the features that, after the flips, best gives `labels`.
 
-    The first clue is the margins.
+    The first feature is the margins.
     """
-    n_classes = len(flips)
-    rows, weights = _thin_out(labels, n_classes)
-    flat = np.array([clue[rows].T.ravel() for clue in clues])
-    paths = flips[:, labels[rows]]
-    precisions = np.repeat([_SLOPE_PRECISION, _OFFSET_PRECISION], [len(clues), n_classes])
-    usual = np.append(_USUAL_SLOPE, np.zeros(len(precisions) - 1))
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        slopes, offsets = np.split(point, [len(clues)])
-        before = softmax((slopes @ flat).reshape(paths.shape) + offsets[:, None], axis=0) + 1e-300
-        after = before * paths
-        totals = after.sum(axis=0)
-        errors = (before - after / totals) * weights
-        value = precisions @ (point - usual) ** 2 / 2 - weights @ np.log(totals)
-        gradient = np.append(flat @ errors.ravel(), errors.sum(axis=1))
-        gradient += precisions * (point - usual)
-        return value / len(labels), gradient / len(labels)
-
-    bounds = [(0, None)] * len(clues) + [(None, None)] * n_classes
-    start = np.append(np.ones(len(clues)), np.zeros(n_classes))
-    best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 50, "ftol": 1e-7}).x
-    slopes, offsets = np.split(best, [len(clues)])
-    logits = sum(slope * clue for slope, clue in zip(slopes, clues, strict=True)) + offsets
-    return np.asarray(softmax(logits, axis=1))
+    rows, weights = _sample_by_class(labels, features[0].shape[1])
+    slopes, offsets = fit_softmax(
+        [feature[rows] for feature in features],
+        labels[rows],
+        weights,
+        slope_bounds=(0, np.inf),
+        prior_slopes=[_PRIOR_SLOPE, 0][: len(features)],
+        flip_rates=flip_rates,
+        tol=1e-7,
+    )
+    logits = sum(slope * feature for slope, feature in zip(slopes, features, strict=True))
+    return np.asarray(softmax(logits + offsets, axis=1))
 
 
-def _thin_out(labels: Ints, n_classes: int) -> tuple[Longs, Floats]:
+def _sample_by_class(labels: Ints, n_classes: int) -> tuple[Longs, Floats]:
     """Enough rows of each class to fit a few numbers, and how many rows each stands for."""
-    most = max(_MOST_FITTED_CELLS // n_classes**2, _FEWEST_FITTED_ROWS)
-    weights = np.maximum(np.bincount(labels) / most, 1)[labels]
+    per_class = max(_MAX_FITTED_SCORES // n_classes**2, _MIN_FITTED_ROWS_PER_CLASS)
+    weights = np.maximum(np.bincount(labels) / per_class, 1)[labels]
     rows = np.flatnonzero(np.random.default_rng(_SEED).random(len(labels)) * weights < 1)
     return rows, weights[rows]
 
 
-def _take_own(chances: Floats, labels: Ints) -> Floats:
-    """Remove each row's entry for its own label, and return those."""
-    own = np.arange(len(labels)), labels
-    taken, chances[own] = chances[own], -1
-    return np.asarray(taken)
+def _best_other_class(proba: Floats, labels: Ints) -> Longs:
+    """Overwrites the labels' own entries in `proba`, which saves a copy of it."""
+    proba[np.arange(len(labels)), labels] = -1
+    return np.asarray(proba.argmax(axis=1))
 
 
-def _surprise(chances: Floats) -> float:
-    return float(-np.log(np.maximum(chances, 1e-300)).mean())
+def _nll(likelihoods: Floats) -> float:
+    return float(-np.log(np.maximum(likelihoods, 1e-300)).mean())

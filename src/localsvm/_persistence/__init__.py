@@ -1,43 +1,47 @@
 """The model file, and the folder of a sharded model."""
 
 from localsvm._persistence.features import SCALERS, Features, read_matrix
+from localsvm._persistence.fields import Field, OrNone, Record, Spec
 from localsvm._persistence.folder import Folder, locate
+from localsvm._persistence.format_v1 import CALIBRATION
 from localsvm._persistence.manifest import (
+    FEATURES,
     MANIFEST,
+    PARTITION,
     SHARD_NAME,
     WORK,
     Manifest,
-    read_calibration,
     shard_name,
 )
-from localsvm._persistence.model_file import (
-    Notes,
-    load,
-    load_with_notes,
-    read_model,
-    save,
-    save_with_notes,
-    write_model,
-)
+from localsvm._persistence.model_file import Notes, read_model, write_model
 from localsvm._persistence.partition import Partition, project
-from localsvm._persistence.sharded_model import ShardedModel, read_shard, score_matrix
+from localsvm._persistence.save_load import load, load_with_notes, save, save_with_notes
+from localsvm._persistence.sharded_model import ShardedModel, shards_of
+from localsvm._persistence.shards import Shards, read_shard, score_matrix
 
 __all__ = [
+    "CALIBRATION",
+    "FEATURES",
     "MANIFEST",
+    "PARTITION",
     "SCALERS",
     "SHARD_NAME",
     "WORK",
     "Features",
+    "Field",
     "Folder",
     "Manifest",
     "Notes",
+    "OrNone",
     "Partition",
+    "Record",
     "ShardedModel",
+    "Shards",
+    "Spec",
     "load",
     "load_with_notes",
     "locate",
     "project",
-    "read_calibration",
     "read_matrix",
     "read_model",
     "read_shard",
@@ -45,5 +49,6 @@ __all__ = [
     "save_with_notes",
     "score_matrix",
     "shard_name",
+    "shards_of",
     "write_model",
 ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from localsvm._core import Layout, read_floats, require
+from localsvm._core import Layout
 from localsvm._engine import Runner
 from localsvm._table import Schema, TableEncoder
 from localsvm._typing import Floats
@@ -34,16 +34,9 @@ class Features(NamedTuple):
         return self.checked(matrix * self.factors)
 
     def checked(self, matrix: Floats) -> Floats:
+        """A copy, or an error that names a column with NaN or infinity."""
         names = self.encoder.get_feature_names_out() if self.encoder else self.schema.names
         return Layout.plan(matrix).arrange(matrix, Runner(1), names).dense
-
-    @classmethod
-    def read(cls, state: dict[str, Any]) -> "Features":
-        schema, encoder, scalers = state["schema"], state["encoder"], list(state["scalers"])
-        require(isinstance(schema, Schema) and isinstance(encoder, TableEncoder | None), "parts")
-        width = len(encoder.sources_) if encoder else len(schema.used)
-        require(all(isinstance(s, SCALERS) and s.n_features_in_ == width for s in scalers), "parts")
-        return cls(schema, encoder, scalers, read_floats(state["factors"], width))
 
 
 def read_matrix(schema: Schema, X: Any) -> Floats:

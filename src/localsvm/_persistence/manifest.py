@@ -6,12 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._core import Calibration, read_floats, read_indices, require
+from localsvm._core import Calibration
 from localsvm._estimators import FaLKSVC, LocalSVC
-from localsvm._persistence.features import Features
+from localsvm._persistence.features import SCALERS, Features
+from localsvm._persistence.fields import (
+    Field,
+    FloatArray,
+    IndexArray,
+    ListOf,
+    Number,
+    OrNone,
+    Record,
+    Value,
+    require,
+)
 from localsvm._persistence.folder import Folder
+from localsvm._persistence.format_v1 import CALIBRATION, FITTED_ENCODER
 from localsvm._persistence.model_file import read_values, refusing_damage
 from localsvm._persistence.partition import Partition
+from localsvm._table import Schema
 from localsvm._typing import Longs
 from localsvm.errors import ModelFileError
 
@@ -41,14 +54,14 @@ class Manifest(NamedTuple):
     #: For each shard, its file's bytes and its own rows.
     sizes: Longs
     rows: Longs
+    #: As `ShardedModel.cut_share_`.
     cut_share: float
     #: `LocalSVC`'s fitted attributes, by name.
-    findings: dict[str, Any]
+    attributes: dict[str, Any]
     notes: dict[str, Any]
 
     def write(self, folder: Folder) -> None:
-        parts = {name: v._asdict() for name, v in self._asdict().items() if hasattr(v, "_asdict")}
-        values = {"format": FORMAT, "version": VERSION} | self._asdict() | parts
+        values = {"format": FORMAT, "version": VERSION} | _MANIFEST_V1.write(self)
         folder.write_values(MANIFEST, values, drafts=folder / WORK)
 
     @classmethod
@@ -62,53 +75,68 @@ class Manifest(NamedTuple):
             raise ModelFileError(f"Cannot load {folder.name}: {why}.")
         file = folder.read(MANIFEST)
         with refusing_damage(folder.name):
-            manifest = cls._parse(read_values(file))
+            manifest = _parse(read_values(file))
             for shard, size in enumerate(manifest.sizes):
                 if found.get(name := shard_name(manifest.job, shard)) != size:
                     raise ModelFileError(f"{name} is {'damaged' if name in found else 'missing'}")
         return manifest
 
-    @classmethod
-    def _parse(cls, state: dict[str, Any]) -> "Manifest":
-        require(state["format"] == FORMAT, "manifest's parts")
-        if state["version"] != VERSION:
-            raise ModelFileError(
-                f"its manifest has version {state['version']}, from a newer localsvm; this one "
-                f"reads version {VERSION}. Upgrade localsvm"
-            )
-        classes, n_blend, saved = (
-            np.asarray(state["classes"]),
-            state["n_blend"],
-            state["calibration"],
+
+def _parse(saved: dict[str, Any]) -> Manifest:
+    require(saved["format"] == FORMAT)
+    if saved["version"] != VERSION:
+        raise ModelFileError(
+            f"its manifest has version {saved['version']}, from a newer localsvm; this one "
+            f"reads version {VERSION}. Upgrade localsvm"
         )
-        require(isinstance(state["estimator"], FaLKSVC | LocalSVC), "parts")
-        require(classes.ndim == 1 and len(classes) > 1, "classes")
-        require(isinstance(n_blend, int) and n_blend >= 1, "settings")
-        require(SHARD_NAME.fullmatch(shard_name(state["job"], 0)), "shards")
-        features = Features.read(state["features"])
-        partition = Partition.read(state["partition"], features.width)
-        sizes, rows = (
-            read_indices(state[name], 2**62, partition.n_shards, dtype=np.int64)
-            for name in ("sizes", "rows")
-        )
-        return cls(
-            job=state["job"],
-            estimator=state["estimator"],
-            classes=classes,
-            features=features,
-            partition=partition,
-            n_blend=n_blend,
-            calibration=read_calibration(saved, len(classes)),
-            sizes=sizes,
-            rows=rows,
-            cut_share=float(state["cut_share"]),
-            findings=dict(state["findings"]),
-            notes=dict(state["notes"]),
-        )
+    manifest: Manifest = _MANIFEST_V1.read(saved, {})
+    return manifest
 
 
-def read_calibration(state: dict[str, Any] | None, n_classes: int) -> Calibration | None:
-    if state is None:
-        return None
-    slopes, offsets = read_floats(state["slopes"], 2), read_floats(state["offsets"], n_classes)
-    return Calibration(str(state["loss"]), slopes, offsets)
+def _is_tree(partition: Partition) -> Any:
+    """Every child is a later node or a shard, and none is reached twice."""
+    children, n = partition.children, len(partition.thresholds)
+    is_onward = (children > np.arange(n)[:, None]) | ((children < 0) & (children >= ~n))
+    return is_onward.all() and len(np.unique(children)) == 2 * n
+
+
+# Version 1 of the manifest. As in `format_v1.py`, the keys never change.
+
+FEATURES = Record(
+    Features,
+    Field("schema", Value(Schema)),
+    Field("encoder", OrNone(FITTED_ENCODER)),
+    Field("factors", FloatArray("encoded columns")),
+    Field(
+        "scalers", ListOf(Value(SCALERS, defines=lambda s: {"encoded columns": s.n_features_in_}))
+    ),
+    check=lambda features: features.encoder or features.width == len(features.schema.used),
+)
+PARTITION = Record(
+    Partition,
+    Field("thresholds", FloatArray("nodes", largest=1e308)),
+    Field("normals", FloatArray("nodes", "encoded columns")),
+    Field("children", IndexArray("nodes", 2, below="nodes", low=-(2**31), dtype=np.int32)),
+    check=_is_tree,
+    defines=lambda partition: {"shards": partition.n_shards},
+)
+_CLASSES = Value(
+    np.ndarray,
+    check=lambda classes: classes.ndim == 1 and len(classes) > 1,
+    defines=lambda classes: {"classes": len(classes)},
+)
+_MANIFEST_V1 = Record(
+    Manifest,
+    Field("job", Value(str, check=lambda job: SHARD_NAME.fullmatch(shard_name(job, 0)))),
+    Field("estimator", Value(FaLKSVC | LocalSVC)),
+    Field("classes", _CLASSES),
+    Field("features", FEATURES),
+    Field("partition", PARTITION),
+    Field("n_blend", Number(int, 1)),
+    Field("calibration", OrNone(CALIBRATION)),
+    Field("sizes", IndexArray("shards")),
+    Field("rows", IndexArray("shards")),
+    Field("cut_share", Number(float)),
+    Field("findings", Value(dict), "attributes"),
+    Field("notes", Value(dict)),
+)

@@ -1,11 +1,10 @@
 """The cut of space into shards: a binary tree of hyperplanes."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._core import read_floats, read_indices, require
 from localsvm._typing import Floats, Ints, Longs
 
 
@@ -17,10 +16,10 @@ def project(matrix: Floats, normal: Floats) -> Floats:
 class Partition(NamedTuple):
     """A row takes a node's first child if its projection is at most the node's threshold."""
 
-    #: By node; each has length 1.
+    #: (n_nodes, n_columns) Each has length 1.
     normals: Floats
     thresholds: Floats
-    #: A later node's number, or `~shard`.
+    #: (n_nodes, 2) A later node's number, or `~shard`.
     children: Ints
 
     @property
@@ -37,7 +36,8 @@ class Partition(NamedTuple):
         That is the distance beyond the shard's worst-violated plane: positive exactly for the rows
         of other shards, and never more than the distance from the shard.
         """
-        # By node, and then by shard from the end, so that a child's number indexes it.
+        # The widest margin below each node. The shards come last, reversed, so that `~shard`, which
+        # is negative, indexes them.
         reach = np.append(np.zeros(len(self.thresholds)), margins[::-1])
         for node in reversed(range(len(self.thresholds))):
             reach[node] = reach[self.children[node]].max()
@@ -55,12 +55,3 @@ class Partition(NamedTuple):
                 np.maximum(beyond, outside, out=beyond)
                 if len(near := np.flatnonzero(beyond <= reach[child])):
                     pending.append((child, rows[near], beyond[near]))
-
-    @classmethod
-    def read(cls, state: dict[str, Any], width: int) -> "Partition":
-        thresholds = read_floats(state["thresholds"], -1, largest=1e308)
-        n = len(thresholds)
-        children = read_indices(state["children"], n, n, 2, start=~n)
-        is_onward = (children < 0) | (children > np.arange(n)[:, None])
-        require(is_onward.all() and len(np.unique(children)) == 2 * n, "shards")
-        return cls(read_floats(state["normals"], n, width), thresholds, children)

@@ -1,14 +1,12 @@
 """Turns a model into JSON and a list of arrays, and back.
 
 None, booleans, integers, finite floats, text and lists are themselves. Anything else is a JSON
-object with one key, which tells its type. Only registered classes are ever built.
+object with one key, which tells its type. Only the `SAVED_CLASSES` are ever built.
 """
 
 import math
-from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +17,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._persistence.archive import PLAIN_KINDS
+from localsvm._persistence.fields import Estimator
+from localsvm._persistence.format_v1 import SAVED_CLASSES
 from localsvm.errors import ModelFileError
 
 # What scikit-learn keeps on any estimator; the last is the choice made by `set_output`.
@@ -36,11 +36,15 @@ def is_fitted(model: Any) -> bool:
     return True
 
 
+def saved_name(value: Any) -> str | None:
+    """Its class's name in a file. A subclass has none, since it would come back as its parent."""
+    return next((name for name, (kind, _) in SAVED_CLASSES.items() if kind is type(value)), None)
+
+
 class Packer:
     """Packs values; `arrays` collects the arrays that the JSON refers to by number."""
 
-    def __init__(self, registry: Mapping[str, str]) -> None:
-        self.registry = registry
+    def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
         self._numbers: dict[int, int] = {}
 
@@ -87,25 +91,26 @@ class Packer:
         return {"array": self._numbers[id(array)]}
 
     def _pack_instance(self, value: Any) -> Any:
-        name = {"LocalPredictor": "Atlas", "NeighborStore": "Memory"}.get(
-            n := type(value).__name__, n
-        )
-        if name not in self.registry or _find_class(self.registry, name) is not type(value):
-            _refuse(value)
-        if not isinstance(value, BaseEstimator):
-            return {"object": [name, self.pack(value._saved_state())]}
+        name = saved_name(value) or _refuse(value)
+        _, spec = SAVED_CLASSES[name]
+        if spec and not isinstance(spec, Estimator):
+            return {"object": [name, self.pack(spec.write(value))]}
         params = value.get_params(deep=False)
         if isinstance(value, Pipeline):
             # A cache folder belongs to the machine that trained.
             params["memory"] = None
         common = {key: vars(value)[key] for key in _COMMON if key in vars(value)}
-        state = _state_of(value) if is_fitted(value) else None
+        state = None
+        if is_fitted(value):
+            learned = {key: item for key, item in vars(value).items() if _is_learned(key)}
+            state = spec.write(value) if spec else learned
         return {"estimator": [name, *self.pack([params, common, state])]}
 
 
 class Unpacker:
-    def __init__(self, registry: Mapping[str, str], arrays: list[NDArray[Any]]) -> None:
-        self.registry = registry
+    """The reverse of `Packer`."""
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
         self.arrays = arrays
 
     def unpack(self, packed: Any) -> Any:
@@ -142,13 +147,13 @@ class Unpacker:
                 random_state.set_state(("MT19937", keys, position, cached, gauss))
                 return random_state
             case "object", [str(name), dict(state)]:
-                return _build_object(_find_class(self.registry, name), state)
+                return _build_object(name, state)
             case "estimator", [str(name), dict(params), dict(common), state]:
-                return _build_estimator(_find_class(self.registry, name), params, common, state)
+                return _build_estimator(name, params, common, state)
         raise ValueError(f"a value of type {tag!r} is malformed")
 
 
-def _refuse(value: Any) -> None:
+def _refuse(value: Any) -> NoReturn:
     kind = type(value)
     raise ModelFileError(
         f"a model file cannot hold a {kind.__module__}.{kind.__qualname__}. It holds localsvm's "
@@ -156,45 +161,34 @@ def _refuse(value: Any) -> None:
     )
 
 
-def _find_class(registry: Mapping[str, str], name: str) -> Any:
-    if name not in registry:
+def _find_class(name: str) -> tuple[Any, Any]:
+    if name not in SAVED_CLASSES:
         raise ModelFileError(f"it holds a {name[:60]!r}, unknown to this localsvm. Try a newer one")
-    return getattr(
-        import_module(registry[name]),
-        {"Atlas": "LocalPredictor", "Memory": "NeighborStore"}.get(name, name),
-    )
-
-
-def _is_ours(estimator: Any) -> bool:
-    return hasattr(estimator, "_saved_state")
-
-
-def _state_of(estimator: Any) -> dict[str, Any]:
-    if _is_ours(estimator):
-        return dict(estimator._saved_state())
-    return {key: value for key, value in vars(estimator).items() if _is_learned(key)}
+    return SAVED_CLASSES[name]
 
 
 def _is_learned(attribute: str) -> bool:
     return attribute.endswith("_") and not attribute.startswith("_") and attribute not in _COMMON
 
 
-def _build_object(kind: Any, state: dict[str, Any]) -> Any:
+def _build_object(name: str, state: dict[str, Any]) -> Any:
+    kind, spec = _find_class(name)
     if issubclass(kind, BaseEstimator):
         raise ValueError("an estimator lacks its parameters")
-    instance = kind.__new__(kind)
-    instance._restore_state(state)
-    return instance
+    return spec.read(state, {})
 
 
-def _build_estimator(kind: Any, params: dict[str, Any], common: dict[str, Any], state: Any) -> Any:
+def _build_estimator(name: str, params: dict[str, Any], common: dict[str, Any], state: Any) -> Any:
+    kind, spec = _find_class(name)
+    if not issubclass(kind, BaseEstimator):
+        raise ValueError(f"a {name} is not an estimator")
     estimator = kind(**params)
     vars(estimator).update({key: common[key] for key in _COMMON if key in common})
     _check_common(common)
     if state is None:
         return estimator
-    if _is_ours(estimator):
-        estimator._restore_state(state)
+    if spec:
+        spec.restore(estimator, state)
         return estimator
     # scikit-learn's scalers learn nothing but numbers, one for each column.
     for key, value in state.items():

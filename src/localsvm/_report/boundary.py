@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.spatial import ConvexHull, QhullError
 from sklearn.pipeline import Pipeline
 
-from localsvm._engine import Runner, find_neighbors
+from localsvm._estimators import count_training_rows, deciding_rows
 from localsvm._rule_svc import BaseRuleSVC
 from localsvm._table import default_name, open_table, read_labels
 from localsvm._typing import Floats, Longs
@@ -134,7 +134,7 @@ def _find_neighborhoods(
     """Each query point, with the training rows that decide there."""
     last = model[-1] if isinstance(model, Pipeline) else model
     local = getattr(last, "best_estimator_", last)
-    n_trained = _count_training_rows(local)
+    n_trained = count_training_rows(local)
     if wanted is None:
         wanted = _USUAL_NEIGHBORHOODS if n_trained == len(points) else 0
     queries = _spread(points, int(wanted)) if np.ndim(wanted) == 0 else _read_plane(wanted)[0]
@@ -146,26 +146,9 @@ def _find_neighborhoods(
         raise InputError("To draw neighbourhoods, X must be the table that the model trained on.")
     table = _shaped_like(X, queries)
     table = table if last is model or len(model) == 1 else model[:-1].transform(table)
-    pairs = zip(queries, _deciding_rows(local, table), strict=True)
+    pairs = zip(queries, deciding_rows(local, table), strict=True)
     # A model that trains on everything is not local, and an outline would only clutter.
     return [(query, rows) for query, rows in pairs if len(rows) < n_trained]
-
-
-def _count_training_rows(model: Any) -> int | None:
-    if hasattr(model, "_memory"):
-        return int(model._memory.originals[-1]) + 1
-    return len(model._distinct_row) if hasattr(model, "_distinct_row") else None
-
-
-def _deciding_rows(model: Any, queries: Any) -> list[Longs]:
-    if not hasattr(model, "_memory"):
-        return [model.neighborhood(number) for number in model.apply(queries)]
-    memory, runner = model._memory, Runner()
-    return [
-        memory.originals[neighbors]
-        for rows in model._batches(queries, memory.layout, 0, runner)
-        for neighbors in find_neighbors(memory.index, rows, int(model.n_neighbors), runner)[1]
-    ]
 
 
 def _spread(points: Floats, count: int) -> Floats:

@@ -9,16 +9,13 @@ from sklearn.pipeline import Pipeline
 
 from localsvm._atomic import atomic_write
 from localsvm._estimators import RipperClassifier
-from localsvm._messages import quote_some
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
 from localsvm._report.scores import bin_chances, mean_auc, score_predictions, weigh_columns
-from localsvm._rule_svc import BaseRuleSVC
-from localsvm._table import count_rows, read_labels
+from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
+from localsvm._table import count_rows, number_labels, read_labels
 from localsvm._typing import Longs
 from localsvm.errors import InputError
-
-_TAUS = np.concatenate([np.arange(0, 20, 0.5), np.arange(20, 101, 2)]) / 100
 
 
 def write_report(
@@ -55,26 +52,22 @@ def render_report(
 
 
 def _describe_rules(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, Any]:
-    fit, (labels, names) = model._fit, _number_classes(model.classes_, y)
-    is_held_out = fit.fingerprint.is_table(X) and len(fit.labels) > 0
-    contest, labels = (fit.evidence, fit.labels) if is_held_out else (model._contest(X), labels)
-    [chosen] = model._tau_curve(contest, labels, [model._tau])
-    chances = model._error_probability(contest)
-    spots = model.weak_spots() if is_held_out else model.weak_spots(X, y)
+    found, names = evaluate_rule_model(model, X, y), _number_classes(model.classes_, y)[1]
+    is_wrong = found.rule_prediction != found.labels
     return {
         "model": model,
         "n_given": len(y),
-        "is_held_out": is_held_out,
-        "may_have_seen": not is_held_out and fit.has_seen(X),
-        "alone": score_predictions(labels, contest.claims, names),
-        "scores": score_predictions(labels, contest.winners(model._threshold), names),
-        "chosen": chosen,
-        "rows_needed": model._budget.shortfall(model._tau),
-        "rules": model._overrides(contest, labels),
-        "is_ordered": fit.guide.is_ordered,
-        "spots": [spot for spot in spots if spot.n_rows],
-        "tau_chart": plot_tau_curve(model._tau_curve(contest, labels, _TAUS), chosen),
-        "calibration_chart": plot_calibration(bin_chances(chances, contest.claims != labels)),
+        "is_held_out": found.is_held_out,
+        "may_have_seen": found.may_have_seen,
+        "alone": score_predictions(found.labels, found.rule_prediction, names),
+        "scores": score_predictions(found.labels, found.prediction, names),
+        "chosen": found.at_tau,
+        "rows_needed": found.rows_needed,
+        "rules": found.overrides,
+        "is_ordered": found.is_ordered,
+        "spots": [spot for spot in found.weak_spots if spot.n_rows],
+        "tau_chart": plot_tau_curve(found.tau_curve, found.at_tau),
+        "calibration_chart": plot_calibration(bin_chances(found.error_probability, is_wrong)),
     }
 
 
@@ -101,12 +94,5 @@ def _describe_classifier(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any]:
 
 def _number_classes(classes: Any, y: NDArray[Any]) -> tuple[Longs, list[str]]:
     """Each label's number, and the names: the model's classes, then those that it never saw."""
-    known = np.asarray(classes).tolist()
-    found, codes = np.unique(y, return_inverse=True)
-    if set(known).isdisjoint(found.tolist()):
-        raise InputError(
-            f"y holds {quote_some([str(label) for label in found])}, but the model's classes are "
-            f"{known[:10]}."
-        )
-    places = {label: place for place, label in enumerate(dict.fromkeys(known + found.tolist()))}
-    return np.array([places[label] for label in found.tolist()])[codes], list(map(str, places))
+    labels, every = number_labels(y, classes)
+    return labels, list(map(str, every))

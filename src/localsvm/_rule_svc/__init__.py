@@ -1,8 +1,32 @@
 """Readable rules, corrected by an SVM that may overrule them only so often."""
 
+from localsvm._rule_svc.adapter import RuleAdapter
 from localsvm._rule_svc.base import BaseRuleSVC
+from localsvm._rule_svc.budget import Budget, Limit
+from localsvm._rule_svc.correction import Correction
+from localsvm._rule_svc.evaluation import evaluate_rule_model
+from localsvm._rule_svc.fingerprint import Fingerprint
+from localsvm._rule_svc.fitted import RuleFit
 from localsvm._rule_svc.results import Explanation, TauPoint
 from localsvm._rule_svc.rule_svc import RuleSVC
+from localsvm._rule_svc.scores import CorrectedScores
 from localsvm._rule_svc.stacking import StackedRuleSVC
+from localsvm._rule_svc.weak_spots import Spot, WeakSpot
 
-__all__ = ["BaseRuleSVC", "Explanation", "RuleSVC", "StackedRuleSVC", "TauPoint"]
+__all__ = [
+    "BaseRuleSVC",
+    "Budget",
+    "CorrectedScores",
+    "Correction",
+    "Explanation",
+    "Fingerprint",
+    "Limit",
+    "RuleAdapter",
+    "RuleFit",
+    "RuleSVC",
+    "Spot",
+    "StackedRuleSVC",
+    "TauPoint",
+    "WeakSpot",
+    "evaluate_rule_model",
+]

@@ -12,7 +12,7 @@ from localsvm._estimators import RipperClassifier
 from localsvm._messages import quote_some
 from localsvm._rules import Constant, RuleSet, as_labels
 from localsvm._table import Schema, count_rows, is_missing
-from localsvm._typing import Longs
+from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
 
 _ABSTAINS = -1
@@ -21,21 +21,23 @@ _ABSTAINS = -1
 class RuleAdapter(NamedTuple):
     """Fitted rules of any kind, as a numbered list in which one entry fires for each row."""
 
+    #: A `RuleSet`, a fitted classifier or a list of functions.
     source: Any
     classes: NDArray[Any]
-    #: The table by which a `RuleSet` reads its columns.
+    #: The training table's columns, which tell a `RuleSet` how to read those of a new table.
     schema: Schema
     #: For functions, the class of a row that none of them labels.
     default: int = 0
 
     @property
     def names(self) -> list[str]:
+        """The text of each entry. A classifier has one entry for each class."""
         if isinstance(self.source, RuleSet):
             return [str(rule) for rule in self.source._rules]
         labels = [Constant(label) for label in as_labels(self.classes)]
         if isinstance(self.source, list):
             return [*map(_name_of, self.source), f"else {labels[self.default]}"]
-        return [f"{type(_thawed(self.source)).__name__} says {label}" for label in labels]
+        return [f"{type(_unfrozen(self.source)).__name__} says {label}" for label in labels]
 
     @property
     def is_ordered(self) -> bool:
@@ -43,6 +45,7 @@ class RuleAdapter(NamedTuple):
         return isinstance(self.source, RuleSet) and not self.source._votes
 
     def premise(self, fired: int) -> str:
+        """An entry's conditions, if it is a written rule."""
         return self.source._rules[fired].premise if isinstance(self.source, RuleSet) else ""
 
     def was_learned_from(self, X: Any) -> bool:
@@ -54,22 +57,24 @@ class RuleAdapter(NamedTuple):
             fired = self.source._apply(X, self.schema)
             return fired, self.source._class_indices(self.classes)[fired]
         if isinstance(self.source, list):
-            return self._vote(_ask_all(self.source, X, self.classes))
-        name = type(_thawed(self.source)).__name__
-        claims = _ask(self.source.predict, name, X, self.classes)
-        if (claims == _ABSTAINS).any():
+            return self._count_votes(_call_all(self.source, X, self.classes))
+        name = type(_unfrozen(self.source)).__name__
+        predicted = _call(self.source.predict, name, X, self.classes)
+        if (predicted == _ABSTAINS).any():
             raise InputError(f"{name} must give every row a class. Only functions may abstain.")
-        return claims, claims
+        return predicted, predicted
 
-    def _vote(self, answers: Longs) -> tuple[Longs, Longs]:
+    def _count_votes(self, answers: Longs) -> tuple[Longs, Longs]:
+        """`answers` is (n_functions, n_rows). The first function of the winning class fires."""
         votes = np.stack([(answers == label).sum(axis=0) for label in range(len(self.classes))])
         # A tie goes to the default class, and then to the lower one.
-        claims = (2 * votes + (np.arange(len(votes)) == self.default)[:, None]).argmax(axis=0)
-        agrees = answers == claims
-        return np.where(agrees.any(axis=0), agrees.argmax(axis=0), len(answers)), claims
+        predicted = (2 * votes + (np.arange(len(votes)) == self.default)[:, None]).argmax(axis=0)
+        agrees = answers == predicted
+        return np.where(agrees.any(axis=0), agrees.argmax(axis=0), len(answers)), predicted
 
 
 def check_rules(rules: Any) -> None:
+    """Refuse a `rules` argument of the wrong kind."""
     is_functions = isinstance(rules, list | tuple) and len(rules) and all(map(callable, rules))
     is_classifier = hasattr(rules, "fit") and hasattr(rules, "predict")
     if isinstance(rules, type) or not (
@@ -86,26 +91,26 @@ def needs_learning(rules: Any) -> bool:
     return not isinstance(rules, RuleSet | FrozenEstimator | list | tuple)
 
 
-def fit_guide(
-    rules: Any, X: Any, labels: Longs, classes: NDArray[Any], schema: Schema, seed: int
+def fit_rules(
+    rules: Any, X: Any, labels: Ints, classes: NDArray[Any], schema: Schema, seed: int
 ) -> RuleAdapter:
     """Learn from these rows whatever `rules` leaves open."""
     if isinstance(rules, list | tuple):
-        is_left = (_ask_all(rules, X, classes) == _ABSTAINS).all(axis=0)
-        default = np.bincount(labels[is_left] if is_left.any() else labels).argmax()
+        is_unlabelled = (_call_all(rules, X, classes) == _ABSTAINS).all(axis=0)
+        default = np.bincount(labels[is_unlabelled] if is_unlabelled.any() else labels).argmax()
         return RuleAdapter(list(rules), classes, schema, int(default))
     if needs_learning(rules):
         learner = RipperClassifier() if rules is None else clone(rules)
         seeds = (name for name, value in learner.get_params().items() if value is None)
         learner.set_params(**{name: seed for name in seeds if name.endswith("random_state")})
         rules = learner.fit(X, classes[labels])
-    if isinstance(ripper := _thawed(rules), RipperClassifier):
+    if isinstance(ripper := _unfrozen(rules), RipperClassifier):
         # A frozen one may come from another table, and its rules must then fit this one.
         return RuleAdapter(ripper.rules_, classes, ripper._schema if ripper is rules else schema)
     return RuleAdapter(rules, classes, schema)
 
 
-def _thawed(rules: Any) -> Any:
+def _unfrozen(rules: Any) -> Any:
     return rules.estimator if isinstance(rules, FrozenEstimator) else rules
 
 
@@ -114,11 +119,12 @@ def _name_of(function: Callable[..., Any]) -> str:
     return f"lambda in line {function.__code__.co_firstlineno}" if name == "<lambda>" else name
 
 
-def _ask_all(functions: Sequence[Callable[..., Any]], X: Any, classes: NDArray[Any]) -> Longs:
-    return np.stack([_ask(function, _name_of(function), X, classes) for function in functions])
+def _call_all(functions: Sequence[Callable[..., Any]], X: Any, classes: NDArray[Any]) -> Longs:
+    return np.stack([_call(function, _name_of(function), X, classes) for function in functions])
 
 
-def _ask(function: Callable[..., Any], name: str, X: Any, classes: NDArray[Any]) -> Longs:
+def _call(function: Callable[..., Any], name: str, X: Any, classes: NDArray[Any]) -> Longs:
+    """The function's class number for each row, or `_ABSTAINS`."""
     given = function(X)
     answers = given.tolist() if np.ma.isMaskedArray(given) else np.asarray(given, object)
     if np.shape(answers) != (count_rows(X),):
@@ -126,12 +132,12 @@ def _ask(function: Callable[..., Any], name: str, X: Any, classes: NDArray[Any])
             f"{name} must return one label for each of the table's {count_rows(X):,} rows, "
             f"but its result has the shape {np.shape(answers)}."
         )
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    for answer in set(answers) - set(places):
+    positions = {label: at for at, label in enumerate(classes.tolist())}
+    for answer in set(answers) - set(positions):
         if not is_missing(answer):
             raise InputError(
                 f"{name} gave the label {answer!r}, but the classes are "
-                f"{quote_some([str(label) for label in classes], 10)}. A function abstains with "
+                f"{quote_some(classes, 10)}. A function abstains with "
                 "None or NaN."
             )
-    return np.array([places.get(answer, _ABSTAINS) for answer in answers], np.int64)
+    return np.array([positions.get(answer, _ABSTAINS) for answer in answers], np.int64)

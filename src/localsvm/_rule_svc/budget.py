@@ -9,7 +9,15 @@ from scipy.stats import binom
 from localsvm._typing import Floats
 
 
+class Limit(NamedTuple):
+    tau: float
+    #: Whether the rows of the `Budget` were new to both the rules and the correction.
+    is_fresh: bool
+
+
 class Budget(NamedTuple):
+    """The rows that turn any τ into a threshold."""
+
     #: The error scores of the rows that set the threshold, highest first.
     scores: Floats
     #: None for a plain quantile, which promises nothing about other rows.
@@ -26,7 +34,7 @@ class Budget(NamedTuple):
         allowed = count_allowed(len(self.scores), tau, self.confidence)
         return math.inf if tau == 0 or allowed < 0 else max(1.0, float(self.scores[allowed]))
 
-    def shortfall(self, tau: float) -> int | None:
+    def rows_needed(self, tau: float) -> int | None:
         """The rows needed to allow any override at this τ, if there are fewer."""
         if self.confidence is None or tau in (0, 1) or self.threshold(tau) < math.inf:
             return None
@@ -34,12 +42,12 @@ class Budget(NamedTuple):
 
 
 def count_allowed(n_rows: int, tau: float, confidence: float | None = None) -> int:
-    """How many of these rows may be overruled; -1 if even none would prove too little.
+    """How many of these rows may be overruled; -1 if they are too few to prove the limit.
 
     If a share above τ of all data exceeded the (m + 1)-th highest of n scores, at most m of n
-    draws would have fallen into the top τ. The binomial distribution gives the chance of that.
+    draws would have fallen into the top τ. The binomial distribution gives the probability of that.
     """
     if confidence is None:
         return min(int(tau * n_rows + 1e-9), n_rows - (tau < 1))
-    most = int(binom.ppf(1 - confidence, n_rows, tau))
-    return most - int(binom.cdf(most, n_rows, tau) > 1 - confidence)
+    quantile = int(binom.ppf(1 - confidence, n_rows, tau))
+    return quantile - int(binom.cdf(quantile, n_rows, tau) > 1 - confidence)

@@ -10,13 +10,14 @@ from localsvm._typing import Floats
 
 # A product's rounding depends on the batch, so keys are equal only to within this.
 _ROUNDING = 1e-12
+# A table overlaps if its share of training rows exceeds chance by these two margins together.
 _STANDARD_ERRORS = 4
 _HARMLESS_SHARE = 0.02
 
 
 class Fingerprint(NamedTuple):
     embedding: Embedding
-    #: One number for each training row, ascending.
+    #: A random projection of each encoded training row, ascending. Equal rows have equal keys.
     keys: Floats
 
     @classmethod
@@ -37,8 +38,8 @@ class Fingerprint(NamedTuple):
         keys = _make_keys(X, self.embedding)
         by_chance = np.mean(self._count_copies(self.keys) > 1)
         variance = by_chance * (1 - by_chance) * (1 / len(keys) + 2 / len(self.keys))
-        most = by_chance + _STANDARD_ERRORS * np.sqrt(variance) + _HARMLESS_SHARE
-        return bool(np.mean(self._count_copies(keys) > 0) > most) or self.is_table(X)
+        limit = by_chance + _STANDARD_ERRORS * np.sqrt(variance) + _HARMLESS_SHARE
+        return bool(np.mean(self._count_copies(keys) > 0) > limit) or self.is_table(X)
 
     def _count_copies(self, keys: Floats) -> Any:
         first, stop = np.searchsorted(self.keys, [keys - _ROUNDING, keys + _ROUNDING])
@@ -46,6 +47,6 @@ class Fingerprint(NamedTuple):
 
 
 def _make_keys(X: Any, embedding: Embedding) -> Floats:
-    mix = np.random.RandomState(0).uniform(1, 2, len(embedding.encoder.sources_))
-    sums = [matrix @ mix for matrix in embedding.transform_in_parts(X)]
+    direction = np.random.RandomState(0).uniform(1, 2, len(embedding.encoder.sources_))
+    sums = [matrix @ direction for matrix in embedding.transform_in_parts(X)]
     return np.sort(np.arcsinh(np.concatenate(sums)))

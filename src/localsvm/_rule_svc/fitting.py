@@ -2,152 +2,141 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from localsvm._core import Dataset, Loss, Splitter, Targets, Task, fit_local_models, read_targets
 from localsvm._engine import Runner
-from localsvm._estimators import read_targets
-from localsvm._rule_svc.adapter import RuleAdapter, fit_guide, needs_learning
+from localsvm._rule_svc.adapter import RuleAdapter, fit_rules, needs_learning
 from localsvm._rule_svc.budget import Budget
-from localsvm._rule_svc.correction import Correction, train_atlas
-from localsvm._rule_svc.correction_cv import CorrectionCV, Method
+from localsvm._rule_svc.correction import Correction
+from localsvm._rule_svc.correction_cv import CorrectionCV
 from localsvm._rule_svc.fingerprint import Fingerprint
-from localsvm._rule_svc.fitted import Fit
+from localsvm._rule_svc.fitted import RuleFit
 from localsvm._rule_svc.scores import CorrectedScores, fit_error_curve
 from localsvm._rule_svc.tuning import tune_correction
-from localsvm._rule_svc.weak_spots import Cases, confirm_spots, find_spots
+from localsvm._rule_svc.weak_spots import RuledRows, confirm_spots, find_spots
 from localsvm._rules import RuleSet
-from localsvm._table import Schema, TableEncoder, count_rows, match_texts, read_labels, take_rows
+from localsvm._table import Schema, TableEncoder, match_texts, take_rows
 from localsvm._tuning import Embedding, tune_on_table
 from localsvm._typing import Longs
-from localsvm.errors import InputError
+from localsvm.errors import InputError, UnseenCategoryWarning
 
-_FEWEST_ROWS = 2
-#: On fewer rows, a learned metric would mostly follow their noise.
-_FEWEST_METRIC_ROWS = 500
+_MIN_ROWS = 2
+# On fewer rows, learned column weights would mostly follow their noise.
+_MIN_METRIC_ROWS = 500
+# The share of `LocalSVC`'s tuning budget that the column weights get.
 _METRIC_EFFORT = 0.3
-#: Without held-out rows, this share is kept from the search for weak spots, to measure them.
+# Without held-out rows, this share is kept from the search for weak spots, to measure them.
 _SPOT_CHECK_SHARE = 0.3
 
 
-def fit_all(
-    X: Any, y: Any, options: Mapping[str, Any], method: Method, runner: Runner
-) -> tuple[Fit, Budget]:
-    schema = Schema.infer(X)
-    classes, labels = _read_classes(y, count_rows(X))
-    seed = int(check_random_state(options["random_state"]).randint(2**31 - 1))
-    held, teaching, training = _split(len(labels), options, seed)
+def fit_rule_model(
+    X: Any, y: Any, arguments: Mapping[str, Any], loss: Loss, runner: Runner
+) -> tuple[RuleFit, Budget]:
+    """`arguments` are those of `RuleSVC`."""
+    schema, (task, labels, _) = Schema.infer(X), read_targets(X, y)[1]
+    seed = int(check_random_state(arguments["random_state"]).randint(2**31 - 1))
+    held_out_rows, rule_rows, svm_rows = _split(len(labels), arguments, seed)
 
-    if isinstance(rules := options["rules"], RuleSet):
-        rules.check(X, classes[labels])
-    guide = fit_guide(rules, take_rows(X, teaching), labels[teaching], classes, schema, seed)
-    cases = Cases(X, *guide.apply(X), labels)
-    known, fresh = cases.take(training), cases.take(held)
+    if isinstance(given := arguments["rules"], RuleSet):
+        given.check(X, task.classes[labels])
+    rules = fit_rules(given, take_rows(X, rule_rows), labels[rule_rows], task.classes, schema, seed)
+    table = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
+    training, held_out = table.take(svm_rows), table.take(held_out_rows)
 
-    embedding, study = _prepare(known, len(classes), options["preprocess"], method, seed, runner)
-    choice = tune_correction(study, options["C"], options["gamma"])
-    atlas, sources, support = train_atlas(study, choice)
-    trial = study.try_out(choice)
-    correction = Correction(
-        embedding, atlas, training[sources], trial.contest.authority, trial.gains
-    )
+    embedding, data = _embed(training, task, arguments["preprocess"], seed, runner)
+    cv = CorrectionCV(data, training, seed, runner)
+    params = tune_correction(cv, loss, arguments["C"], arguments["gamma"])
+    predictor, _, support = fit_local_models(data, params, runner)
+    cv_scores, cv_labels, svm_weight = cv.evaluate(params)
+    _, first_copies = np.unique(data.sample_of_input, return_index=True)
+    support_rows = svm_rows[first_copies[support]]
+    correction = Correction(embedding, predictor, support_rows, cv_scores.rule_weight, svm_weight)
 
     with warnings.catch_warnings():
-        # The user did not choose the split, so a category that it hid is no news.
-        warnings.filterwarnings("ignore", "Categories unseen in training")
+        # The user did not choose the split, so a category that it hid is no news to them.
+        warnings.simplefilter("ignore", UnseenCategoryWarning)
         fingerprint = Fingerprint.of(X, embedding)
-        if options["validation_fraction"]:
-            evidence, truth = _contest_of(fresh, correction, runner), fresh.labels
-            budget = Budget.of(evidence.error_scores(), float(options["confidence"]))
+        if arguments["validation_fraction"]:
+            scores, truth = _score(held_out, correction, runner), held_out.labels
+            budget = Budget.of(scores.error_scores(), float(arguments["confidence"]))
         else:
-            evidence, truth = trial.contest, known.labels[trial.rows]
-            budget = Budget.of(_contest_of(known, correction, runner).error_scores(), None)
-            fresh, known = _divide(known, seed)
+            scores, truth = cv_scores, cv_labels
+            budget = Budget.of(_score(training, correction, runner).error_scores(), None)
+            n_rows = len(svm_rows)
+            parts = Splitter.shuffled(n_rows, seed).cut(int(_SPOT_CHECK_SHARE * n_rows))
+            held_out, training = map(training.take, parts)
 
-    schema = _keeping(schema, X, guide, embedding.encoder)
-    scores = evidence.error_scores(options["error_score"])
-    chosen = {"C": choice.C, "gamma": float(np.median(atlas.bank.gammas))}
-    return Fit(
+    schema = _keep_needed_columns(schema, X, rules, embedding.encoder)
+    best_params = {"C": params.C, "gamma": float(np.median(predictor.models.gammas))}
+    is_wrong = scores.rule_prediction != truth
+    return RuleFit(
         schema=schema,
-        guide=guide,
+        rules=rules,
         correction=correction,
-        support=training[support],
-        chosen=chosen | ({"n_neighbors": choice.n_neighbors} if study.is_local else {}),
-        evidence=evidence,
-        labels=truth,
-        error_curve=fit_error_curve(scores, evidence.claims != truth),
-        spots=confirm_spots(list(find_spots(known, schema, seed)), fresh, guide, schema),
+        support=svm_rows[data.input_rows_of(support)],
+        best_params=best_params | ({"n_neighbors": params.n_neighbors} if cv.is_local else {}),
+        held_out=scores,
+        held_out_labels=truth,
+        error_curve=fit_error_curve(scores.error_scores(arguments["error_score"]), is_wrong),
+        weak_spots=confirm_spots(list(find_spots(training, schema, seed)), held_out, rules, schema),
         fingerprint=fingerprint,
     ), budget
 
 
-def _prepare(
-    known: Cases, n_classes: int, preprocess: bool, method: Method, seed: int, runner: Runner
-) -> tuple[Embedding, CorrectionCV]:
+def _split(n_rows: int, arguments: Mapping[str, Any], seed: int) -> tuple[Longs, Longs, Longs]:
+    """The rows that are held out, those that the rules learn from, and those of the SVM."""
+    n_held_out = min(int(arguments["validation_fraction"] * n_rows + 1e-9), n_rows - _MIN_ROWS)
+    # Not stratified: the binomial bound is for rows that are drawn as new ones will be.
+    held_out, rest = Splitter.shuffled(n_rows, seed).cut(n_held_out)
+    rule_rows = svm_rows = rest
+    if (fraction := arguments["rule_fraction"]) and needs_learning(arguments["rules"]):
+        rule_rows, svm_rows = Splitter(rest).cut(round(fraction * len(rest)))
+        if min(len(rule_rows), len(svm_rows)) < _MIN_ROWS:
+            raise InputError(
+                f"rule_fraction={fraction} leaves {len(rule_rows)} rows for the rules and "
+                f"{len(svm_rows)} for the correction; each needs {_MIN_ROWS}."
+            )
+    return np.sort(held_out), np.sort(rule_rows), np.sort(svm_rows)
+
+
+def _embed(
+    table: RuledRows, task: Task, preprocess: bool, seed: int, runner: Runner
+) -> tuple[Embedding, Dataset]:
     """Turn the correction's rows into the matrix that its kernel sees."""
-    if preprocess and len(known.labels) >= _FEWEST_METRIC_ROWS and np.ptp(known.labels):
-        *_, targets = read_targets(known.X, known.labels, None, None)
-        random = np.random.RandomState(seed)
-        embedding, matrix, *_ = tune_on_table(
-            known.X, targets, random, runner, tune_settings=False, effort=_METRIC_EFFORT
-        )
+    X, labels = table.X, table.labels
+    if preprocess and len(labels) >= _MIN_METRIC_ROWS and np.ptp(labels):
+        # Read again, because these rows may lack a class.
+        targets, rng = read_targets(X, labels)[1], np.random.RandomState(seed)
+        tuned = tune_on_table(X, targets, rng, runner, tune_settings=False, effort=_METRIC_EFFORT)
+        embedding, matrix = tuned.embedding, tuned.matrix
     else:
         encoder = TableEncoder(scaling="robust" if preprocess else "none")
-        matrix = encoder.fit_transform(known.X, known.labels)
+        matrix = encoder.fit_transform(X, labels)
         embedding = Embedding(encoder, np.ones(encoder.sources_.max() + 1))
-    answers = (known.fired, known.claims)
-    return embedding, CorrectionCV.prepare(
-        method, matrix, answers, known.labels, n_classes, seed, runner
-    )
+    data = Dataset.from_matrix(matrix, Targets.unweighted(task, labels), runner)
+    data = replace(data, rule_prediction=table.rule_prediction.astype(np.int32))
+    return embedding, data.merge_duplicates(runner)
 
 
-def _contest_of(cases: Cases, correction: Correction, runner: Runner) -> CorrectedScores:
-    nothing = np.zeros((0, len(correction.gains)))
-    outputs = correction.outputs(cases.X, runner) if len(cases.labels) else nothing
-    return CorrectedScores(cases.fired, cases.claims, outputs, correction.authority)
+def _score(table: RuledRows, correction: Correction, runner: Runner) -> CorrectedScores:
+    nothing = np.zeros((0, len(correction.svm_weight)))
+    outputs = correction.outputs(table.X, runner) if len(table.labels) else nothing
+    return CorrectedScores(table.fired, table.rule_prediction, outputs, correction.rule_weight)
 
 
-def _divide(cases: Cases, seed: int) -> tuple[Cases, Cases]:
-    """Rows that measure weak spots, and rows that find them."""
-    order = np.random.default_rng(seed).permutation(len(cases.labels))
-    measuring, finding = np.split(order, [int(_SPOT_CHECK_SHARE * len(order))])
-    return cases.take(measuring), cases.take(finding)
-
-
-def _read_classes(y: Any, n_rows: int) -> tuple[Any, Longs]:
-    classes, labels = np.unique(read_labels(y, n_rows), return_inverse=True)
-    if len(classes) < 2:
-        [only] = classes.tolist()
-        raise InputError(f"Training needs two classes or more, but y has only one class, {only!r}.")
-    return classes, labels
-
-
-def _split(n_rows: int, options: Mapping[str, Any], seed: int) -> tuple[Longs, Longs, Longs]:
-    """The rows that are held out, those that teach the rules, and those that teach the SVM."""
-    # Not stratified: the binomial bound is for rows that are drawn as new ones will be.
-    order = np.random.default_rng(seed).permutation(n_rows)
-    n_held = min(int(options["validation_fraction"] * n_rows + 1e-9), n_rows - _FEWEST_ROWS)
-    held, rest = np.split(order, [n_held])
-    teaching = training = rest
-    if options["rule_fraction"] and needs_learning(options["rules"]):
-        teaching, training = np.split(rest, [round(options["rule_fraction"] * len(rest))])
-        if min(len(teaching), len(training)) < _FEWEST_ROWS:
-            raise InputError(
-                f"rule_fraction={options['rule_fraction']} leaves {len(teaching)} rows for the "
-                f"rules and {len(training)} for the correction; each needs {_FEWEST_ROWS}."
-            )
-    return np.sort(held), np.sort(teaching), np.sort(training)
-
-
-def _keeping(schema: Schema, X: Any, guide: RuleAdapter, encoder: TableEncoder) -> Schema:
-    """The table's schema, in which no column that any part reads is left out."""
+def _keep_needed_columns(
+    schema: Schema, X: Any, rules: RuleAdapter, encoder: TableEncoder
+) -> Schema:
+    """The table's schema, in which no column that the rules or the SVM read is left out."""
     if not schema.left_out:
         return schema
-    needed = set(encoder.schema_.used)
-    if isinstance(guide.source, RuleSet):
-        needed |= {schema.names[at] for at in match_texts(guide.source._columns, schema.names)}
-    elif isinstance(guide.source, list) or hasattr(guide.source, "predict"):
-        needed = set(schema.names)
+    needed = set(schema.names)  # A classifier or a function may read any column.
+    if isinstance(rules.source, RuleSet):
+        named = match_texts(rules.source._columns, schema.names)
+        needed = {*encoder.schema_.used, *(schema.names[at] for at in named)}
     return Schema.infer(X, keep=needed) if needed & set(schema.left_out) else schema

@@ -9,12 +9,15 @@ class Explanation(NamedTuple):
     Attributes
     ----------
     prediction : label
+        The final class.
     rule : str
         The rule that fired.
     rule_prediction : label
+        That rule's class.
     overruled : bool
+        Whether the two differ.
     error_probability : float
-        The chance that the rule is wrong on this row.
+        The probability that the rule is wrong on this row.
     influential_rows : list of int
         The positions in the training table of the rows that speak most for the prediction,
         strongest first. It is empty where no support vector is near.
@@ -29,7 +32,19 @@ class Explanation(NamedTuple):
 
 
 class TauPoint(NamedTuple):
-    """What `with_tau(tau)` does on a table: its λ, the share that it overrules, its accuracy."""
+    """What `with_tau(tau)` does on a table.
+
+    Attributes
+    ----------
+    tau : float
+        The limit.
+    lambda_ : float
+        The weight of the correction at that limit.
+    overruled : float
+        The share of the table's rows on which the rules are overruled.
+    accuracy : float
+        The share of its rows that are predicted right.
+    """
 
     tau: float
     lambda_: float
@@ -43,11 +58,13 @@ class RuleOverrides(NamedTuple):
     Attributes
     ----------
     rule : str
+        The rule's text.
     n_decided : int
         Rows for which it fires.
     n_right : int
         Those that it gets right alone.
     n_overruled : int
+        Those on which the SVM overrules it.
     n_mended : int
         Overruled rows that became right.
     n_spoiled : int

@@ -2,11 +2,9 @@
 
 from typing import Any, Literal
 
-import numpy as np
-
-from localsvm._engine import train_corrections
+from localsvm._core import Loss
 from localsvm._rule_svc.base import BaseRuleSVC
-from localsvm._rule_svc.correction_cv import Method
+from localsvm._typing import Seed
 
 
 class RuleSVC(BaseRuleSVC):
@@ -24,9 +22,11 @@ class RuleSVC(BaseRuleSVC):
     tau : float, default=0.1
         The largest share of new rows on which the rules may be overruled.
     confidence : float, default=0.95
-        The chance, over the draw of the held-out rows, that the limit holds.
-    C, gamma : float or "auto", default="auto"
-        As in `sklearn.svm.SVC`, on the matrix that the SVM sees.
+        The probability, over the draw of the held-out rows, that the limit holds.
+    C : float or "auto", default="auto"
+        The cost of a training error. Lower values regularise more.
+    gamma : float or "auto", default="auto"
+        The RBF kernel's coefficient, on the matrix that the SVM sees.
     validation_fraction : float, default=0.25
         The share of rows that is held out from all learning, to set λ and to calibrate
         `error_probability`. With 0, as in the paper, nothing is guaranteed.
@@ -38,29 +38,43 @@ class RuleSVC(BaseRuleSVC):
         numbers stay as they are.
     error_score : {"signed", "absolute"}, default="signed"
         What `error_probability` rests on: −p·g, or the paper's |g|.
-    n_jobs : int, default=-1
-        Threads. The result does not depend on their number.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
-        Show progress on standard error.
-    random_state : int, RandomState or None
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
         Splits the rows, and seeds a rule learner that has no seed.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
     rules_ : RuleSet, fitted classifier or list of functions
+        The rules in use, given or learned.
     lambda_ : float
         From 0, where the rules always stand, to 1, where the limit does not bind.
     guaranteed_ : bool
         False if λ was set on rows that the rules or the correction are known to have seen.
-    support_ : ndarray
+    support_ : ndarray of shape (n_support,)
         The training rows that are support vectors, ascending.
     best_params_ : dict
         C and gamma. A correction that is solved locally adds `n_neighbors`, and gives the median
         of its models' gammas.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+
+    Notes
+    -----
+    `predict` gives the rules' class unless the correction overrules it, and decides each row alone.
+    `decision_function` is p + λ·g; with more than two classes, each one's score less that of the
+    rules' class. `predict_proba` follows that limited decision, so for a calibrated measure of
+    doubt use `error_probability`.
 
     Examples
     --------
+    >>> import numpy as np
     >>> from localsvm import RuleSet
     >>> X = np.random.default_rng(0).uniform(size=(600, 2))
     >>> y = (X[:, 0] > 0.5) | (np.hypot(*(X - 0.25).T) < 0.15)
@@ -84,7 +98,7 @@ class RuleSVC(BaseRuleSVC):
         error_score: Literal["signed", "absolute"] = "signed",
         n_jobs: int | None = -1,
         verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.rules = rules
         self.tau = tau
@@ -99,5 +113,5 @@ class RuleSVC(BaseRuleSVC):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _method(self) -> Method:
-        return Method(train_corrections)
+    def _loss(self) -> Loss:
+        return "correction"

@@ -1,75 +1,122 @@
-"""The rules' answers beside the correction's, and what follows from them at any threshold."""
+"""The rules' predictions beside the SVM's corrections, and the decisions at any threshold."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.isotonic import IsotonicRegression
 
-from localsvm._typing import Floats, Longs
+from localsvm._core import MIN_SLOPE, fit_softmax, platt_smoothing
+from localsvm._typing import Flags, Floats, Longs
 
 # Keeps a decision visible in the probabilities, however narrow it is.
-_LEAST_MARGIN = 1e-9
-_GENTLEST, _STEEPEST = 0.01, 20.0
-_MOST_SLOPE_ROWS = 5000
+_MIN_MARGIN = 1e-9
+# The slope is fitted again for every `with_tau` and load, so on few rows; and it is kept low,
+# since rules that were right on all held-out rows may still be wrong on the next.
+_MAX_SLOPE_ROWS, _MAX_SLOPE = 5000, 20.0
+# The rules' weight stays positive, so that they decide wherever the SVM is silent.
+_MIN_RULE_WEIGHT = 1e-3
+# Enough to keep the stacking weights finite where the classes separate.
+_STACKING_RIDGE = 0.1
 
 
 class CorrectedScores(NamedTuple):
-    """Class c scores `authority[c] * p + λ * corrections[:, c]`, where p is ±1 from the rules."""
+    """Class c scores `rule_weight[c] * p + λ * corrections[:, c]`, where p is ±1 from the rules.
 
-    #: For each row, the rule that fired and the class that it gives.
+    The threshold of the methods is 1 / λ.
+    """
+
+    #: (n_rows,) The rule that fired, and the class that it gives.
     fired: Longs
-    claims: Longs
+    rule_prediction: Longs
+    #: (n_rows, n_classes)
     corrections: Floats
-    authority: Floats
+    #: (n_classes,) All 1, except in stacking.
+    rule_weight: Floats
 
-    def leads(self) -> Floats:
-        """How far each class's correction leads that of the rules' class; 1 makes a draw."""
-        own = np.take_along_axis(self.corrections, self.claims[:, None], axis=1)
-        return np.asarray((self.corrections - own) / self._gaps())
+    def advantages(self) -> Floats:
+        """Each class's correction less that of the rules' class, in units of the rules' lead.
 
-    def challenges(self) -> Floats:
-        """As `leads`, with the rules' own class out of the running."""
-        return np.where(self._is_claimed(), -np.inf, self.leads())
+        The shape is (n_rows, n_classes). A class overrules the rules if this exceeds the threshold.
+        """
+        own = np.take_along_axis(self.corrections, self.rule_prediction[:, None], axis=1)
+        return np.asarray((self.corrections - own) / self._rule_leads())
+
+    def rival_advantages(self) -> Floats:
+        """As `advantages`, with -inf for the rules' own class."""
+        return np.where(self._is_rule_class(), -np.inf, self.advantages())
 
     def error_scores(self, kind: str = "signed") -> Floats:
-        scores = self.challenges() if kind == "signed" else abs(self.leads())
+        """(n_rows,) How strongly the SVM objects to the rules. `kind` is `error_score`."""
+        scores = self.rival_advantages() if kind == "signed" else abs(self.advantages())
         return np.asarray(scores.max(axis=1))
 
     def margins(self, threshold: float) -> Floats:
-        """Each class's score at λ = 1 / threshold, less that of the rules' class."""
-        leads = self.leads()
-        sizes = np.maximum(abs(self._gaps() * (leads / threshold - 1)), _LEAST_MARGIN)
+        """(n_rows, n_classes) Each class's score, less that of the rules' class."""
+        advantages = self.advantages()
+        sizes = np.maximum(abs(self._rule_leads() * (advantages / threshold - 1)), _MIN_MARGIN)
         # Ties go to the rules.
-        return np.where(self._is_claimed(), 0, np.where(leads > threshold, sizes, -sizes)).round(12)
+        margins = np.where(advantages > threshold, sizes, -sizes)
+        return np.where(self._is_rule_class(), 0, margins).round(12)
 
-    def winners(self, threshold: float) -> Longs:
+    def predict(self, threshold: float) -> Longs:
         return np.asarray(self.margins(threshold).argmax(axis=1))
 
-    def _gaps(self) -> Floats:
-        return np.asarray(self.authority + self.authority[self.claims, None])
+    def _rule_leads(self) -> Floats:
+        """By how much the rules' class leads each other class before any correction."""
+        return np.asarray(self.rule_weight + self.rule_weight[self.rule_prediction, None])
 
-    def _is_claimed(self) -> Any:
-        return self.claims[:, None] == np.arange(len(self.authority))
+    def _is_rule_class(self) -> Flags:
+        return np.asarray(self.rule_prediction[:, None] == np.arange(len(self.rule_weight)))
 
 
-def fit_error_curve(scores: Floats, is_wrong: Any) -> Floats:
-    """The corners of a rising line from error score to error probability, as two rows."""
-    # A contrary row at each end: a few rows that agree must not mean certainty.
-    ends = [scores.min(), scores.max()] if len(scores) else [0.0, 0.0]
-    curve = IsotonicRegression().fit(np.append(scores, ends), np.append(is_wrong, [1.0, 0.0]))
+def fit_error_curve(error_scores: Floats, is_wrong: Flags) -> Floats:
+    """An isotonic fit of error probability to error score: its corners, as (2, n_corners)."""
+    # One contrary row at each end, so that a few rows that agree do not mean certainty.
+    ends = [error_scores.min(), error_scores.max()] if len(error_scores) else [0.0, 0.0]
+    curve = IsotonicRegression().fit(np.append(error_scores, ends), np.append(is_wrong, [1.0, 0.0]))
     return np.array([curve.X_thresholds_, curve.y_thresholds_])
 
 
-def fit_slope(margins: Floats, labels: Longs) -> float:
+def fit_margin_slope(margins: Floats, labels: Longs) -> float:
     """The factor under which a softmax of the margins makes these labels most likely."""
-    step = len(labels) // _MOST_SLOPE_ROWS + 1
-    margins, labels = margins[::step], labels[::step]
-    doubt = 2 / (len(labels) + 2)
-    targets = doubt / margins.shape[1] + (1 - doubt) * (labels[:, None] == range(margins.shape[1]))
+    if not len(labels):
+        return 1.0
+    some = slice(None, None, len(labels) // _MAX_SLOPE_ROWS + 1)
+    n_rows = len(labels[some])
+    slopes, _ = fit_softmax(
+        [margins[some]],
+        labels[some],
+        np.ones(n_rows),
+        smoothing=2 * platt_smoothing(n_rows),
+        fit_offsets=False,
+        slope_bounds=(MIN_SLOPE, _MAX_SLOPE),
+        tol=1e-12,
+    )
+    return float(slopes[0])
 
-    def loss(slope: float) -> float:
-        return -float((targets * log_softmax(slope * margins, axis=1)).sum())
 
-    return float(minimize_scalar(loss, bounds=(_GENTLEST, _STEEPEST)).x) if len(labels) else 1.0
+def fit_stacking_weights(
+    outputs: Floats, rule_prediction: Longs, labels: Longs
+) -> tuple[Floats, Floats]:
+    """Each class's weight for the rules and for the SVM, from held-out (n_rows, n_classes)."""
+    weights = [
+        _regress(np.where(rule_prediction == label, 1.0, -1.0), outputs[:, label], labels == label)
+        for label in range(outputs.shape[1])
+    ]
+    rule_weight, svm_weight = np.array(weights).T.copy()
+    return rule_weight, svm_weight
+
+
+def _regress(rule_signs: Floats, outputs: Floats, is_positive: Flags) -> Floats:
+    """A logistic regression without an intercept; scikit-learn's cannot bound a weight."""
+    signed = np.column_stack([rule_signs, outputs]) * np.where(is_positive, 1, -1)[:, None]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        margins = signed @ weights
+        value = np.logaddexp(0, -margins).sum() + _STACKING_RIDGE / 2 * weights @ weights
+        return float(value), _STACKING_RIDGE * weights - expit(-margins) @ signed
+
+    bounds = [(_MIN_RULE_WEIGHT, None), (None, None)]
+    return np.asarray(minimize(loss, [1.0, 0.0], jac=True, bounds=bounds).x)

@@ -2,31 +2,51 @@
 
 from typing import Any, Literal
 
-import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
-
-from localsvm._engine import PackedModels, Rows, Runner, SampleLists, Samples, Settings, train_svms
-from localsvm._rule_svc.correction_cv import Method
+from localsvm._core import Loss
 from localsvm._rule_svc.rule_svc import RuleSVC
-from localsvm._typing import Floats, Ints, Longs
-
-_LEAST_AUTHORITY = 1e-3
-# Enough to keep the weights finite where the classes separate.
-_RIDGE = 0.1
+from localsvm._typing import Seed
 
 
 class StackedRuleSVC(RuleSVC):
     """Decides by A·p + λ·B·f, where p is ±1 from the rules and f is an ordinary SVM's output.
 
-    A > 0 and B come from a logistic regression on out-of-fold outputs, for each class. The other
-    arguments, the methods and the limit `tau` are those of `RuleSVC`. For two classes
+    A > 0 and B come from a logistic regression on out-of-fold outputs, for each class. The
+    attributes, the methods and the limit `tau` are those of `RuleSVC`. For two classes
     `correction` is B·f / A, and for more it is B·f.
 
     Parameters
     ----------
+    rules : RuleSet, classifier, list of functions or None, default=None
+        None learns them with `RipperClassifier`. A classifier is cloned and fitted, unless it is
+        a `FrozenEstimator`. Each function takes the table and returns a label for each row, or
+        None to abstain; the majority decides.
     reduced : bool, default=False
         Train the SVM only on the rows that the rules get wrong.
+    tau : float, default=0.1
+        The largest share of new rows on which the rules may be overruled.
+    confidence : float, default=0.95
+        The probability, over the draw of the held-out rows, that the limit holds.
+    C : float or "auto", default="auto"
+        The cost of a training error. Lower values regularise more.
+    gamma : float or "auto", default="auto"
+        The RBF kernel's coefficient, on the matrix that the SVM sees.
+    validation_fraction : float, default=0.25
+        The share of rows that is held out from all learning, to set λ and to calibrate
+        `error_probability`. With 0, as in the paper, nothing is guaranteed.
+    rule_fraction : float, default=0
+        If positive, the rules learn from this share of the other rows and the correction from
+        the rest, so that it sees the errors of rules that overfit. With 0, both use them all.
+    preprocess : bool, default=True
+        Scale the columns for the SVM, and learn their weights as `LocalSVC` does. If False,
+        numbers stay as they are.
+    error_score : {"signed", "absolute"}, default="signed"
+        What `error_probability` rests on: the SVM's objection, or the size of its output.
+    n_jobs : int or None, default=-1
+        The number of threads; -1 is one for each core. The result does not depend on it.
+    verbose : int, default=0
+        If positive, show progress on standard error.
+    random_state : int, RandomState or None, default=None
+        Splits the rows, and seeds a rule learner that has no seed.
     """
 
     def __init__(
@@ -44,7 +64,7 @@ class StackedRuleSVC(RuleSVC):
         error_score: Literal["signed", "absolute"] = "signed",
         n_jobs: int | None = -1,
         verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         super().__init__(
             rules,
@@ -62,48 +82,5 @@ class StackedRuleSVC(RuleSVC):
         )
         self.reduced = reduced
 
-    def _method(self) -> Method:
-        return Method(self._train, _weigh)
-
-    def _train(
-        self,
-        rows: Rows,
-        samples: Samples,
-        claims: Ints,
-        groups: SampleLists,
-        settings: Settings,
-        runner: Runner,
-        label: str,
-    ) -> tuple[PackedModels, Ints]:
-        if self.reduced:
-            groups = _only_errors(groups, samples.labels != claims)
-        return train_svms(rows, samples, groups, settings, runner, label)
-
-
-def _only_errors(groups: SampleLists, is_wrong: Any) -> SampleLists:
-    is_kept, firsts = is_wrong[groups.members], groups.starts[:-1]
-    # A group without errors keeps one row, which makes a constant model without support vectors.
-    is_kept[firsts[~np.logical_or.reduceat(is_kept, firsts)]] = True
-    return SampleLists(np.append(0, np.cumsum(is_kept))[groups.starts], groups.members[is_kept])
-
-
-def _weigh(outputs: Floats, claims: Longs, labels: Longs) -> tuple[Floats, Floats]:
-    weights = [
-        _regress(np.where(claims == label, 1.0, -1.0), outputs[:, label], labels == label)
-        for label in range(outputs.shape[1])
-    ]
-    authority, gains = np.array(weights).T.copy()
-    return authority, gains
-
-
-def _regress(answers: Floats, outputs: Floats, is_positive: Any) -> Floats:
-    """A logistic regression without an intercept; scikit-learn's cannot bound a weight."""
-    signed = np.column_stack([answers, outputs]) * np.where(is_positive, 1, -1)[:, None]
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        margins = signed @ weights
-        value = np.logaddexp(0, -margins).sum() + _RIDGE / 2 * weights @ weights
-        return float(value), _RIDGE * weights - expit(-margins) @ signed
-
-    bounds = [(_LEAST_AUTHORITY, None), (None, None)]
-    return np.asarray(minimize(loss, [1.0, 0.0], jac=True, bounds=bounds).x)
+    def _loss(self) -> Loss:
+        return "hinge_on_errors" if self.reduced else "hinge"

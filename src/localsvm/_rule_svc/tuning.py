@@ -1,93 +1,100 @@
-"""Chooses C, gamma and the neighbourhoods' size, for all τ at once."""
+"""Chooses the correction's C, gamma and neighbourhood size, for all τ at once."""
 
 import warnings
 from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._engine import RBF, Kernel, Rows, sparse_part
-from localsvm._rule_svc.correction_cv import NEIGHBORHOOD_SIZES, Choice, CorrectionCV
+from localsvm._core import LocalModelParams, Loss, auc, climb
+from localsvm._engine import Rows, sparse_part
+from localsvm._rule_svc.correction_cv import NEIGHBORHOOD_SIZES, CorrectionCV
 from localsvm._rule_svc.scores import CorrectedScores
 from localsvm._typing import Longs
 
-_COSTS = (0.25, 1.0, 4.0, 16.0, 64.0)
+_CS = (0.25, 1.0, 4.0, 16.0, 64.0)
 #: Multiples of one over the summed variance of a model's rows.
-_WIDTHS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)
+_GAMMAS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)
+
+#: A point of the grid: a position among the Cs, and one among the gammas.
+_Point = tuple[int, int]
 _START = (2, 3)
-_RANKING_WEIGHT = 0.5
-#: Larger neighbourhoods cost time, so they must earn it.
-_LEAST_GROWTH_GAIN = 0.005
+# C and gamma trade against each other, so good settings lie along the last two steps' diagonal.
+_STEPS = [(-1, 0), (0, -1), (0, 1), (1, 0), (1, -1), (-1, 1)]
 
-_Place = tuple[int, int]
+_AUC_WEIGHT = 0.5
+# Larger neighbourhoods take longer, so they must raise `score_correction` by this much.
+_MIN_GAIN_OF_SIZE = 0.005
 
 
-def tune_correction(study: CorrectionCV, C: Any, gamma: Any) -> Choice:
-    """Climb the grid from its middle, along each axis that the user left to us."""
-    costs = _COSTS if C == "auto" else (float(C),)
-    kernels = _kernels(study) if gamma == "auto" else [Kernel(RBF, float(gamma))]
-    sizes = NEIGHBORHOOD_SIZES if study.is_local else (study.data.n_rows,)
-    place = (min(_START[0], len(costs) - 1), min(_START[1], len(kernels) - 1))
+def tune_correction(cv: CorrectionCV, loss: Loss, C: Any, gamma: Any) -> LocalModelParams:
+    """Climb the grid from its middle, along each of C and gamma that is "auto"."""
+    Cs = _CS if C == "auto" else (float(C),)
+    gammas = _list_gammas(cv) if gamma == "auto" else [{"gamma": float(gamma)}]
+    k, *larger_ks = NEIGHBORHOOD_SIZES if cv.is_local else (cv.data.n_rows,)
+    start = (min(_START[0], len(Cs) - 1), min(_START[1], len(gammas) - 1))
 
-    def choice(at: _Place, size: int) -> Choice:
-        return Choice(costs[at[0]], kernels[at[1]], size)
+    def params_at(point: _Point, k: int) -> LocalModelParams:
+        plain = LocalModelParams(loss, "rbf", k, Cs[point[0]], multi_class="ovr")
+        return plain._replace(**gammas[point[1]])
 
     @cache
-    def value(at: _Place, size: int) -> float:
-        if not (0 <= at[0] < len(costs) and 0 <= at[1] < len(kernels)):
-            return -np.inf
-        trial = study.try_out(choice(at, size))
+    def score_at(point: _Point, k: int) -> float:
+        scores, labels, _ = cv.evaluate(params_at(point, k))
         advance(1)
-        return merit(trial.contest, study.labels[trial.rows])
+        return score_correction(scores, labels)
 
-    def climb(at: _Place, size: int) -> _Place:
-        # C and gamma trade against each other, so ridges run along this diagonal.
-        steps = [(0, 0), (-1, 0), (0, -1), (0, 1), (1, 0), (1, -1), (-1, 1)]
-        best = max(((at[0] + c, at[1] + g) for c, g in steps), key=lambda near: value(near, size))
-        return at if best == at else climb(best, size)
+    def neighbors(point: _Point) -> list[_Point]:
+        near = ((point[0] + c, point[1] + g) for c, g in _STEPS)
+        return [(c, g) for c, g in near if 0 <= c < len(Cs) and 0 <= g < len(gammas)]
 
-    size = sizes[0]
-    if len(costs) * len(kernels) * len(sizes) == 1 or (study.claims == study.labels).all():
-        return choice(place, size)
-    with study.runner.progress("Tuning", 16 * len(sizes)) as advance, warnings.catch_warnings():
+    def climb_at(point: _Point, k: int) -> _Point:
+        return climb(point, neighbors, lambda rival, best: score_at(rival, k) > score_at(best, k))
+
+    has_choice = len(Cs) * len(gammas) > 1 or larger_ks
+    if not has_choice or (cv.table.rule_prediction == cv.table.labels).all():
+        return params_at(start, k)
+    n_expected = 16 * (1 + len(larger_ks))
+    with cv.runner.progress("Tuning", n_expected) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        # Under too wide a kernel the correction vanishes, and a climb could not leave that plain.
-        line = [(place[0], at) for at in range(place[1] % 2, len(kernels), 2)]
-        place = climb(max([place, *line], key=lambda at: value(at, size)), size)
-        for larger in sizes[1:]:
-            if value(place, larger) > value(place, size) + _LEAST_GROWTH_GAIN:
-                place, size = climb(place, larger), larger
-    return choice(place, size)
+        # With too low a gamma the correction vanishes and the score is flat, so that a climb
+        # would not move. Every other gamma is therefore tried first.
+        line = [(start[0], g) for g in range(start[1] % 2, len(gammas), 2)]
+        best = climb_at(max([start, *line], key=lambda point: score_at(point, k)), k)
+        for larger in larger_ks:
+            if score_at(best, larger) > score_at(best, k) + _MIN_GAIN_OF_SIZE:
+                best, k = climb_at(best, larger), larger
+    return params_at(best, k)
 
 
-def merit(contest: CorrectedScores, labels: Longs) -> float:
-    """The share of the rules' errors that is mended, net, averaged over all useful budgets.
+def score_correction(scores: CorrectedScores, labels: Longs) -> float:
+    """The net share of the rules' errors that is corrected, averaged over all useful values of τ.
 
     That share is noisy, and flat where nothing is overruled, so the AUC of the error scores is
     added. It also stands for the quality of `error_probability`.
     """
-    is_wrong = contest.claims != labels
-    n_wrong, n_right = int(is_wrong.sum()), int((~is_wrong).sum())
-    if not n_wrong:
+    is_wrong = scores.rule_prediction != labels
+    if not (n_wrong := int(is_wrong.sum())):
         return 0.0
-    scores = contest.error_scores()
-    changes = (contest.winners(1.0) == labels).astype(int) - ~is_wrong
-    mended = np.cumsum(changes[np.argsort(-scores, kind="stable")])[: 2 * n_wrong]
-    auc = (rankdata(scores)[is_wrong].mean() - (n_wrong + 1) / 2) / max(n_right, 1)
-    return float(mended.mean() / n_wrong + _RANKING_WEIGHT * auc)
+    error_scores = scores.error_scores()
+    gains = (scores.predict(1.0) == labels).astype(int) - ~is_wrong
+    corrected = np.cumsum(gains[np.argsort(-error_scores, kind="stable")])[: 2 * n_wrong]
+    return float(
+        corrected.mean() / n_wrong + _AUC_WEIGHT * np.nan_to_num(auc(is_wrong, error_scores))
+    )
 
 
-def _kernels(study: CorrectionCV) -> list[Kernel]:
-    if study.is_local:
-        # The median squared distance is about twice the summed variance, and `localize` halves.
-        return [Kernel(RBF, 4 * width, quantile=0.5) for width in _WIDTHS]
-    variance = _summed_variance(study.data.rows) or 1.0
-    return [Kernel(RBF, width / variance) for width in _WIDTHS]
+def _list_gammas(cv: CorrectionCV) -> list[dict[str, Any]]:
+    """As fields of `LocalModelParams`."""
+    if cv.is_local:
+        # A local gamma is divided by 2 d², and the median d² is about twice the summed variance.
+        return [{"gamma": 4 * gamma, "gamma_quantile": 0.5} for gamma in _GAMMAS]
+    variance = _summed_variance(cv.data.rows) or 1.0
+    return [{"gamma": gamma / variance} for gamma in _GAMMAS]
 
 
 def _summed_variance(rows: Rows) -> float:
     rest = sparse_part(rows)
-    scattered = (rest.data**2).sum() / len(rows.dense) - (rest.mean(axis=0) ** 2).sum()
-    return float(rows.dense.var(axis=0).sum() + scattered)
+    of_sparse = (rest.data**2).sum() / len(rows.dense) - (rest.mean(axis=0) ** 2).sum()
+    return float(rows.dense.var(axis=0).sum() + of_sparse)

@@ -10,13 +10,14 @@ from localsvm._rules import Constant, RuleSet, as_labels, find_regions
 from localsvm._table import Schema, take_rows
 from localsvm._typing import Flags, Longs
 
-_MOST_RULES = 8
+# The rules with most errors are searched, each on a bounded sample of its rows.
+_MAX_RULES = 8
 _SPOTS_PER_RULE = 3
-_MOST_SPOTS = 10
-_MOST_CELLS = 1_000_000
-_MOST_ROWS = 20_000
-_FEWEST_ROWS = 20
-_FEWEST_HELD_OUT = 5
+_MAX_SPOTS = 10
+_MAX_CELLS = 1_000_000
+_MAX_ROWS = 20_000
+_MIN_ROWS = 20
+_MIN_HELD_OUT_ROWS = 5
 
 
 class WeakSpot(NamedTuple):
@@ -29,6 +30,7 @@ class WeakSpot(NamedTuple):
     conditions : str
         What sets them apart from its other rows; empty if the rule fails as a whole.
     n_rows : int
+        The rows that the rule decides and that meet the conditions.
     support : float
         Their share of all rows.
     error_rate : float
@@ -50,34 +52,37 @@ class WeakSpot(NamedTuple):
 
 
 class Spot(NamedTuple):
-    """A weak spot before it is measured: the rule's number, and the class of most of its errors."""
+    """A weak spot before it is measured: its rule's number, and the class of most errors."""
 
     fired: int
     conditions: str
     label: int
 
 
-class Cases(NamedTuple):
-    """A table's rows with the rules' answers and the true classes."""
+class RuledRows(NamedTuple):
+    """A table's rows with the rule that fired, its class, and the true class."""
 
     X: Any
     fired: Longs
-    claims: Longs
+    rule_prediction: Longs
     labels: Longs
 
-    def take(self, rows: Longs) -> "Cases":
-        return Cases(take_rows(self.X, rows), *(column[rows] for column in self[1:]))
+    def take(self, rows: Longs) -> "RuledRows":
+        return RuledRows(take_rows(self.X, rows), *(column[rows] for column in self[1:]))
 
 
-def find_spots(cases: Cases, schema: Schema, seed: int) -> Iterator[Spot]:
-    errors = np.bincount(cases.fired[cases.claims != cases.labels])
-    most = min(_MOST_ROWS, _MOST_CELLS // schema.n_columns)
-    for fired in np.argsort(-errors, kind="stable")[: min(_MOST_RULES, np.count_nonzero(errors))]:
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(cases.fired == fired))[:most]
-        if len(rows) < _FEWEST_ROWS:
+def find_spots(table: RuledRows, schema: Schema, seed: int) -> Iterator[Spot]:
+    """Conditions under which a rule is often wrong on these rows."""
+    errors = np.bincount(table.fired[table.rule_prediction != table.labels])
+    max_rows = min(_MAX_ROWS, _MAX_CELLS // schema.n_columns)
+    for fired in np.argsort(-errors, kind="stable")[: min(_MAX_RULES, np.count_nonzero(errors))]:
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(table.fired == fired))[
+            :max_rows
+        ]
+        if len(rows) < _MIN_ROWS:
             continue
-        own = cases.take(rows)
-        is_wrong = own.claims != own.labels
+        own = table.take(rows)
+        is_wrong = own.rule_prediction != own.labels
         if np.bincount(own.labels[is_wrong], minlength=1).max() > (~is_wrong).sum():
             yield Spot(int(fired), "", _commonest(own.labels[is_wrong]))
         for region in find_regions(
@@ -87,14 +92,15 @@ def find_spots(cases: Cases, schema: Schema, seed: int) -> Iterator[Spot]:
             yield Spot(int(fired), str(region), label)
 
 
-def measure_spot(spot: Spot, cases: Cases, guide: RuleAdapter, schema: Schema) -> WeakSpot:
-    inside = (cases.fired == spot.fired) & _meets(spot.conditions, cases.X, schema)
-    labels, n_rows = cases.labels[inside], int(inside.sum())
-    n_right = int((labels == cases.claims[inside]).sum())
-    premise = " and ".join(filter(None, [guide.premise(spot.fired), spot.conditions]))
-    label = Constant(as_labels(guide.classes)[spot.label])
+def measure_spot(spot: Spot, table: RuledRows, rules: RuleAdapter, schema: Schema) -> WeakSpot:
+    """The spot's figures on these rows."""
+    inside = (table.fired == spot.fired) & _meets(spot.conditions, table.X, schema)
+    labels, n_rows = table.labels[inside], int(inside.sum())
+    n_right = int((labels == table.rule_prediction[inside]).sum())
+    premise = " and ".join(filter(None, [rules.premise(spot.fired), spot.conditions]))
+    label = Constant(as_labels(rules.classes)[spot.label])
     return WeakSpot(
-        rule=guide.names[spot.fired],
+        rule=rules.names[spot.fired],
         conditions=spot.conditions,
         n_rows=n_rows,
         support=n_rows / len(inside),
@@ -105,23 +111,24 @@ def measure_spot(spot: Spot, cases: Cases, guide: RuleAdapter, schema: Schema) -
 
 
 def confirm_spots(
-    spots: list[Spot], cases: Cases, guide: RuleAdapter, schema: Schema
+    spots: list[Spot], table: RuledRows, rules: RuleAdapter, schema: Schema
 ) -> list[tuple[Spot, WeakSpot]]:
     """Those in which the rules do worse than overall on these other rows too, worst first."""
-    if not len(cases.labels):
+    if not len(table.labels):
         return []
-    usual = np.mean(cases.claims != cases.labels)
-    pairs = [(spot, measure_spot(spot, cases, guide, schema)) for spot in spots]
+    overall_rate = np.mean(table.rule_prediction != table.labels)
+    pairs = [(spot, measure_spot(spot, table, rules, schema)) for spot in spots]
     pairs = [
         (spot, found)
         for spot, found in pairs
-        if found.n_rows >= _FEWEST_HELD_OUT and (found.error_rate > usual or found.gain > 0)
+        if found.n_rows >= _MIN_HELD_OUT_ROWS
+        and (found.error_rate > overall_rate or found.gain > 0)
     ]
 
     def severity(found: WeakSpot) -> tuple[int, float]:
-        return max(found.gain, 0), found.n_rows * (found.error_rate - usual)
+        return max(found.gain, 0), found.n_rows * (found.error_rate - overall_rate)
 
-    return sorted(pairs, key=lambda pair: severity(pair[1]), reverse=True)[:_MOST_SPOTS]
+    return sorted(pairs, key=lambda pair: severity(pair[1]), reverse=True)[:_MAX_SPOTS]
 
 
 def _meets(conditions: str, X: Any, schema: Schema) -> Flags | bool:

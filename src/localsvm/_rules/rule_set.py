@@ -211,11 +211,3 @@ class RuleSet:
             first[meets] = number
             votes += meets
         return first, votes
-
-    def _saved_state(self) -> dict[str, Any]:
-        return {"text": str(self)}
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        if not isinstance(state["text"], str):
-            raise TypeError("the rules are not text")
-        self._read(state["text"])

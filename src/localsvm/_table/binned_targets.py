@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._table.categories import FoldTargets, leanings, leanings_of_others
-from localsvm._table.saved import check_values
 from localsvm._typing import Floats
 
 # Up to this many distinct values each get a share of their own; more are put in equal bins.
@@ -36,7 +35,3 @@ class BinnedTargetEncoder(NamedTuple):
         if teachers is None:
             return _SPAN * self.shares[bins]
         return _SPAN * leanings_of_others(bins, len(self.shares), teachers)
-
-    def check(self) -> None:
-        check_values(self.edges, np.float64, None)
-        check_values(self.shares, np.float64, len(self.edges) + 1, None)

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._table.cells import MISSING, UNSEEN
-from localsvm._table.saved import check_indices, check_values
 from localsvm._typing import Floats
 
 MAX_WIDTH = 32
@@ -74,10 +73,6 @@ class CategoryCoder(NamedTuple):
             return [values[self.profiles.argmax()]]
         profile = [f" profile {number}" for number in range(self.profiles.shape[1])]
         return [values[code] for code in self.marked] + profile
-
-    def check(self, n_categories: int) -> None:
-        check_indices(self.marked, MISSING, n_categories)
-        check_values(self.profiles, np.float64, n_categories + 2, None)
 
 
 def commonest_classes(labels: NDArray[Any]) -> NDArray[Any]:

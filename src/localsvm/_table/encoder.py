@@ -13,9 +13,9 @@ from localsvm._table.categories import MAX_WIDTH, CategoryCoder, FoldTargets, co
 from localsvm._table.columns import Column
 from localsvm._table.labels import read_labels
 from localsvm._table.numeric import NumberCoder, SparseCoder, as_csr, row_blocks
-from localsvm._table.scaling import Mode, Scaling
+from localsvm._table.scaling import Mode
 from localsvm._table.schema import Schema
-from localsvm._table.tables import open_table
+from localsvm._table.tables import TableInputMixin, open_table
 from localsvm._typing import Floats
 from localsvm.errors import InputError
 
@@ -23,7 +23,7 @@ _Values = dict[str, NDArray[Any]]
 _MOST_PROFILED_ROWS = 100_000
 
 
-class TableEncoder(TransformerMixin, BaseEstimator):
+class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
     """Turns a raw table into a float64 matrix: C-ordered, or CSR if fitted on a sparse matrix.
 
     The output holds the numbers, dates and booleans in the table's order, then an indicator for
@@ -69,7 +69,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             values, FoldTargets(targets, np.ones(targets.shape[1], np.bool_))
         )
 
-    def _transform_folds(self, X: Any, y: Any, masks: list[NDArray[np.bool_]]) -> list[Any]:
+    def transform_folds(self, X: Any, y: Any, masks: list[NDArray[np.bool_]]) -> list[Any]:
         """Some training rows, once for each mask, as if only the rows in it had labels.
 
         Leaving out a row's own label is not enough for validation: the other rows' shares would
@@ -107,7 +107,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numbers = np.array([column.position for column in self._number_columns()], np.intp)
         categories = [
             np.full(coder.width, self.schema_[name].position)
-            for name, coder in self._categories.items()
+            for name, coder, _ in self._category_spans()
         ]
         profiles = [np.full(each.shares.shape[1], numbers[at]) for at, each in self._profiled()]
         return np.concatenate([numbers, numbers[self._numbers.gappy], *categories, *profiles])
@@ -134,17 +134,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         else:
             gappy = self._numbers.gappy
             suffixes = [""] * len(gappy) + [" is missing"] * int(gappy.sum())
-            for name, coder in self._categories.items():
+            for name, coder, _ in self._category_spans():
                 suffixes += coder.suffixes(self.schema_[name].categories)
             for profile in self._profiles:
                 suffixes += [f" profile {number}" for number in range(profile.shares.shape[1])]
         pairs = zip(self.sources_, suffixes, strict=True)
         return np.array([f"{given[source]}{suffix}" for source, suffix in pairs], dtype=object)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        return tags
 
     def _fit(self, X: Any, y: Any) -> tuple[Any, Floats | None]:
         """Returns what was read, so that `fit_transform` need not read it again."""
@@ -169,9 +164,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             labels = read_labels(y, table.n_rows)
             self._encoded_classes = commonest_classes(labels)
             targets = labels == self._encoded_classes[:, None]
-        self._categories = {
-            name: CategoryCoder.fit(values[name], size, targets) for name, size in sizes.items()
-        }
+        self._categories = [
+            CategoryCoder.fit(values[name], size, targets) for name, size in sizes.items()
+        ]
         self._profiles: list[BinnedTargetEncoder] = []
         if is_profiled and targets is not None:
             some = slice(None, None, table.n_rows // _MOST_PROFILED_ROWS + 1)
@@ -192,7 +187,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return np.hstack([matrix, *added]) if added else matrix
 
     def _encode(self, values: _Values) -> Floats:
-        numbers = {name: column for name, column in values.items() if name not in self._categories}
+        numbers = {column.name: values[column.name] for column in self._number_columns()}
         spans = self._category_spans()
         n_rows = len(next(iter(values.values())))
         width = spans[-1][2].stop if spans else self._numbers.width
@@ -216,40 +211,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _category_spans(self) -> list[tuple[str, CategoryCoder, slice]]:
         spans, start = [], self._numbers.width
-        for name, coder in self._categories.items():
-            spans.append((name, coder, slice(start, start + coder.width)))
+        for column, coder in zip(self._category_columns(), self._categories, strict=True):
+            spans.append((column.name, coder, slice(start, start + coder.width)))
             start += coder.width
         return spans
-
-    def _saved_state(self) -> dict[str, Any]:
-        if self.schema_.sparse:
-            return {"schema": self.schema_, "sparse": self._sparse._asdict()}
-        return {
-            "schema": self.schema_,
-            "numbers": self._numbers._asdict() | {"scaling": self._numbers.scaling._asdict()},
-            "categories": [coder._asdict() for coder in self._categories.values()],
-            "profiles": [profile._asdict() for profile in self._profiles],
-        }
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self.schema_ = state["schema"]
-        if not isinstance(self.schema_, Schema) or self.schema_.n_columns != self.n_features_in_:
-            raise ValueError("the encoder does not fit its table")
-        if self.schema_.sparse:
-            self._sparse = SparseCoder(**state["sparse"])
-            self._sparse.check(self.schema_.n_columns)
-            return
-        _check_usable(self.schema_, n_rows=0)
-        numbers = state["numbers"]
-        self._numbers = NumberCoder(**numbers | {"scaling": Scaling(**numbers["scaling"])})
-        self._numbers.check(len(self._number_columns()))
-        self._categories = {}
-        for column, saved in zip(self._category_columns(), state["categories"], strict=True):
-            self._categories[column.name] = CategoryCoder(**saved)
-            self._categories[column.name].check(len(column.categories))
-        self._profiles = [BinnedTargetEncoder(**saved) for saved in state["profiles"]]
-        for _, profile in self._profiled():
-            profile.check()
 
 
 def _check_usable(schema: Schema, n_rows: int) -> None:

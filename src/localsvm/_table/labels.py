@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from localsvm._messages import quote_some
 from localsvm._table.cells import is_missing
 from localsvm._table.text import match_texts, parse_boolean
 from localsvm._typing import Longs
@@ -55,6 +56,20 @@ def match_labels(labels: Iterable[Any], classes: Iterable[Any]) -> Longs:
             pair = {label.strip().lower(), known[truths.index(truth)].lower()}
             found[at] = truths.index(truth) if pair & {"true", "false"} else -1
     return np.array(found, np.int64)
+
+
+def number_labels(y: NDArray[Any], classes: Any) -> tuple[Longs, list[Any]]:
+    """Each label's position among a model's classes, and those classes.
+
+    Labels that the model never saw are appended to the classes. Unlike in a file, a label in memory
+    must equal its class: "1" for 1 is a mistake that the user should hear of.
+    """
+    known = np.asarray(classes).tolist()
+    found, codes = np.unique(y, return_inverse=True)
+    if set(known).isdisjoint(found.tolist()):
+        raise InputError(f"y holds {quote_some(found)}, but the model's classes are {known[:10]}.")
+    positions = {label: at for at, label in enumerate(dict.fromkeys(known + found.tolist()))}
+    return np.array([positions[label] for label in found.tolist()])[codes], list(positions)
 
 
 def _as_vector(y: Any) -> NDArray[Any]:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from localsvm._table.columns import Column, infinity_error
-from localsvm._table.saved import check_divisors, check_indices, check_values
 from localsvm._table.scaling import (
     LARGEST,
     NO_SENTINEL,
@@ -74,18 +73,6 @@ class NumberCoder(NamedTuple):
             block[at, np.isnan(block[at])] = self.scaling.fill[at]
         self.scaling.apply(block)
 
-    def check(self, n_columns: int) -> None:
-        check_divisors(self.scaling.spread, n_columns)
-        for numbers in (
-            self.sentinels,
-            self.scaling.fill,
-            self.scaling.log_unit,
-            self.scaling.center,
-        ):
-            check_values(numbers, np.float64, n_columns)
-        for flags in (self.scaling.damped, self.gappy, self.two_valued):
-            check_values(flags, np.bool_, n_columns)
-
 
 class SparseCoder(NamedTuple):
     """Scales without centring, so zeros stay zeros. A gap is a zero and an indicator.
@@ -127,12 +114,6 @@ class SparseCoder(NamedTuple):
             matrix = sparse.hstack([matrix, indicators], format="csr")
         matrix.eliminate_zeros()
         return matrix
-
-    def check(self, n_columns: int) -> None:
-        check_indices(self.occupied, 0, n_columns)
-        check_indices(self.gappy, 0, n_columns)
-        check_divisors(self.spread, len(self.occupied))
-        check_values(self.damped, np.bool_, len(self.occupied))
 
 
 def as_csr(X: Any) -> Any:

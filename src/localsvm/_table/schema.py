@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from localsvm._table import screening
 from localsvm._table.cells import UNSEEN, Cells
 from localsvm._table.columns import (
     Column,
-    Kind,
     infer_column,
     infinity_error,
     read_codes,
@@ -44,7 +43,7 @@ class Schema:
         self.left_out = left_out
         self.named = named
         # Empty for a sparse matrix, whose columns may be millions and are all plain numbers.
-        self._columns = columns
+        self.columns = columns
 
     @classmethod
     def infer(cls, X: Any, *, keep: Collection[str] = ()) -> Self:
@@ -71,13 +70,13 @@ class Schema:
 
     @property
     def sparse(self) -> bool:
-        return not self._columns
+        return not self.columns
 
     @cached_property
     def names(self) -> list[str]:
         if self.sparse:
             return [default_name(position) for position in range(self.n_columns)]
-        return [column.name for column in self._columns]
+        return [column.name for column in self.columns]
 
     @cached_property
     def used(self) -> list[str]:
@@ -89,7 +88,7 @@ class Schema:
 
     def __getitem__(self, name: str) -> Column:
         position = self._positions[name]
-        return Column(name, position) if self.sparse else self._columns[position]
+        return Column(name, position) if self.sparse else self.columns[position]
 
     def describe(self, estimator: Any) -> None:
         """Give an estimator scikit-learn's record of its input."""
@@ -165,36 +164,6 @@ class Schema:
             )
         _check_distinct(given, among={given[at] for at in found})
         return found
-
-    def _saved_state(self) -> dict[str, Any]:
-        return {
-            "n_columns": self.n_columns,
-            "named": self.named,
-            "left_out": self.left_out,
-            "columns": [
-                [column.name, column.kind, list(column.categories), list(column.missing_words)]
-                for column in self._columns
-            ],
-        }
-
-    def _restore_state(self, state: dict[str, Any]) -> None:
-        self.n_columns, self.named = state["n_columns"], bool(state["named"])
-        self.left_out = dict(state["left_out"])
-        self._columns = [
-            Column(name, position, kind, tuple(categories), tuple(missing_words))
-            for position, (name, kind, categories, missing_words) in enumerate(state["columns"])
-        ]
-        names = {column.name for column in self._columns}
-        texts = (t for c in self._columns for t in (c.name, *c.categories, *c.missing_words))
-        if not (
-            type(self.n_columns) is int
-            and self.n_columns > 0
-            and (self.sparse or len(names) == len(self._columns) == self.n_columns)
-            and names.issuperset(self.left_out)
-            and all(column.kind in get_args(Kind) for column in self._columns)
-            and all(isinstance(text, str) for text in (*texts, *self.left_out.values()))
-        ):
-            raise ValueError("the table's columns are inconsistent")
 
 
 def _read(column: Column, cells: Cells, novelties: list[str]) -> NDArray[Any]:

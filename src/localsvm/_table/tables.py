@@ -34,6 +34,15 @@ class Table(NamedTuple):
             raise type(error)(f"Column {name!r}: {error}.") from None
 
 
+class TableInputMixin:
+    """Tells scikit-learn that an estimator takes raw tables."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+
 def default_name(position: int) -> str:
     return f"x{position}"
 

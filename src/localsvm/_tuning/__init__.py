@@ -1,14 +1,7 @@
 """Chooses the encoding, the column weights and the settings of `LocalSVC`."""
 
-from localsvm._tuning.evaluator import N_FOLDS, Targets, deal_rows
-from localsvm._tuning.search import MOST_AUDIT_ROWS, Embedding, Tuned, tune_on_table
+from localsvm._tuning.embedding import Embedding
+from localsvm._tuning.table_search import TuningResult, fixed_params, tune_on_table
+from localsvm._tuning.tuner import BASE_PARAMS
 
-__all__ = [
-    "MOST_AUDIT_ROWS",
-    "N_FOLDS",
-    "Embedding",
-    "Targets",
-    "Tuned",
-    "deal_rows",
-    "tune_on_table",
-]
+__all__ = ["BASE_PARAMS", "Embedding", "TuningResult", "fixed_params", "tune_on_table"]

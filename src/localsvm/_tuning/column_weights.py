@@ -1,7 +1,7 @@
 """The learned metric: one weight for each source column.
 
-Local methods fail when idle columns decide who is a neighbour. As in recursive feature machines,
-each round weighs a column by how steeply the current models' decisions change along it.
+Local methods fail when irrelevant columns decide who is a neighbour. As in recursive feature
+machines, each round weighs a column by how steeply the current models' scores change along it.
 """
 
 from typing import Any
@@ -15,24 +15,17 @@ from localsvm._core import LocalPredictor, radial_values, squared_distances
 from localsvm._engine import LAPLACE, Rows, Runner, select_rows
 from localsvm._typing import Floats, Ints, Longs
 
-# No column is ever lost for good: a later round can bring it back.
-_FLOOR = 0.005
-_MOST_MODELS = 120
-_MOST_PAIRS = 4_000_000
+# No weight reaches zero, so that a later round can bring a column back.
+_MIN_WEIGHT = 0.005
+# A round's cost is bounded: it takes this many models, and pairs of a query and a support vector.
+_MAX_MODELS = 120
+_MAX_PAIRS = 4_000_000
 _FOREST_ROWS, _N_TREES = 10_000, 24
 
 
-def stretch(matrix: Any, factors: Floats) -> Any:
-    """Multiply each column by its factor, in place."""
-    if sparse.issparse(matrix):
-        matrix.data *= factors[matrix.indices]
-    else:
-        matrix *= factors
-    return matrix
-
-
 def normalize(weights: Floats) -> Floats:
-    return np.asarray(np.maximum(weights / weights.max(), _FLOOR))
+    """Scale the largest weight to 1."""
+    return np.asarray(np.maximum(weights / weights.max(), _MIN_WEIGHT))
 
 
 def source_spreads(matrix: Any, sources: Longs) -> Floats:
@@ -44,7 +37,7 @@ def source_spreads(matrix: Any, sources: Longs) -> Floats:
 def weights_from_trees(
     matrix: Any, labels: Ints, sources: Longs, seed: int, runner: Runner
 ) -> Floats:
-    """A start for tables with so many idle columns that no local model sees anything."""
+    """A forest's importances, as a start where irrelevant columns hide all from local models."""
     matrix, labels = matrix[:_FOREST_ROWS], labels[:_FOREST_ROWS]
     (n, width), singles = matrix.shape, matrix.astype(np.float32)
 
@@ -68,24 +61,28 @@ def weights_from_trees(
 def reweigh(
     weights: Floats,
     sources: Longs,
-    atlas: LocalPredictor,
+    predictor: LocalPredictor,
     queries: Rows,
-    winners: Longs,
+    predicted: Longs,
     runner: Runner,
 ) -> Floats:
-    """One round, from the gradients of `atlas` at rows that it did not train on."""
-    models = atlas.route(queries, 1, runner)[:, 0]
-    used = np.unique(models)
-    used = used[np.diff(atlas.bank.support_starts)[used] > 0]
-    if not len(used) or not len(atlas.layout.dense):
+    """The next weights, from the gradients of `predictor` at rows that it did not train on.
+
+    `weights` has one entry for each column of the table, `sources` the table's column for each
+    column of the matrix, and `predicted` a class for each query.
+    """
+    routed = predictor.route(queries, 1, runner)[:, 0]
+    used = np.unique(routed)
+    used = used[np.diff(predictor.models.support_starts)[used] > 0]
+    if not len(used) or not len(predictor.layout.dense):
         return weights
-    used = used[:: len(used) // _MOST_MODELS + 1]
+    used = used[:: len(used) // _MAX_MODELS + 1]
 
     def measure(at: slice) -> Floats:
         model = used[at.start]
-        most = _MOST_PAIRS // len(used) // np.diff(atlas.bank.support_starts)[model] + 50
-        chosen = np.flatnonzero(models == model)[:most]
-        return _squared_gradients(atlas, model, select_rows(queries, chosen), winners[chosen])
+        n_queries = _MAX_PAIRS // len(used) // np.diff(predictor.models.support_starts)[model] + 50
+        chosen = np.flatnonzero(routed == model)[:n_queries]
+        return _squared_gradients(predictor, model, select_rows(queries, chosen), predicted[chosen])
 
     squares, counts = np.sum(runner.map(measure, len(used), 1), axis=0)
     # A column has no gradient where it is constant, though it may be what sets such regions apart.
@@ -94,33 +91,39 @@ def reweigh(
         return weights
     typical = np.sqrt(np.mean(slopes**2))
     by_column = np.full(len(sources), typical)
-    by_column[atlas.layout.dense] = np.where(counts > 0, slopes, typical)
+    by_column[predictor.layout.dense] = np.where(counts > 0, slopes, typical)
     by_source = np.zeros(len(weights))
     np.maximum.at(by_source, sources, by_column)
     return normalize(weights * by_source)
 
 
-def _squared_gradients(atlas: LocalPredictor, model: int, queries: Rows, winners: Longs) -> Floats:
-    """By dense column: the summed squares of unit gradients, and how many rows could give one."""
-    bank = atlas.bank
-    support = select_rows(atlas.rows, bank.support[slice(*bank.support_starts[model : model + 2])])
-    first, last = bank.machine_starts[model : model + 2]
-    starts = bank.term_starts[first : last + 1]
+def _squared_gradients(
+    predictor: LocalPredictor, model: int, queries: Rows, predicted: Longs
+) -> Floats:
+    """Shape (2, n_dense): the summed squares of the unit gradients, and the number of those."""
+    models = predictor.models
+    support = select_rows(
+        predictor.rows, models.support[slice(*models.support_starts[model : model + 2])]
+    )
+    first, last = models.machine_starts[model : model + 2]
+    starts = models.term_starts[first : last + 1]
     terms = slice(starts[0], starts[-1])
     machines = sparse.csr_array(
-        (bank.coefficients[terms], bank.places[terms], starts - starts[0]),
+        (models.coefficients[terms], models.support_indices[terms], starts - starts[0]),
         shape=(last - first, len(support.dense)),
     )
     squares = squared_distances(queries, support)
-    values = radial_values(atlas.kernel.kind, bank.gammas[model], squares)
-    # The machine that matters at a row is the closest contest of its winning class.
-    closeness = abs(values @ machines.T + bank.biases[first:last])
-    is_involved = (bank.sides[first:last] == winners[:, None, None]).any(axis=2)
-    pulls = values * machines[np.where(is_involved, closeness, np.inf).argmin(axis=1)].toarray()
-    if atlas.kernel.kind == LAPLACE:
-        pulls /= np.sqrt(np.where(squares > 1e-12 * squares.max(), squares, np.inf))
+    values = radial_values(predictor.kernel.kind, models.gammas[model], squares)
+    # At each query, take the binary SVM of its predicted class that is nearest to a tie.
+    margins = abs(values @ machines.T + models.biases[first:last])
+    is_involved = (models.class_pairs[first:last] == predicted[:, None, None]).any(axis=2)
+    terms_at_query = (
+        values * machines[np.where(is_involved, margins, np.inf).argmin(axis=1)].toarray()
+    )
+    if predictor.kernel.kind == LAPLACE:
+        terms_at_query /= np.sqrt(np.where(squares > 1e-12 * squares.max(), squares, np.inf))
     origin = support.dense[0]
-    gradients = pulls @ (support.dense - origin) - pulls.sum(axis=1)[:, None] * (
+    gradients = terms_at_query @ (support.dense - origin) - terms_at_query.sum(axis=1)[:, None] * (
         queries.dense - origin
     )
     varies = (support.dense != origin).any(axis=0)

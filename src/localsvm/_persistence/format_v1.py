@@ -1,0 +1,437 @@
+"""Version 1 of the model file: every class that it can hold, and each one's fields.
+
+The keys, and the names in `SAVED_CLASSES`, are the format and never change. To rename something in
+the code, change only its attribute here. To change what is saved, add a version beside this one.
+"""
+
+from typing import Any, get_args
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+from localsvm._core import MAX_SLOPE, MIN_SLOPE, Calibration, Layout, LocalPredictor, NeighborStore
+from localsvm._engine import (
+    LAPLACE,
+    LINEAR,
+    NO_ORIGIN,
+    REST,
+    Kernel,
+    MulticlassScheme,
+    PackedModels,
+    Rows,
+)
+from localsvm._estimators import (
+    KNNSVC,
+    FaLKSVC,
+    KernelKNeighborsClassifier,
+    LocalGridSearchCV,
+    LocalSVC,
+    RipperClassifier,
+)
+from localsvm._persistence.fields import (
+    Array,
+    Converted,
+    Estimator,
+    Field,
+    FloatArray,
+    IndexArray,
+    ListOf,
+    Number,
+    Offsets,
+    OrNone,
+    Record,
+    Spec,
+    Value,
+)
+from localsvm._rule_svc import (
+    Budget,
+    CorrectedScores,
+    Correction,
+    Fingerprint,
+    Limit,
+    RuleAdapter,
+    RuleFit,
+    RuleSVC,
+    Spot,
+    StackedRuleSVC,
+    WeakSpot,
+)
+from localsvm._rules import RuleSet
+from localsvm._table import (
+    MISSING,
+    BinnedTargetEncoder,
+    CategoryCoder,
+    Column,
+    Kind,
+    NumberCoder,
+    Scaling,
+    Schema,
+    SparseCoder,
+    TableEncoder,
+)
+from localsvm._tuning import Embedding
+
+_ANY_FLOAT = 1e308
+_FLAG = Value(bool | np.bool_)
+
+
+def _is_positive(array: Any) -> Any:
+    return (array > 0).all()
+
+
+def _ascends(array: Any) -> Any:
+    return (np.diff(array) > 0).all()
+
+
+# The engine's arrays.
+
+_LAYOUT = Record(
+    Layout,
+    Field("n_features", Number(int, 1, size="features")),
+    Field("dense", IndexArray("dense columns", below="features", check=_ascends)),
+    Field("rest", IndexArray(None, below="features", check=_ascends), "sparse"),
+    defines=lambda layout: {"sparse columns": layout.n_sparse},
+)
+_ROWS = Record(
+    Rows,
+    Field("dense", FloatArray("rows", "dense columns", check=len)),
+    Field("values", FloatArray("sparse values")),
+    Field("columns", IndexArray("sparse values", below="sparse columns", dtype=np.int32)),
+    Field("starts", Offsets("rows", "sparse values")),
+    Field("n_sparse", Number(int, size="sparse columns")),
+)
+_KERNEL = Record(
+    Kernel,
+    Field("kind", Number(int, LINEAR, LAPLACE)),
+    Field("gamma", Number(float, check=lambda gamma: gamma > 0)),
+    Field("degree", Number(int, 1, 100)),
+    Field("coef0", Number(float)),
+    Field("quantile", Number(float, 0, 1)),
+)
+_SCHEME = Record(
+    MulticlassScheme,
+    Field("n_classes", Number(int, 1, size="classes")),
+    Field("one_vs_rest", Converted(bool, lambda saved, _: bool(saved))),
+    Field("votes", Converted(bool, lambda saved, _: bool(saved))),
+)
+
+
+def _terms_fit_their_models(models: PackedModels) -> Any:
+    n_terms = np.diff(models.term_starts[models.machine_starts])
+    return (models.support_indices < np.repeat(np.diff(models.support_starts), n_terms)).all()
+
+
+_PACKED_MODELS = Record(
+    PackedModels,
+    Field(
+        "origins",
+        IndexArray("models", below="rows", low=NO_ORIGIN, dtype=np.int32, check=len),
+        "origin_rows",
+    ),
+    Field("gammas", FloatArray("models", largest=_ANY_FLOAT)),
+    Field("support", IndexArray("support", below="rows", dtype=np.int32)),
+    Field("support_starts", Offsets("models", "support")),
+    Field("biases", FloatArray("machines")),
+    Field("machine_starts", Offsets("models", "machines", shortest=1)),
+    Field(
+        "sides", IndexArray("machines", 2, below="classes", low=REST, dtype=np.int32), "class_pairs"
+    ),
+    Field("places", IndexArray("terms", below="support", dtype=np.int32), "support_indices"),
+    Field("coefficients", FloatArray("terms", largest=_ANY_FLOAT)),
+    Field("term_starts", Offsets("machines", "terms")),
+    check=lambda models: (
+        (models.class_pairs[:, 0] != REST).all() and _terms_fit_their_models(models)
+    ),
+)
+_LOCAL_PREDICTOR = Record(
+    LocalPredictor,
+    Field("layout", _LAYOUT),
+    Field("rows", _ROWS),
+    Field("kernel", _KERNEL),
+    Field("scheme", _SCHEME),
+    Field("bank", _PACKED_MODELS, "models"),
+    # A predictor indexes as many rows as it has owners, and fails to build with too many.
+    Field("owners", IndexArray(None, below="models", dtype=np.int32, check=len), "model_of_row"),
+)
+_NEIGHBOR_STORE = Record(
+    NeighborStore,
+    Field("layout", _LAYOUT),
+    Field("rows", _ROWS),
+    Field("kernel", _KERNEL),
+    Field("labels", IndexArray("rows", below="rows", dtype=np.int32)),
+    Field("weights", FloatArray("rows", check=_is_positive)),
+    Field("originals", IndexArray("rows"), "input_rows"),
+)
+
+
+def predictor_on(columns: str) -> Spec:
+    """A `LocalPredictor` for a matrix of this many columns."""
+    return Value(
+        LocalPredictor,
+        defines=lambda predictor: {
+            columns: predictor.layout.n_features,
+            "classes": predictor.scheme.n_classes,
+            "models": predictor.n_models,
+            "support": len(predictor.models.support),
+        },
+    )
+
+
+# Tables.
+
+
+def _is_consistent_schema(schema: Schema) -> bool:
+    names = {column.name for column in schema.columns}
+    texts = (t for c in schema.columns for t in (c.name, *c.categories, *c.missing_words))
+    return (
+        (schema.sparse or len(names) == len(schema.columns) == schema.n_columns)
+        and names.issuperset(schema.left_out)
+        and all(column.kind in get_args(Kind) for column in schema.columns)
+        and all(isinstance(text, str) for text in (*texts, *schema.left_out.values()))
+    )
+
+
+_COLUMNS = Converted(
+    lambda columns: [[c.name, c.kind, list(c.categories), list(c.missing_words)] for c in columns],
+    lambda saved, _: [
+        Column(name, position, kind, tuple(categories), tuple(missing_words))
+        for position, (name, kind, categories, missing_words) in enumerate(saved)
+    ],
+)
+_SCHEMA = Record(
+    Schema,
+    Field("n_columns", Number(int, 1)),
+    Field("named", _FLAG),
+    Field("left_out", Value(dict)),
+    Field("columns", _COLUMNS),
+    check=_is_consistent_schema,
+)
+_INPUT_SCHEMA = Value(Schema, defines=lambda schema: {"features": schema.n_columns})
+
+_PER_NUMBER = FloatArray("numbers", largest=_ANY_FLOAT)
+_SCALING = Record(
+    Scaling,
+    Field("fill", _PER_NUMBER),
+    Field("log_unit", _PER_NUMBER),
+    Field("center", _PER_NUMBER),
+    Field("spread", FloatArray("numbers", largest=_ANY_FLOAT, check=_is_positive)),
+    Field("damped", Array(np.bool_, "numbers")),
+)
+_NUMBER_CODER = Record(
+    NumberCoder,
+    Field("scaling", _SCALING),
+    Field("sentinels", _PER_NUMBER),
+    Field("gappy", Array(np.bool_, "numbers")),
+    Field("two_valued", Array(np.bool_, "numbers")),
+)
+_SPARSE_CODER = Record(
+    SparseCoder,
+    Field("occupied", IndexArray("occupied", below="features")),
+    Field("spread", FloatArray("occupied", largest=_ANY_FLOAT, check=_is_positive)),
+    Field("damped", Array(np.bool_, "occupied")),
+    Field("gappy", IndexArray(None, below="features")),
+)
+_CATEGORY_CODER = Record(
+    CategoryCoder,
+    Field("marked", IndexArray(None, low=MISSING)),
+    Field("profiles", FloatArray(None, None)),
+    # The last two profiles are those of unseen and missing values.
+    check=lambda coder: (coder.marked < len(coder.profiles) - 2).all(),
+)
+_BINNED_TARGET_ENCODER = Record(
+    BinnedTargetEncoder,
+    Field("edges", FloatArray(None, largest=_ANY_FLOAT)),
+    Field("shares", FloatArray(None, None)),
+    check=lambda encoder: len(encoder.shares) == len(encoder.edges) + 1,
+)
+
+
+def _is_dense(encoder: Any) -> bool:
+    return not encoder.schema_.sparse
+
+
+def _coders_fit_the_columns(encoder: TableEncoder) -> bool:
+    if not _is_dense(encoder):
+        return True
+    columns = [encoder.schema_[name] for name in encoder.schema_.used]
+    n_codes = [len(column.categories) + 2 for column in columns if column.kind == "category"]
+    is_two_valued = encoder._numbers.two_valued
+    return (
+        len(is_two_valued) + len(n_codes) == len(columns) > 0
+        and [len(coder.profiles) for coder in encoder._categories] == n_codes
+        and len(encoder._profiles) in (0, np.count_nonzero(~is_two_valued))
+    )
+
+
+_TABLE_ENCODER = Estimator(
+    Field("schema", _INPUT_SCHEMA, "schema_"),
+    Field("sparse", _SPARSE_CODER, "_sparse", when=lambda encoder: not _is_dense(encoder)),
+    Field("numbers", _NUMBER_CODER, "_numbers", when=_is_dense),
+    Field("categories", ListOf(_CATEGORY_CODER), "_categories", when=_is_dense),
+    Field("profiles", ListOf(_BINNED_TARGET_ENCODER), "_profiles", when=_is_dense),
+    is_consistent=_coders_fit_the_columns,
+)
+FITTED_ENCODER = Value(
+    TableEncoder,
+    defines=lambda encoder: {
+        "features": encoder.schema_.n_columns,
+        "weighted features": encoder.sources_.max() + 1,
+        "encoded columns": len(encoder.sources_),
+    },
+)
+_EMBEDDING = Record(
+    Embedding,
+    Field("encoder", FITTED_ENCODER),
+    Field("weights", FloatArray("weighted features")),
+)
+
+# Classifiers.
+
+CALIBRATION = Record(
+    Calibration,
+    Field("loss", Value(str)),
+    Field("slopes", FloatArray(2)),
+    Field("offsets", FloatArray("classes")),
+)
+_SLOPE = OrNone(Number(float, MIN_SLOPE, MAX_SLOPE))
+_STORE = Value(
+    NeighborStore,
+    defines=lambda store: {"features": store.layout.n_features, "classes": store.labels.max() + 1},
+)
+_FALK = Estimator(
+    Field("atlas", predictor_on("features"), "_predictor"),
+    Field("slope", _SLOPE, "_slope"),
+    Field(
+        "distinct_row",
+        IndexArray("inputs", below="inputs", low=-1, dtype=np.int32),
+        "_row_of_input",
+    ),
+    Field(
+        "neighborhoods",
+        IndexArray("models", None, below="inputs", dtype=np.int32),
+        "_neighborhoods",
+    ),
+    Field("support", IndexArray(None, below="inputs"), "support_"),
+)
+_KNNSVC = Estimator(
+    Field("memory", _STORE, "_store"),
+    Field("global", OrNone(predictor_on("features")), "_global"),
+    Field("slope", _SLOPE, "_slope"),
+    Field("support", IndexArray(None), "support_"),
+)
+_GRID_SEARCH = Estimator(
+    Field("best", Value(FaLKSVC | KNNSVC), "best_estimator_"),
+    Field("params", ListOf(Value(dict), defines=lambda grid: {"candidates": len(grid)}), "_grid"),
+    Field("mean_test_score", Array(np.float64, "candidates"), "_means"),
+    Field("std_test_score", Array(np.float64, "candidates"), "_stds"),
+    finish=LocalGridSearchCV._publish_results,
+)
+_LOCAL_SVC = Estimator(
+    Field("embedding", _EMBEDDING, "_embedding"),
+    Field("atlas", predictor_on("encoded columns"), "_predictor"),
+    Field("calibration", CALIBRATION, "_calibration"),
+    Field("best_params", Value(dict), "best_params_"),
+    Field("importances", FloatArray("features"), "feature_importances_"),
+    Field("report", Value(dict), "validation_report_"),
+    is_consistent=lambda model: type(n := model.best_params_["n_blend"]) is int and n >= 1,
+)
+
+# Rules.
+
+_RULE_SET = Converted(
+    lambda rules: {"text": str(rules)}, lambda saved, _: RuleSet._of_any_size(saved["text"])
+)
+_RIPPER = Estimator(
+    Field("rules", Value(RuleSet, defines=lambda rules: {"rules": len(rules._rules)}), "rules_"),
+    Field("schema", _INPUT_SCHEMA, "_schema"),
+    Field("counts", IndexArray("rules", "classes"), "_counts"),
+    Field("rule_classes", IndexArray("rules", below="classes"), "_rule_classes"),
+    is_consistent=lambda model: all(name in model._schema for name in model.rules_._columns),
+)
+_RULE_ADAPTER = Record(
+    RuleAdapter,
+    Field("source", Spec(check=lambda source: hasattr(source, "predict"))),
+    Field("schema", _INPUT_SCHEMA),
+    shared={"classes": "class labels"},
+    defines=lambda rules: {"rules": len(rules.names)},
+)
+_CORRECTION = Record(
+    Correction,
+    Field("embedding", _EMBEDDING),
+    Field("atlas", predictor_on("encoded columns"), "predictor"),
+    Field("sources", IndexArray("support"), "support_rows"),
+    Field("authority", FloatArray("classes", check=_is_positive), "rule_weight"),
+    Field("gains", FloatArray("classes"), "svm_weight"),
+    defines=lambda correction: {"embedding": correction.embedding},
+)
+_HELD_OUT_SCORES = Record(
+    CorrectedScores,
+    Field("fired", IndexArray("held out", below="rules")),
+    Field("claims", IndexArray("held out", below="classes"), "rule_prediction"),
+    Field("corrections", FloatArray("held out", "classes")),
+    Field("authority", FloatArray("classes", check=_is_positive), "rule_weight"),
+)
+# Each is a pair of plain tuples, in the order of the named tuples' fields.
+_WEAK_SPOTS = Converted(list, lambda saved, _: [(Spot(*a), WeakSpot(*b)) for a, b in saved])
+_FINGERPRINT = Converted(
+    lambda fingerprint: fingerprint.keys,
+    lambda saved, scope: Fingerprint(scope["embedding"], FloatArray(None).read(saved, scope)),
+)
+_RULE_FIT = Record(
+    RuleFit,
+    Field("schema", _INPUT_SCHEMA),
+    Field("guide", _RULE_ADAPTER, "rules"),
+    Field("correction", _CORRECTION),
+    Field("support", IndexArray(None)),
+    Field("chosen", Value(dict), "best_params"),
+    Field("evidence", _HELD_OUT_SCORES, "held_out"),
+    Field("labels", IndexArray("held out", below="classes"), "held_out_labels"),
+    Field("error_curve", FloatArray(2, None)),
+    Field("spots", _WEAK_SPOTS, "weak_spots"),
+    Field("fingerprint", _FINGERPRINT),
+    check=lambda fit: all(
+        spot.fired in range(len(fit.rules.names)) and spot.label in range(len(fit.rules.classes))
+        for spot, _ in fit.weak_spots
+    ),
+)
+_BUDGET = Record(
+    Budget.of,
+    Field("scores", FloatArray(None)),
+    Field("confidence", OrNone(Number(float, check=lambda confidence: 0 < confidence < 1))),
+)
+_LIMIT = Record(Limit, Field("tau", Number(float, 0, 1)), Field("is_fresh", _FLAG))
+_RULE_SVC = Estimator(
+    Field("fit", _RULE_FIT, "_fit"),
+    Field("budget", _BUDGET, "_budget"),
+    Field("limit", _LIMIT, "_limit"),
+    finish=RuleSVC._apply_limit,
+)
+
+#: The only classes that a file can hold, by their names in it, each with its specification.
+#: scikit-learn's have none: all that they learn is in public attributes.
+SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
+    "Atlas": (LocalPredictor, _LOCAL_PREDICTOR),
+    "FaLKSVC": (FaLKSVC, _FALK),
+    "FrozenEstimator": (FrozenEstimator, None),
+    "KNNSVC": (KNNSVC, _KNNSVC),
+    "KernelKNeighborsClassifier": (
+        KernelKNeighborsClassifier,
+        Estimator(Field("memory", _STORE, "_store")),
+    ),
+    "LocalGridSearchCV": (LocalGridSearchCV, _GRID_SEARCH),
+    "LocalSVC": (LocalSVC, _LOCAL_SVC),
+    "MaxAbsScaler": (MaxAbsScaler, None),
+    "Memory": (NeighborStore, _NEIGHBOR_STORE),
+    "MinMaxScaler": (MinMaxScaler, None),
+    "Pipeline": (Pipeline, None),
+    "RipperClassifier": (RipperClassifier, _RIPPER),
+    "RobustScaler": (RobustScaler, None),
+    "RuleSVC": (RuleSVC, _RULE_SVC),
+    "RuleSet": (RuleSet, _RULE_SET),
+    "Schema": (Schema, _SCHEMA),
+    "StackedRuleSVC": (StackedRuleSVC, _RULE_SVC),
+    "StandardScaler": (StandardScaler, None),
+    "TableEncoder": (TableEncoder, _TABLE_ENCODER),
+}

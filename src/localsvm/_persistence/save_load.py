@@ -1,0 +1,67 @@
+"""`save` and `load`: models by path, whether a file or a sharded model's folder."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from localsvm._atomic import atomic_write
+from localsvm._persistence.model_file import Notes, read_model, write_model
+from localsvm._persistence.sharded_model import ShardedModel, shards_of
+from localsvm.errors import ModelFileError
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to a file that every later release of localsvm opens.
+
+    Parameters
+    ----------
+    model : estimator
+        One of localsvm's, or a `Pipeline` of those and scikit-learn's `StandardScaler`,
+        `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler`.
+    path : str or path-like
+        Used exactly as given. If saving fails or is interrupted, an existing file stays as it was.
+
+    Raises
+    ------
+    ModelFileError
+        For a model that is not fitted, or of any other kind.
+    """
+    save_with_notes(model, path, {})
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a saved model. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `save` or `localsvm fit` wrote, or a sharded model's folder or URL.
+
+    Returns
+    -------
+    estimator
+        It predicts as the saved one did.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, foreign or from a newer localsvm.
+    """
+    return load_with_notes(path)[0]
+
+
+def save_with_notes(model: Any, path: str | os.PathLike[str], notes: Notes) -> None:
+    if isinstance(model, str | os.PathLike):
+        raise ModelFileError("The model comes first: save(model, path).")
+    if isinstance(model, ShardedModel):
+        raise ModelFileError("A sharded model is saved already: copy its folder.")
+    with atomic_write(path) as file:
+        write_model(model, file, notes)
+
+
+def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
+    if "://" in os.fspath(path) or Path(path).expanduser().is_dir():
+        model = ShardedModel(path)
+        return model, shards_of(model).manifest.notes
+    with Path(path).expanduser().open("rb") as file:
+        return read_model(file, name=os.fspath(path))

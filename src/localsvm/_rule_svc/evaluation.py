@@ -1,0 +1,58 @@
+"""Everything that a report tells about a model on a labelled table, from one pass over it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localsvm._rule_svc.base import BaseRuleSVC
+from localsvm._rule_svc.fitted import count_overrides, trace_tau_curve
+from localsvm._rule_svc.results import RuleOverrides, TauPoint
+from localsvm._rule_svc.weak_spots import WeakSpot
+from localsvm._typing import Floats, Longs
+
+# Fine steps up to 20%, where limits are usually set.
+_TAUS = np.concatenate([np.arange(0, 20, 0.5), np.arange(20, 101, 2)]) / 100
+
+
+class RuleEvaluation(NamedTuple):
+    #: If the table was the training table, all else is about the rows that the fit held out.
+    is_held_out: bool
+    #: Whether the model or its rules learned from some of the rows that are scored.
+    may_have_seen: bool
+    #: Each (n_rows,), as class numbers.
+    labels: Longs
+    rule_prediction: Longs
+    prediction: Longs
+    error_probability: Floats
+    at_tau: TauPoint
+    tau_curve: list[TauPoint]
+    #: If too few rows set the limit to allow any override, how many it would take.
+    rows_needed: int | None
+    overrides: list[RuleOverrides]
+    #: Whether the first rule that matches decides.
+    is_ordered: bool
+    weak_spots: list[WeakSpot]
+
+
+def evaluate_rule_model(model: BaseRuleSVC, X: Any, y: Any) -> RuleEvaluation:
+    fit, budget, tau = model._fit, model._budget, model._limit.tau
+    labels = model._number_labels(X, y)
+    is_held_out = fit.fingerprint.is_table(X) and len(fit.held_out_labels) > 0
+    scores, labels = (
+        (fit.held_out, fit.held_out_labels) if is_held_out else (model._score(X), labels)
+    )
+    at_tau, *curve = trace_tau_curve(scores, labels, budget, [tau, *_TAUS])
+    return RuleEvaluation(
+        is_held_out=is_held_out,
+        may_have_seen=not is_held_out and fit.has_seen(X),
+        labels=labels,
+        rule_prediction=scores.rule_prediction,
+        prediction=scores.predict(model._threshold),
+        error_probability=fit.error_probability(scores, model.error_score),
+        at_tau=at_tau,
+        tau_curve=curve,
+        rows_needed=budget.rows_needed(tau),
+        overrides=count_overrides(scores, labels, model._threshold, fit.rules.names),
+        is_ordered=fit.rules.is_ordered,
+        weak_spots=model.weak_spots() if is_held_out else model.weak_spots(X, y),
+    )

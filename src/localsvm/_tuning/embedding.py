@@ -1,0 +1,55 @@
+"""From a raw table to the matrix that the kernels see: an encoding, and column weights."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from localsvm._table import TableEncoder, count_rows, take_rows
+from localsvm._typing import Floats, Ints, Longs
+
+_CELLS_PER_PART = 1 << 24
+
+
+class Embedding(NamedTuple):
+    encoder: TableEncoder
+    #: One for each column of the table, up to the last that is used.
+    weights: Floats
+
+    @property
+    def factors(self) -> Floats:
+        """The weight of each column of the matrix."""
+        return self.weights[self.encoder.sources_]
+
+    def transform(self, X: Any) -> Any:
+        return scale_columns(self.encoder.transform(X), self.factors)
+
+    def transform_in_parts(self, X: Any) -> Iterator[Any]:
+        """As `transform`, in bounded memory however long the table is."""
+        n = count_rows(X)
+        size = _CELLS_PER_PART // len(self.encoder.sources_) + 1
+        if n <= size or sparse.issparse(X):
+            yield self.transform(X)
+            return
+        for start in range(0, n, size):
+            yield self.transform(take_rows(X, slice(start, start + size)))
+
+    def transform_training(self, X: Any, labels: Ints, as_new: Longs) -> Any:
+        """As `transform` for the training table, where no row's encoding may reveal its label.
+
+        The rows `as_new` are encoded as new rows would be: their labels affect no row.
+        """
+        is_known = np.ones(len(labels), np.bool_)
+        is_known[as_new] = False
+        [matrix] = self.encoder.transform_folds(X, labels, [is_known])
+        return scale_columns(matrix, self.factors)
+
+
+def scale_columns(matrix: Any, factors: Floats) -> Any:
+    """Multiply each column of an array or a CSR matrix by its factor, in place."""
+    if sparse.issparse(matrix):
+        matrix.data *= factors[matrix.indices]
+    else:
+        matrix *= factors
+    return matrix
