@@ -64,7 +64,13 @@ class ShardedModel(ScoreClassifier):
             self._calibration, self._slope = None, float(manifest.calibration.slopes[0])
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
-        """Raise an error: only `localsvm.cluster.fit` trains a sharded model."""
+        """Raise an error: only `localsvm.cluster.fit` trains a sharded model.
+
+        Parameters
+        ----------
+        X, y : any
+            Not used.
+        """
         raise InputError("A sharded model is trained by localsvm.cluster.fit.")
 
     def _score_batches(self, X: Any) -> Iterable[Floats]:
