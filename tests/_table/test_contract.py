@@ -13,7 +13,7 @@ class TableNeighbors(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         self.encoder_ = TableEncoder()
         matrix = self.encoder_.fit_transform(X, y)
-        self.encoder_.schema_.describe(self)
+        self.encoder_.schema_.set_input_attributes(self)
         self.classes_, codes = np.unique(read_labels(y, matrix.shape[0]), return_inverse=True)
         self.model_ = KNeighborsClassifier(1).fit(matrix, codes)
         return self

@@ -57,9 +57,9 @@ def test_the_layout_of_a_mixed_table():
     assert encoder.left_out_ == {"same": "constant"}
     assert encoder.feature_names_in_.tolist() == list(table)
 
-    novel = pd.DataFrame({"member": [None], "sex": "x", "age": 99, "colour": "green"})
+    new_row = pd.DataFrame({"member": [None], "sex": "x", "age": 99, "colour": "green"})
     with pytest.warns(UserWarning, match="unseen"):
-        assert encoder.transform(novel).tolist() == [[99, 0.5, 0, 0, 0, 0, 0.5]]
+        assert encoder.transform(new_row).tolist() == [[99, 0.5, 0, 0, 0, 0, 0.5]]
     assert encoder.transform(table[:0]).shape == (0, 7)
     assert not hasattr(encoder.fit(np.eye(2)), "feature_names_in_")
 
@@ -86,13 +86,13 @@ def test_robust_is_nearly_standardising_for_normal_columns(rng):
 @pytest.mark.parametrize("sentinel", [999_999, -3.4e38, -1.7e308])
 def test_sentinels_do_no_harm(sentinel, rng):
     X, y = make_checkerboard(4000, random_state=0)
-    spoilt = np.where(rng.random(X.shape) < 0.005, sentinel, X)
-    assert neighbor_accuracy(spoilt, y) > neighbor_accuracy(X, y) - 0.01 > 0.93
+    with_sentinels = np.where(rng.random(X.shape) < 0.005, sentinel, X)
+    assert neighbor_accuracy(with_sentinels, y) > neighbor_accuracy(X, y) - 0.01 > 0.93
 
 
 @pytest.mark.parametrize("share", [0.01, 0.3, 0.9])
 @pytest.mark.parametrize("sentinel", [-999, 999_999])
-def test_a_common_sentinel_is_a_gap(share, sentinel, rng):
+def test_a_common_sentinel_counts_as_missing(share, sentinel, rng):
     X, hidden = rng.normal(size=(2000, 1)), rng.random((2000, 1)) < share
     encode = TableEncoder().fit_transform
     assert_array_equal(encode(np.where(hidden, sentinel, X)), encode(np.where(hidden, nan, X)))
@@ -154,7 +154,7 @@ def test_infinity_names_its_column(kind):
             call(bad)
 
 
-def test_refusals():
+def test_bad_input_is_refused():
     with pytest.raises(InputError, match=r"No column is left.*'x0' \(constant\)"):
         TableEncoder().fit([[1], [1]])
     with pytest.raises(InputError, match="scaling must be"):
@@ -192,11 +192,11 @@ class TestManyCategories:
         table, y = self.shops(shops), (shops % 2) ^ (rng.random(6000) < 0.2)
         encoder = TableEncoder()
         alone = np.bincount(shops)[shops] == 1
-        leanings = encoder.fit_transform(table, y)[:, -1]
-        assert roc_auc_score(y[alone], leanings[alone]) == pytest.approx(0.5, abs=0.03)
+        target_means = encoder.fit_transform(table, y)[:, -1]
+        assert roc_auc_score(y[alone], target_means[alone]) == pytest.approx(0.5, abs=0.03)
         assert abs(roc_auc_score(y[alone], encoder.transform(table)[alone, -1]) - 0.5) == 0.5
 
-    def test_noise_adds_no_leaning(self, rng):
+    def test_target_means_of_noise_are_nearly_constant(self, rng):
         table, y = self.shops(rng.integers(1000, size=10_000)), rng.integers(2, size=10_000)
         assert TableEncoder().fit_transform(table, y)[:, -1].std() < 0.03
 
@@ -218,7 +218,7 @@ class TestSparse:
         matrix = TableEncoder(scaling=scaling).fit_transform(X)
         assert (matrix.format, matrix.shape, matrix.nnz) == ("csr", X.shape, X.nnz)
 
-    def test_robust_damps_and_gaps_are_marked(self):
+    def test_robust_compresses_tails_and_marks_missing_values(self):
         X = sparse.csr_array([[50, 0], [50, 3], [1e9, nan], [0, 3]])
         encoder = TableEncoder()
         matrix = encoder.fit_transform(X).toarray()
@@ -231,7 +231,7 @@ class TestSparse:
         assert TableEncoder(scaling=scaling).fit_transform(sparse.csr_array((3, 2))).nnz == 0
 
 
-def test_a_profile_shows_a_jagged_effect_but_no_rows_own_label():
+def test_binned_target_means_show_a_non_smooth_effect_but_no_rows_own_label():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(50, size=4000), rng.integers(200, size=4000)]) * 1.5
     y = X[:, 0] % 3 == 0

@@ -101,7 +101,7 @@ def test_every_dtype_is_read_in_its_own_units(values, kind, expected):
 
 @pytest.mark.parametrize("trained", [[1.5, 2], [True, False], DATES[0], ["a", "b"]])
 @pytest.mark.parametrize(
-    "gaps",
+    "missing",
     [
         [None],
         [pd.NA],
@@ -112,8 +112,8 @@ def test_every_dtype_is_read_in_its_own_units(values, kind, expected):
         pl.Series([None], dtype=pl.String),
     ],
 )
-def test_a_column_of_gaps_fits_any_kind(trained, gaps):
-    assert_array_equal(read(trained, gaps), [MISSING if trained[0] == "a" else nan])
+def test_an_all_missing_column_fits_any_kind(trained, missing):
+    assert_array_equal(read(trained, missing), [MISSING if trained[0] == "a" else nan])
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_a_cell_that_cannot_be_read_names_its_column(trained, given, message):
         read(trained, given)
 
 
-def test_a_few_words_among_numbers_are_gaps_and_the_user_is_told():
+def test_a_few_words_among_numbers_are_missing_and_the_user_is_told():
     with pytest.warns(UserWarning, match="'a' holds numbers and also 'refused', read as missing"):
         schema = Schema.infer(frame([*np.arange(30) / 4, "refused"]))
     assert_array_equal(schema.read(frame(["Refused", 2]))["a"], [nan, 2])
@@ -241,7 +241,7 @@ class TestColumnMatching:
             "Age"
         ]
 
-    def test_a_namesake_does_not_stand_in(self):
+    def test_a_column_that_differs_in_case_does_not_replace_another(self):
         schema = Schema.infer(pd.DataFrame({"t": [1, 2], "T": [3, 4]}))
         with pytest.raises(InputError, match="lacks the column 't'"):
             schema.read(pd.DataFrame({"T": [3]}))

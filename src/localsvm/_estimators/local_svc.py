@@ -131,7 +131,7 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
             self._train_and_calibrate(tuned, targets, runner)
         self._embedding, self.feature_importances_ = tuned.embedding, tuned.importances
         self.best_params_ = self._describe(tuned, len(targets.labels))
-        self.encoder_.schema_.describe(self)
+        self.encoder_.schema_.set_input_attributes(self)
         self.classes_ = targets.task.classes
         return self
 

@@ -80,7 +80,7 @@ class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
             X, schema, classes, indices.astype(np.int32), **self.get_params()
         )
         self.classes_, self._schema = classes, schema
-        schema.describe(self)
+        schema.set_input_attributes(self)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -95,7 +95,7 @@ class BaseFilter(TableInputMixin, BaseEstimator):
             **params.describe_gamma(),
             "kernel": params.kernel,
         }
-        schema.describe(self)
+        schema.set_input_attributes(self)
         return self
 
     def fit_resample(self, X: Any, y: ArrayLike) -> tuple[Any, Any]:

@@ -62,13 +62,13 @@ from localsvm._rules import RuleSet
 from localsvm._table import (
     MISSING,
     BinnedTargetEncoder,
-    CategoryCoder,
+    CategoryEncoder,
     Column,
-    Kind,
-    NumberCoder,
+    ColumnKind,
+    NumberEncoder,
     Scaling,
     Schema,
-    SparseCoder,
+    SparseEncoder,
     TableEncoder,
 )
 from localsvm._tuning import Embedding
@@ -188,7 +188,7 @@ def _is_consistent_schema(schema: Schema) -> bool:
     return (
         (schema.sparse or len(names) == len(schema.columns) == schema.n_columns)
         and names.issuperset(schema.left_out)
-        and all(column.kind in get_args(Kind) for column in schema.columns)
+        and all(column.kind in get_args(ColumnKind) for column in schema.columns)
         and all(isinstance(text, str) for text in (*texts, *schema.left_out.values()))
     )
 
@@ -217,34 +217,34 @@ _SCALING = Record(
     Field("log_unit", _PER_NUMBER),
     Field("center", _PER_NUMBER),
     Field("spread", FloatArray("numbers", largest=_ANY_FLOAT, check=_is_positive)),
-    Field("damped", Array(np.bool_, "numbers")),
+    Field("damped", Array(np.bool_, "numbers"), "compressed"),
 )
-_NUMBER_CODER = Record(
-    NumberCoder,
+_NUMBER_ENCODER = Record(
+    NumberEncoder,
     Field("scaling", _SCALING),
     Field("sentinels", _PER_NUMBER),
-    Field("gappy", Array(np.bool_, "numbers")),
+    Field("gappy", Array(np.bool_, "numbers"), "has_missing"),
     Field("two_valued", Array(np.bool_, "numbers")),
 )
-_SPARSE_CODER = Record(
-    SparseCoder,
-    Field("occupied", IndexArray("occupied", below="features")),
+_SPARSE_ENCODER = Record(
+    SparseEncoder,
+    Field("occupied", IndexArray("occupied", below="features"), "nonempty_columns"),
     Field("spread", FloatArray("occupied", largest=_ANY_FLOAT, check=_is_positive)),
-    Field("damped", Array(np.bool_, "occupied")),
-    Field("gappy", IndexArray(None, below="features")),
+    Field("damped", Array(np.bool_, "occupied"), "compressed"),
+    Field("gappy", IndexArray(None, below="features"), "columns_with_missing"),
 )
-_CATEGORY_CODER = Record(
-    CategoryCoder,
-    Field("marked", IndexArray(None, low=MISSING)),
-    Field("profiles", FloatArray(None, None)),
-    # The last two profiles are those of unseen and missing values.
-    check=lambda coder: (coder.marked < len(coder.profiles) - 2).all(),
+_CATEGORY_ENCODER = Record(
+    CategoryEncoder,
+    Field("marked", IndexArray(None, low=MISSING), "one_hot_codes"),
+    Field("profiles", FloatArray(None, None), "code_features"),
+    # The last two rows of features are those of unseen and missing values.
+    check=lambda encoder: (encoder.one_hot_codes < len(encoder.code_features) - 2).all(),
 )
 _BINNED_TARGET_ENCODER = Record(
     BinnedTargetEncoder,
     Field("edges", FloatArray(None, largest=_ANY_FLOAT)),
-    Field("shares", FloatArray(None, None)),
-    check=lambda encoder: len(encoder.shares) == len(encoder.edges) + 1,
+    Field("shares", FloatArray(None, None), "means"),
+    check=lambda encoder: len(encoder.means) == len(encoder.edges) + 1,
 )
 
 
@@ -252,26 +252,13 @@ def _is_dense(encoder: Any) -> bool:
     return not encoder.schema_.sparse
 
 
-def _coders_fit_the_columns(encoder: TableEncoder) -> bool:
-    if not _is_dense(encoder):
-        return True
-    columns = [encoder.schema_[name] for name in encoder.schema_.used]
-    n_codes = [len(column.categories) + 2 for column in columns if column.kind == "category"]
-    is_two_valued = encoder._numbers.two_valued
-    return (
-        len(is_two_valued) + len(n_codes) == len(columns) > 0
-        and [len(coder.profiles) for coder in encoder._categories] == n_codes
-        and len(encoder._profiles) in (0, np.count_nonzero(~is_two_valued))
-    )
-
-
 _TABLE_ENCODER = Estimator(
     Field("schema", _INPUT_SCHEMA, "schema_"),
-    Field("sparse", _SPARSE_CODER, "_sparse", when=lambda encoder: not _is_dense(encoder)),
-    Field("numbers", _NUMBER_CODER, "_numbers", when=_is_dense),
-    Field("categories", ListOf(_CATEGORY_CODER), "_categories", when=_is_dense),
-    Field("profiles", ListOf(_BINNED_TARGET_ENCODER), "_profiles", when=_is_dense),
-    is_consistent=_coders_fit_the_columns,
+    Field("sparse", _SPARSE_ENCODER, "_sparse", when=lambda encoder: not _is_dense(encoder)),
+    Field("numbers", _NUMBER_ENCODER, "_numbers", when=_is_dense),
+    Field("categories", ListOf(_CATEGORY_ENCODER), "_categories", when=_is_dense),
+    Field("profiles", ListOf(_BINNED_TARGET_ENCODER), "_binned_targets", when=_is_dense),
+    is_consistent=TableEncoder.is_consistent,
 )
 FITTED_ENCODER = Value(
     TableEncoder,

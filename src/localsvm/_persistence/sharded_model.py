@@ -54,7 +54,7 @@ class ShardedModel(ScoreClassifier):
         self.n_shards_, self.shard_rows_ = len(manifest.rows), manifest.rows
         self.cut_share_ = manifest.cut_share
         self.schema_ = manifest.features.schema
-        self.schema_.describe(self)
+        self.schema_.set_input_attributes(self)
         self.left_out_ = dict(manifest.notes.get("left_out", {})) | self.schema_.left_out
         for name in manifest.attributes.keys() & _ATTRIBUTES:
             setattr(self, name, manifest.attributes[name])

@@ -51,7 +51,7 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
             self._fit, self._budget = fit_rule_model(X, y, arguments, self._loss(), runner)
         is_fresh = needs_learning(self.rules) or not self._fit.rules.was_learned_from(X)
         self._limit = Limit(float(self.tau), is_fresh)
-        self._fit.schema.describe(self)
+        self._fit.schema.set_input_attributes(self)
         self.classes_ = self._fit.rules.classes
         self._apply_limit()
         if not is_fresh and self._budget.confidence is not None:

@@ -16,11 +16,11 @@ from localsvm._table import (
     MISSING,
     Cells,
     Column,
-    Kind,
-    Numbers,
+    ColumnKind,
+    NumberCells,
     Schema,
     Table,
-    Texts,
+    TextCells,
     default_name,
     infer_column,
     is_missing_text,
@@ -77,7 +77,7 @@ def nearest(word: str, known: Sequence[str], cutoff: float = 0) -> str | None:
     return by_start[found[0]] if found else None
 
 
-def as_number(value: Value, kind: Kind) -> float | None:
+def as_number(value: Value, kind: ColumnKind) -> float | None:
     """What a column of this kind would hold for `value`; None if it cannot hold it."""
     if isinstance(value, str):
         return _PARSERS[kind](value)
@@ -89,7 +89,7 @@ def as_number(value: Value, kind: Kind) -> float | None:
 class NumberColumn:
     """Numbers, dates or booleans."""
 
-    def __init__(self, values: NDArray[Any], kind: Kind) -> None:
+    def __init__(self, values: NDArray[Any], kind: ColumnKind) -> None:
         # Compared in their own type, so that 0.1 finds a float32 0.1 and long integers stay apart.
         self.values = np.ascontiguousarray(values, np.uint8 if values.dtype == bool else None)
         self.kind = kind
@@ -120,14 +120,14 @@ class TextColumn:
     """Categories, or numbers or dates as text. Each distinct text is tested once."""
 
     def __init__(
-        self, cells: Texts, uses: list[Condition], is_exact: bool, trained: Column | None
+        self, cells: TextCells, uses: list[Condition], is_exact: bool, trained: Column | None
     ) -> None:
         self.cells, self.is_exact, self.trained = cells, is_exact, trained
         self.name = uses[0].column
         self.bounds = [use for use in uses if use.operator in _ORDERS]
         values = (constant.value for use in uses for constant in use.constants)
         self.words = list(dict.fromkeys(value for value in values if isinstance(value, str)))
-        self._parsed: dict[Kind, NDArray[np.float64]] = {}
+        self._parsed: dict[ColumnKind, NDArray[np.float64]] = {}
 
     def test(self, condition: Condition) -> Flags:
         if (condition.operator in _ORDERS or not condition.constants) and self._numbers:
@@ -154,7 +154,7 @@ class TextColumn:
         is_unread = np.isnan(self._parse(_kind_of(value)))
         return not is_unread.all() or all(map(is_missing_text, self.cells.texts))
 
-    def _parse(self, kind: Kind) -> NDArray[np.float64]:
+    def _parse(self, kind: ColumnKind) -> NDArray[np.float64]:
         if kind not in self._parsed:
             self._parsed[kind] = np.array([*map(_PARSERS[kind], self.cells.texts)], np.float64)
         return self._parsed[kind]
@@ -200,7 +200,7 @@ class TextColumn:
             raise bound.place.error(f"cannot test {bound}. {error}") from None
 
 
-def _kind_of(value: Value) -> Kind:
+def _kind_of(value: Value) -> ColumnKind:
     if isinstance(value, datetime):
         return "date"
     return "boolean" if isinstance(value, bool) else "number"
@@ -209,7 +209,7 @@ def _kind_of(value: Value) -> Kind:
 def _column(
     cells: Cells, uses: list[Condition], is_exact: bool, trained: Column | None
 ) -> NumberColumn | TextColumn:
-    if isinstance(cells, Numbers):
+    if isinstance(cells, NumberCells):
         return NumberColumn(cells.values, cells.kind)
     return TextColumn(cells, uses, is_exact, trained)
 
@@ -218,8 +218,7 @@ def _locate(
     table: Table, conditions: list[Condition], schema: Schema | None
 ) -> list[tuple[int, Column | None]]:
     """Where the column of each condition is, and how training saw it."""
-    names = schema.names if schema else table.names
-    names = names or [default_name(position) for position in range(table.n_columns)]
+    names = schema.names if schema else table.names_or_defaults()
     found = match_texts([condition.column for condition in conditions], names)
     for condition, position in zip(conditions, found, strict=True):
         problem = f"the table has no column {quote(condition.column)}."
@@ -236,4 +235,4 @@ def _locate(
     if schema is None:
         return [(position, None) for position in found]
     columns = [schema[names[position]] for position in found]
-    return list(zip(schema._locate(table, columns), columns, strict=True))
+    return list(zip(schema.locate(table, columns), columns, strict=True))

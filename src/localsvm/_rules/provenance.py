@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from localsvm._table import (
     Cells,
-    Numbers,
+    NumberCells,
     Table,
-    default_name,
     is_missing_text,
     open_table,
     parse_boolean,
@@ -34,7 +33,7 @@ _COMMENT = re.compile(
 
 def write_fingerprint(X: Any, names: Sequence[str]) -> str:
     table = open_table(X)
-    known = _names(table)
+    known = table.names_or_defaults()
     parts = [_name_digest(name) for name in names]
     parts.append(_row_digest(table, [known.index(name) for name in names]))
     return f"# Learned from {table.n_rows} rows, fingerprint {'-'.join(parts)}"
@@ -46,17 +45,13 @@ def bears_fingerprint(comments: Iterable[str], X: Any) -> bool:
     for found in filter(None, map(_COMMENT.search, comments)):
         if int(found[1]) != table.n_rows:
             continue
-        digests = [_name_digest(name) for name in _names(table)]
+        digests = [_name_digest(name) for name in table.names_or_defaults()]
         wanted = found[2].split("-")[:-1]
         if any(digests.count(digest) != 1 for digest in wanted):
             return True
         if _row_digest(table, [digests.index(digest) for digest in wanted]) == found[3]:
             return True
     return False
-
-
-def _names(table: Table) -> list[str]:
-    return table.names or [default_name(position) for position in range(table.n_columns)]
 
 
 def _name_digest(name: str) -> str:
@@ -76,7 +71,7 @@ def _row_digest(table: Table, positions: list[int]) -> str:
 
 def _cell_keys(cells: Cells) -> NDArray[np.uint32]:
     """Equal for a value in any container: 1, 1.0 and "1", or a date and its ISO text."""
-    if isinstance(cells, Numbers):
+    if isinstance(cells, NumberCells):
         return _number_keys(cells.values)
     numbers = [*map(_as_number, cells.texts), np.nan]
     keys = _number_keys(np.array(numbers, np.float64))

@@ -1,13 +1,12 @@
 """Raw tables: column types, encoding and scaling."""
 
-from localsvm._table.binned_targets import BinnedTargetEncoder
-from localsvm._table.categories import CategoryCoder
-from localsvm._table.cells import MISSING, UNSEEN, Cells, Numbers, Texts, is_missing
-from localsvm._table.columns import Column, Kind, infer_column, infinity_error, read_numbers
+from localsvm._table.categories import CategoryEncoder
+from localsvm._table.cells import MISSING, UNSEEN, Cells, NumberCells, TextCells, is_missing
+from localsvm._table.columns import Column, ColumnKind, infer_column, infinity_error, read_numbers
 from localsvm._table.encoder import TableEncoder
 from localsvm._table.labels import match_labels, number_labels, read_labels
-from localsvm._table.numeric import NumberCoder, SparseCoder
-from localsvm._table.scaling import Mode, Scaling
+from localsvm._table.numeric import NumberEncoder, SparseEncoder
+from localsvm._table.scaling import Scaling, ScalingMode
 from localsvm._table.schema import Schema
 from localsvm._table.tables import (
     Table,
@@ -17,6 +16,7 @@ from localsvm._table.tables import (
     open_table,
     take_rows,
 )
+from localsvm._table.target_encoding import BinnedTargetEncoder
 from localsvm._table.text import (
     is_missing_text,
     match_texts,
@@ -29,20 +29,20 @@ __all__ = [
     "MISSING",
     "UNSEEN",
     "BinnedTargetEncoder",
-    "CategoryCoder",
+    "CategoryEncoder",
     "Cells",
     "Column",
-    "Kind",
-    "Mode",
-    "NumberCoder",
-    "Numbers",
+    "ColumnKind",
+    "NumberCells",
+    "NumberEncoder",
     "Scaling",
+    "ScalingMode",
     "Schema",
-    "SparseCoder",
+    "SparseEncoder",
     "Table",
     "TableEncoder",
     "TableInputMixin",
-    "Texts",
+    "TextCells",
     "count_rows",
     "default_name",
     "infer_column",

@@ -13,26 +13,31 @@ from numpy.typing import NDArray
 
 from localsvm.errors import InputError
 
+#: The codes of a missing cell, and of a category that training did not see.
 MISSING = -1
 UNSEEN = -2
 
 
-class Numbers(NamedTuple):
-    """Values in their own dtype, so that nothing is copied; NaN is missing, time is in seconds."""
+class NumberCells(NamedTuple):
+    """A column, (n_rows,), in its own dtype to avoid a copy. NaN is missing; time is in seconds."""
 
     values: NDArray[Any]
     kind: Literal["number", "boolean", "date"] = "number"
 
 
-class Texts(NamedTuple):
-    """Each row's index into the distinct `texts`, or MISSING. Text is parsed once per value."""
+class TextCells(NamedTuple):
+    """A column as each row's index into the distinct `texts`, or MISSING; `codes` is (n_rows,).
+
+    Each distinct text then needs parsing only once.
+    """
 
     codes: NDArray[np.int32]
     texts: list[str]
+    #: Whether the dtype was categorical, so that the texts are never read as numbers or dates.
     categorical: bool = False
 
 
-Cells = Numbers | Texts
+Cells = NumberCells | TextCells
 
 
 class CellTypeError(InputError, TypeError):
@@ -40,27 +45,29 @@ class CellTypeError(InputError, TypeError):
 
 
 def from_numpy(values: NDArray[Any]) -> Cells:
+    """The cells of a 1-D array of any dtype. Masked entries are missing."""
     if isinstance(values, np.ma.MaskedArray):
         return _from_objects(values.tolist())
     match values.dtype.kind:
         case "b":
-            return Numbers(values, "boolean")
+            return NumberCells(values, "boolean")
         case "i" | "u" | "f":
-            return Numbers(values)
+            return NumberCells(values)
         case "M":
-            return Numbers(_seconds(values - np.datetime64(0, "s")), "date")
+            return NumberCells(_seconds(values - np.datetime64(0, "s")), "date")
         case "m":
-            return Numbers(_seconds(values))
+            return NumberCells(_seconds(values))
     return _from_objects(values.tolist())
 
 
 def from_pandas(series: Any) -> Cells:
+    """The cells of a pandas Series of any dtype."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return from_numpy(series.to_numpy())
     if dtype.kind in "biuf":
         values = series.to_numpy(np.float64, na_value=np.nan)
-        return Numbers(values, "boolean" if dtype.kind == "b" else "number")
+        return NumberCells(values, "boolean" if dtype.kind == "b" else "number")
     if hasattr(dtype, "tz"):
         return from_numpy(series.dt.tz_convert(None).to_numpy())
     if dtype.name.startswith("period"):
@@ -68,11 +75,12 @@ def from_pandas(series: Any) -> Cells:
     categorical = dtype.name.startswith(("category", "dictionary", "interval"))
     if categorical or dtype.type is str:
         codes, distinct = series.factorize()
-        return _code(codes, distinct.tolist(), categorical)
+        return _to_text_cells(codes, distinct.tolist(), categorical)
     return _from_objects(series.tolist())
 
 
 def from_polars(series: Any) -> Cells:
+    """The cells of a Polars Series of any dtype."""
     import polars as pl
 
     dtype = series.dtype
@@ -80,68 +88,74 @@ def from_polars(series: Any) -> Cells:
         series = series.cast(pl.String)
         distinct = series.drop_nulls().unique(maintain_order=True)
         codes = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
-        return _code(codes.to_numpy(), distinct.to_list(), dtype != pl.String)
+        return _to_text_cells(codes.to_numpy(), distinct.to_list(), dtype != pl.String)
     if dtype == pl.Boolean:
-        return Numbers(series.cast(pl.UInt8).to_numpy(), "boolean")
+        return NumberCells(series.cast(pl.UInt8).to_numpy(), "boolean")
     if dtype == pl.Time:
         return from_numpy(series.cast(pl.Duration("ns")).to_numpy())
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128, pl.Null):
-        return Numbers(series.cast(pl.Float64).to_numpy())
+        return NumberCells(series.cast(pl.Float64).to_numpy())
     return _from_objects(series.to_list()) if dtype.is_nested() else from_numpy(series.to_numpy())
 
 
-def as_texts(cells: Cells) -> Texts:
-    """Spell numbers out, for a column that training knew as categories."""
-    if isinstance(cells, Texts):
+def as_texts(cells: Cells) -> TextCells:
+    """Convert numbers to text, for a column that held categories in training."""
+    if isinstance(cells, TextCells):
         return cells
     distinct, codes = np.unique(cells.values, return_inverse=True)
     if cells.kind == "date":
         days = (distinct * 1e6).astype("datetime64[us]")
-        return _code(codes, days.tolist())
+        return _to_text_cells(codes, days.tolist())
     if cells.kind == "boolean":
-        return _code(codes, [None if is_missing(value) else bool(value) for value in distinct])
-    return _code(codes, list(distinct))
+        return _to_text_cells(
+            codes, [None if is_missing(value) else bool(value) for value in distinct]
+        )
+    return _to_text_cells(codes, list(distinct))
 
 
 def is_missing(value: object) -> bool:
+    """Whether a single value is None, NaN, NaT or `pandas.NA`."""
     pandas = sys.modules.get("pandas")
     return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
 
 
 def _seconds(durations: NDArray[Any]) -> NDArray[np.float64]:
-    # Through one unit, so that a moment gives the same bits however finely it was stored.
+    # Microseconds first, so that a time gives the same float whatever unit it was stored in.
     seconds: NDArray[np.float64] = durations.astype("timedelta64[us]") / np.timedelta64(1, "s")
     return seconds
 
 
 def _from_objects(values: list[Any]) -> Cells:
+    """Numbers if all values are Python numbers or all are booleans; otherwise text."""
     types = set(map(type, values))
     if types <= {float, int, type(None)}:
         with suppress(OverflowError):
-            return Numbers(np.array(values, np.float64))
+            return NumberCells(np.array(values, np.float64))
     if not types <= {str, type(None)}:
-        # Checked first: True and 1 are one key of a dict, and a list is none.
-        spelled = [value if type(value) is str else _spell(value) for value in values]
-        flags = (isinstance(v, bool | np.bool_) for v, s in zip(values, spelled, strict=True) if s)
+        # Convert before values become dict keys: True and 1 would collide, and a list cannot hash.
+        texts = [value if type(value) is str else _to_text(value) for value in values]
+        flags = (isinstance(v, bool | np.bool_) for v, s in zip(values, texts, strict=True) if s)
         if all(flags):
-            return Numbers(
-                np.array([text == "true" if text else np.nan for text in spelled]), "boolean"
+            return NumberCells(
+                np.array([text == "true" if text else np.nan for text in texts]), "boolean"
             )
-        values = spelled
+        values = texts
     index: dict[str | None, int] = {}
     codes = [index.setdefault(value, len(index)) for value in values]
-    return _code(np.array(codes, np.int32), list(index))
+    return _to_text_cells(np.array(codes, np.int32), list(index))
 
 
-def _code(codes: NDArray[Any], distinct: Sequence[Any], categorical: bool = False) -> Texts:
-    """Spell the distinct values; merge those that are spelt alike, and drop blank ones."""
+def _to_text_cells(
+    codes: NDArray[Any], distinct: Sequence[Any], categorical: bool = False
+) -> TextCells:
+    """Convert the `distinct` values to text, merge those that become equal, and drop blank ones."""
     index: dict[str, int] = {}
-    texts = (value if type(value) is str else _spell(value) for value in distinct)
+    texts = (value if type(value) is str else _to_text(value) for value in distinct)
     renumber = [index.setdefault(t, len(index)) if t.strip() else MISSING for t in texts]
-    return Texts(np.array([*renumber, MISSING], np.int32)[codes], list(index), categorical)
+    return TextCells(np.array([*renumber, MISSING], np.int32)[codes], list(index), categorical)
 
 
-def _spell(value: Any) -> str:
+def _to_text(value: Any) -> str:
     """One spelling for a value, whatever its type: 1, 1.0 and "1" agree. Missing is blank."""
     if isinstance(value, complex | np.complexfloating):
         raise InputError("Complex data not supported")
@@ -156,15 +170,15 @@ def _spell(value: Any) -> str:
         case bool() | np.bool_():
             return "true" if value else "false"
         case np.datetime64():
-            return _spell(value.astype("datetime64[us]").item())
+            return _to_text(value.astype("datetime64[us]").item())
         case timedelta() | np.timedelta64():
-            return _spell(np.timedelta64(value, "us") / np.timedelta64(1, "s"))
+            return _to_text(np.timedelta64(value, "us") / np.timedelta64(1, "s"))
         case float() | np.floating() | Decimal():
             return str(int(value)) if math.isfinite(value) and value == int(value) else str(value)
         case date():
             return value.isoformat().removesuffix("T00:00:00")
         case time():
-            return _spell(
+            return _to_text(
                 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
             )
         case bytes():

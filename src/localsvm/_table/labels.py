@@ -18,7 +18,10 @@ from localsvm.errors import InputError
 
 
 def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
-    """`y` as a 1-D array of classes that can be sorted, one for each of `n_rows` rows."""
+    """Return `y` as (n_rows,) sortable class labels, in their own type.
+
+    Raises `InputError` if labels are missing, continuous, of mixed types or not `n_rows` in number.
+    """
     labels = _as_vector(y)
     if n_rows is not None and len(labels) != n_rows:
         raise InputError(
@@ -31,10 +34,10 @@ def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
     if labels.dtype.kind == "c":
         raise InputError("Complex data not supported as labels.")
     if labels.dtype.kind == "f":
-        odd = labels[np.isinf(labels) | (labels != np.floor(labels))]
-        if len(odd):
+        continuous = labels[np.isinf(labels) | (labels != np.floor(labels))]
+        if len(continuous):
             raise InputError(
-                f"Unknown label type: continuous. y holds values such as {odd[0]}, but a "
+                f"Unknown label type: continuous. y holds values such as {continuous[0]}, but a "
                 "classifier needs classes. Bin the values, or make them text if they are classes."
             )
     return labels
@@ -59,10 +62,11 @@ def match_labels(labels: Iterable[Any], classes: Iterable[Any]) -> Longs:
 
 
 def number_labels(y: NDArray[Any], classes: Any) -> tuple[Longs, list[Any]]:
-    """Each label's position among a model's classes, and those classes.
+    """Return each label's index among a model's classes, (n_rows,), and those classes.
 
-    Labels that the model never saw are appended to the classes. Unlike in a file, a label in memory
-    must equal its class: "1" for 1 is a mistake that the user should hear of.
+    Labels that the model never saw are appended to the classes. Unlike in `match_labels`, a label
+    must equal its class: "1" for 1 in an array is a mistake that the user should hear of. If no
+    label is a class, this raises `InputError`.
     """
     known = np.asarray(classes).tolist()
     found, codes = np.unique(y, return_inverse=True)
@@ -81,7 +85,7 @@ def _as_vector(y: Any) -> NDArray[Any]:
         raise InputError(f"y must hold the labels, not a column's name. Pass table[{y!r}].")
     if np.ma.isMaskedArray(y):
         y = y.tolist()
-    # Asked for an array, Polars spells a missing text "None" and NumPy spells a NaN "nan".
+    # `np.asarray` would hide missing labels: a Polars null becomes "None", a NaN among text "nan".
     labels = y.to_numpy() if is_polars_series(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         objects = np.asarray(y, dtype=object)

@@ -9,12 +9,12 @@ from scipy import sparse
 
 from localsvm._table.columns import Column, infinity_error
 from localsvm._table.scaling import (
-    LARGEST,
+    MAX_MAGNITUDE,
     NO_SENTINEL,
-    Mode,
+    ColumnSummary,
     Scaling,
-    Summary,
-    damp,
+    ScalingMode,
+    compress_tails,
     find_sentinel,
     fit_scaling,
     fit_sparse_spread,
@@ -23,93 +23,111 @@ from localsvm._table.scaling import (
 from localsvm._table.tables import default_name
 from localsvm._typing import Floats
 
+# Quantiles come from a sample of this size. A larger one takes longer to sort and changes little.
 _SAMPLE_ROWS = 20_000
+# 2 MB of float64, to stay in the CPU cache.
 _BLOCK_CELLS = 2**18
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Slices of rows that fit the processor's cache, yet outweigh the cost of a call a column."""
+    """Slices of rows, small enough for the CPU cache but large enough to repay a call a column."""
     size = max(512, _BLOCK_CELLS // max(width, 1))
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
-class NumberCoder(NamedTuple):
-    """Gives each column scaled, then an indicator for each of the `gappy` ones.
+class NumberEncoder(NamedTuple):
+    """Gives each column scaled, then an indicator for each that had missing values in training.
 
-    A column's sentinel counts as a gap: a common one would otherwise decide the column's scale.
+    A sentinel such as -999 counts as missing: a common one would otherwise decide the scale.
     """
 
     scaling: Scaling
+    #: (n_columns,) like the two masks below. NO_SENTINEL where a column has none.
     sentinels: Floats
-    gappy: NDArray[np.bool_]
+    has_missing: NDArray[np.bool_]
     two_valued: NDArray[np.bool_]
 
     @classmethod
-    def fit(cls, mode: Mode, columns: list[Column], table: dict[str, NDArray[Any]]) -> Self:
+    def fit(cls, mode: ScalingMode, columns: list[Column], table: dict[str, NDArray[Any]]) -> Self:
+        """Fit on `columns`, whose values `table` holds by name, each of shape (n_rows,)."""
         values = {column.name: table[column.name] for column in columns}
-        summary, gappy = _summarise(values, n_rows=len(next(iter(table.values()))))
+        summary, has_missing = _summarise(values, n_rows=len(next(iter(table.values()))))
         sentinels = np.full(len(columns), NO_SENTINEL)
         for at, sample in enumerate(summary.samples if mode == "robust" else []):
             sentinels[at] = find_sentinel(sample)
             if sentinels[at] != NO_SENTINEL:
                 summary.samples[at] = others = sample[sample != sentinels[at]]
-                summary.low[at], summary.high[at], gappy[at] = others[0], others[-1], True
-        plain = np.array([column.kind == "number" for column in columns], np.bool_)
-        return cls(fit_scaling(mode, summary, plain), sentinels, gappy, is_two_valued(summary))
+                summary.low[at], summary.high[at], has_missing[at] = others[0], others[-1], True
+        is_number = np.array([column.kind == "number" for column in columns], np.bool_)
+        return cls(
+            fit_scaling(mode, summary, is_number), sentinels, has_missing, is_two_valued(summary)
+        )
 
     @property
     def width(self) -> int:
-        return len(self.gappy) + int(self.gappy.sum())
+        return len(self.has_missing) + int(self.has_missing.sum())
 
     def write(self, values: dict[str, NDArray[Any]], rows: slice, out: Floats) -> None:
-        """Encode some rows into `out`, of shape (width, rows)."""
+        """Encode these `rows` of the columns in `values` into `out`, (width, n_block_rows)."""
         block, indicators = out[: len(values)], out[len(values) :]
-        has_gaps = _gather(values, rows, block)
+        needs_fill = _copy_rows(values, rows, block)
         for at in np.flatnonzero(self.sentinels != NO_SENTINEL):
             block[at, block[at] == self.sentinels[at]] = np.nan
-            has_gaps[at] = True
-        indicators[:] = np.isnan(block[self.gappy])
-        for at in np.flatnonzero(has_gaps):
+            needs_fill[at] = True
+        indicators[:] = np.isnan(block[self.has_missing])
+        for at in np.flatnonzero(needs_fill):
             block[at, np.isnan(block[at])] = self.scaling.fill[at]
         self.scaling.apply(block)
 
 
-class SparseCoder(NamedTuple):
-    """Scales without centring, so zeros stay zeros. A gap is a zero and an indicator.
+class SparseEncoder(NamedTuple):
+    """Scales without centring, so zeros stay zeros. NaN becomes a zero and an indicator.
 
     Only the columns that had values in training are listed; the others pass unscaled.
     """
 
-    occupied: NDArray[np.int64]
+    #: (n_nonempty,) each: the column's position, its divisor, and whether its tails are compressed.
+    nonempty_columns: NDArray[np.int64]
     spread: Floats
-    damped: NDArray[np.bool_]
-    gappy: NDArray[np.int64]
+    compressed: NDArray[np.bool_]
+    #: (n_with_missing,) the positions of the columns that get an indicator.
+    columns_with_missing: NDArray[np.int64]
 
     @classmethod
-    def fit(cls, mode: Mode, matrix: Any) -> Self:
-        gaps = np.isnan(matrix.data)
-        values = matrix.data[~gaps]
-        occupied, columns = np.unique(matrix.indices[~gaps], return_inverse=True)
+    def fit(cls, mode: ScalingMode, matrix: Any) -> Self:
+        """Fit on a matrix from `as_csr`."""
+        is_missing = np.isnan(matrix.data)
+        values = matrix.data[~is_missing]
+        nonempty_columns, columns = np.unique(matrix.indices[~is_missing], return_inverse=True)
         spread = fit_sparse_spread(mode, columns, values, matrix.shape[0])
-        varied = np.bincount(columns, np.abs(values) != spread[columns], len(occupied)) > 0
-        gappy = np.unique(matrix.indices[gaps]).astype(np.int64)
-        return cls(occupied.astype(np.int64), spread, varied & (mode == "robust"), gappy)
+        has_several_sizes = (
+            np.bincount(columns, np.abs(values) != spread[columns], len(nonempty_columns)) > 0
+        )
+        columns_with_missing = np.unique(matrix.indices[is_missing]).astype(np.int64)
+        return cls(
+            nonempty_columns.astype(np.int64),
+            spread,
+            has_several_sizes & (mode == "robust"),
+            columns_with_missing,
+        )
 
     def encode(self, matrix: Any) -> Any:
-        """Encode a matrix from `as_csr`, which is changed."""
-        gaps = np.isnan(matrix.data)
+        """Encode a matrix from `as_csr`, overwriting it: (n_rows, n_columns + n_with_missing)."""
+        is_missing = np.isnan(matrix.data)
         indicators = None
-        if len(self.gappy):
-            marks = sparse.csr_array((gaps * 1.0, matrix.indices, matrix.indptr), matrix.shape)
-            indicators = marks[:, self.gappy]
-        matrix.data[gaps] = 0
-        # A column that is not listed finds the extra entry at the end.
+        if len(self.columns_with_missing):
+            marks = sparse.csr_array(
+                (is_missing * 1.0, matrix.indices, matrix.indptr), matrix.shape
+            )
+            indicators = marks[:, self.columns_with_missing]
+        matrix.data[is_missing] = 0
+        # Unlisted columns get slot -1, which indexes the neutral value appended below.
         slots = np.full(matrix.shape[1], -1, np.int32)
-        slots[self.occupied] = np.arange(len(self.occupied))
+        slots[self.nonempty_columns] = np.arange(len(self.nonempty_columns))
         slots = slots[matrix.indices]
         matrix.data /= np.append(self.spread, 1.0)[slots]
-        damped = np.append(self.damped, False)[slots]
-        matrix.data[damped] = damp(matrix.data[damped])
+        compressed = np.append(self.compressed, False)[slots]
+        matrix.data[compressed] = compress_tails(matrix.data[compressed])
         if indicators is not None:
             matrix = sparse.hstack([matrix, indicators], format="csr")
         matrix.eliminate_zeros()
@@ -117,47 +135,49 @@ class SparseCoder(NamedTuple):
 
 
 def as_csr(X: Any) -> Any:
-    """A canonical float64 copy of a matrix."""
+    """A float64 CSR copy without duplicates or stored zeros. Infinity raises `InputError`."""
     matrix = sparse.csr_array(X, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if len(infinite := matrix.indices[np.isinf(matrix.data)]):
         raise infinity_error(default_name(infinite[0]))
-    matrix.data = _bounded(matrix.data)
+    matrix.data = _clip(matrix.data)
     return matrix
 
 
-def _summarise(values: dict[str, NDArray[Any]], n_rows: int) -> tuple[Summary, NDArray[np.bool_]]:
-    """The columns' summary, and which of them have gaps."""
+def _summarise(
+    values: dict[str, NDArray[Any]], n_rows: int
+) -> tuple[ColumnSummary, NDArray[np.bool_]]:
+    """The columns' summary, and whether each has missing values, (n_columns,)."""
     low, high = np.full(len(values), np.inf), np.full(len(values), -np.inf)
-    gappy = np.zeros(len(values), np.bool_)
+    has_missing = np.zeros(len(values), np.bool_)
     for rows in row_blocks(n_rows, len(values)):
         block = np.empty((len(values), rows.stop - rows.start))
-        gappy |= _gather(values, rows, block)
+        has_missing |= _copy_rows(values, rows, block)
         low = np.fmin(low, np.fmin.reduce(block, axis=1))
         high = np.fmax(high, np.fmax.reduce(block, axis=1))
     chosen = _sample_rows(n_rows)
     samples = [
-        np.sort(_present(column) if has_gaps else _bounded(column[chosen]))
-        for column, has_gaps in zip(values.values(), gappy, strict=True)
+        np.sort(_sample_present(column) if needs_fill else _clip(column[chosen]))
+        for column, needs_fill in zip(values.values(), has_missing, strict=True)
     ]
-    return Summary(low, high, samples), gappy
+    return ColumnSummary(low, high, samples), has_missing
 
 
-def _gather(values: dict[str, NDArray[Any]], rows: slice, block: Floats) -> NDArray[np.bool_]:
-    """Copy some rows of each column into a row of `block`; tell which columns have gaps."""
+def _copy_rows(values: dict[str, NDArray[Any]], rows: slice, block: Floats) -> NDArray[np.bool_]:
+    """Copy `rows` into `block`, (n_columns, n_block_rows). Return whether each column has NaN."""
     for line, column in zip(block, values.values(), strict=True):
         line[:] = column[rows]
     largest = np.abs(block).max(axis=1)
-    for at in np.flatnonzero(~(largest <= LARGEST)):
+    for at in np.flatnonzero(~(largest <= MAX_MAGNITUDE)):
         if np.isinf(block[at]).any():
             raise infinity_error(list(values)[at])
-        block[at] = _bounded(block[at])
+        block[at] = _clip(block[at])
     return np.asarray(np.isnan(largest))
 
 
-def _bounded(values: NDArray[Any]) -> Floats:
-    return np.clip(np.asarray(values, np.float64), -LARGEST, LARGEST)
+def _clip(values: NDArray[Any]) -> Floats:
+    return np.clip(np.asarray(values, np.float64), -MAX_MAGNITUDE, MAX_MAGNITUDE)
 
 
 def _sample_rows(n_rows: int) -> NDArray[np.int64] | slice:
@@ -167,6 +187,6 @@ def _sample_rows(n_rows: int) -> NDArray[np.int64] | slice:
     return np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False))
 
 
-def _present(column: NDArray[Any]) -> Floats:
+def _sample_present(column: NDArray[Any]) -> Floats:
     present = column[~np.isnan(column)]
-    return _bounded(present[_sample_rows(len(present))])
+    return _clip(present[_sample_rows(len(present))])

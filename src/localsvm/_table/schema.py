@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from localsvm._messages import quote_some
-from localsvm._table import screening
 from localsvm._table.cells import UNSEEN, Cells
 from localsvm._table.columns import (
     Column,
@@ -21,6 +20,7 @@ from localsvm._table.columns import (
     read_codes,
     read_numbers,
 )
+from localsvm._table.screening import CONSTANT, ROW_NUMBERS, reason_to_leave_out
 from localsvm._table.tables import Table, default_name, open_table
 from localsvm._table.text import match_texts
 from localsvm.errors import InputError, UnseenCategoryWarning
@@ -41,39 +41,45 @@ class Schema:
     ) -> None:
         self.n_columns = n_columns
         self.left_out = left_out
+        # False if the names are the defaults x0, x1 and so on.
         self.named = named
         # Empty for a sparse matrix, whose columns may be millions and are all plain numbers.
         self.columns = columns
 
     @classmethod
     def infer(cls, X: Any, *, keep: Collection[str] = ()) -> Self:
-        """Learn the columns of a training table. Those in `keep` are never left out."""
+        """Learn the columns of a training table. Those named in `keep` are never left out.
+
+        Raises `InputError` if the table is empty or repeats a column's name.
+        """
         table = open_table(X)
         _check_trainable(table)
         if sparse.issparse(X):
             return cls(table.n_columns, [], {}, named=False)
         columns, left_out = [], {}
-        for position, name in enumerate(table.names or map(default_name, range(table.n_columns))):
+        for position, name in enumerate(table.names_or_defaults()):
             cells = table.cells(position)
             column = infer_column(name, position, cells)
-            reason = screening.reason_to_leave_out(column, cells, table.named)
+            reason = reason_to_leave_out(column, cells, table.named)
             if reason and name not in keep:
                 left_out[name] = reason
-                if reason != screening.CONSTANT:
-                    # Names and free text have no place in a model file.
+                if reason != CONSTANT:
+                    # Identifiers and free text may be personal, so keep them out of model files.
                     column = column._replace(categories=())
             columns.append(column)
         if len(left_out) == len(columns):
-            # With nothing else to learn from, a count of the rows was meant as a measurement.
-            left_out = {name: why for name, why in left_out.items() if why != screening.ROW_NUMBERS}
+            # If no other column is usable, what looks like row numbers must be the feature.
+            left_out = {name: why for name, why in left_out.items() if why != ROW_NUMBERS}
         return cls(table.n_columns, columns, left_out, table.named)
 
     @property
     def sparse(self) -> bool:
+        """Whether the training table was a sparse matrix."""
         return not self.columns
 
     @cached_property
     def names(self) -> list[str]:
+        """The names of all columns, in the training table's order."""
         if self.sparse:
             return [default_name(position) for position in range(self.n_columns)]
         return [column.name for column in self.columns]
@@ -90,19 +96,36 @@ class Schema:
         position = self._positions[name]
         return Column(name, position) if self.sparse else self.columns[position]
 
-    def describe(self, estimator: Any) -> None:
-        """Give an estimator scikit-learn's record of its input."""
+    def set_input_attributes(self, estimator: Any) -> None:
+        """Set scikit-learn's `n_features_in_` and `feature_names_in_` on an estimator."""
         estimator.n_features_in_ = self.n_columns
         vars(estimator).pop("feature_names_in_", None)
         if self.named:
             estimator.feature_names_in_ = np.array(self.names, dtype=object)
 
     def read(self, X: Any, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:
-        """The named columns of `X`, by default those in use. No other column is touched.
+        """Read some columns of a table as they were read in training. No other column is touched.
 
-        Categories come as int32 codes, with MISSING and UNSEEN. All else is float64 with NaN for
-        missing: booleans as 0 and 1, dates as seconds since 1970 in UTC, durations as seconds.
-        The arrays may share memory with `X`.
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+        names : the columns to read; by default those in use
+
+        Returns
+        -------
+        dict of (n_rows,) arrays by name, which may share memory with `X`
+            Categories are int32 codes, with MISSING and UNSEEN. All else is float64 with NaN for
+            missing: booleans as 0 and 1, dates as seconds since 1970 in UTC, durations as seconds.
+
+        Raises
+        ------
+        InputError
+            If a column is absent, or a cell is infinite or not of its column's kind.
+
+        Warns
+        -----
+        UnseenCategoryWarning
+            Once for all columns.
         """
         columns = self.view(open_table(X), names)
         for name, values in columns.items():
@@ -113,23 +136,24 @@ class Schema:
         return columns
 
     def view(self, table: Table, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:
-        """As `read`, but numbers keep their dtype and strides, and may be infinite."""
+        """As `read`, without copies: numbers keep their dtype and strides, and may be infinite."""
         wanted = [self[name] for name in (self.used if names is None else dict.fromkeys(names))]
         columns: dict[str, NDArray[Any]] = {}
-        novelties: list[str] = []
-        for column, position in zip(wanted, self._locate(table, wanted), strict=True):
-            columns[column.name] = _read(column, table.cells(position), novelties)
-        if novelties:
+        unseen_notes: list[str] = []
+        for column, position in zip(wanted, self.locate(table, wanted), strict=True):
+            columns[column.name] = _read(column, table.cells(position), unseen_notes)
+        if unseen_notes:
             warnings.warn(
-                f"Categories unseen in training are treated as unknown: {'; '.join(novelties)}.",
+                f"Categories unseen in training are treated as unknown: {'; '.join(unseen_notes)}.",
                 UnseenCategoryWarning,
                 stacklevel=2,
             )
         return columns
 
     def check_width(self, table: Table) -> None:
+        """Raise `InputError` unless `table` has as many columns as the training table."""
         if table.n_columns != self.n_columns:
-            # The wording is scikit-learn's contract.
+            # scikit-learn's estimator checks require this wording.
             raise InputError(
                 f"X has {table.n_columns} features, but localsvm is expecting {self.n_columns} "
                 "features as input."
@@ -139,8 +163,11 @@ class Schema:
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
 
-    def _locate(self, table: Table, wanted: list[Column]) -> list[int]:
-        """Where each column is in `table`: by name if both sides have names, else by position."""
+    def locate(self, table: Table, wanted: list[Column]) -> list[int]:
+        """The position in `table` of each wanted column, or an `InputError`.
+
+        Columns are found by name if both tables have names, and otherwise by position.
+        """
         names = [column.name for column in wanted]
         if table.names and ((self.named and table.named) or set(names) <= set(table.names)):
             return self._locate_by_name(names, table.names)
@@ -149,12 +176,12 @@ class Schema:
 
     def _locate_by_name(self, names: list[str], given: list[str]) -> list[int]:
         found = match_texts(names, given)
-        claims = Counter(found)
-        # A column that training knew under its exact name cannot stand in for another.
+        n_uses = Counter(found)
+        # An inexact match is refused if it is another training column, or matches two names.
         absent = [
             name
             for name, at in zip(names, found, strict=True)
-            if at < 0 or (given[at] != name and (given[at] in self or claims[at] > 1))
+            if at < 0 or (given[at] != name and (given[at] in self or n_uses[at] > 1))
         ]
         if absent:
             near = get_close_matches(absent[0], [name for name in given if name not in self], 1)
@@ -166,14 +193,15 @@ class Schema:
         return found
 
 
-def _read(column: Column, cells: Cells, novelties: list[str]) -> NDArray[Any]:
+def _read(column: Column, cells: Cells, unseen_notes: list[str]) -> NDArray[Any]:
+    """Read one column, and append a note to `unseen_notes` if it has unseen categories."""
     if column.kind != "category":
         return read_numbers(column, cells)
     codes, unseen = read_codes(column, cells)
     if unseen:
         count = np.count_nonzero(codes == UNSEEN)
         rows = f"{count:,} row{'s' * int(count > 1)}"
-        novelties.append(f"{rows} in column {column.name!r} ({quote_some(unseen, 3)})")
+        unseen_notes.append(f"{rows} in column {column.name!r} ({quote_some(unseen, 3)})")
     return codes
 
 

@@ -12,7 +12,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_pola
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from localsvm._table.cells import Cells, Numbers, from_numpy, from_pandas, from_polars
+from localsvm._table.cells import Cells, NumberCells, from_numpy, from_pandas, from_polars
 from localsvm.errors import InputError
 
 
@@ -26,7 +26,12 @@ class Table(NamedTuple):
     # False for pandas' default labels 0, 1, ..., which tell columns apart but name nothing.
     named: bool = False
 
+    def names_or_defaults(self) -> list[str]:
+        """The column names, or x0, x1 and so on if there are none."""
+        return self.names or [default_name(position) for position in range(self.n_columns)]
+
     def cells(self, position: int) -> Cells:
+        """The column at this position. An `InputError` from reading it gains the column's name."""
         try:
             return self.fetch(position)
         except InputError as error:
@@ -44,11 +49,15 @@ class TableInputMixin:
 
 
 def default_name(position: int) -> str:
+    """The name of a column that has none, as in scikit-learn."""
     return f"x{position}"
 
 
 def open_table(X: Any) -> Table:
-    """Look at `X` without reading any of its columns."""
+    """Wrap a data frame, 2-D array, list of rows or sparse matrix, without reading its columns.
+
+    Anything else raises `InputError`.
+    """
     if sparse.issparse(X):
         return _open_sparse(X)
     if is_pandas_dataframe(X):
@@ -61,11 +70,12 @@ def open_table(X: Any) -> Table:
 
 
 def count_rows(X: Any) -> int:
+    """The number of rows of anything that `open_table` takes."""
     return open_table(X).n_rows
 
 
 def take_rows(X: Any, rows: ArrayLike | slice) -> Any:
-    """The rows at these positions, or under this mask, of a table or labels, in the same type."""
+    """Select rows of a table or of labels by positions, mask or slice, keeping the container."""
     if isinstance(rows, slice):
         rows = np.arange(*rows.indices(X.shape[0] if hasattr(X, "shape") else len(X)))
     rows = np.asarray(rows)
@@ -114,7 +124,9 @@ def _open_sparse(matrix: Any) -> Table:
     _check_matrix(matrix)
     by_column = cache(lambda: sparse.csc_array(matrix))
     n_rows, n_columns = matrix.shape
-    return Table(n_rows, n_columns, None, lambda at: Numbers(by_column()[:, [at]].toarray()[:, 0]))
+    return Table(
+        n_rows, n_columns, None, lambda at: NumberCells(by_column()[:, [at]].toarray()[:, 0])
+    )
 
 
 def _open_pandas(frame: Any) -> Table:

@@ -1,22 +1,25 @@
-"""What a piece of text means: a number, a date, a gap, or another spelling of a known name."""
+"""Reads text as a number, a date, a missing value or another spelling of a known name."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC, datetime
 
-_GAPS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."])
-_TRUTHS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
+_MISSING_WORDS = frozenset(
+    ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."]
+)
+_BOOLEAN_WORDS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
 
 def is_missing_text(text: str) -> bool:
     """Whether this stands for a missing value among numbers, dates or booleans."""
-    return text.strip().lower() in _GAPS
+    return text.strip().lower() in _MISSING_WORDS
 
 
 def parse_number(text: str) -> float | None:
+    """The number that this text spells, or None."""
     try:
         # Python reads 1_2 as twelve; in a table it is a code.
         return None if "_" in text else float(text)
@@ -25,7 +28,7 @@ def parse_number(text: str) -> float | None:
 
 
 def parse_date(text: str) -> float | None:
-    """Seconds since 1970 of an ISO date, taken as UTC unless it names a zone."""
+    """Seconds since 1970 of an ISO date, taken as UTC unless it names a zone; or None."""
     text = text.strip()
     try:
         moment = datetime.fromisoformat(text) if _ISO_DAY.match(text) else None
@@ -35,7 +38,8 @@ def parse_date(text: str) -> float | None:
 
 
 def parse_boolean(text: str) -> float | None:
-    return _TRUTHS.get(_fold(text))
+    """1.0 for true, yes or 1, and 0.0 for false, no or 0, in any case; otherwise None."""
+    return _BOOLEAN_WORDS.get(_fold(text))
 
 
 def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False) -> list[int]:
@@ -46,15 +50,15 @@ def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = 
     """
     exact = {text: index for index, text in enumerate(known)}
     found = [exact.get(text, -1) for text in texts]
-    loosenings: list[Callable[[str], Hashable]] = [str.strip, _fold]
-    for loosen in [*loosenings, parse_number] if by_value else loosenings:
+    normalizers: list[Callable[[str], Hashable]] = [str.strip, _fold]
+    for normalize in [*normalizers, parse_number] if by_value else normalizers:
         if -1 not in found:
             break
-        loose: dict[Hashable, int] = {}
-        for index, key in enumerate(map(loosen, known)):
-            loose[key] = -1 if key in loose or key is None else index
+        index_of_key: dict[Hashable, int] = {}
+        for index, key in enumerate(map(normalize, known)):
+            index_of_key[key] = -1 if key in index_of_key or key is None else index
         found = [
-            index if index >= 0 else loose.get(loosen(text), -1)
+            index if index >= 0 else index_of_key.get(normalize(text), -1)
             for index, text in zip(found, texts, strict=True)
         ]
     return found
@@ -62,5 +66,5 @@ def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = 
 
 def _fold(text: str) -> str:
     text = unicodedata.normalize("NFC", text.strip()).casefold()
-    # Whole numbers gain a ".0" when a column with gaps passes through floats.
+    # Whole numbers gain a ".0" when missing values turn their column into floats.
     return whole[1] if (whole := _WHOLE_WITH_POINT.fullmatch(text)) else text

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from localsvm._core import Targets
 from localsvm._engine import Runner
-from localsvm._table import Mode, TableEncoder, take_rows
+from localsvm._table import ScalingMode, TableEncoder, take_rows
 from localsvm._tuning.column_weights import normalize, source_spreads
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.evaluator import CVResult, Evaluator, FoldFeatures
@@ -115,7 +115,7 @@ def tune_on_table(
     budget = max(effort * full_budget, min(full_budget, _MIN_REDUCED_BUDGET))
     tuner = Tuner(evaluator, n_rows or n_given, fixed or {}, budget, rng.randint(2**30))
 
-    def encode(scaling: Mode) -> FoldFeatures:
+    def encode(scaling: ScalingMode) -> FoldFeatures:
         return evaluator.encode(TableEncoder(scaling).fit(X, targets.labels), sample)
 
     encodings = [evaluator.encode(robust, sample)]
@@ -162,7 +162,7 @@ def _mean_weights(features: FoldFeatures) -> Floats:
 
 
 def _other_encodings(
-    robust: TableEncoder, encode: Callable[[Mode], FoldFeatures], sample: Targets
+    robust: TableEncoder, encode: Callable[[ScalingMode], FoldFeatures], sample: Targets
 ) -> Iterator[FoldFeatures]:
     """The encodings that could beat the robust one on this table, the likeliest first."""
     if robust.schema_.sparse:

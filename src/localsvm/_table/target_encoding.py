@@ -1,0 +1,115 @@
+"""Target encoding: represents a value by the class frequencies among the rows that have it."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localsvm._typing import Floats
+
+#: Each encoded class adds an output column, so only this many of the commonest get one.
+MAX_ENCODED_CLASSES = 7
+# More folds make a training row's encoding more like a new row's, but each costs a pass.
+_N_FOLDS = 10
+# Up to this many distinct numbers get a bin each. More are put in `_N_BINS` bins of equal count,
+# which blurs detail but leaves enough rows in each for a stable mean.
+_MAX_UNBINNED_VALUES = 256
+_N_BINS = 32
+# Means lie in [0, 1], and a scaled number mostly in [-2, 2]. This gives both the same weight.
+_OUTPUT_SCALE = 4.0
+
+
+class FoldTargets(NamedTuple):
+    """The training labels, and which of them may be used."""
+
+    #: (n_encoded_classes, n_rows) whether each row has each class.
+    targets: Floats
+    #: (n_rows,) False for a row whose label must affect no encoding.
+    is_labelled: NDArray[np.bool_]
+
+
+def commonest_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """The classes that get a target mean, commonest first. Of two classes, one is enough."""
+    classes, counts = np.unique(labels, return_counts=True)
+    n_encoded = 1 if len(counts) == 2 else MAX_ENCODED_CLASSES
+    return classes[np.argsort(-counts, kind="stable")[:n_encoded]]
+
+
+def target_means(
+    codes: NDArray[Any], n_levels: int, targets: Floats, prior_targets: Floats | None = None
+) -> Floats:
+    """Each class's frequency among the rows of each code, shrunk towards its overall frequency.
+
+    The shrinkage is empirical Bayes: if the codes differ no more than sampling noise explains, all
+    get the same mean, and the column adds no noise to distances.
+
+    Parameters
+    ----------
+    codes : (n_rows,) from 0, or the negative UNSEEN and MISSING, which count from the end
+    n_levels : the number of possible codes
+    targets : (n_encoded_classes, n_rows) whether each row has each class
+    prior_targets : as `targets`, for the rows that give the overall frequency; by default the same
+
+    Returns
+    -------
+    (n_levels, n_encoded_classes)
+    """
+    levels = codes % n_levels
+    counts = np.bincount(levels, minlength=n_levels)
+    n_rows, n_seen = len(codes), np.count_nonzero(counts)
+    means = []
+    priors = (targets if prior_targets is None else prior_targets).mean(1)
+    for target, prior in zip(targets, priors, strict=True):
+        excess = np.bincount(levels, target, n_levels) - prior * counts
+        variance = max(prior * (1 - prior), 1e-12)
+        # The share of the variance that lies between values, by the method of moments.
+        excess_chi2 = np.sum(excess**2 / np.maximum(counts, 1)) / variance - n_seen
+        between = np.clip(excess_chi2 / max(n_rows - n_seen, 1), 1e-9, 0.9)
+        means.append(prior + excess / (counts + (1 - between) / between))
+    return np.column_stack(means)
+
+
+def out_of_fold_target_means(
+    codes: NDArray[Any], n_levels: int, fold_targets: FoldTargets
+) -> Floats:
+    """Each row's target means, (n_rows, n_encoded_classes), from labelled rows of other folds."""
+    targets, is_labelled = fold_targets
+    # The unlabelled rows form one more fold, which is encoded from all labelled rows.
+    folds = np.where(
+        is_labelled, np.random.default_rng(0).permutation(len(codes)) % _N_FOLDS, _N_FOLDS
+    )
+    means, prior_targets = np.empty((len(codes), len(targets))), targets[:, is_labelled]
+    for fold in np.unique(folds):
+        inside = folds == fold
+        others = is_labelled & ~inside
+        by_code = target_means(codes[others], n_levels, targets[:, others], prior_targets)
+        means[inside] = by_code[codes[inside]]
+    return means
+
+
+class BinnedTargetEncoder(NamedTuple):
+    """Target-encodes a binned number column, for effects too irregular for a smooth kernel."""
+
+    #: (n_bins - 1,) ascending.
+    edges: Floats
+    #: (n_bins, n_encoded_classes)
+    means: Floats
+
+    @classmethod
+    def fit(cls, values: Floats, targets: Floats) -> Self:
+        """`values` is (n_rows,) with none missing, and `targets` is (n_encoded_classes, n_rows)."""
+        distinct = np.unique(values)
+        edges = (distinct[1:] + distinct[:-1]) / 2
+        if len(distinct) > _MAX_UNBINNED_VALUES:
+            edges = np.unique(np.quantile(values, np.arange(1, _N_BINS) / _N_BINS))
+        return cls(edges, target_means(np.searchsorted(edges, values), len(edges) + 1, targets))
+
+    def encode(self, values: Floats, fold_targets: FoldTargets | None = None) -> NDArray[Any]:
+        """Return the scaled means of each value's bin, (n_rows, n_encoded_classes).
+
+        Pass `fold_targets` for the training rows, so that none is encoded with its own label.
+        """
+        bins = np.searchsorted(self.edges, values)
+        if fold_targets is None:
+            return _OUTPUT_SCALE * self.means[bins]
+        return _OUTPUT_SCALE * out_of_fold_target_means(bins, len(self.means), fold_targets)
