@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 from localsvm import RuleSet
+from localsvm._rules import rule_list
 from localsvm._rules.rule_set import MAX_CHARACTERS
 from localsvm.errors import RuleError
 from tests._rules.strategies import rules_and_tables, write
@@ -127,7 +128,7 @@ def test_printed_rules_read_back(case):
     rules, votes, table = case
     first = RuleSet.parse(write(rules, votes))
     again = RuleSet.parse(str(first).encode().decode())
-    assert again._rules == rules
+    assert rule_list(again).rules == rules
     assert again.predict(table).tolist() == first.predict(table).tolist()
 
 

@@ -7,6 +7,8 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import RipperClassifier, RuleSet, load, save
+from localsvm._estimators import evaluate_ripper, ripper_schema
+from localsvm._rules import rule_list
 from localsvm._rules.regions import find_regions
 from localsvm._rules.rounding import shortest_number
 from localsvm.errors import InputError, ModelFileError
@@ -17,7 +19,7 @@ def learn(X, y, **limits):
 
 
 def premises(model):
-    return [rule.premise for rule in model.rules_._rules[:-1]]
+    return [rule.premise for rule in rule_list(model.rules_).rules[:-1]]
 
 
 def untidy_table(n_rows=1500, seed=0):
@@ -86,7 +88,7 @@ def test_bounds_are_merged():
     X, y = load_digits(return_X_y=True)
     model = learn(X[:1200], y[:1200])
     assert model.score(X[1200:], y[1200:]) > 0.72
-    for rule in model.rules_._rules:
+    for rule in rule_list(model.rules_).rules:
         assert len({(c.column, c.operator) for c in rule.conditions}) == len(rule.conditions)
 
 
@@ -94,8 +96,8 @@ def test_bounds_are_merged():
 def test_max_conditions_where_the_concept_needs_four(max_rules):
     X = np.random.default_rng(0).random((3000, 6))
     y = (X[:, :4] > 0.2).all(axis=1)
-    assert max(len(rule.conditions) for rule in learn(X, y).rules_._rules) >= 4
-    rules = learn(X, y, max_conditions=2, max_rules=max_rules).rules_._rules
+    assert max(len(rule.conditions) for rule in rule_list(learn(X, y).rules_).rules) >= 4
+    rules = rule_list(learn(X, y, max_conditions=2, max_rules=max_rules).rules_).rules
     assert max(len(rule.conditions) for rule in rules) == 2
 
 
@@ -186,6 +188,15 @@ def test_new_tables_are_checked():
         learn(table.assign(single=[np.inf, 0] * 750), y)
 
 
+def test_evaluation_reads_columns_as_the_model_does():
+    table, y = untidy_table()
+    model = learn(table, y)
+    scores = evaluate_ripper(model, table.to_numpy(), y)
+    assert scores == model.rules_.evaluate(table, y)
+    assert sum(score.n_right for score in scores) == np.sum(model.predict(table) == y)
+    assert ripper_schema(model).left_out == {"customer id": "identifier"}
+
+
 def test_saving(tmp_path):
     table, y = untidy_table()
     model, path = learn(table, y), tmp_path / "model"
@@ -208,17 +219,17 @@ def test_rules_know_the_rows_that_they_came_from(tmp_path):
     shuffled = table.sample(frac=1, random_state=0)
     same = [shuffled, pl.from_pandas(shuffled), pl.read_csv(tmp_path / "table.csv")]
     same += [table[table.columns[::-1]].assign(extra=1), table.drop(columns="since")]
-    assert all(rules._was_learned_from(X) for X in same)
-    assert not rules._was_learned_from(untidy_table(seed=1)[0])
-    assert not rules._was_learned_from(table[:100])
-    assert not RuleSet.parse("else 0")._was_learned_from(table)
+    assert all(rule_list(rules).was_learned_from(X) for X in same)
+    assert not rule_list(rules).was_learned_from(untidy_table(seed=1)[0])
+    assert not rule_list(rules).was_learned_from(table[:100])
+    assert not rule_list(RuleSet.parse("else 0")).was_learned_from(table)
 
 
 def test_the_fingerprint_is_stable():
     table = pd.DataFrame({"a": [1.5, None, -2], "b": ["x", "y", None]})
     rules = RuleSet.parse("# Learned from 3 rows, fingerprint ca9781-3e23e8-6378165cb672\nelse 0")
-    assert rules._was_learned_from(table)
-    assert not rules._was_learned_from(table.assign(b=["y", "x", None]))
+    assert rule_list(rules).was_learned_from(table)
+    assert not rule_list(rules).was_learned_from(table.assign(b=["y", "x", None]))
 
 
 def test_regions_where_a_target_is_high():

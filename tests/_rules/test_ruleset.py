@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 from localsvm import RuleSet
+from localsvm._rules import rule_list
 from localsvm._table import Schema
 from localsvm.errors import RuleError
 from tests.naive import rules as naive
@@ -82,7 +83,7 @@ def test_spellings_that_are_told_apart():
     assert rows_meeting('g = "a"', table, first="match g exactly") == [0]
     assert rows_meeting('g = "a" and g != "A"', table) == [0, 2]
     rules = RuleSet.parse('if g = "a" then 1\nelse 0')
-    assert rules._apply(table, Schema.infer(table[:2])).tolist() == [0, 1, 0, 1]
+    assert rule_list(rules).apply(table, Schema.infer(table[:2])).tolist() == [0, 1, 0, 1]
     with pytest.warns(UserWarning, match="match g exactly"):
         rules.check(table)
 
@@ -182,7 +183,7 @@ def test_idle_rules_are_warned_of():
 )
 def test_classes_match_labels_of_any_type(yes, no, classes):
     rules = RuleSet.parse(f"if x0 > 0 then {yes}\nelse {no}")
-    assert rules._class_indices(np.array(classes)).tolist() == [1, 0]
+    assert rule_list(rules).class_indices(np.array(classes)).tolist() == [1, 0]
 
 
 def test_rules_are_values():

@@ -7,7 +7,7 @@ from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
 from localsvm._estimators.local_svc import LocalSVC
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
-from localsvm._estimators.ripper import RipperClassifier
+from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, ripper_schema
 
 __all__ = [
     "KNNSVC",
@@ -20,4 +20,6 @@ __all__ = [
     "calibration_scores",
     "count_training_rows",
     "deciding_rows",
+    "evaluate_ripper",
+    "ripper_schema",
 ]

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import check_arguments
-from localsvm._rules import learn_rule_set
+from localsvm._rules import RuleScore, learn_rule_set, rule_list
 from localsvm._table import Schema, TableInputMixin, count_rows, read_labels
 from localsvm._typing import Floats, Seed
 
@@ -119,5 +119,18 @@ class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
 
     def _apply(self, X: Any) -> NDArray[np.intp]:
         check_is_fitted(self)
-        self._schema.read(X, self.rules_._columns)  # Reports unseen categories and bad cells.
-        return self.rules_._apply(X, self._schema)
+        rules = rule_list(self.rules_)
+        self._schema.read(X, rules.columns)  # Reports unseen categories and bad cells.
+        return rules.apply(X, self._schema)
+
+
+def ripper_schema(model: RipperClassifier) -> Schema:
+    """The columns of the table that a fitted model learned from."""
+    check_is_fitted(model)
+    return model._schema
+
+
+def evaluate_ripper(model: RipperClassifier, X: Any, y: Any) -> list[RuleScore]:
+    """As `model.rules_.evaluate(X, y)`, but with columns found and read as in `model.predict`."""
+    schema = ripper_schema(model)
+    return rule_list(model.rules_).evaluate(X, y, schema)

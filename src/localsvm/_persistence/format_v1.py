@@ -29,6 +29,7 @@ from localsvm._estimators import (
     LocalGridSearchCV,
     LocalSVC,
     RipperClassifier,
+    ripper_schema,
 )
 from localsvm._persistence.fields import (
     Array,
@@ -58,7 +59,7 @@ from localsvm._rule_svc import (
     StackedRuleSVC,
     WeakSpot,
 )
-from localsvm._rules import RuleSet
+from localsvm._rules import RuleList, RuleSet, as_rule_set, rule_list
 from localsvm._table import (
     MISSING,
     BinnedTargetEncoder,
@@ -328,14 +329,20 @@ _LOCAL_SVC = Estimator(
 # Rules.
 
 _RULE_SET = Converted(
-    lambda rules: {"text": str(rules)}, lambda saved, _: RuleSet._of_any_size(saved["text"])
+    lambda rules: {"text": str(rules)}, lambda saved, _: as_rule_set(RuleList(saved["text"]))
 )
 _RIPPER = Estimator(
-    Field("rules", Value(RuleSet, defines=lambda rules: {"rules": len(rules._rules)}), "rules_"),
+    Field(
+        "rules",
+        Value(RuleSet, defines=lambda rules: {"rules": len(rule_list(rules).rules)}),
+        "rules_",
+    ),
     Field("schema", _INPUT_SCHEMA, "_schema"),
     Field("counts", IndexArray("rules", "classes"), "_counts"),
     Field("rule_classes", IndexArray("rules", below="classes"), "_rule_classes"),
-    is_consistent=lambda model: all(name in model._schema for name in model.rules_._columns),
+    is_consistent=lambda model: all(
+        name in ripper_schema(model) for name in rule_list(model.rules_).columns
+    ),
 )
 _RULE_ADAPTER = Record(
     RuleAdapter,

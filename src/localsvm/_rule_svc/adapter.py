@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from localsvm._estimators import RipperClassifier
+from localsvm._estimators import RipperClassifier, ripper_schema
 from localsvm._messages import quote_some
-from localsvm._rules import Constant, RuleSet, as_labels
+from localsvm._rules import Constant, RuleSet, as_labels, rule_list
 from localsvm._table import Schema, count_rows, is_missing
 from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
@@ -33,7 +33,7 @@ class RuleAdapter(NamedTuple):
     def names(self) -> list[str]:
         """The text of each entry. A classifier has one entry for each class."""
         if isinstance(self.source, RuleSet):
-            return [str(rule) for rule in self.source._rules]
+            return [str(rule) for rule in rule_list(self.source).rules]
         labels = [Constant(label) for label in as_labels(self.classes)]
         if isinstance(self.source, list):
             return [*map(_name_of, self.source), f"else {labels[self.default]}"]
@@ -42,20 +42,23 @@ class RuleAdapter(NamedTuple):
     @property
     def is_ordered(self) -> bool:
         """Whether the first rule that matches decides."""
-        return isinstance(self.source, RuleSet) and not self.source._votes
+        return isinstance(self.source, RuleSet) and not rule_list(self.source).is_vote
 
     def premise(self, fired: int) -> str:
         """An entry's conditions, if it is a written rule."""
-        return self.source._rules[fired].premise if isinstance(self.source, RuleSet) else ""
+        return (
+            rule_list(self.source).rules[fired].premise if isinstance(self.source, RuleSet) else ""
+        )
 
     def was_learned_from(self, X: Any) -> bool:
-        return isinstance(self.source, RuleSet) and self.source._was_learned_from(X)
+        return isinstance(self.source, RuleSet) and rule_list(self.source).was_learned_from(X)
 
     def apply(self, X: Any) -> tuple[Longs, Longs]:
         """For each row, the entry that fires and the index of its class."""
         if isinstance(self.source, RuleSet):
-            fired = self.source._apply(X, self.schema)
-            return fired, self.source._class_indices(self.classes)[fired]
+            rules = rule_list(self.source)
+            fired = rules.apply(X, self.schema)
+            return fired, rules.class_indices(self.classes)[fired]
         if isinstance(self.source, list):
             return self._count_votes(_call_all(self.source, X, self.classes))
         name = type(_unfrozen(self.source)).__name__
@@ -106,7 +109,8 @@ def fit_rules(
         rules = learner.fit(X, classes[labels])
     if isinstance(ripper := _unfrozen(rules), RipperClassifier):
         # A frozen one may come from another table, and its rules must then fit this one.
-        return RuleAdapter(ripper.rules_, classes, ripper._schema if ripper is rules else schema)
+        schema = ripper_schema(ripper) if ripper is rules else schema
+        return RuleAdapter(ripper.rules_, classes, schema)
     return RuleAdapter(rules, classes, schema)
 
 

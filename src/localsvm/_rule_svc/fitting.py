@@ -19,7 +19,7 @@ from localsvm._rule_svc.fitted import RuleFit
 from localsvm._rule_svc.scores import CorrectedScores, fit_error_curve
 from localsvm._rule_svc.tuning import tune_correction
 from localsvm._rule_svc.weak_spots import RuledRows, confirm_spots, find_spots
-from localsvm._rules import RuleSet
+from localsvm._rules import RuleSet, rule_list
 from localsvm._table import Schema, TableEncoder, match_texts, take_rows
 from localsvm._tuning import Embedding, tune_on_table
 from localsvm._typing import Longs
@@ -137,6 +137,6 @@ def _keep_needed_columns(
         return schema
     needed = set(schema.names)  # A classifier or a function may read any column.
     if isinstance(rules.source, RuleSet):
-        named = match_texts(rules.source._columns, schema.names)
+        named = match_texts(rule_list(rules.source).columns, schema.names)
         needed = {*encoder.schema_.used, *(schema.names[at] for at in named)}
     return Schema.infer(X, keep=needed) if needed & set(schema.left_out) else schema

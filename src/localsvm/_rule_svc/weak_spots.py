@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localsvm._rule_svc.adapter import RuleAdapter
-from localsvm._rules import Constant, RuleSet, as_labels, find_regions
+from localsvm._rules import Constant, RuleList, as_labels, find_regions
 from localsvm._table import Schema, take_rows
 from localsvm._typing import Flags, Longs
 
@@ -132,7 +132,7 @@ def confirm_spots(
 
 
 def _meets(conditions: str, X: Any, schema: Schema) -> Flags | bool:
-    return not conditions or RuleSet(f"if {conditions} then 1\nelse 0")._apply(X, schema) == 0
+    return not conditions or RuleList(f"if {conditions} then 1\nelse 0").apply(X, schema) == 0
 
 
 def _commonest(labels: Longs) -> int:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from localsvm._messages import quote_some
 from localsvm._rules.matching import Matcher, NumberColumn, TextColumn, nearest
 from localsvm._rules.syntax import Condition, Constant, Exact, Label, Rule, as_text, quote
-from localsvm._table import match_labels
 
 # A value this like one of the table's is taken for a slip; any other may just be absent here.
 _LIKENESS_OF_A_SLIP = 0.6
@@ -22,11 +21,6 @@ def as_labels(classes: NDArray[Any]) -> list[Label]:
     if classes.dtype.kind in "biuf":
         return list(classes.tolist())
     return [str(label) for label in classes]
-
-
-def find_classes(rules: Sequence[Rule], classes: NDArray[Any]) -> NDArray[np.intp]:
-    """The index of each rule's class, or -1. 1, 1.0, "1" and "+1" agree; so do true and "True"."""
-    return match_labels([rule.label.value for rule in rules], classes)
 
 
 def describe_unknown_class(rule: Rule, classes: NDArray[Any]) -> str:
@@ -71,7 +65,9 @@ def _check_word(condition: Condition, constant: Constant, column: TextColumn) ->
         _warn(constant.place.say(problem))
 
 
-def warn_of_idle_rules(rules: Sequence[Rule], matcher: Matcher, fired: NDArray[Any] | None) -> None:
+def warn_of_unused_rules(
+    rules: Sequence[Rule], matcher: Matcher, fired: NDArray[Any] | None
+) -> None:
     """`fired` is each row's first matching rule; in a vote, where none shadows another, None."""
     for i, rule in enumerate(rules[:-1]):
         meets = matcher.rows_meeting(rule.conditions)

@@ -11,9 +11,10 @@ from localsvm._rules import provenance
 from localsvm._rules.binning import rank_columns
 from localsvm._rules.budget import spend_rules
 from localsvm._rules.checking import as_labels
+from localsvm._rules.decision_list import RuleList
 from localsvm._rules.ripper import Learned, TooManyRules, learn_rules
 from localsvm._rules.rounding import columns_told_apart, word
-from localsvm._rules.rule_set import RuleSet
+from localsvm._rules.rule_set import RuleSet, as_rule_set
 from localsvm._rules.search import Search, without
 from localsvm._rules.syntax import Constant, Exact, Line, Rule
 from localsvm._table import Schema
@@ -33,7 +34,7 @@ def learn_rule_set(
     search = Search(rank_columns(X, schema), len(labels))
     found = _learn(search, labels, max_rules, max_conditions, make_generator(random_state))
     learned, counts = _settle(found, search, labels)
-    rules = RuleSet._of_any_size(_write(X, schema, search, learned, counts, classes))
+    rules = as_rule_set(RuleList(_write(X, schema, search, learned, counts, classes)))
     return rules, np.array([rule.label for rule in learned], np.int64), counts
 
 

@@ -39,7 +39,7 @@ def write_fingerprint(X: Any, names: Sequence[str]) -> str:
     return f"# Learned from {table.n_rows} rows, fingerprint {'-'.join(parts)}"
 
 
-def bears_fingerprint(comments: Iterable[str], X: Any) -> bool:
+def matches_fingerprint(comments: Iterable[str], X: Any) -> bool:
     """Where `X` lacks a column of the fingerprint, an equal number of rows must do."""
     table = open_table(X)
     for found in filter(None, map(_COMMENT.search, comments)):
