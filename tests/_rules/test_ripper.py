@@ -11,6 +11,7 @@ from localsvm._estimators import evaluate_ripper, ripper_schema
 from localsvm._rules import rule_list
 from localsvm._rules.regions import find_regions
 from localsvm._rules.rounding import shortest_number
+from localsvm._table import Schema
 from localsvm.errors import InputError, ModelFileError
 
 
@@ -77,11 +78,11 @@ def test_printed_rules_predict_as_the_model_does():
 def test_probabilities_are_the_rules_training_shares(max_rules):
     X, y = load_digits(return_X_y=True)
     model = learn(X, y, max_rules=max_rules)
-    fired, chances = model.rules_.apply(X), model.predict_proba(X)
-    assert np.array_equal(chances.argmax(axis=1), model.predict(X))
+    fired, proba = model.rules_.apply(X), model.predict_proba(X)
+    assert np.array_equal(proba.argmax(axis=1), model.predict(X))
     for rule in np.unique(fired):
         counts = np.bincount(y[fired == rule], minlength=10)
-        assert chances[fired == rule][0] * (counts.sum() + 1.5) == pytest.approx(counts, abs=0.61)
+        assert proba[fired == rule][0] * (counts.sum() + 1.5) == pytest.approx(counts, abs=0.61)
 
 
 def test_bounds_are_merged():
@@ -211,7 +212,7 @@ def test_saving(tmp_path):
         load(path)
 
 
-def test_rules_know_the_rows_that_they_came_from(tmp_path):
+def test_the_fingerprint_recognises_the_training_rows(tmp_path):
     table, y = untidy_table()
     edited = str(learn(table, y).rules_).replace("else", 'if age > 5 then "a"\nelse')
     rules = RuleSet.parse(str(RuleSet.parse(edited)))
@@ -237,10 +238,11 @@ def test_regions_where_a_target_is_high():
     random = np.random.default_rng(0)
     weak = (table["paid"] & (table["then"] == "é")).to_numpy()
     target = random.random(4000) < np.where(weak, 0.45, 0.1)
-    [region] = find_regions(table, target, max_conditions=2, random_state=0)
+    schema = Schema.infer(table)
+    [region] = find_regions(table, target, schema=schema, max_conditions=2, random_state=0)
     assert sorted(str(region).split(" and ")) == ['`then` = "é"', "paid = true"]
     assert np.array_equal(region.contains(table), weak)
-    pasted = RuleSet.parse(f"match then exactly\n{region.as_rule(True)}\nelse false")
+    pasted = RuleSet.parse(f"match then exactly\nif {region} then true\nelse false")
     assert np.array_equal(pasted.predict(table), weak)
-    assert find_regions(table, random.permutation(target), random_state=0) == []
-    assert find_regions(table, np.zeros(4000), random_state=0) == []
+    assert find_regions(table, random.permutation(target), schema=schema, random_state=0) == []
+    assert find_regions(table, np.zeros(4000), schema=schema, random_state=0) == []

@@ -63,7 +63,7 @@ def test_conditions_in_any_container_and_batch(premise, rows):
     assert rows_meeting(premise, TABLE[:0]) == []
 
 
-def test_words_for_a_gap_are_missing_only_among_numbers():
+def test_words_such_as_na_are_missing_only_among_numbers():
     assert rows_meeting("charges is missing", TABLE) == [1, 2]
     assert rows_meeting("v is missing", pd.DataFrame({"v": ["NA", "EU", " "]})) == [2]
 
@@ -145,7 +145,7 @@ def test_predict_refuses_a_column_of_the_wrong_kind(premise):
         rows_meeting(premise, TABLE)
 
 
-def test_idle_rules_are_warned_of():
+def test_unused_rules_are_warned_of():
     text = """if tenure < 10 then "Yes"
         if tenure < 30 then "No"
         if tenure < 25 then "Yes"
@@ -155,10 +155,10 @@ def test_idle_rules_are_warned_of():
     """
     with pytest.warns(UserWarning, match="Rules, line") as caught:
         RuleSet.parse(text).check(TABLE, CHURN)
-    absent, shadowed, idle = (str(warning.message) for warning in caught)
+    absent, shadowed, unmatched = (str(warning.message) for warning in caught)
     assert all(part in absent for part in ("line 5,", 'no value "Weekly"'))
     assert all(part in shadowed for part in ("line 3,", "shadowed", "lines 1, 2"))
-    assert all(part in idle for part in ("line 4,", "matches no row"))
+    assert all(part in unmatched for part in ("line 4,", "matches no row"))
     RuleSet.parse("combine by vote\nif tenure < 30 then 1\nif tenure < 25 then 1\nelse 0").check(
         TABLE
     )

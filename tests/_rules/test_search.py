@@ -3,15 +3,14 @@ import pandas as pd
 import pytest
 
 from localsvm._engine.conditions import AT_LEAST, AT_MOST
-from localsvm._rules import search as module
 from localsvm._rules.binning import rank_columns
-from localsvm._rules.description_length import error_bits, rule_bits
-from localsvm._rules.search import Search, merged, split_rows
+from localsvm._rules.ripper import error_bits, rule_bits
+from localsvm._rules.search import BinnedTable, BinRange, merge_bounds, split_grow_prune
 from localsvm._table import Schema
 from tests.naive import rules as naive
 
 
-def make_search(random, n_rows=300):
+def make_table(random, n_rows=300):
     X = np.column_stack(
         [
             random.normal(size=n_rows),
@@ -23,27 +22,27 @@ def make_search(random, n_rows=300):
     )
     X[random.random(X.shape) < random.choice([0, 0.1, 0.6], 5)] = np.nan
     table = pd.DataFrame(X).astype({3: "category", 4: "category"})
-    return X, Search(rank_columns(table, Schema.infer(table)), n_rows)
+    return X, BinnedTable(rank_columns(table, Schema.infer(table)), n_rows)
 
 
 @pytest.mark.parametrize("gain", [naive.foil_gain, naive.accuracy_gain])
 def test_the_search_finds_the_best_of_all_conditions(gain):
     random, kinds = np.random.default_rng(0), set()
     for _ in range(12):
-        X, search = make_search(random)
+        X, binned = make_table(random)
         candidates = list(naive.all_conditions(X, [True, True, True, False, False]))
         for n_rows in (300, 100, 30, 12):
             column = X[:, random.integers(5)]
             concept = [np.isnan(column), ~np.isnan(column), column > 0.5, column < 1]
             positive = concept[random.integers(4)] ^ (random.random(300) < 0.2)
-            rows = np.sort(random.choice(search.all_rows, n_rows, replace=False))
+            rows = np.sort(random.choice(binned.all_rows, n_rows, replace=False))
             best = max(gain(kept[rows], positive[rows]) for kept in candidates)
-            test = search.best_test((), rows, positive, None, gain is naive.accuracy_gain)
+            test = binned.best_condition((), rows, positive, None, gain is naive.accuracy_gain)
             if test is None:
                 winners = [k[rows] for k in candidates if gain(k[rows], positive[rows]) == best]
                 assert best <= 0 or min(positive[rows][kept].sum() for kept in winners) < 2
                 continue
-            kept = np.isin(rows, search.cover((test,), rows))
+            kept = np.isin(rows, binned.covered_rows((test,), rows))
             assert any(np.array_equal(kept, candidate[rows]) for candidate in candidates)
             assert gain(kept, positive[rows]) == pytest.approx(best)
             kinds.add(test.kind)
@@ -51,14 +50,14 @@ def test_the_search_finds_the_best_of_all_conditions(gain):
 
 
 def test_merging_keeps_the_tightest_bound_on_each_side():
-    wide, tight = module.Test(0, AT_MOST, 1, 9), module.Test(0, AT_MOST, 1, 5)
-    lower, other = module.Test(0, AT_LEAST, 3, 20), module.Test(1, AT_MOST, 22, 30)
-    assert merged((wide, lower, other, tight)) == (tight, lower, other)
+    wide, tight = BinRange(0, AT_MOST, 1, 9), BinRange(0, AT_MOST, 1, 5)
+    lower, other = BinRange(0, AT_LEAST, 3, 20), BinRange(1, AT_MOST, 22, 30)
+    assert merge_bounds((wide, lower, other, tight)) == (tight, lower, other)
 
 
 def test_the_split_is_stratified():
     positive = np.arange(100) < 10
-    growing, pruning = split_rows(np.arange(1, 100), positive, np.random.default_rng(0))
+    growing, pruning = split_grow_prune(np.arange(1, 100), positive, np.random.default_rng(0))
     assert sorted([*growing, *pruning]) == list(range(1, 100))
     assert (len(pruning), positive[pruning].sum()) == (33, 3)
 

@@ -1,4 +1,4 @@
-"""Turns a table's columns into ranks for the search."""
+"""Replaces each cell by its rank in its column, the form in which rules are learned."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,15 +11,17 @@ from localsvm._table import Column, Schema, default_name, infinity_error, open_t
 from localsvm._typing import Floats, Ints
 
 
-class Ranked(NamedTuple):
-    """A column's `rows` have these `ranks`, and all others the rank `usual`.
+class RankedColumn(NamedTuple):
+    """A column as ranks, stored sparsely: `rows` have `ranks`, and all others `default_rank`.
 
-    Rank 0 is missing. Rank i is category i − 1, or `values[i - 1]`, which ascend.
+    Rank 0 is missing. Rank i is category i − 1, or `values[i - 1]`.
     """
 
     column: Column
+    #: (n_distinct,) ascending.
     values: Floats
-    usual: int
+    default_rank: int
+    #: (n_stored,) each.
     rows: Ints
     ranks: Ints
 
@@ -28,38 +30,43 @@ class Ranked(NamedTuple):
         return self.column.kind in ("number", "date")
 
     def expand(self, n_rows: int) -> Ints:
-        ranks = np.full(n_rows, self.usual, np.int32)
+        """Every row's rank, (n_rows,)."""
+        ranks = np.full(n_rows, self.default_rank, np.int32)
         ranks[self.rows] = self.ranks
         return ranks
 
 
-def rank_columns(X: Any, schema: Schema) -> list[Ranked]:
+def rank_columns(X: Any, schema: Schema) -> list[RankedColumn]:
+    """Rank the columns that `schema` uses; of a sparse matrix, those that are not all zero."""
     if sparse.issparse(X):
         return list(_rank_sparse(sparse.csc_array(X, copy=True)))
     return [_rank_dense(schema[name], cells) for name, cells in schema.view(open_table(X)).items()]
 
 
-def _rank_dense(column: Column, cells: NDArray[Any]) -> Ranked:
+def _rank_dense(column: Column, cells: NDArray[Any]) -> RankedColumn:
     if column.kind == "category":
         values, ranks = np.arange(len(column.categories), dtype=np.float64), cells + 1
     else:
         values, ranks = _rank(column, cells)
-    usual = int(np.bincount(ranks).argmax())
-    rows = np.flatnonzero(ranks != usual)
-    return Ranked(column, values, usual, rows.astype(np.int32), ranks[rows])
+    default_rank = int(np.bincount(ranks).argmax())
+    rows = np.flatnonzero(ranks != default_rank)
+    return RankedColumn(column, values, default_rank, rows.astype(np.int32), ranks[rows])
 
 
-def _rank_sparse(matrix: Any) -> Iterator[Ranked]:
+def _rank_sparse(matrix: Any) -> Iterator[RankedColumn]:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     for position in np.flatnonzero(np.diff(matrix.indptr)).tolist():
         column = Column(default_name(position), position)
         part = slice(*matrix.indptr[position : position + 2])
         values, ranks = _rank(column, np.append(matrix.data[part], 0))
-        yield Ranked(column, values, ranks[-1], matrix.indices[part].astype(np.int32), ranks[:-1])
+        yield RankedColumn(
+            column, values, ranks[-1], matrix.indices[part].astype(np.int32), ranks[:-1]
+        )
 
 
 def _rank(column: Column, cells: NDArray[Any]) -> tuple[Floats, Ints]:
+    """The distinct values in ascending order, and each cell's rank, (n_rows,)."""
     cells = np.ascontiguousarray(cells, np.float64)
     values = np.unique(cells)
     values = values[~np.isnan(values)]

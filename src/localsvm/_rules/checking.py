@@ -9,74 +9,81 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._messages import quote_some
-from localsvm._rules.matching import Matcher, NumberColumn, TextColumn, nearest
-from localsvm._rules.syntax import Condition, Constant, Exact, Label, Rule, as_text, quote
+from localsvm._rules.matching import Matcher, NumberColumn, TextColumn, closest_spelling
+from localsvm._rules.syntax import Condition, Constant, ExactMatch, Label, Rule, as_text, quote_text
 
-# A value this like one of the table's is taken for a slip; any other may just be absent here.
-_LIKENESS_OF_A_SLIP = 0.6
+# An unknown value at least this similar to a known one, by difflib's ratio, is refused as a typo.
+# Any other only gives a warning, since this table may just lack it.
+_MIN_TYPO_SIMILARITY = 0.6
 
 
 def as_labels(classes: NDArray[Any]) -> list[Label]:
-    """A table's classes as rule text can name them."""
+    """A table's classes as the Python numbers, booleans or strings that rule text can hold."""
     if classes.dtype.kind in "biuf":
         return list(classes.tolist())
     return [str(label) for label in classes]
 
 
 def describe_unknown_class(rule: Rule, classes: NDArray[Any]) -> str:
+    """The message for a rule whose class is not among `classes`."""
     spellings = [as_text(label) for label in as_labels(classes)]
-    near = nearest(as_text(rule.label.value), spellings) or ""
-    return rule.label.place.say(
-        f"the table has no class {rule.label}. The nearest is {quote(near)}; "
+    near = closest_spelling(as_text(rule.label.value), spellings) or ""
+    return rule.label.location.prefix(
+        f"the table has no class {rule.label}. The nearest is {quote_text(near)}; "
         f"its classes are {quote_some(spellings, 10)}."
     )
 
 
 def check_values(condition: Condition, column: NumberColumn | TextColumn) -> None:
+    """Raise `RuleError` for a value of the wrong kind or a likely typo; warn of doubtful ones."""
     for constant in condition.constants:
         if isinstance(column, NumberColumn):
             column.check_kind(condition, constant)
         elif isinstance(constant.value, str):
             _check_word(condition, constant, column)
         elif not column.can_hold(constant.value):
-            raise constant.place.error(
-                f"column {quote(condition.column)} holds values such as "
-                f"{quote(column.cells.texts[0][:60])}, which cannot be compared with {constant}."
+            example = quote_text(column.cells.texts[0][:60])
+            raise constant.location.error(
+                f"column {quote_text(condition.column)} holds values such as {example}, "
+                f"which cannot be compared with {constant}."
             )
 
 
 def _check_word(condition: Condition, constant: Constant, column: TextColumn) -> None:
-    word, name, texts = str(constant.value), quote(condition.column), column.cells.texts
+    word, name, texts = str(constant.value), quote_text(condition.column), column.cells.texts
     equal = list(compress(texts, column.texts_equal_to(word)))
     if len(equal) > 1:
         _warn(
-            constant.place.say(
+            constant.location.prefix(
                 f"{constant} matches {quote_some(equal)} in column {name}. To tell them "
-                f"apart, put the line '{Exact(condition.column)}' before the rules."
+                f"apart, put the line '{ExactMatch(condition.column)}' before the rules."
             )
         )
     elif texts and not equal:
-        near = nearest(word, texts) or ""
-        problem = f"column {name} has no value {constant}. The nearest is {quote(near)}."
-        # "Type C" is no slip for a "Type B" that stands in the same list.
+        near = closest_spelling(word, texts) or ""
+        problem = f"column {name} has no value {constant}. The nearest is {quote_text(near)}."
+        # In `in ("Type B", "Type C")`, an unknown "Type C" is not a typo for "Type B".
         listed = [other.value for other in condition.constants]
-        if near not in listed and nearest(word, [near], _LIKENESS_OF_A_SLIP):
-            raise constant.place.error(problem)
-        _warn(constant.place.say(problem))
+        if near not in listed and closest_spelling(word, [near], _MIN_TYPO_SIMILARITY):
+            raise constant.location.error(problem)
+        _warn(constant.location.prefix(problem))
 
 
 def warn_of_unused_rules(
     rules: Sequence[Rule], matcher: Matcher, fired: NDArray[Any] | None
 ) -> None:
-    """`fired` is each row's first matching rule; in a vote, where none shadows another, None."""
+    """Warn of rules that match no row, or only rows that earlier rules decide.
+
+    `fired`, (n_rows,), is each row's first matching rule. It is None if the rules vote.
+    """
     for i, rule in enumerate(rules[:-1]):
         meets = matcher.rows_meeting(rule.conditions)
         if not meets.any():
-            _warn(rule.place.say(f"this rule matches no row of the table: {rule}"))
+            _warn(rule.location.prefix(f"this rule matches no row of the table: {rule}"))
         elif fired is not None and i not in fired[meets]:
-            lines = [str(rules[earlier].place.line) for earlier in np.unique(fired[meets])]
+            lines = [str(rules[earlier].location.line) for earlier in np.unique(fired[meets])]
             _warn(
-                rule.place.say(
+                rule.location.prefix(
                     f"this rule is shadowed: every row that it matches is decided earlier, in "
                     f"line{'s' * (len(lines) > 1)} {', '.join(lines)}: {rule}"
                 )

@@ -13,7 +13,7 @@ from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
 from localsvm._rules.parsing import parse_lines
 from localsvm._rules.provenance import matches_fingerprint
-from localsvm._rules.syntax import Exact, Rule, Value, Vote
+from localsvm._rules.syntax import ExactMatch, Rule, Value, Vote
 from localsvm._table import Schema, match_labels, read_labels
 from localsvm.errors import RuleError
 
@@ -67,7 +67,9 @@ class RuleList:
         statements = [line.statement for line in self._lines]
         self.rules = [rule for rule in statements if isinstance(rule, Rule)]
         self.is_vote = Vote() in statements
-        self._exact_columns = [exact.column for exact in statements if isinstance(exact, Exact)]
+        self._exact_columns = [
+            exact.column for exact in statements if isinstance(exact, ExactMatch)
+        ]
 
     def __str__(self) -> str:
         return "\n".join(map(str, self._lines)).strip("\n") + "\n"

@@ -10,7 +10,7 @@ import re
 from typing import cast
 
 from localsvm._rules.parsing import read_number
-from localsvm._rules.syntax import Condition, Constant, Line, Operator, Place, Rule
+from localsvm._rules.syntax import Condition, Constant, Line, Location, Operator, Rule
 
 _HEADING = "JRIP rules:"
 _COUNTS = re.compile(r" \([0-9.E]++/[0-9.E]++\)$")
@@ -19,12 +19,13 @@ _AND = ") and ("
 
 
 def is_jrip(lines: list[str]) -> bool:
-    """No line of our own language is JRip's heading, or begins as its rules do and has `=>`."""
+    """Whether this is JRip's output. Valid rule text never has its heading, or starts like it."""
     first = next((text for line in lines if (text := line.strip()) and text[0] != "#"), "")
     return _is_rule(first) or any(line.strip() == _HEADING for line in lines)
 
 
 def parse_jrip(lines: list[str]) -> list[Line]:
+    """Read JRip's rules up to its default rule. Each rule's counts become its comment."""
     start = next((i + 1 for i, line in enumerate(lines) if line.strip() == _HEADING), 0)
     found: list[Line] = []
     for number, line in enumerate(lines[start:], start + 1):
@@ -32,46 +33,46 @@ def parse_jrip(lines: list[str]) -> list[Line]:
         if text.startswith("#"):
             found.append(Line(comment=text))
         elif text.strip("="):
-            found.append(_parse_rule(text, Place(number, line.index(text) + 1)))
+            found.append(_parse_rule(text, Location(number, line.index(text) + 1)))
             if text.startswith("=>"):
                 return _with_numeric_labels(found)
-    raise Place(len(lines), 1).error("JRip's last rule, such as ' => class=no', is missing.")
+    raise Location(len(lines), 1).error("JRip's last rule, such as ' => class=no', is missing.")
 
 
 def _is_rule(text: str) -> bool:
     return text.startswith("=> ") or (text.startswith("(") and ") => " in text)
 
 
-def _parse_rule(text: str, place: Place) -> Line:
+def _parse_rule(text: str, location: Location) -> Line:
     counts = _COUNTS.search(text)
     text = text[: counts.start()] if counts else text
     arrow = 0 if text.startswith("=> ") else text.find(") => ") + 2
     _, equals, label = text[arrow + 3 :].partition("=")
     if not (_is_rule(text) and equals):
-        raise place.error("expected a JRip rule, such as: (age >= 31.5) => class=yes (40.0/3.0)")
-    conditions, column = [], place.column + 1
+        raise location.error("expected a JRip rule, such as: (age >= 31.5) => class=yes (40.0/3.0)")
+    conditions, column = [], location.column + 1
     for part in text[1 : arrow - 2].split(_AND) if arrow else []:
-        conditions.append(_parse_condition(part, Place(place.line, column)))
+        conditions.append(_parse_condition(part, Location(location.line, column)))
         column += len(part) + len(_AND)
-    label_place = Place(place.line, place.column + len(text) - len(label))
-    rule = Rule(tuple(conditions), Constant(label, label_place), place)
+    label_location = Location(location.line, location.column + len(text) - len(label))
+    rule = Rule(tuple(conditions), Constant(label, label_location), location)
     return Line(rule, f"#{counts[0]}" if counts else "")
 
 
-def _parse_condition(text: str, place: Place) -> Condition:
+def _parse_condition(text: str, location: Location) -> Condition:
     name, equals, value = text.partition(" = ")
     if equals:
-        constant = Constant(value, Place(place.line, place.column + len(name + equals)))
-        return Condition(name, "=", (constant,), place)
+        constant = Constant(value, Location(location.line, location.column + len(name + equals)))
+        return Condition(name, "=", (constant,), location)
     if not (bound := _BOUND.search(text)):
-        raise place.error(f"expected 'name = value', or <= or >= a number, not {text[:30]!r}.")
-    where = Place(place.line, place.column + bound.start(2))
+        raise location.error(f"expected 'name = value', or <= or >= a number, not {text[:30]!r}.")
+    where = Location(location.line, location.column + bound.start(2))
     constant = Constant(read_number(bound[2], where), where)
-    return Condition(text[: bound.start()], cast(Operator, bound[1]), (constant,), place)
+    return Condition(text[: bound.start()], cast(Operator, bound[1]), (constant,), location)
 
 
 def _with_numeric_labels(lines: list[Line]) -> list[Line]:
-    """Weka's classes are all text; those that are plainly whole numbers were numbers before."""
+    """Weka prints every class as text. If all are whole numbers, make them numbers again."""
     labels = [str(line.statement.label.value) for line in lines if isinstance(line.statement, Rule)]
     if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
         return lines

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from localsvm._rules import provenance
 from localsvm._rules.binning import rank_columns
-from localsvm._rules.budget import spend_rules
 from localsvm._rules.checking import as_labels
 from localsvm._rules.decision_list import RuleList
-from localsvm._rules.ripper import Learned, TooManyRules, learn_rules
-from localsvm._rules.rounding import columns_told_apart, word
+from localsvm._rules.greedy import learn_greedy_rules
+from localsvm._rules.provenance import N_FINGERPRINT_COLUMNS, write_fingerprint
+from localsvm._rules.ripper import LearnedRule, TooManyRulesError, learn_ripper_rules
+from localsvm._rules.rounding import columns_needing_exact_match, to_conditions
 from localsvm._rules.rule_set import RuleSet, as_rule_set
-from localsvm._rules.search import Search, without
-from localsvm._rules.syntax import Constant, Exact, Line, Rule
+from localsvm._rules.search import BinnedTable, remove_rows
+from localsvm._rules.syntax import Constant, ExactMatch, Line, Rule
 from localsvm._table import Schema
 from localsvm._typing import Ints, Longs, Seed
 
@@ -30,71 +30,90 @@ def learn_rule_set(
     max_conditions: int | None,
     random_state: Seed,
 ) -> tuple[RuleSet, Longs, Longs]:
-    """The rules, each one's class (n_rules,), and the rows it decides (n_rules, n_classes)."""
-    search = Search(rank_columns(X, schema), len(labels))
-    found = _learn(search, labels, max_rules, max_conditions, make_generator(random_state))
-    learned, counts = _settle(found, search, labels)
-    rules = as_rule_set(RuleList(_write(X, schema, search, learned, counts, classes)))
+    """Learn rules by RIPPER, or greedily if RIPPER needs more than `max_rules`.
+
+    Parameters
+    ----------
+    X : the training table, whose columns `schema` describes
+    classes : (n_classes,)
+    labels : (n_rows,) indices into `classes`
+
+    Returns
+    -------
+    rules : RuleSet
+    rule_classes : (n_rules,) the index of each rule's class, `else` included
+    counts : (n_rules, n_classes) the training rows of each class that each rule decides
+    """
+    binned = BinnedTable(rank_columns(X, schema), len(labels))
+    found = _learn(binned, labels, max_rules, max_conditions, make_generator(random_state))
+    learned, counts = _finalize(found, binned, labels)
+    rules = as_rule_set(RuleList(_write_rules(X, schema, binned, learned, counts, classes)))
     return rules, np.array([rule.label for rule in learned], np.int64), counts
 
 
 def _learn(
-    search: Search,
+    binned: BinnedTable,
     labels: Ints,
     max_rules: int | None,
     max_conditions: int | None,
-    random: np.random.Generator,
-) -> list[Learned]:
+    rng: np.random.Generator,
+) -> list[LearnedRule]:
     if max_rules is None:
-        return learn_rules(search, labels, max_conditions, np.inf, random)
-    with suppress(TooManyRules):
+        return learn_ripper_rules(binned, labels, max_conditions, np.inf, rng)
+    with suppress(TooManyRulesError):
         # RIPPER deletes some of its rules in the end, so it may overshoot for a while.
-        rules = learn_rules(search, labels, max_conditions, 1.5 * max_rules + 3, random)
+        rules = learn_ripper_rules(binned, labels, max_conditions, 1.5 * max_rules + 3, rng)
         if len(rules) <= max_rules:
             return rules
-    return spend_rules(search, labels, max_rules, max_conditions, random)
+    return learn_greedy_rules(binned, labels, max_rules, max_conditions, rng)
 
 
-def make_generator(random_state: Any) -> np.random.Generator:
+def make_generator(random_state: Seed) -> np.random.Generator:
+    """A NumPy generator, seeded from scikit-learn's kind of `random_state`."""
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _settle(rules: list[Learned], search: Search, labels: Ints) -> tuple[list[Learned], Longs]:
-    """Add the default, and count the classes among the rows that each rule decides.
+def _finalize(
+    rules: list[LearnedRule], binned: BinnedTable, labels: Ints
+) -> tuple[list[LearnedRule], Longs]:
+    """Add `else`, and count the classes among the rows that each rule decides.
 
-    A rule goes if another class leads there, or if it only says what the default says next.
+    A rule is dropped if another class is commoner among its rows, or if it stands just before an
+    `else` of the same class.
     """
-    n_classes, rows = labels.max() + 1, search.all_rows
+    n_classes, rows = labels.max() + 1, binned.all_rows
     kept, counts = [], []
     for rule in rules:
-        decided = search.cover(rule.body, rows)
-        own = np.bincount(labels[decided], minlength=n_classes)
-        if own[rule.label] == own.max() > 0:
+        decided = binned.covered_rows(rule.body, rows)
+        class_counts = np.bincount(labels[decided], minlength=n_classes)
+        if class_counts[rule.label] == class_counts.max() > 0:
             kept.append(rule)
-            counts.append(own)
-            rows = without(rows, decided)
+            counts.append(class_counts)
+            rows = remove_rows(rows, decided)
     rest = np.bincount(labels[rows], minlength=n_classes)
     default = int(np.lexsort([np.bincount(labels), rest])[-1])
     while kept and kept[-1].label == default:
         kept.pop()
         rest += counts.pop()
-    return [*kept, Learned((), default)], np.array([*counts, rest], np.int64)
+    return [*kept, LearnedRule((), default)], np.array([*counts, rest], np.int64)
 
 
-def _write(
+def _write_rules(
     X: Any,
     schema: Schema,
-    search: Search,
-    learned: list[Learned],
+    binned: BinnedTable,
+    learned: list[LearnedRule],
     counts: Longs,
     classes: NDArray[Any],
 ) -> str:
+    """The rules' text, with the table's fingerprint and each rule's accuracy as comments."""
     labels = as_labels(classes)
-    rules = [Rule(word(body, search), Constant(labels[label])) for body, label in learned]
-    varied = sorted(search.columns, key=lambda ranked: -len(ranked.values))[: provenance.N_COLUMNS]
-    lines = [Line(comment=provenance.write_fingerprint(X, [c.column.name for c in varied]))]
+    rules = [Rule(to_conditions(body, binned), Constant(labels[label])) for body, label in learned]
+    by_variety = sorted(binned.columns, key=lambda ranked: -len(ranked.values))
+    most_varied = [ranked.column.name for ranked in by_variety[:N_FINGERPRINT_COLUMNS]]
+    lines = [Line(comment=write_fingerprint(X, most_varied))]
     conditions = (condition for rule in rules for condition in rule.conditions)
-    lines += [Line(Exact(name)) for name in columns_told_apart(conditions, schema)]
-    for rule, (_, label), own in zip(rules, learned, counts, strict=True):
-        lines.append(Line(rule, f"# right on {own[label]} of {own.sum()} rows"))
+    lines += [Line(ExactMatch(name)) for name in columns_needing_exact_match(conditions, schema)]
+    for rule, (_, label), class_counts in zip(rules, learned, counts, strict=True):
+        lines.append(Line(rule, f"# right on {class_counts[label]} of {class_counts.sum()} rows"))
     return "\n".join(map(str, lines))

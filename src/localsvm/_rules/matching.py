@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._rules.syntax import Condition, Constant, Value, quote
+from localsvm._rules.syntax import Condition, Constant, Value, quote_text
 from localsvm._table import (
     MISSING,
     Cells,
@@ -34,14 +34,15 @@ from localsvm._table import (
 from localsvm._typing import Flags
 from localsvm.errors import InputError
 
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDER_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _PARSERS = {"number": parse_number, "date": parse_date, "boolean": parse_boolean}
 
 
 class Matcher:
-    """The columns of `X` that some conditions name; `exact` are compared letter for letter.
+    """Reads the columns of `X` that `conditions` name, once, and tests conditions on them.
 
-    With the `schema` of a training table, columns are found and read as they were then.
+    In the columns named in `exact`, case and outer spaces count. With the `schema` of a training
+    table, columns are found and read as they were then. An absent column raises `RuleError`.
     """
 
     def __init__(
@@ -56,21 +57,22 @@ class Matcher:
         by_name: dict[str, list[Condition]] = defaultdict(list)
         for condition in conditions:
             by_name[condition.column].append(condition)
-        located = _locate(table, [uses[0] for uses in by_name.values()], schema)
+        located = _locate(table, [first for first, *_ in by_name.values()], schema)
         self.columns: dict[str, NumberColumn | TextColumn] = {}
-        for (name, uses), (position, trained) in zip(by_name.items(), located, strict=True):
+        for (name, on_column), (position, trained) in zip(by_name.items(), located, strict=True):
             is_exact = match_texts([name], list(exact)) != [-1]
-            self.columns[name] = _column(table.cells(position), uses, is_exact, trained)
+            self.columns[name] = _wrap_column(table.cells(position), on_column, is_exact, trained)
 
     def rows_meeting(self, conditions: Iterable[Condition]) -> Flags:
+        """Whether each row meets all these conditions, (n_rows,)."""
         meets = np.ones(self.n_rows, np.bool_)
         for condition in conditions:
-            meets &= self.columns[condition.column].test(condition)
+            meets &= self.columns[condition.column].rows_meeting(condition)
         return meets
 
 
-def nearest(word: str, known: Sequence[str], cutoff: float = 0) -> str | None:
-    """The known word that is spelt most like `word`, whatever its case."""
+def closest_spelling(word: str, known: Sequence[str], cutoff: float = 0) -> str | None:
+    """The known word most like `word`, ignoring case; None if its similarity is below `cutoff`."""
     # Comparing takes quadratic time, and the start of a long text tells enough.
     by_start = {candidate[:80].casefold(): candidate for candidate in reversed(known)}
     found = get_close_matches(word[:80].casefold(), by_start, 1, cutoff)
@@ -87,7 +89,7 @@ def as_number(value: Value, kind: ColumnKind) -> float | None:
 
 
 class NumberColumn:
-    """Numbers, dates or booleans."""
+    """Tests conditions on a column of numbers, dates or booleans."""
 
     def __init__(self, values: NDArray[Any], kind: ColumnKind) -> None:
         # Compared in their own type, so that 0.1 finds a float32 0.1 and long integers stay apart.
@@ -95,78 +97,85 @@ class NumberColumn:
         self.kind = kind
         self.present: Flags = ~np.isnan(self.values)
 
-    def test(self, condition: Condition) -> Flags:
+    def rows_meeting(self, condition: Condition) -> Flags:
+        """Whether each row meets the condition, (n_rows,). A missing value fails any comparison."""
         if not condition.constants:
             return ~self.present if condition.operator == "is missing" else self.present
-        compare = _ORDERS.get(condition.operator, operator.eq)
-        hits = np.zeros(len(self.values), np.bool_)
+        compare = _ORDER_OPERATORS.get(condition.operator, operator.eq)
+        meets = np.zeros(len(self.values), np.bool_)
         for constant in condition.constants:
             number = as_number(constant.value, self.kind)
             if number is not None:
                 with np.errstate(over="ignore"):
-                    hits |= compare(self.values, number)
+                    meets |= compare(self.values, number)
             elif not isinstance(constant.value, str):
                 self.check_kind(condition, constant)
-        return self.present & ~hits if condition.operator in ("!=", "not in") else hits
+        return self.present & ~meets if condition.operator in ("!=", "not in") else meets
 
     def check_kind(self, condition: Condition, constant: Constant) -> None:
+        """Raise `RuleError` if the constant cannot be compared with this column's values."""
         if self.present.any() and as_number(constant.value, self.kind) is None:
-            raise constant.place.error(
-                f"column {quote(condition.column)} holds {self.kind}s, and {constant} is not one."
+            raise constant.location.error(
+                f"column {quote_text(condition.column)} holds {self.kind}s, "
+                f"and {constant} is not one."
             )
 
 
 class TextColumn:
-    """Categories, or numbers or dates as text. Each distinct text is tested once."""
+    """Tests conditions on categories, or on numbers or dates as text, once per distinct text."""
 
     def __init__(
-        self, cells: TextCells, uses: list[Condition], is_exact: bool, trained: Column | None
+        self, cells: TextCells, conditions: list[Condition], is_exact: bool, trained: Column | None
     ) -> None:
         self.cells, self.is_exact, self.trained = cells, is_exact, trained
-        self.name = uses[0].column
-        self.bounds = [use for use in uses if use.operator in _ORDERS]
-        values = (constant.value for use in uses for constant in use.constants)
+        self.name = conditions[0].column
+        self.bounds = [
+            condition for condition in conditions if condition.operator in _ORDER_OPERATORS
+        ]
+        values = (constant.value for condition in conditions for constant in condition.constants)
         self.words = list(dict.fromkeys(value for value in values if isinstance(value, str)))
         self._parsed: dict[ColumnKind, NDArray[np.float64]] = {}
 
-    def test(self, condition: Condition) -> Flags:
-        if (condition.operator in _ORDERS or not condition.constants) and self._numbers:
-            return self._numbers.test(condition)
+    def rows_meeting(self, condition: Condition) -> Flags:
+        """Whether each row meets the condition, (n_rows,). A missing value fails any comparison."""
+        if (condition.operator in _ORDER_OPERATORS or not condition.constants) and self._numbers:
+            return self._numbers.rows_meeting(condition)
         if not condition.constants:
             missing: Flags = self.cells.codes == MISSING
             return missing if condition.operator == "is missing" else ~missing
-        hits = np.logical_or.reduce([self.texts_equal_to(c.value) for c in condition.constants])
+        meets = np.logical_or.reduce([self.texts_equal_to(c.value) for c in condition.constants])
         if condition.operator in ("!=", "not in"):
-            hits = ~hits
+            meets = ~meets
             if not any(isinstance(constant.value, str) for constant in condition.constants):
-                hits &= ~np.array([self._is_gap(cell) for cell in self.cells.texts], np.bool_)
-        return np.append(hits, False)[self.cells.codes]
+                meets &= ~np.array([self._is_missing(cell) for cell in self.cells.texts], np.bool_)
+        return np.append(meets, False)[self.cells.codes]
 
     def texts_equal_to(self, value: Value) -> Flags:
+        """Whether each distinct text equals `value`, (n_texts,)."""
         if isinstance(value, str):
-            of_texts, of_words = self._spellings
-            return np.asarray(of_texts == of_words[value])
+            text_codes, word_codes = self._match_codes
+            return np.asarray(text_codes == word_codes[value])
         kind = _kind_of(value)
         return np.asarray(self._parse(kind) == as_number(value, kind))
 
     def can_hold(self, value: Value) -> bool:
-        """Whether any text reads as the same kind of thing as `value`, or all are gaps."""
-        is_unread = np.isnan(self._parse(_kind_of(value)))
-        return not is_unread.all() or all(map(is_missing_text, self.cells.texts))
+        """Whether any text reads as the same kind of value as `value`, or all are missing."""
+        is_unparsed = np.isnan(self._parse(_kind_of(value)))
+        return not is_unparsed.all() or all(map(is_missing_text, self.cells.texts))
 
     def _parse(self, kind: ColumnKind) -> NDArray[np.float64]:
         if kind not in self._parsed:
             self._parsed[kind] = np.array([*map(_PARSERS[kind], self.cells.texts)], np.float64)
         return self._parsed[kind]
 
-    def _is_gap(self, cell: str) -> bool:
+    def _is_missing(self, cell: str) -> bool:
         return is_missing_text(cell) or bool(self._numbers and cell in self._inferred.missing_words)
 
     @cached_property
-    def _spellings(self) -> tuple[NDArray[np.intp], dict[str, int]]:
-        """A number for each text, and for each word of the rules, that is equal if they match.
+    def _match_codes(self) -> tuple[NDArray[np.intp], dict[str, int]]:
+        """A code for each distinct text, and for each string in the rules. Equal codes match.
 
-        It depends on the rules and on training, never on the other rows of this table.
+        The codes depend on the rules and on training, never on the other rows of this table.
         """
         known = list(self.trained.categories) if self.trained else []
         seen = zip(self.words, match_texts(self.words, known), strict=True)
@@ -183,7 +192,7 @@ class TextColumn:
 
     @cached_property
     def _numbers(self) -> NumberColumn | None:
-        """The column as numbers or dates, if it holds such or if the rules put it in order."""
+        """The column as numbers or dates, if it holds such or a rule compares it with < or >."""
         column = self._inferred
         if column.kind == "category":
             if not self.bounds:
@@ -197,7 +206,7 @@ class TextColumn:
             if self._inferred.kind != "category":
                 raise
             bound = self.bounds[0]
-            raise bound.place.error(f"cannot test {bound}. {error}") from None
+            raise bound.location.error(f"cannot test {bound}. {error}") from None
 
 
 def _kind_of(value: Value) -> ColumnKind:
@@ -206,29 +215,29 @@ def _kind_of(value: Value) -> ColumnKind:
     return "boolean" if isinstance(value, bool) else "number"
 
 
-def _column(
-    cells: Cells, uses: list[Condition], is_exact: bool, trained: Column | None
+def _wrap_column(
+    cells: Cells, conditions: list[Condition], is_exact: bool, trained: Column | None
 ) -> NumberColumn | TextColumn:
     if isinstance(cells, NumberCells):
         return NumberColumn(cells.values, cells.kind)
-    return TextColumn(cells, uses, is_exact, trained)
+    return TextColumn(cells, conditions, is_exact, trained)
 
 
 def _locate(
     table: Table, conditions: list[Condition], schema: Schema | None
 ) -> list[tuple[int, Column | None]]:
-    """Where the column of each condition is, and how training saw it."""
+    """The position of each condition's column, and its `Column` in `schema` if there is one."""
     names = schema.names if schema else table.names_or_defaults()
     found = match_texts([condition.column for condition in conditions], names)
     for condition, position in zip(conditions, found, strict=True):
-        problem = f"the table has no column {quote(condition.column)}."
+        problem = f"the table has no column {quote_text(condition.column)}."
         if position < 0 and not (schema.named if schema else table.named):
             last = default_name(len(names) - 1)
-            raise condition.place.error(f"{problem} Its columns have no names but x0 to {last}.")
+            raise condition.location.error(f"{problem} Its columns have no names but x0 to {last}.")
         if position < 0:
-            near = nearest(condition.column, names)
-            raise condition.place.error(
-                problem + (f" The nearest is {quote(near)}." if near else "")
+            near = closest_spelling(condition.column, names)
+            raise condition.location.error(
+                problem + (f" The nearest is {quote_text(near)}." if near else "")
             )
         if names.count(names[position]) > 1:
             raise InputError(f"Several columns are named {names[position]!r}. Rename or drop some.")

@@ -13,10 +13,10 @@ from localsvm._rules.syntax import (
     ESCAPES,
     Condition,
     Constant,
-    Exact,
+    ExactMatch,
     Line,
+    Location,
     Operator,
-    Place,
     Rule,
     Vote,
     as_text,
@@ -85,7 +85,7 @@ _DESCRIPTIONS = {
     "_COMMA": "','",
     "_CLOSE": "')'",
 }
-# What might have come next, what came instead, and the advice. The first that fits is given.
+# (An expected token, a pattern for the text found instead, advice.) The first that fits is shown.
 _HINTS = [
     ("_AND", r"or\b", "For 'or', write a second rule, or use 'in (…)'."),
     ("_AND", r",[0-9]", "Write numbers with a decimal point and no thousands marks."),
@@ -104,16 +104,17 @@ _HINTS = [
 
 
 def parse_lines(text_lines: list[str]) -> list[Line]:
-    """Read the lines of a rule file, and check that they make a whole."""
+    """Parse each line of a rule file, and check their order. Raises `RuleError`."""
     lines = [_parse_line(text, number) for number, text in enumerate(text_lines, 1)]
     _check_order(lines)
     return _with_one_kind_of_label(lines)
 
 
-def read_number(text: str, place: Place) -> int | float:
+def read_number(text: str, location: Location) -> int | float:
+    """The value of a number in rule text. One beyond the range of floats raises `RuleError`."""
     text = text.replace("−", "-")
     if not math.isfinite(number := float(text)):
-        raise place.error("this number is too large.")
+        raise location.error("this number is too large.")
     # Whole numbers stay exact: they may be classes or codes.
     return int(text) if re.fullmatch(r"[-+]?[0-9]{1,308}", text) else number
 
@@ -134,17 +135,20 @@ def _parse_line(text: str, number: int) -> Line:
         has_ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         start = len(text) if has_ended else error.column - 1
         message = _explain(parser.accepts(), text[start:])
-        raise Place(number, start + 1).error(message) from None
+        raise Location(number, start + 1).error(message) from None
 
 
 def _explain(expected: set[str], rest: str) -> str:
+    """The message for a syntax error, from the `expected` token names and the unparsed text."""
     wanted = {_DESCRIPTIONS.get(name, f"'{name.strip('_').lower()}'") for name in expected}
     if "IF" in expected:
         wanted = {"'if'", "'else'", "a comment after '#'"}
     *others, last = sorted(wanted)
     choices = f"{', '.join(others)} or {last}" if others else last
     found = repr(rest[:30]) if rest else "the end of the line"
-    hints = (hint for name, odd, hint in _HINTS if name in expected and re.match(odd, rest, re.I))
+    hints = (
+        hint for name, pattern, hint in _HINTS if name in expected and re.match(pattern, rest, re.I)
+    )
     return f"expected {choices}, but found {found}. {next(hints, '')}".rstrip()
 
 
@@ -154,16 +158,16 @@ class _Builder(Transformer[Token, Line]):
         return Line(statement, (comment or "").rstrip())
 
     def rule(self, keyword: Token, conditions: tuple[Condition, ...], label: Constant) -> Rule:
-        return Rule(conditions, label, _place(keyword))
+        return Rule(conditions, label, _location(keyword))
 
     def default(self, keyword: Token, label: Constant) -> Rule:
-        return Rule((), label, _place(keyword))
+        return Rule((), label, _location(keyword))
 
     def vote(self, keyword: Token) -> Vote:
-        return Vote(_place(keyword))
+        return Vote(_location(keyword))
 
-    def exact(self, name: Token) -> Exact:
-        return Exact(_name(name), _place(name))
+    def exact(self, name: Token) -> ExactMatch:
+        return ExactMatch(_name(name), _location(name))
 
     def conditions(self, *conditions: Condition) -> tuple[Condition, ...]:
         return conditions
@@ -174,22 +178,22 @@ class _Builder(Transformer[Token, Line]):
             words = f"{negation}in" if operator.type == "IN" else f"is {negation}missing"
         else:
             words = _SYNONYMS.get(operator, str(operator))
-        return Condition(_name(name), cast(Operator, words), constants, _place(name))
+        return Condition(_name(name), cast(Operator, words), constants, _location(name))
 
     def value(self, token: Token) -> Constant:
-        place = _place(token)
+        location = _location(token)
         match token.type:
             case "TEXT":
-                return Constant(_unquote(token), place)
+                return Constant(_unquote(token), location)
             case "BOOLEAN":
-                return Constant(token.lower() == "true", place)
+                return Constant(token.lower() == "true", location)
             case "DATE":
-                return Constant(_read_date(token), place)
-        return Constant(read_number(token, place), place)
+                return Constant(_read_date(token), location)
+        return Constant(read_number(token, location), location)
 
 
-def _place(token: Token, offset: int = 0) -> Place:
-    return Place(token.line or 0, (token.column or 0) + offset)
+def _location(token: Token, offset: int = 0) -> Location:
+    return Location(token.line or 0, (token.column or 0) + offset)
 
 
 def _name(token: Token) -> str:
@@ -202,8 +206,8 @@ def _unquote(token: Token) -> str:
         if len(code) > 1:
             return chr(int(code[1:], 16))
         if code not in ESCAPES and code not in "\\\"'`":
-            place = _place(token, 1 + match.start())
-            raise place.error(f"\\{code} means nothing. For a backslash, write two.")
+            location = _location(token, 1 + match.start())
+            raise location.error(f"\\{code} means nothing. For a backslash, write two.")
         return ESCAPES.get(code, code)
 
     return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", unescape, token[1:-1])
@@ -214,26 +218,29 @@ def _read_date(token: Token) -> datetime:
         moment = datetime.fromisoformat(token)
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     except (ValueError, OverflowError):
-        raise _place(token).error(f"{token[:40]} is no date. Write year-month-day.") from None
+        raise _location(token).error(f"{token[:40]} is no date. Write year-month-day.") from None
 
 
 def _check_order(lines: list[Line]) -> None:
+    """Require `combine` and `match` lines first, then the rules, and `else` last."""
     last: Rule | None = None
     for statement in (line.statement for line in lines if line.statement):
         if last and not last.conditions:
-            raise statement.place.error(f"nothing may follow the 'else' of line {last.place.line}.")
+            raise statement.location.error(
+                f"nothing may follow the 'else' of line {last.location.line}."
+            )
         if isinstance(statement, Rule):
             last = statement
         elif last:
-            raise statement.place.error(f"'{statement}' must come before the first rule.")
+            raise statement.location.error(f"'{statement}' must come before the first rule.")
     if last is None or last.conditions:
-        raise Place(len(lines), 1).error(
+        raise Location(len(lines), 1).error(
             'the rules must end with a class for all other rows, such as: else "No"'
         )
 
 
 def _with_one_kind_of_label(lines: list[Line]) -> list[Line]:
-    """Classes such as 1, 2 and "other" can only be those of a text column."""
+    """Make mixed classes, such as 1, 2 and "other", all text: only a text column holds both."""
     values = [line.statement.label.value for line in lines if isinstance(line.statement, Rule)]
     if len({(isinstance(value, str), isinstance(value, bool)) for value in values}) == 1:
         return lines

@@ -1,8 +1,8 @@
-"""A comment that says which rows rules were learned from.
+"""The fingerprint: a comment in learned rules that identifies the rows they were learned from.
 
-The guarantee on τ needs rows that the rules' maker never saw, so `RuleSVC` must recognise a table
-that comes back. The fingerprint covers the most varied few columns: it survives another row order,
-container or file type, edits to the rules, and other columns being added or dropped.
+The guarantee on `tau` needs rows that the rules were not learned from, so `RuleSVC` must recognise
+the training table. The fingerprint covers the few most varied columns: it survives another row
+order, container or file type, edits to the rules, and other columns being added or dropped.
 """
 
 import hashlib
@@ -24,7 +24,8 @@ from localsvm._table import (
     parse_number,
 )
 
-N_COLUMNS = 3
+#: More columns would tell tables apart more surely, but make it likelier that one is dropped.
+N_FINGERPRINT_COLUMNS = 3
 # Part of the rule file's format, as is everything that goes into the digests.
 _COMMENT = re.compile(
     r"Learned from ([0-9]{1,18}) rows, fingerprint ((?:[0-9a-f]{6}-){0,3})(\w{12})"
@@ -32,6 +33,7 @@ _COMMENT = re.compile(
 
 
 def write_fingerprint(X: Any, names: Sequence[str]) -> str:
+    """The comment line: the row count, a hash of each of `names`, and one of those columns."""
     table = open_table(X)
     known = table.names_or_defaults()
     parts = [_name_digest(name) for name in names]
@@ -40,7 +42,10 @@ def write_fingerprint(X: Any, names: Sequence[str]) -> str:
 
 
 def matches_fingerprint(comments: Iterable[str], X: Any) -> bool:
-    """Where `X` lacks a column of the fingerprint, an equal number of rows must do."""
+    """Whether any comment holds the fingerprint of `X`.
+
+    If `X` lacks one of the fingerprint's columns, an equal number of rows counts as a match.
+    """
     table = open_table(X)
     for found in filter(None, map(_COMMENT.search, comments)):
         if int(found[1]) != table.n_rows:
@@ -63,6 +68,7 @@ def _digest(cell: str) -> bytes:
 
 
 def _row_digest(table: Table, positions: list[int]) -> str:
+    """A hash of the columns at these positions that does not depend on the order of the rows."""
     rows = np.zeros(table.n_rows, "<u8")
     for position in positions:
         rows = rows * np.uint64(0x9E3779B97F4A7C15) + _cell_keys(table.cells(position))
@@ -70,7 +76,7 @@ def _row_digest(table: Table, positions: list[int]) -> str:
 
 
 def _cell_keys(cells: Cells) -> NDArray[np.uint32]:
-    """Equal for a value in any container: 1, 1.0 and "1", or a date and its ISO text."""
+    """A key for each cell, (n_rows,). 1, 1.0 and "1" share one, as do a date and its ISO text."""
     if isinstance(cells, NumberCells):
         return _number_keys(cells.values)
     numbers = [*map(_as_number, cells.texts), np.nan]
@@ -89,5 +95,5 @@ def _as_number(cell: str) -> float | None:
 def _number_keys(values: NDArray[Any]) -> NDArray[np.uint32]:
     # In single precision, as CSV readers differ in the last digit. Adding zero turns -0 into 0.
     with np.errstate(over="ignore"):
-        singles = values.astype(np.float32) + np.float32(0)
-    return np.where(np.isnan(singles), np.uint32(0xFFFFFFFF), singles.view(np.uint32))
+        floats = values.astype(np.float32) + np.float32(0)
+    return np.where(np.isnan(floats), np.uint32(0xFFFFFFFF), floats.view(np.uint32))

@@ -8,21 +8,24 @@ import numpy as np
 from localsvm._rules.binning import rank_columns
 from localsvm._rules.learning import make_generator
 from localsvm._rules.matching import Matcher
-from localsvm._rules.rounding import word
-from localsvm._rules.search import Body, Search, split_rows, without
-from localsvm._rules.syntax import Condition, Constant, Label, Rule
+from localsvm._rules.rounding import to_conditions
+from localsvm._rules.search import BinnedTable, Body, remove_rows, split_grow_prune
+from localsvm._rules.syntax import Condition
 from localsvm._table import Schema
-from localsvm._typing import Flags
+from localsvm._typing import Flags, Seed
 
-# On rows that did not grow it, a region must lie this many standard errors above the mean.
-_LEAST_SCORE = 2.5
-# One unlucky split should not end the search.
-_MOST_FAILURES = 3
+# On the pruning rows, a region's rate must be this many standard errors above the overall rate.
+# A lower bar finds weaker regions, and more that are only noise.
+_MIN_Z_SCORE = 2.5
+# A smaller region is not worth a rule of its own.
+_MIN_ROWS = 10
+# Splits that may find nothing before the search ends, since one may just be unlucky.
+_MAX_FAILURES = 3
 
 
 @dataclass(frozen=True)
 class Region:
-    """`str()` gives its conditions as rule text."""
+    """The rows that meet some conditions. `str()` gives the conditions as rule text."""
 
     conditions: tuple[Condition, ...]
     schema: Schema
@@ -31,45 +34,42 @@ class Region:
         return " and ".join(map(str, self.conditions))
 
     def contains(self, X: Any) -> Flags:
+        """Whether each row of `X` meets the conditions, (n_rows,)."""
         return Matcher(X, self.conditions, schema=self.schema).rows_meeting(self.conditions)
-
-    def as_rule(self, label: Label) -> str:
-        """A line to paste into a rule file. `checking.as_labels` turns classes into labels."""
-        return str(Rule(self.conditions, Constant(label)))
 
 
 def find_regions(
     X: Any,
     target: Flags,
     *,
-    schema: Schema | None = None,
+    schema: Schema,
     max_regions: int = 5,
     max_conditions: int = 3,
-    min_rows: int = 10,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> list[Region]:
-    """Regions where `target` is true more often than overall, each found outside the earlier ones.
+    """Find regions where `target` is true more often than overall, each outside the earlier ones.
 
-    `schema` is that of `X`, or of a table that holds its rows. Measure the regions on other rows.
+    `target` has shape (n_rows,). `schema` is that of `X`, or of a table that holds its rows. The
+    regions are chosen on these rows, so measure them on others.
     """
-    schema = schema or Schema.infer(X)
     positive = np.array(target, np.bool_)
     if positive.all() or not positive.any():
         return []
-    search = Search(rank_columns(X, schema), len(positive))
-    random, rate = make_generator(random_state), positive.mean()
+    binned = BinnedTable(rank_columns(X, schema), len(positive))
+    rng, rate = make_generator(random_state), positive.mean()
     regions: list[Region] = []
-    rows, n_failures = search.all_rows, 0
-    while len(regions) < max_regions and n_failures < _MOST_FAILURES:
-        growing, pruning = split_rows(rows, positive, random)
-        body: Body = search.grow((), growing, positive, max_conditions)
-        t, p = search.count_prefixes(body, pruning, positive)
-        scores = (p - rate * t) / np.sqrt(rate * (1 - rate) * np.maximum(t, 1))
-        scores[search.count_prefixes(body, rows, positive)[0] < min_rows] = 0
-        if scores.max(initial=0) < _LEAST_SCORE:
+    rows, n_failures = binned.all_rows, 0
+    while len(regions) < max_regions and n_failures < _MAX_FAILURES:
+        grow_rows, prune_rows = split_grow_prune(rows, positive, rng)
+        body: Body = binned.grow((), grow_rows, positive, max_conditions)
+        n_covered, n_positive = binned.count_prefixes(body, prune_rows, positive)
+        deviations = np.sqrt(rate * (1 - rate) * np.maximum(n_covered, 1))
+        z_scores = (n_positive - rate * n_covered) / deviations
+        z_scores[binned.count_prefixes(body, rows, positive)[0] < _MIN_ROWS] = 0
+        if z_scores.max(initial=0) < _MIN_Z_SCORE:
             n_failures += 1
             continue
-        body = body[: 1 + scores.argmax()]
-        regions.append(Region(word(body, search), schema))
-        rows = without(rows, search.cover(body, rows))
+        body = body[: 1 + z_scores.argmax()]
+        regions.append(Region(to_conditions(body, binned), schema))
+        rows = remove_rows(rows, binned.covered_rows(body, rows))
     return regions

@@ -1,4 +1,4 @@
-"""Turns the tests of a learned rule into conditions that read well."""
+"""Turns a learned rule's bin ranges into readable conditions, with rounded thresholds."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from localsvm._engine import AT_MOST, EQUAL, MISSING, PRESENT
-from localsvm._rules.search import Body, Search, Test, merged
+from localsvm._rules.search import BinnedTable, BinRange, Body, merge_bounds
 from localsvm._rules.syntax import Condition, Constant, Value
 from localsvm._table import Schema, match_texts
 from localsvm._typing import Ints
@@ -17,34 +17,34 @@ from localsvm._typing import Ints
 _EPOCH = datetime(1970, 1, 1)
 
 
-def word(body: Body, search: Search) -> tuple[Condition, ...]:
-    """Conditions that cover the same training rows, with none that the others make idle."""
-    tests, conditions = list(merged(body)), []
-    for i in reversed(range(len(tests))):
-        test = tests.pop(i)
-        rows = search.cover(tuple(tests), search.all_rows)
-        if len(search.cover((test,), rows)) < len(rows):
-            condition, test = _word_test(test, rows, search)
-            tests.insert(i, test)
+def to_conditions(body: Body, binned: BinnedTable) -> tuple[Condition, ...]:
+    """Conditions that cover the same training rows as `body`, without any that are redundant."""
+    bin_ranges, conditions = list(merge_bounds(body)), []
+    for i in reversed(range(len(bin_ranges))):
+        bin_range = bin_ranges.pop(i)
+        rows = binned.covered_rows(tuple(bin_ranges), binned.all_rows)
+        if len(binned.covered_rows((bin_range,), rows)) < len(rows):
+            condition, bin_range = _to_condition(bin_range, rows, binned)
+            bin_ranges.insert(i, bin_range)
             conditions.append(condition)
-    return _with_ranges(conditions[::-1])
+    return _group_bounds(conditions[::-1])
 
 
-def _with_ranges(conditions: list[Condition]) -> tuple[Condition, ...]:
-    """Put a column's two bounds together, the lower first; if they are equal, say so."""
+def _group_bounds(conditions: list[Condition]) -> tuple[Condition, ...]:
+    """Put a column's two bounds together, the lower first. Equal bounds become one `=`."""
     by_column: dict[str, list[Condition]] = {}
     for condition in conditions:
         by_column.setdefault(condition.column, []).append(condition)
     joined: list[Condition] = []
-    for own in by_column.values():
-        if len(own) == 2 and own[0].constants == own[1].constants != ():
-            own = [replace(own[0], operator="=")]
-        joined += sorted(own, key=lambda condition: condition.operator == "<=")
+    for on_column in by_column.values():
+        if len(on_column) == 2 and on_column[0].constants == on_column[1].constants != ():
+            on_column = [replace(on_column[0], operator="=")]
+        joined += sorted(on_column, key=lambda condition: condition.operator == "<=")
     return tuple(joined)
 
 
-def columns_told_apart(conditions: Iterable[Condition], schema: Schema) -> list[str]:
-    """The columns in which a category that is named would also match another."""
+def columns_needing_exact_match(conditions: Iterable[Condition], schema: Schema) -> list[str]:
+    """The columns in which a named category would match another too, as "a" matches "A"."""
     named: dict[str, set[str]] = {}
     for condition in conditions:
         if condition.constants and isinstance(value := condition.constants[0].value, str):
@@ -56,38 +56,48 @@ def columns_told_apart(conditions: Iterable[Condition], schema: Schema) -> list[
     ]
 
 
-def _word_test(test: Test, rows: Ints, search: Search) -> tuple[Condition, Test]:
-    """The condition that does the same to `rows`, and the test that it amounts to once rounded."""
-    ranked, first = search.columns[test.column], int(search.bins.column_starts[test.column])
-    name, kind, values = ranked.column.name, ranked.column.kind, ranked.values
-    if test.kind in (MISSING, PRESENT):
-        return Condition(name, "is missing" if test.kind == MISSING else "is not missing"), test
-    if test.kind == EQUAL:
-        at = test.low - first - 1
-        value = bool(values[at]) if kind == "boolean" else ranked.column.categories[at]
-        return Condition(name, "=", (Constant(value),)), test
-    ranks = search.bins_of(test.column)[rows] - first
-    cut = (test.high if test.kind == AT_MOST else test.low - 1) - first
+def _to_condition(
+    bin_range: BinRange, rows: Ints, binned: BinnedTable
+) -> tuple[Condition, BinRange]:
+    """A condition that selects the same of `rows`, and its bin range after rounding."""
+    index, kind = bin_range.column, bin_range.kind
+    column, values = binned.columns[index].column, binned.columns[index].values
+    first = int(binned.bins.column_starts[index])
+    if kind == MISSING:
+        return Condition(column.name, "is missing"), bin_range
+    if kind == PRESENT:
+        return Condition(column.name, "is not missing"), bin_range
+    if kind == EQUAL:
+        at = bin_range.low - first - 1
+        value = bool(values[at]) if column.kind == "boolean" else column.categories[at]
+        return Condition(column.name, "=", (Constant(value),)), bin_range
+    at_most = kind == AT_MOST
+    ranks = binned.bins_of(index)[rows] - first
+    cut = (bin_range.high if at_most else bin_range.low - 1) - first
     below, above = ranks[(ranks > 0) & (ranks <= cut)], ranks[ranks > cut]
     if not (len(below) and len(above)):
-        return _word_test(Test(test.column, PRESENT, first + 1, first + len(values)), rows, search)
+        # The bound excludes only the rows whose value is missing.
+        return _to_condition(BinRange(index, PRESENT, first + 1, first + len(values)), rows, binned)
     low, high = float(values[below.max() - 1]), float(values[above.min() - 1])
-    bound, number = (_shortest_date if kind == "date" else shortest_number)(
-        low, high, test.kind == AT_MOST
-    )
-    if test.kind == AT_MOST:
-        test = test._replace(high=first + int(np.searchsorted(values, number, "right")))
+    shortest = _shortest_date if column.kind == "date" else shortest_number
+    bound, number = shortest(low, high, at_most)
+    if at_most:
+        bin_range = bin_range._replace(high=first + int(np.searchsorted(values, number, "right")))
     else:
-        test = test._replace(low=first + 1 + int(np.searchsorted(values, number)))
-    return Condition(name, "<=" if test.kind == AT_MOST else ">=", (Constant(bound),)), test
+        bin_range = bin_range._replace(low=first + 1 + int(np.searchsorted(values, number)))
+    return Condition(column.name, "<=" if at_most else ">=", (Constant(bound),)), bin_range
 
 
 def shortest_number(low: float, high: float, at_most: bool) -> tuple[Value, float]:
-    """The number of fewest digits that parts `low` from `high`; of those, the most central."""
-    splits = _splits(low, high, at_most)
+    """The threshold with fewest digits between `low` and `high`; of those, the most central.
+
+    It is for `x <= threshold` if `at_most`, and else for `x >= threshold`. It is returned twice: as
+    the rule will show it, and as a float.
+    """
+    separates = _separates(low, high, at_most)
     with np.errstate(over="ignore"):
-        # A column of singles is compared as such: its 0.2 is not above 0.2.
-        is_single = all(float(np.float32(end)) == end for end in (low, high))
+        # A float32 column is compared in float32, so the threshold must separate there too.
+        is_float32 = all(float(np.float32(end)) == end for end in (low, high))
     middle = (Fraction(low) + Fraction(high)) / 2
     top = min(floor(log10(max(abs(low), abs(high)))) + 1, 307)
     for exponent in range(top, top - 19, -1):
@@ -97,23 +107,23 @@ def shortest_number(low: float, high: float, at_most: bool) -> tuple[Value, floa
             if abs(candidate) > np.finfo(float).max:
                 continue
             number = float(candidate)
-            if splits(number) and (not is_single or splits(float(np.float32(number)))):
+            if separates(number) and (not is_float32 or separates(float(np.float32(number)))):
                 return int(number) if number.is_integer() and abs(number) < 1e15 else number, number
     return (low, low) if at_most else (high, high)
 
 
 def _shortest_date(low: float, high: float, at_most: bool) -> tuple[Value, float]:
-    """The start of a year if one will do, else of a month, a day, an hour and so on."""
-    splits, middle = _splits(low, high, at_most), (low + high) / 2
+    """As `shortest_number` for seconds since 1970: the start of a year, month, day and so on."""
+    separates, middle = _separates(low, high, at_most), (low + high) / 2
     for unit in ("Y", "M", "D", "h", "m", "s", "ms", "us"):
         before = np.datetime64(round(middle * 1e6), "us").astype(f"datetime64[{unit}]")
         near = (before + np.array([0, 1, -1])).astype("datetime64[us]").astype(np.int64).tolist()
         for micros in sorted(near, key=lambda micros: abs(micros / 1e6 - middle)):
-            if splits(micros / 10**6):
+            if separates(micros / 10**6):
                 return _EPOCH + timedelta(microseconds=micros), micros / 10**6
     end = low if at_most else high
     return _EPOCH + timedelta(seconds=end), end
 
 
-def _splits(low: float, high: float, at_most: bool) -> Callable[[float], bool]:
+def _separates(low: float, high: float, at_most: bool) -> Callable[[float], bool]:
     return lambda bound: low <= bound < high if at_most else low < bound <= high

@@ -1,4 +1,8 @@
-"""Grows and applies rules on a binned table. Rows are arrays of row numbers."""
+"""Grows and applies rules on a binned table.
+
+Throughout, `rows` are ascending row indices, and `positive`, of shape (n_rows,), tells for every
+row of the table whether it has the class that a rule is to predict.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,16 +23,20 @@ from localsvm._engine import (
     find_condition,
     keep_rows,
 )
-from localsvm._rules.binning import Ranked
+from localsvm._rules.binning import RankedColumn
 from localsvm._typing import Flags, Ints
 
-# A condition must leave a rule at least this many positive rows.
-_FEWEST_POSITIVES = 2
-_CACHED_CELLS = 30_000_000
+# A rule must cover this many positive rows, so that it cannot memorise a single one.
+_MIN_POSITIVES = 2
+# Expanded columns to keep, 120 MB in all. Fewer would mean expanding the same ones again.
+_MAX_CACHED_CELLS = 30_000_000
 
 
-class Test(NamedTuple):
-    """A condition, as a range of bins."""
+class BinRange(NamedTuple):
+    """A condition on a binned table: the column's bin is from `low` to `high`, inclusive.
+
+    `kind` is one of the engine's flags, such as AT_MOST. Bins are numbered across all columns.
+    """
 
     column: int
     kind: int
@@ -36,39 +44,42 @@ class Test(NamedTuple):
     high: int
 
 
-Body = tuple[Test, ...]
+#: A rule's conditions, all of which must hold.
+Body = tuple[BinRange, ...]
 
 
-def merged(body: Body) -> Body:
+def merge_bounds(body: Body) -> Body:
     """Keep only the tightest bound on each side of a column, in the place of the first."""
-    tightest: dict[tuple[int, int], Test] = {}
-    for test in body:
-        rival = tightest.setdefault((test.column, test.kind), test)
-        if test.high - test.low < rival.high - rival.low:
-            tightest[test.column, test.kind] = test
+    tightest: dict[tuple[int, int], BinRange] = {}
+    for condition in body:
+        kept = tightest.setdefault((condition.column, condition.kind), condition)
+        if condition.high - condition.low < kept.high - kept.low:
+            tightest[condition.column, condition.kind] = condition
     return tuple(tightest.values())
 
 
-class Search:
-    def __init__(self, columns: list[Ranked], n_rows: int) -> None:
+class BinnedTable:
+    """A table with a bin for each distinct value of each column, and the search for conditions."""
+
+    def __init__(self, columns: list[RankedColumn], n_rows: int) -> None:
         self.columns = columns
         starts = np.cumsum([0, *(1 + len(column.values) for column in columns)], dtype=np.int32)
-        none = np.empty(0, np.int32)
-        cells = np.concatenate([none, *(starts[i] + c.ranks for i, c in enumerate(columns))])
-        rows = np.concatenate([none, *(column.rows for column in columns)])
+        empty = np.empty(0, np.int32)
+        cells = np.concatenate([empty, *(starts[i] + c.ranks for i, c in enumerate(columns))])
+        rows = np.concatenate([empty, *(column.rows for column in columns)])
         ends = np.cumsum([0, *(len(column.rows) for column in columns)])
         by_row = sparse.csc_array((cells, rows, ends), shape=(n_rows, len(columns))).tocsr()
-        commonest = starts[:-1] + np.array([column.usual for column in columns], np.int32)
+        commonest = starts[:-1] + np.array([column.default_rank for column in columns], np.int32)
         self.bins = Bins(by_row.indptr.astype(np.int64), by_row.data, starts, commonest)
         kinds = [AT_MOST | AT_LEAST if column.is_ordered else EQUAL for column in columns]
         self.kinds = np.array(kinds, np.int32) | MISSING | PRESENT
-        #: Every row's bin in one column.
-        self.bins_of: Callable[[int], Ints] = lru_cache(1 + _CACHED_CELLS // n_rows)(
+        #: Every row's bin in one column, (n_rows,).
+        self.bins_of: Callable[[int], Ints] = lru_cache(1 + _MAX_CACHED_CELLS // n_rows)(
             lambda column: starts[column] + columns[column].expand(n_rows)
         )
         self.all_rows = np.arange(n_rows, dtype=np.int32)
-        self._logs = np.log2(np.arange(1.0, n_rows + 2))
-        self._tally = Histogram(
+        self._log_table = np.log2(np.arange(1.0, n_rows + 2))
+        self._histogram = Histogram(
             np.zeros((starts[-1], 2), np.int32),
             np.zeros(starts[-1] // BLOCK + 1, np.bool_),
             np.zeros(starts[-1] + 1, np.int32),
@@ -79,52 +90,72 @@ class Search:
         n_values = np.diff(self.bins.column_starts) - 1
         return int(np.where(self.kinds & EQUAL, n_values, 2 * n_values).sum())
 
-    def cover(self, body: Body, rows: Ints) -> Ints:
-        """Those of `rows` that pass every test."""
+    def covered_rows(self, body: Body, rows: Ints) -> Ints:
+        """Those of `rows` that meet every condition of `body`."""
         for column, _, low, high in body:
             kept = np.empty_like(rows)
             rows = kept[: keep_rows(self.bins_of(column), rows, low, high, kept)].copy()
         return rows
 
     def count_prefixes(self, body: Body, rows: Ints, positive: Flags) -> tuple[Ints, Ints]:
-        """How many rows, and positive rows, pass the first test, the first two, and so on."""
+        """Count the rows, and the positive rows, that meet the first 1, 2, ... conditions.
+
+        Both results have shape (len(body),).
+        """
         counts = np.empty((2, len(body)), np.int32)
-        for i, test in enumerate(body):
-            rows = self.cover((test,), rows)
+        for i, condition in enumerate(body):
+            rows = self.covered_rows((condition,), rows)
             counts[:, i] = len(rows), np.count_nonzero(positive[rows])
         return counts[0], counts[1]
 
-    def grow(self, body: Body, rows: Ints, positive: Flags, most: int | None) -> Body:
-        """Add tests by FOIL's gain. Once there are `most`, bounds may still be tightened."""
-        rows = self.cover(body, rows)
-        while test := self.best_test(body, rows, positive, most):
-            body, rows = (*body, test), self.cover((test,), rows)
+    def prune_for_accuracy(self, body: Body, rows: Ints, positive: Flags) -> tuple[Body, int]:
+        """The prefix of `body` that covers most positives minus negatives, and that difference."""
+        n_covered, n_positive = self.count_prefixes(body, rows, positive)
+        gains = 2 * n_positive - n_covered
+        return body[: 1 + gains.argmax()], int(gains.max())
+
+    def grow(self, body: Body, rows: Ints, positive: Flags, max_conditions: int | None) -> Body:
+        """Add conditions to `body` while FOIL's information gain on `rows` is positive.
+
+        Once there are `max_conditions`, existing bounds may still be tightened.
+        """
+        rows = self.covered_rows(body, rows)
+        while condition := self.best_condition(body, rows, positive, max_conditions):
+            body, rows = (*body, condition), self.covered_rows((condition,), rows)
         return body
 
-    def best_test(
-        self, body: Body, rows: Ints, positive: Flags, most: int | None, by_accuracy: bool = False
-    ) -> Test | None:
-        """The best test to add to `body`, which covers `rows`; None if nothing gains."""
+    def best_condition(
+        self,
+        body: Body,
+        rows: Ints,
+        positive: Flags,
+        max_conditions: int | None,
+        by_accuracy: bool = False,
+    ) -> BinRange | None:
+        """The best condition to add to `body`, which covers `rows`; None if nothing gains.
+
+        The gain is FOIL's, or with `by_accuracy` the rise in covered positives minus negatives.
+        """
         kinds = self.kinds
-        if most is not None and len(merged(body)) >= most:
+        if max_conditions is not None and len(merge_bounds(body)) >= max_conditions:
             kinds = np.zeros_like(kinds)
-            for test in body:
-                kinds[test.column] |= test.kind & (AT_MOST | AT_LEAST)
-        logs = self._logs[:0] if by_accuracy else self._logs
+            for condition in body:
+                kinds[condition.column] |= condition.kind & (AT_MOST | AT_LEAST)
+        log_table = self._log_table[:0] if by_accuracy else self._log_table
         best = np.zeros(5, np.int32)
-        find_condition(self.bins, rows, positive, kinds, logs, self._tally, best)
+        find_condition(self.bins, rows, positive, kinds, log_table, self._histogram, best)
         *fields, n_positive = best.tolist()
-        return Test(*fields) if n_positive >= _FEWEST_POSITIVES else None
+        return BinRange(*fields) if n_positive >= _MIN_POSITIVES else None
 
 
-def split_rows(rows: Ints, positive: Flags, random: np.random.Generator) -> tuple[Ints, Ints]:
+def split_grow_prune(rows: Ints, positive: Flags, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """Two thirds to grow on and a third to prune on, stratified, each in the rows' order."""
-    prunes, is_positive = np.zeros(len(rows), np.bool_), positive[rows]
+    is_pruning, is_positive = np.zeros(len(rows), np.bool_), positive[rows]
     for members in (np.flatnonzero(is_positive), np.flatnonzero(~is_positive)):
-        prunes[random.choice(members, len(members) // 3, replace=False, shuffle=False)] = True
-    return rows[~prunes], rows[prunes]
+        is_pruning[rng.choice(members, len(members) // 3, replace=False, shuffle=False)] = True
+    return rows[~is_pruning], rows[is_pruning]
 
 
-def without(rows: Ints, covered: Ints) -> Ints:
-    """`rows` ascend, and `covered` are among them."""
+def remove_rows(rows: Ints, covered: Ints) -> Ints:
+    """`rows` without `covered`, which must all be among them."""
     return np.delete(rows, np.searchsorted(rows, covered))

@@ -12,24 +12,24 @@ from localsvm.errors import InputError
 
 _COMPARISONS = {"=": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
 # Databases limit how deep an expression nests, and `a + b + c` nests once for each term.
-_LONGEST_CHAIN = 30
+_MAX_CHAIN_LENGTH = 30
 
 
-def write_sql(rules: Sequence[Rule], voted_classes: Sequence[Value] | None, name: str) -> str:
-    """`voted_classes` are in the order that breaks ties; without them the first match decides."""
+def write_sql(rules: Sequence[Rule], tie_order: Sequence[Value] | None, dialect_name: str) -> str:
+    """Write the expression. `tie_order` lists the classes of a vote; None means first match."""
     try:
-        dialect = Dialect.get_or_raise(name)
+        dialect = Dialect.get_or_raise(dialect_name)
     except ValueError as error:
         raise InputError(f"Cannot write SQL. {error}") from None
     *conditional, default = rules
     premises = [
-        _chain(exp.And, [_test(condition, dialect) for condition in rule.conditions])
+        _chain(exp.And, [_condition(condition, dialect) for condition in rule.conditions])
         for rule in conditional
     ]
     branches = list(zip(premises, [rule.label.value for rule in conditional], strict=True))
-    if voted_classes is not None:
-        branches = _count_votes(branches, voted_classes)
-    last = _literal(default.label.value if voted_classes is None else voted_classes[-1], dialect)
+    if tie_order is not None:
+        branches = _count_votes(branches, tie_order)
+    last = _literal(default.label.value if tie_order is None else tie_order[-1], dialect)
     ifs = [exp.If(this=test, true=_literal(label, dialect)) for test, label in branches]
     return (exp.Case(ifs=ifs, default=last) if ifs else last).sql(dialect)
 
@@ -37,26 +37,32 @@ def write_sql(rules: Sequence[Rule], voted_classes: Sequence[Value] | None, name
 def _count_votes(
     branches: list[tuple[exp.Expr, Value]], classes: Sequence[Value]
 ) -> list[tuple[exp.Expr, Value]]:
-    """The winner is the first class that no later one beats."""
+    """Turn each rule's (premise, class) into each class's (wins the vote, class), but the last.
+
+    The winner is the first class that no later one beats.
+    """
 
     def votes(label: Value) -> exp.Expr:
         terms = [exp.case().when(test, "1").else_("0") for test, own in branches if own == label]
         return _chain(exp.Add, terms or [exp.Literal.number(0)])
 
-    def unbeaten(label: Value, rivals: Sequence[Value]) -> exp.Expr:
-        return _chain(exp.And, [exp.GTE(this=votes(label), expression=votes(r)) for r in rivals])
+    def unbeaten(label: Value, later_classes: Sequence[Value]) -> exp.Expr:
+        return _chain(
+            exp.And, [exp.GTE(this=votes(label), expression=votes(r)) for r in later_classes]
+        )
 
     return [(unbeaten(label, classes[i + 1 :]), label) for i, label in enumerate(classes[:-1])]
 
 
 def _chain(link: type[exp.And | exp.Add], terms: Sequence[exp.Expr]) -> exp.Expr:
-    if len(terms) > _LONGEST_CHAIN:
-        groups = [terms[i : i + _LONGEST_CHAIN] for i in range(0, len(terms), _LONGEST_CHAIN)]
+    """Join terms by AND or +, in bracketed groups if there are many."""
+    if len(terms) > _MAX_CHAIN_LENGTH:
+        groups = [terms[i : i + _MAX_CHAIN_LENGTH] for i in range(0, len(terms), _MAX_CHAIN_LENGTH)]
         return _chain(link, [exp.Paren(this=_chain(link, group)) for group in groups])
     return reduce(lambda left, right: link(this=left, expression=right), terms)
 
 
-def _test(condition: Condition, dialect: Dialect) -> exp.Expr:
+def _condition(condition: Condition, dialect: Dialect) -> exp.Expr:
     column: exp.Expr = exp.column(condition.column, quoted=True)
     values = [constant.value for constant in condition.constants]
     literals = [_literal(value, dialect) for value in values]

@@ -15,41 +15,46 @@ Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "not in", "is missing"
 BARE_NAME = r"[^\W\d][\w.]*"
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _LETTERS = {character: letter for letter, character in ESCAPES.items()}
-# The parser takes these as names too, but a reader would stumble.
+# Columns with these names are written in backticks, for readability; the parser does not need it.
 _KEYWORDS = {
     *("if", "then", "else", "and", "or", "not", "in", "is", "missing", "true", "false"),
     *("combine", "by", "vote", "match", "exactly"),
 }
 
 
-class Place(NamedTuple):
-    """Where something stands in the text, counted from 1. Learned rules stand nowhere."""
+class Location(NamedTuple):
+    """A position in the rule text, counted from 1. Line 0 is for what was not read from text."""
 
     line: int = 0
     column: int = 0
 
-    def say(self, message: str) -> str:
+    def prefix(self, message: str) -> str:
+        """The message, with this location before it."""
         return f"Rules, line {self.line}, column {self.column}: {message}" if self.line else message
 
     def error(self, message: str) -> RuleError:
-        return RuleError(self.say(message))
+        return RuleError(self.prefix(message))
 
 
 @dataclass(frozen=True)
 class Constant:
+    """A value in a condition, or a rule's class."""
+
     value: Value
-    place: Place = field(default=Place(), compare=False)
+    location: Location = field(default=Location(), compare=False)
 
     def __str__(self) -> str:
-        return quote(self.value) if isinstance(self.value, str) else as_text(self.value)
+        return quote_text(self.value) if isinstance(self.value, str) else as_text(self.value)
 
 
 @dataclass(frozen=True)
 class Condition:
+    """A test of one column. `in` may have several constants, and `is missing` has none."""
+
     column: str
     operator: Operator
     constants: tuple[Constant, ...] = ()
-    place: Place = field(default=Place(), compare=False)
+    location: Location = field(default=Location(), compare=False)
 
     def __str__(self) -> str:
         values = ", ".join(map(str, self.constants))
@@ -64,10 +69,11 @@ class Rule:
 
     conditions: tuple[Condition, ...]
     label: Constant
-    place: Place = field(default=Place(), compare=False)
+    location: Location = field(default=Location(), compare=False)
 
     @property
     def premise(self) -> str:
+        """The text between `if` and `then`."""
         return " and ".join(map(str, self.conditions))
 
     def __str__(self) -> str:
@@ -76,18 +82,20 @@ class Rule:
 
 @dataclass(frozen=True)
 class Vote:
-    place: Place = field(default=Place(), compare=False)
+    """The line `combine by vote`."""
+
+    location: Location = field(default=Location(), compare=False)
 
     def __str__(self) -> str:
         return "combine by vote"
 
 
 @dataclass(frozen=True)
-class Exact:
-    """In this column, case and outer spaces tell values apart."""
+class ExactMatch:
+    """The line `match column exactly`: case and outer spaces tell that column's values apart."""
 
     column: str
-    place: Place = field(default=Place(), compare=False)
+    location: Location = field(default=Location(), compare=False)
 
     def __str__(self) -> str:
         return f"match {write_name(self.column)} exactly"
@@ -95,10 +103,13 @@ class Exact:
 
 @dataclass(frozen=True)
 class Line:
-    statement: Rule | Vote | Exact | None = None
+    """One line of a rule file. Both parts are empty in a blank line."""
+
+    statement: Rule | Vote | ExactMatch | None = None
     comment: str = ""
 
     def relabelled(self, rename: Callable[[Value], Value]) -> "Line":
+        """A copy in which `rename` is applied to the class, if this line is a rule."""
         if not isinstance(rule := self.statement, Rule):
             return self
         label = replace(rule.label, value=rename(rule.label.value))
@@ -120,11 +131,14 @@ def as_text(value: Value) -> str:
 
 
 def write_name(name: str) -> str:
+    """A column's name as rule text, in backticks if it needs them."""
     is_bare = re.fullmatch(BARE_NAME, name) and name.lower() not in _KEYWORDS
-    return name if is_bare else quote(name, "`")
+    return name if is_bare else quote_text(name, "`")
 
 
-def quote(text: str, mark: str = '"') -> str:
+def quote_text(text: str, mark: str = '"') -> str:
+    """Enclose text in `mark`, with the escapes that the parser reads."""
+
     def escape(character: str) -> str:
         if character in (mark, "\\", *_LETTERS):
             return "\\" + _LETTERS.get(character, character)

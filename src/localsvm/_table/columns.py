@@ -78,7 +78,7 @@ def read_numbers(column: Column, cells: Cells) -> NDArray[Any]:
         return np.array([*(_parse(column, cell) for cell in cells.texts), np.nan])[cells.codes]
     if cells.kind == column.kind or (cells.kind, column.kind) == ("boolean", "number"):
         return cells.values
-    # A column of another kind is accepted only if all is missing, or it has 0 and 1 for booleans.
+    # Another kind is accepted only if all cells are missing, or are 0 and 1 for a boolean.
     if "date" in (cells.kind, column.kind) and not np.isnan(cells.values).all():
         raise InputError(
             f"Column {column.name!r} held {column.kind}s in training, but now holds {cells.kind}s."
