@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from localsvm.datasets import make_checkerboard, make_decsin, make_two_spirals
+from localsvm.errors import InputError
 
 MAKERS = [make_two_spirals, make_decsin, make_checkerboard]
 
@@ -17,9 +18,11 @@ def test_shapes_balance_and_seeds(make):
 
 
 @pytest.mark.parametrize("make", MAKERS)
-@pytest.mark.parametrize("bad", [{"n_samples": 0}, {"n_samples": 1.5}, {"noise": -1}])
+@pytest.mark.parametrize(
+    "bad", [{"n_samples": 0}, {"n_samples": 1.5}, {"noise": -1}, {"random_state": -1}]
+)
 def test_bad_arguments_are_named(make, bad):
-    with pytest.raises(ValueError, match=next(iter(bad))):
+    with pytest.raises(InputError, match=next(iter(bad))):
         make(**bad)
 
 
@@ -32,12 +35,12 @@ def test_spirals_follow_the_published_formula():
         np.testing.assert_allclose(arm, expected, atol=1e-12)
 
 
-@pytest.mark.parametrize(("noise", "least", "most"), [(0, 0, 0), (0.2, 0.04, 0.07)])
-def test_decsin_labels_are_the_side_of_the_boundary(noise, least, most):
+@pytest.mark.parametrize(("noise", "low", "high"), [(0, 0, 0), (0.2, 0.04, 0.07)])
+def test_decsin_labels_are_the_side_of_the_boundary(noise, low, high):
     X, y = make_decsin(5000, noise=noise, random_state=0)
     c = 1 / (5 * np.pi)
     t = X[:, 0] / (1 - c * X[:, 0])
-    assert least <= np.mean((X[:, 1] > np.sin(t) / (1 + c * t)) != y) <= most
+    assert low <= np.mean((X[:, 1] > np.sin(t) / (1 + c * t)) != y) <= high
 
 
 def test_checkerboard_squares_and_flips():
@@ -46,5 +49,5 @@ def test_checkerboard_squares_and_flips():
     same, noisy = make_checkerboard(20_000, n_squares=3, noise=0.05, random_state=0)
     np.testing.assert_array_equal(same, X)
     assert np.mean(noisy != y) == pytest.approx(0.05, abs=0.005)
-    with pytest.raises(ValueError, match="at most 1"):
+    with pytest.raises(InputError, match="at high 1"):
         make_checkerboard(noise=5)

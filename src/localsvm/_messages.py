@@ -7,8 +7,14 @@ _LONGEST_QUOTE = 60
 
 def plural(count: int, noun: str) -> str:
     """The count with its noun: "1 row", "1,200 rows", "2 categories"."""
-    nouns = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
-    return f"{count:,} {noun if count == 1 else nouns}"
+    return f"{count:,} {inflect(count, noun)}"
+
+
+def inflect(count: int, noun: str) -> str:
+    """The noun alone, in the form that suits the count: "row" or "rows"."""
+    if count == 1:
+        return noun
+    return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
 
 
 def quote(value: object) -> str:

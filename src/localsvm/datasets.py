@@ -3,18 +3,17 @@
 from numbers import Integral, Real
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import check_random_state
+
+from localsvm._typing import Floats, Longs, Seed
+from localsvm.errors import InputError
 
 __all__ = ["make_checkerboard", "make_decsin", "make_two_spirals"]
 
-_Data = tuple[NDArray[np.float64], NDArray[np.int64]]
-_Seed = int | np.random.RandomState | None
-
 
 def make_two_spirals(
-    n_samples: int = 600, *, noise: float = 0.0, random_state: _Seed = None
-) -> _Data:
+    n_samples: int = 600, *, noise: float = 0.0, random_state: Seed = None
+) -> tuple[Floats, Longs]:
     """Two spirals of five turns, tight at the centre and wide outside.
 
     The points are ±(t^2.5 / 500) · (sin t, cos t), with t evenly spaced in (0, 10π]. The default
@@ -35,17 +34,19 @@ def make_two_spirals(
     y : ndarray of zeros and ones
     """
     _check(n_samples=n_samples, noise=noise)
-    random = check_random_state(random_state)
+    random = _check_seed(random_state)
     steps, y = np.divmod(random.permutation(n_samples).astype(np.int64), 2)
     t = 10 * np.pi * (steps + 1) / ((n_samples + 1) // 2)
     radius = t**2.5 / 500
     X = ((2 * y - 1) * radius)[:, None] * np.column_stack([np.sin(t), np.cos(t)])
     # The other spiral passes half a turn further out.
-    gap = (t + np.pi) ** 2.5 / 500 - radius
-    return X + noise * gap[:, None] * random.normal(size=X.shape), y
+    spacing = (t + np.pi) ** 2.5 / 500 - radius
+    return X + noise * spacing[:, None] * random.normal(size=X.shape), y
 
 
-def make_decsin(n_samples: int = 1000, *, noise: float = 0.0, random_state: _Seed = None) -> _Data:
+def make_decsin(
+    n_samples: int = 1000, *, noise: float = 0.0, random_state: Seed = None
+) -> tuple[Floats, Longs]:
     """Points on both sides of a sine wave that becomes ever lower and faster.
 
     The boundary is Segata and Blanzieri's: (t, sin t) / (1 + t/5π), for t in [0, 20π]. They do not
@@ -66,7 +67,7 @@ def make_decsin(n_samples: int = 1000, *, noise: float = 0.0, random_state: _See
     y : ndarray of zeros and ones
     """
     _check(n_samples=n_samples, noise=noise)
-    random = check_random_state(random_state)
+    random = _check_seed(random_state)
     t = random.uniform(0, 20 * np.pi, n_samples)
     offset = random.uniform(-1.5, 1.5, n_samples)
     height = np.sin(t) + offset + noise * random.normal(size=n_samples)
@@ -75,8 +76,8 @@ def make_decsin(n_samples: int = 1000, *, noise: float = 0.0, random_state: _See
 
 
 def make_checkerboard(
-    n_samples: int = 1000, *, n_squares: int = 4, noise: float = 0.0, random_state: _Seed = None
-) -> _Data:
+    n_samples: int = 1000, *, n_squares: int = 4, noise: float = 0.0, random_state: Seed = None
+) -> tuple[Floats, Longs]:
     """Uniform points on the unit square, labelled like a checkerboard.
 
     Parameters
@@ -95,8 +96,8 @@ def make_checkerboard(
     """
     _check(n_samples=n_samples, n_squares=n_squares, noise=noise)
     if noise > 1:
-        raise ValueError(f"noise is the share of flipped labels, at most 1, not {noise!r}.")
-    random = check_random_state(random_state)
+        raise InputError(f"noise is the share of flipped labels, at most 1, not {noise!r}.")
+    random = _check_seed(random_state)
     X = random.uniform(size=(n_samples, 2))
     flipped = random.uniform(size=n_samples) < noise
     return X, ((X * n_squares).astype(np.int64).sum(axis=1) + flipped) % 2
@@ -105,6 +106,17 @@ def make_checkerboard(
 def _check(noise: object, **counts: object) -> None:
     for name, count in counts.items():
         if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
+            raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
     if not isinstance(noise, Real) or not 0 <= float(noise) < np.inf:
-        raise ValueError(f"noise must be a number of at least 0, not {noise!r}.")
+        raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
+
+
+def _check_seed(random_state: Seed) -> np.random.RandomState:
+    try:
+        random: np.random.RandomState = check_random_state(random_state)
+    except ValueError:
+        raise InputError(
+            "random_state must be None, a RandomState or a whole number from 0 to 2**32 - 1, "
+            f"not {random_state!r}."
+        ) from None
+    return random

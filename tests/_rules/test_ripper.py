@@ -12,7 +12,7 @@ from localsvm._rules import rule_list
 from localsvm._rules.regions import find_regions
 from localsvm._rules.rounding import shortest_number
 from localsvm._table import Schema
-from localsvm.errors import InputError, ModelFileError
+from localsvm.errors import InputError, ModelFileError, UnseenCategoryWarning
 
 
 def learn(X, y, **limits):
@@ -181,7 +181,7 @@ def test_nothing_to_learn(y):
 def test_new_tables_are_checked():
     table, y = untidy_table()
     model = learn(table, y)
-    with pytest.warns(UserWarning, match="unseen in training"):
+    with pytest.warns(UnseenCategoryWarning, match="unseen in training"):
         model.predict(table.assign(then="new"))
     with pytest.raises(InputError, match="'paid'"):
         model.predict(table.drop(columns="paid"))

@@ -11,7 +11,7 @@ from scipy import sparse
 from localsvm import RuleSet
 from localsvm._rules import rule_list
 from localsvm._table import Schema
-from localsvm.errors import RuleError
+from localsvm.errors import RuleError, RuleWarning
 from tests.naive import rules as naive
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -84,7 +84,7 @@ def test_spellings_that_are_told_apart():
     assert rows_meeting('g = "a" and g != "A"', table) == [0, 2]
     rules = RuleSet.parse('if g = "a" then 1\nelse 0')
     assert rule_list(rules).apply(table, Schema.infer(table[:2])).tolist() == [0, 1, 0, 1]
-    with pytest.warns(UserWarning, match="match g exactly"):
+    with pytest.warns(RuleWarning, match="match g exactly"):
         rules.check(table)
 
 
@@ -117,7 +117,7 @@ def test_coverage_and_precision():
     assert second[1:] == (3, 2, 1, 0.5, 0.5)
     assert np.isnan(third.precision)
     assert last == ('else "No"', 1, 1, 1, 0.25, 1)
-    with pytest.warns(UserWarning, match='no class "Yes"'):
+    with pytest.warns(RuleWarning, match='no class "Yes"'):
         assert rules.evaluate(TABLE[1:], CHURN[1:])[1].precision == 0
 
 
@@ -153,7 +153,7 @@ def test_unused_rules_are_warned_of():
         if Contract in ("Two year", "Weekly") then "No"
         else "No"
     """
-    with pytest.warns(UserWarning, match="Rules, line") as caught:
+    with pytest.warns(RuleWarning, match="Rules, line") as caught:
         RuleSet.parse(text).check(TABLE, CHURN)
     absent, shadowed, unmatched = (str(warning.message) for warning in caught)
     assert all(part in absent for part in ("line 5,", 'no value "Weekly"'))

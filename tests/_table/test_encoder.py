@@ -13,7 +13,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder
 
 from localsvm._table import TableEncoder
 from localsvm.datasets import make_checkerboard
-from localsvm.errors import InputError
+from localsvm.errors import InputError, UnseenCategoryWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 MODES = ["robust", "range", "shared", "none"]
@@ -58,7 +58,7 @@ def test_the_layout_of_a_mixed_table():
     assert encoder.feature_names_in_.tolist() == list(table)
 
     new_row = pd.DataFrame({"member": [None], "sex": "x", "age": 99, "colour": "green"})
-    with pytest.warns(UserWarning, match="unseen"):
+    with pytest.warns(UnseenCategoryWarning, match="unseen"):
         assert encoder.transform(new_row).tolist() == [[99, 0.5, 0, 0, 0, 0, 0.5]]
     assert encoder.transform(table[:0]).shape == (0, 7)
     assert not hasattr(encoder.fit(np.eye(2)), "feature_names_in_")
@@ -161,7 +161,7 @@ def test_bad_input_is_refused():
         TableEncoder(scaling="quantile").fit(np.eye(2))
 
 
-@pytest.mark.filterwarnings("ignore:Categories unseen")
+@pytest.mark.filterwarnings("ignore::localsvm.errors.UnseenCategoryWarning")
 class TestManyCategories:
     @staticmethod
     def shops(numbers):

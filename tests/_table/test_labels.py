@@ -60,6 +60,7 @@ def test_missing_labels(y):
         ([date.min, date.max], "holds date"),
         ([1, 2, 3], "2 rows but y has 3"),
         (np.eye(2), "1d array"),
+        ([[1], [1, 2]], "different lengths"),
         ("churn", "not a column's name"),
         (None, "requires y"),
     ],

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from localsvm._table import MISSING, UNSEEN, Schema
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 nan = np.nan
@@ -167,7 +167,7 @@ def test_a_cell_that_cannot_be_read_names_its_column(trained, given, message):
 
 
 def test_a_few_words_among_numbers_are_missing_and_the_user_is_told():
-    with pytest.warns(UserWarning, match="'a' holds numbers and also 'refused', read as missing"):
+    with pytest.warns(DataWarning, match="'a' holds numbers and also 'refused', read as missing"):
         schema = Schema.infer(frame([*np.arange(30) / 4, "refused"]))
     assert_array_equal(schema.read(frame(["Refused", 2]))["a"], [nan, 2])
     assert Schema.infer(frame(["1", "2", "3+"]))["a"].kind == "category"
@@ -184,13 +184,15 @@ def test_a_few_words_among_numbers_are_missing_and_the_user_is_told():
     ],
 )
 def test_ambiguous_spellings_get_a_warning(form, kind):
-    with pytest.warns(UserWarning, match=f"'a' looks like {kind}s"):
+    with pytest.warns(DataWarning, match=f"'a' looks like {kind}s"):
         Schema.infer(frame([form.format(n) for n in range(1, 30)]))
 
 
 def test_unseen_categories_are_counted_in_one_warning():
     schema = Schema.infer(pd.DataFrame({"a": ["MB", "Mb"], "b": ["x", "y"]}))
-    with pytest.warns(UserWarning, match=r"2 rows in column 'a' \('mb'\); 1 row in") as caught:
+    with pytest.warns(
+        UnseenCategoryWarning, match=r"2 rows in column 'a' \('mb'\); 1 row in"
+    ) as caught:
         columns = schema.read(pd.DataFrame({"a": ["mb", "mb"], "b": ["x", "z"]}))
     assert len(caught) == 1
     assert_array_equal(list(columns.values()), [[UNSEEN, UNSEEN], [0, UNSEEN]])

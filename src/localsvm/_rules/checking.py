@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._messages import quote_some
+from localsvm._messages import inflect, quote_some
 from localsvm._rules.matching import Matcher, NumberColumn, TextColumn, closest_spelling
 from localsvm._rules.syntax import Condition, Constant, ExactMatch, Label, Rule, as_text, quote_text
+from localsvm.errors import RuleWarning
 
 # An unknown value at least this similar to a known one, by difflib's ratio, is refused as a typo.
 # Any other only gives a warning, since this table may just lack it.
@@ -85,10 +86,10 @@ def warn_of_unused_rules(
             _warn(
                 rule.location.prefix(
                     f"this rule is shadowed: every row that it matches is decided earlier, in "
-                    f"line{'s' * (len(lines) > 1)} {', '.join(lines)}: {rule}"
+                    f"{inflect(len(lines), 'line')} {', '.join(lines)}: {rule}"
                 )
             )
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+    warnings.warn(message, RuleWarning, stacklevel=2)

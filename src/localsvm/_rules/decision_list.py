@@ -15,7 +15,7 @@ from localsvm._rules.parsing import parse_lines
 from localsvm._rules.provenance import matches_fingerprint
 from localsvm._rules.syntax import ExactMatch, Rule, Value, Vote
 from localsvm._table import Schema, match_labels, read_labels
-from localsvm.errors import RuleError
+from localsvm.errors import RuleError, RuleWarning
 
 
 class RuleScore(NamedTuple):
@@ -111,7 +111,7 @@ class RuleList:
         indices, fired = match_labels(self.labels, classes), self._decide(matcher)
         if len(classes) and indices.min() < 0:
             message = describe_unknown_class(self.rules[indices.argmin()], classes)
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, RuleWarning, stacklevel=3)
         decided = np.bincount(fired, minlength=len(indices)).tolist()
         right = np.bincount(fired[indices[fired] == labels], minlength=len(indices)).tolist()
         matched = [int(matcher.rows_meeting(rule.conditions).sum()) for rule in self.rules[:-1]]

@@ -17,7 +17,7 @@ from localsvm._table.text import (
     parse_date,
     parse_number,
 )
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 ColumnKind = Literal["number", "boolean", "category", "date"]
 
@@ -62,6 +62,7 @@ def infer_column(name: str, position: int, cells: Cells) -> Column:
                 warnings.warn(
                     f"Column {name!r} holds {kind}s and also {quote_some(other_words)}, read as "
                     "missing. If its values are categories, give it a categorical dtype.",
+                    DataWarning,
                     stacklevel=2,
                 )
             return Column(name, position, kind, missing_words=tuple(sorted(other_words)))
@@ -133,6 +134,7 @@ def _warn_if_formatted(name: str, texts: list[str]) -> None:
             warnings.warn(
                 f"Column {name!r} looks like {kind}s, such as {unparsed[0]!r}, but is read as text. "
                 f"Convert it to {kind}s, so that their order counts.",
+                DataWarning,
                 stacklevel=2,
             )
             return

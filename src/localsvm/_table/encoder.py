@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from localsvm._messages import list_some
 from localsvm._table.categories import MAX_WIDTH, CategoryEncoder
 from localsvm._table.columns import Column
 from localsvm._table.labels import read_labels
@@ -356,4 +357,4 @@ def _check_usable(schema: Schema, n_rows: int) -> None:
         raise InputError("The table has 1 sample; at least 2 rows are needed to learn from.")
     if not schema.used:
         reasons = [f"{name!r} ({reason})" for name, reason in schema.left_out.items()]
-        raise InputError(f"No column is left to learn from. Left out: {', '.join(reasons[:10])}.")
+        raise InputError(f"No column is left to learn from. Left out: {list_some(reasons, 10)}.")

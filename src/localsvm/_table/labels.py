@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from localsvm._messages import quote_some
+from localsvm._messages import plural, quote_some
 from localsvm._table.cells import is_missing
 from localsvm._table.text import match_texts, parse_boolean
 from localsvm._typing import Longs
@@ -25,8 +25,8 @@ def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
     labels = _as_vector(y)
     if n_rows is not None and len(labels) != n_rows:
         raise InputError(
-            f"X has {n_rows:,} rows but y has {len(labels):,} labels: inconsistent numbers of "
-            "samples."
+            f"X has {plural(n_rows, 'row')} but y has {plural(len(labels), 'label')}: "
+            "inconsistent numbers of samples."
         )
     _check_present(labels)
     if labels.dtype == object:
@@ -86,7 +86,10 @@ def _as_vector(y: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(y):
         y = y.tolist()
     # `np.asarray` would hide missing labels: a Polars null becomes "None", a NaN among text "nan".
-    labels = y.to_numpy() if is_polars_series(y) else np.asarray(y)
+    try:
+        labels = y.to_numpy() if is_polars_series(y) else np.asarray(y)
+    except ValueError:
+        raise InputError("y holds lists of different lengths. Give one label a row.") from None
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         objects = np.asarray(y, dtype=object)
         labels = labels if all(isinstance(label, str) for label in objects.flat) else objects
@@ -114,8 +117,8 @@ def _check_present(labels: NDArray[Any]) -> None:
         missing = np.array([np.ndim(label) == 0 and is_missing(label) for label in labels])
     if missing.any():
         raise InputError(
-            f"y lacks {missing.sum():,} of its {len(labels):,} labels (NaN or null), first at "
-            f"position {missing.argmax()}. Drop those rows."
+            f"y lacks {missing.sum():,} of its {plural(len(labels), 'label')} (NaN or null), "
+            f"first at position {missing.argmax()}. Drop those rows."
         )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from localsvm._messages import quote_some
+from localsvm._messages import inflect, plural, quote_some
 from localsvm._table.cells import UNSEEN, Cells
 from localsvm._table.columns import (
     Column,
@@ -186,7 +186,7 @@ class Schema:
         if absent:
             near = get_close_matches(absent[0], [name for name in given if name not in self], 1)
             raise InputError(
-                f"The table lacks the column{'s' * (len(absent) > 1)} {quote_some(absent)}, which "
+                f"The table lacks the {inflect(len(absent), 'column')} {quote_some(absent)}, which "
                 "the model needs." + (f" Is {near[0]!r} meant to be {absent[0]!r}?" if near else "")
             )
         _check_distinct(given, among={given[at] for at in found})
@@ -199,8 +199,7 @@ def _read(column: Column, cells: Cells, unseen_notes: list[str]) -> NDArray[Any]
         return read_numbers(column, cells)
     codes, unseen = read_codes(column, cells)
     if unseen:
-        count = np.count_nonzero(codes == UNSEEN)
-        rows = f"{count:,} row{'s' * int(count > 1)}"
+        rows = plural(int(np.count_nonzero(codes == UNSEEN)), "row")
         unseen_notes.append(f"{rows} in column {column.name!r} ({quote_some(unseen, 3)})")
     return codes
 
