@@ -32,8 +32,8 @@ def test_a_failure_changes_nothing(before, failure, tmp_path):
 
 @pytest.mark.parametrize("name", ["out.csv", "n" * 255], ids=len)
 def test_the_file_appears_at_the_end_under_its_own_name(name, tmp_path):
-    with atomic_path(tmp_path / name) as draft:
-        draft.write_bytes(b"new")
+    with atomic_path(tmp_path / name) as temporary:
+        temporary.write_bytes(b"new")
         assert not (tmp_path / name).exists()
     assert contents(tmp_path) == {name: b"new"}
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield an open binary file that becomes `path` when the block ends without an error."""
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         yield file
 
 
@@ -21,8 +21,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield the path of an empty file that becomes `path` when the block ends without an error.
 
-    A failure or Ctrl-C leaves an existing file as it was. A path that cannot be written fails on
-    entry, before any work is spent.
+    A failure or Ctrl-C leaves an existing file as it was. A path that cannot be written raises
+    `OSError` on entry, before any work is spent.
     """
     target = Path(path).expanduser()
     if target.is_dir():
@@ -33,28 +33,29 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         return
     if target.exists() and not os.access(target, os.W_OK):
         raise _os_error(errno.EACCES, path)
-    # Resolved, so that a link keeps pointing at the file.
+    # Follow a symbolic link, so that its file is replaced and the link is kept.
     target = target.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.partial{target.suffix[:16]}")
+    temporary = target.with_name(f".{secrets.token_hex(8)}.partial{target.suffix[:16]}")
     try:
-        _create(draft, target, path)
-        yield draft
-        with draft.open("rb+") as file:
+        _create_temporary(temporary, target, path)
+        yield temporary
+        with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+        if os.path.lexists(temporary):
+            temporary.unlink()
 
 
-def _create(draft: Path, target: Path, shown: str | os.PathLike[str]) -> None:
+def _create_temporary(temporary: Path, target: Path, user_path: str | os.PathLike[str]) -> None:
+    """Create the empty file with `target`'s permissions. Errors name `user_path`, not that file."""
     try:
         # Not `tempfile`, whose files only their owner can read.
-        draft.touch(exist_ok=False)
+        temporary.touch(exist_ok=False)
     except OSError as error:
-        raise _os_error(error.errno or errno.EIO, shown) from None
+        raise _os_error(error.errno or errno.EIO, user_path) from None
     if target.exists():
-        shutil.copymode(target, draft)
+        shutil.copymode(target, temporary)
 
 
 def _os_error(code: int, path: str | os.PathLike[str]) -> OSError:

@@ -21,17 +21,25 @@ def make_two_spirals(
 
     Parameters
     ----------
-    n_samples : int
-    noise : float
+    n_samples : int, default=600
+        The number of points.
+    noise : float, default=0.0
         The standard deviation of Gaussian noise on each point, as a share of the distance between
         the two spirals there.
-    random_state : int, RandomState or None
-        Decides the noise and the order of the rows.
+    random_state : int, RandomState or None, default=None
+        Seeds the noise and the order of the rows.
 
     Returns
     -------
     X : ndarray of shape (n_samples, 2)
-    y : ndarray of zeros and ones
+        The points.
+    y : ndarray of shape (n_samples,)
+        Their classes, 0 or 1.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
     """
     _check(n_samples=n_samples, noise=noise)
     random = _check_seed(random_state)
@@ -55,16 +63,25 @@ def make_decsin(
 
     Parameters
     ----------
-    n_samples : int
-    noise : float
+    n_samples : int, default=1000
+        The number of points.
+    noise : float, default=0.0
         The standard deviation of vertical Gaussian noise, added after labelling, as a share of the
         wave's height there.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=None
+        Seeds the points and the noise.
 
     Returns
     -------
     X : ndarray of shape (n_samples, 2)
-    y : ndarray of zeros and ones
+        The points.
+    y : ndarray of shape (n_samples,)
+        Their classes, 0 or 1.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
     """
     _check(n_samples=n_samples, noise=noise)
     random = _check_seed(random_state)
@@ -82,17 +99,26 @@ def make_checkerboard(
 
     Parameters
     ----------
-    n_samples : int
-    n_squares : int
+    n_samples : int, default=1000
+        The number of points.
+    n_squares : int, default=4
         The number of squares along each side. The one at the origin is class 0.
-    noise : float
+    noise : float, default=0.0
         The probability that a label is flipped. With one seed, the points do not depend on it.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=None
+        Seeds the points and the noise.
 
     Returns
     -------
     X : ndarray of shape (n_samples, 2)
-    y : ndarray of zeros and ones
+        The points.
+    y : ndarray of shape (n_samples,)
+        Their classes, 0 or 1.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
     """
     _check(n_samples=n_samples, n_squares=n_squares, noise=noise)
     if noise > 1:
