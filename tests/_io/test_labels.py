@@ -46,5 +46,6 @@ def test_doubtful_targets_give_a_warning_or_an_error(tmp_path):
 def test_labels_find_their_class():
     assert find_classes(["+1", "1.0", "TRUE", "-1", "2"], [-1, 1]) == [1, 1, 1, 0, -1]
     assert find_classes(["YES", "07", "7"], ["007", "7", "yes"]) == [2, -1, 1]
-    assert find_classes(["+1", "0.0", "yes"], [False, True]) == [1, 0, -1]
+    assert find_classes(["+1", "0.0", "yes"], [False, True]) == [1, 0, 1]
     assert find_classes(["true", "new  york"], ["+1", "New York"]) == [0, 1]
+    assert find_classes(["caf\udcc3\udca9"], ["tea", "café"]) == [1]

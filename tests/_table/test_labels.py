@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from sklearn.exceptions import DataConversionWarning
 
-from localsvm._table import read_labels
+from localsvm._table import match_labels, read_labels
 from localsvm.errors import InputError
 
 
@@ -73,3 +73,26 @@ def test_refusals(y, message):
 def test_a_table_of_one_column():
     with pytest.warns(DataConversionWarning):
         assert read_labels(pl.DataFrame({"y": ["a", "b"]})).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "expected"),
+    [
+        (["+1", 1.0, "TRUE", "-1", 2], [-1, 1], [1, 1, 1, 0, -1]),
+        (["+1", "0.0", "yes", "-1"], [False, True], [1, 0, 1, -1]),
+        (["true", "false"], ["+1", "-1"], [0, -1]),
+        (["true", " NO", 1], ["no", "yes"], [1, 0, -1]),
+        (["yes"], [0, 1], [-1]),
+        (["true"], ["+1", "yes"], [1]),
+        (["new  york", "newyork"], ["Boston", "New York"], [1, -1]),
+        (["a  b", "a   b"], ["a b", "a  b"], [1, -1]),
+        (["7.0", "07", "007"], ["007", "7"], [1, -1, 0]),
+        (["NaN"], ["a", "nan"], [1]),
+        (["1_0", "10"], [10, 20], [-1, 0]),
+        (["10"], ["1_0"], [-1]),
+        (["a"], [], [-1]),
+        ([], ["a"], []),
+    ],
+)
+def test_a_label_finds_the_only_class_that_it_can_mean(labels, classes, expected):
+    assert match_labels(labels, classes).tolist() == expected

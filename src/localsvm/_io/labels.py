@@ -10,8 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from localsvm._io.cells import MISSING_SPELLINGS, clean_text
-from localsvm._io.names import normalize_name
+from localsvm._io.names import decode_argument, normalize_name
 from localsvm._messages import quote, quote_some
+from localsvm._table import match_labels
 from localsvm.errors import DataWarning, InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
@@ -94,25 +95,6 @@ def _warn_of_case_variants(classes: Iterable[str]) -> None:
 
 
 def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
-    """Return the index in `classes` of each label, or -1.
-
-    An exact spelling wins. Otherwise a label finds the only class that has its numeric value, with
-    true as 1 and false as 0, or that differs from it just in case or spacing.
-
-    `match_labels` is not the same: it matches "yes" to True, but not "+1" to True or "a b" to the
-    same words with two spaces between them.
-    """
-    exact = {str(name): index for index, name in enumerate(classes)}
-    loose: dict[str | float, int] = {}
-    for name, index in exact.items():
-        loose[_loose_key(name)] = -1 if _loose_key(name) in loose else index
-    return [exact.get(label, loose.get(_loose_key(label), -1)) for label in labels]
-
-
-def _loose_key(label: str) -> str | float:
-    """Return a value that is equal for all spellings of one label."""
-    text = normalize_name(label)
-    try:
-        return float({"true": "1", "false": "0"}.get(text, text))
-    except ValueError:
-        return text
+    """Return `match_labels` as a list, for labels from a file or from the command line."""
+    indices: list[int] = match_labels(map(decode_argument, labels), classes).tolist()
+    return indices

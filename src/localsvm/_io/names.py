@@ -20,9 +20,12 @@ _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]")
 @lru_cache(MAX_COLUMNS)
 def normalize_name(name: str) -> str:
     """Return a key for comparing names that ignores case, spacing and Unicode normal form."""
-    # In an ASCII locale, Python passes non-ASCII command-line arguments as surrogate escapes.
-    text = name.encode(errors="surrogateescape").decode(errors="replace")
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", decode_argument(name)).casefold().split())
+
+
+def decode_argument(text: str) -> str:
+    """Undo the surrogate escapes that a non-ASCII command-line argument has in an ASCII locale."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def match_name(wanted: str, names: Collection[str]) -> str | None:

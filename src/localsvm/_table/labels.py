@@ -12,9 +12,11 @@ from sklearn.exceptions import DataConversionWarning
 
 from localsvm._messages import plural, quote_some
 from localsvm._table.cells import is_missing
-from localsvm._table.text import match_texts, parse_boolean
+from localsvm._table.text import fold, index_unique, match_texts, parse_boolean, parse_number
 from localsvm._typing import Longs
 from localsvm.errors import InputError
+
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
@@ -44,21 +46,24 @@ def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
 
 
 def match_labels(labels: Iterable[Any], classes: Iterable[Any]) -> Longs:
-    """The index in `classes` of each label, or -1.
+    """Return the index in `classes` of each label, or -1, as (n_labels,).
 
-    A label finds its class whatever its type or spelling, if only one class fits: "yes" finds
-    "Yes", and 1, 1.0, "+1" and "true" all find 1.
+    An exact spelling wins. Otherwise a label finds the only class that differs from it just in case
+    or spacing, or that has the same value: 1, 1.0, "+1" and "true" all find 1, and "yes" finds True
+    but not 1.
     """
     wanted, known = [str(label) for label in labels], [str(name) for name in classes]
-    found = match_texts(wanted, known, by_value=True)
-    truths = [parse_boolean(name) for name in known] if -1 in found else []
-    for at, label in enumerate(wanted):
-        truth = parse_boolean(label) if found[at] < 0 else None
-        if truth is not None and truths.count(truth) == 1:
-            # "yes" is no spelling of 1: one of the two must be a boolean itself.
-            pair = {label.strip().lower(), known[truths.index(truth)].lower()}
-            found[at] = truths.index(truth) if pair & {"true", "false"} else -1
-    return np.array(found, np.int64)
+    found = np.array(match_texts(wanted, known, by_value=True), np.int64)
+    if not len(unmatched := np.flatnonzero(found < 0)):
+        return found
+    by_boolean, by_value = index_unique(map(parse_boolean, known)), index_unique(map(_value, known))
+    for at in unmatched:
+        label = wanted[at]
+        index = by_boolean.get(parse_boolean(label), -1)
+        # "yes" and 1 both read as true, but match only if one of the two is spelt true or false.
+        is_boolean = index >= 0 and any(fold(text) in _BOOLEANS for text in (label, known[index]))
+        found[at] = index if is_boolean else by_value.get(_value(label), -1)
+    return found
 
 
 def number_labels(y: NDArray[Any], classes: Any) -> tuple[Longs, list[Any]]:
@@ -74,6 +79,13 @@ def number_labels(y: NDArray[Any], classes: Any) -> tuple[Longs, list[Any]]:
         raise InputError(f"y holds {quote_some(found)}, but the model's classes are {known[:10]}.")
     positions = {label: at for at, label in enumerate(dict.fromkeys(known + found.tolist()))}
     return np.array([positions[label] for label in found.tolist()])[codes], list(positions)
+
+
+def _value(label: str) -> float | str:
+    """A label's number, with true as 1 and false as 0; or its text, in one case and spacing."""
+    text = " ".join(fold(label).split())
+    number = _BOOLEANS.get(text, parse_number(text))
+    return text if number is None else number
 
 
 def _as_vector(y: Any) -> NDArray[Any]:

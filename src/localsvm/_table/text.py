@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
 
 _MISSING_WORDS = frozenset(
@@ -39,7 +39,7 @@ def parse_date(text: str) -> float | None:
 
 def parse_boolean(text: str) -> float | None:
     """1.0 for true, yes or 1, and 0.0 for false, no or 0, in any case; otherwise None."""
-    return _BOOLEAN_WORDS.get(_fold(text))
+    return _BOOLEAN_WORDS.get(fold(text))
 
 
 def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False) -> list[int]:
@@ -50,13 +50,11 @@ def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = 
     """
     exact = {text: index for index, text in enumerate(known)}
     found = [exact.get(text, -1) for text in texts]
-    normalizers: list[Callable[[str], Hashable]] = [str.strip, _fold]
+    normalizers: list[Callable[[str], Hashable]] = [str.strip, fold]
     for normalize in [*normalizers, parse_number] if by_value else normalizers:
         if -1 not in found:
             break
-        index_of_key: dict[Hashable, int] = {}
-        for index, key in enumerate(map(normalize, known)):
-            index_of_key[key] = -1 if key in index_of_key or key is None else index
+        index_of_key = index_unique(map(normalize, known))
         found = [
             index if index >= 0 else index_of_key.get(normalize(text), -1)
             for index, text in zip(found, texts, strict=True)
@@ -64,7 +62,16 @@ def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = 
     return found
 
 
-def _fold(text: str) -> str:
+def index_unique(keys: Iterable[Hashable]) -> dict[Hashable, int]:
+    """The index of each key; -1 for None, and for a key that occurs more than once."""
+    indices: dict[Hashable, int] = {}
+    for index, key in enumerate(keys):
+        indices[key] = -1 if key in indices or key is None else index
+    return indices
+
+
+def fold(text: str) -> str:
+    """A key that ignores outer spaces, case, Unicode normal form and a whole number's ".0"."""
     text = unicodedata.normalize("NFC", text.strip()).casefold()
     # Whole numbers gain a ".0" when missing values turn their column into floats.
     return whole[1] if (whole := _WHOLE_WITH_POINT.fullmatch(text)) else text
