@@ -49,5 +49,5 @@ def test_checkerboard_squares_and_flips():
     same, noisy = make_checkerboard(20_000, n_squares=3, noise=0.05, random_state=0)
     np.testing.assert_array_equal(same, X)
     assert np.mean(noisy != y) == pytest.approx(0.05, abs=0.005)
-    with pytest.raises(InputError, match="at high 1"):
+    with pytest.raises(InputError, match="at most 1"):
         make_checkerboard(noise=5)

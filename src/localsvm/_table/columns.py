@@ -132,8 +132,8 @@ def _warn_if_formatted(name: str, texts: list[str]) -> None:
             unparsed := [cell for cell in values if _PARSERS[kind](cell) is None]
         ):
             warnings.warn(
-                f"Column {name!r} looks like {kind}s, such as {unparsed[0]!r}, but is read as text. "
-                f"Convert it to {kind}s, so that their order counts.",
+                f"Column {name!r} looks like {kind}s, such as {unparsed[0]!r}, but is read as "
+                f"text. Convert it to {kind}s, so that their order counts.",
                 DataWarning,
                 stacklevel=2,
             )

@@ -30,7 +30,7 @@ _BLOCK_CELLS = 2**18
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Slices of rows, small enough for the CPU cache but large enough to repay a call a column."""
+    """Slices of rows, sized for the CPU cache, but long enough to amortise per-column calls."""
     size = max(512, _BLOCK_CELLS // max(width, 1))
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
@@ -59,9 +59,8 @@ class NumberEncoder(NamedTuple):
                 summary.samples[at] = others = sample[sample != sentinels[at]]
                 summary.low[at], summary.high[at], has_missing[at] = others[0], others[-1], True
         is_number = np.array([column.kind == "number" for column in columns], np.bool_)
-        return cls(
-            fit_scaling(mode, summary, is_number), sentinels, has_missing, is_two_valued(summary)
-        )
+        scaling = fit_scaling(mode, summary, is_number)
+        return cls(scaling, sentinels, has_missing, is_two_valued(summary))
 
     @property
     def width(self) -> int:
@@ -100,16 +99,11 @@ class SparseEncoder(NamedTuple):
         values = matrix.data[~is_missing]
         nonempty_columns, columns = np.unique(matrix.indices[~is_missing], return_inverse=True)
         spread = fit_sparse_spread(mode, columns, values, matrix.shape[0])
-        has_several_sizes = (
-            np.bincount(columns, np.abs(values) != spread[columns], len(nonempty_columns)) > 0
-        )
+        # A column whose values all have one magnitude is an indicator, and has no tails.
+        n_others = np.bincount(columns, np.abs(values) != spread[columns], len(nonempty_columns))
+        compressed = (n_others > 0) & (mode == "robust")
         columns_with_missing = np.unique(matrix.indices[is_missing]).astype(np.int64)
-        return cls(
-            nonempty_columns.astype(np.int64),
-            spread,
-            has_several_sizes & (mode == "robust"),
-            columns_with_missing,
-        )
+        return cls(nonempty_columns.astype(np.int64), spread, compressed, columns_with_missing)
 
     def encode(self, matrix: Any) -> Any:
         """Encode a matrix from `as_csr`, overwriting it: (n_rows, n_columns + n_with_missing)."""
