@@ -168,6 +168,12 @@ def test_a_class_that_training_lacks_counts_against_the_model():
     assert means["auc"] == pytest.approx((1 + 0.5 + 0.75) / 3)
 
 
+def test_a_fold_that_tests_only_on_a_new_class_is_scored():
+    result = compare({"1nn": KNeighborsClassifier(1)}, X[:4], list("abcc"), cv=[([0, 1], [2, 3])])
+    assert not result.failures
+    assert (result.means["1nn"]["accuracy"], result.means["1nn"]["brier"]) == (0, 2)
+
+
 def test_a_model_that_fails_is_reported_and_not_ranked():
     with pytest.warns(FitFailedWarning, match="picky"):
         result = compare({"picky": Picky(), "linear": LogisticRegression()}, X, Y)

@@ -111,6 +111,14 @@ def test_another_models_figures_are_scikit_learns(report):
         assert [str(label), *(str(count or "·") for count in counts)] in page.rows
 
 
+def test_the_auc_is_that_of_the_classes_that_the_model_knows(report):
+    X, y = make_island(300, n_classes=3)
+    model = LogisticRegression().fit(X[y < 2], y[y < 2])
+    areas = [roc_auc_score(y == label, model.predict_proba(X)[:, label]) for label in (0, 1)]
+    assert f"(AUC){np.mean(areas):.3f}" in report(model, X, y).text
+    assert "AUC" not in report(model, X[y == 0], y[y == 0]).text
+
+
 def test_one_row_new_labels_many_classes_and_no_probabilities(report):
     X = np.arange(120.0)[:, None]
     model = SVC(gamma=1).fit(X, np.arange(120) // 4)

@@ -20,7 +20,7 @@ from localsvm._compare.scoring import (
     TIMES,
     Scoring,
     find_metric,
-    score_confidence,
+    score_auc_and_brier,
     score_labels,
 )
 from localsvm._engine import Runner
@@ -188,12 +188,12 @@ def _is_matrix(X: Any, *, ensure_all_finite: bool) -> bool:
 def _cross_validate(
     models: Mapping[str, Any], task: _Task, n_jobs: int | None, runner: Runner, title: str
 ) -> tuple[dict[str, dict[str, NDArray[np.float64]]], list[Failure]]:
-    n_folds, n_classes = len(task.folds), len(np.unique(task.y))
+    n_folds = len(task.folds)
     scores = {name: {m: np.full(n_folds, np.nan) for m in (*METRICS, *TIMES)} for name in models}
     failures = []
     fits = [(name, fold) for fold in range(n_folds) for name in models]
     outcomes = Parallel(n_jobs, return_as="generator")(
-        delayed(_try_fold)(clone(models[name]), task.X, task.y, task.folds[fold], n_classes)
+        delayed(_try_fold)(clone(models[name]), task.X, task.y, task.folds[fold])
         for name, fold in fits
     )
     with runner.progress(title, len(fits)) as advance:
@@ -212,7 +212,7 @@ def _cross_validate(
     return scores, failures
 
 
-def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split, n_classes: int) -> _Outcome:
+def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split) -> _Outcome:
     train, test = split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     try:
@@ -224,7 +224,7 @@ def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split, n_classes: int)
             warnings.filterwarnings("ignore", "Categories unseen in training")
             predicted = model.predict(X_test)
             times = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
-            confidence = score_confidence(model, X_test, y[test], n_classes)
-        return times | score_labels(y[test], predicted) | confidence
+            auc_and_brier = score_auc_and_brier(model, X_test, y, test)
+        return times | score_labels(y[test], predicted) | auc_and_brier
     except Exception as error:  # Somebody else's model may raise anything; the rest go on.
         return f"{type(error).__name__}: {' '.join(str(error).split())}"

@@ -4,8 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
+from localsvm._core import accuracy, balanced_accuracy, brier_losses, mean_auc
+from localsvm._table import number_labels
 from localsvm.errors import InputError
 
 Scoring = Literal["accuracy", "balanced_accuracy", "auc", "brier"]
@@ -34,43 +35,46 @@ def find_metric(scoring: str) -> Metric:
 
 
 def score_labels(y: NDArray[Any], predicted: Any) -> dict[str, float]:
-    is_right = np.reshape(predicted, y.shape) == y
-    _, classes = np.unique(y, return_inverse=True)
-    recalls = np.bincount(classes, is_right) / np.bincount(classes)
-    return {"accuracy": float(is_right.mean()), "balanced_accuracy": float(recalls.mean())}
+    """Return the accuracy and balanced accuracy; both arguments are labels of shape (n_rows,)."""
+    _, labels = np.unique(y, return_inverse=True)
+    # A predicted class may not occur in `y`, so every wrong prediction gets the number -1.
+    predicted = np.where(np.reshape(predicted, y.shape) == y, labels, -1)
+    return {
+        "accuracy": float(accuracy(labels, predicted)),
+        "balanced_accuracy": float(balanced_accuracy(labels, predicted)),
+    }
 
 
-def score_confidence(model: Any, X: Any, y: NDArray[Any], n_classes: int) -> dict[str, float]:
-    """AUC and Brier score, as far as the model has the outputs for them."""
+def score_auc_and_brier(
+    model: Any, X_test: Any, y: NDArray[Any], test: NDArray[np.intp]
+) -> dict[str, float]:
+    """Return the AUC and the Brier score, or those of them that the model has the outputs for.
+
+    `y` holds the labels of all rows, and `test` the positions of `X_test`'s rows among them. They
+    come apart because a fold may test only on classes that its training rows lack.
+    """
     if not hasattr(model, "classes_"):
         return {}
-    # A fold's training rows may lack a class. Its test rows then have no true column.
-    is_class = y[:, None] == np.asarray(model.classes_)
+    labels, classes = number_labels(y, model.classes_)
+    labels = labels[test]
     if hasattr(model, "predict_proba"):
-        probabilities = np.asarray(model.predict_proba(X), float)
-        losses = ((probabilities - is_class) ** 2).sum(axis=1) + ~is_class.any(axis=1)
-        brier = float(losses.mean()) / (2 if n_classes == 2 else 1)
-        return {"auc": _auc(y, is_class, probabilities), "brier": brier}
+        proba = np.asarray(model.predict_proba(X_test), float)
+        # As in scikit-learn, two classes count only one column's error, so the range is 0 to 1.
+        brier = float(brier_losses(labels, proba).mean()) / (2 if len(classes) == 2 else 1)
+        return {"auc": mean_auc(labels, proba), "brier": brier}
     if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(X), float)
+        scores = np.asarray(model.decision_function(X_test), float)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        if scores.shape == is_class.shape and not _scores_pairs(model):
-            return {"auc": _auc(y, is_class, scores)}
+        if scores.shape == (len(test), len(model.classes_)) and not _has_pairwise_scores(model):
+            return {"auc": mean_auc(labels, scores)}
     return {}
 
 
-def _scores_pairs(model: Any) -> bool:
-    """Three classes have three pairs, so the shape of the scores does not tell."""
-    options = model.get_params().items()
-    is_ovo = any(name.endswith("decision_function_shape") and v == "ovo" for name, v in options)
+def _has_pairwise_scores(model: Any) -> bool:
+    """Tell whether `decision_function` has a column for each pair of classes, not each class.
+
+    Its shape cannot tell, because three classes also have three pairs.
+    """
+    params = model.get_params().items()
+    is_ovo = any(name.endswith("decision_function_shape") and v == "ovo" for name, v in params)
     return is_ovo and len(model.classes_) > 2
-
-
-def _auc(y: NDArray[Any], is_class: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
-    """The mean over the test rows' classes, each against the rest; ½ for one never learned."""
-    n_present = len(np.unique(y))
-    if n_present < 2:
-        return np.nan
-    known = np.flatnonzero(is_class.any(axis=0))
-    total = sum(roc_auc_score(is_class[:, at], scores[:, at]) for at in known)
-    return float((total + (n_present - len(known)) / 2) / n_present)

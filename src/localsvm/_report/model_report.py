@@ -11,10 +11,9 @@ from localsvm._atomic import atomic_write
 from localsvm._estimators import RipperClassifier
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
-from localsvm._report.scores import bin_chances, mean_auc, score_predictions, weigh_columns
+from localsvm._report.scores import bin_chances, known_classes_auc, score_predictions, weigh_columns
 from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
 from localsvm._table import count_rows, number_labels, read_labels
-from localsvm._typing import Longs
 from localsvm.errors import InputError
 
 
@@ -52,15 +51,15 @@ def render_report(
 
 
 def _describe_rules(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, Any]:
-    found, names = evaluate_rule_model(model, X, y), _number_classes(model.classes_, y)[1]
+    found, classes = evaluate_rule_model(model, X, y), number_labels(y, model.classes_)[1]
     is_wrong = found.rule_prediction != found.labels
     return {
         "model": model,
         "n_given": len(y),
         "is_held_out": found.is_held_out,
         "may_have_seen": found.may_have_seen,
-        "alone": score_predictions(found.labels, found.rule_prediction, names),
-        "scores": score_predictions(found.labels, found.prediction, names),
+        "alone": score_predictions(found.labels, found.rule_prediction, classes),
+        "scores": score_predictions(found.labels, found.prediction, classes),
         "chosen": found.at_tau,
         "rows_needed": found.rows_needed,
         "rules": found.overrides,
@@ -72,27 +71,21 @@ def _describe_rules(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, An
 
 
 def _describe_classifier(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any]:
-    labels, names = _number_classes(model.classes_, y)
-    predicted, _ = _number_classes(model.classes_, np.ravel(model.predict(X)))
+    labels, classes = number_labels(y, model.classes_)
+    predicted, _ = number_labels(np.ravel(model.predict(X)), model.classes_)
     chart = auc = None
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba(X)
         told = np.ones_like(labels) if len(model.classes_) == 2 else predicted
         bins = bin_chances(chances[np.arange(len(told)), told], labels == told)
-        chart, auc = plot_calibration(bins), mean_auc(chances, labels)
+        chart, auc = plot_calibration(bins), known_classes_auc(labels, chances)
     return {
-        "scores": score_predictions(labels, predicted, names),
+        "scores": score_predictions(labels, predicted, classes),
         "auc": auc,
         "calibration_chart": chart,
-        "positive": names[1] if len(model.classes_) == 2 else None,
+        "positive": str(classes[1]) if len(model.classes_) == 2 else None,
         "importances": weigh_columns(model, X, y),
         "rules": model.rules_._evaluate(X, y, model._schema)
         if isinstance(model, RipperClassifier)
         else [],
     }
-
-
-def _number_classes(classes: Any, y: NDArray[Any]) -> tuple[Longs, list[str]]:
-    """Each label's number, and the names: the model's classes, then those that it never saw."""
-    labels, every = number_labels(y, classes)
-    return labels, list(map(str, every))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import binomtest
-from sklearn.metrics import roc_auc_score
 
+from localsvm._core import accuracy, balanced_accuracy, mean_auc
 from localsvm._table import default_name, open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
 
@@ -57,7 +57,7 @@ class Importances(NamedTuple):
     columns: list[tuple[str, float]]
 
 
-def score_predictions(labels: Longs, predicted: Longs, names: list[str]) -> Scores:
+def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scores:
     sizes, given = (np.bincount(codes, minlength=len(names)) for codes in (labels, predicted))
     right = np.bincount(labels[labels == predicted], minlength=len(names))
     with np.errstate(invalid="ignore"):
@@ -65,7 +65,7 @@ def score_predictions(labels: Longs, predicted: Longs, names: list[str]) -> Scor
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
     classes = [
         ClassScore(
-            names[label],
+            str(names[label]),
             int(sizes[label]),
             recalls[label],
             precisions[label],
@@ -76,20 +76,25 @@ def score_predictions(labels: Longs, predicted: Longs, names: list[str]) -> Scor
     n_rows = len(labels)
     return Scores(
         n_rows,
-        right.sum() / n_rows,
+        float(accuracy(labels, predicted)),
         _interval(labels == predicted),
-        float(np.nanmean(recalls)),
+        float(balanced_accuracy(labels, predicted)),
         sizes.max() / n_rows,
         classes,
         len(names) - len(shown),
     )
 
 
-def mean_auc(chances: Floats, labels: Longs) -> float | None:
-    """Each class against the rest, averaged over the classes that occur."""
-    present = [c for c in range(chances.shape[1]) if 0 < (labels == c).sum() < len(labels)]
-    areas = [roc_auc_score(labels == label, chances[:, label]) for label in present]
-    return float(np.mean(areas)) if areas else None
+def known_classes_auc(labels: Longs, proba: Floats) -> float | None:
+    """Return the mean one-vs-rest AUC of the model's own classes, or None if all labels are equal.
+
+    `labels` has shape (n_rows,) and `proba` (n_rows, n_classes).
+    """
+    if np.isnan(area := mean_auc(labels, proba)):
+        return None
+    # `mean_auc` counts a class that the model never saw as 0.5. This takes those out of the mean.
+    is_known = np.unique(labels) < proba.shape[1]
+    return float(0.5 + (area - 0.5) / is_known.mean())
 
 
 def bin_chances(chances: Floats, came_true: Flags) -> list[Bin]:
@@ -133,8 +138,8 @@ def _shuffling_losses(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Fl
     X, y, order = take_rows(X, rows), y[rows], random.permutation(n_rows)
     with warnings.catch_warnings(action="ignore"):  # The whole table has given them once.
         tables = (_shuffled(X, column, order) for column in range(n_columns))
-        accuracies = [np.mean(model.predict(table) == y) for table in tables]
-        return np.asarray(np.mean(model.predict(X) == y) - np.array(accuracies))
+        accuracies = [accuracy(y, model.predict(table)) for table in tables]
+        return np.asarray(accuracy(y, model.predict(X)) - np.array(accuracies))
 
 
 def _shuffled(X: Any, column: int, order: Longs) -> Any:
