@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-import localsvm
 from localsvm._cli.console import UsageError, print_facts, print_json, shows_progress
 from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Keep, Reading, Seed
 
@@ -47,9 +46,10 @@ class FilterOptions:
 
     def build(self, seed: int) -> "FaLKFilter | KNNSVMFilter":
         from localsvm._core import check_arguments
+        from localsvm._noise import FaLKFilter, KNNSVMFilter
 
         given: dict[str, Any] = {name: v for name, v in asdict(self).items() if v is not None}
-        kind = localsvm.FaLKFilter if given.pop("model") == "falk" else localsvm.KNNSVMFilter
+        kind = FaLKFilter if given.pop("model") == "falk" else KNNSVMFilter
         given["cautious"] = not given.pop("no_caution")
         check_arguments(given)
         return kind(**given, verbose=int(shows_progress()), random_state=seed)
@@ -80,8 +80,15 @@ def clean(
     review
         The file for the flagged rows, most suspect first. Without either file, standard output.
     """
-    from localsvm._cli import suspects
     from localsvm._cli.summaries import data_facts, summarize_data
+    from localsvm._cli.suspects import (
+        benefit_facts,
+        flag_facts,
+        read_kept_columns,
+        summarize_benefit,
+        summarize_flags,
+        tabulate,
+    )
     from localsvm._io import check_table_output, copy_rows, write_table
 
     if not (output or review or as_json):
@@ -93,21 +100,21 @@ def clean(
             check_table_output(path, data, other)
     cleaner = settings.build(seed)
     table = columns.read(data, reading)
-    kept_columns = suspects.read_kept_columns(table, keep)
+    kept_columns = read_kept_columns(table, keep)
     if not as_json:
         print_facts(data_facts(table))
 
     flagged = cleaner.fit(table.X, table.y).flagged_indices_
     if review:
-        write_table([suspects.tabulate(table, cleaner, kept_columns)], review)
+        write_table([tabulate(table, cleaner, kept_columns)], review)
     if output:
         copy_rows(table.file, output, without_lines=table.lines[flagged])
 
-    summary = suspects.summarize_flags(table, cleaner) | {"output": output, "review": review}
+    summary = summarize_flags(table, cleaner) | {"output": output, "review": review}
     if not as_json:
-        print_facts(suspects.flag_facts(summary))
-    summary["held_out"] = suspects.summarize_benefit(table, cleaner)
+        print_facts(flag_facts(summary))
+    summary["held_out"] = summarize_benefit(table, cleaner)
     if as_json:
         print_json(summarize_data(table) | summary)
     else:
-        print_facts(suspects.benefit_facts(summary))
+        print_facts(benefit_facts(summary))

@@ -85,7 +85,7 @@ def compare(
     )
     print(result.to_json() if as_json else result, flush=True)
     if output:
-        from localsvm.report import write_comparison
+        from localsvm._report import write_comparison
 
         write_comparison(result, output)
         print_facts([("Saved", str(output))])

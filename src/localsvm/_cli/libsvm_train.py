@@ -132,7 +132,7 @@ def _read(path: str) -> "TrainingData":
 
 
 def _model(flags: Flags, data: "TrainingData") -> Any:
-    from localsvm import FaLKSVC, LocalGridSearchCV
+    from localsvm._estimators import FaLKSVC, LocalGridSearchCV
 
     def width(gamma: float) -> dict[str, Any]:
         if gamma < 0:

@@ -4,24 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from cyclopts import Group, Parameter
 
-import localsvm
 from localsvm._cli.console import UsageError, shows_progress
 from localsvm._cli.options import Limit
 from localsvm._messages import quote_some
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 
-_ESTIMATORS: dict[ModelName, str] = {
-    "auto": "LocalSVC",
-    "falk": "FaLKSVC",
-    "knnsvm": "KNNSVC",
-    "knn": "KernelKNeighborsClassifier",
-    "rule-svm": "RuleSVC",
-}
 # These take a matrix, so an encoder goes before them. The others take the raw table.
 _NEED_ENCODING = ("falk", "knnsvm", "knn")
 # The flags that are not arguments of the estimator.
@@ -128,10 +120,10 @@ class ModelOptions:
         given = {name: v for name, v in values.items() if v is not None and v is not False}
         for name in given:
             if name not in _flags_of(self.model):
-                takers = " or ".join(model for model in _ESTIMATORS if name in _flags_of(model))
+                others = [model for model in get_args(ModelName) if name in _flags_of(model)]
                 raise UsageError(
                     f"--model {self.model} does not take --{name.replace('_', '-')}, "
-                    f"which is for --model {takers}"
+                    f"which is for --model {' or '.join(others)}"
                 )
         arguments = {n: v for n, v in given.items() if n not in _OTHER_FLAGS.get(self.model, ())}
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
@@ -139,20 +131,20 @@ class ModelOptions:
     @cached_property
     def _rule_arguments(self) -> dict[str, Any]:
         """Cached, as the rule file may be a pipe."""
+        from localsvm._estimators import RipperClassifier
         from localsvm._io import read_rule_text
+        from localsvm._rules import RuleSet
 
-        rules = None
+        rules: RuleSet | RipperClassifier | None = None
         if self.rules and (self.max_rules or self.max_conditions or self.rule_fraction):
             raise UsageError(
                 "--max-rules, --max-conditions and --rule-fraction are for learning rules, "
                 "and cannot go with --rules"
             )
         if self.rules:
-            rules = localsvm.RuleSet.parse(read_rule_text(self.rules))
+            rules = RuleSet.parse(read_rule_text(self.rules))
         elif self.max_rules or self.max_conditions:
-            rules = localsvm.RipperClassifier(
-                max_rules=self.max_rules, max_conditions=self.max_conditions
-            )
+            rules = RipperClassifier(max_rules=self.max_rules, max_conditions=self.max_conditions)
         return {"rules": rules, "preprocess": not self.no_scale}
 
     def build(self, classes: Sequence[Any], seed: int) -> Any:
@@ -166,7 +158,7 @@ class ModelOptions:
         arguments = taken | self.arguments()
         if self.class_weight:
             arguments["class_weight"] = _class_weights(self.class_weight, classes)
-        estimator = getattr(localsvm, _ESTIMATORS[self.model])(**arguments)
+        estimator = _estimator_class(self.model)(**arguments)
         if self.model not in _NEED_ENCODING:
             return estimator
         encoder = TableEncoder(scaling="none" if self.no_scale else "range")
@@ -176,8 +168,21 @@ class ModelOptions:
 SELF_TUNED = ModelOptions()
 
 
+def _estimator_class(model: ModelName) -> Any:
+    from localsvm._estimators import KNNSVC, FaLKSVC, KernelKNeighborsClassifier, LocalSVC
+    from localsvm._rule_svc import RuleSVC
+
+    return {
+        "auto": LocalSVC,
+        "falk": FaLKSVC,
+        "knnsvm": KNNSVC,
+        "knn": KernelKNeighborsClassifier,
+        "rule-svm": RuleSVC,
+    }[model]
+
+
 def _flags_of(model: ModelName) -> set[str]:
-    names = set(getattr(localsvm, _ESTIMATORS[model])().get_params(deep=False))
+    names = set(_estimator_class(model)().get_params(deep=False))
     return names.union(_OTHER_FLAGS.get(model, ()))
 
 

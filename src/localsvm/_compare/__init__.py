@@ -2,18 +2,19 @@
 
 from localsvm._compare.baselines import NAMES, find_unsuited, make_baselines
 from localsvm._compare.cross_validation import compare
-from localsvm._compare.results import Comparison, Survey
+from localsvm._compare.results import Comparison, Survey, baseline_tests, summarize
 from localsvm._compare.scoring import METRICS
-from localsvm._compare.summary import format_gap, pairs_with_baseline
+from localsvm._compare.summary import format_difference
 
 __all__ = [
     "METRICS",
     "NAMES",
     "Comparison",
     "Survey",
+    "baseline_tests",
     "compare",
     "find_unsuited",
-    "format_gap",
+    "format_difference",
     "make_baselines",
-    "pairs_with_baseline",
+    "summarize",
 ]

@@ -16,8 +16,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from threadpoolctl import threadpool_limits
 
-import localsvm
-from localsvm._estimators import KernelKNeighborsClassifier
+from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC
+from localsvm._rule_svc import RuleSVC
 from localsvm._table import TableEncoder
 
 NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
@@ -42,8 +42,8 @@ def make_baselines(names: Iterable[str], seed: int) -> dict[str, Any]:
         "knn": lambda: peer(_nearest_neighbors),
         "svm": lambda: peer(_exact_svm),
         "trees": lambda: peer(_boosted_trees),
-        "local-svm": lambda: localsvm.LocalSVC(random_state=seed),
-        "rule-svm": lambda: localsvm.RuleSVC(random_state=seed),
+        "local-svm": lambda: LocalSVC(random_state=seed),
+        "rule-svm": lambda: RuleSVC(random_state=seed),
     }
     return {name: makers[name]() for name in names}
 

@@ -1,6 +1,7 @@
 """What `compare` returns."""
 
 import json
+import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._compare import summary as wording
 from localsvm._compare.folds import Split
 from localsvm._compare.scoring import METRICS, TIMES, find_metric
 from localsvm._compare.significance import (
@@ -19,7 +19,18 @@ from localsvm._compare.significance import (
     paired_test,
     signed_rank_test,
 )
+from localsvm._compare.summary import (
+    Ranking,
+    TextSummary,
+    as_text,
+    join_names,
+    summarize_data_sets,
+    summarize_folds,
+)
+from localsvm._messages import plural
 from localsvm.errors import InputError
+
+_MAX_MESSAGE_LENGTH = 300
 
 _Scores = dict[str, dict[str, NDArray[np.float64]]]
 
@@ -64,14 +75,14 @@ class _Result(ABC):
 
     def to_json(self) -> str:
         """Every score, and the test of every pair of models. What was not measured is null."""
-        text = json.dumps(self._summary(), default=np.ndarray.tolist)
+        text = json.dumps(self._as_dict(), default=np.ndarray.tolist)
         return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)
 
     def __repr__(self) -> str:
-        return wording.as_text(self._sheet())
+        return as_text(self._summarize())
 
     @abstractmethod
-    def _sheet(self) -> wording.Sheet: ...
+    def _summarize(self) -> TextSummary: ...
 
     @abstractmethod
     def _failed(self) -> set[str]: ...
@@ -81,6 +92,11 @@ class _Result(ABC):
         merit = {name: round(sign * means[name][self.scoring], 12) for name in means}
         return sorted(merit, key=lambda name: np.inf if np.isnan(merit[name]) else -merit[name])
 
+    def _ranking(self) -> Ranking:
+        means = self.means
+        ranked = {name: means[name] for name in self._ranked()}
+        return Ranking(self.scoring, ranked, self.best, self.baseline)
+
     def _pair(self, first: str, second: str, scoring: str | None) -> Iterator[NDArray[np.float64]]:
         scoring = self.scoring if scoring is None else scoring
         find_metric(scoring)
@@ -89,7 +105,7 @@ class _Result(ABC):
                 raise InputError(f"{name!r} is not one of {', '.join(self.scores)}.")
             yield self.scores[name][scoring] + (np.nan if name in self._failed() else 0)
 
-    def _summary(self) -> dict[str, Any]:
+    def _as_dict(self) -> dict[str, Any]:
         tests = [
             {"first": first, "second": second} | self.test(first, second)._asdict()
             for first, second in combinations(self._ranked(), 2)
@@ -135,13 +151,25 @@ class Comparison(_Result):
     def _failed(self) -> set[str]:
         return {failure.model for failure in self.failures}
 
-    def _sheet(self) -> wording.Sheet:
-        return wording.describe_comparison(self)
+    def _summarize(self) -> TextSummary:
+        folds = plural(len(self.folds), f"{self._fold_kind} fold")
+        folds += f" of {plural(self._n_rows, 'row')}"
+        notes = list(self._describe_failures())
+        if self._encoded:
+            notes.append(f"Each fold encoded and scaled the table for {join_names(self._encoded)}.")
+        return summarize_folds(self._ranking(), baseline_tests(self), folds, notes)
 
-    def _summary(self) -> dict[str, Any]:
+    def _describe_failures(self) -> Iterator[str]:
+        for name in self.scores:
+            if messages := [failure.message for failure in self.failures if failure.model == name]:
+                reason = textwrap.shorten(messages[0], _MAX_MESSAGE_LENGTH)
+                folds = plural(len(self.folds), "fold")
+                yield f"{name} failed on {len(messages):,} of {folds}. {reason}"
+
+    def _as_dict(self) -> dict[str, Any]:
         setup = {"n_rows": self._n_rows, "n_folds": len(self.folds), "folds": self._fold_kind}
         failures = [failure._asdict() for failure in self.failures]
-        return setup | {"preprocessed": self._encoded, "failures": failures} | super()._summary()
+        return setup | {"preprocessed": self._encoded, "failures": failures} | super()._as_dict()
 
 
 class Survey(_Result):
@@ -172,9 +200,29 @@ class Survey(_Result):
     def _failed(self) -> set[str]:
         return {name for comparison in self.comparisons.values() for name in comparison._failed()}
 
-    def _sheet(self) -> wording.Sheet:
-        return wording.describe_survey(self)
+    def _summarize(self) -> TextSummary:
+        means = {name: comparison.means for name, comparison in self.comparisons.items()}
+        notes = [
+            f"On {name}, {failure}"
+            for name, comparison in self.comparisons.items()
+            for failure in comparison._describe_failures()
+        ]
+        return summarize_data_sets(self._ranking(), baseline_tests(self), means, notes)
 
-    def _summary(self) -> dict[str, Any]:
-        parts = {name: comparison._summary() for name, comparison in self.comparisons.items()}
-        return super()._summary() | {"comparisons": parts}
+    def _as_dict(self) -> dict[str, Any]:
+        parts = {name: comparison._as_dict() for name, comparison in self.comparisons.items()}
+        return super()._as_dict() | {"comparisons": parts}
+
+
+def summarize(result: Comparison | Survey) -> TextSummary:
+    """Return the tables and sentences that printing `result` shows."""
+    return result._summarize()
+
+
+def baseline_tests(result: Comparison | Survey) -> dict[str, Any]:
+    """Return, best model first, each model's `test` against the baseline, if both have a score."""
+    means, baseline = result.means, result.baseline
+    scored = [name for name in result._ranked() if not np.isnan(means[name][result.scoring])]
+    if baseline is None or baseline not in scored:
+        return {}
+    return {name: result.test(name, baseline) for name in scored if name != baseline}

@@ -14,14 +14,14 @@ Scoring = Literal["accuracy", "balanced_accuracy", "auc", "brier"]
 
 class Metric(NamedTuple):
     title: str
-    is_share: bool = False
+    is_percent: bool = False
     #: Multiplies a score so that higher is better.
     sign: int = 1
 
 
 METRICS = {
-    "accuracy": Metric("accuracy", is_share=True),
-    "balanced_accuracy": Metric("balanced accuracy", is_share=True),
+    "accuracy": Metric("accuracy", is_percent=True),
+    "balanced_accuracy": Metric("balanced accuracy", is_percent=True),
     "auc": Metric("AUC"),
     "brier": Metric("Brier score", sign=-1),
 }

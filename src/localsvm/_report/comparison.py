@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from localsvm._compare import METRICS, Comparison, Survey, format_gap, pairs_with_baseline
+from localsvm._compare import (
+    METRICS,
+    Comparison,
+    Survey,
+    baseline_tests,
+    format_difference,
+    summarize,
+)
 from localsvm._io import check_output, open_output
 from localsvm._report.page import render
 from localsvm.errors import InputError
@@ -22,8 +29,8 @@ def write_comparison(result: Comparison | Survey, path: str | PathLike[str]) -> 
     check_output(Path(path))
     page = render(
         "comparison.html",
-        sheet=result._sheet(),
-        chart=_chart(result),
+        summary=summarize(result),
+        chart=_difference_chart(result),
         baseline=result.baseline,
         metric=METRICS[result.scoring],
         is_survey=isinstance(result, Survey),
@@ -32,29 +39,34 @@ def write_comparison(result: Comparison | Survey, path: str | PathLike[str]) -> 
         file.write(page.encode(errors="backslashreplace"))
 
 
-def _chart(result: Comparison | Survey) -> dict[str, Any] | None:
-    """Each model's differences from the baseline, as places across the page."""
-    marks = {}
-    for name, baseline in pairs_with_baseline(result):
-        test = result.test(name, baseline)
-        gaps = result.scores[name][result.scoring] - result.scores[baseline][result.scoring]
-        ends = [getattr(test, end, np.nan) for end in ("low", "high")]
-        parts = {"dots": gaps, "mean": np.array([test.difference]), "span": np.array(ends)}
-        marks[name] = {part: values[~np.isnan(values)] for part, values in parts.items()}
-    if not marks:
+def _difference_chart(result: Comparison | Survey) -> dict[str, Any] | None:
+    """Lay out the chart of each model's differences from the baseline, or None if there are none.
+
+    Positions are in percent of the chart's width. `rows` has, for each model, those of its
+    `differences` by fold or data set, their `mean`, and the two ends of any `interval`.
+    """
+    scores = {name: each[result.scoring] for name, each in result.scores.items()}
+    rows = {}
+    for name, test in baseline_tests(result).items():
+        marks = {
+            "differences": scores[name] - scores[str(result.baseline)],
+            "mean": np.array([test.difference]),
+            "interval": np.array([] if isinstance(result, Survey) else [test.low, test.high]),
+        }
+        rows[name] = {kind: values[~np.isnan(values)] for kind, values in marks.items()}
+    if not rows:
         return None
-    shown = np.concatenate(
-        [[0], *(values for parts in marks.values() for values in parts.values())]
-    )
+    shown = np.concatenate([[0], *(values for marks in rows.values() for values in marks.values())])
     low, high = (shown.min(), shown.max()) if shown.any() else (-0.01, 0.01)
 
-    def place(values: Any) -> Any:
+    def position(values: Any) -> Any:
         return np.interp(values, [low, high], [_MARGIN, 100 - _MARGIN]).round(2).tolist()
 
     return {
         "rows": {
-            name: {part: place(v) for part, v in parts.items()} for name, parts in marks.items()
+            name: {kind: position(values) for kind, values in marks.items()}
+            for name, marks in rows.items()
         },
-        "zero": place(0),
-        "ends": [format_gap(end, result.scoring) for end in (low, high)],
+        "zero": position(0),
+        "axis_labels": [format_difference(end, result.scoring) for end in (low, high)],
     }
