@@ -55,7 +55,7 @@ def test_an_interruption_is_quiet_and_leaves_nothing(folder, number):
     (folder / "tmp").mkdir()
     command = [*PROGRAM, "fit", "-", "--target", "y", "-o", "model", "--model", "falk"]
     environment = ENVIRONMENT | {"TMPDIR": str(folder / "tmp")}
-    with subprocess.Popen(command, env=environment, preexec_fn=_hear_ctrl_c, **PIPES) as process:
+    with subprocess.Popen(command, env=environment, preexec_fn=_restore_sigint, **PIPES) as process:
         process.stdin.write(b"1,a\n" * 100_000)  # More than a pipe holds, so it has started.
         process.stdin.flush()
         process.send_signal(number)
@@ -64,6 +64,6 @@ def test_an_interruption_is_quiet_and_leaves_nothing(folder, number):
     assert ((folder / "model").read_text(), list((folder / "tmp").iterdir())) == ("old", [])
 
 
-def _hear_ctrl_c():
-    # A shell starts its background jobs deaf to it.
+def _restore_sigint():
+    # A shell starts its background jobs with SIGINT ignored, and children inherit that.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -45,8 +45,8 @@ def test_kept_and_flagged_rows_are_the_input(lines, model):
     for row in review:
         name, *_, label = lines[int(row["line"]) - 1].split(";")
         assert (row["id"], row["label"], row["label_kept"]) == (f"'{name}", label, label)
-        witnesses = {lines[int(row[f"disagreeing_line_{at}"]) - 1][-3:] for at in (1, 2, 3)}
-        assert witnesses == {row["suggestion"]} != {label}
+        neighbor_labels = {lines[int(row[f"disagreeing_line_{at}"]) - 1][-3:] for at in (1, 2, 3)}
+        assert neighbor_labels == {row["suggestion"]} != {label}
     assert not outcome.out
     for fact in ("5 rows (5.0%)", "By class", "100 uncleaned rows", "±", "without a label"):
         assert fact in outcome.err

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import dump_svmlight_file, make_moons
 
-from localsvm._cli.compare import _Name
+from localsvm._cli.compare import _ModelName
 from localsvm._compare import baselines
 from tests._cli.commands import fail, succeed
 
@@ -20,11 +20,11 @@ def moons(tmp_path):
     return tmp_path / "moons.csv"
 
 
-def test_the_default_field_on_a_raw_table(moons, tmp_path):
+def test_the_default_baselines_on_a_raw_table(moons, tmp_path):
     page = tmp_path / "page.html"
     outcome = succeed("compare", moons, "--target", "side", "--folds", 2, "--json", "-o", page)
     means = outcome.json["means"]
-    assert tuple(means) == baselines.NAMES == get_args(_Name)
+    assert tuple(means) == baselines.MODEL_NAMES == get_args(_ModelName)
     assert means.pop("majority")["accuracy"] == 0.5
     assert min(scores["accuracy"] for scores in means.values()) > 0.7
     assert not outcome.json["failures"]
@@ -47,9 +47,9 @@ def test_a_libsvm_file(tmp_path):
     assert "cannot divide" in fail("compare", tmp_path / "moons.txt", "--time", "label")
 
 
-def test_slow_models_are_skipped_aloud(moons, monkeypatch):
-    monkeypatch.setattr(baselines, "_MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr("localsvm._compare.NAMES", ("majority", "svm"))
+def test_slow_models_are_skipped_with_a_message(moons, monkeypatch):
+    monkeypatch.setattr(baselines, "_MAX_EXACT_SVM_ROWS", 100)
+    monkeypatch.setattr("localsvm._compare.MODEL_NAMES", ("majority", "svm"))
     outcome = succeed("compare", moons, "--target", "side", "--folds", 2, "--json")
     assert list(outcome.json["means"]) == ["majority"]
     assert "svm: an exact SVM is slow" in outcome.err

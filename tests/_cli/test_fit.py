@@ -87,7 +87,7 @@ def test_bad_arguments_get_one_line_and_spare_the_old_model(folder, arguments, c
     assert (folder / "model").read_text() == "old"
 
 
-def test_the_default_model_tells_how_it_fared(folder):
+def test_the_default_model_prints_its_held_out_scores(folder):
     said = succeed(*FIT).err
     model = localsvm.load("model")
     report = model.validation_report_

@@ -66,7 +66,7 @@ def test_without_a_header_the_width_tells_the_columns(fitted, without):
     assert bare.equals(predictions("model", "data.csv", "--keep", "id"))
 
 
-def test_a_headless_file_without_its_first_column_is_not_shifted(folder):
+def test_a_headerless_file_without_its_first_column_is_not_shifted(folder):
     typed()["churn", "age", "income"].write_csv("train.csv", include_header=False)
     typed()["age", "income"].write_csv("test.csv", include_header=False)
     succeed("fit", "train.csv", "--no-header", "--target", "1", "-o", "model", "--model", "knn")
@@ -74,7 +74,7 @@ def test_a_headless_file_without_its_first_column_is_not_shifted(folder):
     assert predictions("model", "test.csv", "--no-header").equals(expected)
 
 
-def test_types_and_gap_words_come_from_the_model(folder):
+def test_types_and_missing_value_words_come_from_the_model(folder):
     rows = "".join(
         f"{code},{n},{label}\n" for code, label in [(7, "007"), (8, "1.0")] for n in "12x"
     )
@@ -85,7 +85,7 @@ def test_types_and_gap_words_come_from_the_model(folder):
     assert succeed("predict", "model", "test.csv").out == "prediction\n1.0\n007\n"
 
 
-def test_novelties_are_counted_for_the_whole_file(fitted, monkeypatch):
+def test_unseen_categories_and_labels_are_counted_for_the_whole_file(fitted, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 500)
     labels = pl.Series("churn", ["", "?", "maybe", *["no"] * 117])
     typed().with_columns(labels, city=pl.lit("Oslo")).write_csv("new.csv")
@@ -96,7 +96,7 @@ def test_novelties_are_counted_for_the_whole_file(fitted, monkeypatch):
     assert (outcome.json["n_rows"], outcome.json["n_labelled"]) == (120, 118)
 
 
-def test_a_row_of_units_does_not_pass_in_silence(fitted):
+def test_a_row_of_units_gets_a_warning(fitted):
     (fitted / "units.csv").write_bytes(typed().write_csv().replace("\n", "\n,-,-,,,\n", 1).encode())
     assert "1 row without any value" in succeed("predict", "model", "units.csv").err
 

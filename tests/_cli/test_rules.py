@@ -62,11 +62,11 @@ def test_explanations_are_the_librarys_with_lines_of_the_training_file():
     succeed(*FIT, "--rules", "mine.txt", "--tau", 0.2)
     out = succeed("predict", "model", "new.csv", "--explain", "--keep", "id").out
     written, model = pd.read_csv(io.StringIO(out)), localsvm.load("model")
-    told = pd.DataFrame(model.explain(X_NEW))
-    assert told.overruled.any()
-    pd.testing.assert_frame_equal(written.iloc[:, 1:-1], told.iloc[:, :-1])
+    explained = pd.DataFrame(model.explain(X_NEW))
+    assert explained.overruled.any()
+    pd.testing.assert_frame_equal(written.iloc[:, 1:-1], explained.iloc[:, :-1])
     lines = [[int(line) - 3 for line in cell.split()] for cell in written.influential_lines]
-    assert lines == told.influential_rows.tolist()
+    assert lines == explained.influential_rows.tolist()
     localsvm.save(model, "plain")
     assert "influential_rows" in succeed("predict", "plain", "new.csv", "--explain").out
 
@@ -83,7 +83,7 @@ def test_a_report_is_written_for_any_model():
 
     succeed("fit", "data.csv", "--target", "churn", "--model", "knn", "-o", "knn")
     page = succeed("report", "knn", "data.csv", "-o", "-", "--title", "Q3 & Q4").out
-    assert all(words in page for words in ("Q3 &amp; Q4", "flatter", "tenure"))
+    assert all(words in page for words in ("Q3 &amp; Q4", "too optimistic", "tenure"))
     assert "--model rule-svm" in fail("predict", "knn", "new.csv", "--explain")
 
 

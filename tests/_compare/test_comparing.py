@@ -22,7 +22,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from localsvm import RipperClassifier, compare
-from localsvm._compare.baselines import NAMES, make_baselines
+from localsvm._compare.baselines import MODEL_NAMES, make_baselines
 from localsvm.errors import InputError
 
 X, Y = make_moons(150, noise=0.2, random_state=0)
@@ -74,12 +74,12 @@ def test_the_tests_use_the_folds_scores_and_sizes():
 
 
 @pytest.mark.filterwarnings("error:Categories unseen")
-def test_on_shuffled_labels_no_model_beats_chance():
+def test_on_shuffled_labels_no_model_beats_guessing():
     rng = np.random.default_rng(0)
     noise, y = rng.normal(size=(200, 30)), rng.permutation(200) % 2
     # Encoding many categories by their labels, on all rows, would give the labels away.
     table = pd.DataFrame(noise).add_prefix("x").assign(shop=[f"s{n // 3}" for n in range(200)])
-    result = compare(make_baselines(NAMES, 0), table, y, cv=3)
+    result = compare(make_baselines(MODEL_NAMES, 0), table, y, cv=3)
     # The 99.9% bound for a coin on 200 rows.
     assert max(means["accuracy"] for means in result.means.values()) < 0.61
     assert not result.failures
@@ -130,7 +130,7 @@ def test_a_raw_table_is_encoded_only_for_models_that_need_it(frame):
         compare({"svm": SVC()}, table, Y, preprocess=False)
 
 
-def test_gaps_are_left_to_models_that_take_them():
+def test_missing_values_are_left_to_models_that_take_them():
     result = compare(
         {"svm": SVC(), "tree": DecisionTreeClassifier()}, np.where(X > 2, np.nan, X), Y
     )

@@ -45,7 +45,7 @@ def test_wilcoxons_test_is_scipys(n):
     assert (test.n_higher, test.n_lower) == ((first > second).sum(), (first < second).sum())
 
 
-def test_level_data_sets_do_not_count():
+def test_tied_data_sets_do_not_count():
     # Six wins of six are one of the two most lopsided among 64 outcomes.
     test = signed_rank_test([1, 2, 3, 4, 5, 6, 0.1 + 0.2], [0, 0, 0, 0, 0, 0, 0.3])
     assert test[1:] == (6, 1, 0, pytest.approx(2 / 64))

@@ -32,7 +32,7 @@ def outlines(ax):
     return [line.get_xydata() for line in ax.lines if line.get_linestyle() == "--"]
 
 
-def test_the_areas_are_the_models_answers():
+def test_the_areas_are_the_models_predictions():
     left, right = (area.get_paths()[0].get_extents() for area in areas(draw(HALVES)))
     assert left.x1 == pytest.approx(0.5, abs=0.03) == right.x0
     assert left.x0 < 0 < 1 < right.x1

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from localsvm import RipperClassifier, RuleSVC, StackedRuleSVC
-from localsvm._report.scores import bin_chances, weigh_columns
+from localsvm._report.scores import calibration_bins, column_importances
 from localsvm.errors import InputError
 from localsvm.report import write_report
 from tests._rule_svc.problems import CONTRACT, FIXED, HALVES, make_customers, make_island
@@ -107,6 +107,8 @@ def test_another_models_figures_are_scikit_learns(report):
     assert f"gets {model.score(X, y):.1%} of 600" in page.text
     assert f"Balanced accuracy{balanced_accuracy_score(y, predicted):.1%}" in page.text
     assert f"{roc_auc_score(y, model.predict_proba(X), multi_class='ovr'):.3f}" in page.text
+    assert ["Class", "Cases", "Recall", "Precision"] in page.rows
+    assert page.text.count("Recall: of the cases") == 1
     for label, counts in enumerate(confusion_matrix(y, predicted)):
         assert [str(label), *(str(count or "·") for count in counts)] in page.rows
 
@@ -122,7 +124,7 @@ def test_the_auc_is_that_of_the_classes_that_the_model_knows(report):
 def test_one_row_new_labels_many_classes_and_no_probabilities(report):
     X = np.arange(120.0)[:, None]
     model = SVC(gamma=1).fit(X, np.arange(120) // 4)
-    assert "without chances" in report(model, X[:1], [0]).text
+    assert "without probabilities" in report(model, X[:1], [0]).text
     page = report(model, X, np.maximum(np.arange(120) // 4, 99 * (X[:, 0] < 12)))
     assert "gets 90.0%" in page.text
     assert "The 5 rarest classes are not shown" in page.text
@@ -148,7 +150,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(report, estimator):
 def test_shuffling_finds_the_column_that_matters_in_any_container(container):
     X = np.random.default_rng(0).uniform(size=(300, 3))
     y, table = X[:, 1] > 0.5, container(X)
-    [(name, loss)] = weigh_columns(DecisionTreeClassifier().fit(table, y), table, y).columns
+    [(name, loss)] = column_importances(DecisionTreeClassifier().fit(table, y), table, y).columns
     assert name.endswith("1")
     assert loss == pytest.approx(0.5, abs=0.05)
 
@@ -156,14 +158,14 @@ def test_shuffling_finds_the_column_that_matters_in_any_container(container):
 def test_very_wide_tables_use_the_models_own_weights():
     X = np.random.default_rng(0).uniform(size=(100, 400))
     y = X[:, 7] > 0.5
-    assert weigh_columns(DecisionTreeClassifier().fit(X, y), X, y) == (False, [("x7", 1.0)])
-    assert weigh_columns(SVC().fit(X, y), X, y) is None
+    assert column_importances(DecisionTreeClassifier().fit(X, y), X, y) == (False, [("x7", 1.0)])
+    assert column_importances(SVC().fit(X, y), X, y) is None
 
 
-def test_thin_bins_join_their_neighbours():
-    chances = np.repeat([0.0, 0.15, 0.55, 1.0], [10, 30, 50, 10])
-    bins = bin_chances(chances, chances > 0.6)
-    assert np.allclose([(b.stated, b.observed) for b in bins], [(0.1125, 0), (0.625, 1 / 6)])
+def test_small_bins_join_their_neighbours():
+    proba = np.repeat([0.0, 0.15, 0.55, 1.0], [10, 30, 50, 10])
+    bins = calibration_bins(proba, proba > 0.6)
+    assert np.allclose([(b.predicted, b.observed) for b in bins], [(0.1125, 0), (0.625, 1 / 6)])
 
 
 def test_bad_input_is_named_and_leaves_no_file(tmp_path, report, model):

@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 import localsvm
 from localsvm._cli.clean import clean
 from localsvm._cli.compare import compare
-from localsvm._cli.console import UsageError, announcing_compilation, run
+from localsvm._cli.console import UsageError, announce_compilation, run
 from localsvm._cli.fit import fit
 from localsvm._cli.info import info
 from localsvm._cli.predict import predict
@@ -32,15 +32,15 @@ _COMMANDS: list[Callable[..., None]] = [
 
 app = App(
     name="localsvm",
-    help="Local support vector machines: many small SVMs in place of one huge one.",
+    help="Local support vector machines: many small SVMs in position of one huge one.",
     help_format="markdown",
     version=lambda: localsvm.__version__,
     default_parameter=Parameter(
         negative=False, json_list=False, json_dict=False, show_default=lambda v: v or None
     ),
 )
-for place, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=place)
+for position, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=position)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,5 +60,5 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if command not in _COMMANDS:  # --help or --version
         command(*bound.args, **bound.kwargs)
         return
-    with announcing_compilation():
+    with announce_compilation():
         command(*bound.args, **bound.kwargs)

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from localsvm._cli.console import UsageError, print_facts, print_json, shows_progress
-from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Keep, Reading, Seed
+from localsvm._cli.options import (
+    DEFAULT_COLUMNS,
+    DEFAULT_READING,
+    AsJson,
+    Columns,
+    Data,
+    Keep,
+    Reading,
+    Seed,
+)
 
 if TYPE_CHECKING:
     from localsvm._noise import FaLKFilter, KNNSVMFilter
@@ -23,7 +32,7 @@ class FilterOptions:
     model
         `falk` suits any size. `knnsvm` trains one SVM for each row.
     threshold
-        Flag a row if the chance that its label is wrong is above this.
+        Flag a row if the probability that its label is wrong is above this.
     no_caution
         Use the published rule, which also flags right labels where classes overlap.
     n_neighbors
@@ -49,27 +58,27 @@ class FilterOptions:
         from localsvm._noise import FaLKFilter, KNNSVMFilter
 
         given: dict[str, Any] = {name: v for name, v in asdict(self).items() if v is not None}
-        kind = FaLKFilter if given.pop("model") == "falk" else KNNSVMFilter
+        filter_class = FaLKFilter if given.pop("model") == "falk" else KNNSVMFilter
         given["cautious"] = not given.pop("no_caution")
         check_arguments(given)
-        return kind(**given, verbose=int(shows_progress()), random_state=seed)
+        return filter_class(**given, verbose=int(shows_progress()), random_state=seed)
 
 
-_SELF_TUNED = FilterOptions()
+_DEFAULT_FILTER = FilterOptions()
 
 
 def clean(
     data: Data,
     /,
     *,
-    columns: Columns = ALL_COLUMNS,
+    columns: Columns = DEFAULT_COLUMNS,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     review: Path | None = None,
     keep: Keep = (),
     seed: Seed = 0,
     as_json: AsJson = False,
-    settings: FilterOptions = _SELF_TUNED,
-    reading: Reading = AS_FOUND,
+    settings: FilterOptions = _DEFAULT_FILTER,
+    reading: Reading = DEFAULT_READING,
 ) -> None:
     """Find wrong labels, rank them for review, and tell whether dropping them helps.
 
@@ -80,15 +89,15 @@ def clean(
     review
         The file for the flagged rows, most suspect first. Without either file, standard output.
     """
-    from localsvm._cli.summaries import data_facts, summarize_data
-    from localsvm._cli.suspects import (
+    from localsvm._cli.flagged_rows import (
         benefit_facts,
         flag_facts,
         read_kept_columns,
+        review_table,
         summarize_benefit,
         summarize_flags,
-        tabulate,
     )
+    from localsvm._cli.summaries import data_facts, summarize_data
     from localsvm._io import check_table_output, copy_rows, write_table
 
     if not (output or review or as_json):
@@ -98,22 +107,22 @@ def clean(
     for path, other in ((output, review), (review, None)):
         if path:
             check_table_output(path, data, other)
-    cleaner = settings.build(seed)
+    noise_filter = settings.build(seed)
     table = columns.read(data, reading)
     kept_columns = read_kept_columns(table, keep)
     if not as_json:
         print_facts(data_facts(table))
 
-    flagged = cleaner.fit(table.X, table.y).flagged_indices_
+    flagged = noise_filter.fit(table.X, table.y).flagged_indices_
     if review:
-        write_table([tabulate(table, cleaner, kept_columns)], review)
+        write_table([review_table(table, noise_filter, kept_columns)], review)
     if output:
         copy_rows(table.file, output, without_lines=table.lines[flagged])
 
-    summary = summarize_flags(table, cleaner) | {"output": output, "review": review}
+    summary = summarize_flags(table, noise_filter) | {"output": output, "review": review}
     if not as_json:
         print_facts(flag_facts(summary))
-    summary["held_out"] = summarize_benefit(table, cleaner)
+    summary["held_out"] = summarize_benefit(table, noise_filter)
     if as_json:
         print_json(summarize_data(table) | summary)
     else:

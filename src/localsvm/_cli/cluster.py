@@ -42,33 +42,33 @@ def fit_on_cluster(
     """Train, and return the summary."""
     if settings.model not in ("auto", "falk"):
         raise UsageError(f"--cluster is for --model auto or falk, not {settings.model}")
-    _prepare(data, output)
+    _check_arguments(data, output)
     from localsvm._cli.summaries import summarize_model, table_facts
     from localsvm._cluster import check_request, connect, scan_table, train
 
     folder, n_jobs = check_request(output, shard_rows), settings.n_jobs or -1
     with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
-        census = scan_table(tasks, data, columns.target, reading, columns.drop, columns.categorical)
-        table = _summarize_census(census)
-        estimator = settings.build(census.classes.tolist(), seed)
+        scan = scan_table(tasks, data, columns.target, reading, columns.drop, columns.categorical)
+        table = _summarize_scan(scan)
+        estimator = settings.build(scan.classes.tolist(), seed)
         if not is_quiet:
             print_facts(table_facts(table, data))
         start = time.perf_counter()
-        model, n_reused = train(tasks, estimator, census, folder, shard_rows)
+        model, n_reused = train(tasks, estimator, scan, folder, shard_rows)
     run = {"n_reused": n_reused, "seconds": time.perf_counter() - start}
-    return table | summarize_model(model, census.notes) | run
+    return table | summarize_model(model, scan.notes) | run
 
 
 def predict_on_cluster(
     address: str, model: str, data: str, output: str | None, **request: Any
 ) -> "PredictionCounts":
-    _prepare(data, output)
+    _check_arguments(data, output)
     from localsvm._cluster import Request, score
 
     return score(model, data, str(output), address, Request(**request), shows_progress())
 
 
-def _prepare(data: str, output: str | None) -> None:
+def _check_arguments(data: str, output: str | None) -> None:
     if Path(data) == Path("-"):
         raise UsageError("--cluster reads Parquet files, not standard input")
     if not output or Path(output) == Path("-") or output.lower().endswith((".csv", ".tsv", ".gz")):
@@ -79,14 +79,14 @@ def _prepare(data: str, output: str | None) -> None:
         raise InputError(str(error)) from None
 
 
-def _summarize_census(census: "TableScan") -> dict[str, Any]:
+def _summarize_scan(scan: "TableScan") -> dict[str, Any]:
     """As `summarize_data`."""
     return {
-        "file": census.pieces.name,
+        "file": scan.pieces.name,
         "format": "Parquet",
-        "n_rows": int(census.counts.sum()),
-        "n_unlabelled": census.n_unlabelled,
-        "n_columns": len(census.roles.columns) - 1,
-        "target": census.roles.target,
-        "class_counts": dict(zip(map(str, census.classes), census.counts.tolist(), strict=True)),
+        "n_rows": int(scan.counts.sum()),
+        "n_unlabelled": scan.n_unlabelled,
+        "n_columns": len(scan.roles.columns) - 1,
+        "target": scan.roles.target,
+        "class_counts": dict(zip(map(str, scan.classes), scan.counts.tolist(), strict=True)),
     }

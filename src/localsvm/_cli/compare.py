@@ -7,11 +7,19 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from localsvm._cli.console import UsageError, print_facts, shows_progress
-from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Reading, Seed
+from localsvm._cli.options import (
+    DEFAULT_COLUMNS,
+    DEFAULT_READING,
+    AsJson,
+    Columns,
+    Data,
+    Reading,
+    Seed,
+)
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
-_Name = Literal["majority", "knn", "svm", "trees", "local-svm", "rule-svm"]
+_ModelName = Literal["majority", "knn", "svm", "trees", "local-svm", "rule-svm"]
 _Column = Annotated[str | None, Parameter(metavar="COLUMN")]
 
 
@@ -19,9 +27,9 @@ def compare(
     data: Data,
     /,
     *more_data: Path,
-    columns: Columns = ALL_COLUMNS,
-    model: tuple[_Name, ...] = (),
-    baseline: _Name | None = None,
+    columns: Columns = DEFAULT_COLUMNS,
+    model: tuple[_ModelName, ...] = (),
+    baseline: _ModelName | None = None,
     scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier"] = "accuracy",
     folds: int = 5,
     group: _Column = None,
@@ -30,7 +38,7 @@ def compare(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
-    reading: Reading = AS_FOUND,
+    reading: Reading = DEFAULT_READING,
 ) -> None:
     """Cross-validate local SVMs and the usual classifiers on the same folds.
 
@@ -103,32 +111,34 @@ def _read(
     from localsvm._cli.summaries import data_facts
     from localsvm._io import normalize_name
 
-    divider = time if group is None else group
-    if divider is not None:
+    split_column = time if group is None else group
+    if split_column is not None:
         drop = tuple(
-            name for name in columns.drop if normalize_name(name) != normalize_name(divider)
+            name for name in columns.drop if normalize_name(name) != normalize_name(split_column)
         )
         declared = () if group is None else (group,)
         columns = replace(columns, drop=drop, categorical=columns.categorical + declared)
     table = columns.read(path, reading)
     print_facts(data_facts(table))
-    if divider is None:
+    if split_column is None:
         return {"X": table.X, "y": table.y} | ({"times": table.lines} if ordered else {})
-    if table.layout or (name := table.file.find(divider)) not in table.X.columns:
-        raise InputError(f"{divider!r} is the target or no column, so it cannot divide the folds")
+    if table.layout or (name := table.file.find(split_column)) not in table.X.columns:
+        raise InputError(
+            f"{split_column!r} is the target or no column, so it cannot divide the folds"
+        )
     # No model sees the column: its values in a test fold are all new.
     role = "times" if group is None else "groups"
     return {"X": table.X.drop(name), "y": table.y, role: table.X[name]}
 
 
 def _choose_models(chosen: tuple[str, ...], baseline: str | None, tables: list[Any]) -> list[str]:
-    from localsvm._compare import NAMES, find_unsuited
+    from localsvm._compare import MODEL_NAMES, find_too_costly
 
     if not chosen:
-        unsuited = {name: why for X in tables for name, why in find_unsuited(X).items()}
-        unsuited.pop(str(baseline), None)
+        too_costly = {name: why for X in tables for name, why in find_too_costly(X).items()}
+        too_costly.pop(str(baseline), None)
         print_facts(
-            ("Skipped", f"{name}: {why}; --model runs it") for name, why in unsuited.items()
+            ("Skipped", f"{name}: {why}; --model runs it") for name, why in too_costly.items()
         )
-        chosen = tuple(name for name in NAMES if name not in unsuited)
-    return [name for name in NAMES if name in (*chosen, baseline)]
+        chosen = tuple(name for name in MODEL_NAMES if name not in too_costly)
+    return [name for name in MODEL_NAMES if name in (*chosen, baseline)]

@@ -16,7 +16,7 @@ from typing import Any, TextIO, TypeVar
 from localsvm._messages import escape_controls
 from localsvm.errors import LocalSVMError
 
-FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+EXIT_FAILURE, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 
 _HEADING_WIDTH = 13
 
@@ -27,7 +27,7 @@ class UsageError(LocalSVMError):
     """Arguments that do not fit together."""
 
 
-def say(message: str) -> None:
+def print_message(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -59,7 +59,7 @@ def shows_progress() -> bool:
     return sys.stderr.isatty()
 
 
-def counting_rows(batches: Iterable[_Batch]) -> Iterator[_Batch]:
+def with_row_progress(batches: Iterable[_Batch]) -> Iterator[_Batch]:
     """Pass batches on; a terminal sees the rows go by."""
     if not shows_progress():
         yield from batches
@@ -74,10 +74,12 @@ def counting_rows(batches: Iterable[_Batch]) -> Iterator[_Batch]:
             status.update(f"Predicting: {n_rows:,} rows done")
 
 
-def announcing_compilation() -> AbstractContextManager[None]:
+def announce_compilation() -> AbstractContextManager[None]:
     from localsvm._engine import on_first_compile
 
-    return on_first_compile(lambda: say("Compiling for this machine; later runs skip this."))
+    return on_first_compile(
+        lambda: print_message("Compiling for this machine; later runs skip this.")
+    )
 
 
 def run(command: Callable[[], object]) -> int:
@@ -92,13 +94,13 @@ def run(command: Callable[[], object]) -> int:
             command()
             sys.stdout.flush()
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return EXIT_INTERRUPTED
     except BrokenPipeError:
         # The reader has what it wants. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (LocalSVMError, OSError, MemoryError) as error:
-        say(f"error: {_explain(error)}")
-        return MISUSED if isinstance(error, UsageError) else FAILED
+        print_message(f"error: {_error_message(error)}")
+        return EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILURE
     return 0
 
 
@@ -111,17 +113,17 @@ def _prepare_process() -> None:
 
 
 def _warning_printer() -> Callable[..., None]:
-    said: set[str] = set()
+    shown: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in said:
-            said.add(str(message))
-            say(f"warning: {message}")
+        if str(message) not in shown:
+            shown.add(str(message))
+            print_message(f"warning: {message}")
 
     return show
 
 
-def _explain(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "there is not enough memory"
     if isinstance(error, OSError) and error.strerror:

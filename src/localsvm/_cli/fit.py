@@ -8,25 +8,33 @@ from cyclopts import Parameter
 
 from localsvm._cli.cluster import Cluster, fit_on_cluster
 from localsvm._cli.console import UsageError, print_facts, print_json
-from localsvm._cli.models import SELF_TUNED, ModelOptions
-from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, DataOrUrl, Reading, Seed
+from localsvm._cli.models import DEFAULT_MODEL, ModelOptions
+from localsvm._cli.options import (
+    DEFAULT_COLUMNS,
+    DEFAULT_READING,
+    AsJson,
+    Columns,
+    DataOrUrl,
+    Reading,
+    Seed,
+)
 
 
 def fit(
     data: DataOrUrl,
     /,
     *,
-    columns: Columns = ALL_COLUMNS,
+    columns: Columns = DEFAULT_COLUMNS,
     output: Annotated[str, Parameter(alias="-o", help="The model file to write.")],
     seed: Seed = 0,
     cluster: Cluster = None,
     shard_rows: Annotated[int | None, Parameter(help="With `--cluster`, a shard's rows.")] = None,
     as_json: AsJson = False,
-    settings: ModelOptions = SELF_TUNED,
-    reading: Reading = AS_FOUND,
+    settings: ModelOptions = DEFAULT_MODEL,
+    reading: Reading = DEFAULT_READING,
 ) -> None:
     """Train a classifier on a table, and save it."""
-    from localsvm._cli.summaries import kind_facts, model_facts
+    from localsvm._cli.summaries import column_kind_facts, model_facts
 
     settings.arguments()  # A wrong flag is refused before the file is read.
     if cluster is not None:
@@ -35,16 +43,16 @@ def fit(
     elif shard_rows is not None:
         raise UsageError("--shard-rows needs --cluster")
     else:
-        summary = _fit_here(Path(data), Path(output), columns, settings, reading, seed, as_json)
+        summary = _fit_locally(Path(data), Path(output), columns, settings, reading, seed, as_json)
 
     if as_json:
         print_json(summary | {"output": output})
     else:
         saved = ("Saved", f"{output}, after {summary['seconds']:.1f} s")
-        print_facts([*kind_facts(summary), *model_facts(summary), saved])
+        print_facts([*column_kind_facts(summary), *model_facts(summary), saved])
 
 
-def _fit_here(
+def _fit_locally(
     data: Path,
     output: Path,
     columns: Columns,
@@ -55,7 +63,7 @@ def _fit_here(
 ) -> dict[str, Any]:
     import numpy as np
 
-    from localsvm._cli.rule_svm import fit_with_fresh_limit
+    from localsvm._cli.rule_svm import fit_with_tau_data
     from localsvm._cli.summaries import data_facts, summarize_data, summarize_model
     from localsvm._io import check_output
     from localsvm._persistence import save_with_notes
@@ -70,7 +78,7 @@ def _fit_here(
 
     start = time.perf_counter()
     if settings.tau_data:
-        model = fit_with_fresh_limit(model, table, settings.tau_data, reading)
+        model = fit_with_tau_data(model, table, settings.tau_data, reading)
     else:
         model.fit(table.X, table.y)
     seconds = time.perf_counter() - start

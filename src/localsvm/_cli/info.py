@@ -6,7 +6,7 @@ from localsvm._cli.console import print_facts, print_json
 from localsvm._cli.options import AsJson, ModelFile
 from localsvm._messages import list_some, plural
 
-_MOST_NAMES = 40
+_MAX_NAMES_SHOWN = 40
 
 
 def info(model: ModelFile, /, *, as_json: AsJson = False) -> None:
@@ -19,14 +19,14 @@ def info(model: ModelFile, /, *, as_json: AsJson = False) -> None:
         print_json(summary)
         return
     facts = [("Target", summary["target"])] if summary["target"] else []
-    facts.append(("Classes", list_some(summary["classes"], _MOST_NAMES)))
+    facts.append(("Classes", list_some(summary["classes"], _MAX_NAMES_SHOWN)))
     if summary["n_rows"]:
         facts.append(("Trained on", plural(summary["n_rows"], "row")))
     columns = summary["columns"]
     for kind in dict.fromkeys(columns.values()):
         names = [name for name in columns if columns[name] == kind]
         heading = "Categories" if kind == "category" else f"{kind.title()}s"
-        facts.append((heading, list_some(names, _MOST_NAMES)))
+        facts.append((heading, list_some(names, _MAX_NAMES_SHOWN)))
     if not columns:
         facts.append(("Columns", f"{summary['n_features']:,} numbers, by position"))
     print_facts([*facts, *model_facts(summary)], sys.stdout)

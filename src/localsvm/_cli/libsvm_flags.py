@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from localsvm._cli.console import FAILED, UsageError, announcing_compilation, run
+from localsvm._cli.console import EXIT_FAILURE, UsageError, announce_compilation, run
 
 Flags = dict[str, Any]
 
@@ -16,13 +16,13 @@ def run_like_libsvm(
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words in ([], ["--help"], ["-h"]):
         print(usage)
-        return 0 if words else FAILED
+        return 0 if words else EXIT_FAILURE
 
     def announced() -> None:
         if "-q" in words:
             command(words)
             return
-        with announcing_compilation():
+        with announce_compilation():
             command(words)
 
     return run(announced)

@@ -36,46 +36,48 @@ def _predict(words: list[str]) -> None:
 
     test_path, model_path, output = paths
     check_output(output, test_path, model_path)
-    _refuse_foreign(Path(model_path))
+    _refuse_libsvm_model(Path(model_path))
     model, notes = load_classifier(model_path)
     order = notes.get("label_order")
     if not isinstance(order, list) or sorted(order, key=str) != sorted(model.classes_, key=str):
         raise InputError(f"{model_path} is not from localsvm-train; use `localsvm predict`")
-    proba, can_proba = flags.get("-b", False), hasattr(model, "predict_proba")
-    if proba and not can_proba:
+    with_proba, has_proba = flags.get("-b", False), hasattr(model, "predict_proba")
+    if with_proba and not has_proba:
         raise InputError(f"{model_path} gives no probabilities; train it with -b 1")
-    if can_proba and not proba and "-q" not in flags:
+    if has_proba and not with_proba and "-q" not in flags:
         print("Model supports probability estimates, but disabled in prediction.")
 
-    data, tally = ScoringData(test_path, model, notes), PredictionCounts()
+    data, counts = ScoringData(test_path, model, notes), PredictionCounts()
     with open_output(output) as stream:
-        if proba:
+        if with_proba:
             stream.write(f"labels {' '.join(map(str, order))}\n".encode())
         for batch in data.batches():
-            labels, lines = _score(model, batch.X, order, proba)
-            tally.add(np.searchsorted(model.classes_, labels), batch.truth)
+            labels, lines = _predict_batch(model, batch.X, order, with_proba)
+            counts.add(np.searchsorted(model.classes_, labels), batch.truth)
             stream.write("".join(f"{line}\n" for line in lines).encode())
-    if "-q" not in flags and tally.accuracy is not None:
-        counts = f"{tally.n_correct}/{tally.n_labelled}"
-        print(f"Accuracy = {100 * tally.accuracy:g}% ({counts}) (classification)")
+    if "-q" not in flags and counts.accuracy is not None:
+        ratio = f"{counts.n_correct}/{counts.n_labelled}"
+        print(f"Accuracy = {100 * counts.accuracy:g}% ({ratio}) (classification)")
 
 
-def _refuse_foreign(path: Path) -> None:
+def _refuse_libsvm_model(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(8) == b"svm_type":
             raise InputError(f"{path} is LIBSVM's own model file; train again with localsvm-train")
 
 
-def _score(model: Any, X: Any, order: list[int], proba: bool) -> tuple[list[int], Sequence[object]]:
+def _predict_batch(
+    model: Any, X: Any, order: list[int], with_proba: bool
+) -> tuple[list[int], Sequence[object]]:
     """Each row's label, and its line of output."""
     import numpy as np
 
     from localsvm._io import predict_by_votes
 
-    if not proba:
+    if not with_proba:
         labels = predict_by_votes(model, X, order).tolist()
         return labels, labels
-    chances = model.predict_proba(X)[:, np.searchsorted(model.classes_, order)]
-    labels = [order[at] for at in chances.argmax(axis=1)]
-    rows = (" ".join(f"{chance:g}" for chance in row) for row in chances.tolist())
+    proba = model.predict_proba(X)[:, np.searchsorted(model.classes_, order)]
+    labels = [order[at] for at in proba.argmax(axis=1)]
+    rows = (" ".join(f"{p:g}" for p in row) for row in proba.tolist())
     return labels, [f"{label} {row}" for label, row in zip(labels, rows, strict=True)]

@@ -120,9 +120,9 @@ def _read(path: str) -> "TrainingData":
     if file.format != "LIBSVM":
         raise InputError(f"{file.name} is not in LIBSVM's format; `localsvm fit` reads tables")
     data = read_libsvm(file)
-    spellings, firsts, codes = np.unique(data.y, return_index=True, return_inverse=True)
+    spellings, first_rows, codes = np.unique(data.y, return_index=True, return_inverse=True)
     labels = []
-    for spelling, line in zip(map(str, spellings), data.lines[firsts], strict=True):
+    for spelling, line in zip(map(str, spellings), data.lines[first_rows], strict=True):
         try:
             labels.append(whole(spelling))
         except ValueError:
@@ -134,7 +134,7 @@ def _read(path: str) -> "TrainingData":
 def _model(flags: Flags, data: "TrainingData") -> Any:
     from localsvm._estimators import FaLKSVC, LocalGridSearchCV
 
-    def width(gamma: float) -> dict[str, Any]:
+    def gamma_arguments(gamma: float) -> dict[str, Any]:
         if gamma < 0:
             return {"gamma": "local", "gamma_quantile": -gamma}
         return {"gamma": gamma or 1 / max(1, data.layout.highest_index if data.layout else 1)}
@@ -151,18 +151,20 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
         probability=flags.get("-b", False),
         verbose=int(shows_progress() and "-q" not in flags),
         random_state=0,
-        **width(flags.get("-g", 0)),
+        **gamma_arguments(flags.get("-g", 0)),
     )
     if not flags.get("-L"):
         return model
     sizes, costs, gammas = (
-        flags.get(flag, [flags[single]] if single in flags else usual)
-        for flag, (single, usual) in _GRIDS.items()
+        flags.get(flag, [flags[single]] if single in flags else default)
+        for flag, (single, default) in _GRIDS.items()
     )
     if model.kernel != "rbf" and "-G" not in flags:
         gammas = [flags.get("-g", 0)]
-    widths = [{name: [value] for name, value in width(gamma).items()} for gamma in gammas]
-    grids = [{"n_neighbors": sizes, "C": costs, **gamma} for gamma in widths]
+    gamma_grids = [
+        {name: [value] for name, value in gamma_arguments(gamma).items()} for gamma in gammas
+    ]
+    grids = [{"n_neighbors": sizes, "C": costs, **gamma} for gamma in gamma_grids]
     return LocalGridSearchCV(model, grids, verbose=model.verbose, random_state=0)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 from cyclopts import Group, Parameter
 
 from localsvm._cli.console import UsageError, shows_progress
-from localsvm._cli.options import Limit
+from localsvm._cli.options import PositiveInt
 from localsvm._messages import quote_some
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
@@ -73,7 +73,7 @@ class ModelOptions:
     tau
         The largest share of new rows on which the rules may be overruled; 0.1 by default.
     confidence
-        The chance that this limit holds; 0.95 by default.
+        The probability that this limit holds; 0.95 by default.
     tau_data
         A file of fresh rows, which need no labels, on which to set the limit.
     validation_fraction
@@ -81,7 +81,7 @@ class ModelOptions:
     rule_fraction
         The share of the other rows that is kept for learning the rules alone.
     error_score
-        What the chance that a rule is wrong rests on.
+        The score from which the probability that a rule is wrong is estimated.
     n_jobs
         The threads to use; by default, one for each core.
     """
@@ -104,8 +104,8 @@ class ModelOptions:
     n_blend: int | None = None
     metric: Literal["auto", "euclidean"] | None = None
     rules: Path | None = None
-    max_rules: Limit = None
-    max_conditions: Limit = None
+    max_rules: PositiveInt = None
+    max_conditions: PositiveInt = None
     tau: float | None = None
     confidence: float | None = None
     tau_data: Path | None = None
@@ -153,9 +153,9 @@ class ModelOptions:
 
         from localsvm._table import TableEncoder
 
-        usual = {"random_state": seed, "verbose": int(shows_progress())}
-        taken = {name: v for name, v in usual.items() if name in _flags_of(self.model)}
-        arguments = taken | self.arguments()
+        defaults = {"random_state": seed, "verbose": int(shows_progress())}
+        accepted = {name: v for name, v in defaults.items() if name in _flags_of(self.model)}
+        arguments = accepted | self.arguments()
         if self.class_weight:
             arguments["class_weight"] = _class_weights(self.class_weight, classes)
         estimator = _estimator_class(self.model)(**arguments)
@@ -165,7 +165,7 @@ class ModelOptions:
         return Pipeline([("table", encoder), ("model", estimator)])
 
 
-SELF_TUNED = ModelOptions()
+DEFAULT_MODEL = ModelOptions()
 
 
 def _estimator_class(model: ModelName) -> Any:
@@ -194,12 +194,12 @@ def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[A
     weights = {}
     for pair in pairs:
         label, _, weight = pair.rpartition("=")
-        [place] = find_classes([label], classes)
+        [index] = find_classes([label], classes)
         try:
-            weights[classes[place]] = float(weight)
+            weights[classes[index]] = float(weight)
         except ValueError:
-            place = -1
-        if place < 0:
+            index = -1
+        if index < 0:
             raise UsageError(
                 f"--class-weight takes balanced or LABEL=WEIGHT, not {pair!r}; "
                 f"the labels are {quote_some(classes)}"

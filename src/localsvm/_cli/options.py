@@ -26,7 +26,7 @@ Seed = Annotated[
     int,
     Parameter(help="Seeds every random choice.", validator=validators.Number(gte=0, lt=2**32)),
 ]
-Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+PositiveInt = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 AsJson = Annotated[
     bool, Parameter(name="--json", help="Print the summary as JSON on standard output.")
 ]
@@ -67,4 +67,4 @@ class Columns:
 
 
 #: The defaults of the two groups, for commands' signatures.
-ALL_COLUMNS, AS_FOUND = Columns(), ReadOptions()
+DEFAULT_COLUMNS, DEFAULT_READING = Columns(), ReadOptions()

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from localsvm._cli.cluster import Cluster, predict_on_cluster
-from localsvm._cli.console import UsageError, counting_rows, print_facts, print_json
-from localsvm._cli.options import AS_FOUND, AsJson, DataOrUrl, Keep, ModelFile, Reading
+from localsvm._cli.console import UsageError, print_facts, print_json, with_row_progress
+from localsvm._cli.options import DEFAULT_READING, AsJson, DataOrUrl, Keep, ModelFile, Reading
 from localsvm._messages import plural
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def predict(
     target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
-    reading: Reading = AS_FOUND,
+    reading: Reading = DEFAULT_READING,
 ) -> None:
     """Predict the class of each row of a file of any length.
 
@@ -38,28 +38,30 @@ def predict(
     proba
         Add a column of probabilities for each class.
     explain
-        For `rule-svm`, add the rule that fired, whether it was overruled, the chance that it is
-        wrong, and the most influential training rows.
+        For `rule-svm`, add the rule that fired, whether it was overruled, the probability that
+        it is wrong, and the most influential training rows.
     target
         The column of true labels, if its name is not the one in training.
     """
     if cluster is None:
         paths = (Path(data), None if output is None else Path(output))
-        tally, data = _predict_here(model, *paths, proba, explain, keep, target, as_json, reading)
+        counts, data = _predict_locally(
+            model, *paths, proba, explain, keep, target, as_json, reading
+        )
     elif explain:
         raise UsageError("--explain cannot go with --cluster")
     else:
-        tally = predict_on_cluster(
+        counts = predict_on_cluster(
             cluster, model, data, output, proba=proba, keep=keep, target=target, options=reading
         )
 
     if as_json:
-        print_json({**vars(tally), "accuracy": tally.accuracy, "output": output})
+        print_json({**vars(counts), "accuracy": counts.accuracy, "output": output})
     else:
-        _tell(tally, data, output)
+        _print_summary(counts, data, output)
 
 
-def _predict_here(
+def _predict_locally(
     model: str,
     data: Path,
     output: Path | None,
@@ -70,7 +72,7 @@ def _predict_here(
     as_json: bool,
     reading: Reading,
 ) -> tuple["PredictionCounts", str]:
-    """The tally, and a description of the file."""
+    """The counts, and a description of the file."""
     from localsvm._cli.rule_svm import explanation_columns
     from localsvm._io import (
         PredictionCounts,
@@ -87,21 +89,21 @@ def _predict_here(
     classifier, notes = load_classifier(model)
     extra = [explanation_columns(classifier, notes)] if explain else []
     rows = ScoringData(data, classifier, notes, reading, target=target, keep=keep)
-    tally = PredictionCounts()
-    batches = predict_batches(classifier, rows, tally, proba=proba, extra=extra)
+    counts = PredictionCounts()
+    batches = predict_batches(classifier, rows, counts, proba=proba, extra=extra)
     if output is not None and str(output) != "-":
-        write_table(counting_rows(batches), output)
+        write_table(with_row_progress(batches), output)
     elif as_json:
-        deque(counting_rows(batches), maxlen=0)
+        deque(with_row_progress(batches), maxlen=0)
     else:
         write_table(batches, "-")
-    return tally, rows.file.description
+    return counts, rows.file.description
 
 
-def _tell(tally: "PredictionCounts", source: str, output: str | None) -> None:
+def _print_summary(counts: "PredictionCounts", source: str, output: str | None) -> None:
 
     destination = f", into {output}" if output and Path(output) != Path("-") else ""
-    print_facts([("Predicted", f"{plural(tally.n_rows, 'row')} of {source}{destination}")])
-    if tally.accuracy is not None:
-        labelled = plural(tally.n_labelled, "labelled row")
-        print_facts([("Accuracy", f"{tally.accuracy:.2%} ({tally.n_correct:,} of {labelled})")])
+    print_facts([("Predicted", f"{plural(counts.n_rows, 'row')} of {source}{destination}")])
+    if counts.accuracy is not None:
+        labelled = plural(counts.n_labelled, "labelled row")
+        print_facts([("Accuracy", f"{counts.accuracy:.2%} ({counts.n_correct:,} of {labelled})")])

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from localsvm._cli.console import print_facts
-from localsvm._cli.options import AS_FOUND, Data, ModelFile, Reading
+from localsvm._cli.options import DEFAULT_READING, Data, ModelFile, Reading
 from localsvm._messages import plural
 
 
@@ -18,7 +18,7 @@ def report(
     output: Annotated[Path, Parameter(alias="-o")],
     target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     title: str | None = None,
-    reading: Reading = AS_FOUND,
+    reading: Reading = DEFAULT_READING,
 ) -> None:
     """Write a page on how a model does on a labelled file.
 

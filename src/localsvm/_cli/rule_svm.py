@@ -16,14 +16,14 @@ from localsvm._rule_svc import BaseRuleSVC, Explanation
 from localsvm.errors import GuaranteeWarning, ModelFileError
 
 
-def fit_with_fresh_limit(
-    model: BaseRuleSVC, table: TrainingData, fresh: Path, reading: ReadOptions
+def fit_with_tau_data(
+    model: BaseRuleSVC, table: TrainingData, tau_data: Path, reading: ReadOptions
 ) -> BaseRuleSVC:
     with warnings.catch_warnings():
         # These speak of a limit that is about to be replaced.
         warnings.simplefilter("ignore", GuaranteeWarning)
         model.fit(table.X, table.y)
-    batches = ScoringData(fresh, model, table.notes, reading).batches()
+    batches = ScoringData(tau_data, model, table.notes, reading).batches()
     return model.with_tau(model.tau, concat_batches(batch.X for batch in batches))
 
 
@@ -35,14 +35,15 @@ def explanation_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
         raise ModelFileError("The model file's notes on its training data are damaged")
 
     def explain(X: Any) -> pl.DataFrame:
-        told = dict(zip(Explanation._fields, zip(*model.explain(X), strict=True), strict=True))
-        del told["prediction"]
-        sources = told.pop("influential_rows")
+        columns = dict(zip(Explanation._fields, zip(*model.explain(X), strict=True), strict=True))
+        del columns["prediction"]
+        influential = columns.pop("influential_rows")
         name = "influential_rows" if lines is None else "influential_lines"
-        told[name] = tuple(
-            " ".join(str(row if lines is None else lines[row]) for row in rows) for rows in sources
+        columns[name] = tuple(
+            " ".join(str(row if lines is None else lines[row]) for row in rows)
+            for rows in influential
         )
-        return pl.DataFrame(told)
+        return pl.DataFrame(columns)
 
     return explain
 
@@ -57,8 +58,8 @@ def summarize_rules(model: Any) -> dict[str, Any]:
 
 def rule_facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     rules, tau, confidence = summary["rules"], *map(summary["settings"].get, ("tau", "confidence"))
-    for place, rule in enumerate(rules):
-        yield "" if place else "Rules", rule["rule"]
+    for index, rule in enumerate(rules):
+        yield "" if index else "Rules", rule["rule"]
     n_rows, n_right, n_overruled, n_mended, n_spoiled = (
         sum(rule[name] for rule in rules)
         for name in ("n_decided", "n_right", "n_overruled", "n_mended", "n_spoiled")

@@ -6,7 +6,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from localsvm._cli.console import UsageError, print_facts, print_json
-from localsvm._cli.options import ALL_COLUMNS, AS_FOUND, AsJson, Columns, Data, Limit, Reading, Seed
+from localsvm._cli.options import (
+    DEFAULT_COLUMNS,
+    DEFAULT_READING,
+    AsJson,
+    Columns,
+    Data,
+    PositiveInt,
+    Reading,
+    Seed,
+)
 from localsvm._messages import plural
 
 
@@ -14,13 +23,13 @@ def rules(
     data: Data,
     /,
     *,
-    columns: Columns = ALL_COLUMNS,
+    columns: Columns = DEFAULT_COLUMNS,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
-    max_rules: Limit = None,
-    max_conditions: Limit = None,
+    max_rules: PositiveInt = None,
+    max_conditions: PositiveInt = None,
     seed: Seed = 0,
     as_json: AsJson = False,
-    reading: Reading = AS_FOUND,
+    reading: Reading = DEFAULT_READING,
 ) -> None:
     """Learn readable rules from a table, as text that you can edit.
 

@@ -15,7 +15,6 @@ from localsvm._persistence import ShardedModel, shards_of
 Summary = dict[str, Any]
 Facts = Iterator[tuple[str, str]]
 
-_MOST_LISTED = 8
 # These change how a fit runs, not what the model is.
 _RUN_SETTINGS = ("verbose", "n_jobs", "random_state")
 
@@ -48,25 +47,25 @@ def table_facts(summary: Summary, source: str) -> Facts:
 def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
     estimator = model[-1] if isinstance(model, Pipeline) else model
     schema = find_schema(model)
-    # What holds the arguments, and what scales the table.
-    given, first = estimator, model[0] if estimator is not model else None
+    # `configured` holds the user's arguments. `encoder` is only for a model with fixed scaling.
+    configured, encoder = estimator, model[0] if estimator is not model else None
     if isinstance(model, ShardedModel):
-        given, first = model.estimator_, shards_of(model).manifest.features.encoder
-        first = None if hasattr(model, "best_params_") else first
+        configured, encoder = model.estimator_, shards_of(model).manifest.features.encoder
+        encoder = None if hasattr(model, "best_params_") else encoder
     is_table = schema is not None and not schema.sparse
     names = schema.names if schema and is_table else getattr(model, "feature_names_in_", [])
     kinds = {name: schema[name].kind for name in schema.used} if schema and is_table else None
     return (
         {
-            "model": type(given).__name__,
+            "model": type(configured).__name__,
             "target": notes.get("target"),
             "classes": model.classes_.tolist(),
             "n_rows": notes.get("n_rows"),
             "n_features": model.n_features_in_ - ("layout" in notes),
             "columns": kinds or dict.fromkeys(names, "number"),
             "left_out": dict(notes.get("left_out", {})) | (schema.left_out if schema else {}),
-            "scaling": getattr(first, "scaling", None),
-            "settings": _settings(given),
+            "scaling": getattr(encoder, "scaling", None),
+            "settings": _relevant_settings(configured),
             "chosen": getattr(estimator, "best_params_", {}),
             "held_out": getattr(estimator, "validation_report_", {}),
             "importances": _importances(estimator, names, notes),
@@ -89,13 +88,13 @@ def _shard_facts(summary: Summary) -> Facts:
     yield "Borders", f"may have cut the neighbourhoods of {summary['cut_share']:.1%} of the rows"
 
 
-def _settings(estimator: Any) -> Summary:
+def _relevant_settings(estimator: Any) -> Summary:
     settings = estimator.get_params(deep=False)
-    idle = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
-    idle += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
-    idle += ["rules"]  # The summary lists the fitted ones.
-    idle += ["gamma"] if settings.get("kernel") == "linear" else []
-    return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *idle)}
+    hidden = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
+    hidden += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
+    hidden += ["rules"]  # The summary lists the fitted ones.
+    hidden += ["gamma"] if settings.get("kernel") == "linear" else []
+    return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *hidden)}
 
 
 def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[str, float]:
@@ -106,7 +105,7 @@ def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[s
     return {str(names[at] if len(names) else at + first): float(weights[at]) for at in order}
 
 
-def kind_facts(summary: Summary) -> Facts:
+def column_kind_facts(summary: Summary) -> Facts:
     if kinds := Counter(summary["columns"].values()):
         yield "Used", ", ".join(plural(n_columns, kind) for kind, n_columns in kinds.most_common())
 
@@ -128,9 +127,9 @@ def model_facts(summary: Summary) -> Facts:
         for name, value in summary["settings"].items()
         if name not in chosen and value not in (None, "auto")
     }:
-        yield "Settings", spelled(given)
+        yield "Settings", format_settings(given)
     if chosen:
-        yield "Chose", spelled(chosen)
+        yield "Chose", format_settings(chosen)
     yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary["held_out"])
     weights = summary["importances"]
     if len(set(weights.values())) > 1:
@@ -152,7 +151,7 @@ def _held_out_facts(report: Mapping[str, Any]) -> Facts:
     yield "Majority", f"accuracy {accuracy:.1%}, balanced {balanced:.1%}{auc}"
 
 
-def spelled(settings: Mapping[str, Any]) -> str:
+def format_settings(settings: Mapping[str, Any]) -> str:
     return ", ".join(
         f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()

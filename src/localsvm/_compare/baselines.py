@@ -20,13 +20,13 @@ from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC
 from localsvm._rule_svc import RuleSVC
 from localsvm._table import TableEncoder
 
-NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
+MODEL_NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
 
-_MOST_EXACT_ROWS = 20_000
-_MOST_DENSE_CELLS = 100_000_000
-_MOST_TUNING_ROWS = 2000
-_FEWEST_ROWS_TO_STOP_EARLY = 1000
-_FEWEST_ROWS_FOR_THREADS = 50_000
+_MAX_EXACT_SVM_ROWS = 20_000
+_MAX_DENSE_CELLS = 100_000_000
+_MAX_TUNING_ROWS = 2000
+_MIN_ROWS_TO_STOP_EARLY = 1000
+_MIN_ROWS_FOR_THREADS = 50_000
 
 _Build = Callable[[Any, NDArray[Any], int], Any]
 
@@ -34,35 +34,35 @@ _Build = Callable[[Any, NDArray[Any], int], Any]
 def make_baselines(names: Iterable[str], seed: int) -> dict[str, Any]:
     """Unfitted models that take the raw table."""
 
-    def peer(build: _Build) -> Any:
-        return make_pipeline(TableEncoder(), _Peer(build, seed))
+    def with_encoder(build: _Build) -> Any:
+        return make_pipeline(TableEncoder(), _BuiltAtFit(build, seed))
 
-    makers: dict[str, Callable[[], Any]] = {
+    factories: dict[str, Callable[[], Any]] = {
         "majority": DummyClassifier,
-        "knn": lambda: peer(_nearest_neighbors),
-        "svm": lambda: peer(_exact_svm),
-        "trees": lambda: peer(_boosted_trees),
+        "knn": lambda: with_encoder(_nearest_neighbors),
+        "svm": lambda: with_encoder(_exact_svm),
+        "trees": lambda: with_encoder(_boosted_trees),
         "local-svm": lambda: LocalSVC(random_state=seed),
         "rule-svm": lambda: RuleSVC(random_state=seed),
     }
-    return {name: makers[name]() for name in names}
+    return {name: factories[name]() for name in names}
 
 
-def find_unsuited(X: Any) -> dict[str, str]:
+def find_too_costly(X: Any) -> dict[str, str]:
     """The models that would not end in reasonable time or memory, and why."""
     reasons = {}
-    if X.shape[0] > _MOST_EXACT_ROWS:
-        reasons["svm"] = f"an exact SVM is slow on more than {_MOST_EXACT_ROWS:,} rows"
-    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS:
+    if X.shape[0] > _MAX_EXACT_SVM_ROWS:
+        reasons["svm"] = f"an exact SVM is slow on more than {_MAX_EXACT_SVM_ROWS:,} rows"
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MAX_DENSE_CELLS:
         reasons["trees"] = reasons["rule-svm"] = "it would read every zero of a large sparse table"
     return reasons
 
 
-def _has(method: str) -> Any:
-    return available_if(lambda peer: hasattr(peer.model_, method))
+def _if_model_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self.model_, method))
 
 
-class _Peer(ClassifierMixin, BaseEstimator):
+class _BuiltAtFit(ClassifierMixin, BaseEstimator):
     """A model whose set-up depends on the training rows that it is given."""
 
     def __init__(self, build: _Build, seed: int) -> None:
@@ -71,22 +71,22 @@ class _Peer(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: NDArray[Any]) -> Self:
         self.model_ = self.build(X, y, self.seed)
         # The trees' threads wait for each other at every node, for long if the machine is busy.
-        with threadpool_limits(1 if len(y) < _FEWEST_ROWS_FOR_THREADS else None, "openmp"):
-            self.classes_ = self.model_.fit(self._readable(X), y).classes_
+        with threadpool_limits(1 if len(y) < _MIN_ROWS_FOR_THREADS else None, "openmp"):
+            self.classes_ = self.model_.fit(self._convert_sparse(X), y).classes_
         return self
 
     def predict(self, X: Any) -> Any:
-        return self.model_.predict(self._readable(X))
+        return self.model_.predict(self._convert_sparse(X))
 
-    @_has("predict_proba")  # type: ignore[untyped-decorator]
+    @_if_model_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
-        return self.model_.predict_proba(self._readable(X))
+        return self.model_.predict_proba(self._convert_sparse(X))
 
-    @_has("decision_function")  # type: ignore[untyped-decorator]
+    @_if_model_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
-        return self.model_.decision_function(self._readable(X))
+        return self.model_.decision_function(self._convert_sparse(X))
 
-    def _readable(self, X: Any) -> Any:
+    def _convert_sparse(self, X: Any) -> Any:
         if not sparse.issparse(X):
             return X
         if isinstance(self.model_, HistGradientBoostingClassifier):
@@ -97,28 +97,28 @@ class _Peer(ClassifierMixin, BaseEstimator):
 
 def _nearest_neighbors(X: Any, y: NDArray[Any], seed: int) -> Any:
     grid = {"n_neighbors": [1, 3, 7, 15, 31, 63]}
-    return _tuned(KernelKNeighborsClassifier(kernel="linear"), grid, len(y), len(y), seed)
+    return _grid_search(KernelKNeighborsClassifier(kernel="linear"), grid, len(y), len(y), seed)
 
 
 def _exact_svm(X: Any, y: NDArray[Any], seed: int) -> Any:
     variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
     grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1)}
-    return _tuned(SVC(cache_size=1000), grid, len(y), _MOST_TUNING_ROWS, seed)
+    return _grid_search(SVC(cache_size=1000), grid, len(y), _MAX_TUNING_ROWS, seed)
 
 
 def _boosted_trees(X: Any, y: NDArray[Any], seed: int) -> Any:
     model = HistGradientBoostingClassifier(l2_regularization=1, random_state=seed)
     # Stopping early needs rows to spare, and two of each class.
-    if len(y) < _FEWEST_ROWS_TO_STOP_EARLY or np.unique(y, return_counts=True)[1].min() < 2:
+    if len(y) < _MIN_ROWS_TO_STOP_EARLY or np.unique(y, return_counts=True)[1].min() < 2:
         return model.set_params(early_stopping=False, min_samples_leaf=min(20, len(y) // 10 + 1))
     return model.set_params(
         early_stopping=True, max_iter=1000, max_leaf_nodes=63, n_iter_no_change=30
     )
 
 
-def _tuned(model: Any, grid: dict[str, Any], n_rows: int, most_training: int, seed: int) -> Any:
+def _grid_search(model: Any, grid: dict[str, Any], n_rows: int, max_train: int, seed: int) -> Any:
     """A grid search on three folds, or on one where that has rows enough."""
     folds = KFold(min(3, n_rows)).split(np.empty(n_rows))
     order = np.random.default_rng(seed).permutation(n_rows)
-    splits = [(order[fit][:most_training], order[test][:_MOST_TUNING_ROWS]) for fit, test in folds]
-    return GridSearchCV(model, grid, cv=splits[:1] if n_rows > 2 * _MOST_TUNING_ROWS else splits)
+    splits = [(order[train][:max_train], order[test][:_MAX_TUNING_ROWS]) for train, test in folds]
+    return GridSearchCV(model, grid, cv=splits[:1] if n_rows > 2 * _MAX_TUNING_ROWS else splits)

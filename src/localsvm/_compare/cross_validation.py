@@ -28,10 +28,10 @@ from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
 from localsvm.errors import InputError
 
 # A fold's scores, or why it has none.
-_Outcome = dict[str, float] | str
+_ScoresOrError = dict[str, float] | str
 
 
-class _Task(NamedTuple):
+class _SplitData(NamedTuple):
     X: Any
     y: NDArray[Any]
     folds: list[Split]
@@ -77,7 +77,7 @@ def compare(
         The model that the others are tested against; by default, the best.
     preprocess : "auto" or bool, default="auto"
         Whether to encode, fill and scale the table for the estimators, inside each fold. "auto"
-        does so for one that has no `Pipeline` and cannot take the table's text or gaps.
+        does so for one that has no `Pipeline` and cannot take the table's text or missing values.
     n_jobs : int, optional
         The fits to run at once. Above one, they slow each other, and the times show it.
     verbose : int, default=0
@@ -102,32 +102,33 @@ def compare(
     """
     _check_options(estimators, scoring, baseline, preprocess)
 
-    def prepare(X: Any, y: Any, groups: Any, times: Any) -> _Task:
+    def prepare(X: Any, y: Any, groups: Any, times: Any) -> _SplitData:
         labels = read_labels(y, count_rows(X))
         if len(np.unique(labels)) < 2:
             raise InputError("y needs at least two classes.")
-        return _Task(X, labels, *make_folds(X, labels, cv, groups, times, random_state))
+        return _SplitData(X, labels, *make_folds(X, labels, cv, groups, times, random_state))
 
-    def run(task: _Task, title: str) -> Comparison:
-        encoded = _needing_encoding(estimators, task.X, preprocess)
+    def run(data: _SplitData, title: str) -> Comparison:
+        encoded = _models_to_encode(estimators, data.X, preprocess)
         models = {
             name: make_pipeline(TableEncoder(), model) if name in encoded else model
             for name, model in estimators.items()
         }
-        scores, failures = _cross_validate(models, task, n_jobs, Runner(1, verbose), title)
-        facts = (len(task.y), task.fold_kind, encoded)
-        return Comparison(scores, failures, task.folds, scoring, baseline, *facts)
+        scores, failures = _cross_validate(models, data, n_jobs, Runner(1, verbose), title)
+        return Comparison(
+            scores, failures, data.folds, scoring, baseline, len(data.y), data.fold_kind, encoded
+        )
 
     if not isinstance(y, Mapping):
         return run(prepare(X, y, groups, times), "Comparing")
     # Every data set is checked before the first long fit.
-    tasks = {}
+    data_sets = {}
     for name, parts in _by_data_set(X, y, groups, times):
         try:
-            tasks[name] = prepare(*parts)
+            data_sets[name] = prepare(*parts)
         except InputError as error:
             raise InputError(f"In {name}: {error}") from None
-    comparisons = {name: run(task, f"Comparing on {name}") for name, task in tasks.items()}
+    comparisons = {name: run(data, f"Comparing on {name}") for name, data in data_sets.items()}
     return Survey(comparisons, scoring, baseline)
 
 
@@ -159,7 +160,7 @@ def _by_data_set(
     return ((str(name), [part.get(name) for part in (X, y, *extras)]) for name in X)
 
 
-def _needing_encoding(estimators: Mapping[str, Any], X: Any, preprocess: Any) -> list[str]:
+def _models_to_encode(estimators: Mapping[str, Any], X: Any, preprocess: Any) -> list[str]:
     if preprocess != "auto":
         return list(estimators) if preprocess else []
     has_text = not _is_matrix(X, ensure_all_finite=False)
@@ -186,22 +187,22 @@ def _is_matrix(X: Any, *, ensure_all_finite: bool) -> bool:
 
 
 def _cross_validate(
-    models: Mapping[str, Any], task: _Task, n_jobs: int | None, runner: Runner, title: str
+    models: Mapping[str, Any], data: _SplitData, n_jobs: int | None, runner: Runner, title: str
 ) -> tuple[dict[str, dict[str, NDArray[np.float64]]], list[Failure]]:
-    n_folds = len(task.folds)
+    n_folds = len(data.folds)
     scores = {name: {m: np.full(n_folds, np.nan) for m in (*METRICS, *TIMES)} for name in models}
     failures = []
     fits = [(name, fold) for fold in range(n_folds) for name in models]
-    outcomes = Parallel(n_jobs, return_as="generator")(
-        delayed(_try_fold)(clone(models[name]), task.X, task.y, task.folds[fold])
+    results = Parallel(n_jobs, return_as="generator")(
+        delayed(_fit_and_score)(clone(models[name]), data.X, data.y, data.folds[fold])
         for name, fold in fits
     )
     with runner.progress(title, len(fits)) as advance:
-        for (name, fold), outcome in zip(fits, outcomes, strict=True):
-            if isinstance(outcome, str):
-                failures.append(Failure(name, fold, outcome))
+        for (name, fold), result in zip(fits, results, strict=True):
+            if isinstance(result, str):
+                failures.append(Failure(name, fold, result))
             else:
-                for metric, value in outcome.items():
+                for metric, value in result.items():
                     scores[name][metric][fold] = value
             advance(1)
     if len(failures) == len(fits):
@@ -212,7 +213,7 @@ def _cross_validate(
     return scores, failures
 
 
-def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split) -> _Outcome:
+def _fit_and_score(model: Any, X: Any, y: NDArray[Any], split: Split) -> _ScoresOrError:
     train, test = split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     try:
@@ -223,8 +224,8 @@ def _try_fold(model: Any, X: Any, y: NDArray[Any], split: Split) -> _Outcome:
             # Any split hides some rare category; every fold would say so for every model.
             warnings.filterwarnings("ignore", "Categories unseen in training")
             predicted = model.predict(X_test)
-            times = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
+            seconds = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
             auc_and_brier = score_auc_and_brier(model, X_test, y, test)
-        return times | score_labels(y[test], predicted) | auc_and_brier
+        return seconds | score_labels(y[test], predicted) | auc_and_brier
     except Exception as error:  # Somebody else's model may raise anything; the rest go on.
         return f"{type(error).__name__}: {' '.join(str(error).split())}"

@@ -26,39 +26,39 @@ def make_folds(
     if not isinstance(cv, Integral):
         if not (hasattr(cv, "split") or isinstance(cv, Iterable)) or isinstance(cv, str):
             raise InputError(f"cv must be a number of folds, a splitter or splits, not {cv!r}.")
-        return _checked(check_cv(cv).split(X, y, groups), len(y)), "given"
+        return _check_splits(check_cv(cv).split(X, y, groups), len(y)), "given"
     n_folds = int(cv)
     if n_folds < 2:
         raise InputError(f"At least 2 folds are needed, not {n_folds}.")
     if times is not None:
-        return _folds_in_time(_read_times(times, len(y)), n_folds), "time-ordered"
-    _require(np.unique(y, return_counts=True)[1].max(), "rows in the largest class", n_folds)
+        return _time_ordered_folds(_read_times(times, len(y)), n_folds), "time-ordered"
+    _require_enough(np.unique(y, return_counts=True)[1].max(), "rows in the largest class", n_folds)
     if groups is None:
         splitter = StratifiedKFold(n_folds, shuffle=True, random_state=random_state)
         return list(splitter.split(y, y)), "stratified"
-    _require(groups.max() + 1, "groups", n_folds)
+    _require_enough(groups.max() + 1, "groups", n_folds)
     splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=random_state)
     # In balancing the classes, it may leave a fold without any group.
     return [split for split in splitter.split(y, y, groups) if len(split[1])], "grouped"
 
 
-def _require(n_found: int, what: str, n_folds: int, n_spare: int = 0) -> None:
-    if n_found < n_folds + n_spare:
+def _require_enough(n_found: int, what: str, n_folds: int, n_extra: int = 0) -> None:
+    if n_found < n_folds + n_extra:
         raise InputError(
-            f"{n_folds} folds need {n_folds + n_spare} {what}, but there are {n_found}."
+            f"{n_folds} folds need {n_folds + n_extra} {what}, but there are {n_found}."
         )
 
 
-def _folds_in_time(times: NDArray[np.float64], n_folds: int) -> list[Split]:
+def _time_ordered_folds(times: NDArray[np.float64], n_folds: int) -> list[Split]:
     """Each period is tested after training on all before it. Rows of one time stay together."""
-    _, moments, counts = np.unique(times, return_inverse=True, return_counts=True)
-    _require(len(counts), "different times", n_folds, n_spare=1)
+    _, time_ranks, counts = np.unique(times, return_inverse=True, return_counts=True)
+    _require_enough(len(counts), "different times", n_folds, n_extra=1)
     n_before = np.cumsum(counts) - counts
     cuts = [0]
     for fold in range(n_folds):
-        even = int(np.abs(n_before - len(times) * (fold + 1) / (n_folds + 1)).argmin())
-        cuts.append(min(max(even, cuts[-1] + 1), len(counts) - n_folds + fold))
-    order = np.argsort(moments, kind="stable")
+        even_cut = int(np.abs(n_before - len(times) * (fold + 1) / (n_folds + 1)).argmin())
+        cuts.append(min(max(even_cut, cuts[-1] + 1), len(counts) - n_folds + fold))
+    order = np.argsort(time_ranks, kind="stable")
     ends = [*n_before[cuts[1:]], len(times)]
     return [(order[:start], order[start:stop]) for start, stop in pairwise(ends)]
 
@@ -72,14 +72,14 @@ def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
     return column
 
 
-def _check_complete(is_absent: Any, name: str) -> None:
-    if n := int(np.count_nonzero(is_absent)):
+def _refuse_missing(missing: Any, name: str) -> None:
+    if n := int(np.count_nonzero(missing)):
         raise InputError(f"{name} is missing in {n:,} row{'s' * (n > 1)}; every row needs one.")
 
 
 def _read_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
     column = _as_column(groups, "groups", n_rows)
-    _check_complete([is_missing(group) for group in column], "The group")
+    _refuse_missing([is_missing(group) for group in column], "The group")
     numbers: dict[Any, int] = {}
     return np.array([numbers.setdefault(group, len(numbers)) for group in column], np.intp)
 
@@ -93,11 +93,11 @@ def _read_times(times: Any, n_rows: int) -> NDArray[np.float64]:
     if schema["x0"].kind == "category":
         example = column[np.argmax(values != MISSING)]
         raise InputError(f"The times must all be numbers or dates, not text such as {example!r}.")
-    _check_complete(np.isnan(values), "The time")
+    _refuse_missing(np.isnan(values), "The time")
     return values
 
 
-def _checked(splits: Iterable[Any], n_rows: int) -> list[Split]:
+def _check_splits(splits: Iterable[Any], n_rows: int) -> list[Split]:
     rows = np.arange(n_rows)
     try:
         folds = [(rows[train], rows[test]) for train, test in splits]

@@ -60,8 +60,8 @@ class _Result(ABC):
     @property
     def best(self) -> str | None:
         """The model with the best mean `scoring`."""
-        leader = self._ranked()[0]
-        return None if np.isnan(self.means[leader][self.scoring]) else leader
+        first = self._ranked()[0]
+        return None if np.isnan(self.means[first][self.scoring]) else first
 
     @property
     def baseline(self) -> str | None:
@@ -89,15 +89,17 @@ class _Result(ABC):
 
     def _ranked(self) -> list[str]:
         means, sign = self.means, METRICS[self.scoring].sign
-        merit = {name: round(sign * means[name][self.scoring], 12) for name in means}
-        return sorted(merit, key=lambda name: np.inf if np.isnan(merit[name]) else -merit[name])
+        signed = {name: round(sign * means[name][self.scoring], 12) for name in means}
+        return sorted(signed, key=lambda name: np.inf if np.isnan(signed[name]) else -signed[name])
 
     def _ranking(self) -> Ranking:
         means = self.means
         ranked = {name: means[name] for name in self._ranked()}
         return Ranking(self.scoring, ranked, self.best, self.baseline)
 
-    def _pair(self, first: str, second: str, scoring: str | None) -> Iterator[NDArray[np.float64]]:
+    def _paired_scores(
+        self, first: str, second: str, scoring: str | None
+    ) -> Iterator[NDArray[np.float64]]:
         scoring = self.scoring if scoring is None else scoring
         find_metric(scoring)
         for name in first, second:
@@ -145,7 +147,7 @@ class Comparison(_Result):
     def test(self, first: str, second: str, scoring: str | None = None) -> PairedTest:
         """The paired t-tests of `first`'s score minus `second`'s."""
         n_train, n_test = np.sum([(len(train), len(test)) for train, test in self.folds], axis=0)
-        scores, others = self._pair(first, second, scoring)
+        scores, others = self._paired_scores(first, second, scoring)
         return paired_test(scores, others, n_test / n_train)
 
     def _failed(self) -> set[str]:
@@ -195,7 +197,7 @@ class Survey(_Result):
 
     def test(self, first: str, second: str, scoring: str | None = None) -> SignedRankTest:
         """Wilcoxon's signed-rank test of `first`'s mean scores minus `second`'s."""
-        return signed_rank_test(*self._pair(first, second, scoring))
+        return signed_rank_test(*self._paired_scores(first, second, scoring))
 
     def _failed(self) -> set[str]:
         return {name for comparison in self.comparisons.values() for name in comparison._failed()}

@@ -45,8 +45,10 @@ def paired_test(first: ArrayLike, second: ArrayLike, test_to_train: float) -> Pa
     plain, corrected = (float(np.sqrt(variance * (1 / n + extra))) for extra in (0, test_to_train))
     margin = float(stats.t.isf(LEVEL / 2, n - 1)) * corrected
 
-    def p_value(error: float) -> float:
-        return float(2 * stats.t.sf(abs(mean) / error, n - 1) if error else mean == 0)
+    def p_value(standard_error: float) -> float:
+        return float(
+            2 * stats.t.sf(abs(mean) / standard_error, n - 1) if standard_error else mean == 0
+        )
 
     return PairedTest(mean, mean - margin, mean + margin, p_value(plain), p_value(corrected))
 

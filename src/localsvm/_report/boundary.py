@@ -1,4 +1,4 @@
-"""Draws where a classifier of two columns answers what, and the neighbourhoods behind that."""
+"""Draws the decision regions of a classifier of two columns, and its neighbourhoods."""
 
 from numbers import Integral
 from typing import Any
@@ -19,9 +19,9 @@ from localsvm._table import default_name, open_table, read_labels
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
-_USUAL_NEIGHBORHOODS = 4
+_DEFAULT_NEIGHBORHOODS = 4
 _MARGIN = 0.05
-_INK = "#222222"
+_LINE_COLOR = "#222222"
 
 
 def plot_boundary(
@@ -55,48 +55,52 @@ def plot_boundary(
     -------
     matplotlib Axes
     """
-    points, names = _read_plane(X)
+    points, names = _read_points(X)
     if not isinstance(resolution, Integral) or resolution < 2:
         raise InputError(f"resolution must be a whole number of at least 2, not {resolution!r}.")
     labels = None if y is None else read_labels(y, len(points))
     outlined = _find_neighborhoods(model, X, points, neighborhoods)
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = _MARGIN * np.where(high > low, high - low, 1)
-    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, resolution).T)
-    grid = _shaped_like(X, np.column_stack([across.ravel(), up.ravel()]))
-    answers = np.asarray(model.predict(grid)).reshape(across.shape)
+    grid_x, grid_y = np.meshgrid(*np.linspace(low - margin, high + margin, resolution).T)
+    grid = _in_container_of(X, np.column_stack([grid_x.ravel(), grid_y.ravel()]))
+    predicted = np.asarray(model.predict(grid)).reshape(grid_x.shape)
 
     if ax is None:
         from matplotlib import pyplot  # Importing it chooses a window system.
 
         _, ax = pyplot.subplots(layout="constrained")
-    found = [getattr(model, "classes_", []), answers, [] if labels is None else labels]
-    classes = list(dict.fromkeys(label for some in found for label in np.unique(some).tolist()))
+    label_arrays = [getattr(model, "classes_", []), predicted, [] if labels is None else labels]
+    classes = list(
+        dict.fromkeys(label for some in label_arrays for label in np.unique(some).tolist())
+    )
     palette = colormaps["tab10" if len(classes) <= 10 else "tab20"]
-    keys = []
-    for place, label in enumerate(classes):
-        color = palette(place % palette.N)
-        _fill(ax, across, up, answers == label, colors=[color], alpha=0.2)
-        keys.append(Patch(color=color, label=str(label)))
+    handles = []
+    for index, label in enumerate(classes):
+        color = palette(index % palette.N)
+        _fill(ax, grid_x, grid_y, predicted == label, colors=[color], alpha=0.2)
+        handles.append(Patch(color=color, label=str(label)))
         if labels is not None:
             ax.scatter(*points[labels == label].T, _dot_size(points), color=color, linewidths=0)
     if labels is None:
         ax.scatter(*points.T, _dot_size(points), color="grey", linewidths=0)
     if isinstance(model, BaseRuleSVC):
-        overruled = answers != model.with_tau(0).predict(grid).reshape(across.shape)
-        _fill(ax, across, up, overruled, colors="none", hatches=["///"])
-        keys.append(Patch(fill=False, hatch="///", label="rules overruled"))
+        overruled = predicted != model.with_tau(0).predict(grid).reshape(grid_x.shape)
+        _fill(ax, grid_x, grid_y, overruled, colors="none", hatches=["///"])
+        handles.append(Patch(fill=False, hatch="///", label="rules overruled"))
     for query, rows in outlined:
-        ax.plot(*_outline(points[rows]).T, color=_INK, linewidth=1, linestyle="--")
-        ax.plot(*query, "x", color=_INK)
+        ax.plot(*_convex_hull(points[rows]).T, color=_LINE_COLOR, linewidth=1, linestyle="--")
+        ax.plot(*query, "x", color=_LINE_COLOR)
 
-    legend = ax.legend(keys, [key.get_label() for key in keys], fontsize="small", loc="upper right")
+    legend = ax.legend(
+        handles, [handle.get_label() for handle in handles], fontsize="small", loc="upper right"
+    )
     for text in (*legend.get_texts(), ax.set_xlabel(names[0]), ax.set_ylabel(names[1])):
         text.set_parse_math(False)  # A name such as "$ per $1000" is not a formula.
     return ax
 
 
-def _read_plane(X: Any) -> tuple[Floats, list[str]]:
+def _read_points(X: Any) -> tuple[Floats, list[str]]:
     table = open_table(X)
     if table.n_columns != 2:
         raise InputError(f"plot_boundary needs two columns, and X has {table.n_columns}.")
@@ -109,7 +113,7 @@ def _read_plane(X: Any) -> tuple[Floats, list[str]]:
     return points, table.names or [default_name(0), default_name(1)]
 
 
-def _shaped_like(X: Any, points: Floats) -> Any:
+def _in_container_of(X: Any, points: Floats) -> Any:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return points
@@ -121,48 +125,59 @@ def _dot_size(points: Floats) -> float:
     return float(np.clip(8000 / len(points), 1, 20))
 
 
-def _fill(ax: Axes, across: Floats, up: Floats, is_inside: Any, **style: Any) -> None:
+def _fill(ax: Axes, grid_x: Floats, grid_y: Floats, is_inside: Any, **style: Any) -> None:
     if is_inside.any():
-        ax.contourf(across, up, is_inside.astype(float), levels=[0.5, 1.5], **style)
+        ax.contourf(grid_x, grid_y, is_inside.astype(float), levels=[0.5, 1.5], **style)
     if is_inside.any() and not is_inside.all():
-        ax.contour(across, up, is_inside.astype(float), levels=[0.5], colors=_INK, linewidths=0.7)
+        ax.contour(
+            grid_x,
+            grid_y,
+            is_inside.astype(float),
+            levels=[0.5],
+            colors=_LINE_COLOR,
+            linewidths=0.7,
+        )
 
 
 def _find_neighborhoods(
-    model: Any, X: Any, points: Floats, wanted: Any
+    model: Any, X: Any, points: Floats, requested: Any
 ) -> list[tuple[Floats, Longs]]:
     """Each query point, with the training rows that decide there."""
     last = model[-1] if isinstance(model, Pipeline) else model
     local = getattr(last, "best_estimator_", last)
     n_trained = count_training_rows(local)
-    if wanted is None:
-        wanted = _USUAL_NEIGHBORHOODS if n_trained == len(points) else 0
-    queries = _spread(points, int(wanted)) if np.ndim(wanted) == 0 else _read_plane(wanted)[0]
+    if requested is None:
+        requested = _DEFAULT_NEIGHBORHOODS if n_trained == len(points) else 0
+    queries = (
+        _spread_points(points, int(requested))
+        if np.ndim(requested) == 0
+        else _read_points(requested)[0]
+    )
     if not len(queries):
         return []
     if n_trained is None:
         raise InputError(f"A {type(local).__name__} keeps no neighbourhoods to draw.")
     if n_trained > len(points):
         raise InputError("To draw neighbourhoods, X must be the table that the model trained on.")
-    table = _shaped_like(X, queries)
+    table = _in_container_of(X, queries)
     table = table if last is model or len(model) == 1 else model[:-1].transform(table)
     pairs = zip(queries, deciding_rows(local, table), strict=True)
     # A model that trains on everything is not local, and an outline would only clutter.
     return [(query, rows) for query, rows in pairs if len(rows) < n_trained]
 
 
-def _spread(points: Floats, count: int) -> Floats:
+def _spread_points(points: Floats, count: int) -> Floats:
     """Rows that lie apart, but not on the rim, where a neighbourhood is lopsided."""
     points = points[~np.isnan(points).any(axis=1)]
-    units = (points - points.min(axis=0)) / np.where(np.ptp(points, 0) > 0, np.ptp(points, 0), 1)
-    room, chosen = 2 * np.minimum(units, 1 - units).min(axis=1), []
+    scaled = (points - points.min(axis=0)) / np.where(np.ptp(points, 0) > 0, np.ptp(points, 0), 1)
+    clearance, chosen = 2 * np.minimum(scaled, 1 - scaled).min(axis=1), []
     for _ in range(min(count, len(points))):
-        chosen.append(room.argmax())
-        room = np.minimum(room, np.linalg.norm(units - units[chosen[-1]], axis=1))
+        chosen.append(clearance.argmax())
+        clearance = np.minimum(clearance, np.linalg.norm(scaled - scaled[chosen[-1]], axis=1))
     return points[chosen]
 
 
-def _outline(points: Floats) -> Floats:
+def _convex_hull(points: Floats) -> Floats:
     points = points[~np.isnan(points).any(axis=1)]
     try:
         corners = ConvexHull(points).vertices

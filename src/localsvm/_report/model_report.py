@@ -11,7 +11,12 @@ from localsvm._atomic import atomic_write
 from localsvm._estimators import RipperClassifier
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
-from localsvm._report.scores import bin_chances, known_classes_auc, score_predictions, weigh_columns
+from localsvm._report.scores import (
+    calibration_bins,
+    column_importances,
+    known_classes_auc,
+    score_predictions,
+)
 from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
 from localsvm._table import count_rows, number_labels, read_labels
 from localsvm.errors import InputError
@@ -42,49 +47,53 @@ def render_report(
     last = model[-1] if isinstance(model, Pipeline) else model
     if isinstance(last, BaseRuleSVC):
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
-        template, values = "rules.html", _describe_rules(last, X, y)
+        template, values = "rules.html", _rule_page_values(last, X, y)
     else:
-        template, values = "classifier.html", _describe_classifier(model, X, y)
+        template, values = "classifier.html", _classifier_page_values(model, X, y)
         values["may_have_seen"] = may_have_seen
-    page = render(template, title=title or "Model report", kind=type(last).__name__, **values)
+    page = render(template, title=title or "Model report", class_name=type(last).__name__, **values)
     return page.encode(errors="replace")
 
 
-def _describe_rules(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, Any]:
-    found, classes = evaluate_rule_model(model, X, y), number_labels(y, model.classes_)[1]
-    is_wrong = found.rule_prediction != found.labels
+def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, Any]:
+    evaluation, classes = evaluate_rule_model(model, X, y), number_labels(y, model.classes_)[1]
+    is_wrong = evaluation.rule_prediction != evaluation.labels
     return {
         "model": model,
         "n_given": len(y),
-        "is_held_out": found.is_held_out,
-        "may_have_seen": found.may_have_seen,
-        "alone": score_predictions(found.labels, found.rule_prediction, classes),
-        "scores": score_predictions(found.labels, found.prediction, classes),
-        "chosen": found.at_tau,
-        "rows_needed": found.rows_needed,
-        "rules": found.overrides,
-        "is_ordered": found.is_ordered,
-        "spots": [spot for spot in found.weak_spots if spot.n_rows],
-        "tau_chart": plot_tau_curve(found.tau_curve, found.at_tau),
-        "calibration_chart": plot_calibration(bin_chances(found.error_probability, is_wrong)),
+        "is_held_out": evaluation.is_held_out,
+        "may_have_seen": evaluation.may_have_seen,
+        "rules_alone": score_predictions(evaluation.labels, evaluation.rule_prediction, classes),
+        "scores": score_predictions(evaluation.labels, evaluation.prediction, classes),
+        "at_tau": evaluation.at_tau,
+        "rows_needed": evaluation.rows_needed,
+        "rules": evaluation.overrides,
+        "is_ordered": evaluation.is_ordered,
+        "weak_spots": [spot for spot in evaluation.weak_spots if spot.n_rows],
+        "tau_chart": plot_tau_curve(evaluation.tau_curve, evaluation.at_tau),
+        "calibration_chart": plot_calibration(
+            calibration_bins(evaluation.error_probability, is_wrong)
+        ),
     }
 
 
-def _describe_classifier(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any]:
+def _classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any]:
     labels, classes = number_labels(y, model.classes_)
     predicted, _ = number_labels(np.ravel(model.predict(X)), model.classes_)
     chart = auc = None
     if hasattr(model, "predict_proba"):
-        chances = model.predict_proba(X)
-        told = np.ones_like(labels) if len(model.classes_) == 2 else predicted
-        bins = bin_chances(chances[np.arange(len(told)), told], labels == told)
-        chart, auc = plot_calibration(bins), known_classes_auc(labels, chances)
+        proba = model.predict_proba(X)
+        shown_class = np.ones_like(labels) if len(model.classes_) == 2 else predicted
+        bins = calibration_bins(
+            proba[np.arange(len(shown_class)), shown_class], labels == shown_class
+        )
+        chart, auc = plot_calibration(bins), known_classes_auc(labels, proba)
     return {
         "scores": score_predictions(labels, predicted, classes),
         "auc": auc,
         "calibration_chart": chart,
         "positive": str(classes[1]) if len(model.classes_) == 2 else None,
-        "importances": weigh_columns(model, X, y),
+        "importances": column_importances(model, X, y),
         "rules": model.rules_._evaluate(X, y, model._schema)
         if isinstance(model, RipperClassifier)
         else [],

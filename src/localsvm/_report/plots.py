@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from localsvm._report.page import as_svg
-from localsvm._report.scores import Bin
+from localsvm._report.scores import CalibrationBin
 from localsvm._rule_svc import TauPoint
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c2570c", "#667085"
@@ -27,38 +27,38 @@ _STYLE = {
 }
 
 
-def plot_tau_curve(curve: list[TauPoint], chosen: TauPoint) -> Markup:
+def plot_tau_curve(curve: list[TauPoint], at_tau: TauPoint) -> Markup:
     taus, _, overruled, accuracies = np.transpose(curve)
-    # Show the curve until it has gone flat, and the chosen limit in any case.
-    flat = taus[np.argmax(overruled >= overruled[-1])]
-    widest = min(1, 1.25 * max(flat, chosen.tau, 0.08))
+    # Show the curve until it has gone flat_from, and the model's own limit in any case.
+    flat_from = taus[np.argmax(overruled >= overruled[-1])]
+    max_tau = min(1, 1.25 * max(flat_from, at_tau.tau, 0.08))
     with _chart("Limit on overruled cases (τ)", "Accuracy") as (figure, axes):
         axes.plot(taus, accuracies, color=_BLUE, linewidth=2, label="Rules with the correction")
         axes.axhline(accuracies[0], color=_GREY, linestyle="--", label="Rules alone")
-        axes.plot(chosen.tau, chosen.accuracy, "o", color=_ORANGE, ms=9, label="This model")
-        axes.set_xlim(-0.02 * widest, 1.02 * widest)
+        axes.plot(at_tau.tau, at_tau.accuracy, "o", color=_ORANGE, ms=9, label="This model")
+        axes.set_xlim(-0.02 * max_tau, 1.02 * max_tau)
         if np.ptp(accuracies) < 0.01:
             axes.set_ylim(accuracies.min() - 0.01, min(accuracies.max() + 0.01, 1.001))
         axes.legend(loc="best")
         return as_svg(figure, "Accuracy against the limit on overruled cases")
 
 
-def plot_calibration(bins: list[Bin]) -> Markup:
-    stated, observed, low, high = np.transpose(bins)
-    spans = np.maximum([observed - low, high - observed], 0)
-    with _chart("Chance that the model states", "How often it came true") as (figure, axes):
+def plot_calibration(bins: list[CalibrationBin]) -> Markup:
+    predicted, observed, low, high = np.transpose(bins)
+    error_bars = np.maximum([observed - low, high - observed], 0)
+    with _chart("Predicted probability", "Observed frequency") as (figure, axes):
         axes.plot([0, 1], [0, 1], color=_GREY, linestyle="--", label="Perfect")
-        axes.errorbar(stated, observed, spans, fmt="o", color=_BLUE, label="This model")
+        axes.errorbar(predicted, observed, error_bars, fmt="o", color=_BLUE, label="This model")
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         axes.legend(loc="upper left")
-        return as_svg(figure, "Stated chances against observed shares")
+        return as_svg(figure, "Predicted probabilities against observed frequencies")
 
 
 @contextmanager
-def _chart(across: str, up: str) -> Iterator[tuple[Figure, Axes]]:
+def _chart(xlabel: str, ylabel: str) -> Iterator[tuple[Figure, Axes]]:
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(5.6, 3.4), layout="constrained")
-        axes = figure.add_subplot(xlabel=across, ylabel=up)
+        axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")

@@ -13,12 +13,12 @@ from localsvm._core import accuracy, balanced_accuracy, mean_auc
 from localsvm._table import default_name, open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
 
-_MOST_CLASSES = 26
-_MOST_BINS = 10
-_ROWS_PER_BIN = 30
-_MOST_SHUFFLED = 300
-_SHUFFLED_PREDICTIONS = 60_000
-_MOST_IMPORTANCES = 12
+_MAX_CLASSES_SHOWN = 26
+_MAX_BINS = 10
+_MIN_BIN_ROWS = 30
+_MAX_PERMUTED_COLUMNS = 300
+_MAX_PERMUTED_PREDICTIONS = 60_000
+_MAX_COLUMNS_SHOWN = 12
 
 
 class ClassScore(NamedTuple):
@@ -27,7 +27,7 @@ class ClassScore(NamedTuple):
     recall: float
     precision: float
     #: Its rows, by the class that they were given.
-    given: list[int]
+    confusion_row: list[int]
 
 
 class Scores(NamedTuple):
@@ -42,10 +42,10 @@ class Scores(NamedTuple):
     n_hidden: int
 
 
-class Bin(NamedTuple):
-    """Rows with a similar stated chance, and how often the event came true."""
+class CalibrationBin(NamedTuple):
+    """Rows with a similar predicted chance, and how often the event came true."""
 
-    stated: float
+    predicted: float
     observed: float
     low: float
     high: float
@@ -53,16 +53,16 @@ class Bin(NamedTuple):
 
 class Importances(NamedTuple):
     #: True if each value is the accuracy lost by shuffling; else they are the model's own weights.
-    are_shuffled: bool
+    by_permutation: bool
     columns: list[tuple[str, float]]
 
 
 def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scores:
-    sizes, given = (np.bincount(codes, minlength=len(names)) for codes in (labels, predicted))
-    right = np.bincount(labels[labels == predicted], minlength=len(names))
+    sizes, n_predicted = (np.bincount(codes, minlength=len(names)) for codes in (labels, predicted))
+    n_correct = np.bincount(labels[labels == predicted], minlength=len(names))
     with np.errstate(invalid="ignore"):
-        recalls, precisions = right / sizes, right / given
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+        recalls, precisions = n_correct / sizes, n_correct / n_predicted
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_CLASSES_SHOWN])
     classes = [
         ClassScore(
             str(names[label]),
@@ -77,7 +77,7 @@ def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scor
     return Scores(
         n_rows,
         float(accuracy(labels, predicted)),
-        _interval(labels == predicted),
+        _wilson_interval(labels == predicted),
         float(balanced_accuracy(labels, predicted)),
         sizes.max() / n_rows,
         classes,
@@ -97,54 +97,54 @@ def known_classes_auc(labels: Longs, proba: Floats) -> float | None:
     return float(0.5 + (area - 0.5) / is_known.mean())
 
 
-def bin_chances(chances: Floats, came_true: Flags) -> list[Bin]:
+def calibration_bins(proba: Floats, occurred: Flags) -> list[CalibrationBin]:
     """Bins of equal width; a thin one joins the next."""
-    places = np.minimum(chances * _MOST_BINS, _MOST_BINS - 1).astype(int)
+    bin_of_row = np.minimum(proba * _MAX_BINS, _MAX_BINS - 1).astype(int)
     groups, start = [], 0
-    for stop in range(1, _MOST_BINS + 1):
-        rows = (start <= places) & (places < stop)
-        n_left = (places >= stop).sum()
-        if rows.any() and (min(rows.sum(), n_left) >= _ROWS_PER_BIN or not n_left):
+    for stop in range(1, _MAX_BINS + 1):
+        rows = (start <= bin_of_row) & (bin_of_row < stop)
+        n_left = (bin_of_row >= stop).sum()
+        if rows.any() and (min(rows.sum(), n_left) >= _MIN_BIN_ROWS or not n_left):
             groups.append(rows)
             start = stop
     return [
-        Bin(chances[rows].mean(), came_true[rows].mean(), *_interval(came_true[rows]))
+        CalibrationBin(proba[rows].mean(), occurred[rows].mean(), *_wilson_interval(occurred[rows]))
         for rows in groups
     ]
 
 
-def weigh_columns(model: Any, X: Any, y: NDArray[Any]) -> Importances | None:
+def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | None:
     """None if there are too many columns to shuffle, and the model has no weights of its own."""
     table = open_table(X)
-    are_shuffled = table.n_columns <= _MOST_SHUFFLED
-    if are_shuffled:
-        weights = _shuffling_losses(model, X, y, table.n_columns)
+    by_permutation = table.n_columns <= _MAX_PERMUTED_COLUMNS
+    if by_permutation:
+        weights = _permutation_importances(model, X, y, table.n_columns)
     else:
         weights = np.asarray(getattr(model, "feature_importances_", []))
         if len(weights) != table.n_columns or not weights.sum() > 0:
             return None
         weights = weights / weights.sum()
-    top = [at for at in np.argsort(-weights, kind="stable")[:_MOST_IMPORTANCES] if weights[at] > 0]
+    top = [at for at in np.argsort(-weights, kind="stable")[:_MAX_COLUMNS_SHOWN] if weights[at] > 0]
     names = [table.names[at] if table.names else default_name(at) for at in top]
-    return Importances(are_shuffled, list(zip(names, weights[top].tolist(), strict=True)))
+    return Importances(by_permutation, list(zip(names, weights[top].tolist(), strict=True)))
 
 
-def _shuffling_losses(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
+def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
     # scikit-learn's `permutation_importance` takes neither Polars frames nor sparse matrices.
-    random = np.random.default_rng(0)
-    n_rows = min(_SHUFFLED_PREDICTIONS // n_columns, 5000, 10 * len(y))
+    rng = np.random.default_rng(0)
+    n_rows = min(_MAX_PERMUTED_PREDICTIONS // n_columns, 5000, 10 * len(y))
     # A short table is used several times, so that one unlucky shuffle counts for little.
-    rows = np.resize(random.permutation(len(y)), n_rows)
-    X, y, order = take_rows(X, rows), y[rows], random.permutation(n_rows)
+    rows = np.resize(rng.permutation(len(y)), n_rows)
+    X, y, order = take_rows(X, rows), y[rows], rng.permutation(n_rows)
     with warnings.catch_warnings(action="ignore"):  # The whole table has given them once.
-        tables = (_shuffled(X, column, order) for column in range(n_columns))
+        tables = (_permute_column(X, column, order) for column in range(n_columns))
         accuracies = [accuracy(y, model.predict(table)) for table in tables]
         return np.asarray(accuracy(y, model.predict(X)) - np.array(accuracies))
 
 
-def _shuffled(X: Any, column: int, order: Longs) -> Any:
+def _permute_column(X: Any, column: int, order: Longs) -> Any:
     if sparse.issparse(X):
-        return type(X)(_shuffled(X.toarray(), column, order))
+        return type(X)(_permute_column(X.toarray(), column, order))
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         frame = nw.maybe_reset_index(frame)
@@ -154,6 +154,6 @@ def _shuffled(X: Any, column: int, order: Longs) -> Any:
     return array
 
 
-def _interval(came_true: Flags) -> tuple[float, float]:
-    low, high = binomtest(int(came_true.sum()), len(came_true)).proportion_ci(method="wilson")
+def _wilson_interval(occurred: Flags) -> tuple[float, float]:
+    low, high = binomtest(int(occurred.sum()), len(occurred)).proportion_ci(method="wilson")
     return float(low), float(high)

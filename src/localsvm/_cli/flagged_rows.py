@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from localsvm._cli.summaries import Facts, Summary, spelled
+from localsvm._cli.summaries import Facts, Summary, format_settings
 from localsvm._io import TrainingData
 from localsvm._messages import list_some, plural
 from localsvm._noise import MIN_BENEFIT_ROWS, NO_ROW, BaseFilter
 
-_NEIGHBOR_COLUMNS = [f"disagreeing_line_{place}" for place in (1, 2, 3)]
+_NEIGHBOR_COLUMNS = [f"disagreeing_line_{rank}" for rank in (1, 2, 3)]
 _OWN_COLUMNS = ["line", "label", "suggestion", "score", *_NEIGHBOR_COLUMNS]
 _CLASSIFIERS = {"local_svm": "Local SVM", "nearest_neighbor": "1-NN"}
-_MOST_LISTED_CLASSES = 30
+_MAX_CLASSES_SHOWN = 30
 
 
 def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Series]:
@@ -28,19 +28,22 @@ def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Serie
     return kept
 
 
-def tabulate(
-    table: TrainingData, cleaner: BaseFilter, kept_columns: list[pl.Series]
+def review_table(
+    table: TrainingData, noise_filter: BaseFilter, kept_columns: list[pl.Series]
 ) -> pl.DataFrame:
-    rows, classes = cleaner.flagged_indices_, pl.Series(cleaner.classes_.tolist())
-    unlike = cleaner.nearest_unlike_neighbors(table.X, table.y, rows, len(_NEIGHBOR_COLUMNS))
-    labels = {"label": table.y[rows], "suggestion": cleaner.suggested_labels_[rows]}
+    rows, classes = noise_filter.flagged_indices_, pl.Series(noise_filter.classes_.tolist())
+    unlike = noise_filter.nearest_unlike_neighbors(table.X, table.y, rows, len(_NEIGHBOR_COLUMNS))
+    labels = {"label": table.y[rows], "suggestion": noise_filter.suggested_labels_[rows]}
     lines = pl.Series("line", table.lines)
     return pl.DataFrame(
         [
             lines[rows],
             *(column[rows] for column in kept_columns),
-            *(classes[cleaner.classes_.searchsorted(y)].alias(name) for name, y in labels.items()),
-            pl.Series("score", cleaner.noise_score_[rows].round(6)),
+            *(
+                classes[noise_filter.classes_.searchsorted(y)].alias(name)
+                for name, y in labels.items()
+            ),
+            pl.Series("score", noise_filter.noise_score_[rows].round(6)),
             *(
                 lines.gather(pl.Series(found).replace(NO_ROW, None)).alias(name)
                 for name, found in zip(_NEIGHBOR_COLUMNS, unlike.T, strict=True)
@@ -49,48 +52,49 @@ def tabulate(
     )
 
 
-def summarize_flags(table: TrainingData, cleaner: BaseFilter) -> Summary:
-    classes, labels = cleaner.classes_, cleaner.classes_.searchsorted(table.y)
-    flags = np.bincount(labels[cleaner.flagged_indices_], minlength=len(classes))
+def summarize_flags(table: TrainingData, noise_filter: BaseFilter) -> Summary:
+    classes, labels = noise_filter.classes_, noise_filter.classes_.searchsorted(table.y)
+    flags = np.bincount(labels[noise_filter.flagged_indices_], minlength=len(classes))
     names = [str(label) for label in classes]
     return {
-        "model": type(cleaner).__name__,
-        "threshold": cleaner.threshold,
-        "cautious": cleaner.cautious,
-        "chosen": cleaner.best_params_,
-        "left_out": table.left_out | cleaner.left_out_,
+        "model": type(noise_filter).__name__,
+        "threshold": noise_filter.threshold,
+        "cautious": noise_filter.cautious,
+        "chosen": noise_filter.best_params_,
+        "left_out": table.left_out | noise_filter.left_out_,
         "n_rows": len(labels),
         "n_flagged": int(flags.sum()),
         "class_counts": dict(zip(names, np.bincount(labels).tolist(), strict=True)),
         "class_flags": dict(zip(names, flags.tolist(), strict=True)),
-        "highest_score": float(cleaner.noise_score_.max()),
+        "highest_score": float(noise_filter.noise_score_.max()),
     }
 
 
 def flag_facts(summary: Summary) -> Facts:
     if left_out := summary["left_out"]:
         yield "Left out", list_some(f"{name} ({reason})" for name, reason in left_out.items())
-    yield "Filter", f"{summary['model']}: {spelled(summary['chosen'])}"
+    yield "Filter", f"{summary['model']}: {format_settings(summary['chosen'])}"
     n_flagged, sizes = summary["n_flagged"], summary["class_counts"]
     if n_flagged:
         share = f"{plural(n_flagged, 'row')} ({n_flagged / summary['n_rows']:.1%})"
         yield "Flagged", f"{share} with a score above {summary['threshold']:g}"
         flags = sorted(summary["class_flags"].items(), key=lambda item: -item[1] / sizes[item[0]])
         each = (f"{name}: {n:,} of {sizes[name]:,} ({n / sizes[name]:.1%})" for name, n in flags)
-        yield "By class", list_some(each, _MOST_LISTED_CLASSES)
+        yield "By class", list_some(each, _MAX_CLASSES_SHOWN)
     else:
         highest = f"the highest score is {summary['highest_score']:.2f}"
-        yield "Flagged", f"no rows; {highest}, and a --threshold below it lists the least sure"
+        yield "Flagged", f"no rows; {highest}, and a lower --threshold flags the most doubtful"
     for heading, path in (("Kept rows", summary["output"]), ("Review", summary["review"])):
         if path and str(path) != "-":
             yield heading, str(path)
 
 
-def summarize_benefit(table: TrainingData, cleaner: BaseFilter) -> Summary:
-    if not len(cleaner.flagged_indices_) or len(table.y) < MIN_BENEFIT_ROWS:
+def summarize_benefit(table: TrainingData, noise_filter: BaseFilter) -> Summary:
+    if not len(noise_filter.flagged_indices_) or len(table.y) < MIN_BENEFIT_ROWS:
         return {}
     return {
-        name: each._asdict() for name, each in cleaner.cleaning_benefit(table.X, table.y).items()
+        name: each._asdict()
+        for name, each in noise_filter.cleaning_benefit(table.X, table.y).items()
     }
 
 
