@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from localsvm._rules import RuleSet as RuleSet
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
-_HOMES: dict[str, str] = {
+_PACKAGE_OF: dict[str, str] = {
     "FaLKFilter": "_noise",
     "FaLKSVC": "_estimators",
     "KNNSVC": "_estimators",
@@ -41,13 +41,13 @@ _HOMES: dict[str, str] = {
 }
 _SUBMODULES = ["datasets", "errors", "report"]
 
-__all__ = [*_HOMES, *_SUBMODULES]
+__all__ = [*_PACKAGE_OF, *_SUBMODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"localsvm.{_HOMES[name]}"), name)
-    # Not in `__all__`: without its extra, importing it fails.
+    if name in _PACKAGE_OF:
+        return getattr(import_module(f"localsvm.{_PACKAGE_OF[name]}"), name)
+    # `cluster` is not in `__all__`, or `from localsvm import *` would fail without Dask.
     if name in (*_SUBMODULES, "cluster"):
         return import_module(f"localsvm.{name}")
     if name == "__version__":

@@ -1,8 +1,4 @@
-"""The `localsvm` command.
-
-Command files import scikit-learn, Numba and Polars inside their functions, so that `--help` is
-quick.
-"""
+"""The `localsvm` command: parses the arguments and calls a subcommand."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -44,11 +40,13 @@ for position, command in enumerate(_COMMANDS):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `localsvm` with these arguments, by default `sys.argv[1:]`; return the exit status."""
     return run(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
-    # cyclopts takes a lone dash for an option. As a `Path`, "./-" is "-" again.
+    # cyclopts would read the file name "-" as an option, so it gets "./-", which `Path` turns back
+    # into "-". After --missing, the dash is a cell's text and must stay as it is.
     words = [
         "./-" if word == "-" and before != "--missing" else word
         for before, word in pairwise(["", *arguments])

@@ -36,13 +36,13 @@ class FilterOptions:
     no_caution
         Use the published rule, which also flags right labels where classes overlap.
     n_neighbors
-        The rows in a neighbourhood; tuned by default.
+        The number of rows in a neighbourhood; tuned by default.
     C
         The cost of a training error; tuned by default.
     gamma
         The width of an RBF kernel; tuned by default.
     n_jobs
-        The threads to use; by default, one for each core.
+        The number of threads; by default, one for each core.
     """
 
     model: Literal["falk", "knnsvm"] = "falk"
@@ -54,6 +54,7 @@ class FilterOptions:
     n_jobs: int | None = None
 
     def build(self, seed: int) -> "FaLKFilter | KNNSVMFilter":
+        """Return the unfitted filter. Bad values are refused here, before the file is read."""
         from localsvm._core import check_arguments
         from localsvm._noise import FaLKFilter, KNNSVMFilter
 

@@ -39,7 +39,7 @@ def fit_on_cluster(
     shard_rows: int | None,
     is_quiet: bool,
 ) -> dict[str, Any]:
-    """Train, and return the summary."""
+    """Train a sharded model into the folder `output`, and return the summary."""
     if settings.model not in ("auto", "falk"):
         raise UsageError(f"--cluster is for --model auto or falk, not {settings.model}")
     _check_arguments(data, output)
@@ -62,6 +62,7 @@ def fit_on_cluster(
 def predict_on_cluster(
     address: str, model: str, data: str, output: str | None, **request: Any
 ) -> "PredictionCounts":
+    """Write predictions into the folder `output`. `request` holds the fields of `Request`."""
     _check_arguments(data, output)
     from localsvm._cluster import Request, score
 
@@ -69,6 +70,7 @@ def predict_on_cluster(
 
 
 def _check_arguments(data: str, output: str | None) -> None:
+    """Refuse paths that a cluster cannot use, and explain how to install Dask if it is absent."""
     if Path(data) == Path("-"):
         raise UsageError("--cluster reads Parquet files, not standard input")
     if not output or Path(output) == Path("-") or output.lower().endswith((".csv", ".tsv", ".gz")):
@@ -80,7 +82,7 @@ def _check_arguments(data: str, output: str | None) -> None:
 
 
 def _summarize_scan(scan: "TableScan") -> dict[str, Any]:
-    """As `summarize_data`."""
+    """Return what `summarize_data` does, for a table that only the cluster has read."""
     return {
         "file": scan.pieces.name,
         "format": "Parquet",

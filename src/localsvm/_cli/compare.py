@@ -59,7 +59,7 @@ def compare(
     time
         Train on the past and test on what follows, by this column of dates or numbers.
     ordered
-        As `--time`, for a file whose rows stand from oldest to newest.
+        As `--time`, for a file whose rows are sorted from oldest to newest.
     output
         An HTML page to write.
     """
@@ -107,7 +107,7 @@ def _read(
     time: str | None,
     ordered: bool,
 ) -> dict[str, Any]:
-    """The arguments of `compare` that hold one file's data."""
+    """Return `compare`'s arguments for one file: `X`, `y`, and any `groups` or `times`."""
     from localsvm._cli.summaries import data_facts
     from localsvm._io import normalize_name
 
@@ -126,12 +126,13 @@ def _read(
         raise InputError(
             f"{split_column!r} is the target or no column, so it cannot divide the folds"
         )
-    # No model sees the column: its values in a test fold are all new.
+    # The column is no feature: a test fold holds only values that its training rows lack.
     role = "times" if group is None else "groups"
     return {"X": table.X.drop(name), "y": table.y, role: table.X[name]}
 
 
 def _choose_models(chosen: tuple[str, ...], baseline: str | None, tables: list[Any]) -> list[str]:
+    """Return the baseline and the `chosen` models, by default all that suit every table."""
     from localsvm._compare import MODEL_NAMES, find_too_costly
 
     if not chosen:

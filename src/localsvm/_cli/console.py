@@ -1,4 +1,4 @@
-"""How every command talks: results on standard output, messages and errors on standard error."""
+"""Commands' output: results on standard output, messages and errors on standard error."""
 
 import io
 import json
@@ -20,25 +20,31 @@ EXIT_FAILURE, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 
 _HEADING_WIDTH = 13
 
+#: The lines of a summary, each a heading and its text.
+Facts = Iterator[tuple[str, str]]
+#: What `--json` prints.
+Summary = dict[str, Any]
+
 _Batch = TypeVar("_Batch", bound=Sized)
 
 
 class UsageError(LocalSVMError):
-    """Arguments that do not fit together."""
+    """Arguments that do not parse or do not fit together. The exit status is 2."""
 
 
 def print_message(message: str) -> None:
+    """Print one line on standard error."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:
-    """One line, in which users' text cannot steer the terminal."""
+    """Return the text on one line, with control characters escaped."""
     line = " ".join(part.strip() if at else part for at, part in enumerate(text.splitlines()))
     return escape_controls(line)
 
 
 def print_facts(facts: Iterable[tuple[str, str]], stream: TextIO | None = None) -> None:
-    """Headings and their texts in two columns, by default on standard error."""
+    """Print headings and their texts in two columns, by default on standard error."""
     stream = stream or sys.stderr
     for heading, text in facts:
         line = printable(f"{heading:<{_HEADING_WIDTH - 1}} {text}")
@@ -50,7 +56,8 @@ def print_facts(facts: Iterable[tuple[str, str]], stream: TextIO | None = None) 
 
 
 def print_json(summary: Mapping[str, Any]) -> None:
-    # Through a first pass, which leaves NumPy's types behind and makes null of NaN.
+    """Print the summary on standard output, as strict JSON."""
+    # The first pass converts NumPy's types, and reading it back turns NaN into null.
     plain = json.dumps(summary, default=lambda value: getattr(value, "tolist", value.__str__)())
     print(json.dumps(json.loads(plain, parse_constant=lambda _: None), indent=2))
 
@@ -60,7 +67,7 @@ def shows_progress() -> bool:
 
 
 def with_row_progress(batches: Iterable[_Batch]) -> Iterator[_Batch]:
-    """Pass batches on; a terminal sees the rows go by."""
+    """Yield the batches, and on a terminal show how many rows are done."""
     if not shows_progress():
         yield from batches
         return
@@ -75,6 +82,7 @@ def with_row_progress(batches: Iterable[_Batch]) -> Iterator[_Batch]:
 
 
 def announce_compilation() -> AbstractContextManager[None]:
+    """Within this context, tell the user once if Numba starts to compile."""
     from localsvm._engine import on_first_compile
 
     return on_first_compile(
@@ -83,7 +91,7 @@ def announce_compilation() -> AbstractContextManager[None]:
 
 
 def run(command: Callable[[], object]) -> int:
-    """Run a command to its exit status. Bad input and warnings each come out as one line.
+    """Run a command, and return its exit status. Bad input and warnings print as one line each.
 
     Any other exception is a bug, and keeps its traceback.
     """
@@ -96,7 +104,7 @@ def run(command: Callable[[], object]) -> int:
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except BrokenPipeError:
-        # The reader has what it wants. Python would complain when it flushes at exit.
+        # A reader such as `head` has closed the pipe. Without this, the flush at exit would fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (LocalSVMError, OSError, MemoryError) as error:
         print_message(f"error: {_error_message(error)}")
@@ -108,11 +116,12 @@ def _prepare_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
-        # As an exception, so that unfinished output is removed.
+        # SIGTERM becomes an exception, so that `finally` blocks remove unfinished output.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def _warning_printer() -> Callable[..., None]:
+    """Return a `warnings.showwarning` that prints each distinct message once, on one line."""
     shown: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:

@@ -28,7 +28,9 @@ def fit(
     output: Annotated[str, Parameter(alias="-o", help="The model file to write.")],
     seed: Seed = 0,
     cluster: Cluster = None,
-    shard_rows: Annotated[int | None, Parameter(help="With `--cluster`, a shard's rows.")] = None,
+    shard_rows: Annotated[
+        int | None, Parameter(help="With `--cluster`, the rows in a shard.")
+    ] = None,
     as_json: AsJson = False,
     settings: ModelOptions = DEFAULT_MODEL,
     reading: Reading = DEFAULT_READING,
@@ -61,6 +63,7 @@ def _fit_locally(
     seed: int,
     is_quiet: bool,
 ) -> dict[str, Any]:
+    """Train without a cluster, save the model, and return the summary."""
     import numpy as np
 
     from localsvm._cli.rule_svm import fit_with_tau_data

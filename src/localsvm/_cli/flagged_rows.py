@@ -1,11 +1,12 @@
-"""What `clean` tells of a fitted filter: the review table, a dict for `--json`, and its lines."""
+"""The output of `clean`: the review table, the dict for `--json`, and the lines of text."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from localsvm._cli.summaries import Facts, Summary, format_settings
+from localsvm._cli.console import Facts, Summary
+from localsvm._cli.summaries import format_settings
 from localsvm._io import TrainingData
 from localsvm._messages import list_some, plural
 from localsvm._noise import MIN_BENEFIT_ROWS, NO_ROW, BaseFilter
@@ -17,11 +18,12 @@ _MAX_CLASSES_SHOWN = 30
 
 
 def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Series]:
+    """Return the raw cells of the `--keep` columns, with one for each row of `table.X`."""
     names = list(dict.fromkeys(map(table.file.find, keep)))
     kept, taken = [], {*_OWN_COLUMNS, *names}
     for column in table.cells(names) if names else []:
         name = column.name
-        # A table's own column may well be called "label" or "score".
+        # The review table has columns such as "label" and "score", so a kept one may need a suffix.
         while column.name in _OWN_COLUMNS and name in taken:
             name += "_kept"
         kept.append(column.alias(name))
@@ -31,6 +33,7 @@ def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Serie
 def review_table(
     table: TrainingData, noise_filter: BaseFilter, kept_columns: list[pl.Series]
 ) -> pl.DataFrame:
+    """Return the flagged rows, most suspect first, each with its nearest disagreeing rows."""
     rows, classes = noise_filter.flagged_indices_, pl.Series(noise_filter.classes_.tolist())
     unlike = noise_filter.nearest_unlike_neighbors(table.X, table.y, rows, len(_NEIGHBOR_COLUMNS))
     labels = {"label": table.y[rows], "suggestion": noise_filter.suggested_labels_[rows]}
@@ -53,6 +56,7 @@ def review_table(
 
 
 def summarize_flags(table: TrainingData, noise_filter: BaseFilter) -> Summary:
+    """Return the fitted filter's settings, and how many rows it flagged in each class."""
     classes, labels = noise_filter.classes_, noise_filter.classes_.searchsorted(table.y)
     flags = np.bincount(labels[noise_filter.flagged_indices_], minlength=len(classes))
     names = [str(label) for label in classes]
@@ -71,6 +75,7 @@ def summarize_flags(table: TrainingData, noise_filter: BaseFilter) -> Summary:
 
 
 def flag_facts(summary: Summary) -> Facts:
+    """Describe a `summarize_flags` result that also has `output` and `review`."""
     if left_out := summary["left_out"]:
         yield "Left out", list_some(f"{name} ({reason})" for name, reason in left_out.items())
     yield "Filter", f"{summary['model']}: {format_settings(summary['chosen'])}"
@@ -90,6 +95,7 @@ def flag_facts(summary: Summary) -> Facts:
 
 
 def summarize_benefit(table: TrainingData, noise_filter: BaseFilter) -> Summary:
+    """Return `cleaning_benefit` as dicts; empty if nothing is flagged or the rows are too few."""
     if not len(noise_filter.flagged_indices_) or len(table.y) < MIN_BENEFIT_ROWS:
         return {}
     return {
@@ -99,6 +105,7 @@ def summarize_benefit(table: TrainingData, noise_filter: BaseFilter) -> Summary:
 
 
 def benefit_facts(summary: Summary) -> Facts:
+    """Describe the `summarize_benefit` result in `summary["held_out"]`."""
     if not (changes := summary["held_out"]):
         if summary["n_flagged"]:
             yield "Held out", "too few rows to tell whether cleaning helps"

@@ -1,4 +1,4 @@
-"""LIBSVM's way with arguments: flags first, each with one value except `-q`, then file names."""
+"""Parses arguments as LIBSVM does: flags, each with one value except `-q`, then file names."""
 
 import math
 import sys
@@ -13,6 +13,7 @@ Flags = dict[str, Any]
 def run_like_libsvm(
     command: Callable[[list[str]], None], usage: str, arguments: Sequence[str] | None
 ) -> int:
+    """Run `command` on the arguments, or print `usage` without any; return the exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words in ([], ["--help"], ["-h"]):
         print(usage)
@@ -31,7 +32,10 @@ def run_like_libsvm(
 def parse_flags(
     words: Sequence[str], readers: Mapping[str, Callable[[str], Any]]
 ) -> tuple[Flags, list[str]]:
-    """The value of each flag, and the file names. `-w1` and `-w-1` are read as `readers["-w"]`."""
+    """Return the value of each flag, and the file names.
+
+    `readers` has the function that parses each flag's value; that of `-w` serves `-w1` and `-w-1`.
+    """
     flags: Flags = {}
     rest = list(words)
     while rest and rest[0].startswith("-") and rest[0] != "-":
@@ -54,7 +58,8 @@ def parse_flags(
     return flags, rest
 
 
-# Each reader's docstring completes the message for a bad value.
+# A reader parses one flag's value or raises `ValueError`. Its docstring goes into the error
+# message, as in "-c takes a number above 0".
 
 
 def number(text: str) -> float:
@@ -84,6 +89,8 @@ def switch(text: str) -> bool:
 
 
 def grid(read: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    """Return a reader of several values between colons, as in "1:4:16"."""
+
     def read_all(text: str) -> list[Any]:
         return [read(part) for part in text.split(":")]
 

@@ -16,6 +16,7 @@ Usage: localsvm-predict [options] test_file model_file output_file
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run with these arguments, by default `sys.argv[1:]`; return the exit status."""
     return run_like_libsvm(_predict, _USAGE, arguments)
 
 
@@ -69,7 +70,7 @@ def _refuse_libsvm_model(path: Path) -> None:
 def _predict_batch(
     model: Any, X: Any, order: list[int], with_proba: bool
 ) -> tuple[list[int], Sequence[object]]:
-    """Each row's label, and its line of output."""
+    """Return each row's label and its line of output. `order` is LIBSVM's order of classes."""
     import numpy as np
 
     from localsvm._io import predict_by_votes

@@ -40,7 +40,7 @@ As in svm-train:
 
 For local models:
   -K k        rows in a neighbourhood (default 1000); with all rows, this is LIBSVM's SVM
-  -P share    of a neighbourhood that its model answers for (default 0.5)
+  -P share    of a neighbourhood that its model is responsible for (default 0.5)
   -L 0|1      choose k, cost and gamma by local model selection (default 0), among:
   -N k:k:...  -C cost:cost:...  -G gamma:gamma:..."""
 
@@ -63,6 +63,7 @@ _GRIDS: dict[str, tuple[str, list[float]]] = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run with these arguments, by default `sys.argv[1:]`; return the exit status."""
     return run_like_libsvm(_train, _USAGE, arguments)
 
 
@@ -110,6 +111,7 @@ def _check(flags: Flags, paths: list[str]) -> None:
 
 
 def _read(path: str) -> "TrainingData":
+    """Read a file in LIBSVM's format, with its labels as integers."""
     from dataclasses import replace
 
     import numpy as np
@@ -132,9 +134,11 @@ def _read(path: str) -> "TrainingData":
 
 
 def _model(flags: Flags, data: "TrainingData") -> Any:
+    """Return an unfitted `FaLKSVC`, or with `-L 1` a grid search over one."""
     from localsvm._estimators import FaLKSVC, LocalGridSearchCV
 
     def gamma_arguments(gamma: float) -> dict[str, Any]:
+        """Translate `-g`: a negative value is a quantile, and 0 means 1 / n_features."""
         if gamma < 0:
             return {"gamma": "local", "gamma_quantile": -gamma}
         return {"gamma": gamma or 1 / max(1, data.layout.highest_index if data.layout else 1)}
@@ -169,6 +173,7 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
 
 
 def _class_weights(flags: Flags, labels: set[int]) -> dict[int, float]:
+    """Return the weight of each label that a `-w` flag names."""
     weights = {}
     for flag in (flag for flag in flags if flag.startswith("-w")):
         try:

@@ -35,7 +35,7 @@ class ModelOptions:
     no_scale
         Leave numbers as they are, not scaled. Not for `auto`.
     n_neighbors
-        The rows in a neighbourhood.
+        The number of rows in a neighbourhood.
     C
         The cost of a training error.
     gamma
@@ -57,19 +57,19 @@ class ModelOptions:
     probability
         Let `falk` and `knnsvm` give probabilities, as the other models always do.
     coverage
-        The share of a neighbourhood that its model answers for.
+        The share of a neighbourhood that its model is responsible for.
     routing
         Whether a query goes to the model of its nearest row or of its nearest centre.
     n_blend
-        The models whose scores are averaged.
+        The number of models whose scores are averaged.
     metric
         Whether `auto` may learn a weight for each column.
     rules
         The rule file that `rule-svm` corrects; without it, rules are learned.
     max_rules
-        The most rules to learn, not counting `else`.
+        The maximum number of rules to learn, not counting `else`.
     max_conditions
-        The most conditions in a learned rule.
+        The maximum number of conditions in a learned rule.
     tau
         The largest share of new rows on which the rules may be overruled; 0.1 by default.
     confidence
@@ -83,7 +83,7 @@ class ModelOptions:
     error_score
         The score from which the probability that a rule is wrong is estimated.
     n_jobs
-        The threads to use; by default, one for each core.
+        The number of threads; by default, one for each core.
     """
 
     model: ModelName = "auto"
@@ -115,7 +115,7 @@ class ModelOptions:
     n_jobs: int | None = None
 
     def arguments(self) -> dict[str, Any]:
-        """The arguments that the user gave. Raises if the model does not take one."""
+        """Return the estimator's arguments that the user gave; refuse another model's flag."""
         values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         given = {name: v for name, v in values.items() if v is not None and v is not False}
         for name in given:
@@ -130,7 +130,7 @@ class ModelOptions:
 
     @cached_property
     def _rule_arguments(self) -> dict[str, Any]:
-        """Cached, as the rule file may be a pipe."""
+        """The `rules` and `preprocess` of `RuleSVC`. Cached, as a pipe can be read only once."""
         from localsvm._estimators import RipperClassifier
         from localsvm._io import read_rule_text
         from localsvm._rules import RuleSet
@@ -148,7 +148,7 @@ class ModelOptions:
         return {"rules": rules, "preprocess": not self.no_scale}
 
     def build(self, classes: Sequence[Any], seed: int) -> Any:
-        """The unfitted model, which takes the raw table."""
+        """Return the unfitted model, which takes the raw table. `classes` are the labels."""
         from sklearn.pipeline import Pipeline
 
         from localsvm._table import TableEncoder
@@ -182,11 +182,13 @@ def _estimator_class(model: ModelName) -> Any:
 
 
 def _flags_of(model: ModelName) -> set[str]:
+    """Return the names of the arguments and further flags that this model takes."""
     names = set(_estimator_class(model)().get_params(deep=False))
     return names.union(_OTHER_FLAGS.get(model, ()))
 
 
 def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:
+    """Turn the values of `--class-weight` into the argument `class_weight`."""
     from localsvm._io import find_classes
 
     if list(pairs) == ["balanced"]:

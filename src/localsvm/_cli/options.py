@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _DATA = Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input.")
 Data = Annotated[Path, _DATA]
-# These two are text, because a `Path` would spoil an address such as s3://bucket/table.
+# These two are `str`, because `Path` would drop a slash from a URL such as s3://bucket/table.
 DataOrUrl = Annotated[str, _DATA]
 ModelFile = Annotated[str, Parameter(help="A model that `localsvm fit` or `save` wrote.")]
 Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading the file", sort_key=9))]
@@ -52,7 +52,7 @@ class Columns:
     categorical: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
 
     def read(self, data: Path, reading: ReadOptions) -> "TrainingData":
-        """The file's labelled rows, which must hold two classes or more."""
+        """Read the file's labelled rows, which must hold two classes or more."""
         from localsvm._io import read_training
 
         table = read_training(
@@ -66,5 +66,5 @@ class Columns:
         return table
 
 
-#: The defaults of the two groups, for commands' signatures.
+#: The default values of `Columns` and `Reading` in commands' signatures.
 DEFAULT_COLUMNS, DEFAULT_READING = Columns(), ReadOptions()

@@ -72,7 +72,7 @@ def _predict_locally(
     as_json: bool,
     reading: Reading,
 ) -> tuple["PredictionCounts", str]:
-    """The counts, and a description of the file."""
+    """Predict without a cluster; return the counts, and a description of the file."""
     from localsvm._cli.rule_svm import explanation_columns
     from localsvm._io import (
         PredictionCounts,

@@ -1,14 +1,14 @@
-"""What `fit`, `predict` and `info` do only for a model of rules with a correction."""
+"""What `fit`, `predict` and `info` do only for `RuleSVC` and `StackedRuleSVC`."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from localsvm._cli.console import UsageError
+from localsvm._cli.console import Facts, Summary, UsageError
 from localsvm._io import ExtraColumns, ScoringData, TrainingData, concat_batches
 from localsvm._messages import plural
 from localsvm._read_options import ReadOptions
@@ -19,8 +19,9 @@ from localsvm.errors import GuaranteeWarning, ModelFileError
 def fit_with_tau_data(
     model: BaseRuleSVC, table: TrainingData, tau_data: Path, reading: ReadOptions
 ) -> BaseRuleSVC:
+    """Fit on `table`, and return a model whose limit is set on the rows of the file `tau_data`."""
     with warnings.catch_warnings():
-        # These speak of a limit that is about to be replaced.
+        # These warnings are about the limit that `fit` sets, which `with_tau` replaces below.
         warnings.simplefilter("ignore", GuaranteeWarning)
         model.fit(table.X, table.y)
     batches = ScoringData(tau_data, model, table.notes, reading).batches()
@@ -28,6 +29,10 @@ def fit_with_tau_data(
 
 
 def explanation_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
+    """Return the function that makes the columns of `--explain` for a batch of rows.
+
+    Training rows are named by their lines in the file if `notes` has those, or else by position.
+    """
     if not isinstance(model, BaseRuleSVC):
         raise UsageError("--explain needs a model that was fitted with --model rule-svm")
     lines = notes.get("lines")
@@ -48,15 +53,16 @@ def explanation_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
     return explain
 
 
-def summarize_rules(model: Any) -> dict[str, Any]:
-    """Empty for any other model. The counts are of rows that the correction did not train on."""
+def summarize_rules(model: Any) -> Summary:
+    """Return each rule's counts on held-out rows, and the limit; empty for any other model."""
     if not isinstance(model, BaseRuleSVC):
         return {}
     rules = [rule._asdict() for rule in model.overrides()]
     return {"rules": rules, "lambda": model.lambda_, "guaranteed": model.guaranteed_}
 
 
-def rule_facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def rule_facts(summary: Mapping[str, Any]) -> Facts:
+    """Describe the `summarize_model` result of a rule model."""
     rules, tau, confidence = summary["rules"], *map(summary["settings"].get, ("tau", "confidence"))
     for index, rule in enumerate(rules):
         yield "" if index else "Rules", rule["rule"]

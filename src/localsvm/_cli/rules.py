@@ -38,9 +38,9 @@ def rules(
     output
         The rule file to write; by default, standard output.
     max_rules
-        The most rules, not counting `else`.
+        The maximum number of rules, not counting `else`.
     max_conditions
-        The most conditions in one rule.
+        The maximum number of conditions in one rule.
     """
     from localsvm._cli.summaries import data_facts, left_out_facts, summarize_data
     from localsvm._estimators import RipperClassifier

@@ -1,25 +1,27 @@
-"""What commands tell about a training file and a model: a dict for `--json`, and its lines."""
+"""Describes a training file and a model.
+
+A `summarize_*` function returns the dict for `--json`, and a `*_facts` function lines of text.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
 from localsvm._io import TrainingData, find_schema
 from localsvm._messages import list_some, plural
 from localsvm._persistence import ShardedModel, shards_of
-
-Summary = dict[str, Any]
-Facts = Iterator[tuple[str, str]]
 
 # These change how a fit runs, not what the model is.
 _RUN_SETTINGS = ("verbose", "n_jobs", "random_state")
 
 
 def summarize_data(data: TrainingData) -> Summary:
+    """Return a training file's name, size and class counts."""
     classes, counts = np.unique(data.y, return_counts=True)
     return {
         "file": data.file.name,
@@ -37,6 +39,7 @@ def data_facts(data: TrainingData) -> Facts:
 
 
 def table_facts(summary: Summary, source: str) -> Facts:
+    """Describe a `summarize_data` result; `source` describes the file."""
     size = f"{plural(summary['n_rows'], 'row')}, {plural(summary['n_columns'], 'column')}"
     yield "Read", f"{source}: {size} and the target"
     by_size = sorted(summary["class_counts"].items(), key=lambda item: -item[1])
@@ -45,6 +48,10 @@ def table_facts(summary: Summary, source: str) -> Facts:
 
 
 def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
+    """Return a fitted classifier's columns, settings and held-out scores.
+
+    `notes` are those that its model file keeps on the training data.
+    """
     estimator = model[-1] if isinstance(model, Pipeline) else model
     schema = find_schema(model)
     # `configured` holds the user's arguments. `encoder` is only for a model with fixed scaling.
@@ -89,16 +96,17 @@ def _shard_facts(summary: Summary) -> Facts:
 
 
 def _relevant_settings(estimator: Any) -> Summary:
+    """Return the estimator's arguments, without those that have no effect on the model."""
     settings = estimator.get_params(deep=False)
     hidden = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
     hidden += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
-    hidden += ["rules"]  # The summary lists the fitted ones.
+    hidden += ["rules"]  # The fitted rules have their own entry in the summary.
     hidden += ["gamma"] if settings.get("kernel") == "linear" else []
     return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *hidden)}
 
 
 def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[str, float]:
-    """The columns with any weight, heaviest first. Those without names go by their index."""
+    """Return the nonzero importances, highest first, by column name or else by index."""
     weights = np.asarray(getattr(estimator, "feature_importances_", []))
     first = notes.get("layout", {}).get("first_index", 0)
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
@@ -106,6 +114,7 @@ def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[s
 
 
 def column_kind_facts(summary: Summary) -> Facts:
+    """Count the columns of each kind in a `summarize_model` result."""
     if kinds := Counter(summary["columns"].values()):
         yield "Used", ", ".join(plural(n_columns, kind) for kind, n_columns in kinds.most_common())
 
@@ -116,6 +125,7 @@ def left_out_facts(left_out: Mapping[str, str]) -> Facts:
 
 
 def model_facts(summary: Summary) -> Facts:
+    """Describe a `summarize_model` result."""
     yield from left_out_facts(summary["left_out"])
     scaling = {"range": ", on numbers scaled to [0, 1]"}.get(summary["scaling"], "")
     yield "Model", summary["model"] + scaling
@@ -152,6 +162,7 @@ def _held_out_facts(report: Mapping[str, Any]) -> Facts:
 
 
 def format_settings(settings: Mapping[str, Any]) -> str:
+    """Format as "C=10, kernel=rbf"."""
     return ", ".join(
         f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()

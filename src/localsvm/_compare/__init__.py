@@ -1,4 +1,9 @@
-"""Cross-validated comparison of classifiers, with significance tests."""
+"""Cross-validated comparison of classifiers, with significance tests.
+
+`compare` splits the rows (`folds`), scores each model on each fold (`scoring`), and returns a
+result (`results`) that tests the differences (`significance`) and prints itself (`summary`).
+`baselines` has the models that the command line compares.
+"""
 
 from localsvm._compare.baselines import MODEL_NAMES, find_too_costly, make_baselines
 from localsvm._compare.cross_validation import compare

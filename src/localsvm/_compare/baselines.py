@@ -1,4 +1,4 @@
-"""The models that `localsvm compare` runs: ours, and what people use otherwise, fairly tuned."""
+"""The models that `localsvm compare` runs: ours, and the usual alternatives, each tuned."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -22,17 +22,24 @@ from localsvm._table import TableEncoder
 
 MODEL_NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
 
+# SVC's training time grows at least with the square of the rows.
 _MAX_EXACT_SVM_ROWS = 20_000
+# A sparse table of this many cells takes 800 MB when it is made dense.
 _MAX_DENSE_CELLS = 100_000_000
+# Bounds the time of a grid search: the rows that it validates on, and that it trains SVC on.
 _MAX_TUNING_ROWS = 2000
+# Early stopping holds out a tenth of the rows, too few to go by in a smaller table.
 _MIN_ROWS_TO_STOP_EARLY = 1000
+# The trees' threads wait for each other at every node. On a busy machine, that costs a small
+# table more than the threads gain.
 _MIN_ROWS_FOR_THREADS = 50_000
 
+#: Takes `X`, `y` and a seed, and returns an unfitted model.
 _Build = Callable[[Any, NDArray[Any], int], Any]
 
 
 def make_baselines(names: Iterable[str], seed: int) -> dict[str, Any]:
-    """Unfitted models that take the raw table."""
+    """Return, for some of `MODEL_NAMES`, unfitted models that take the raw table."""
 
     def with_encoder(build: _Build) -> Any:
         return make_pipeline(TableEncoder(), _BuiltAtFit(build, seed))
@@ -49,7 +56,7 @@ def make_baselines(names: Iterable[str], seed: int) -> dict[str, Any]:
 
 
 def find_too_costly(X: Any) -> dict[str, str]:
-    """The models that would not end in reasonable time or memory, and why."""
+    """Return, by name, why a model would take too much time or memory on `X`."""
     reasons = {}
     if X.shape[0] > _MAX_EXACT_SVM_ROWS:
         reasons["svm"] = f"an exact SVM is slow on more than {_MAX_EXACT_SVM_ROWS:,} rows"
@@ -63,14 +70,13 @@ def _if_model_has(method: str) -> Any:
 
 
 class _BuiltAtFit(ClassifierMixin, BaseEstimator):
-    """A model whose set-up depends on the training rows that it is given."""
+    """Builds its model in `fit`, so that the settings can depend on the fold's training rows."""
 
     def __init__(self, build: _Build, seed: int) -> None:
         self.build, self.seed = build, seed
 
     def fit(self, X: Any, y: NDArray[Any]) -> Self:
         self.model_ = self.build(X, y, self.seed)
-        # The trees' threads wait for each other at every node, for long if the machine is busy.
         with threadpool_limits(1 if len(y) < _MIN_ROWS_FOR_THREADS else None, "openmp"):
             self.classes_ = self.model_.fit(self._convert_sparse(X), y).classes_
         return self
@@ -108,7 +114,7 @@ def _exact_svm(X: Any, y: NDArray[Any], seed: int) -> Any:
 
 def _boosted_trees(X: Any, y: NDArray[Any], seed: int) -> Any:
     model = HistGradientBoostingClassifier(l2_regularization=1, random_state=seed)
-    # Stopping early needs rows to spare, and two of each class.
+    # The stratified split for early stopping needs two rows of each class.
     if len(y) < _MIN_ROWS_TO_STOP_EARLY or np.unique(y, return_counts=True)[1].min() < 2:
         return model.set_params(early_stopping=False, min_samples_leaf=min(20, len(y) // 10 + 1))
     return model.set_params(
@@ -117,7 +123,7 @@ def _boosted_trees(X: Any, y: NDArray[Any], seed: int) -> Any:
 
 
 def _grid_search(model: Any, grid: dict[str, Any], n_rows: int, max_train: int, seed: int) -> Any:
-    """A grid search on three folds, or on one where that has rows enough."""
+    """Return a search on three folds of at most `max_train` rows; on one, for a long table."""
     folds = KFold(min(3, n_rows)).split(np.empty(n_rows))
     order = np.random.default_rng(seed).permutation(n_rows)
     splits = [(order[train][:max_train], order[test][:_MAX_TUNING_ROWS]) for train, test in folds]

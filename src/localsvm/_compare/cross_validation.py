@@ -27,11 +27,13 @@ from localsvm._engine import Runner
 from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
 from localsvm.errors import InputError
 
-# A fold's scores, or why it has none.
+# A fold's scores by metric, or the message of the exception that the model raised.
 _ScoresOrError = dict[str, float] | str
 
 
 class _SplitData(NamedTuple):
+    """One data set, with its labels of shape (n_rows,) and its folds."""
+
     X: Any
     y: NDArray[Any]
     folds: list[Split]
@@ -62,33 +64,41 @@ def compare(
     ----------
     estimators : dict
         scikit-learn classifiers, by name.
-    X : table, array or sparse matrix
-    y : labels
-        For several data sets, `X` and `y` (and any `groups` or `times`) are dicts by their names.
+    X : table, array or sparse matrix of shape (n_rows, n_features), or dict
+        The features. For several data sets, a dict of them by name.
+    y : array-like of shape (n_rows,), or dict
+        The labels. For several data sets, a dict with the same names as `X`.
     cv : int, splitter or list of (train, test) positions, default=5
-        A number means shuffled, stratified folds.
-    groups : one value a row, optional
-        Rows of one group, such as a customer, are never on both sides of a fold.
-    times : one number or date a row, optional
-        Each fold trains on the past, and is tested on the next period.
+        A number means that many shuffled, stratified folds.
+    groups : array-like of shape (n_rows,), or dict, optional
+        Rows of one group, such as a customer, are never on both sides of a fold. For several data
+        sets, a dict for those that have groups.
+    times : array-like of shape (n_rows,), or dict, optional
+        Numbers or dates. Each fold trains on the past, and is tested on the next period. It needs
+        a number for `cv`, and no `groups`. For several data sets, a dict as for `groups`.
     scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, default="accuracy"
         All four are measured; this one ranks the models and is tested.
     baseline : str, optional
         The model that the others are tested against; by default, the best.
     preprocess : "auto" or bool, default="auto"
-        Whether to encode, fill and scale the table for the estimators, inside each fold. "auto"
+        Whether to encode, impute and scale the table for the estimators, inside each fold. "auto"
         does so for one that has no `Pipeline` and cannot take the table's text or missing values.
     n_jobs : int, optional
-        The fits to run at once. Above one, they slow each other, and the times show it.
+        The number of fits to run at once. Above one, they slow each other, and the times show it.
     verbose : int, default=0
-        Above zero, show progress.
+        If positive, show progress on standard error.
     random_state : int, RandomState or None, default=0
-        Shuffles the folds.
+        Shuffles the folds. It does not seed the estimators.
 
     Returns
     -------
-    Comparison, or for several data sets a Survey
-        Print it for a table.
+    Comparison, or for several data sets Survey
+        The `scores`, their `means`, the `best` model, and `test` for any two. Print it for a table.
+
+    Warns
+    -----
+    FitFailedWarning
+        If a model raises an exception on a fold. That model is not ranked, and the others go on.
 
     Examples
     --------
@@ -152,6 +162,7 @@ def _check_options(estimators: Any, scoring: str, baseline: str | None, preproce
 def _by_data_set(
     X: Any, y: Mapping[str, Any], groups: Any, times: Any
 ) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each data set's name with its `[X, y, groups, times]`."""
     if not (y and isinstance(X, Mapping) and set(X) == set(y)):
         raise InputError("For several data sets, X and y must be dicts with the same names.")
     extras: list[Any] = [{} if extra is None else extra for extra in (groups, times)]
@@ -161,6 +172,7 @@ def _by_data_set(
 
 
 def _models_to_encode(estimators: Mapping[str, Any], X: Any, preprocess: Any) -> list[str]:
+    """Return the names of the estimators that get a `TableEncoder` before them."""
     if preprocess != "auto":
         return list(estimators) if preprocess else []
     has_text = not _is_matrix(X, ensure_all_finite=False)
@@ -189,6 +201,7 @@ def _is_matrix(X: Any, *, ensure_all_finite: bool) -> bool:
 def _cross_validate(
     models: Mapping[str, Any], data: _SplitData, n_jobs: int | None, runner: Runner, title: str
 ) -> tuple[dict[str, dict[str, NDArray[np.float64]]], list[Failure]]:
+    """Return `scores[model][metric]`, each of shape (n_folds,), and the failures."""
     n_folds = len(data.folds)
     scores = {name: {m: np.full(n_folds, np.nan) for m in (*METRICS, *TIMES)} for name in models}
     failures = []
@@ -214,6 +227,7 @@ def _cross_validate(
 
 
 def _fit_and_score(model: Any, X: Any, y: NDArray[Any], split: Split) -> _ScoresOrError:
+    """Fit `model` on the split's training rows, and score and time it on the test rows."""
     train, test = split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     try:
@@ -221,11 +235,11 @@ def _fit_and_score(model: Any, X: Any, y: NDArray[Any], split: Split) -> _Scores
         model.fit(X_train, y[train])
         fitted = time.perf_counter()
         with warnings.catch_warnings():
-            # Any split hides some rare category; every fold would say so for every model.
+            # A rare category is often only in the test rows, and each fit would warn of it.
             warnings.filterwarnings("ignore", "Categories unseen in training")
             predicted = model.predict(X_test)
             seconds = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
             auc_and_brier = score_auc_and_brier(model, X_test, y, test)
         return seconds | score_labels(y[test], predicted) | auc_and_brier
-    except Exception as error:  # Somebody else's model may raise anything; the rest go on.
+    except Exception as error:  # A third party's model may raise anything.
         return f"{type(error).__name__}: {' '.join(str(error).split())}"

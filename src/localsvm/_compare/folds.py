@@ -9,16 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
+from localsvm._messages import plural
 from localsvm._table import MISSING, Schema, is_missing
 from localsvm.errors import InputError
 
+#: The positions of one fold's training rows and test rows.
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
 def make_folds(
     X: Any, y: NDArray[Any], cv: Any, groups: Any, times: Any, random_state: Any
 ) -> tuple[list[Split], str]:
-    """Each fold's training and test rows, and a word for their kind."""
+    """Return the folds, and their kind: "stratified", "grouped", "time-ordered" or "given".
+
+    `y` has shape (n_rows,). The other arguments are those of `compare`.
+    """
     if times is not None and (groups is not None or not isinstance(cv, Integral)):
         raise InputError("Time-ordered folds take a number of folds, and no groups.")
     if groups is not None:
@@ -38,7 +43,7 @@ def make_folds(
         return list(splitter.split(y, y)), "stratified"
     _require_enough(groups.max() + 1, "groups", n_folds)
     splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=random_state)
-    # In balancing the classes, it may leave a fold without any group.
+    # To balance the classes, StratifiedGroupKFold may leave a fold without test rows.
     return [split for split in splitter.split(y, y, groups) if len(split[1])], "grouped"
 
 
@@ -50,10 +55,14 @@ def _require_enough(n_found: int, what: str, n_folds: int, n_extra: int = 0) -> 
 
 
 def _time_ordered_folds(times: NDArray[np.float64], n_folds: int) -> list[Split]:
-    """Each period is tested after training on all before it. Rows of one time stay together."""
+    """Cut the rows into `n_folds + 1` periods, and test each but the first on all before it.
+
+    `times` has shape (n_rows,). Rows with the same time stay in one period.
+    """
     _, time_ranks, counts = np.unique(times, return_inverse=True, return_counts=True)
     _require_enough(len(counts), "different times", n_folds, n_extra=1)
     n_before = np.cumsum(counts) - counts
+    # Each cut is the time nearest an even split, but leaves every period at least one time.
     cuts = [0]
     for fold in range(n_folds):
         even_cut = int(np.abs(n_before - len(times) * (fold + 1) / (n_folds + 1)).argmin())
@@ -64,6 +73,7 @@ def _time_ordered_folds(times: NDArray[np.float64], n_folds: int) -> list[Split]
 
 
 def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
+    """Return the argument called `name` as an object array of shape (n_rows,)."""
     if isinstance(values, str):
         raise InputError(f"{name} must hold values, not a column's name. Pass table[{values!r}].")
     column = np.asarray(values.to_list() if hasattr(values, "to_list") else values, dtype=object)
@@ -74,10 +84,11 @@ def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
 
 def _refuse_missing(missing: Any, name: str) -> None:
     if n := int(np.count_nonzero(missing)):
-        raise InputError(f"{name} is missing in {n:,} row{'s' * (n > 1)}; every row needs one.")
+        raise InputError(f"{name} is missing in {plural(n, 'row')}; every row needs one.")
 
 
 def _read_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
+    """Return each row's group as a number from 0, with shape (n_rows,)."""
     column = _as_column(groups, "groups", n_rows)
     _refuse_missing([is_missing(group) for group in column], "The group")
     numbers: dict[Any, int] = {}
@@ -85,6 +96,7 @@ def _read_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
 
 
 def _read_times(times: Any, n_rows: int) -> NDArray[np.float64]:
+    """Return numbers or dates, typed or as text, as floats of shape (n_rows,)."""
     column = _as_column(times, "times", n_rows)
     is_typed = np.asarray(times).dtype.kind in "iufM"
     table = (np.asarray(times) if is_typed else column)[:, None]
@@ -98,6 +110,7 @@ def _read_times(times: Any, n_rows: int) -> NDArray[np.float64]:
 
 
 def _check_splits(splits: Iterable[Any], n_rows: int) -> list[Split]:
+    """Return the user's splits as row positions, and refuse empty or overlapping ones."""
     rows = np.arange(n_rows)
     try:
         folds = [(rows[train], rows[test]) for train, test in splits]

@@ -36,13 +36,25 @@ _Scores = dict[str, dict[str, NDArray[np.float64]]]
 
 
 class Failure(NamedTuple):
+    """An exception that a model raised on one fold.
+
+    Attributes
+    ----------
+    model : str
+        The model's name.
+    fold : int
+        The fold's position in `Comparison.folds`.
+    message : str
+        The exception's class and text, on one line.
+    """
+
     model: str
     fold: int
     message: str
 
 
 class _Result(ABC):
-    """Scores by model and metric, with one for each fold or data set."""
+    """What `Comparison` and `Survey` share: means, ranking and output, all from `scores`."""
 
     scores: _Scores
     scoring: str
@@ -50,7 +62,14 @@ class _Result(ABC):
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
-        """By model and metric. NaN for a model that failed: its folds may be the easy ones."""
+        """The mean scores; for times, the medians.
+
+        Returns
+        -------
+        dict
+            `means[model][metric]` is a float. All are NaN for a model that failed on any fold,
+            because the folds that it completed may be the easy ones.
+        """
         failed = self._failed()
         return {
             name: {m: np.nan if name in failed else _average(m, v) for m, v in scores.items()}
@@ -59,13 +78,25 @@ class _Result(ABC):
 
     @property
     def best(self) -> str | None:
-        """The model with the best mean `scoring`."""
+        """The model with the best mean `scoring`.
+
+        Returns
+        -------
+        str or None
+            Its name, or None if no model has that score.
+        """
         first = self._ranked()[0]
         return None if np.isnan(self.means[first][self.scoring]) else first
 
     @property
     def baseline(self) -> str | None:
-        """The model that the table tests the others against."""
+        """The model that the others are tested against.
+
+        Returns
+        -------
+        str or None
+            The `baseline` that `compare` was given, or else `best`.
+        """
         return self.best if self._baseline is None else self._baseline
 
     @abstractmethod
@@ -74,7 +105,16 @@ class _Result(ABC):
     ) -> PairedTest | SignedRankTest: ...
 
     def to_json(self) -> str:
-        """Every score, and the test of every pair of models. What was not measured is null."""
+        """Serialize every score, and the test of every pair of models.
+
+        Returns
+        -------
+        str
+            A JSON object with `scoring`, `best`, `baseline`, `means`, `scores` and `tests`, and
+            null for NaN. One data set adds `n_rows`, `n_folds`, `folds` (their kind),
+            `preprocessed` and `failures`; several add `comparisons`.
+        """
+        # The first pass converts arrays, and reading it back turns NaN, invalid in JSON, into null.
         text = json.dumps(self._as_dict(), default=np.ndarray.tolist)
         return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)
 
@@ -85,10 +125,13 @@ class _Result(ABC):
     def _summarize(self) -> TextSummary: ...
 
     @abstractmethod
-    def _failed(self) -> set[str]: ...
+    def _failed(self) -> set[str]:
+        """Return the names of the models that raised an exception on any fold."""
 
     def _ranked(self) -> list[str]:
+        """Return the models' names, best first, and those without a score last."""
         means, sign = self.means, METRICS[self.scoring].sign
+        # Rounded, so that floating-point error does not reorder models that tie.
         signed = {name: round(sign * means[name][self.scoring], 12) for name in means}
         return sorted(signed, key=lambda name: np.inf if np.isnan(signed[name]) else -signed[name])
 
@@ -100,6 +143,7 @@ class _Result(ABC):
     def _paired_scores(
         self, first: str, second: str, scoring: str | None
     ) -> Iterator[NDArray[np.float64]]:
+        """Yield each of the two models' scores, all NaN for a model that failed."""
         scoring = self.scoring if scoring is None else scoring
         find_metric(scoring)
         for name in first, second:
@@ -117,22 +161,34 @@ class _Result(ABC):
 
 
 def _average(metric: str, values: NDArray[np.float64]) -> float:
-    # A fold of one class has no AUC, for any model. A first fit's time includes compiling.
+    # A fold that tests on one class has no AUC for any model, so skipping it favours none.
     known = values[~np.isnan(values)]
+    # Times take the median, because the first fit's time includes compilation.
     return float((np.median if metric in TIMES else np.mean)(known)) if len(known) else np.nan
 
 
 @dataclass(repr=False, eq=False)
 class Comparison(_Result):
-    """Several models on the same folds of one data set.
+    """What `compare` returns for one data set. Print it for a table.
 
     Attributes
     ----------
     scores : dict
-        `scores[model][metric]` has one number for each fold. The metrics are `accuracy`,
-        `balanced_accuracy`, `auc`, `brier`, `fit_seconds` and `predict_seconds`.
-    failures : list of (model, fold, message)
-    folds : list of (training positions, test positions)
+        `scores[model][metric]` has shape (n_folds,), with NaN for what was not measured. The
+        metrics are `accuracy`, `balanced_accuracy`, `auc`, `brier`, `fit_seconds` and
+        `predict_seconds`.
+    scoring : str
+        The metric that ranks the models and is tested.
+    means : dict
+        `means[model][metric]` is the mean of those scores; for times, their median.
+    best : str or None
+        The model with the best mean `scoring`.
+    baseline : str or None
+        The model that the others are tested against.
+    failures : list of Failure
+        The `model`, `fold` and `message` of each exception that a model raised.
+    folds : list of (ndarray, ndarray)
+        The positions of each fold's training rows and test rows.
     """
 
     scores: _Scores
@@ -142,10 +198,25 @@ class Comparison(_Result):
     _baseline: str | None
     _n_rows: int
     _fold_kind: str
+    #: The models for which each fold encoded the table.
     _encoded: list[str]
 
     def test(self, first: str, second: str, scoring: str | None = None) -> PairedTest:
-        """The paired t-tests of `first`'s score minus `second`'s."""
+        """Test `first`'s score minus `second`'s over the folds, by paired t-tests.
+
+        Parameters
+        ----------
+        first, second : str
+            The names of two models.
+        scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, optional
+            The score to test; by default, the one that ranks the models.
+
+        Returns
+        -------
+        PairedTest
+            The mean `difference`, its 95% interval from `low` to `high`, `p_plain` and
+            `p_corrected`. Rely on the last, which allows for folds sharing training rows.
+        """
         n_train, n_test = np.sum([(len(train), len(test)) for train, test in self.folds], axis=0)
         scores, others = self._paired_scores(first, second, scoring)
         return paired_test(scores, others, n_test / n_train)
@@ -175,14 +246,22 @@ class Comparison(_Result):
 
 
 class Survey(_Result):
-    """Several models on several data sets.
+    """What `compare` returns for several data sets. Print it for a table.
 
     Attributes
     ----------
     comparisons : dict
         Each data set's `Comparison`, by name.
     scores : dict
-        `scores[model][metric]` has one mean for each data set.
+        `scores[model][metric]` has shape (n_data_sets,), and holds each data set's mean.
+    scoring : str
+        The metric that ranks the models and is tested.
+    means : dict
+        `means[model][metric]` is the mean of those scores; for times, their median.
+    best : str or None
+        The model with the best mean `scoring`.
+    baseline : str or None
+        The model that the others are tested against.
     """
 
     def __init__(
@@ -196,7 +275,21 @@ class Survey(_Result):
         }
 
     def test(self, first: str, second: str, scoring: str | None = None) -> SignedRankTest:
-        """Wilcoxon's signed-rank test of `first`'s mean scores minus `second`'s."""
+        """Test `first`'s score minus `second`'s over the data sets, by Wilcoxon's test.
+
+        Parameters
+        ----------
+        first, second : str
+            The names of two models.
+        scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, optional
+            The score to test; by default, the one that ranks the models.
+
+        Returns
+        -------
+        SignedRankTest
+            The mean `difference`, the counts of data sets `n_higher`, `n_equal` and `n_lower`,
+            and `p_wilcoxon`.
+        """
         return signed_rank_test(*self._paired_scores(first, second, scoring))
 
     def _failed(self) -> set[str]:

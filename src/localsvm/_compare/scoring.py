@@ -13,6 +13,8 @@ Scoring = Literal["accuracy", "balanced_accuracy", "auc", "brier"]
 
 
 class Metric(NamedTuple):
+    """How a score is shown and ranked."""
+
     title: str
     is_percent: bool = False
     #: Multiplies a score so that higher is better.
@@ -29,6 +31,7 @@ TIMES = ("fit_seconds", "predict_seconds")
 
 
 def find_metric(scoring: str) -> Metric:
+    """Return the metric called `scoring`, or raise `InputError`."""
     if not isinstance(scoring, str) or scoring not in METRICS:
         raise InputError(f"scoring must be one of {', '.join(METRICS)}, not {scoring!r}.")
     return METRICS[scoring]

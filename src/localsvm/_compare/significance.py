@@ -1,4 +1,4 @@
-"""Tests of whether two models' scores differ by more than chance. All are two-sided."""
+"""Tests of whether two models' scores differ significantly. All are two-sided."""
 
 from typing import NamedTuple
 
@@ -6,14 +6,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
+#: The significance level of verdicts and confidence intervals.
 LEVEL = 0.05
 
 
 class PairedTest(NamedTuple):
-    """One model's score minus another's, over the same folds."""
+    """Paired t-tests of one model's score minus another's, over the same folds.
+
+    With fewer than two folds that both have a score on, all but `difference` are NaN.
+
+    Attributes
+    ----------
+    difference : float
+        The mean difference.
+    low, high : float
+        Its 95% confidence interval, by the corrected test.
+    p_plain : float
+        The p-value of the ordinary paired t-test. It is too small, as folds share training rows.
+    p_corrected : float
+        The p-value with Nadeau and Bengio's correction for that.
+    """
 
     difference: float
-    #: The 95% confidence interval of the difference, by the corrected test.
     low: float
     high: float
     p_plain: float
@@ -21,7 +35,17 @@ class PairedTest(NamedTuple):
 
 
 class SignedRankTest(NamedTuple):
-    """One model's score minus another's, over the same data sets."""
+    """Wilcoxon's test of one model's score minus another's, over the same data sets.
+
+    Attributes
+    ----------
+    difference : float
+        The mean difference.
+    n_higher, n_equal, n_lower : int
+        The number of data sets on which the first model's score is higher, equal and lower.
+    p_wilcoxon : float
+        The two-sided p-value. Ties do not count.
+    """
 
     difference: float
     n_higher: int
@@ -35,7 +59,9 @@ def paired_test(first: ArrayLike, second: ArrayLike, test_to_train: float) -> Pa
 
     Folds share training rows, so their scores vary less than independent ones would, and the plain
     test finds differences too readily. The correction adds the ratio of test to training rows to
-    the 1/n in the variance of the mean.
+    the 1/n in the variance of the mean; `test_to_train` is that ratio.
+
+    `first` and `second` have shape (n_folds,). A fold on which either is NaN does not count.
     """
     differences = _differences(first, second)
     n = len(differences)
@@ -54,7 +80,7 @@ def paired_test(first: ArrayLike, second: ArrayLike, test_to_train: float) -> Pa
 
 
 def signed_rank_test(first: ArrayLike, second: ArrayLike) -> SignedRankTest:
-    """Wilcoxon's test. Data sets on which the two are level do not count."""
+    """Wilcoxon's test on two arrays of shape (n_data_sets,). Ties and NaNs do not count."""
     differences = _differences(first, second)
     unequal = differences[differences != 0]
     n_higher = int((unequal > 0).sum())
@@ -64,10 +90,11 @@ def signed_rank_test(first: ArrayLike, second: ArrayLike) -> SignedRankTest:
 
 
 def _differences(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
-    # Rounded, or the last bit of a mean would decide a tie.
+    # Rounded, so that floating-point error does not break a tie.
     differences: NDArray[np.float64] = np.subtract(first, second, dtype=float).round(12)
     return differences[~np.isnan(differences)]
 
 
 def _mean(differences: NDArray[np.float64]) -> float:
+    # Adding 0.0 turns -0.0 into 0.0, which would otherwise be printed with a minus sign.
     return round(float(differences.mean()), 12) + 0.0 if len(differences) else np.nan

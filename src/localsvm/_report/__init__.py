@@ -1,4 +1,7 @@
-"""The figures, charts and pages behind `localsvm.report`."""
+"""The figures, charts and pages behind `localsvm.report`.
+
+A report computes its numbers (`scores`), draws them (`plots`) and fills a template (`page`).
+"""
 
 from localsvm._report.boundary import plot_boundary
 from localsvm._report.comparison import write_comparison

@@ -33,27 +33,29 @@ def plot_boundary(
     neighborhoods: int | ArrayLike | None = None,
     resolution: int = 200,
 ) -> Axes:
-    """Shade the plane by a fitted classifier's answer, and draw the rows of `X` on it.
+    """Shade the plane by a fitted classifier's prediction, and draw the rows of `X` on it.
 
     Parameters
     ----------
     model : classifier or RuleSet
-        For a `RuleSVC`, hatching marks where the rules are overruled.
-    X : table of two number columns
-    y : labels, optional
-        Colour the rows by class.
+        Fitted on two columns. For a `RuleSVC`, hatching marks where the rules are overruled.
+    X : table or matrix of shape (n_rows, 2)
+        Numbers. Their range sets the limits of the plot.
+    y : array-like of shape (n_rows,), optional
+        Labels, to colour the rows by class.
     ax : matplotlib Axes, optional
-        By default those of a new pyplot figure.
-    neighborhoods : int or array of shape (n_points, 2), optional
+        Where to draw; by default, on a new pyplot figure.
+    neighborhoods : int or array-like of shape (n_points, 2), optional
         For a local model, outline the training rows that decide at these points, or at this many
-        points spread over the data. `X` must be the training table. By default there are a few,
-        if the model is local and `X` has as many rows as it trained on.
+        points spread over the data. `X` must be the training table. The default is 4 if the model
+        is local and `X` has as many rows as it trained on, and otherwise 0.
     resolution : int, default=200
-        The model is asked at this many points along each axis.
+        The model predicts on a grid with this many points along each axis.
 
     Returns
     -------
     matplotlib Axes
+        The axes that were drawn on.
     """
     points, names = _read_points(X)
     if not isinstance(resolution, Integral) or resolution < 2:
@@ -67,7 +69,7 @@ def plot_boundary(
     predicted = np.asarray(model.predict(grid)).reshape(grid_x.shape)
 
     if ax is None:
-        from matplotlib import pyplot  # Importing it chooses a window system.
+        from matplotlib import pyplot  # Not at the top: a caller with `ax` needs no GUI backend.
 
         _, ax = pyplot.subplots(layout="constrained")
     label_arrays = [getattr(model, "classes_", []), predicted, [] if labels is None else labels]
@@ -96,11 +98,12 @@ def plot_boundary(
         handles, [handle.get_label() for handle in handles], fontsize="small", loc="upper right"
     )
     for text in (*legend.get_texts(), ax.set_xlabel(names[0]), ax.set_ylabel(names[1])):
-        text.set_parse_math(False)  # A name such as "$ per $1000" is not a formula.
+        text.set_parse_math(False)  # Or a name such as "$ per $1000" is read as a formula.
     return ax
 
 
 def _read_points(X: Any) -> tuple[Floats, list[str]]:
+    """Return `X` as floats of shape (n_rows, 2), and the names of its columns."""
     table = open_table(X)
     if table.n_columns != 2:
         raise InputError(f"plot_boundary needs two columns, and X has {table.n_columns}.")
@@ -114,6 +117,7 @@ def _read_points(X: Any) -> tuple[Floats, list[str]]:
 
 
 def _in_container_of(X: Any, points: Floats) -> Any:
+    """Return `points`, of shape (n_points, 2), as a frame like `X` if that is a frame."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return points
@@ -126,6 +130,7 @@ def _dot_size(points: Floats) -> float:
 
 
 def _fill(ax: Axes, grid_x: Floats, grid_y: Floats, is_inside: Any, **style: Any) -> None:
+    """Fill and outline a region. The three arrays have shape (resolution, resolution)."""
     if is_inside.any():
         ax.contourf(grid_x, grid_y, is_inside.astype(float), levels=[0.5, 1.5], **style)
     if is_inside.any() and not is_inside.all():
@@ -142,7 +147,10 @@ def _fill(ax: Axes, grid_x: Floats, grid_y: Floats, is_inside: Any, **style: Any
 def _find_neighborhoods(
     model: Any, X: Any, points: Floats, requested: Any
 ) -> list[tuple[Floats, Longs]]:
-    """Each query point, with the training rows that decide there."""
+    """Return each query point, of shape (2,), with the training rows that decide there.
+
+    `points` is `X` as floats, and `requested` the argument `neighborhoods`.
+    """
     last = model[-1] if isinstance(model, Pipeline) else model
     local = getattr(last, "best_estimator_", last)
     n_trained = count_training_rows(local)
@@ -167,7 +175,10 @@ def _find_neighborhoods(
 
 
 def _spread_points(points: Floats, count: int) -> Floats:
-    """Rows that lie apart, but not on the rim, where a neighbourhood is lopsided."""
+    """Choose up to `count` rows of `points`, far from each other and from the plot's edge.
+
+    At the edge, a neighbourhood would lie all on one side of its query.
+    """
     points = points[~np.isnan(points).any(axis=1)]
     scaled = (points - points.min(axis=0)) / np.where(np.ptp(points, 0) > 0, np.ptp(points, 0), 1)
     clearance, chosen = 2 * np.minimum(scaled, 1 - scaled).min(axis=1), []
@@ -178,9 +189,10 @@ def _spread_points(points: Floats, count: int) -> Floats:
 
 
 def _convex_hull(points: Floats) -> Floats:
+    """Return the hull's corners as a closed path, of shape (n_corners + 1, 2)."""
     points = points[~np.isnan(points).any(axis=1)]
     try:
         corners = ConvexHull(points).vertices
-    except QhullError:  # They lie on a line.
+    except QhullError:  # The points are collinear.
         corners = np.lexsort(points.T)[[0, -1]]
     return np.asarray(points[np.append(corners, corners[0])])

@@ -23,7 +23,15 @@ _MARGIN = 3
 
 
 def write_comparison(result: Comparison | Survey, path: str | PathLike[str]) -> None:
-    """Write what `compare` returned as one HTML page, which needs no other file."""
+    """Write a comparison of classifiers as one HTML page, which needs no other file.
+
+    Parameters
+    ----------
+    result : Comparison or Survey
+        What `compare` returned.
+    path : str or path-like
+        The file to write. An existing one is replaced only when the page is complete.
+    """
     if not isinstance(result, Comparison | Survey):
         raise InputError(f"Expected the result of compare, not a {type(result).__name__}.")
     check_output(Path(path))

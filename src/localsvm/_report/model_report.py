@@ -1,4 +1,4 @@
-"""The report on one model: first its figures, then its charts, then the page."""
+"""The HTML report on one fitted classifier."""
 
 import os
 from typing import Any
@@ -27,9 +27,20 @@ def write_report(
 ) -> None:
     """Write one HTML page, which works offline, on how a fitted classifier does on `X` and `y`.
 
-    For `RuleSVC` and `StackedRuleSVC` it is about the rules and their correction. Use rows that
-    the model did not train on; given its training table, such a model reports on the rows that it
-    held out.
+    Parameters
+    ----------
+    model : classifier
+        Any fitted scikit-learn classifier or pipeline. For `RuleSVC` and `StackedRuleSVC`, the
+        page is about the rules and their correction.
+    X : table or matrix of shape (n_rows, n_features)
+        Rows that the model did not train on. Given their own training table, `RuleSVC` and
+        `StackedRuleSVC` report on the rows that they held out.
+    y : array-like of shape (n_rows,)
+        The true labels.
+    path : str or path-like
+        The file to write. An existing one is replaced only when the page is complete.
+    title : str, optional
+        The page's heading; by default, "Model report".
     """
     page = render_report(model, X, y, title=title)
     with atomic_write(path) as file:
@@ -39,6 +50,11 @@ def write_report(
 def render_report(
     model: Any, X: Any, y: Any, *, title: str | None = None, may_have_seen: bool = False
 ) -> bytes:
+    """Return the page of `write_report`, in UTF-8.
+
+    `may_have_seen` adds a warning that `X` may be the training table. A rule model ignores it,
+    because it recognises its training rows itself.
+    """
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
         raise InputError(f"A report needs a fitted classifier, which {model!r:.60} is not.")
     if not count_rows(X):
@@ -56,6 +72,7 @@ def render_report(
 
 
 def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, Any]:
+    """Return the variables of rules.html."""
     evaluation, classes = evaluate_rule_model(model, X, y), number_labels(y, model.classes_)[1]
     is_wrong = evaluation.rule_prediction != evaluation.labels
     return {
@@ -78,11 +95,13 @@ def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, 
 
 
 def _classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any]:
+    """Return the variables of classifier.html."""
     labels, classes = number_labels(y, model.classes_)
     predicted, _ = number_labels(np.ravel(model.predict(X)), model.classes_)
     chart = auc = None
     if hasattr(model, "predict_proba"):
         proba = model.predict_proba(X)
+        # With two classes, the chart is of the second class; with more, of the predicted one.
         shown_class = np.ones_like(labels) if len(model.classes_) == 2 else predicted
         bins = calibration_bins(
             proba[np.arange(len(shown_class)), shown_class], labels == shown_class

@@ -1,6 +1,7 @@
-"""Templates and figures, made into one page that needs no other file."""
+"""Fills the HTML templates, and embeds charts so that a page needs no other file."""
 
 import io
+import math
 from functools import cache
 from typing import Any
 
@@ -13,14 +14,14 @@ _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
 def render(template: str, **values: Any) -> str:
-    """Every value is escaped, except what `as_svg` returns."""
+    """Fill a template. Every value is HTML-escaped, except what `as_svg` returns."""
     return _environment().get_template(template).render(values)
 
 
 def as_svg(figure: Figure, label: str) -> Markup:
-    """The figure as an element. `label` says what it shows, to readers who cannot see it."""
+    """Return the figure as an inline `<svg>`. `label` describes it for screen readers."""
     text = io.StringIO()
-    # A fixed salt gives the same page each time, and ids that differ between its figures.
+    # Matplotlib salts its SVG ids at random. The label makes them repeatable, and unique per chart.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": label}):
         figure.savefig(text, format="svg", metadata=_NO_METADATA)
     _, rest = text.getvalue().split("<svg", 1)
@@ -28,10 +29,11 @@ def as_svg(figure: Figure, label: str) -> Markup:
 
 
 def _percent(share: float, digits: int = 1) -> str:
-    return "–" if share != share else f"{share:.{digits}%}"
+    return "–" if math.isnan(share) else f"{share:.{digits}%}"
 
 
 def _signed(number: float, spec: str = ",") -> str:
+    """Format with a plus or a true minus sign, or with neither if it rounds to zero."""
     text = f"{number:+{spec}}"
     return text.replace("-", "−") if text.strip("+-0.") else text[1:]
 

@@ -1,4 +1,7 @@
-"""The report's charts. Users' text stays out of them: the browser sets it, in any script."""
+"""The report's charts, as inline SVG.
+
+They hold no column or class names, for whose alphabets Matplotlib's fonts may lack the letters.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,8 +31,9 @@ _STYLE = {
 
 
 def plot_tau_curve(curve: list[TauPoint], at_tau: TauPoint) -> Markup:
+    """Plot accuracy against tau. `curve` starts at tau = 0, and `at_tau` is the model's point."""
     taus, _, overruled, accuracies = np.transpose(curve)
-    # Show the curve until it has gone flat_from, and the model's own limit in any case.
+    # Show the curve until it has gone flat, and the model's own limit in any case.
     flat_from = taus[np.argmax(overruled >= overruled[-1])]
     max_tau = min(1, 1.25 * max(flat_from, at_tau.tau, 0.08))
     with _chart("Limit on overruled cases (τ)", "Accuracy") as (figure, axes):
@@ -44,6 +48,7 @@ def plot_tau_curve(curve: list[TauPoint], at_tau: TauPoint) -> Markup:
 
 
 def plot_calibration(bins: list[CalibrationBin]) -> Markup:
+    """Plot a reliability diagram, with error bars."""
     predicted, observed, low, high = np.transpose(bins)
     error_bars = np.maximum([observed - low, high - observed], 0)
     with _chart("Predicted probability", "Observed frequency") as (figure, axes):
@@ -56,6 +61,7 @@ def plot_calibration(bins: list[CalibrationBin]) -> Markup:
 
 @contextmanager
 def _chart(xlabel: str, ylabel: str) -> Iterator[tuple[Figure, Axes]]:
+    """Yield a figure and its axes, both in percent, unaffected by the user's Matplotlib style."""
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(5.6, 3.4), layout="constrained")
         axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel)

@@ -1,4 +1,4 @@
-"""The figures that any classifier's report shows."""
+"""The numbers that any classifier's report shows."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -15,49 +15,60 @@ from localsvm._typing import Flags, Floats, Longs
 
 _MAX_CLASSES_SHOWN = 26
 _MAX_BINS = 10
+# With fewer rows, the error bar of a calibration bin is too wide to show anything.
 _MIN_BIN_ROWS = 30
+# Permutation importance predicts the rows once for each column. These bound its time, and leave
+# each column at least 200 rows.
 _MAX_PERMUTED_COLUMNS = 300
 _MAX_PERMUTED_PREDICTIONS = 60_000
 _MAX_COLUMNS_SHOWN = 12
 
 
 class ClassScore(NamedTuple):
+    """One class's row in the tables of a report."""
+
     name: str
     n_rows: int
     recall: float
     precision: float
-    #: Its rows, by the class that they were given.
+    #: How many of its rows were predicted as each of the classes shown.
     confusion_row: list[int]
 
 
 class Scores(NamedTuple):
+    """How good one set of predictions is."""
+
     n_rows: int
     accuracy: float
     #: The accuracy's 95% interval.
     interval: tuple[float, float]
     balanced_accuracy: float
     majority_accuracy: float
-    #: The commonest classes, in their own order.
+    #: The commonest classes, in the model's order, and how many others there are.
     classes: list[ClassScore]
     n_hidden: int
 
 
 class CalibrationBin(NamedTuple):
-    """Rows with a similar predicted chance, and how often the event came true."""
+    """Rows with similar probabilities: their mean, and how often the event occurred."""
 
     predicted: float
     observed: float
+    #: The 95% interval of `observed`.
     low: float
     high: float
 
 
 class Importances(NamedTuple):
+    """The most important columns, each with its importance, highest first."""
+
     #: True if each value is the accuracy lost by shuffling; else they are the model's own weights.
     by_permutation: bool
     columns: list[tuple[str, float]]
 
 
 def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scores:
+    """Score predictions. Both arrays have shape (n_rows,), and hold positions in `names`."""
     sizes, n_predicted = (np.bincount(codes, minlength=len(names)) for codes in (labels, predicted))
     n_correct = np.bincount(labels[labels == predicted], minlength=len(names))
     with np.errstate(invalid="ignore"):
@@ -98,7 +109,10 @@ def known_classes_auc(labels: Longs, proba: Floats) -> float | None:
 
 
 def calibration_bins(proba: Floats, occurred: Flags) -> list[CalibrationBin]:
-    """Bins of equal width; a thin one joins the next."""
+    """Group the rows into bins of equal width in `proba`, merging those with few rows.
+
+    Both arrays have shape (n_rows,): an event's probability, and whether it occurred.
+    """
     bin_of_row = np.minimum(proba * _MAX_BINS, _MAX_BINS - 1).astype(int)
     groups, start = [], 0
     for stop in range(1, _MAX_BINS + 1):
@@ -114,7 +128,10 @@ def calibration_bins(proba: Floats, occurred: Flags) -> list[CalibrationBin]:
 
 
 def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | None:
-    """None if there are too many columns to shuffle, and the model has no weights of its own."""
+    """Return permutation importances, or for a wide table the model's `feature_importances_`.
+
+    Returns None if the table is wide and the model has none.
+    """
     table = open_table(X)
     by_permutation = table.n_columns <= _MAX_PERMUTED_COLUMNS
     if by_permutation:
@@ -130,6 +147,7 @@ def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | Non
 
 
 def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
+    """Return the accuracy lost by shuffling each column, with shape (n_columns,)."""
     # scikit-learn's `permutation_importance` takes neither Polars frames nor sparse matrices.
     rng = np.random.default_rng(0)
     n_rows = min(_MAX_PERMUTED_PREDICTIONS // n_columns, 5000, 10 * len(y))
@@ -143,6 +161,7 @@ def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int
 
 
 def _permute_column(X: Any, column: int, order: Longs) -> Any:
+    """Return a copy of `X` in which one column has its rows in `order`."""
     if sparse.issparse(X):
         return type(X)(_permute_column(X.toarray(), column, order))
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -155,5 +174,6 @@ def _permute_column(X: Any, column: int, order: Longs) -> Any:
 
 
 def _wilson_interval(occurred: Flags) -> tuple[float, float]:
+    """Return the 95% confidence interval of the share of true values."""
     low, high = binomtest(int(occurred.sum()), len(occurred)).proportion_ci(method="wilson")
     return float(low), float(high)
