@@ -1,4 +1,4 @@
-"""What only a process of its own can show."""
+"""What all commands share: start-up, errors, pipes and signals."""
 
 import signal
 import subprocess
@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from localsvm._cli.console import printable
-from tests._cli.commands import ENVIRONMENT, PROGRAM, fail, succeed
+from localsvm._cli.console import UsageError, printable
+from localsvm.errors import InputError
+from tests._cli.commands import ENVIRONMENT, PROGRAM, attempt, fail, succeed
 
 PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 
@@ -31,6 +32,34 @@ def test_version_and_unknown_commands():
 
 def test_messages_are_one_harmless_line():
     assert printable("a\n  b\x1b[2J é") == "a b\\x1b[2J é"
+
+
+def raise_on_loading(monkeypatch, error):
+    def load_classifier(path):
+        raise error
+
+    monkeypatch.setattr("localsvm._io.load_classifier", load_classifier)
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (InputError("bad\ncell"), 1, "bad cell"),
+        (UsageError("bad flag"), 2, "bad flag"),
+        (PermissionError(13, "Permission denied", "model"), 1, "model: Permission denied"),
+        (MemoryError(), 1, "there is not enough memory"),
+    ],
+)
+def test_an_expected_error_is_one_line(monkeypatch, error, status, message):
+    raise_on_loading(monkeypatch, error)
+    assert attempt("info", "model") == (status, "", f"error: {message}\n")
+
+
+@pytest.mark.parametrize("kind", [ValueError, KeyError, TypeError, RuntimeError])
+def test_a_bug_keeps_its_traceback(monkeypatch, kind):
+    raise_on_loading(monkeypatch, kind("a bug"))
+    with pytest.raises(kind, match="a bug"):
+        attempt("info", "model")
 
 
 def test_a_pipeline_in_an_ascii_locale_compiles_nothing_and_ends_quietly(fitted):

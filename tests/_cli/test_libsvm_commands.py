@@ -9,6 +9,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import localsvm
 from localsvm._cli import libsvm_predict, libsvm_train
+from localsvm.errors import DataWarning
 from tests._cli.commands import ENVIRONMENT, fail, succeed
 
 needs_libsvm = pytest.mark.skipif(
@@ -105,6 +106,13 @@ def test_model_selection_passes_over_a_hopeless_width(folder):
     model = localsvm.load("model")
     assert (model.gamma, model.gamma_quantile) == ("local", 0.5)
     assert f"Selected -K {model.n_neighbors} -c {model.C:g} -g -0.5" in said
+
+
+@pytest.mark.filterwarnings("error::localsvm.errors.DataWarning")
+def test_a_weight_for_an_absent_label_is_a_data_warning(folder):
+    write_problem([1, 2], n_rows=10)
+    with pytest.raises(DataWarning, match="no training row has the label 7"):
+        train("-w7 2 train")
 
 
 def test_every_spelling_of_a_label_is_one_class(folder):

@@ -73,7 +73,7 @@ def test_the_tests_use_the_folds_scores_and_sizes():
     assert not hasattr(MODELS["svm"], "support_")
 
 
-@pytest.mark.filterwarnings("error:Categories unseen")
+@pytest.mark.filterwarnings("error::localsvm.errors.UnseenCategoryWarning")
 def test_on_shuffled_labels_no_model_beats_guessing():
     rng = np.random.default_rng(0)
     noise, y = rng.normal(size=(200, 30)), rng.permutation(200) % 2

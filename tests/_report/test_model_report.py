@@ -14,7 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from localsvm import RipperClassifier, RuleSVC, StackedRuleSVC
 from localsvm._report.scores import calibration_bins, column_importances
-from localsvm.errors import InputError
+from localsvm._table import TableEncoder
+from localsvm.errors import InputError, UnseenCategoryWarning
 from localsvm.report import write_report
 from tests._rule_svc.problems import CONTRACT, FIXED, HALVES, make_customers, make_island
 
@@ -83,7 +84,7 @@ def test_the_training_table_is_reported_by_its_held_out_rows(report, model):
     assert "of 1,000 cases right" in report(model, *make_customers(1000, seed=1)).text
 
 
-@pytest.mark.filterwarnings("ignore:The rules will never")
+@pytest.mark.filterwarnings("ignore::localsvm.errors.GuaranteeWarning")
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -153,6 +154,14 @@ def test_shuffling_finds_the_column_that_matters_in_any_container(container):
     [(name, loss)] = column_importances(DecisionTreeClassifier().fit(table, y), table, y).columns
     assert name.endswith("1")
     assert loss == pytest.approx(0.5, abs=0.05)
+
+
+def test_shuffling_does_not_repeat_a_warning_about_the_data(report):
+    X, y = make_customers(200)
+    model = make_pipeline(TableEncoder(), SVC()).fit(X, y)
+    with pytest.warns(UnseenCategoryWarning) as caught:
+        report(model, X.replace("monthly", "weekly"), y)
+    assert len(caught) == 1
 
 
 def test_very_wide_tables_use_the_models_own_weights():

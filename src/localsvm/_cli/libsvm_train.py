@@ -16,7 +16,7 @@ from localsvm._cli.libsvm_flags import (
     switch,
     whole,
 )
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
     from localsvm._io import TrainingData
@@ -183,5 +183,7 @@ def _class_weights(flags: Flags, labels: set[int]) -> dict[int, float]:
         if label in labels:
             weights[label] = flags[flag]
         else:
-            warnings.warn(f"{flag}: no training row has the label {label}", stacklevel=2)
+            warnings.warn(
+                f"{flag}: no training row has the label {label}", DataWarning, stacklevel=2
+            )
     return weights

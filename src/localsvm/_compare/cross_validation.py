@@ -25,7 +25,7 @@ from localsvm._compare.scoring import (
 )
 from localsvm._engine import Runner
 from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
-from localsvm.errors import InputError
+from localsvm.errors import InputError, UnseenCategoryWarning
 
 # A fold's scores by metric, or the message of the exception that the model raised.
 _ScoresOrError = dict[str, float] | str
@@ -222,7 +222,8 @@ def _cross_validate(
         first = failures[0]
         raise InputError(f"Every model failed on every fold. {first.model}: {first.message}")
     if failed := ", ".join(dict.fromkeys(failure.model for failure in failures)):
-        warnings.warn(f"Not ranked, because a fold failed: {failed}.", FitFailedWarning, 4)
+        message = f"Not ranked, because a fold failed: {failed}."
+        warnings.warn(message, FitFailedWarning, stacklevel=4)
     return scores, failures
 
 
@@ -236,7 +237,7 @@ def _fit_and_score(model: Any, X: Any, y: NDArray[Any], split: Split) -> _Scores
         fitted = time.perf_counter()
         with warnings.catch_warnings():
             # A rare category is often only in the test rows, and each fit would warn of it.
-            warnings.filterwarnings("ignore", "Categories unseen in training")
+            warnings.simplefilter("ignore", UnseenCategoryWarning)
             predicted = model.predict(X_test)
             seconds = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
             auc_and_brier = score_auc_and_brier(model, X_test, y, test)

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import binomtest
+from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._core import accuracy, balanced_accuracy, mean_auc
 from localsvm._table import default_name, open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
+from localsvm.errors import DataWarning
 
 _MAX_CLASSES_SHOWN = 26
 _MAX_BINS = 10
@@ -154,7 +156,10 @@ def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int
     # A short table is used several times, so that one unlucky shuffle counts for little.
     rows = np.resize(rng.permutation(len(y)), n_rows)
     X, y, order = take_rows(X, rows), y[rows], rng.permutation(n_rows)
-    with warnings.catch_warnings(action="ignore"):  # The whole table has given them once.
+    with warnings.catch_warnings():
+        # Predicting the unshuffled table has already given these, with the true counts of rows.
+        warnings.simplefilter("ignore", DataWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
         tables = (_permute_column(X, column, order) for column in range(n_columns))
         accuracies = [accuracy(y, model.predict(table)) for table in tables]
         return np.asarray(accuracy(y, model.predict(X)) - np.array(accuracies))
