@@ -6,21 +6,23 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from localsvm._cli.console import UsageError, print_facts, shows_progress
+from localsvm._cli.console import UsageError, print_facts, print_saved, shows_progress
 from localsvm._cli.options import (
     DEFAULT_COLUMNS,
     DEFAULT_READING,
     AsJson,
+    Column,
     Columns,
     Data,
     Reading,
     Seed,
 )
+from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
+# Repeats `MODEL_NAMES`, whose import would slow `--help`.
 _ModelName = Literal["majority", "knn", "svm", "trees", "local-svm", "rule-svm"]
-_Column = Annotated[str | None, Parameter(metavar="COLUMN")]
 
 
 def compare(
@@ -32,8 +34,8 @@ def compare(
     baseline: _ModelName | None = None,
     scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier"] = "accuracy",
     folds: int = 5,
-    group: _Column = None,
-    time: _Column = None,
+    group: Column = None,
+    time: Column = None,
     ordered: bool = False,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     seed: Seed = 0,
@@ -96,7 +98,7 @@ def compare(
         from localsvm._report import write_comparison
 
         write_comparison(result, output)
-        print_facts([("Saved", str(output))])
+        print_saved(output)
 
 
 def _read(
@@ -124,7 +126,7 @@ def _read(
         return {"X": table.X, "y": table.y} | ({"times": table.lines} if ordered else {})
     if table.layout or (name := table.file.find(split_column)) not in table.X.columns:
         raise InputError(
-            f"{split_column!r} is the target or no column, so it cannot divide the folds"
+            f"{quote(split_column)} is the target or no column, so it cannot divide the folds"
         )
     # The column is no feature: a test fold holds only values that its training rows lack.
     role = "times" if group is None else "groups"

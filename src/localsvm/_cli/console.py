@@ -62,6 +62,18 @@ def print_json(summary: Mapping[str, Any]) -> None:
     print(json.dumps(json.loads(plain, parse_constant=lambda _: None), indent=2))
 
 
+def check_json_output(as_json: bool, output: object) -> None:
+    """Refuse `--json` together with `-o -`."""
+    if as_json and str(output) == "-":
+        raise UsageError("--json takes standard output, so -o must name a file")
+
+
+def print_saved(output: object) -> None:
+    """Name the file that was written, unless the output went to standard output."""
+    if output and str(output) != "-":
+        print_facts([("Saved", str(output))])
+
+
 def shows_progress() -> bool:
     return sys.stderr.isatty()
 

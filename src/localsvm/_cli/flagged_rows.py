@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from localsvm._cli.console import Facts, Summary
-from localsvm._cli.summaries import format_settings
+from localsvm._cli.summaries import format_settings, left_out_facts
 from localsvm._io import TrainingData
 from localsvm._messages import list_some, plural
 from localsvm._noise import MIN_BENEFIT_ROWS, NO_ROW, BaseFilter
@@ -76,8 +76,7 @@ def summarize_flags(table: TrainingData, noise_filter: BaseFilter) -> Summary:
 
 def flag_facts(summary: Summary) -> Facts:
     """Describe a `summarize_flags` result that also has `output` and `review`."""
-    if left_out := summary["left_out"]:
-        yield "Left out", list_some(f"{name} ({reason})" for name, reason in left_out.items())
+    yield from left_out_facts(summary["left_out"])
     yield "Filter", f"{summary['model']}: {format_settings(summary['chosen'])}"
     n_flagged, sizes = summary["n_flagged"], summary["class_counts"]
     if n_flagged:

@@ -28,5 +28,5 @@ def info(model: ModelFile, /, *, as_json: AsJson = False) -> None:
         heading = "Categories" if kind == "category" else f"{kind.title()}s"
         facts.append((heading, list_some(names, _MAX_NAMES_SHOWN)))
     if not columns:
-        facts.append(("Columns", f"{summary['n_features']:,} numbers, by position"))
+        facts.append(("Columns", f"{plural(summary['n_features'], 'number')}, by position"))
     print_facts([*facts, *model_facts(summary)], sys.stdout)

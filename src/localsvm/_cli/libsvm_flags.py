@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from localsvm._cli.console import EXIT_FAILURE, UsageError, announce_compilation, run
+from localsvm._messages import quote
 
 Flags = dict[str, Any]
 
@@ -52,7 +53,7 @@ def parse_flags(
         try:
             flags[flag] = read(value)
         except ValueError:
-            raise UsageError(f"{flag} takes {read.__doc__}, not {value!r}") from None
+            raise UsageError(f"{flag} takes {read.__doc__}, not {quote(value)}") from None
     if late := [word for word in rest if word.startswith("-") and word != "-"]:
         raise UsageError(f"{late[0]} must come before the file names")
     return flags, rest

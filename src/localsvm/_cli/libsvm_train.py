@@ -16,6 +16,7 @@ from localsvm._cli.libsvm_flags import (
     switch,
     whole,
 )
+from localsvm._messages import quote
 from localsvm.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
@@ -128,8 +129,9 @@ def _read(path: str) -> "TrainingData":
         try:
             labels.append(whole(spelling))
         except ValueError:
-            message = f"{file.name}, line {line}: the label {spelling!r} is not a whole number"
-            raise InputError(message) from None
+            raise InputError(
+                f"{file.name}, line {line}: the label {quote(spelling)} is not a whole number"
+            ) from None
     return replace(data, y=np.array(labels)[codes])
 
 

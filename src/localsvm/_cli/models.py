@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 
 from localsvm._cli.console import UsageError, shows_progress
 from localsvm._cli.options import PositiveInt
-from localsvm._messages import quote_some
+from localsvm._messages import quote, quote_some
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 
@@ -203,7 +203,7 @@ def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[A
             index = -1
         if index < 0:
             raise UsageError(
-                f"--class-weight takes balanced or LABEL=WEIGHT, not {pair!r}; "
+                f"--class-weight takes balanced or LABEL=WEIGHT, not {quote(pair)}; "
                 f"the labels are {quote_some(classes)}"
             )
     return weights

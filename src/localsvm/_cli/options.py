@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter, validators
 
+from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
@@ -18,6 +19,7 @@ Data = Annotated[Path, _DATA]
 DataOrUrl = Annotated[str, _DATA]
 ModelFile = Annotated[str, Parameter(help="A model that `localsvm fit` or `save` wrote.")]
 Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading the file", sort_key=9))]
+Column = Annotated[str | None, Parameter(metavar="COLUMN")]
 Keep = Annotated[
     tuple[str, ...],
     Parameter(metavar="COLUMN", help="A column to copy to the output as typed. May be repeated."),
@@ -47,7 +49,7 @@ class Columns:
         A column of categories, though its cells look like numbers or dates. May be repeated.
     """
 
-    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None
+    target: Column = None
     drop: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
     categorical: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
 
@@ -60,7 +62,7 @@ class Columns:
         )
         if (table.y == table.y[0]).all():
             raise InputError(
-                f"Column {table.target!r} has only the class {str(table.y[0])!r}; "
+                f"Column {quote(table.target)} has only the class {quote(table.y[0])}; "
                 "at least two are needed"
             )
         return table

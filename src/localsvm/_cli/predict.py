@@ -7,8 +7,22 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from localsvm._cli.cluster import Cluster, predict_on_cluster
-from localsvm._cli.console import UsageError, print_facts, print_json, with_row_progress
-from localsvm._cli.options import DEFAULT_READING, AsJson, DataOrUrl, Keep, ModelFile, Reading
+from localsvm._cli.console import (
+    UsageError,
+    check_json_output,
+    print_facts,
+    print_json,
+    with_row_progress,
+)
+from localsvm._cli.options import (
+    DEFAULT_READING,
+    AsJson,
+    Column,
+    DataOrUrl,
+    Keep,
+    ModelFile,
+    Reading,
+)
 from localsvm._messages import plural
 
 if TYPE_CHECKING:
@@ -24,7 +38,7 @@ def predict(
     proba: bool = False,
     explain: bool = False,
     keep: Keep = (),
-    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    target: Column = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
     reading: Reading = DEFAULT_READING,
@@ -83,8 +97,7 @@ def _predict_locally(
         write_table,
     )
 
-    if as_json and str(output) == "-":
-        raise UsageError("--json takes standard output, so -o must name a file")
+    check_json_output(as_json, output)
     check_table_output(output or "-", model, data)
     classifier, notes = load_classifier(model)
     extra = [explanation_columns(classifier, notes)] if explain else []
@@ -101,7 +114,6 @@ def _predict_locally(
 
 
 def _print_summary(counts: "PredictionCounts", source: str, output: str | None) -> None:
-
     destination = f", into {output}" if output and Path(output) != Path("-") else ""
     print_facts([("Predicted", f"{plural(counts.n_rows, 'row')} of {source}{destination}")])
     if counts.accuracy is not None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from localsvm._cli.console import print_facts
-from localsvm._cli.options import DEFAULT_READING, Data, ModelFile, Reading
+from localsvm._cli.console import print_facts, print_saved
+from localsvm._cli.options import DEFAULT_READING, Column, Data, ModelFile, Reading
 from localsvm._messages import plural
 
 
@@ -16,7 +16,7 @@ def report(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
-    target: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    target: Column = None,
     title: str | None = None,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -43,4 +43,5 @@ def report(
     with open_output(output) as stream:
         stream.write(page)
     source = f"{plural(len(y), 'labelled row')} of {rows.file.description}"
-    print_facts([("Read", source), *[("Saved", str(output))] * (str(output) != "-")])
+    print_facts([("Read", source)])
+    print_saved(output)

@@ -5,7 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from localsvm._cli.console import UsageError, print_facts, print_json
+from localsvm._cli.console import (
+    check_json_output,
+    print_facts,
+    print_json,
+    print_saved,
+)
 from localsvm._cli.options import (
     DEFAULT_COLUMNS,
     DEFAULT_READING,
@@ -46,8 +51,7 @@ def rules(
     from localsvm._estimators import RipperClassifier
     from localsvm._io import check_output, open_output
 
-    if as_json and str(output) == "-":
-        raise UsageError("--json takes standard output, so -o must name a file")
+    check_json_output(as_json, output)
     check_output(output or "-", data)
     table = columns.read(data, reading)
     if not as_json:
@@ -70,4 +74,5 @@ def rules(
         *left_out_facts(left_out),
         ("Learned", f"{size}, right on {accuracy:.1%} of these rows"),
     ]
-    print_facts([*facts, *[("Saved", str(output))] * (str(output or "-") != "-")])
+    print_facts(facts)
+    print_saved(output)

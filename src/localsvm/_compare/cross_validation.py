@@ -24,6 +24,7 @@ from localsvm._compare.scoring import (
     score_labels,
 )
 from localsvm._engine import Runner
+from localsvm._messages import quote
 from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
 from localsvm.errors import InputError, UnseenCategoryWarning
 
@@ -149,9 +150,9 @@ def _check_options(estimators: Any, scoring: str, baseline: str | None, preproce
     for name, model in estimators.items():
         methods = ("fit", "predict", "get_params")
         if isinstance(model, type) or not all(hasattr(model, method) for method in methods):
-            raise InputError(f"{name!r} must be an instance of a classifier, not {model!r}.")
+            raise InputError(f"{quote(name)} must be an instance of a classifier, not {model!r}.")
         if hasattr(model, "__sklearn_tags__") and is_regressor(model):
-            raise InputError(f"{name!r} is a regressor; only classifiers can be compared.")
+            raise InputError(f"{quote(name)} is a regressor; only classifiers can be compared.")
     find_metric(scoring)
     if baseline is not None and baseline not in list(estimators):
         raise InputError(f"The baseline {baseline!r} is not one of {', '.join(estimators)}.")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from localsvm._messages import plural
+from localsvm._messages import plural, quote
 from localsvm._table import MISSING, Schema, is_missing
 from localsvm.errors import InputError
 
@@ -104,7 +104,9 @@ def _read_times(times: Any, n_rows: int) -> NDArray[np.float64]:
     values = schema.read(table, ["x0"])["x0"]
     if schema["x0"].kind == "category":
         example = column[np.argmax(values != MISSING)]
-        raise InputError(f"The times must all be numbers or dates, not text such as {example!r}.")
+        raise InputError(
+            f"The times must all be numbers or dates, not text such as {quote(example)}."
+        )
     _refuse_missing(np.isnan(values), "The time")
     return values
 

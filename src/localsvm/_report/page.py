@@ -10,6 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from localsvm._messages import plural
+
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
@@ -32,10 +34,10 @@ def _percent(share: float, digits: int = 1) -> str:
     return "–" if math.isnan(share) else f"{share:.{digits}%}"
 
 
-def _signed(number: float, spec: str = ",") -> str:
-    """Format with a plus or a true minus sign, or with neither if it rounds to zero."""
-    text = f"{number:+{spec}}"
-    return text.replace("-", "−") if text.strip("+-0.") else text[1:]
+def _points(difference: float) -> str:
+    """Format a difference of shares in percentage points, with a sign unless it rounds to zero."""
+    text = f"{100 * difference:+.1f}"
+    return text.replace("-", "−") if float(text) else text[1:]
 
 
 @cache
@@ -51,7 +53,7 @@ def _environment() -> Environment:
         "percent": _percent,
         "limit": lambda share: f"{100 * share:g}%",
         "number": "{:,}".format,
-        "signed": _signed,
-        "points": lambda share: _signed(100 * share, ".1f"),
+        "plural": plural,
+        "points": _points,
     }
     return environment
