@@ -45,7 +45,10 @@ def fit_on_cluster(
     _check_arguments(data, output)
     from localsvm._cli.summaries import summarize_model, table_facts
     from localsvm._cluster import check_request, connect, scan_table, train
+    from localsvm._core import check_arguments
 
+    # The estimator would refuse a bad `n_jobs` only after it had set the number of workers.
+    check_arguments({"n_jobs": settings.n_jobs})
     folder, n_jobs = check_request(output, shard_rows), settings.n_jobs or -1
     with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
         scan = scan_table(tasks, data, columns.target, reading, columns.drop, columns.categorical)
