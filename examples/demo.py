@@ -36,9 +36,7 @@ def find_wrong_labels() -> None:
     rng = np.random.default_rng(0)
     changed = rng.choice(len(y), 90, replace=False)
     y[changed] = (y[changed] + rng.integers(1, 10, len(changed))) % 10
-    cleaner = FaLKFilter(random_state=0)
-    cleaner.fit_resample(X, y)
-    flagged = np.setdiff1d(np.arange(len(y)), cleaner.sample_indices_)
+    flagged = FaLKFilter(random_state=0).fit(X, y).flagged_indices_
     print(f"   {len(flagged)} rows flagged, {np.isin(flagged, changed).sum()} of them ours")
 
 

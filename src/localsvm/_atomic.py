@@ -10,6 +10,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def expand_user(path: str | os.PathLike[str]) -> Path:
+    """Expand `~` as a shell does, which leaves an unknown user's name as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def resolve(path: Path) -> Path:
+    """Follow symbolic links. Unlike `Path.resolve`, a loop of them raises no `RuntimeError`."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield an open binary file that becomes `path` when the block ends without an error."""
@@ -24,7 +34,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     A failure or Ctrl-C leaves an existing file as it was. A path that cannot be written raises
     `OSError` on entry, before any work is spent.
     """
-    target = Path(path).expanduser()
+    target = expand_user(path)
     if target.is_dir():
         raise _os_error(errno.EISDIR, path)
     if target.exists() and not target.is_file():
@@ -34,7 +44,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.exists() and not os.access(target, os.W_OK):
         raise _os_error(errno.EACCES, path)
     # Follow a symbolic link, so that its file is replaced and the link is kept.
-    target = target.resolve()
+    target = resolve(target)
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial{target.suffix[:16]}")
     try:
         _create_temporary(temporary, target, path)

@@ -59,7 +59,7 @@ class ReadOptions:
             raise InputError("--missing is not valid text in this terminal's encoding") from None
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
-        except LookupError:
+        except (LookupError, UnicodeEncodeError):
             raise InputError(f"--encoding: there is no text encoding {self.encoding!r}") from None
 
     @property

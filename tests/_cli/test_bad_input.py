@@ -129,15 +129,25 @@ def test_zero_jobs_are_refused_before_a_cluster_starts(folder, monkeypatch):
     assert "n_jobs must be" in fail(*command.split())
 
 
-@pytest.mark.xfail(raises=IndexError, strict=True, reason="the grid search does not cap k")
 def test_model_selection_on_fewer_rows_than_several_of_its_neighborhoods(folder):
     Path("train").write_text("".join(f"{row % 2} 1:{row}\n" for row in range(60)))
     succeed("-L", 1, "train", main=libsvm_train.main)
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="the scaler is given a sparse matrix")
 def test_a_libsvm_file_for_a_pipeline_that_centers_its_columns(folder):
     model = make_pipeline(StandardScaler(), localsvm.FaLKSVC()).fit(np.eye(2), [1, 2])
     localsvm.save(model, "model")
     Path("test").write_text("1 1:1\n2 2:1\n")
-    ends_cleanly("predict model test")
+    assert succeed("predict", "model", "test").out.split() == ["prediction", "1", "2"]
+
+
+@pytest.mark.parametrize("flag", ["--tau", "--confidence"])
+def test_the_smallest_positive_share(folder, flag):
+    succeed(*f"{FIT} rule-svm -C 1 --gamma 1 {flag} 1e-320".split())
+
+
+def test_paths_and_encodings_that_do_not_resolve(folder):
+    Path("loop").symlink_to("loop")
+    ends_cleanly(f"rules {DATA} -o loop")
+    assert "No such file" in fail("info", "~nobody-at-all/model")
+    assert "no text encoding" in fail(*f"rules {DATA} --encoding".split(), "\udcff")

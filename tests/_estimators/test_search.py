@@ -95,7 +95,7 @@ def test_falk_search_stops_when_a_larger_k_scores_worse():
 
 
 @pytest.mark.parametrize("model", [FaLKSVC(n_neighbors=20), KNNSVC(n_neighbors=20)])
-@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
 def test_a_class_with_one_row_survives_the_folds(binary, model):
     X, y, queries = binary
     y[0] = 5

@@ -114,11 +114,11 @@ def test_another_models_figures_are_scikit_learns(report):
         assert [str(label), *(str(count or "·") for count in counts)] in page.rows
 
 
-def test_the_auc_is_that_of_the_classes_that_the_model_knows(report):
+def test_a_class_that_the_model_never_saw_has_an_auc_of_one_half(report):
     X, y = make_island(300, n_classes=3)
     model = LogisticRegression().fit(X[y < 2], y[y < 2])
     areas = [roc_auc_score(y == label, model.predict_proba(X)[:, label]) for label in (0, 1)]
-    assert f"(AUC){np.mean(areas):.3f}" in report(model, X, y).text
+    assert f"(AUC){np.mean([*areas, 0.5]):.3f}" in report(model, X, y).text
     assert "AUC" not in report(model, X[y == 0], y[y == 0]).text
 
 

@@ -24,7 +24,7 @@ def model():
     return RuleSVC(CONTRACT, tau=0.25, random_state=0).fit(*make_customers(1200))
 
 
-@pytest.mark.filterwarnings("ignore:The rules will never be overruled")
+@pytest.mark.filterwarnings("ignore::localsvm.errors.GuaranteeWarning")
 @parametrize_with_checks([RuleSVC(), StackedRuleSVC(C=1.0, gamma=0.5, preprocess=False)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
@@ -148,7 +148,7 @@ def test_separate_rows_show_the_errors_of_rules_that_overfit():
     assert apart.score(*clean) > together.score(*clean) + 0.03
 
 
-@pytest.mark.filterwarnings("ignore:The rules will never be overruled")
+@pytest.mark.filterwarnings("ignore::localsvm.errors.GuaranteeWarning")
 @pytest.mark.parametrize("estimator", [RuleSVC, StackedRuleSVC])
 @pytest.mark.parametrize("n_rows", [2, 3, 8])
 def test_tiny_tables_and_classes_of_one_row_keep_every_class(estimator, n_rows):

@@ -48,7 +48,7 @@ def rules(
         The maximum number of conditions in one rule.
     """
     from localsvm._cli.summaries import data_facts, left_out_facts, summarize_data
-    from localsvm._estimators import RipperClassifier
+    from localsvm._estimators import RipperClassifier, evaluate_ripper, ripper_schema
     from localsvm._io import check_output, open_output
 
     check_json_output(as_json, output)
@@ -62,9 +62,9 @@ def rules(
         with open_output(output or "-") as stream:
             stream.write(str(learned).encode())
 
-    scores = learned._evaluate(table.X, table.y, model._schema)
+    scores = evaluate_ripper(model, table.X, table.y)
     accuracy = sum(score.n_right for score in scores) / len(table.y)
-    left_out = table.left_out | model._schema.left_out
+    left_out = table.left_out | ripper_schema(model).left_out
     if as_json:
         found = {"rules": [score._asdict() for score in scores], "accuracy": accuracy}
         print_json(summarize_data(table) | found | {"left_out": left_out, "output": output})

@@ -32,6 +32,13 @@ def _is_class_weight(value: Any) -> bool:
     return value is None or _is_word(value, ["balanced"])
 
 
+def _is_seed(value: Any) -> bool:
+    is_generator = isinstance(value, np.random.RandomState) or value is np.random
+    return (
+        value is None or is_generator or (isinstance(value, Integral) and 0 <= int(value) < 2**32)
+    )
+
+
 _COUNT = ("a whole number of at least 1", lambda value: _is_whole(value) and value >= 1)
 _LIMIT = (f"None or {_COUNT[0]}", lambda value: value is None or _COUNT[1](value))
 _POSITIVE = ("a positive number", lambda value: _is_number(value) and value > 0)
@@ -63,6 +70,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_scored": _COUNT,
     "preprocess": _BOOLEAN,
     "probability": _BOOLEAN,
+    "random_state": ("None, a RandomState or a whole number from 0 to 2**32 - 1", _is_seed),
     "reduced": _BOOLEAN,
     "routing": _one_of("neighbor", "center"),
     "rule_fraction": _PROPER_FRACTION,

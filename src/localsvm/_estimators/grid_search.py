@@ -235,7 +235,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         @cache
         def best_score_at(k: int) -> float:
             chosen = np.flatnonzero(ks == k)
-            found, starts = sample.predict([candidates[number] for number in chosen])
+            found, starts = sample.predict([candidates[n] | {"n_neighbors": k} for n in chosen])
             parts = map(slice, starts[:-1], starts[1:])
             by_center = [Predictions(found.samples[at], found.labels[:, at]) for at in parts]
             means[chosen] = self._score(sample.data, found)

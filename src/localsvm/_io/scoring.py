@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from localsvm._io.cells import CellKind, CellParser
 from localsvm._io.formats import open_file
@@ -261,11 +261,13 @@ class ScoringData:
                 ) from error
         return frame
 
-    def _sparse_features(self, rows: RowBatch) -> sp.csr_array:
+    def _sparse_features(self, rows: RowBatch) -> Any:
         if hasattr(self._model, "feature_names_in_"):
             raise InputError(f"{self.file.name} is in LIBSVM's format, but the model takes a table")
         layout = self._notes.layout or SparseLayout(1, self._model.n_features_in_, has_spare=False)
-        return layout.arrange(parse_features(self.file, [rows]), self.file.name)
+        matrix = layout.arrange(parse_features(self.file, [rows]), self.file.name)
+        # A scaler that centres or shifts its columns takes no sparse matrix.
+        return matrix if get_tags(self._model).input_tags.sparse else matrix.toarray()
 
     def _true_classes(self, rows: RowBatch) -> NDArray[np.int64]:
         """Return the `ScoringBatch.truth` of these rows."""

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from localsvm._atomic import atomic_path, atomic_write
+from localsvm._atomic import atomic_path, atomic_write, resolve
 from localsvm._io.table_file import TableFile, is_text
 from localsvm._messages import quote
 from localsvm.errors import InputError
@@ -35,9 +35,9 @@ def check_output(output: str | Path, *others: str | Path | None) -> None:
         return
     for other in map(Path, filter(None, others)):
         are_linked = path.exists() and other.exists() and path.samefile(other)
-        if are_linked or path.resolve() == other.resolve():
+        if are_linked or resolve(path) == resolve(other):
             raise InputError(f"The output {path} would overwrite {other}; choose another name")
-    folder = path.resolve().parent
+    folder = resolve(path).parent
     if path.is_dir():
         raise InputError(f"The output {path} is a folder; name a file")
     if not folder.is_dir():

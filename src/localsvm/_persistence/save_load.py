@@ -1,10 +1,9 @@
 """`save` and `load`: models by path, whether a file or a sharded model's folder."""
 
 import os
-from pathlib import Path
 from typing import Any
 
-from localsvm._atomic import atomic_write
+from localsvm._atomic import atomic_write, expand_user
 from localsvm._persistence.model_file import Notes, read_model, write_model
 from localsvm._persistence.sharded_model import ShardedModel, shards_of
 from localsvm.errors import ModelFileError
@@ -60,8 +59,8 @@ def save_with_notes(model: Any, path: str | os.PathLike[str], notes: Notes) -> N
 
 
 def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
-    if "://" in os.fspath(path) or Path(path).expanduser().is_dir():
+    if "://" in os.fspath(path) or expand_user(path).is_dir():
         model = ShardedModel(path)
         return model, shards_of(model).manifest.notes
-    with Path(path).expanduser().open("rb") as file:
+    with expand_user(path).open("rb") as file:
         return read_model(file, name=os.fspath(path))

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from localsvm._atomic import atomic_write
-from localsvm._estimators import RipperClassifier
+from localsvm._core import mean_auc
+from localsvm._estimators import RipperClassifier, evaluate_ripper
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
 from localsvm._report.scores import (
     calibration_bins,
     column_importances,
-    known_classes_auc,
     score_predictions,
 )
 from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
@@ -98,7 +98,7 @@ def _classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, An
     """Return the variables of classifier.html."""
     labels, classes = number_labels(y, model.classes_)
     predicted, _ = number_labels(np.ravel(model.predict(X)), model.classes_)
-    chart = auc = None
+    chart, auc = None, np.nan
     if hasattr(model, "predict_proba"):
         proba = model.predict_proba(X)
         # With two classes, the chart is of the second class; with more, of the predicted one.
@@ -106,14 +106,12 @@ def _classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, An
         bins = calibration_bins(
             proba[np.arange(len(shown_class)), shown_class], labels == shown_class
         )
-        chart, auc = plot_calibration(bins), known_classes_auc(labels, proba)
+        chart, auc = plot_calibration(bins), mean_auc(labels, proba)
     return {
         "scores": score_predictions(labels, predicted, classes),
-        "auc": auc,
+        "auc": None if np.isnan(auc) else auc,
         "calibration_chart": chart,
         "positive": str(classes[1]) if len(model.classes_) == 2 else None,
         "importances": column_importances(model, X, y),
-        "rules": model.rules_._evaluate(X, y, model._schema)
-        if isinstance(model, RipperClassifier)
-        else [],
+        "rules": evaluate_ripper(model, X, y) if isinstance(model, RipperClassifier) else [],
     }

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.stats import binomtest
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._core import accuracy, balanced_accuracy, mean_auc
+from localsvm._core import accuracy, balanced_accuracy
 from localsvm._table import default_name, open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import DataWarning
@@ -96,18 +96,6 @@ def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scor
         classes,
         len(names) - len(shown),
     )
-
-
-def known_classes_auc(labels: Longs, proba: Floats) -> float | None:
-    """Return the mean one-vs-rest AUC of the model's own classes, or None if all labels are equal.
-
-    `labels` has shape (n_rows,) and `proba` (n_rows, n_classes).
-    """
-    if np.isnan(area := mean_auc(labels, proba)):
-        return None
-    # `mean_auc` counts a class that the model never saw as 0.5. This takes those out of the mean.
-    is_known = np.unique(labels) < proba.shape[1]
-    return float(0.5 + (area - 0.5) / is_known.mean())
 
 
 def calibration_bins(proba: Floats, occurred: Flags) -> list[CalibrationBin]:

@@ -1,6 +1,7 @@
 """From τ to the threshold that an error score must exceed to overrule the rules."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ class Budget(NamedTuple):
         """The rows needed to allow any override at this τ, if there are fewer."""
         if self.confidence is None or tau in (0, 1) or self.threshold(tau) < math.inf:
             return None
-        return max(len(self.scores) + 1, math.ceil(math.log1p(-self.confidence) / math.log1p(-tau)))
+        needed = min(math.log1p(-self.confidence) / math.log1p(-tau), sys.maxsize)
+        return max(len(self.scores) + 1, math.ceil(needed))
 
 
 def count_allowed(n_rows: int, tau: float, confidence: float | None = None) -> int:
@@ -50,4 +52,4 @@ def count_allowed(n_rows: int, tau: float, confidence: float | None = None) -> i
     if confidence is None:
         return min(int(tau * n_rows + 1e-9), n_rows - (tau < 1))
     quantile = int(binom.ppf(1 - confidence, n_rows, tau))
-    return quantile - int(binom.cdf(quantile, n_rows, tau) > 1 - confidence)
+    return min(quantile - int(binom.cdf(quantile, n_rows, tau) > 1 - confidence), n_rows - 1)

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from localsvm._messages import plural
 from localsvm._rules.decision_list import RuleList, RuleScore
-from localsvm._table import Schema
 from localsvm.errors import RuleError
 
 #: Far above any rules that a person would read, so that a wrong file is refused before parsing.
@@ -205,9 +204,6 @@ class RuleSet:
 
     def __hash__(self) -> int:
         return hash(str(self))
-
-    def _evaluate(self, X: Any, y: Any, schema: Schema | None = None) -> list[RuleScore]:
-        return self._list.evaluate(X, y, schema)
 
 
 def rule_list(rule_set: RuleSet) -> RuleList:
