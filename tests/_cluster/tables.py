@@ -15,7 +15,7 @@ def board(n, seed=0, noise=0.05):
 
 
 def untidy(n, seed=0):
-    """Three classes that hang on a number with gaps and on a category, beside idle columns."""
+    """Three classes that depend on `income`, which has missing values, and on `colour`."""
     rng = np.random.default_rng(seed)
     income, colour = rng.lognormal(10, 1, n), rng.choice(["red", "green", "blue"], n)
     y = np.where(colour == "red", 7, np.where(income > np.exp(10), 8, 9))

@@ -17,11 +17,11 @@ def folder(tmp_path, monkeypatch):
 def test_fit_info_and_predict_on_a_scheduler(client):
     there = ["--cluster", client.scheduler.address]
     flags = "--model falk -k 80 -C 10 --probability --class-weight 8=2 --shard-rows 1000 --drop x"
-    told = succeed(
+    stderr = succeed(
         "fit", "data.parquet", "--target", "y", "-o", "model", *flags.split(), *there
     ).err
-    assert "3,000 rows" in told
-    assert "FaLKSVC, on numbers scaled to [0, 1]" in told
+    assert "3,000 rows" in stderr
+    assert "FaLKSVC, on numbers scaled to [0, 1]" in stderr
     info = succeed("info", "model", "--json").json
     assert info["columns"] == {"income": "number", "colour": "category", "day": "date"}
     assert info["left_out"] == {"x": "dropped", "id": "identifier"}
@@ -46,7 +46,7 @@ def test_local_workers_end_with_the_command(client):
 
 
 @pytest.mark.parametrize(
-    ("command", "complaint"),
+    ("command", "message"),
     [
         ("fit data.parquet -o m --shard-rows 1000", "needs --cluster"),
         ("fit data.parquet -o m --cluster local --model knn", "auto or falk"),
@@ -57,5 +57,5 @@ def test_local_workers_end_with_the_command(client):
         ("info .", "no manifest"),
     ],
 )
-def test_misuse_is_explained(command, complaint):
-    assert complaint in fail(*command.split())
+def test_misuse_is_explained(command, message):
+    assert message in fail(*command.split())

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import localsvm
 from localsvm import cluster
-from localsvm._cluster import training as _training
+from localsvm._cluster import training
 from localsvm.errors import InputError, ModelFileError
 from tests._cli.commands import ENVIRONMENT
 from tests._cluster.tables import FALK, board, fit, write
@@ -21,13 +21,13 @@ TABLE, X = board(8000), board(1000, seed=1).drop("y")
 
 
 class DieOnce(WorkerPlugin):
-    """Notes each shard that starts, and ends the worker that is first to start its third."""
+    """Logs each shard that starts, and ends the worker that is first to start its third."""
 
     def __init__(self, folder):
         self.folder, self.n_started = folder, 0
 
     def transition(self, key, start, finish, **_):
-        if finish == "executing" and str(key).startswith("train-"):
+        if finish == "executing" and str(key).startswith("train_shard-"):
             self.n_started += 1
             with (self.folder / "started").open("a") as log:
                 print(key, file=log)
@@ -38,7 +38,7 @@ class DieOnce(WorkerPlugin):
 
 @pytest.fixture(scope="module")
 def expected(client, tmp_path_factory):
-    return fit(client, tmp_path_factory.mktemp("calm"), TABLE).predict_proba(X)
+    return fit(client, tmp_path_factory.mktemp("uninterrupted"), TABLE).predict_proba(X)
 
 
 @pytest.fixture
@@ -50,15 +50,15 @@ def interrupt(client, tmp_path, monkeypatch):
 
     def run(estimator=FALK):
         with monkeypatch.context() as patch:
-            patch.setattr(_training, "_publish", stop)
+            patch.setattr(training, "_write_manifest", stop)
             with pytest.raises(KeyboardInterrupt):
                 fit(client, tmp_path, TABLE, estimator)
-        return stamps(tmp_path)
+        return shard_mtimes(tmp_path)
 
     return run
 
 
-def stamps(folder):
+def shard_mtimes(folder):
     return {path: path.stat().st_mtime_ns for path in sorted(folder.glob("model/shard-*"))}
 
 
@@ -69,7 +69,9 @@ def test_a_rerun_trains_only_the_missing_and_damaged_shards(client, tmp_path, in
     lost.unlink()
     damaged.write_bytes(damaged.read_bytes()[:-100])
     assert_array_equal(fit(client, tmp_path, TABLE).predict_proba(X), expected)
-    assert [path for path, stamp in stamps(tmp_path).items() if before[path] == stamp] == finished
+    assert [
+        path for path, mtime in shard_mtimes(tmp_path).items() if before[path] == mtime
+    ] == finished
     assert not (tmp_path / "model/_unfinished").exists()
 
 
@@ -77,7 +79,7 @@ def test_a_job_without_a_seed_resumes_too(client, tmp_path, interrupt):
     unseeded = clone(FALK).set_params(random_state=None)
     before = interrupt(unseeded)
     fit(client, tmp_path, TABLE, unseeded.set_params(n_jobs=1))
-    assert stamps(tmp_path) == before
+    assert shard_mtimes(tmp_path) == before
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_a_job_without_a_seed_resumes_too(client, tmp_path, interrupt):
 def test_other_data_or_settings_reuse_nothing(client, tmp_path, interrupt, change):
     before = interrupt()
     fit(client, tmp_path, **{"table": TABLE} | change)
-    assert not stamps(tmp_path).keys() & before.keys()
+    assert not shard_mtimes(tmp_path).keys() & before.keys()
 
 
 def test_an_interrupted_job_leaves_the_old_model_whole(client, tmp_path, interrupt, expected):
@@ -147,5 +149,5 @@ def test_a_lost_worker_costs_only_its_unfinished_shards(client, tmp_path, expect
         client.unregister_worker_plugin("die")
     assert (tmp_path / "died").exists()
     assert_array_equal(model.predict_proba(X), expected)
-    # The shard that it began, and perhaps the one whose receipt was still on its way.
+    # The shard that it began, and perhaps the one whose result was still on its way.
     assert len((tmp_path / "started").read_text().split()) - model.n_shards_ in (1, 2)

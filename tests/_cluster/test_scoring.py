@@ -19,37 +19,37 @@ def model(client, tmp_path_factory):
 
 def test_the_cluster_predicts_as_one_machine_and_in_order(client, model, tmp_path):
     data, out = write(TABLE.select("b", "y", "id", "a"), tmp_path / "new.parquet"), tmp_path / "out"
-    tally = cluster.predict(model.path, data, out=out, client=client, proba=True, keep="id")
+    counts = cluster.predict(model.path, data, out=out, client=client, proba=True, keep="id")
     scored = pl.read_parquet(out)
     assert len(list(out.iterdir())) == 3
     assert scored.columns == ["id", "prediction", "probability_dark", "probability_light"]
     assert_array_equal(scored["id"], TABLE["id"])
     assert_array_equal(scored["prediction"], model.predict(X))
     assert_array_equal(scored[:, 2:], model.predict_proba(X))
-    assert tally["accuracy"] == (scored["prediction"] == TABLE["y"]).mean()
+    assert counts["accuracy"] == (scored["prediction"] == TABLE["y"]).mean()
 
     frame = dd.from_pandas(X[:10].to_pandas(), npartitions=2)
-    tally = cluster.predict(model, frame[frame.a == X["a"][7]], out=out, client=client)
-    assert (tally["n_rows"], tally["accuracy"]) == (1, None)
+    counts = cluster.predict(model, frame[frame.a == X["a"][7]], out=out, client=client)
+    assert (counts["n_rows"], counts["accuracy"]) == (1, None)
     assert pl.read_parquet(out)["prediction"].to_list() == [scored["prediction"][7]]
 
 
 def test_a_model_of_one_machine_is_scored_too(client, tmp_path):
     model = clone(FALK).fit(X[:500], TABLE["y"][:500])
     data = write(TABLE[:2000], tmp_path / "new.parquet")
-    tally = cluster.predict(model, data, out=tmp_path / "out", client=client, target="y")
+    counts = cluster.predict(model, data, out=tmp_path / "out", client=client, target="y")
     assert_array_equal(pl.read_parquet(tmp_path / "out")["prediction"], model.predict(X[:2000]))
-    assert tally["n_labelled"] == 2000
+    assert counts["n_labelled"] == 2000
 
 
 def test_a_failure_leaves_earlier_predictions(client, model, tmp_path):
     good, out = write(TABLE[:50], tmp_path / "good.parquet"), tmp_path / "out"
     cluster.predict(model, good, out=out, client=client)
-    for data, place, complaint in [
+    for data, folder, message in [
         (write(TABLE[:9].drop("b"), tmp_path / "bad.parquet"), out, "lacks 'b'"),
         (out, out, "holds the data"),
         (good, model.path, "holds other things"),
     ]:
-        with pytest.raises(InputError, match=complaint):
-            cluster.predict(model, data, out=place, client=client)
+        with pytest.raises(InputError, match=message):
+            cluster.predict(model, data, out=folder, client=client)
     assert [len(pl.read_parquet(path)) for path in out.iterdir()] == [50]

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 import localsvm
 from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
-from localsvm._cluster import sampling as _sampling
+from localsvm._cluster import sampling
 from localsvm._persistence import shards_of
 from localsvm._tuning import table_search
 from localsvm.errors import InputError
@@ -23,13 +23,16 @@ X, Y = QUERIES.drop("y"), QUERIES["y"].to_numpy()
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     """As in a large table, most rows are not in the sample."""
-    monkeypatch.setattr(_sampling, "_MOST_ROWS", 1500)
+    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 1500)
 
 
-def set_limits(n_pool, n_audit):
-    usual = table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS
-    table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS = n_pool, n_audit
-    return usual
+def set_limits(max_sample_rows, min_calibration_rows):
+    defaults = table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS
+    table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS = (
+        max_sample_rows,
+        min_calibration_rows,
+    )
+    return defaults
 
 
 def on_one_machine(estimator, table):
@@ -44,10 +47,10 @@ def test_shards_are_as_accurate_as_one_machine(client, tmp_path):
     assert model.shard_rows_.max() < 1.3 * 6000
     assert model.cut_share_ < 0.01
     assert model.score(X, Y) == pytest.approx(whole.score(X, Y), abs=0.005)
-    chances = model.predict_proba(X)
-    assert log_loss(Y, chances) == pytest.approx(log_loss(Y, whole.predict_proba(X)), abs=0.02)
-    assert_array_equal(model.classes_[chances.argmax(axis=1)], model.predict(X))
-    assert_array_equal(localsvm.load(tmp_path / "model").predict_proba(X), chances)
+    proba = model.predict_proba(X)
+    assert log_loss(Y, proba) == pytest.approx(log_loss(Y, whole.predict_proba(X)), abs=0.02)
+    assert_array_equal(model.classes_[proba.argmax(axis=1)], model.predict(X))
+    assert_array_equal(localsvm.load(tmp_path / "model").predict_proba(X), proba)
 
 
 def test_one_shard_is_the_svm_of_one_machine(client, tmp_path):
@@ -78,11 +81,11 @@ def test_scaling_gamma_and_class_weights_are_those_of_the_whole_table(client, tm
 
 
 def test_shards_of_identical_rows_or_without_a_class(client, tmp_path):
-    heap = pl.DataFrame({"a": 50.0, "b": 50.0, "y": ["heap"] * 5000 + ["dark"] * 10})
+    copies = pl.DataFrame({"a": 50.0, "b": 50.0, "y": ["heap"] * 5000 + ["dark"] * 10})
     rare = pl.DataFrame({"a": [-9.0, -9.1], "b": 0.0, "y": "aardvark"})
-    model = fit(client, tmp_path, pl.concat([board(3000), heap, rare]))
+    model = fit(client, tmp_path, pl.concat([board(3000), copies, rare]))
     assert model.classes_.tolist() == ["aardvark", "dark", "heap", "light"]
-    assert model.shard_rows_.max() == len(heap)
+    assert model.shard_rows_.max() == len(copies)
     assert model.predict(np.array([[50, 50], [-9, 0]])).tolist() == ["heap", "aardvark"]
     assert model.predict_proba(X).shape == (len(X), 4)
     assert model.score(X, Y) > 0.87
@@ -116,14 +119,14 @@ def test_localsvc_takes_an_untidy_table(client, tmp_path):
 
 
 def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(_sampling, "_MOST_ROWS", 3000)
+    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 3000)
     quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)
     # Only a table much larger than tuning's sample has such rows, so the workers get small limits.
-    usual = client.run(set_limits, 1000, 500).popitem()[1]
+    defaults = client.run(set_limits, 1000, 500).popitem()[1]
     try:
         model = fit(client, tmp_path, board(30_000), quick, 8000)
     finally:
-        client.run(set_limits, *usual)
+        client.run(set_limits, *defaults)
     assert model.validation_report_["n_rows"] == 600
     assert model.shard_rows_.sum() == 30_000 - 600
     assert model.validation_score_ == pytest.approx(model.score(X, Y), abs=0.03)
@@ -154,7 +157,7 @@ def test_folders_named_after_values_are_a_column(client, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("table", "options", "complaint"),
+    ("table", "options", "message"),
     [
         (board(200).rename({"y": "why"}), {}, "no column 'y'"),
         (board(200).with_columns(y=pl.lit("dark")), {}, "two classes"),
@@ -167,8 +170,8 @@ def test_folders_named_after_values_are_a_column(client, tmp_path):
         (board(200), {"estimator": FaLKSVC(C=-1)}, "C must be"),
     ],
 )
-def test_bad_input_is_explained(client, tmp_path, table, options, complaint):
-    with pytest.raises(InputError, match=complaint):
+def test_bad_input_is_explained(client, tmp_path, table, options, message):
+    with pytest.raises(InputError, match=message):
         fit(client, tmp_path, table, **options)
 
 
@@ -176,7 +179,7 @@ def test_bad_files_are_explained(client, tmp_path):
     board(200).write_csv(tmp_path / "data.csv")
     write(board(200), tmp_path / "1.parquet")
     write(board(200).drop("b"), tmp_path / "2.parquet")
-    for data, out, complaint in [
+    for data, out, message in [
         (tmp_path / "data.csv", "model", "only Parquet"),
         (tmp_path / "none*", "model", "no Parquet file"),
         (tmp_path / "*.parquet", "model", "differ in their columns: 'b'"),
@@ -184,6 +187,6 @@ def test_bad_files_are_explained(client, tmp_path):
         (tmp_path / "1.parquet", "data.csv", "is a file"),
         (tmp_path / "1.parquet", ".", "holds other things"),
     ]:
-        with pytest.raises(InputError, match=complaint):
+        with pytest.raises(InputError, match=message):
             cluster.fit(FALK, data, target="y", out=tmp_path / out, client=client)
     assert len(list(tmp_path.iterdir())) == 3

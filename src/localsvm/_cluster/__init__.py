@@ -1,4 +1,18 @@
-"""The Dask jobs behind `localsvm.cluster`."""
+"""The Dask jobs behind `localsvm.cluster`.
+
+A *piece* is the part of the input that one task reads (`pieces`). A *shard* is a region of feature
+space with its own local models, and its *halo* is the nearby rows of other shards that it also
+trains on. `training` runs these stages on the client, through `tasks`:
+
+1. Scan the table for its columns, its classes and a hash of its cells (`scan`).
+2. Draw a sample (`sampling`). On one worker, learn from it the encoding and the settings (`plan`),
+   and the planes between the shards (`partitioning`).
+3. Send every row to its shard and to nearby halos (`training_tasks`), through files (`shuffle`).
+4. Train each shard, and write its file (`training_tasks`).
+5. Calibrate over all shards, and write the manifest (`training`).
+
+`scoring` is the job that predicts. The model's files are specified in `localsvm._persistence`.
+"""
 
 from importlib.util import find_spec
 

@@ -1,48 +1,62 @@
-"""A table as pieces that workers can open: row groups of Parquet files, or Dask partitions."""
+"""Cuts the input table into pieces, each of which one task reads.
+
+A piece is a run of row groups in one Parquet file, or one partition of a Dask dataframe. The word
+"partition" is kept for `Partition`, the tree of planes that cuts feature space into shards.
+"""
 
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from glob import has_magic
 from typing import Any, NamedTuple
 
 import dask
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from localsvm._cluster.tasks import lazy
+from localsvm._cluster.tasks import delayed_value
 from localsvm._io import RowBatch, TableFile, name_columns
 from localsvm._messages import quote_some
 from localsvm._persistence import locate
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
+# Cells that are parsed at once. Larger batches are faster, and need more memory.
 _BATCH_CELLS = 1_000_000
-_MOST_PIECE_CELLS = 16_000_000
-# A table that is small enough gets this many pieces, so that all workers have some.
-_USUAL_PIECES, _FEWEST_PIECE_ROWS = 16, 20_000
+# A task holds a piece's encoded rows in memory. Smaller pieces need less, but make more files for
+# every shard to read from.
+_MAX_PIECE_CELLS = 16_000_000
+# A smaller table is still cut into this many pieces, to keep several workers busy, unless they
+# would be too short to repay the cost of a task.
+_TARGET_PIECES, _MIN_PIECE_ROWS = 16, 20_000
+# The columns in which pandas and Dask save an unnamed index.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Pieces(NamedTuple):
+    """A table that workers can read."""
+
+    #: For messages.
     name: str
-    #: Each is lazy, and on a worker a `TableFile`.
+    #: For each piece, in the order of the rows, a `delayed_value` that opens it as a `TableFile`.
     files: list[Any]
-    #: The Parquet files, if any.
+    #: The paths of the Parquet files; empty for a dataframe.
     paths: list[str]
 
 
 def cut_into_pieces(data: Any, options: ReadOptions) -> Pieces:
+    """Find the pieces of `data`, which is as in `fit`. Only the files' metadata is read here."""
     if isinstance(data, str | os.PathLike):
         return _parquet_pieces(os.fspath(data), options)
     if dask.is_dask_collection(data) and hasattr(data, "columns"):
-        parts = enumerate(data.to_delayed())
-        files = [lazy(_open_frame, options, number, after=[part]) for number, part in parts]
+        files = [
+            delayed_value(_open_frame, options, number, inputs=[frame])
+            for number, frame in enumerate(data.to_delayed())
+        ]
         return Pieces("the dataframe", files, [])
     raise InputError(
         "data must be the path of a Parquet file or folder, a glob or a Dask dataframe, not a "
@@ -50,27 +64,33 @@ def cut_into_pieces(data: Any, options: ReadOptions) -> Pieces:
     )
 
 
+def is_empty(file: TableFile) -> bool:
+    """Tell whether a piece has no rows, as may happen in a filtered dataframe."""
+    return next(file.read({}), None) is None
+
+
 def _open_frame(options: ReadOptions, number: int, frame: Any) -> TableFile:
+    """Open one partition of a Dask dataframe, which is a pandas frame."""
     cells = pl.from_pandas(frame.rename(columns=str))
     headings, size = cells.columns, _batch_rows(cells.width)
-    read = partial(_number_rows, partial(cells.iter_slices, size), 0)
+    read = partial(_read_batches, partial(cells.iter_slices, size), 0)
     return TableFile(f"partition {number}", "Parquet", headings, read, options)
 
 
 def _parquet_pieces(url: str, options: ReadOptions) -> Pieces:
     system, base, paths = _find_files(url)
-    with _explained(paths[0]):
+    with _report_damage(paths[0]):
         dataset = ds.dataset(
             paths, filesystem=system, format="parquet", partitioning="hive", partition_base_dir=base
         )
     fragments = list(dataset.get_fragments())
     schema = _common_schema(dataset.schema, fragments)
     n_rows = sum(fragment.metadata.num_rows for fragment in fragments)
-    size = min(max(n_rows // _USUAL_PIECES, _FEWEST_PIECE_ROWS), _MOST_PIECE_CELLS // len(schema))
+    size = min(max(n_rows // _TARGET_PIECES, _MIN_PIECE_ROWS), _MAX_PIECE_CELLS // len(schema))
     files = [
-        lazy(_open_row_groups, fragment.subset(row_group_ids=groups), schema, first, options)
+        delayed_value(_open_row_groups, fragment.subset(row_group_ids=ids), schema, start, options)
         for fragment in fragments
-        for first, groups in _runs_of_row_groups(fragment, size)
+        for start, ids in _runs_of_row_groups(fragment, size)
     ]
     if not files:
         raise InputError(f"{url} has no data rows")
@@ -78,7 +98,10 @@ def _parquet_pieces(url: str, options: ReadOptions) -> Pieces:
 
 
 def _find_files(url: str) -> tuple[Any, str, list[str]]:
-    """The file system, the folder below which one such as year=2024 is a column, and the files."""
+    """Return the file system, the base folder and the paths of the data files, in order.
+
+    Folders below the base that have names such as year=2024 become columns, as in Hive.
+    """
     system, path = locate(url)
     system.invalidate_cache()
     if system.isfile(path):
@@ -91,25 +114,29 @@ def _find_files(url: str) -> tuple[Any, str, list[str]]:
     paths = [file for file in found if not re.search(r"/[._]", file[len(base) :])]
     if not paths:
         raise InputError(f"There is no Parquet file at {url}")
-    return system, base, sorted(paths, key=_in_natural_order)
+    return system, base, sorted(paths, key=_natural_sort_key)
 
 
-def _in_natural_order(path: str) -> list[Any]:
-    """part.2 comes before part.10."""
+def _natural_sort_key(path: str) -> list[Any]:
+    """A sort key under which part.2 comes before part.10."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", path))]
 
 
 def _common_schema(first: pa.Schema, fragments: list[Any]) -> pa.Schema:
+    """Widen the schema `first` to types that hold every file's values, and drop a saved index.
+
+    Raise `InputError` if the files differ in their columns, or in types that cannot be joined.
+    """
     schema, expected = first, None
     for fragment in fragments:
-        with _explained(fragment.path):
+        with _report_damage(fragment.path):
             fragment.ensure_complete_metadata()
         own = fragment.physical_schema
         names = {name for name in own.names if not _PANDAS_INDEX.fullmatch(name)}
-        if odd := sorted(names ^ (expected := expected or names)):
+        if unshared := sorted(names ^ (expected := expected or names)):
             raise InputError(
                 f"{fragment.path} and {fragments[0].path} differ in their columns: "
-                f"{quote_some(odd)}"
+                f"{quote_some(unshared)}"
             )
         try:
             schema = pa.unify_schemas([schema, own], promote_options="permissive")
@@ -119,29 +146,32 @@ def _common_schema(first: pa.Schema, fragments: list[Any]) -> pa.Schema:
 
 
 def _runs_of_row_groups(fragment: Any, size: int) -> Iterator[tuple[int, list[int]]]:
-    """Each run's first row and its groups. A group is never split."""
-    first, n_rows, run = 0, 0, list[int]()
+    """Join a file's row groups into runs of up to `size` rows, without splitting any group.
+
+    Yield the position in the file of each run's first row, and the ids of its groups.
+    """
+    start, n_rows, run = 0, 0, list[int]()
     for group in fragment.row_groups:
         if n_rows and n_rows + group.num_rows > size:
-            yield first, run
-            first, n_rows, run = first + n_rows, 0, []
+            yield start, run
+            start, n_rows, run = start + n_rows, 0, []
         run.append(group.id)
         n_rows += group.num_rows
     if n_rows:
-        yield first, run
+        yield start, run
 
 
 def _open_row_groups(
-    fragment: Any, schema: pa.Schema, first: int, options: ReadOptions
+    fragment: Any, schema: pa.Schema, start: int, options: ReadOptions
 ) -> TableFile:
-    read = partial(_number_rows, partial(_read_row_groups, fragment, schema), first)
+    read = partial(_read_batches, partial(_read_row_groups, fragment, schema), start)
     return TableFile(fragment.path, "Parquet", schema.names, read, options)
 
 
 def _read_row_groups(fragment: Any, schema: pa.Schema) -> Iterator[pl.DataFrame]:
     size = _batch_rows(len(schema))
-    with _explained(fragment.path):
-        # Small row groups are joined: a batch has a cost of its own.
+    with _report_damage(fragment.path):
+        # Arrow ends a batch with each row group. Join small ones: parsing has a cost per batch.
         pending: list[Any] = []
         for batch in fragment.to_batches(
             schema=schema, batch_size=size, batch_readahead=1, use_threads=False
@@ -153,11 +183,14 @@ def _read_row_groups(fragment: Any, schema: pa.Schema) -> Iterator[pl.DataFrame]
         yield pl.DataFrame(pa.Table.from_batches(pending, schema)).rechunk()
 
 
-def _number_rows(frames: Any, first: int, _: object) -> Iterator[RowBatch]:
-    for cells in filter(len, frames()):
+def _read_batches(
+    read_frames: Callable[[], Iterator[pl.DataFrame]], start: int, _hints: object
+) -> Iterator[RowBatch]:
+    """`TableFile.read` for a piece that has `start` rows before it in its file."""
+    for cells in filter(len, read_frames()):
         cells.columns = name_columns(cells.columns)
-        yield RowBatch(cells, np.arange(cells.height) + first + 1)
-        first += cells.height
+        yield RowBatch.numbered(cells, start)
+        start += cells.height
 
 
 def _batch_rows(n_columns: int) -> int:
@@ -165,7 +198,8 @@ def _batch_rows(n_columns: int) -> int:
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _report_damage(path: str) -> Iterator[None]:
+    """Turn Arrow's errors in reading the file into `InputError`."""
     try:
         yield
     except (FileNotFoundError, PermissionError):

@@ -1,4 +1,4 @@
-"""All that a job decides before its shards train. It is saved, so that a rerun decides the same."""
+"""Decides from the sample what all shards share: the encoding, the settings and the partition."""
 
 import secrets
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from localsvm._cluster.sampling import Draw, Labelled
-from localsvm._cluster.splitting import split_space
+from localsvm._cluster.partitioning import partition_space
+from localsvm._cluster.sampling import LabelledRows, Sample
 from localsvm._core import Calibration, LocalModelParams, Targets, Task, check_arguments
 from localsvm._engine import Runner
 from localsvm._estimators import FaLKSVC, LocalSVC
@@ -34,11 +34,14 @@ from localsvm._tuning import fixed_params, tune_on_table
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
-PLAN = "plan"
+_PLAN_FILE = "plan"
 
 
-def split_estimator(estimator: Any) -> tuple[list[Any], Any]:
-    """Unfitted copies of a pipeline's steps, if it is one, and of the classifier."""
+def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
+    """Return unfitted copies of a pipeline's preprocessing steps, if any, and of the classifier.
+
+    Raise `InputError` for an estimator that a cluster cannot train, or one with bad arguments.
+    """
     is_pipeline = isinstance(estimator, Pipeline)
     *steps, last = [step for _, step in estimator.steps] if is_pipeline else [estimator]
     steps = [step for step in steps if step not in (None, "passthrough")]
@@ -56,106 +59,145 @@ def split_estimator(estimator: Any) -> tuple[list[Any], Any]:
     return clone(steps), clone(last)
 
 
-class Order(NamedTuple):
-    """What is asked of a job."""
+class JobSpec(NamedTuple):
+    """What a training job is asked to do."""
 
+    #: Both are unfitted; see `unpack_estimator`.
     steps: list[Any]
     estimator: Any
     task: Task
-    #: The rows of each class.
-    counts: Longs
+    #: (n_classes,) The rows of each class in the whole table.
+    class_counts: Longs
+    #: The class number of each spelling of a label. Classes of weight zero are left out.
+    label_codes: dict[str, int]
     shard_rows: int
-    #: Equal for the same data and settings.
+    #: A hash of the data and the settings. A job resumes only one with the same fingerprint.
     fingerprint: str
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.class_counts.sum())
+
+
+class TunedSettings(NamedTuple):
+    """The part of a `TuningResult` that the shards and the manifest need."""
+
+    params: LocalModelParams
+    #: From tuning's own test rows. A calibration set, if the table has one, replaces it.
+    calibration: Calibration
+    #: `LocalSVC`'s fitted attributes, by name.
+    attributes: dict[str, Any]
 
 
 class Plan(NamedTuple):
+    """All that is decided before the shards train. It is saved, so that a job can resume."""
+
     fingerprint: str
-    job: str
+    #: Random. It is part of the name of each shard's file.
+    job_id: str
     seed: int
     features: Features
     partition: Partition
-    #: By shard, how far its halo reaches.
-    margins: Floats
-    #: What tuning found for a `LocalSVC`; an audit of the shards replaces the calibration.
-    params: LocalModelParams | None
-    calibration: Calibration | None
-    findings: dict[str, Any]
+    #: (n_shards,) How far beyond its border each shard takes in rows.
+    halo_widths: Floats
+    #: None for a `FaLKSVC`, which is not tuned.
+    tuned: TunedSettings | None
 
-    def write(self, work: Folder) -> None:
-        work.write_values(PLAN, _PLAN_FIELDS.write(self))
+    def write(self, scratch: Folder) -> None:
+        scratch.write_values(_PLAN_FILE, _PLAN_FIELDS.write(self))
 
     @classmethod
-    def read(cls, work: Folder) -> "Plan":
-        plan: Plan = _PLAN_FIELDS.read(work.read_values(PLAN), {})
+    def read(cls, scratch: Folder) -> "Plan":
+        plan: Plan = _PLAN_FIELDS.read(scratch.read_values(_PLAN_FILE), {})
         return plan
 
 
 # Only the release that wrote a plan resumes it, so these keys are free to change.
-_PARAMS = Record(LocalModelParams, *(Field(name, Spec()) for name in LocalModelParams._fields))
+_PARAMS_FIELDS = Record(LocalModelParams, *(Field(key, Spec()) for key in LocalModelParams._fields))
+_TUNED_FIELDS = Record(
+    TunedSettings,
+    Field("params", _PARAMS_FIELDS),
+    Field("calibration", CALIBRATION),
+    Field("attributes", Spec()),
+)
 _PLAN_FIELDS = Record(
     Plan,
-    *(Field(name, Spec()) for name in ("fingerprint", "job", "seed", "findings")),
+    *(Field(key, Spec()) for key in ("fingerprint", "job_id", "seed", "halo_widths")),
     Field("features", FEATURES),
     Field("partition", PARTITION),
-    Field("margins", Spec()),
-    Field("params", OrNone(_PARAMS)),
-    Field("calibration", OrNone(CALIBRATION)),
+    Field("tuned", OrNone(_TUNED_FIELDS)),
 )
 
 
-def make_plan(order: Order, seed: int, draw: Draw, runner: Runner) -> tuple[Plan, Floats, Longs]:
-    """The plan, the sample as a matrix, and the rows of it that are kept out of training."""
-    rng, n_rows = np.random.RandomState(seed), int(order.counts.sum())
-    tuning: tuple[Any, Any, dict[str, Any]] = (None, None, {})
-    if isinstance(order.estimator, LocalSVC):
-        features, matrix, audit, tuning = _tune(order, draw.sample, rng, runner)
-        k = tuning[0].n_neighbors
+def find_saved_plan(scratch: Folder, fingerprint: str) -> Plan | None:
+    """Return the plan of an interrupted job with this fingerprint, if there is one."""
+    if _PLAN_FILE not in scratch.sizes():
+        return None
+    try:
+        plan = Plan.read(scratch)
+    except ValueError:  # Damaged, or from another release.
+        return None
+    return plan if plan.fingerprint == fingerprint else None
+
+
+class EncodedSample(NamedTuple):
+    """The sample as the shards will see it."""
+
+    features: Features
+    #: (n_sample_rows, n_columns)
+    matrix: Floats
+    #: The rows of `matrix` that are kept out of training as the calibration set; often none.
+    calibration_rows: Longs
+
+
+def make_plan(
+    spec: JobSpec, seed: int, sample: Sample, runner: Runner
+) -> tuple[Plan, EncodedSample]:
+    """Fit the encoding on the sample, tune if the estimator asks for it, and cut the shards."""
+    rng = np.random.RandomState(seed)
+    if isinstance(spec.estimator, LocalSVC):
+        encoded, tuned = _tune(spec, sample.rows, rng, runner)
+        k = tuned.params.n_neighbors
     else:
-        features, matrix = _fit_steps(order.steps, draw)
-        audit, k = np.arange(0), int(order.estimator.n_neighbors)
-    kept = np.delete(matrix, audit, axis=0)
-    share = len(kept) / n_rows
-    capacity = len(kept) if n_rows <= order.shard_rows else share * order.shard_rows
-    partition, margins = split_space(kept, capacity, share * k, rng, runner)
-    plan = Plan(
-        order.fingerprint, secrets.token_hex(4), seed, features, partition, margins, *tuning
-    )
-    return plan, matrix, audit
+        encoded, tuned = _fit_steps(spec.steps, sample), None
+        k = int(spec.estimator.n_neighbors)
+    training = np.delete(encoded.matrix, encoded.calibration_rows, axis=0)
+    share = len(training) / spec.n_rows
+    capacity = len(training) if spec.n_rows <= spec.shard_rows else share * spec.shard_rows
+    partition, halo_widths = partition_space(training, capacity, share * k, rng, runner)
+    job_id = secrets.token_hex(4)
+    plan = Plan(spec.fingerprint, job_id, seed, encoded.features, partition, halo_widths, tuned)
+    return plan, encoded
 
 
 def _tune(
-    order: Order, sample: Labelled, rng: np.random.RandomState, runner: Runner
-) -> tuple[Features, Floats, Longs, tuple[LocalModelParams, Calibration, dict[str, Any]]]:
-    model, n_rows = order.estimator, int(order.counts.sum())
-    targets = Targets.unweighted(order.task, sample.labels)
-    fixed, learn_metric = fixed_params(model.get_params()), model.metric == "auto"
-    tuned = tune_on_table(
-        sample.X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric, n_rows=n_rows
+    spec: JobSpec, rows: LabelledRows, rng: np.random.RandomState, runner: Runner
+) -> tuple[EncodedSample, TunedSettings]:
+    """Run `LocalSVC`'s search on the sample, for a table of `spec.n_rows`."""
+    targets, n_rows = Targets.unweighted(spec.task, rows.labels), spec.n_rows
+    fixed, learn_metric = fixed_params(spec.estimator.get_params()), spec.estimator.metric == "auto"
+    result = tune_on_table(
+        rows.X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric, n_rows=n_rows
     )
-    encoder, best = tuned.embedding.encoder, tuned.best
-    features = Features(encoder.schema_, encoder, [], tuned.embedding.factors)
-    chosen = tuned.describe()
-    if best.params.n_neighbors >= n_rows:
-        chosen |= {"n_neighbors": n_rows, "n_blend": 1}
-    findings = {
-        "best_params_": chosen,
-        "feature_importances_": tuned.importances,
-        "validation_report_": tuned.report(),
+    encoder, best = result.embedding.encoder, result.best
+    features = Features(encoder.schema_, encoder, [], result.embedding.factors)
+    best_params = result.describe()
+    if best.params.n_neighbors >= n_rows:  # One model on all rows has nothing to blend.
+        best_params |= {"n_neighbors": n_rows, "n_blend": 1}
+    attributes = {
+        "best_params_": best_params,
+        "feature_importances_": result.importances,
+        "validation_report_": result.report(),
     }
-    audit = tuned.calibration_rows(targets, n_rows)
-    return (
-        features,
-        features.checked(tuned.matrix),
-        audit,
-        (best.params, best.calibration, findings),
-    )
+    calibration_rows = result.calibration_rows(targets, n_rows)
+    encoded = EncodedSample(features, features.checked(result.matrix), calibration_rows)
+    return encoded, TunedSettings(best.params, best.calibration, attributes)
 
 
-def _fit_steps(steps: list[Any], draw: Draw) -> tuple[Features, Floats]:
-    """With the table's extremes beside the sample, scaling to a range is as on one machine."""
-    (X, labels), n, encoder = Labelled.join(draw), len(draw.sample.labels), None
-    scalers = clone(steps)
+def _fit_steps(steps: list[Any], sample: Sample) -> EncodedSample:
+    """Fit the preprocessing steps of a `FaLKSVC`, of which there may be none."""
+    X, labels = LabelledRows.concat([sample.rows, sample.extremes])
+    n_sampled, scalers, encoder = len(sample.rows.labels), clone(steps), None
     if scalers and isinstance(scalers[0], TableEncoder):
         encoder = scalers.pop(0)
         matrix = encoder.fit_transform(X, labels)
@@ -164,17 +206,19 @@ def _fit_steps(steps: list[Any], draw: Draw) -> tuple[Features, Floats]:
         schema = _numeric_schema(X)
         matrix = read_matrix(schema, X)
     for scaler in scalers:
-        is_typical = isinstance(scaler, RobustScaler | StandardScaler)
-        matrix = scaler.fit(matrix[:n] if is_typical else matrix).transform(matrix)
+        # The extreme rows make a range exact, but would bias a mean or a quantile.
+        needs_range = not isinstance(scaler, RobustScaler | StandardScaler)
+        matrix = scaler.fit(matrix if needs_range else matrix[:n_sampled]).transform(matrix)
     features = Features(schema, encoder, scalers, np.ones(matrix.shape[1]))
-    return features, features.checked(matrix)[:n]
+    return EncodedSample(features, features.checked(matrix)[:n_sampled], np.arange(0))
 
 
 def _numeric_schema(X: pl.DataFrame) -> Schema:
+    """Return a schema that uses every column, or raise `InputError` unless all are numeric."""
     schema = Schema.infer(X, keep=X.columns)
-    if odd := [name for name in schema.names if schema[name].kind not in ("number", "boolean")]:
+    if others := [name for name in schema.names if schema[name].kind not in ("number", "boolean")]:
         raise InputError(
-            f"FaLKSVC takes only numbers, and not {quote_some(odd)}. Drop such columns, or use "
+            f"FaLKSVC takes only numbers, and not {quote_some(others)}. Drop such columns, or use "
             "LocalSVC, which encodes them."
         )
     return schema

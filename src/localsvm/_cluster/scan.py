@@ -1,4 +1,4 @@
-"""The first pass over a training table: its columns, its classes and its fingerprint."""
+"""The first pass over a training table: its columns, its classes and a hash of its cells."""
 
 import hashlib
 from collections import Counter
@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._cluster.pieces import Pieces, cut_into_pieces
-from localsvm._cluster.tasks import Tasks, task
+from localsvm._cluster.pieces import Pieces, cut_into_pieces, is_empty
+from localsvm._cluster.tasks import TaskRunner, delayed_task
 from localsvm._io import (
     MAX_CLASSES,
     MISSING_LABELS,
@@ -30,46 +30,58 @@ from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
 
 
-class Roles(NamedTuple):
-    """How every piece is read, as the first one settles it."""
+class ColumnRoles(NamedTuple):
+    """What each column is for. It is inferred from one piece, so that all are parsed alike."""
 
+    #: All of the table's columns.
     columns: list[str]
     target: str
-    target_type: pl.DataType
-    no_label: list[str]
+    target_dtype: pl.DataType
+    #: The spellings of a missing label.
+    missing_labels: list[str]
+    #: The feature columns.
     kinds: dict[str, CellKind]
+    #: The reason, by name, for each other column but the target.
     left_out: dict[str, str]
 
-    def read(self, file: TableFile, codes: dict[str, int]) -> Iterator[tuple[pl.DataFrame, Ints]]:
-        """Batches of the rows whose label has a code, and those codes."""
-        converter = CellParser(file, self.kinds)
+    def labelled_batches(
+        self, file: TableFile, label_codes: dict[str, int]
+    ) -> Iterator[tuple[pl.DataFrame, Ints]]:
+        """Yield the parsed features and the class numbers, (n_rows,), of each batch of a piece.
+
+        Rows whose label is not in `label_codes` are left out.
+        """
+        parser = CellParser(file, self.kinds)
         for rows in file.read({}):
             cells = rows.cells[self.target].cast(pl.String)
-            # Only the distinct labels are tidied, for they are few.
+            # Cleaning text is slow, so only the distinct values are cleaned.
             distinct = cells.drop_nulls().unique()
-            numbers = [codes.get(text, -1) for text in label_text(distinct, self.no_label)]
-            coded = cells.replace_strict(distinct, numbers, default=-1, return_dtype=pl.Int32)
+            codes = [label_codes.get(t, -1) for t in label_text(distinct, self.missing_labels)]
+            coded = cells.replace_strict(distinct, codes, default=-1, return_dtype=pl.Int32)
             labels = coded.to_numpy()
             if (is_kept := labels >= 0).any():
-                yield converter.convert(rows.filter(is_kept)), labels[is_kept]
+                yield parser.convert(rows.filter(is_kept)), labels[is_kept]
 
 
 @dataclass(frozen=True)
 class TableScan:
+    """What `scan_table` found."""
+
     pieces: Pieces
-    roles: Roles
+    roles: ColumnRoles
     options: ReadOptions
+    #: Each (n_classes,): the sorted classes, and the rows of each.
     classes: NDArray[Any]
     counts: Longs
-    #: Each spelling of a label, and its place in `classes`.
-    codes: dict[str, int]
+    #: The index in `classes` of each spelling of a label.
+    label_codes: dict[str, int]
     n_unlabelled: int
-    #: Of the cells in use and how they fall into pieces.
+    #: A hash of the features, the target and the division into pieces, on which the sample depends.
     digest: str
 
     @property
     def notes(self) -> dict[str, Any]:
-        """As `TrainingData.notes`."""
+        """What the model keeps about its training table. The keys are `TrainingData.notes`'."""
         return {
             "target": self.roles.target,
             "missing": list(self.options.missing),
@@ -80,20 +92,22 @@ class TableScan:
 
 
 def scan_table(
-    tasks: Tasks,
+    tasks: TaskRunner,
     data: Any,
     target: str | None,
     options: ReadOptions,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
 ) -> TableScan:
+    """Read the whole table once, and warn of rows without a label. Arguments are as in `fit`."""
     pieces = cut_into_pieces(data, options)
-    roles = _settle_roles(tasks, pieces, target, drop, categorical)
-    found = tasks.run("Reading", (task(_count, roles, after=[file]) for file in pieces.files))
+    roles = _find_roles(tasks, pieces, target, drop, categorical)
+    scans = (delayed_task(_scan_piece, roles, inputs=[file]) for file in pieces.files)
+    found = tasks.run("Reading", scans)
     totals: Counter[str | None] = sum((counts for counts, _ in found), Counter())
     typed = pl.Series(roles.target, list(totals), pl.String)
     labelled, unlabelled = Counter[str](), Counter[str | None]()
-    for spelling, text in zip(totals, label_text(typed, roles.no_label), strict=True):
+    for spelling, text in zip(totals, label_text(typed, roles.missing_labels), strict=True):
         if text is None:
             unlabelled[spelling] += totals[spelling]
         else:
@@ -101,7 +115,7 @@ def scan_table(
     if not labelled:
         raise InputError(f"{pieces.name} has no label in column {quote(roles.target)}")
     warn_of_unlabelled(unlabelled.total(), pl.Series(list(unlabelled), dtype=pl.String))
-    spellings, meanings = classes_from_counts(roles.target, labelled, roles.target_type)
+    spellings, meanings = classes_from_counts(roles.target, labelled, roles.target_dtype)
     classes, places = np.unique(meanings, return_inverse=True)
     counts = np.bincount(places, [labelled[text] for text in spellings]).astype(np.int64)
     codes = dict(zip(spellings, places.tolist(), strict=True))
@@ -109,29 +123,41 @@ def scan_table(
     return TableScan(pieces, roles, options, classes, counts, codes, unlabelled.total(), digest)
 
 
-def _settle_roles(tasks: Tasks, pieces: Pieces, *wishes: Any) -> Roles:
+def _find_roles(
+    tasks: TaskRunner,
+    pieces: Pieces,
+    target: str | None,
+    drop: Sequence[str],
+    categorical: Sequence[str],
+) -> ColumnRoles:
+    """Infer the roles from the first piece that has rows."""
     for file in pieces.files:
-        [roles] = tasks.run("", [task(_find_roles, pieces.name, *wishes, after=[file])])
-        if isinstance(roles, Roles):
+        call = delayed_task(_infer_roles, pieces.name, target, drop, categorical, inputs=[file])
+        [roles] = tasks.run("", [call])
+        if isinstance(roles, ColumnRoles):
             return roles
     raise InputError(f"{pieces.name} has no data rows")
 
 
-def _find_roles(
-    name: str, target: str | None, drop: Sequence[str], categorical: Sequence[str], file: TableFile
-) -> Roles | None:
-    if next(file.read({}), None) is None:
+def _infer_roles(
+    table_name: str,
+    target: str | None,
+    drop: Sequence[str],
+    categorical: Sequence[str],
+    file: TableFile,
+) -> ColumnRoles | None:
+    if is_empty(file):
         return None
-    file = replace(file, name=name)
+    file = replace(file, name=table_name)
     target, declared = find_target(file, target), [file.find(name) for name in categorical]
     kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
     cells = file.first_batch.cells[target]
     label_text(cells.head(0), [])  # Refuses a type that cannot hold labels.
-    no_label = [*([] if target in declared else MISSING_LABELS), *file.options.missing]
-    return Roles(file.columns, target, cells.dtype, no_label, kinds, left_out)
+    missing_labels = [*([] if target in declared else MISSING_LABELS), *file.options.missing]
+    return ColumnRoles(file.columns, target, cells.dtype, missing_labels, kinds, left_out)
 
 
-def _count(roles: Roles, file: TableFile) -> tuple[Counter[str | None], bytes]:
+def _scan_piece(roles: ColumnRoles, file: TableFile) -> tuple[Counter[str | None], bytes]:
     counts, digest = Counter[str | None](), hashlib.sha256()
     for rows in file.read({}):
         labels = rows.cells[roles.target].alias("label").value_counts()
@@ -143,6 +169,6 @@ def _count(roles: Roles, file: TableFile) -> tuple[Counter[str | None], bytes]:
                 "identifiers"
             )
         used = pl.DataFrame([rows.cells[name] for name in (*roles.kinds, roles.target)])
-        # A category's number depends on what the process has read before.
+        # Hash categories as text: Polars' codes for them depend on what the process read before.
         digest.update(used.cast({pl.Categorical: pl.String}).hash_rows().to_numpy().tobytes())
     return counts, digest.digest()

@@ -1,7 +1,7 @@
-"""Scores a table on a cluster.
+"""Predicts a table on a cluster, and writes one Parquet file for each piece of it.
 
-Rows go to their shards and scores come back, so that each shard is read once, however the rows
-are ordered.
+For a sharded model, one shuffle sends the rows to their shards and a second sends the scores back
+to their pieces. So each shard is read once, however the rows are ordered.
 """
 
 import io
@@ -9,15 +9,16 @@ import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from distributed import Client
 
-from localsvm._cluster.pieces import Pieces, cut_into_pieces
-from localsvm._cluster.shuffle import Outbox, receive, receive_in_turns
-from localsvm._cluster.tasks import Tasks, connect, lazy, task
+from localsvm._cluster.pieces import cut_into_pieces, is_empty
+from localsvm._cluster.shuffle import ShuffleWriter, read_shuffled, read_shuffled_in_batches
+from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
 from localsvm._engine import Runner
 from localsvm._io import (
     PredictionCounts,
@@ -43,7 +44,8 @@ from localsvm._table import count_rows
 from localsvm._typing import Floats
 from localsvm.errors import InputError, UnseenCategoryWarning
 
-_PART_NAME = re.compile(r"predictions-[0-9]{6,}\.parquet")
+_OUTPUT_NAME = re.compile(r"predictions-[0-9]{6,}\.parquet")
+_MODEL_FILE = "model"
 
 
 def predict(
@@ -61,32 +63,40 @@ def predict(
 
     Parameters
     ----------
-    model : a fitted classifier of localsvm's, sharded or not, or its path
-    data, client
-        As in `fit`.
-    out : path
-        A folder that every worker sees. Earlier predictions there are replaced at the end.
-    proba : bool
-        Add `probability_<class>` for each class, after `prediction`.
-    keep : list of str
-        Columns to copy to the output.
-    target : str, optional
-        The column of true labels, if its name is not the one in training.
-    verbose : int
-        Show progress on standard error.
+    model : fitted classifier, str or path-like
+        Any of localsvm's classifiers, sharded or not, or the path of a saved one.
+    data : str, path-like or Dask dataframe
+        A Parquet file, a folder of them or a glob, anywhere that fsspec opens.
+    out : str or path-like
+        A folder that every worker sees. It gets `predictions-000000.parquet` and so on, which
+        replace earlier predictions there once all are written.
+    client : distributed.Client, str or None, default=None
+        A client, a scheduler's address, or "local" to start a worker for each core of this
+        machine. None is the current client or, without one, "local".
+    proba : bool, default=False
+        Add a column `probability_<class>` for each class, after `prediction`.
+    keep : str or list of str, default=()
+        Columns to copy to the output, before `prediction`.
+    target : str or None, default=None
+        The column of true labels. None is the one that the model was trained on, if its name was
+        saved with the model and `data` has it.
+    verbose : int, default=0
+        If positive, show progress on standard error.
 
     Returns
     -------
     dict
-        `n_rows`, `n_labelled`, `n_correct`, `n_unknown_class` and `accuracy`, which is None
-        without labels.
+        The counts of rows `n_rows`, `n_labelled`, `n_correct` and `n_unknown_class` (with a label
+        unseen in training), and `accuracy`, which is None if no row has a label.
     """
     request = Request(proba, [keep] if isinstance(keep, str) else keep, target, ReadOptions())
-    tally = score(model, data, out, client, request, verbose)
-    return vars(tally) | {"accuracy": tally.accuracy}
+    counts = score(model, data, out, client, request, verbose)
+    return asdict(counts) | {"accuracy": counts.accuracy}
 
 
 class Request(NamedTuple):
+    """How to read the table and what to write. The first three are as in `predict`."""
+
     proba: bool
     keep: Sequence[str]
     target: str | None
@@ -101,6 +111,7 @@ def score(
     request: Request,
     verbose: int,
 ) -> PredictionCounts:
+    """Do as `predict`, with the options for reading that the command line adds."""
     notes = shards_of(model).manifest.notes if isinstance(model, ShardedModel) else {}
     if isinstance(model, str | os.PathLike):
         model, notes = load_classifier(os.fspath(model))
@@ -108,115 +119,139 @@ def score(
     folder, pieces = Folder(out), cut_into_pieces(data, request.options)
     if any(path.startswith(f"{folder.path}/") for path in pieces.paths):
         raise InputError(f"The output {folder.name} holds the data; choose another name")
-    folder.check_holds_only(f"{_PART_NAME.pattern}|{WORK}", "predictions")
-    job = _Job(folder / WORK / secrets.token_hex(4), request, notes, len(pieces.files))
+    folder.check_holds_only(f"{_OUTPUT_NAME.pattern}|{WORK}", "predictions")
+    job = _ScoringJob(folder / WORK / secrets.token_hex(4), request, notes, len(pieces.files))
+    run = _run_sharded if isinstance(model, ShardedModel) else _run_unsharded
     with connect(client, verbose=verbose) as tasks:
-        job.work.create()
+        job.scratch.create()
         try:
-            tasks.check_shared(job.work)
-            tallies = job.run(tasks, model, pieces)
-            _publish(job.work, folder)
+            tasks.check_shared(job.scratch)
+            by_piece = run(tasks, job, model, pieces.files)
+            _replace_predictions(job.scratch, folder)
         finally:
             folder.remove(WORK)
-    return PredictionCounts(
-        *(sum(vars(tally)[name] for tally in tallies) for name in vars(PredictionCounts()))
-    )
+    return PredictionCounts(*map(sum, zip(*map(astuple, by_piece), strict=True)))
 
 
-def _open_model(folder: Folder) -> ShardedModel:
-    return ShardedModel(Shards(folder))
+class _ScoringJob(NamedTuple):
+    """Its public methods run on the workers. `piece` is the number of the piece in `file`."""
 
-
-def _publish(work: Folder, folder: Folder) -> None:
-    for name in filter(_PART_NAME.fullmatch, folder.sizes()):
-        folder.remove(name)
-    for name in filter(_PART_NAME.fullmatch, work.sizes()):
-        folder.system.mv(work.path_of(name), folder.path_of(name))
-
-
-class _Job(NamedTuple):
-    work: Folder
+    scratch: Folder
     request: Request
+    #: The model's notes on its training data.
     notes: Notes
     n_pieces: int
 
-    def run(self, tasks: Tasks, model: Any, pieces: Pieces) -> list[PredictionCounts]:
-        files = list(enumerate(pieces.files))
-        if isinstance(model, ShardedModel):
-            shared = lazy(_open_model, shards_of(model).folder)
-            deals = (task(self.deal, number, after=[shared, file]) for number, file in files)
-            shards = sorted(
-                set().union(*tasks.run("Sharding", deals, ignore=UnseenCategoryWarning))
-            )
-            tasks.run("Predicting", (task(self.score, shard, after=[shared]) for shard in shards))
-            writes = (task(self.collect, shards, at, after=[shared, file]) for at, file in files)
-            return tasks.run("Writing", writes)
-        write_model(model, saved := io.BytesIO())
-        self.work.write("model", saved.getvalue())
-        shared = lazy(self.read_model)
-        writes = (task(self.write, number, after=[shared, file]) for number, file in files)
-        return tasks.run("Predicting", writes)
+    def load_model(self) -> Any:
+        return read_model(self.scratch.read(_MODEL_FILE))[0]
 
-    def read_model(self) -> Any:
-        return read_model(self.work.read("model"))[0]
-
-    def deal(self, number: int, model: ShardedModel, file: TableFile) -> set[int]:
-        """Send a piece's rows to their shards, and tell which those are."""
-        outbox, shards, start = Outbox(model.n_shards_), set(), 0
-        for batch in data.batches() if (data := self._open(model, file)) else ():
-            matrix = shards_of(model).manifest.features.transform(batch.X)
-            for shard, rows in shards_of(model).manifest.partition.route(matrix):
-                sender = np.full(len(rows), number, np.int32)
-                outbox.add(shard, matrix=matrix[rows], sender=sender, place=start + rows)
+    def shuffle_piece(self, piece: int, model: ShardedModel, file: TableFile) -> set[int]:
+        """Encode a piece's rows and send them to their shards. Return the shards that got any."""
+        manifest, writer = shards_of(model).manifest, ShuffleWriter(model.n_shards_)
+        shards, start = set(), 0
+        for batch in () if is_empty(file) else self._open(model, file).batches():
+            matrix = manifest.features.transform(batch.X)
+            for shard, rows in manifest.partition.route(matrix):
+                pieces = np.full(len(rows), piece, np.int32)
+                writer.add(shard, matrix=matrix[rows], piece=pieces, position=start + rows)
                 shards.add(shard)
             start += len(matrix)
-        outbox.send(self.work, f"rows-{number}")
+        writer.write(self.scratch, f"rows-{piece}")
         return shards
 
-    def score(self, shard: int, model: ShardedModel) -> None:
-        predictor, outbox = shards_of(model).read(shard), Outbox(self.n_pieces)
-        senders = [f"rows-{number}" for number in range(self.n_pieces)]
-        # All rows of a table may fall into one shard, so they are taken a few parcels at a time.
-        for rows in receive_in_turns(self.work, senders, shard):
-            scores = score_matrix(
-                predictor, rows["matrix"], shards_of(model).manifest.n_blend, Runner(1)
-            )
-            starts = np.flatnonzero(np.diff(rows["sender"], prepend=-1))
+    def score_shard(self, shard: int, model: ShardedModel) -> None:
+        """Score the rows that were sent to a shard, and send the scores back to their pieces."""
+        predictor, n_blend = shards_of(model).read(shard), shards_of(model).manifest.n_blend
+        writer, names = ShuffleWriter(self.n_pieces), [f"rows-{at}" for at in range(self.n_pieces)]
+        # In batches, because the whole table may fall into one shard.
+        for rows in read_shuffled_in_batches(self.scratch, names, shard):
+            scores = score_matrix(predictor, rows["matrix"], n_blend, Runner(1))
+            # The rows of one piece are consecutive.
+            starts = np.flatnonzero(np.diff(rows["piece"], prepend=-1))
             for at in map(slice, starts, [*starts[1:], None]):
-                outbox.add(
-                    int(rows["sender"][at.start]), scores=scores[at], place=rows["place"][at]
-                )
-        outbox.send(self.work, f"scores-{shard}")
+                piece = int(rows["piece"][at.start])
+                writer.add(piece, scores=scores[at], position=rows["position"][at])
+        writer.write(self.scratch, f"scores-{shard}")
 
-    def collect(
-        self, shards: list[int], number: int, model: ShardedModel, file: TableFile
+    def predict_from_scores(
+        self, shards: list[int], piece: int, model: ShardedModel, file: TableFile
     ) -> PredictionCounts:
-        if not (rows := receive(self.work, [f"scores-{shard}" for shard in shards], number)):
+        """Do as `predict_piece`, with the scores that these shards sent back."""
+        if not (rows := read_shuffled(self.scratch, [f"scores-{at}" for at in shards], piece)):
             return PredictionCounts()
-        known = _KnownScores(shards_of(model), rows["scores"][np.argsort(rows["place"])])
-        return self.write(number, ShardedModel(known), file)
+        scored = _PrecomputedShards(shards_of(model), rows["scores"][np.argsort(rows["position"])])
+        return self.predict_piece(piece, ShardedModel(scored), file)
 
-    def write(self, number: int, model: Any, file: TableFile) -> PredictionCounts:
-        tally = PredictionCounts()
-        if data := self._open(model, file):
-            frame = pl.concat(predict_batches(model, data, tally, proba=self.request.proba))
+    def predict_piece(self, piece: int, model: Any, file: TableFile) -> PredictionCounts:
+        """Write a piece's predictions to the scratch folder, unless the piece is empty."""
+        counts = PredictionCounts()
+        if not is_empty(file):
+            data = self._open(model, file)
+            frame = pl.concat(predict_batches(model, data, counts, proba=self.request.proba))
             frame.write_parquet(saved := io.BytesIO())
-            self.work.write(f"predictions-{number:06}.parquet", saved.getvalue())
-        return tally
+            self.scratch.write(f"predictions-{piece:06}.parquet", saved.getvalue())
+        return counts
 
-    def _open(self, model: Any, file: TableFile) -> ScoringData | None:
-        if next(file.read({}), None) is None:
-            return None
+    def _open(self, model: Any, file: TableFile) -> ScoringData:
         _, keep, target, options = self.request
         return ScoringData(file, model, self.notes, options, target=target, keep=keep)
 
 
-class _KnownScores(Shards):
-    """Shards whose scores for the coming rows have been computed already."""
+class _PrecomputedShards(Shards):
+    """Hands out given scores, (n_rows, n_classes), in order, and reads no shard.
+
+    A `ShardedModel` on top of it turns them into labels and probabilities as on one machine.
+    """
 
     def __init__(self, shards: Shards, scores: Floats) -> None:
-        self.folder, self.manifest, self._coming = shards.folder, shards.manifest, scores
+        self.folder, self.manifest, self._remaining = shards.folder, shards.manifest, scores
 
     def score_in_batches(self, X: Any) -> Iterator[Floats]:
-        scores, self._coming = np.split(self._coming, [count_rows(X)])
+        scores, self._remaining = np.split(self._remaining, [count_rows(X)])
         yield scores
+
+
+def _run_sharded(
+    tasks: TaskRunner, job: _ScoringJob, model: ShardedModel, files: list[Any]
+) -> list[PredictionCounts]:
+    """Run the two shuffles, write the predictions, and return each piece's counts."""
+    remote_model = delayed_value(_open_sharded_model, shards_of(model).folder)
+    shuffles = (
+        delayed_task(job.shuffle_piece, piece, inputs=[remote_model, file])
+        for piece, file in enumerate(files)
+    )
+    # The last stage reads the rows again, and warns of unseen categories then.
+    shards = sorted(set().union(*tasks.run("Sharding", shuffles, ignore=UnseenCategoryWarning)))
+    scorings = (delayed_task(job.score_shard, shard, inputs=[remote_model]) for shard in shards)
+    tasks.run("Predicting", scorings)
+    writes = (
+        delayed_task(job.predict_from_scores, shards, piece, inputs=[remote_model, file])
+        for piece, file in enumerate(files)
+    )
+    return tasks.run("Writing", writes)
+
+
+def _run_unsharded(
+    tasks: TaskRunner, job: _ScoringJob, model: Any, files: list[Any]
+) -> list[PredictionCounts]:
+    """Predict each piece with a copy of the whole model, and return each piece's counts."""
+    write_model(model, saved := io.BytesIO())
+    job.scratch.write(_MODEL_FILE, saved.getvalue())
+    remote_model = delayed_value(job.load_model)
+    writes = (
+        delayed_task(job.predict_piece, piece, inputs=[remote_model, file])
+        for piece, file in enumerate(files)
+    )
+    return tasks.run("Predicting", writes)
+
+
+def _open_sharded_model(folder: Folder) -> ShardedModel:
+    return ShardedModel(Shards(folder))
+
+
+def _replace_predictions(scratch: Folder, folder: Folder) -> None:
+    """Move the new predictions from `scratch` to `folder`, in place of any earlier ones."""
+    for name in filter(_OUTPUT_NAME.fullmatch, folder.sizes()):
+        folder.remove(name)
+    for name in filter(_OUTPUT_NAME.fullmatch, scratch.sizes()):
+        folder.system.mv(scratch.path_of(name), folder.path_of(name))

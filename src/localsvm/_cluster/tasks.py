@@ -1,4 +1,4 @@
-"""Reaches a cluster, and runs one stage of tasks on it at a time."""
+"""Connects to a Dask cluster, and runs tasks on it one stage at a time."""
 
 import logging
 import re
@@ -17,6 +17,7 @@ from localsvm._engine import Runner, count_threads, one_blas_thread
 from localsvm._persistence import Folder
 from localsvm.errors import ClusterWarning, InputError
 
+# Dask would wait 30 seconds, which makes a mistyped address look like a hang.
 _CONNECT_SECONDS = 5
 _LOOPBACK = "127.0.0.1"
 _ROW_COUNT = re.compile(r"[0-9,]+ rows?\b")
@@ -24,7 +25,7 @@ _ROW_COUNT = re.compile(r"[0-9,]+ rows?\b")
 
 @contextmanager
 def local_cluster(n_workers: int, memory_limit: str = "auto") -> Iterator[Client]:
-    """Worker processes of one thread each, which only this machine can reach."""
+    """Start worker processes of one thread each, which only this machine can reach."""
     with (
         tempfile.TemporaryDirectory(prefix="localsvm-", ignore_cleanup_errors=True) as scratch,
         dask.config.set({"temporary-directory": scratch}),
@@ -46,8 +47,11 @@ def local_cluster(n_workers: int, memory_limit: str = "auto") -> Iterator[Client
 @contextmanager
 def connect(
     client: Client | str | None, *, n_jobs: int | None = -1, verbose: int = 0
-) -> Iterator["Tasks"]:
-    """Whatever is opened here is closed here; the user's own client stays open."""
+) -> Iterator["TaskRunner"]:
+    """Connect to `client`, which is as in `fit`; "local" starts `n_jobs` workers.
+
+    A cluster or a client that is started here is closed at the end. The user's own stays open.
+    """
     if client is None:
         with suppress(ValueError):
             client = default_client()
@@ -55,15 +59,15 @@ def connect(
         if client is None or client == "local":
             client = stack.enter_context(local_cluster(count_threads(n_jobs)))
         elif isinstance(client, str):
-            client = stack.enter_context(_join(client))
+            client = stack.enter_context(_connect_to_address(client))
         elif not isinstance(client, Client):
             raise InputError(
                 f"client must be a Dask Client, a scheduler's address or 'local', not {client!r}."
             )
-        yield Tasks(client, verbose)
+        yield TaskRunner(client, verbose)
 
 
-def _join(address: str) -> Client:
+def _connect_to_address(address: str) -> Client:
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
@@ -77,8 +81,12 @@ def _join(address: str) -> Client:
         ) from error
 
 
-class Tasks:
-    """Tasks pass rows on through files, so a worker holds nothing that would be missed."""
+class TaskRunner:
+    """Runs the stages of one job.
+
+    Stages pass rows on through files, and results go straight to the client, so a lost worker
+    costs only the tasks that it was running.
+    """
 
     def __init__(self, client: Client, verbose: int) -> None:
         self._client, self._progress = client, Runner(1, verbose).progress
@@ -91,7 +99,11 @@ class Tasks:
     def run(
         self, label: str, calls: Iterable[Any], *, ignore: type[Warning] | None = None
     ) -> list[Any]:
-        """The results of what `task` made, in order. The workers' warnings are raised here."""
+        """Run one stage of `delayed_task`s, and return their results in order.
+
+        `label` is the title of the progress bar. The tasks' warnings are raised here, except those
+        of the class `ignore`.
+        """
         if not (calls := list(calls)):
             return []
         futures = self._client.compute(calls)
@@ -114,16 +126,19 @@ class Tasks:
                 self._client.cancel([each for each in futures if each.key not in results])
         return [results[future.key] for future in futures]
 
-    def check_shared(self, work: Folder) -> None:
-        """Workers that wrote to disks of their own would fail much later, and less clearly."""
+    def check_shared(self, scratch: Folder) -> None:
+        """Raise `InputError` unless every worker sees the client's files in `scratch`.
+
+        Workers that wrote to disks of their own would fail much later, and less clearly.
+        """
         name = f"probe-{secrets.token_hex(8)}"
-        work.write(name, b"")
-        seen = self._client.run(work.system.exists, work.path_of(name), on_error="ignore")
-        work.remove(name)
-        if blind := [worker for worker, exists in seen.items() if not exists]:
+        scratch.write(name, b"")
+        seen = self._client.run(scratch.system.exists, scratch.path_of(name), on_error="ignore")
+        scratch.remove(name)
+        if unshared := [worker for worker, exists in seen.items() if not exists]:
             raise InputError(
-                f"Worker {blind[0]} cannot see {work.name}. The output must be on storage that "
-                "all machines share, under one path"
+                f"Worker {unshared[0]} cannot see {scratch.name}. The output must be on storage "
+                "that all machines share, under one path"
             )
 
     def _pass_on(
@@ -138,25 +153,28 @@ class Tasks:
                 warnings.warn(message + scope, category, stacklevel=2)
 
 
-def task(work: Callable[..., Any], *given: Any, after: Iterable[Any] = ()) -> Any:
-    """A call of `work` on `given`, and then on the values of `after`, which may be `lazy`."""
-    return _call(work.__name__, partial(_heard, work, *given), after)
+def delayed_task(function: Callable[..., Any], *args: Any, inputs: Iterable[Any] = ()) -> Any:
+    """Return the call `function(*args, *inputs)`, for `TaskRunner.run`.
+
+    `inputs` are Dask's delayed objects, such as a `delayed_value`, and are computed first.
+    """
+    return _delay(function.__name__, partial(_call_recording_warnings, function, *args), inputs)
 
 
-def lazy(make: Callable[..., Any], *given: Any, after: Iterable[Any] = ()) -> Any:
-    """A value that a worker makes for the tasks that need it, and can make again if it is lost."""
-    return _call(make.__name__, partial(make, *given), after)
+def delayed_value(function: Callable[..., Any], *args: Any, inputs: Iterable[Any] = ()) -> Any:
+    """Do as `delayed_task`, for an input of other tasks. Its value stays on the workers."""
+    return _delay(function.__name__, partial(function, *args), inputs)
 
 
-def _call(name: str, call: Callable[..., Any], after: Iterable[Any]) -> Any:
-    # Bound arguments are opaque to Dask, which would take tuples and dataclasses apart.
+def _delay(name: str, call: Callable[..., Any], inputs: Iterable[Any]) -> Any:
+    # The other arguments are bound into `call`, or Dask would take tuples and dataclasses apart.
     key = f"{name.strip('_')}-{secrets.token_hex(16)}"
-    return dask.delayed(call, pure=False)(*after, dask_key_name=key)
+    return dask.delayed(call, pure=False)(*inputs, dask_key_name=key)
 
 
-def _heard(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[Any]]:
+def _call_recording_warnings(function: Callable[..., Any], *args: Any) -> tuple[Any, list[Any]]:
     with warnings.catch_warnings(record=True) as caught, one_blas_thread():
         warnings.simplefilter("always", UserWarning)
-        result = work(*arguments)
+        result = function(*args)
     ours = [each for each in caught if issubclass(each.category, UserWarning)]
     return result, list(dict.fromkeys((each.category, str(each.message)) for each in ours))

@@ -1,4 +1,4 @@
-"""Trains a classifier in shards: the client's side of the job."""
+"""The client's side of a training job: runs its stages in order, and writes the manifest."""
 
 import os
 from collections.abc import Sequence
@@ -11,27 +11,31 @@ import numpy as np
 from distributed import Client
 from sklearn.utils import check_random_state
 
-from localsvm._cluster.plan import PLAN, Order, Plan, split_estimator
-from localsvm._cluster.sampling import Sampler, guess_width
+from localsvm._cluster.plan import JobSpec, Plan, find_saved_plan, unpack_estimator
+from localsvm._cluster.sampling import Sampler, estimate_width
 from localsvm._cluster.scan import TableScan, scan_table
-from localsvm._cluster.shards import MOMENTS, Job, Receipt, pooled_variance
-from localsvm._cluster.tasks import Tasks, connect, lazy, task
-from localsvm._core import Calibration, Targets, encode_targets, fit_slope
+from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
+from localsvm._cluster.training_tasks import HeldOutScores, ShardSummary, TrainingJob
+from localsvm._core import Calibration, LocalModelParams, Targets, Task, encode_targets, fit_slope
 from localsvm._persistence import (
     MANIFEST,
     SHARD_NAME,
     WORK,
     Folder,
     Manifest,
+    Notes,
     ShardedModel,
     shard_name,
 )
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError, UnseenCategoryWarning
 
-# By default a shard has this many cells, if a row's bookkeeping counts as some more columns.
-_SHARD_CELLS, _BOOKKEEPING = 8_000_000, 14
-_FEWEST_USUAL_ROWS, _FEWEST_ROWS = 20_000, 100
+# By default a shard has this many cells, which suits 1.5 GB for each worker thread. Larger shards
+# cut fewer neighbourhoods. A row's index entries and label cost as much as the extra columns.
+_SHARD_CELLS, _OVERHEAD_COLUMNS = 8_000_000, 14
+# However wide the table is, a default shard must hold many neighbourhoods.
+_MIN_DEFAULT_SHARD_ROWS = 20_000
+_MIN_SHARD_ROWS = 100
 
 
 def fit(
@@ -45,45 +49,57 @@ def fit(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
 ) -> ShardedModel:
-    """Cut a table by space into shards, and train each on a worker.
+    """Cut a table by space into shards, and train each on a Dask worker.
 
     Parameters
     ----------
     estimator : LocalSVC, FaLKSVC, or a Pipeline of scikit-learn's scalers and a FaLKSVC
-        It is left as it is. Its `verbose` shows progress.
-    data : path or Dask dataframe
-        A Parquet file, a folder of them or a glob, anywhere that fsspec opens.
+        Gives the settings, and is not changed. Its `verbose` shows progress.
+    data : str, path-like or Dask dataframe
+        A Parquet file, a folder of them or a glob, anywhere that fsspec opens. It is read three
+        times.
     target : str
-        The column of labels.
-    out : path
-        The model's folder, which every worker must see. If an interrupted job with the same data
-        and settings left shards there, they are reused.
-    client : distributed.Client, address or "local"
-        By default the current client or, without one, "local": workers on this machine, as many
-        as the estimator's `n_jobs`.
-    shard_rows : int, optional
-        About the most rows of a shard, to which its halo adds up to a half. The default keeps a
-        worker thread within about 1 GB.
-    drop, categorical : list of str
-        Columns to leave out, and columns of categories that look like numbers.
+        The column of labels. Rows without a label are left out.
+    out : str or path-like
+        The model's folder, which every worker must see: new, empty, or an earlier model's. If an
+        interrupted job with the same data and settings left shards there, they are reused.
+    client : distributed.Client, str or None, default=None
+        A client, a scheduler's address, or "local" to start as many workers on this machine as
+        the estimator's `n_jobs`. None is the current client or, without one, "local".
+    shard_rows : int or None, default=None
+        The approximate limit on a shard's rows, at least 100. Nearby rows of other shards, its
+        halo, add up to half as many again. None keeps a worker thread within about 1 GB.
+    drop : str or list of str, default=()
+        Columns to leave out.
+    categorical : str or list of str, default=()
+        Columns to read as categories, even if they look like numbers.
+
+    Returns
+    -------
+    ShardedModel
+        The fitted model, which reads its shards from `out`.
     """
-    _, model = split_estimator(estimator)
+    _, classifier = unpack_estimator(estimator)
     folder = check_request(out, shard_rows)
     drop, categorical = (
         [names] if isinstance(names, str) else names for names in (drop, categorical)
     )
-    with connect(client, n_jobs=model.n_jobs, verbose=model.verbose) as tasks:
-        census = scan_table(tasks, data, target, ReadOptions(), drop, categorical)
-        return train(tasks, estimator, census, folder, shard_rows)[0]
+    with connect(client, n_jobs=classifier.n_jobs, verbose=classifier.verbose) as tasks:
+        scan = scan_table(tasks, data, target, ReadOptions(), drop, categorical)
+        model, _ = train(tasks, estimator, scan, folder, shard_rows)
+    return model
 
 
 def check_request(out: str | os.PathLike[str], shard_rows: int | None) -> Folder:
-    """Refuse, before any work, what would fail or would put the user's other files at risk."""
+    """Check these arguments of `fit` before any work, and return the model's folder.
+
+    A folder that holds anything but a sharded model is refused, so that no other file is at risk.
+    """
     if shard_rows is not None and not (
-        isinstance(shard_rows, Integral) and shard_rows >= _FEWEST_ROWS
+        isinstance(shard_rows, Integral) and shard_rows >= _MIN_SHARD_ROWS
     ):
         raise InputError(
-            f"shard_rows must be a whole number of at least {_FEWEST_ROWS}, not {shard_rows!r}."
+            f"shard_rows must be a whole number of at least {_MIN_SHARD_ROWS}, not {shard_rows!r}."
         )
     folder = Folder(out)
     folder.check_holds_only(f"{MANIFEST}|{WORK}|{SHARD_NAME.pattern}", "a sharded model")
@@ -91,94 +107,124 @@ def check_request(out: str | os.PathLike[str], shard_rows: int | None) -> Folder
 
 
 def train(
-    tasks: Tasks, estimator: Any, census: TableScan, folder: Folder, shard_rows: int | None
+    tasks: TaskRunner, estimator: Any, scan: TableScan, folder: Folder, shard_rows: int | None
 ) -> tuple[ShardedModel, int]:
-    """The model, and how many of its shards an earlier run had finished."""
-    order, codes = _place_order(estimator, census, shard_rows)
-    job, files = Job(folder, order), census.pieces.files
-    plan = _find_plan(job)
-    seed = plan.seed if plan else check_random_state(order.estimator.random_state).randint(2**31)
-    sampler = Sampler.design(census.roles, codes, order.counts, order.shard_rows, seed)
+    """Run the stages that follow the scan. `estimator` and `shard_rows` are as in `fit`.
+
+    Return the model, and the number of its shards that were reused from an interrupted run.
+    """
+    spec = _make_spec(estimator, scan, shard_rows)
+    job, files = TrainingJob(folder, spec), scan.pieces.files
+    plan = find_saved_plan(job.scratch, spec.fingerprint)
+    seed = plan.seed if plan else check_random_state(spec.estimator.random_state).randint(2**31)
+    sampler = Sampler.for_table(
+        scan.roles, spec.label_codes, spec.class_counts, spec.shard_rows, seed
+    )
     if plan is None:
         folder.remove(WORK)
-    job.work.create()
-    tasks.check_shared(job.work)
+    job.scratch.create()
+    tasks.check_shared(job.scratch)
     if plan is None:
-        draws = [lazy(sampler.draw, number, after=[file]) for number, file in enumerate(files)]
-        tasks.run("Planning", [task(job.plan, seed, after=draws)])
-        plan = Plan.read(job.work)
+        parts = [
+            delayed_value(sampler.sample_piece, piece, inputs=[file])
+            for piece, file in enumerate(files)
+        ]
+        tasks.run("Planning", [delayed_task(job.plan, seed, inputs=parts)])
+        plan = Plan.read(job.scratch)
 
-    shared, shards = lazy(Plan.read, job.work), range(plan.partition.n_shards)
-    found = folder.sizes()
-    present = [shard for shard in shards if shard_name(plan.job, shard) in found]
-    checked = tasks.run("Resuming", (task(job.reuse, shard, after=[shared]) for shard in present))
-    receipts = dict(zip(present, checked, strict=True))
-    is_wanted = np.array([receipts.get(shard) is None for shard in shards])
-    if wanted := np.flatnonzero(is_wanted).tolist():
-        deals = (
-            task(job.deal, sampler, number, is_wanted, after=[shared, file])
-            for number, file in enumerate(files)
-        )
-        # A category too rare for the sample is no news to the user.
-        moments = [*job.work.read_values(MOMENTS).values()]
-        for some in tasks.run("Sharding", deals, ignore=UnseenCategoryWarning):
-            moments += some
-        given = (len(files), pooled_variance(moments))
-        trainings = (task(job.train, shard, *given, after=[shared]) for shard in wanted)
-        receipts.update(zip(wanted, tasks.run("Training", trainings), strict=True))
-
-    _publish(job, plan, [receipts[shard] for shard in shards], census.notes)
-    return ShardedModel(folder.name), len(shards) - len(wanted)
+    reused = _find_finished_shards(tasks, job, plan)
+    summaries = reused | _train_other_shards(tasks, job, plan, sampler, files, reused)
+    _write_manifest(job, plan, [summaries[shard] for shard in sorted(summaries)], scan.notes)
+    return ShardedModel(folder.name), len(reused)
 
 
-def _place_order(
-    estimator: Any, census: TableScan, shard_rows: int | None
-) -> tuple[Order, dict[str, int]]:
-    """The order, and the class of each spelling of a label. A class without weight has none."""
-    steps, model = split_estimator(estimator)
-    (classification, _, counts), kept = encode_targets(
-        census.classes, census.counts, model.class_weight
+def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSpec:
+    steps, classifier = unpack_estimator(estimator)
+    # One row for each class, weighted by its count, gives the class weights of the whole table.
+    targets, kept = encode_targets(scan.classes, scan.counts, classifier.class_weight)
+    renumbered = {old: new for new, old in enumerate(kept.tolist())}
+    label_codes = {
+        label: renumbered[old] for label, old in scan.label_codes.items() if old in renumbered
+    }
+    default_rows = _SHARD_CELLS // (estimate_width(scan.roles) + _OVERHEAD_COLUMNS)
+    shard_rows = int(shard_rows or max(default_rows, _MIN_DEFAULT_SHARD_ROWS))
+    # These two change no result, so they must neither stop a job from resuming nor be saved.
+    classifier.set_params(verbose=0, n_jobs=-1)
+    settings = [(type(step).__name__, step.get_params()) for step in (*steps, classifier)]
+    reading = (repr(scan.roles), repr(scan.options))
+    fingerprint = joblib.hash([version("localsvm"), scan.digest, reading, settings, shard_rows])
+    return JobSpec(
+        steps, classifier, targets.task, scan.counts[kept], label_codes, shard_rows, fingerprint
     )
-    places = {old: new for new, old in enumerate(kept.tolist())}
-    codes = {text: places[old] for text, old in census.codes.items() if old in places}
-    usual = _SHARD_CELLS // (guess_width(census.roles) + _BOOKKEEPING)
-    shard_rows = int(shard_rows or max(usual, _FEWEST_USUAL_ROWS))
-    model.set_params(verbose=0, n_jobs=-1)  # These are the run's, and not the model's.
-    settings = [(type(step).__name__, step.get_params()) for step in (*steps, model)]
-    reading = (repr(census.roles), repr(census.options))
-    fingerprint = joblib.hash([version("localsvm"), census.digest, reading, settings, shard_rows])
-    sizes = counts.astype(np.int64)
-    return Order(steps, model, classification, sizes, shard_rows, fingerprint), codes
 
 
-def _find_plan(job: Job) -> Plan | None:
-    """The plan of an interrupted run of this very job."""
-    if PLAN not in job.work.sizes():
-        return None
-    try:
-        plan = Plan.read(job.work)
-    except ValueError:  # Damaged, or from another release.
-        return None
-    return plan if plan.fingerprint == job.order.fingerprint else None
+def _find_finished_shards(
+    tasks: TaskRunner, job: TrainingJob, plan: Plan
+) -> dict[int, ShardSummary]:
+    """Return the summaries, by shard, of the undamaged files that an earlier run wrote."""
+    found, remote_plan = job.folder.sizes(), delayed_value(Plan.read, job.scratch)
+    shards = [at for at in range(plan.partition.n_shards) if shard_name(plan.job_id, at) in found]
+    checks = (delayed_task(job.check_shard, shard, inputs=[remote_plan]) for shard in shards)
+    results = zip(shards, tasks.run("Resuming", checks), strict=True)
+    return {shard: summary for shard, summary in results if summary is not None}
 
 
-def _publish(job: Job, plan: Plan, receipts: list[Receipt], notes: dict[str, Any]) -> None:
-    folder, order = job.folder, job.order
-    names, found = [shard_name(plan.job, at) for at in range(len(receipts))], folder.sizes()
-    rows = np.array([receipt.n_rows for receipt in receipts])
-    calibration, findings = _calibrate(order, plan, receipts)
+def _train_other_shards(
+    tasks: TaskRunner,
+    job: TrainingJob,
+    plan: Plan,
+    sampler: Sampler,
+    files: list[Any],
+    finished: dict[int, ShardSummary],
+) -> dict[int, ShardSummary]:
+    """Shuffle rows to the shards that are not `finished`, train those, and return the summaries."""
+    is_pending = np.array([shard not in finished for shard in range(plan.partition.n_shards)])
+    if not (pending := np.flatnonzero(is_pending).tolist()):
+        return {}
+    remote_plan = delayed_value(Plan.read, job.scratch)
+    shuffles = (
+        delayed_task(job.shuffle_piece, sampler, piece, is_pending, inputs=[remote_plan, file])
+        for piece, file in enumerate(files)
+    )
+    # A category that the sample missed is in the training data, so to call it unseen would mislead.
+    by_piece = tasks.run("Sharding", shuffles, ignore=UnseenCategoryWarning)
+
+    if plan.tuned:
+        params = plan.tuned.params
+    else:
+        moments = [batch for batches in by_piece for batch in batches]
+        params = LocalModelParams.from_arguments(
+            job.spec.estimator.get_params(),
+            plan.features.width,
+            lambda: job.table_variance(moments),
+        )
+    fits = (
+        delayed_task(job.train_shard, shard, len(files), params, inputs=[remote_plan])
+        for shard in pending
+    )
+    return dict(zip(pending, tasks.run("Training", fits), strict=True))
+
+
+def _write_manifest(
+    job: TrainingJob, plan: Plan, summaries: list[ShardSummary], notes: Notes
+) -> None:
+    """Make the folder a model, then remove the scratch files and any older model's shards."""
+    folder, spec = job.folder, job.spec
+    names, found = [shard_name(plan.job_id, at) for at in range(len(summaries))], folder.sizes()
+    rows = np.array([summary.n_rows for summary in summaries])
+    calibration, attributes = _calibrate(spec.task, plan, summaries)
     Manifest(
-        job=plan.job,
-        estimator=order.estimator,
-        classes=order.task.classes,
+        job=plan.job_id,
+        estimator=spec.estimator,
+        classes=spec.task.classes,
         features=plan.features,
         partition=plan.partition,
-        n_blend=int((plan.params or order.estimator).n_blend),
+        n_blend=int(plan.tuned.params.n_blend if plan.tuned else spec.estimator.n_blend),
         calibration=calibration,
         sizes=np.array([found[name] for name in names]),
         rows=rows,
-        cut_share=float(sum(receipt.n_cut for receipt in receipts) / rows.sum()),
-        attributes=findings,
+        cut_share=float(sum(summary.n_cut for summary in summaries) / rows.sum()),
+        attributes=attributes,
         notes=notes,
     ).write(folder)
     for name in [*filter(SHARD_NAME.fullmatch, found.keys() - names), WORK]:
@@ -186,20 +232,28 @@ def _publish(job: Job, plan: Plan, receipts: list[Receipt], notes: dict[str, Any
 
 
 def _calibrate(
-    order: Order, plan: Plan, receipts: list[Receipt]
+    task: Task, plan: Plan, summaries: list[ShardSummary]
 ) -> tuple[Calibration | None, dict[str, Any]]:
-    """One calibration for all shards, on the rows that each held out; and the final findings."""
-    calibration, findings = plan.calibration, dict(plan.findings)
-    if held := [receipt.held for receipt in receipts if receipt.held]:
-        scores, labels, weights = map(np.concatenate, zip(*held, strict=True))
-        if plan.params is None:
-            slopes = np.array([fit_slope(scores, labels, weights), 0])
-            return Calibration("hinge", slopes, np.zeros(order.task.n_classes)), findings
-        # Calibration may take only the first rows, and these are in the order of their shards.
-        mixed = np.random.RandomState(plan.seed).permutation(len(labels))
-        targets, scores = Targets(order.task, labels, weights).take(mixed), scores[mixed]
-        calibration = targets.calibrate(plan.params.loss, scores)
-        findings["validation_report_"] = targets.report(order.task.link(calibration.logits(scores)))
-    if findings:
-        findings["validation_score_"] = findings["validation_report_"]["accuracy"]
-    return calibration, findings
+    """Fit one calibration to the held-out scores of all shards.
+
+    Return it, or None for a `FaLKSVC` without probabilities, and the model's fitted attributes.
+    """
+    parts = [summary.held_out for summary in summaries if summary.held_out]
+    held_out = HeldOutScores.concat(parts) if parts else None
+    if plan.tuned is None:
+        if held_out is None:
+            return None, {}
+        slopes = np.array([fit_slope(*held_out), 0])
+        return Calibration("hinge", slopes, np.zeros(task.n_classes)), {}
+
+    params, calibration, attributes = plan.tuned
+    report = attributes["validation_report_"]
+    if held_out is not None:
+        # `calibrate` may use only the first rows, which must not all come from the first shards.
+        order = np.random.RandomState(plan.seed).permutation(len(held_out.labels))
+        targets = Targets(task, held_out.labels, held_out.weights).take(order)
+        scores = held_out.scores[order]
+        calibration = targets.calibrate(params.loss, scores)
+        report = targets.report(task.link(calibration.logits(scores)))
+    validation = {"validation_report_": report, "validation_score_": report["accuracy"]}
+    return calibration, attributes | validation
