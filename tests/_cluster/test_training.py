@@ -118,6 +118,13 @@ def test_localsvc_takes_an_untidy_table(client, tmp_path):
     assert_array_equal(model.decision_function(fresh).argmax(axis=1) + 7, model.predict(fresh))
 
 
+def test_localsvc_trains_a_table_that_fits_in_one_shard(client, tmp_path):
+    quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)
+    model = fit(client, tmp_path, board(900), quick)
+    assert model.shard_rows_.tolist() == [900]
+    assert model.score(X, Y) > 0.8
+
+
 def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monkeypatch):
     monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 3000)
     quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)

@@ -40,7 +40,8 @@ class ShuffleWriter:
     def add(self, receiver: int, **columns: NDArray[Any]) -> None:
         """Add rows for a receiver. Each column has shape (n_rows,) or (n_rows, width)."""
         series = [pl.Series(name, values) for name, values in columns.items()]
-        self._frames[receiver].append(pl.DataFrame(series))
+        if len(frame := pl.DataFrame(series)):
+            self._frames[receiver].append(frame)
 
     def write(self, folder: Folder, name: str) -> None:
         blocks = [_encode_block(self._frames.pop(at, [])) for at in range(self._n_receivers)]
