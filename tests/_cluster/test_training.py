@@ -13,7 +13,7 @@ from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling
 from localsvm._persistence import shards_of
 from localsvm._tuning import table_search
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 from tests._cluster.tables import FALK, board, fit, untidy, write
 
 QUERIES = board(4000, seed=1)
@@ -107,8 +107,9 @@ def test_borders_that_cut_neighbourhoods_are_reported(client, tmp_path):
 def test_localsvc_takes_an_untidy_table(client, tmp_path):
     table, fresh = untidy(3000), untidy(1000, seed=1)
     table = table.with_columns(y=pl.when(pl.int_range(pl.len()) >= 3).then("y"))
-    with pytest.warns(UserWarning, match="3 rows without a label"):
+    with pytest.warns(DataWarning) as caught:
         model = fit(client, tmp_path, table, LocalSVC(random_state=0), 800, drop="x")
+    assert [str(each.message) for each in caught] == ["Left out 3 rows without a label."]
     assert model.left_out_ == {"x": "dropped", "id": "identifier"}
     assert model.n_shards_ >= 4
     assert model.shard_rows_.sum() == len(table) - 3

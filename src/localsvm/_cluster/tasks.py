@@ -1,26 +1,37 @@
 """Connects to a Dask cluster, and runs tasks on it one stage at a time."""
 
 import logging
-import re
 import secrets
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, as_completed, default_client
 
 from localsvm._engine import Runner, count_threads, one_blas_thread
 from localsvm._persistence import Folder
-from localsvm.errors import ClusterWarning, InputError
+from localsvm.errors import ClusterWarning, DataWarning, InputError
 
 # Dask would wait 30 seconds, which makes a mistyped address look like a hang.
 _CONNECT_SECONDS = 5
 _LOOPBACK = "127.0.0.1"
-_ROW_COUNT = re.compile(r"[0-9,]+ rows?\b")
+_PARTIAL_NOTE = " That is in one piece of the table; other pieces may have more."
+
+
+class _WarningSource(NamedTuple):
+    """Identifies a problem across tasks, whose messages differ in their counts and examples."""
+
+    category: type[Warning]
+    filename: str
+    line: int
+
+
+#: One task's distinct messages. A source may have several, such as one for each column.
+_Warnings = dict[_WarningSource, list[str]]
 
 
 @contextmanager
@@ -90,7 +101,7 @@ class TaskRunner:
 
     def __init__(self, client: Client, verbose: int) -> None:
         self._client, self._progress = client, Runner(1, verbose).progress
-        self._warned: set[str] = set()
+        self._reported: set[_WarningSource] = set()
         if not client.nthreads():
             warnings.warn(
                 "The cluster has no workers yet; waiting for one.", ClusterWarning, stacklevel=2
@@ -114,7 +125,7 @@ class TaskRunner:
                     results[future.key], caught = future.result()
                     # Dask would run the task again if the worker that holds its result died.
                     future.release()
-                    self._pass_on(caught, ignore)
+                    self._relay_warnings(caught, ignore, is_partial=len(calls) > 1)
                     advance(1)
         except KilledWorker as error:
             raise ChildProcessError(
@@ -141,16 +152,20 @@ class TaskRunner:
                 "that all machines share, under one path"
             )
 
-    def _pass_on(
-        self, caught: list[tuple[type[Warning], str]], ignore: type[Warning] | None
+    def _relay_warnings(
+        self, caught: _Warnings, ignore: type[Warning] | None, *, is_partial: bool
     ) -> None:
-        for category, message in caught:
-            # Counts, and the examples after a colon, differ from task to task.
-            topic = _ROW_COUNT.sub("", message.partition(":")[0])
-            if topic not in self._warned and not (ignore and issubclass(category, ignore)):
-                self._warned.add(topic)
-                scope = " That is in one piece of the table." * bool(_ROW_COUNT.search(message))
-                warnings.warn(message + scope, category, stacklevel=2)
+        """Raise one task's warnings, except from sources that an earlier task has reported.
+
+        `is_partial` tells that the task saw only a part of the table.
+        """
+        for source, messages in caught.items():
+            if source in self._reported or (ignore and issubclass(source.category, ignore)):
+                continue
+            self._reported.add(source)
+            note = _PARTIAL_NOTE if is_partial and issubclass(source.category, DataWarning) else ""
+            for message in messages:
+                warnings.warn(message + note, source.category, stacklevel=2)
 
 
 def delayed_task(function: Callable[..., Any], *args: Any, inputs: Iterable[Any] = ()) -> Any:
@@ -172,9 +187,15 @@ def _delay(name: str, call: Callable[..., Any], inputs: Iterable[Any]) -> Any:
     return dask.delayed(call, pure=False)(*inputs, dask_key_name=key)
 
 
-def _call_recording_warnings(function: Callable[..., Any], *args: Any) -> tuple[Any, list[Any]]:
-    with warnings.catch_warnings(record=True) as caught, one_blas_thread():
+def _call_recording_warnings(function: Callable[..., Any], *args: Any) -> tuple[Any, _Warnings]:
+    """Run a task on a worker. Return its result, and the warnings that are meant for the user."""
+    with warnings.catch_warnings(record=True) as records, one_blas_thread():
         warnings.simplefilter("always", UserWarning)
         result = function(*args)
-    ours = [each for each in caught if issubclass(each.category, UserWarning)]
-    return result, list(dict.fromkeys((each.category, str(each.message)) for each in ours))
+    caught: _Warnings = {}
+    for record in records:
+        if issubclass(record.category, UserWarning):
+            source = _WarningSource(record.category, record.filename, record.lineno)
+            if (message := str(record.message)) not in caught.setdefault(source, []):
+                caught[source].append(message)
+    return result, caught
