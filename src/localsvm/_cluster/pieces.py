@@ -7,7 +7,7 @@ A piece is a run of row groups in one Parquet file, or one partition of a Dask d
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from glob import has_magic
@@ -35,6 +35,16 @@ _MAX_PIECE_CELLS = 16_000_000
 _TARGET_PIECES, _MIN_PIECE_ROWS = 16, 20_000
 # The columns in which pandas and Dask save an unnamed index.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+# What Arrow and Polars raise for a column that Polars cannot hold, such as one of Python objects,
+# of 256-bit decimals or in an unknown time zone.
+_CONVERSION_ERRORS = (
+    pa.ArrowException,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    OverflowError,
+    TypeError,
+    ValueError,
+)
 
 
 class Pieces(NamedTuple):
@@ -64,6 +74,19 @@ def cut_into_pieces(data: Any, options: ReadOptions) -> Pieces:
     )
 
 
+def as_column_names(argument: str, value: Any) -> list[str]:
+    """Return the value of an argument that names one column or several, as a list."""
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    for name in names:
+        check_column_name(argument, name)
+    return names
+
+
+def check_column_name(argument: str, name: Any) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"{argument} takes a column's name as text, not {name!r}.")
+
+
 def is_empty(file: TableFile) -> bool:
     """Tell whether a piece has no rows, as may happen in a filtered dataframe."""
     return next(file.read({}), None) is None
@@ -71,10 +94,12 @@ def is_empty(file: TableFile) -> bool:
 
 def _open_frame(options: ReadOptions, number: int, frame: Any) -> TableFile:
     """Open one partition of a Dask dataframe, which is a pandas frame."""
-    cells = pl.from_pandas(frame.rename(columns=str))
+    name = f"partition {number}"
+    with _report_unreadable_column(name):
+        cells = pl.from_pandas(frame.rename(columns=str))
     headings, size = cells.columns, _batch_rows(cells.width)
     read = partial(_read_batches, partial(cells.iter_slices, size), 0)
-    return TableFile(f"partition {number}", "Parquet", headings, read, options)
+    return TableFile(name, "Parquet", headings, read, options)
 
 
 def _parquet_pieces(url: str, options: ReadOptions) -> Pieces:
@@ -85,6 +110,8 @@ def _parquet_pieces(url: str, options: ReadOptions) -> Pieces:
         )
     fragments = list(dataset.get_fragments())
     schema = _common_schema(dataset.schema, fragments)
+    if not schema.names:
+        raise InputError(f"{url} has no columns")
     n_rows = sum(fragment.metadata.num_rows for fragment in fragments)
     size = min(max(n_rows // _TARGET_PIECES, _MIN_PIECE_ROWS), _MAX_PIECE_CELLS // len(schema))
     files = [
@@ -178,9 +205,16 @@ def _read_row_groups(fragment: Any, schema: pa.Schema) -> Iterator[pl.DataFrame]
         ):
             pending.append(batch)
             if 2 * sum(map(len, pending)) >= size:
-                yield pl.DataFrame(pa.Table.from_batches(pending)).rechunk()
+                yield _to_polars(pa.Table.from_batches(pending), fragment.path)
                 pending = []
-        yield pl.DataFrame(pa.Table.from_batches(pending, schema)).rechunk()
+        yield _to_polars(pa.Table.from_batches(pending, schema), fragment.path)
+
+
+def _to_polars(table: pa.Table, path: str) -> pl.DataFrame:
+    # Arrow's reader does not check that text is UTF-8. Polars trusts it, and may crash the process.
+    table.validate(full=True)
+    with _report_unreadable_column(path):
+        return pl.DataFrame(table).rechunk()
 
 
 def _read_batches(
@@ -202,9 +236,27 @@ def _report_damage(path: str) -> Iterator[None]:
     """Turn Arrow's errors in reading the file into `InputError`."""
     try:
         yield
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, PermissionError, MemoryError):
         raise
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
-            f"A cluster reads only Parquet, and {path} is not Parquet or is damaged"
+            f"A cluster reads only Parquet, and {path} is not Parquet or cannot be read: "
+            f"{_first_line(error)}"
         ) from error
+
+
+@contextmanager
+def _report_unreadable_column(name: str) -> Iterator[None]:
+    """Turn the errors in converting a table from Arrow or pandas to Polars into `InputError`."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except _CONVERSION_ERRORS as error:
+        raise InputError(
+            f"{name} has a column that cannot be read: {_first_line(error)}"
+        ) from error
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]

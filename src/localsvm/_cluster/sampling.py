@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from localsvm._cluster.scan import ColumnRoles
 from localsvm._io import TableFile, concat_batches
 from localsvm._typing import Flags, Floats, Ints, Longs
+from localsvm.errors import InputError
 
 # The sample has about this many cells, within these bounds on its rows. A larger one gives more
 # even shards and sees rarer categories, but one worker must hold it.
@@ -35,10 +35,11 @@ class LabelledRows(NamedTuple):
 
     @classmethod
     def concat(cls, parts: Sequence["LabelledRows"]) -> Self:
-        return cls(
-            concat_batches(part.X for part in parts),
-            np.concatenate([part.labels for part in parts]),
-        )
+        try:
+            X = concat_batches(part.X for part in parts)
+        except pl.exceptions.SchemaError as error:
+            raise InputError(f"A column changes its type within the table: {error}") from error
+        return cls(X, np.concatenate([part.labels for part in parts]))
 
     def filter(self, keep: Flags) -> "LabelledRows":
         return LabelledRows(self.X.filter(keep), self.labels[keep])
@@ -99,8 +100,12 @@ class Sampler(NamedTuple):
 
 def _extreme_rows(rows: LabelledRows) -> LabelledRows:
     """Keep the rows with each ordered column's minimum, maximum and first missing value."""
-    ordered = cs.numeric() | cs.boolean() | cs.temporal()
-    numbers = rows.X.select(ordered).select(pl.all().cast(pl.Float64)).fill_nan(None)
+    # Column by column, because a Polars expression would take the name "*" for all columns.
+    numbers = (
+        column.cast(pl.Float64).fill_nan(None)
+        for column in rows.X
+        if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
+    )
     found = {
         at
         for column in numbers

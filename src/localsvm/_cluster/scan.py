@@ -29,6 +29,10 @@ from localsvm._read_options import ReadOptions
 from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
 
+# A task gives up beyond this, so that a target of identifiers cannot fill the client's memory.
+# Below it, the error for too many classes can tell their exact number.
+_MAX_COUNTED_LABELS = 10 * MAX_CLASSES
+
 
 class ColumnRoles(NamedTuple):
     """What each column is for. It is inferred from one piece, so that all are parsed alike."""
@@ -53,7 +57,7 @@ class ColumnRoles(NamedTuple):
         """
         parser = CellParser(file, self.kinds)
         for rows in file.read({}):
-            cells = rows.cells[self.target].cast(pl.String)
+            cells = rows.cells[self.target].cast(pl.String)  # The scan found that this works.
             # Cleaning text is slow, so only the distinct values are cleaned.
             distinct = cells.drop_nulls().unique()
             codes = [label_codes.get(t, -1) for t in label_text(distinct, self.missing_labels)]
@@ -103,24 +107,20 @@ def scan_table(
     pieces = cut_into_pieces(data, options)
     roles = _find_roles(tasks, pieces, target, drop, categorical)
     scans = (delayed_task(_scan_piece, roles, inputs=[file]) for file in pieces.files)
-    found = tasks.run("Reading", scans)
-    totals: Counter[str | None] = sum((counts for counts, _ in found), Counter())
-    typed = pl.Series(roles.target, list(totals), pl.String)
-    labelled, unlabelled = Counter[str](), Counter[str | None]()
-    for spelling, text in zip(totals, label_text(typed, roles.missing_labels), strict=True):
-        if text is None:
-            unlabelled[spelling] += totals[spelling]
-        else:
-            labelled[text] += totals[spelling]
+    found: list[_PieceScan] = tasks.run("Reading", scans)
+    labelled = sum((piece.labelled for piece in found), Counter[str]())
+    unlabelled = sum((piece.unlabelled for piece in found), Counter[str | None]())
     if not labelled:
         raise InputError(f"{pieces.name} has no label in column {quote(roles.target)}")
-    warn_of_unlabelled(unlabelled.total(), pl.Series(list(unlabelled), dtype=pl.String))
-    spellings, meanings = classes_from_counts(roles.target, labelled, roles.target_dtype)
-    classes, places = np.unique(meanings, return_inverse=True)
-    counts = np.bincount(places, [labelled[text] for text in spellings]).astype(np.int64)
-    codes = dict(zip(spellings, places.tolist(), strict=True))
-    digest = hashlib.sha256(b"".join(digest for _, digest in found)).hexdigest()
-    return TableScan(pieces, roles, options, classes, counts, codes, unlabelled.total(), digest)
+    n_unlabelled = unlabelled.total()
+    warn_of_unlabelled(n_unlabelled, pl.Series(list(unlabelled), dtype=pl.String))
+
+    spellings, class_of_spelling = classes_from_counts(roles.target, labelled, roles.target_dtype)
+    classes, codes = np.unique(class_of_spelling, return_inverse=True)
+    counts = np.bincount(codes, [labelled[text] for text in spellings]).astype(np.int64)
+    label_codes = dict(zip(spellings, codes.tolist(), strict=True))
+    digest = hashlib.sha256(b"".join(piece.digest for piece in found)).hexdigest()
+    return TableScan(pieces, roles, options, classes, counts, label_codes, n_unlabelled, digest)
 
 
 def _find_roles(
@@ -151,24 +151,37 @@ def _infer_roles(
     file = replace(file, name=table_name)
     target, declared = find_target(file, target), [file.find(name) for name in categorical]
     kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
-    cells = file.first_batch.cells[target]
-    label_text(cells.head(0), [])  # Refuses a type that cannot hold labels.
+    dtype = file.first_batch.cells[target].dtype
     missing_labels = [*([] if target in declared else MISSING_LABELS), *file.options.missing]
-    return ColumnRoles(file.columns, target, cells.dtype, missing_labels, kinds, left_out)
+    return ColumnRoles(file.columns, target, dtype, missing_labels, kinds, left_out)
 
 
-def _scan_piece(roles: ColumnRoles, file: TableFile) -> tuple[Counter[str | None], bytes]:
-    counts, digest = Counter[str | None](), hashlib.sha256()
+class _PieceScan(NamedTuple):
+    #: The number of rows with each spelling of a label, and of a missing label.
+    labelled: Counter[str]
+    unlabelled: Counter[str | None]
+    digest: bytes
+
+
+def _scan_piece(roles: ColumnRoles, file: TableFile) -> _PieceScan:
+    """Count a piece's labels and hash its cells. Raise `InputError` if the target is unusable."""
+    labelled, unlabelled, digest = Counter[str](), Counter[str | None](), hashlib.sha256()
     for rows in file.read({}):
-        labels = rows.cells[roles.target].alias("label").value_counts()
-        counts.update(dict(labels.cast({"label": pl.String}).iter_rows()))
-        if len(counts) > 10 * MAX_CLASSES:
+        used = pl.DataFrame([rows.cells[file.find(name)] for name in (*roles.kinds, roles.target)])
+        distinct, counts = used.to_series(-1).alias("label").value_counts()
+        distinct = distinct.alias(roles.target)
+        labels, spellings = label_text(distinct, roles.missing_labels), label_text(distinct, [])
+        for label, spelling, count in zip(labels, spellings, counts, strict=True):
+            if label is None:
+                unlabelled[spelling] += count
+            else:
+                labelled[label] += count
+        if len(labelled) > _MAX_COUNTED_LABELS:
             raise InputError(
                 f"Column {quote(roles.target)} has far more than the limit of "
                 f"{plural(MAX_CLASSES, 'value')}; the target must hold classes, not amounts or "
                 "identifiers"
             )
-        used = pl.DataFrame([rows.cells[name] for name in (*roles.kinds, roles.target)])
         # Hash categories as text: Polars' codes for them depend on what the process read before.
         digest.update(used.cast({pl.Categorical: pl.String}).hash_rows().to_numpy().tobytes())
-    return counts, digest.digest()
+    return _PieceScan(labelled, unlabelled, digest.digest())

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from distributed import Client
 
-from localsvm._cluster.pieces import cut_into_pieces, is_empty
+from localsvm._cluster.pieces import as_column_names, check_column_name, cut_into_pieces, is_empty
 from localsvm._cluster.shuffle import ShuffleWriter, read_shuffled, read_shuffled_in_batches
 from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
 from localsvm._engine import Runner
@@ -89,7 +89,9 @@ def predict(
         The counts of rows `n_rows`, `n_labelled`, `n_correct` and `n_unknown_class` (with a label
         unseen in training), and `accuracy`, which is None if no row has a label.
     """
-    request = Request(proba, [keep] if isinstance(keep, str) else keep, target, ReadOptions())
+    if target is not None:
+        check_column_name("target", target)
+    request = Request(proba, as_column_names("keep", keep), target, ReadOptions())
     counts = score(model, data, out, client, request, verbose)
     return asdict(counts) | {"accuracy": counts.accuracy}
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, as_completed, default_client
+from polars.exceptions import PanicException
 
 from localsvm._engine import Runner, count_threads, one_blas_thread
 from localsvm._persistence import Folder
@@ -129,8 +130,8 @@ class TaskRunner:
                     advance(1)
         except KilledWorker as error:
             raise ChildProcessError(
-                f"{label} killed several workers in a row, most likely for lack of memory. Give "
-                "each worker thread more, or train with smaller shards"
+                f"{label or 'A task'} killed several workers in a row, most likely for lack of "
+                "memory. Give each worker thread more, or train with smaller shards"
             ) from error
         finally:
             if self._client.status == "running":
@@ -184,7 +185,24 @@ def delayed_value(function: Callable[..., Any], *args: Any, inputs: Iterable[Any
 def _delay(name: str, call: Callable[..., Any], inputs: Iterable[Any]) -> Any:
     # The other arguments are bound into `call`, or Dask would take tuples and dataclasses apart.
     key = f"{name.strip('_')}-{secrets.token_hex(16)}"
-    return dask.delayed(call, pure=False)(*inputs, dask_key_name=key)
+    return dask.delayed(partial(_call_without_panics, call), pure=False)(*inputs, dask_key_name=key)
+
+
+def _call_without_panics(call: Callable[..., Any], *inputs: Any) -> Any:
+    """Keep Polars' `PanicException` out of what a worker sends back.
+
+    It cannot be pickled. On its own it leaves the client waiting for ever, and as the cause of an
+    `InputError` it loses that error its class.
+    """
+    try:
+        return call(*inputs)
+    except InputError as error:
+        if isinstance(error.__cause__, PanicException):
+            error.__cause__ = error.__context__ = None
+        raise
+    except PanicException as panic:
+        failure = RuntimeError(f"Polars panicked: {panic}").with_traceback(panic.__traceback__)
+    raise failure
 
 
 def _call_recording_warnings(function: Callable[..., Any], *args: Any) -> tuple[Any, _Warnings]:

@@ -11,6 +11,7 @@ import numpy as np
 from distributed import Client
 from sklearn.utils import check_random_state
 
+from localsvm._cluster.pieces import as_column_names, check_column_name
 from localsvm._cluster.plan import JobSpec, Plan, find_saved_plan, unpack_estimator
 from localsvm._cluster.sampling import Sampler, estimate_width
 from localsvm._cluster.scan import TableScan, scan_table
@@ -81,9 +82,8 @@ def fit(
     """
     _, classifier = unpack_estimator(estimator)
     folder = check_request(out, shard_rows)
-    drop, categorical = (
-        [names] if isinstance(names, str) else names for names in (drop, categorical)
-    )
+    check_column_name("target", target)
+    drop, categorical = as_column_names("drop", drop), as_column_names("categorical", categorical)
     with connect(client, n_jobs=classifier.n_jobs, verbose=classifier.verbose) as tasks:
         scan = scan_table(tasks, data, target, ReadOptions(), drop, categorical)
         model, _ = train(tasks, estimator, scan, folder, shard_rows)
