@@ -28,7 +28,7 @@ _COMMANDS: list[Callable[..., None]] = [
 
 app = App(
     name="localsvm",
-    help="Local support vector machines: many small SVMs in position of one huge one.",
+    help="Local support vector machines: many small SVMs in place of one huge one.",
     help_format="markdown",
     version=lambda: localsvm.__version__,
     default_parameter=Parameter(
