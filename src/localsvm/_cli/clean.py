@@ -40,7 +40,7 @@ class FilterOptions:
     C
         The cost of a training error; tuned by default.
     gamma
-        The width of an RBF kernel; tuned by default.
+        The coefficient of an RBF kernel; tuned by default.
     n_jobs
         The number of threads; by default, one for each core.
     """

@@ -39,7 +39,7 @@ class ModelOptions:
     C
         The cost of a training error.
     gamma
-        The kernel's width: a number, `scale`, `local` or `auto`.
+        The kernel's coefficient, as in `SVC`: a number, `scale`, `local` or `auto`.
     gamma_quantile
         The quantile of a neighbourhood's distances that sets `--gamma local`.
     kernel
