@@ -63,7 +63,8 @@ def summarize_rules(model: Any) -> Summary:
 
 def rule_facts(summary: Mapping[str, Any]) -> Facts:
     """Describe the `summarize_model` result of a rule model."""
-    rules, tau, confidence = summary["rules"], *map(summary["settings"].get, ("tau", "confidence"))
+    rules, settings = summary["rules"], summary["settings"]
+    tau, confidence = settings.get("tau"), settings.get("confidence")
     for index, rule in enumerate(rules):
         yield "" if index else "Rules", rule["rule"]
     n_rows, n_right, n_overruled, n_mended, n_spoiled = (

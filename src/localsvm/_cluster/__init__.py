@@ -33,7 +33,6 @@ __all__ = [
     "TableScan",
     "check_request",
     "connect",
-    "find_spec",
     "fit",
     "predict",
     "scan_table",

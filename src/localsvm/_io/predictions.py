@@ -54,12 +54,12 @@ def check_proba(model: Any, proba: bool) -> None:
 def predict_batches(
     model: Any,
     data: ScoringData,
-    tally: PredictionCounts,
+    counts: PredictionCounts,
     *,
     proba: bool = False,
     extra: Sequence[ExtraColumns] = (),
 ) -> Iterator[pl.DataFrame]:
-    """Yield a frame of output for each batch of `data`, and add the batch to `tally`.
+    """Yield a frame of output for each batch of `data`, and add the batch to `counts`.
 
     The columns are the kept ones, `prediction`, `probability_<class>` for each class if `proba`,
     and then those that the `extra` functions return. Warnings about the data come once, at the end.
@@ -73,13 +73,13 @@ def predict_batches(
             predicted, columns = _predict(model, batch, proba)
             columns += [column for make in extra for column in make(batch.X)]
             warning_counter.add(batch.X)
-        tally.add(predicted, batch.truth)
+        counts.add(predicted, batch.truth)
         if clashes := [column.name for column in columns if column.name in data.keep.values()]:
             raise InputError(f"Cannot keep {quote_some(clashes)}: the output has such a column")
         kept = [batch.rows.cells[source].alias(name) for source, name in data.keep.items()]
         yield pl.DataFrame([*kept, *columns])
     warning_counter.warn()
-    if n_unknown := tally.n_unknown_class:
+    if n_unknown := counts.n_unknown_class:
         message = f"Counted as wrong: {plural(n_unknown, 'row')} with a label unseen in training."
         warnings.warn(message, DataWarning, stacklevel=2)
 

@@ -78,12 +78,14 @@ class BaseFilter(TableInputMixin, BaseEstimator):
             self._embedding, self._unseen_rows = tuned.embedding, tuned.unseen_rows.copy()
             data = Dataset.from_matrix(tuned.matrix, targets, runner)
             del tuned  # It holds a second copy of the table.
-            held_out, seed = self._method(data, runner), rng.randint(2**30)
-            params = tune_filter(held_out, fixed_params(self.get_params()), seed)
+            held_out_scorer = self._method(data, runner)
+            seed = rng.randint(2**30)
+            params = tune_filter(held_out_scorer, fixed_params(self.get_params()), seed)
             self._scorer = NoiseScorer(self._method, params, self.cautious, self.threshold, seed)
-            self.noise_score_, other_class = self._scorer.score(data, runner, held_out)
+            self.noise_score_, other_class = self._scorer.score(data, runner, held_out_scorer)
 
-        is_flagged, schema = self.noise_score_ > self.threshold, self._embedding.encoder.schema_
+        is_flagged = self.noise_score_ > self.threshold
+        schema = self._embedding.encoder.schema_
         self._labels = targets.labels
         self.sample_indices_ = np.flatnonzero(~is_flagged)
         self.flagged_indices_ = np.argsort(-self.noise_score_, kind="stable")[: is_flagged.sum()]

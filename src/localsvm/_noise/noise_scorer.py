@@ -40,9 +40,8 @@ class NoiseScorer(NamedTuple):
         scorer, labels = scorer or self.method(data, runner), data.samples.labels
         scores = scorer.score_all(self.params, np.random.RandomState(self.seed))
         scores = add_votes_of_copies(scores, data, runner)
-        noise, other_class, _ = (cautious_posterior if self.cautious else plain_posterior)(
-            scores, labels
-        )
+        posterior = cautious_posterior if self.cautious else plain_posterior
+        noise, other_class, _ = posterior(scores, labels)
         if self.cautious:
             # Each class's safest row is taken as right, so that no threshold can erase a class.
             order = np.argsort(noise, kind="stable")

@@ -85,9 +85,7 @@ class CorrectionCV:
             np.split(lists.members, lists.starts[1:-1]), test_rows, strict=True
         ):
             left_out = np.sort(data.sample_of_input[rows])
-            n_left_out = np.searchsorted(left_out, members, "right") - np.searchsorted(
-                left_out, members
-            )
+            n_left_out = left_out.searchsorted(members, "right") - left_out.searchsorted(members)
             weights = data.samples.weights[members] - n_left_out
             parts.append((members[weights > 0], weights[weights > 0]))
         members, weights = map(np.concatenate, zip(*parts, strict=True))

@@ -38,9 +38,10 @@ def evaluate_rule_model(model: BaseRuleSVC, X: Any, y: Any) -> RuleEvaluation:
     fit, budget, tau = model._fit, model._budget, model._limit.tau
     labels = model._number_labels(X, y)
     is_held_out = fit.fingerprint.is_table(X) and len(fit.held_out_labels) > 0
-    scores, labels = (
-        (fit.held_out, fit.held_out_labels) if is_held_out else (model._score(X), labels)
-    )
+    if is_held_out:
+        scores, labels = fit.held_out, fit.held_out_labels
+    else:
+        scores = model._score(X)
     at_tau, *curve = trace_tau_curve(scores, labels, budget, [tau, *_TAUS])
     return RuleEvaluation(
         is_held_out=is_held_out,

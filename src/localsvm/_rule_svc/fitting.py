@@ -37,8 +37,14 @@ _SPOT_CHECK_SHARE = 0.3
 def fit_rule_model(
     X: Any, y: Any, arguments: Mapping[str, Any], loss: Loss, runner: Runner
 ) -> tuple[RuleFit, Budget]:
-    """`arguments` are those of `RuleSVC`."""
-    schema, (task, labels, _) = Schema.infer(X), read_targets(X, y)[1]
+    """Split the rows, fit the rules, tune and fit the correction, and score the held-out rows.
+
+    `arguments` are those of `RuleSVC`. Neither result depends on τ: the `Budget` holds the error
+    scores from which any τ gets its threshold.
+    """
+    schema = Schema.infer(X)
+    _, targets = read_targets(X, y)
+    task, labels = targets.task, targets.labels
     seed = int(check_random_state(arguments["random_state"]).randint(2**31 - 1))
     held_out_rows, rule_rows, svm_rows = _split(len(labels), arguments, seed)
 
@@ -69,6 +75,7 @@ def fit_rule_model(
             budget = Budget.of(_score(training, correction, runner).error_scores(), None)
             n_rows = len(svm_rows)
             parts = Splitter.shuffled(n_rows, seed).cut(int(_SPOT_CHECK_SHARE * n_rows))
+            # From here on, these two serve only to find weak spots and to measure them.
             held_out, training = map(training.take, parts)
 
     schema = _keep_needed_columns(schema, X, rules, embedding.encoder)

@@ -76,9 +76,8 @@ def find_spots(table: RuledRows, schema: Schema, seed: int) -> Iterator[Spot]:
     errors = np.bincount(table.fired[table.rule_prediction != table.labels])
     max_rows = min(_MAX_ROWS, _MAX_CELLS // schema.n_columns)
     for fired in np.argsort(-errors, kind="stable")[: min(_MAX_RULES, np.count_nonzero(errors))]:
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(table.fired == fired))[
-            :max_rows
-        ]
+        decided = np.flatnonzero(table.fired == fired)
+        rows = np.random.default_rng(seed).permutation(decided)[:max_rows]
         if len(rows) < _MIN_ROWS:
             continue
         own = table.take(rows)
