@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+# The dtypes matter: the engine is compiled for exactly one in each argument.
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int32]

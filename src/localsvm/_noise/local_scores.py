@@ -1,4 +1,4 @@
-"""What local SVMs, and the rows around, say about labels that they were not shown."""
+"""Each held-out row's SVM margins, and the class shares of its neighbourhood."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self

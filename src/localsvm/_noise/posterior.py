@@ -17,7 +17,8 @@ from localsvm._typing import Floats, Ints, Longs
 
 # The softmax has few parameters, so it is fitted on a sample of about this many scores.
 _MAX_FITTED_SCORES, _MIN_FITTED_ROWS_PER_CLASS = 200_000, 200
-# Not a seed that people use: had they flipped labels by the same draws, the sample would be biased.
+# An unusual seed. If a user injected noise with the same one, such as 0, the sample would be
+# correlated with the flipped rows.
 _SEED = 0x9E3779B97F4A7C15
 # A weak prior, for few rows: unless the labels say otherwise, a margin of 1 is near certainty.
 _PRIOR_SLOPE = 5.0
@@ -25,9 +26,10 @@ _PRIOR_SLOPE = 5.0
 _SHRINKAGE_ROWS = 30
 # The shares of a class's region that are tried as its core, most confident rows first.
 _CORE_SHARES = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])
-# Other labels in a class's core count half as flips if the class's recall is only this...
+# At this recall of a class, half of the other labels in its core are taken to be flips.
 _HALF_TRUST_AS_TRUE_CLASS = 0.75
-# ...and its label in other cores does, if its recall times its share of right labels is only this.
+# At this value of a class's recall times its share of unflipped labels, half of the rows that carry
+# its label in other classes' cores are taken to be flips.
 _HALF_TRUST_AS_LABEL = 1 / 3
 
 
@@ -89,7 +91,7 @@ def _pooled_flip_rates(counts: Longs, class_sizes: Longs) -> Floats:
 
 
 def _core(labels: Ints, own_class: int) -> Ints:
-    """The longest start of a region's labels in which other labels are about as rare as in any.
+    """The longest prefix of `labels` whose rate of other labels is about the lowest of any prefix.
 
     `labels` come most confident first. The core is most of the region if the rate of other labels
     is flat, and only its start if overlap with another class makes the rate climb.

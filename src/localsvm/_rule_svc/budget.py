@@ -11,15 +11,17 @@ from localsvm._typing import Floats
 
 
 class Limit(NamedTuple):
+    """The τ in force, and whether the rows that set its threshold can guarantee it."""
+
     tau: float
     #: Whether the rows of the `Budget` were new to both the rules and the correction.
     is_fresh: bool
 
 
 class Budget(NamedTuple):
-    """The rows that turn any τ into a threshold."""
+    """The error scores of a set of rows, from which any τ gets its threshold."""
 
-    #: The error scores of the rows that set the threshold, highest first.
+    #: (n_rows,) Highest first. See `CorrectedScores.error_scores`.
     scores: Floats
     #: None for a plain quantile, which promises nothing about other rows.
     confidence: float | None

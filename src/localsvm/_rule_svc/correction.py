@@ -27,7 +27,7 @@ class Correction(NamedTuple):
     svm_weight: Floats
 
     def outputs(self, X: Any, runner: Runner) -> Floats:
-        """(n_rows, n_classes)"""
+        """The SVM's weighted output for each row of a raw table: (n_rows, n_classes)."""
         parts = [
             scores
             for matrix in self.embedding.transform_in_parts(X)

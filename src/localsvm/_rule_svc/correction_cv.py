@@ -49,7 +49,7 @@ class CorrectionCV:
         return self.data.n_rows > MAX_GLOBAL_ROWS
 
     def evaluate(self, params: LocalModelParams) -> CorrectionCVResult:
-        """All settings are scored on the same rows."""
+        """Train each fold's model and score its test rows, which are the same for any `params`."""
         data, n_classes, test_rows = self.data, self.data.task.n_classes, self._folds.test_rows
         kernel, scheme = params.make_kernel(), params.make_scheme(n_classes)
         training, lists = self._training_lists(params.n_neighbors)

@@ -24,7 +24,7 @@ _STACKING_RIDGE = 0.1
 class CorrectedScores(NamedTuple):
     """Class c scores `rule_weight[c] * p + λ * corrections[:, c]`, where p is ±1 from the rules.
 
-    The threshold of the methods is 1 / λ.
+    Where a method takes a `threshold`, that is 1 / λ.
     """
 
     #: (n_rows,) The rule that fired, and the class that it gives.

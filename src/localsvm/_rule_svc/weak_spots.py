@@ -112,7 +112,7 @@ def measure_spot(spot: Spot, table: RuledRows, rules: RuleAdapter, schema: Schem
 def confirm_spots(
     spots: list[Spot], table: RuledRows, rules: RuleAdapter, schema: Schema
 ) -> list[tuple[Spot, WeakSpot]]:
-    """Those in which the rules do worse than overall on these other rows too, worst first."""
+    """The spots that, on these new rows, err more than average or promise a gain; worst first."""
     if not len(table.labels):
         return []
     overall_rate = np.mean(table.rule_prediction != table.labels)
