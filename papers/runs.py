@@ -30,7 +30,8 @@ def read_set(path: Path) -> tuple[pl.DataFrame, NDArray[Any]]:
 def make_folds(y: NDArray[Any]) -> list[Split]:
     """The folds of `compare(..., cv=10, random_state=0)`."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
+        # scikit-learn warns if a class has fewer rows than there are folds.
+        warnings.simplefilter("ignore", UserWarning)
         return list(StratifiedKFold(N_FOLDS, shuffle=True, random_state=0).split(y, y))
 
 
