@@ -10,7 +10,7 @@ from localsvm._engine import gram
 from localsvm._rule_svc import correction_cv
 from localsvm._rule_svc.scores import _regress
 from tests._rule_svc.problems import FIXED, HALVES, THIRDS, make_island
-from tests.naive.guided import solve_correction
+from tests.naive.correction import solve_correction
 
 QUERIES = make_island(200, seed=9)[0]
 PAPER = FIXED | {"validation_fraction": 0, "tau": 1}
