@@ -282,8 +282,8 @@ def test_a_bad_argument_is_named(binary, options):
 @each_svm
 def test_a_refit_that_fails_leaves_no_model(binary, multiclass, svm):
     model = svm(probability=True).fit(*binary[:2])
-    with pytest.raises(ValueError, match="seed"):
-        model.set_params(random_state="seven").fit(*multiclass[:2])
+    with pytest.raises(ValueError, match="class_weight names"):
+        model.set_params(class_weight={"seven": 2}).fit(*multiclass[:2])
     with pytest.raises(NotFittedError):
         model.predict(binary[2])
 
