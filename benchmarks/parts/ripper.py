@@ -1,4 +1,4 @@
-"""RIPPER beside Weka's JRip, and under a limit of rules on all of covtype."""
+"""RIPPER beside Weka's JRip, under a limit of rules on all of covtype, and as rows grow."""
 
 import re
 import shutil
@@ -18,6 +18,7 @@ from localsvm import RipperClassifier, RuleSet
 # Where Debian's `weka` package puts it.
 WEKA = Path("/usr/share/java/weka.jar")
 SEEDS = range(5)
+N_GAUSSIAN_COLUMNS, N_TEST_ROWS = 50, 20_000
 
 
 class Outcome(NamedTuple):
@@ -51,6 +52,36 @@ def run(cases: Cases, slow: bool) -> None:
     for case in cases.each("covtype"):
         result = evaluate(RipperClassifier(max_rules=10, random_state=0), case)
         print(f"\ncovtype with max_rules=10, fit / predict / accuracy: {result}")
+    run_growth()
+
+
+def run_growth() -> None:
+    title = f"Fit time, accuracy and rules on {N_GAUSSIAN_COLUMNS} Gaussian columns"
+    print_header(title, "Target", "5,000 rows", "50,000 rows", "Times as long")
+    for target in ("two columns", "all columns", "all columns, noisy", "three blobs"):
+        short, long = (run_gaussian(target, n_rows) for n_rows in (5000, 50_000))
+        print_row(target, short, long, against(long.seconds / short.seconds, 15, at_most=True))
+
+
+def run_gaussian(target: str, n_rows: int) -> Outcome:
+    X, y = make_gaussian(target, n_rows + N_TEST_ROWS)
+    RipperClassifier().fit(X[:500], y[:500])
+    seconds, model = timed(lambda: RipperClassifier(random_state=0).fit(X[:n_rows], y[:n_rows]))
+    X_test, y_test = X[n_rows:], y[n_rows:]
+    n_rules = len(model.rules_.evaluate(X_test, y_test)) - 1
+    return Outcome(seconds, 100 * model.score(X_test, y_test), n_rules)
+
+
+def make_gaussian(target: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Blobs, or a linear boundary. "noisy" flips a tenth of the labels."""
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(3, N_GAUSSIAN_COLUMNS))
+    X = rng.normal(size=(n_rows, N_GAUSSIAN_COLUMNS))
+    if target == "three blobs":
+        y = rng.integers(3, size=n_rows)
+        return X + 0.35 * directions[y], y
+    y = (X[:, :2].sum(axis=1) if target == "two columns" else X @ directions[0]) > 0
+    return X, y ^ (rng.random(n_rows) < 0.1) if target.endswith("noisy") else y
 
 
 def run_ripper(case: Case) -> Outcome:

@@ -49,6 +49,30 @@ def test_the_search_finds_the_best_of_all_conditions(gain):
     assert len(kinds) == 5
 
 
+def test_groups_keep_the_order_and_set_the_commonest_value_and_missing_ones_apart():
+    random = np.random.default_rng(0)
+    values = random.normal(size=3000) * (random.random(3000) < 0.7)
+    values[::20] = np.nan
+    [fine] = rank_columns(values[:, None], Schema.infer(values[:, None]))
+    coarse = fine.coarsen(16)
+    groups = coarse.expand(3000)
+    assert 16 <= len(coarse.values) <= 18
+    assert (np.diff(groups[np.argsort(fine.expand(3000))]) >= 0).all()
+    assert np.array_equal(groups == 0, np.isnan(values))
+    assert np.array_equal(groups == coarse.default_rank, values == 0)
+
+
+@pytest.mark.parametrize(("low", "high"), [(4321, 15_432), (10_010, 10_040), (19_960, 19_990)])
+def test_a_long_table_gets_exact_thresholds_even_inside_one_group(low, high):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.permutation(20_000) for _ in range(4)]) + 0.5
+    positive = (low < X[:, 2]) & (X[:, 2] < high)
+    binned = BinnedTable(rank_columns(X, Schema.infer(X)), len(X))
+    body = binned.grow((), binned.all_rows, positive, None)
+    assert {condition.column for condition in body} == {2}
+    assert np.array_equal(binned.covered_rows(body, binned.all_rows), np.flatnonzero(positive))
+
+
 def test_merging_keeps_the_tightest_bound_on_each_side():
     wide, tight = BinRange(0, AT_MOST, 1, 9), BinRange(0, AT_MOST, 1, 5)
     lower, other = BinRange(0, AT_LEAST, 3, 20), BinRange(1, AT_MOST, 22, 30)

@@ -35,6 +35,25 @@ class RankedColumn(NamedTuple):
         ranks[self.rows] = self.ranks
         return ranks
 
+    def coarsen(self, n_groups: int) -> "RankedColumn":
+        """The column with neighbouring values merged into about `n_groups` groups.
+
+        The groups hold equally many stored cells, and each has the lowest of its values. Missing
+        values and `default_rank` stay apart. Categories, and few values, are left as they are.
+        """
+        if not self.is_ordered or len(self.values) <= n_groups:
+            return self
+        counts = np.bincount(self.ranks, minlength=len(self.values) + 1)[1:]
+        quantiles = (np.cumsum(counts) - counts) * n_groups // counts.sum()
+        opens_group = np.diff(quantiles, prepend=-1) > 0
+        opens_group[max(self.default_rank - 1, 0) : self.default_rank + 1] = True
+        group_of_rank = np.append(0, np.cumsum(opens_group)).astype(np.int32)
+        return self._replace(
+            values=self.values[opens_group],
+            default_rank=int(group_of_rank[self.default_rank]),
+            ranks=group_of_rank[self.ranks],
+        )
+
 
 def rank_columns(X: Any, schema: Schema) -> list[RankedColumn]:
     """Rank the columns that `schema` uses; of a sparse matrix, those that are not all zero."""

@@ -62,7 +62,7 @@ def _to_condition(
     """A condition that selects the same of `rows`, and its bin range after rounding."""
     index, kind = bin_range.column, bin_range.kind
     column, values = binned.columns[index].column, binned.columns[index].values
-    first = int(binned.bins.column_starts[index])
+    first = int(binned.column_starts[index])
     if kind == MISSING:
         return Condition(column.name, "is missing"), bin_range
     if kind == PRESENT:
