@@ -15,8 +15,9 @@ from tests.files.customers import SAVED
 COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare"]
 #: What has become public since. Each is a promise, and belongs in docs/reference.md.
 ADDED = {
-    # A plain attribute before, which this list does not see.
+    # Plain attributes before, which this list does not see.
     "localsvm.FaLKSVC.n_models_",
+    "localsvm.LocalSVC.feature_importances_",
     "localsvm.errors.ClusterWarning",
     "localsvm.errors.DataWarning",
     "localsvm.errors.GuaranteeWarning",

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
+from localsvm._estimators import rank_importances
 from localsvm._io import TrainingData, find_schema
 from localsvm._messages import list_some, plural
 from localsvm._persistence import ShardedModel, shards_of
@@ -107,10 +108,9 @@ def _relevant_settings(estimator: Any) -> Summary:
 
 def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[str, float]:
     """Return the nonzero importances, highest first, by column name or else by index."""
-    weights = np.asarray(getattr(estimator, "feature_importances_", []))
     first = notes.get("layout", {}).get("first_index", 0)
-    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    return {str(names[at] if len(names) else at + first): float(weights[at]) for at in order}
+    ranked = zip(*rank_importances(estimator), strict=True)
+    return {str(names[at] if len(names) else at + first): float(weight) for at, weight in ranked}
 
 
 def column_kind_facts(summary: Summary) -> Facts:

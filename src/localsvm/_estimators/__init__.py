@@ -5,7 +5,7 @@ from localsvm._estimators.falk import FaLKSVC, calibration_folds
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._estimators.local_svc import LocalSVC
+from localsvm._estimators.local_svc import LocalSVC, rank_importances
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
 from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, ripper_schema
 
@@ -21,5 +21,6 @@ __all__ = [
     "count_training_rows",
     "deciding_rows",
     "evaluate_ripper",
+    "rank_importances",
     "ripper_schema",
 ]

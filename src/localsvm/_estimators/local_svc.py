@@ -19,7 +19,7 @@ from localsvm._core import (
 from localsvm._engine import Runner, one_blas_thread
 from localsvm._table import TableEncoder, TableInputMixin
 from localsvm._tuning import TuningResult, fixed_params, tune_on_table
-from localsvm._typing import Floats, Seed
+from localsvm._typing import Floats, Longs, Seed
 
 # A score on fewer rows would mislead more than it tells.
 _MIN_REPORTED_ROWS = 10
@@ -57,7 +57,7 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
     best_params_ : dict
         The settings in use, whether chosen or given.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share in the learned metric; 0 if it was left out.
+        Each column's share in the learned metric; 0 if it was left out, or is sparse and empty.
     left_out_ : dict
         The reason, by name, for each column that is not used.
     encoder_ : transformer
@@ -129,7 +129,7 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         with one_blas_thread():
             tuned = tune_on_table(X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric)
             self._train_and_calibrate(tuned, targets, runner)
-        self._embedding, self.feature_importances_ = tuned.embedding, tuned.importances
+        self._embedding, self._importances = tuned.embedding, tuned.importances
         self.best_params_ = self._describe(tuned, len(targets.labels))
         self.encoder_.schema_.set_input_attributes(self)
         self.classes_ = targets.task.classes
@@ -139,6 +139,11 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
     def encoder_(self) -> TableEncoder:
         """Turns a table into numbers, before the columns are weighted."""
         return self._embedding.encoder
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share in the learned metric."""
+        return self.encoder_.compact_columns().expand(self._importances)
 
     @property
     def left_out_(self) -> dict[str, str]:
@@ -189,3 +194,17 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)
+
+
+def rank_importances(model: Any) -> tuple[Longs, Floats]:
+    """The columns whose `feature_importances_` are positive, and those values; highest first.
+
+    Both are empty if the model has none. A `LocalSVC` answers without an array of its full width.
+    """
+    if isinstance(model, LocalSVC):
+        columns, values = model.encoder_.compact_columns().inputs, model._importances
+    else:
+        values = np.asarray(getattr(model, "feature_importances_", []))
+        columns = np.arange(len(values))
+    order = np.argsort(-values, kind="stable")[: np.count_nonzero(values > 0)]
+    return columns[order], values[order]

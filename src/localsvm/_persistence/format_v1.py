@@ -43,6 +43,7 @@ from localsvm._persistence.fields import (
     Offsets,
     OrNone,
     Record,
+    Scope,
     Spec,
     Value,
 )
@@ -229,10 +230,10 @@ _NUMBER_ENCODER = Record(
 )
 _SPARSE_ENCODER = Record(
     SparseEncoder,
-    Field("occupied", IndexArray("occupied", below="features"), "nonempty_columns"),
+    Field("occupied", IndexArray("occupied", below="features", check=_ascends), "nonempty_columns"),
     Field("spread", FloatArray("occupied", largest=_ANY_FLOAT, check=_is_positive)),
     Field("damped", Array(np.bool_, "occupied"), "compressed"),
-    Field("gappy", IndexArray(None, below="features"), "columns_with_missing"),
+    Field("gappy", IndexArray(None, below="features", check=_ascends), "columns_with_missing"),
 )
 _CATEGORY_ENCODER = Record(
     CategoryEncoder,
@@ -261,18 +262,36 @@ _TABLE_ENCODER = Estimator(
     Field("profiles", ListOf(_BINNED_TARGET_ENCODER), "_binned_targets", when=_is_dense),
     is_consistent=TableEncoder.is_consistent,
 )
-FITTED_ENCODER = Value(
-    TableEncoder,
-    defines=lambda encoder: {
-        "features": encoder.schema_.n_columns,
-        "weighted features": encoder.sources_.max() + 1,
-        "encoded columns": len(encoder.sources_),
-    },
-)
+
+
+def _encoder_sizes(encoder: TableEncoder) -> Scope:
+    columns = encoder.compact_columns()
+    return {
+        "features": columns.n_inputs,
+        "compact inputs": columns.inputs,
+        "compact features": len(columns.inputs),
+        "weighted features": columns.n_weights,
+        "encoded columns": columns.n_outputs,
+    }
+
+
+def _per_compact_input(size: str) -> Spec:
+    """Values for an encoder's compact inputs. The first release wrote one for every column."""
+
+    def read(saved: Any, scope: Scope) -> Any:
+        values = FloatArray(None).read(saved, scope)
+        if len(values) == scope["features"] > scope["compact features"]:
+            values = values[scope["compact inputs"]]
+        return FloatArray(size).read(values, scope)
+
+    return Converted(lambda values: values, read)
+
+
+FITTED_ENCODER = Value(TableEncoder, defines=_encoder_sizes)
 _EMBEDDING = Record(
     Embedding,
     Field("encoder", FITTED_ENCODER),
-    Field("weights", FloatArray("weighted features")),
+    Field("weights", _per_compact_input("weighted features")),
 )
 
 # Classifiers.
@@ -321,7 +340,7 @@ _LOCAL_SVC = Estimator(
     Field("atlas", predictor_on("encoded columns"), "_predictor"),
     Field("calibration", CALIBRATION, "_calibration"),
     Field("best_params", Value(dict), "best_params_"),
-    Field("importances", FloatArray("features"), "feature_importances_"),
+    Field("importances", _per_compact_input("compact features"), "_importances"),
     Field("report", Value(dict), "validation_report_"),
     is_consistent=lambda model: type(n := model.best_params_["n_blend"]) is int and n >= 1,
 )

@@ -11,7 +11,8 @@ from scipy.stats import binomtest
 from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._core import accuracy, balanced_accuracy
-from localsvm._table import default_name, open_table, take_rows
+from localsvm._estimators import rank_importances
+from localsvm._table import open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import DataWarning
 
@@ -125,15 +126,17 @@ def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | Non
     table = open_table(X)
     by_permutation = table.n_columns <= _MAX_PERMUTED_COLUMNS
     if by_permutation:
-        weights = _permutation_importances(model, X, y, table.n_columns)
+        losses = _permutation_importances(model, X, y, table.n_columns)
+        columns = np.argsort(-losses, kind="stable")[: np.count_nonzero(losses > 0)]
+        weights = losses[columns]
     else:
-        weights = np.asarray(getattr(model, "feature_importances_", []))
-        if len(weights) != table.n_columns or not weights.sum() > 0:
+        columns, weights = rank_importances(model)
+        if not len(columns) or getattr(model, "n_features_in_", table.n_columns) != table.n_columns:
             return None
         weights = weights / weights.sum()
-    top = [at for at in np.argsort(-weights, kind="stable")[:_MAX_COLUMNS_SHOWN] if weights[at] > 0]
-    names = [table.names[at] if table.names else default_name(at) for at in top]
-    return Importances(by_permutation, list(zip(names, weights[top].tolist(), strict=True)))
+    names = table.names_or_defaults()
+    top = zip(columns[:_MAX_COLUMNS_SHOWN].tolist(), weights.tolist(), strict=False)
+    return Importances(by_permutation, [(names[at], weight) for at, weight in top])
 
 
 def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:

@@ -124,7 +124,7 @@ def _embed(
     else:
         encoder = TableEncoder(scaling="robust" if preprocess else "none")
         matrix = encoder.fit_transform(X, labels)
-        embedding = Embedding(encoder, np.ones(encoder.sources_.max() + 1))
+        embedding = Embedding(encoder, np.ones(encoder.compact_columns().n_weights))
     data = Dataset.from_matrix(matrix, Targets.unweighted(task, labels), runner)
     data = replace(data, rule_prediction=table.rule_prediction.astype(np.int32))
     return embedding, data.merge_duplicates(runner)

@@ -3,16 +3,18 @@
 from localsvm._table.categories import CategoryEncoder
 from localsvm._table.cells import MISSING, UNSEEN, Cells, NumberCells, TextCells, is_missing
 from localsvm._table.columns import Column, ColumnKind, infer_column, infinity_error, read_numbers
+from localsvm._table.compact import CompactColumns
 from localsvm._table.encoder import TableEncoder
 from localsvm._table.labels import match_labels, number_labels, read_labels
+from localsvm._table.names import default_name
 from localsvm._table.numeric import NumberEncoder, SparseEncoder
 from localsvm._table.scaling import Scaling, ScalingMode
 from localsvm._table.schema import Schema
+from localsvm._table.sparse_columns import stored_columns, take_columns
 from localsvm._table.tables import (
     Table,
     TableInputMixin,
     count_rows,
-    default_name,
     open_table,
     take_rows,
 )
@@ -33,6 +35,7 @@ __all__ = [
     "Cells",
     "Column",
     "ColumnKind",
+    "CompactColumns",
     "NumberCells",
     "NumberEncoder",
     "Scaling",
@@ -58,5 +61,7 @@ __all__ = [
     "parse_number",
     "read_labels",
     "read_numbers",
+    "stored_columns",
+    "take_columns",
     "take_rows",
 ]

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from localsvm._messages import list_some
 from localsvm._table.categories import MAX_WIDTH, CategoryEncoder
 from localsvm._table.columns import Column
+from localsvm._table.compact import CompactColumns
 from localsvm._table.labels import read_labels
 from localsvm._table.numeric import NumberEncoder, SparseEncoder, as_csr, row_blocks
 from localsvm._table.scaling import ScalingMode
@@ -237,6 +238,20 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
                 suffixes += [f" profile {number}" for number in range(binned.means.shape[1])]
         pairs = zip(self.sources_, suffixes, strict=True)
         return np.array([f"{given[source]}{suffix}" for source, suffix in pairs], dtype=object)
+
+    def compact_columns(self) -> CompactColumns:
+        """List the columns in memory that, unlike `sources_`, ignores a sparse matrix's width.
+
+        Returns
+        -------
+        CompactColumns
+        """
+        n_columns = self.schema_.n_columns
+        if self.schema_.sparse:
+            return self._sparse.compact_columns(n_columns)
+        sources = self.sources_.astype(np.int64)
+        outputs = np.arange(len(sources))
+        return CompactColumns(n_columns, len(outputs), np.arange(n_columns), outputs, sources)
 
     def is_consistent(self) -> bool:
         """Check that the fitted parts agree with the schema, as they may not in a damaged file.

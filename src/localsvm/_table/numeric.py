@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from localsvm._table.columns import Column, infinity_error
+from localsvm._table.compact import CompactColumns
+from localsvm._table.names import default_name
 from localsvm._table.scaling import (
     MAX_MAGNITUDE,
     NO_SENTINEL,
@@ -20,7 +22,7 @@ from localsvm._table.scaling import (
     fit_sparse_spread,
     is_two_valued,
 )
-from localsvm._table.tables import default_name
+from localsvm._table.sparse_columns import find_columns, take_columns
 from localsvm._typing import Floats
 
 # Quantiles come from a sample of this size. A larger one takes longer to sort and changes little.
@@ -105,6 +107,17 @@ class SparseEncoder(NamedTuple):
         columns_with_missing = np.unique(matrix.indices[is_missing]).astype(np.int64)
         return cls(nonempty_columns.astype(np.int64), spread, compressed, columns_with_missing)
 
+    def compact_columns(self, n_columns: int) -> CompactColumns:
+        """Those of a training matrix of this width."""
+        inputs, stand_in = np.union1d(self.nonempty_columns, self.columns_with_missing), None
+        if len(inputs) < n_columns:
+            stand_in = int(np.count_nonzero(inputs == np.arange(len(inputs))))
+            inputs = np.insert(inputs, stand_in, stand_in)
+        n_outputs = n_columns + len(self.columns_with_missing)
+        outputs = np.append(inputs, np.arange(n_columns, n_outputs))
+        sources = np.append(np.arange(len(inputs)), find_columns(inputs, self.columns_with_missing))
+        return CompactColumns(n_columns, n_outputs, inputs, outputs, sources, stand_in)
+
     def encode(self, matrix: Any) -> Any:
         """Encode a matrix from `as_csr`, overwriting it: (n_rows, n_columns + n_with_missing)."""
         is_missing = np.isnan(matrix.data)
@@ -113,12 +126,10 @@ class SparseEncoder(NamedTuple):
             marks = sparse.csr_array(
                 (is_missing * 1.0, matrix.indices, matrix.indptr), matrix.shape
             )
-            indicators = marks[:, self.columns_with_missing]
+            indicators = take_columns(marks, self.columns_with_missing)
         matrix.data[is_missing] = 0
         # Unlisted columns get slot -1, which indexes the neutral value appended below.
-        slots = np.full(matrix.shape[1], -1, np.int32)
-        slots[self.nonempty_columns] = np.arange(len(self.nonempty_columns))
-        slots = slots[matrix.indices]
+        slots = find_columns(self.nonempty_columns, matrix.indices)
         matrix.data /= np.append(self.spread, 1.0)[slots]
         compressed = np.append(self.compressed, False)[slots]
         matrix.data[compressed] = compress_tails(matrix.data[compressed])

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Self
@@ -20,8 +20,9 @@ from localsvm._table.columns import (
     read_codes,
     read_numbers,
 )
+from localsvm._table.names import DefaultNames
 from localsvm._table.screening import CONSTANT, ROW_NUMBERS, reason_to_leave_out
-from localsvm._table.tables import Table, default_name, open_table
+from localsvm._table.tables import Table, open_table
 from localsvm._table.text import match_texts
 from localsvm.errors import InputError, UnseenCategoryWarning
 
@@ -78,23 +79,28 @@ class Schema:
         return not self.columns
 
     @cached_property
-    def names(self) -> list[str]:
+    def names(self) -> Sequence[str]:
         """The names of all columns, in the training table's order."""
         if self.sparse:
-            return [default_name(position) for position in range(self.n_columns)]
+            return DefaultNames(self.n_columns)
         return [column.name for column in self.columns]
 
     @cached_property
-    def used(self) -> list[str]:
+    def used(self) -> Sequence[str]:
         """The names of the columns that are not left out."""
+        if self.sparse:
+            return self.names
         return [name for name in self.names if name not in self.left_out]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._positions
+        return name in (self.names if self.sparse else self._positions)
 
     def __getitem__(self, name: str) -> Column:
-        position = self._positions[name]
-        return Column(name, position) if self.sparse else self.columns[position]
+        if not self.sparse:
+            return self.columns[self._positions[name]]
+        if (position := DefaultNames(self.n_columns).find(name)) < 0:
+            raise KeyError(name)
+        return Column(name, position)
 
     def set_input_attributes(self, estimator: Any) -> None:
         """Set scikit-learn's `n_features_in_` and `feature_names_in_` on an estimator."""

@@ -1,6 +1,6 @@
 """One view of every container that users call a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Integral
 from os import PathLike
@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from localsvm._table.cells import Cells, NumberCells, from_numpy, from_pandas, from_polars
+from localsvm._table.names import DefaultNames, default_name
+from localsvm._table.sparse_columns import find_columns, stored_columns, take_columns
+from localsvm._typing import Longs
 from localsvm.errors import InputError
 
 
@@ -26,9 +29,9 @@ class Table(NamedTuple):
     # False for pandas' default labels 0, 1, ..., which tell columns apart but name nothing.
     named: bool = False
 
-    def names_or_defaults(self) -> list[str]:
+    def names_or_defaults(self) -> Sequence[str]:
         """The column names, or x0, x1 and so on if there are none."""
-        return self.names or [default_name(position) for position in range(self.n_columns)]
+        return self.names or DefaultNames(self.n_columns)
 
     def cells(self, position: int) -> Cells:
         """The column at this position. An `InputError` from reading it gains the column's name."""
@@ -46,11 +49,6 @@ class TableInputMixin:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
-
-
-def default_name(position: int) -> str:
-    """The name of a column that has none, as in scikit-learn."""
-    return f"x{position}"
 
 
 def open_table(X: Any) -> Table:
@@ -122,11 +120,21 @@ def _open_array(array: NDArray[Any]) -> Table:
 
 def _open_sparse(matrix: Any) -> Table:
     _check_matrix(matrix)
-    by_column = cache(lambda: sparse.csc_array(matrix))
+
+    @cache
+    def by_column() -> tuple[Longs, Any]:
+        stored = stored_columns(matrix)
+        return stored, take_columns(matrix, stored).tocsc()
+
+    def fetch(position: int) -> Cells:
+        stored, columns = by_column()
+        [at] = find_columns(stored, np.array([position]))
+        if at < 0:
+            return NumberCells(np.zeros(n_rows, matrix.dtype))
+        return NumberCells(columns[:, [at]].toarray()[:, 0])
+
     n_rows, n_columns = matrix.shape
-    return Table(
-        n_rows, n_columns, None, lambda at: NumberCells(by_column()[:, [at]].toarray()[:, 0])
-    )
+    return Table(n_rows, n_columns, None, fetch)
 
 
 def _open_pandas(frame: Any) -> Table:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
 
+from localsvm._table.names import DefaultNames
+
 _MISSING_WORDS = frozenset(
     ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."]
 )
@@ -48,6 +50,8 @@ def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = 
     Outer spaces and then case are ignored where that leaves exactly one candidate. `by_value` is
     for texts that were numbers, which have lost their spelling: 7 then finds "007".
     """
+    if isinstance(known, DefaultNames):
+        return [known.find(fold(text)) for text in texts]
     exact = {text: index for index, text in enumerate(known)}
     found = [exact.get(text, -1) for text in texts]
     normalizers: list[Callable[[str], Hashable]] = [str.strip, fold]

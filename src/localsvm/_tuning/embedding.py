@@ -14,21 +14,21 @@ _CELLS_PER_PART = 1 << 24
 
 class Embedding(NamedTuple):
     encoder: TableEncoder
-    #: One for each column of the table, up to the last that is used.
+    #: One for each of the encoder's compact inputs, up to the last that is used.
     weights: Floats
 
     @property
     def factors(self) -> Floats:
-        """The weight of each column of the matrix."""
-        return self.weights[self.encoder.sources_]
+        """The weight of each compact output: for a dense table, of each column of the matrix."""
+        return self.weights[self.encoder.compact_columns().sources]
 
     def transform(self, X: Any) -> Any:
-        return scale_columns(self.encoder.transform(X), self.factors)
+        return self._weigh(self.encoder.transform(X))
 
     def transform_in_parts(self, X: Any) -> Iterator[Any]:
         """As `transform`, in bounded memory however long the table is."""
         n = count_rows(X)
-        size = _CELLS_PER_PART // len(self.encoder.sources_) + 1
+        size = _CELLS_PER_PART // self.encoder.compact_columns().n_outputs + 1
         if n <= size or sparse.issparse(X):
             yield self.transform(X)
             return
@@ -43,7 +43,14 @@ class Embedding(NamedTuple):
         is_known = np.ones(len(labels), np.bool_)
         is_known[as_new] = False
         [matrix] = self.encoder.transform_folds(X, labels, [is_known])
-        return scale_columns(matrix, self.factors)
+        return self._weigh(matrix)
+
+    def _weigh(self, matrix: Any) -> Any:
+        if not sparse.issparse(matrix):
+            return scale_columns(matrix, self.factors)
+        columns = self.encoder.compact_columns()
+        matrix.data *= self.weights[columns.sources[columns.locate(matrix.indices)]]
+        return matrix
 
 
 def scale_columns(matrix: Any, factors: Floats) -> Any:

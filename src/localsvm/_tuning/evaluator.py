@@ -33,7 +33,10 @@ _MIN_GAIN = 0.0005
 
 @dataclass(frozen=True, eq=False)
 class FoldFeatures:
-    """An encoding of the rows, with column weights that each fold learns from its training rows."""
+    """An encoding of the rows, with column weights that each fold learns from its training rows.
+
+    Columns, of the table and of the matrices, are only the encoder's `CompactColumns`.
+    """
 
     encoder: TableEncoder
     #: For each fold, all rows, encoded without the labels of the fold's test rows.
@@ -97,10 +100,13 @@ class Evaluator:
 
     def encode(self, encoder: TableEncoder, table: Any) -> FoldFeatures:
         """The table of these rows under a fitted encoder, with all column weights 1."""
-        labels, sources = self.targets.labels, encoder.sources_.astype(np.int64)
+        labels, columns = self.targets.labels, encoder.compact_columns()
         masks = [np.isin(np.arange(len(labels)), fold.train) for fold in self._folds]
         matrices = encoder.transform_folds(table, labels, masks)
-        return FoldFeatures(encoder, matrices, sources, np.ones((self.n_folds, sources.max() + 1)))
+        if encoder.schema_.sparse:  # Its encoding uses no labels, so all folds share one matrix.
+            matrices = [columns.take(matrices[0])] * self.n_folds
+        weights = np.ones((self.n_folds, columns.n_weights))
+        return FoldFeatures(encoder, matrices, columns.sources, weights)
 
     def evaluate(
         self, features: FoldFeatures, params: LocalModelParams, Cs: Sequence[float]

@@ -42,7 +42,7 @@ class TuningResult(NamedTuple):
     unseen_rows: Longs
     best: CVResult
     evaluator: Evaluator
-    #: (n_table_columns,) They sum to 1.
+    #: One for each of the encoder's compact inputs. They sum to 1.
     importances: Floats
 
     def calibration_rows(self, targets: Targets, n_rows: int) -> Longs:
@@ -135,14 +135,23 @@ def tune_on_table(
     embedding = Embedding(best.features.encoder, _mean_weights(best.features))
     unseen = rest[::-1][:_MAX_CALIBRATION_ROWS]
     matrix = embedding.transform_training(X, targets.labels, unseen)
-    importances = np.zeros(embedding.encoder.n_features_in_)
-    importances[embedding.encoder.sources_] = 1
+    importances = _importances(best, evaluator, learn_metric)
+    return TuningResult(embedding, matrix, unseen, best, evaluator, importances)
+
+
+def _importances(best: CVResult, evaluator: Evaluator, learn_metric: bool) -> Floats:
+    """`TuningResult.importances`. Without a learned metric, all used columns count alike."""
+    columns = best.features.encoder.compact_columns()
+    importances = np.zeros(len(columns.inputs))
+    importances[columns.sources] = 1
+    if columns.stand_in is not None:
+        importances[columns.stand_in] = 0
     if learn_metric:
         # One more round tells which columns matter, even where equal weights did best.
         features = evaluator.reweigh(best)
         shares = _mean_weights(features) * source_spreads(features.matrices[0], features.sources)
         importances[: len(shares)] = shares if shares.any() else importances[: len(shares)]
-    return TuningResult(embedding, matrix, unseen, best, evaluator, importances / importances.sum())
+    return np.asarray(importances / (importances.sum() or 1))
 
 
 class _Percent:

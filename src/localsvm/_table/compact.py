@@ -1,0 +1,57 @@
+"""Numbers the columns of a table and of its encoding without those that are empty."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from localsvm._table.sparse_columns import find_columns, take_columns
+from localsvm._typing import Floats, Longs
+
+
+class CompactColumns(NamedTuple):
+    """The columns that need an entry of their own in an array of weights or importances.
+
+    A sparse matrix may have billions of columns that were empty in training. Nothing tells them
+    apart, so only the first is listed, and it stands for them all. Of any other table, every
+    column is listed.
+    """
+
+    #: The widths of the whole table, and of the whole encoded matrix.
+    n_inputs: int
+    n_outputs: int
+    #: The listed columns of the table, and those of the encoded matrix. Both ascend.
+    inputs: Longs
+    outputs: Longs
+    #: For each of `outputs`, the position in `inputs` of the column that it comes from.
+    sources: Longs
+    #: The position in `inputs`, and in `outputs`, of the first empty column; None if there is none.
+    stand_in: int | None = None
+
+    @property
+    def n_weights(self) -> int:
+        """The number of listed inputs, up to the last that is used."""
+        return int(self.sources.max()) + 1
+
+    def take(self, matrix: Any) -> Any:
+        """The listed columns of encoded training rows. No value is lost."""
+        return take_columns(matrix, self.outputs) if sparse.issparse(matrix) else matrix
+
+    def locate(self, columns: NDArray[Any]) -> Longs:
+        """For these columns of the encoded matrix, their own or their stand-in's entry."""
+        positions = find_columns(self.outputs, columns)
+        if self.stand_in is not None:
+            positions[positions < 0] = self.stand_in
+        return positions
+
+    def expand(self, values: Floats) -> Floats:
+        """From a value for each of `inputs` to one for each column of the table."""
+        if len(values) == self.n_inputs:
+            return values
+        # The pages of a large array of zeros take no memory until they are written to.
+        expanded = np.zeros(self.n_inputs)
+        if self.stand_in is not None and values[self.stand_in]:
+            expanded[:] = values[self.stand_in]
+        expanded[self.inputs] = values
+        return expanded
