@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC
 from localsvm._rule_svc import RuleSVC
-from localsvm._table import TableEncoder
+from localsvm._table import TableEncoder, stored_columns, take_columns
 
 MODEL_NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
 
@@ -60,7 +60,7 @@ def find_too_costly(X: Any) -> dict[str, str]:
     reasons = {}
     if X.shape[0] > _MAX_EXACT_SVM_ROWS:
         reasons["svm"] = f"an exact SVM is slow on more than {_MAX_EXACT_SVM_ROWS:,} rows"
-    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MAX_DENSE_CELLS:
+    if sparse.issparse(X) and X.shape[0] * len(stored_columns(X)) > _MAX_DENSE_CELLS:
         reasons["trees"] = reasons["rule-svm"] = "it would read every zero of a large sparse table"
     return reasons
 
@@ -77,6 +77,7 @@ class _BuiltAtFit(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: NDArray[Any]) -> Self:
         self.model_ = self.build(X, y, self.seed)
+        self._stored_columns = stored_columns(X) if sparse.issparse(X) else np.arange(X.shape[1])
         with threadpool_limits(1 if len(y) < _MIN_ROWS_FOR_THREADS else None, "openmp"):
             self.classes_ = self.model_.fit(self._convert_sparse(X), y).classes_
         return self
@@ -95,8 +96,13 @@ class _BuiltAtFit(ClassifierMixin, BaseEstimator):
     def _convert_sparse(self, X: Any) -> Any:
         if not sparse.issparse(X):
             return X
+        known = take_columns(X, self._stored_columns)
         if isinstance(self.model_, HistGradientBoostingClassifier):
-            return X.toarray()
+            return known.toarray()  # No tree splits on a column that was empty in training.
+        # Such columns add the same to every distance, so one number holds them.
+        others = X.power(2)
+        others.data[np.isin(others.indices, self._stored_columns)] = 0
+        X = sparse.hstack([known, sparse.csr_array(np.sqrt(others.sum(axis=1))[:, None])], "csr")
         # LIBSVM takes only 32-bit indices.
         return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
 
@@ -107,7 +113,10 @@ def _nearest_neighbors(X: Any, y: NDArray[Any], seed: int) -> Any:
 
 
 def _exact_svm(X: Any, y: NDArray[Any], seed: int) -> Any:
-    variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
+    if sparse.issparse(X):
+        variances = mean_variance_axis(take_columns(X, stored_columns(X)), axis=0)[1]
+    else:
+        variances = X.var(axis=0)
     grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1)}
     return _grid_search(SVC(cache_size=1000), grid, len(y), _MAX_TUNING_ROWS, seed)
 

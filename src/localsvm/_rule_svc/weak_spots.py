@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from localsvm._rule_svc.adapter import RuleAdapter
 from localsvm._rules import Constant, RuleList, as_labels, find_regions
@@ -74,7 +75,8 @@ class RuledRows(NamedTuple):
 def find_spots(table: RuledRows, schema: Schema, seed: int) -> Iterator[Spot]:
     """Conditions under which a rule is often wrong on these rows."""
     errors = np.bincount(table.fired[table.rule_prediction != table.labels])
-    max_rows = min(_MAX_ROWS, _MAX_CELLS // schema.n_columns)
+    cells_per_row = table.X.nnz // len(table.labels) + 1 if issparse(table.X) else schema.n_columns
+    max_rows = min(_MAX_ROWS, _MAX_CELLS // cells_per_row)
     for fired in np.argsort(-errors, kind="stable")[: min(_MAX_RULES, np.count_nonzero(errors))]:
         decided = np.flatnonzero(table.fired == fired)
         rows = np.random.default_rng(seed).permutation(decided)[:max_rows]

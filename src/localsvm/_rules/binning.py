@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from localsvm._table import Column, Schema, default_name, infinity_error, open_table
+from localsvm._table import (
+    Column,
+    Schema,
+    default_name,
+    infinity_error,
+    open_table,
+    stored_columns,
+    take_columns,
+)
 from localsvm._typing import Floats, Ints
 
 
@@ -58,7 +66,7 @@ class RankedColumn(NamedTuple):
 def rank_columns(X: Any, schema: Schema) -> list[RankedColumn]:
     """Rank the columns that `schema` uses; of a sparse matrix, those that are not all zero."""
     if sparse.issparse(X):
-        return list(_rank_sparse(sparse.csc_array(X, copy=True)))
+        return list(_rank_sparse(X))
     return [_rank_dense(schema[name], cells) for name, cells in schema.view(open_table(X)).items()]
 
 
@@ -72,12 +80,14 @@ def _rank_dense(column: Column, cells: NDArray[Any]) -> RankedColumn:
     return RankedColumn(column, values, default_rank, rows.astype(np.int32), ranks[rows])
 
 
-def _rank_sparse(matrix: Any) -> Iterator[RankedColumn]:
+def _rank_sparse(X: Any) -> Iterator[RankedColumn]:
+    positions = stored_columns(X)
+    matrix = take_columns(X, positions).tocsc()
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    for position in np.flatnonzero(np.diff(matrix.indptr)).tolist():
-        column = Column(default_name(position), position)
-        part = slice(*matrix.indptr[position : position + 2])
+    for at in np.flatnonzero(np.diff(matrix.indptr)):
+        column = Column(default_name(positions[at]), int(positions[at]))
+        part = slice(*matrix.indptr[at : at + 2])
         values, ranks = _rank(column, np.append(matrix.data[part], 0))
         yield RankedColumn(
             column, values, ranks[-1], matrix.indices[part].astype(np.int32), ranks[:-1]

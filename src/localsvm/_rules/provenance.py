@@ -12,20 +12,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from localsvm._table import (
     Cells,
     NumberCells,
     Table,
     is_missing_text,
+    match_texts,
     open_table,
     parse_boolean,
     parse_date,
     parse_number,
+    stored_columns,
 )
 
 #: More columns would tell tables apart more surely, but make it likelier that one is dropped.
 N_FINGERPRINT_COLUMNS = 3
+# Each name costs a hash, so of a sparse matrix's further columns only those with values are tried.
+_MAX_EMPTY_COLUMNS = 100_000
 # Part of the rule file's format, as is everything that goes into the digests.
 _COMMENT = re.compile(
     r"Learned from ([0-9]{1,18}) rows, fingerprint ((?:[0-9a-f]{6}-){0,3})(\w{12})"
@@ -35,9 +40,8 @@ _COMMENT = re.compile(
 def write_fingerprint(X: Any, names: Sequence[str]) -> str:
     """The comment line: the row count, a hash of each of `names`, and one of those columns."""
     table = open_table(X)
-    known = table.names_or_defaults()
     parts = [_name_digest(name) for name in names]
-    parts.append(_row_digest(table, [known.index(name) for name in names]))
+    parts.append(_row_digest(table, match_texts(names, table.names_or_defaults())))
     return f"# Learned from {table.n_rows} rows, fingerprint {'-'.join(parts)}"
 
 
@@ -50,13 +54,24 @@ def matches_fingerprint(comments: Iterable[str], X: Any) -> bool:
     for found in filter(None, map(_COMMENT.search, comments)):
         if int(found[1]) != table.n_rows:
             continue
-        digests = [_name_digest(name) for name in table.names_or_defaults()]
+        names, positions = table.names_or_defaults(), _candidate_columns(X, table)
+        digests = [_name_digest(names[position]) for position in positions]
         wanted = found[2].split("-")[:-1]
+        if len(positions) < table.n_columns and not set(wanted) <= set(digests):
+            continue  # The column is among the empty ones here, but had values in training.
         if any(digests.count(digest) != 1 for digest in wanted):
             return True
-        if _row_digest(table, [digests.index(digest) for digest in wanted]) == found[3]:
+        if _row_digest(table, [positions[digests.index(digest)] for digest in wanted]) == found[3]:
             return True
     return False
+
+
+def _candidate_columns(X: Any, table: Table) -> list[int]:
+    """The positions at which a fingerprint's columns are looked for."""
+    if not sparse.issparse(X):
+        return list(range(table.n_columns))
+    first = np.arange(min(table.n_columns, _MAX_EMPTY_COLUMNS))
+    return [int(position) for position in np.union1d(first, stored_columns(X))]
 
 
 def _name_digest(name: str) -> str:
