@@ -185,7 +185,7 @@ def test_libsvm_test_files_follow_the_training_file(tmp_path, training, test, ex
 
 
 @pytest.mark.parametrize(
-    "pairs", ["2:1 1:1", "1:x", "1", "1:nan", "-1:1", f"{10**9}:1", f"{10**30}:1"]
+    "pairs", ["2:1 1:1", "1:x", "1", "1:nan", "-1:1", f"{2**31}:1", f"{10**30}:1"]
 )
 def test_libsvm_errors_name_the_line(tmp_path, pairs):
     with pytest.raises(InputError, match=f"line 3: '{pairs}'"):

@@ -21,8 +21,8 @@ from localsvm.errors import InputError
 
 LABEL_COLUMN = "label"
 
-# Far above real use. Every index up to the highest gets a column, so a corrupt one costs memory.
-_MAX_INDEX = 100_000_000
+# As in LIBSVM, whose indices are C ints. An index that no row uses costs nothing.
+_MAX_INDEX = 2**31 - 1
 _FEATURES = "features"
 _NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
 _FIRST_PAIR = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
