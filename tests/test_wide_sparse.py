@@ -10,7 +10,7 @@ from scipy import sparse
 
 import localsvm as lsvm
 from localsvm._cli import libsvm_predict, libsvm_train
-from localsvm._persistence.format_v1 import SAVED_CLASSES
+from localsvm._persistence.format import SAVED_CLASSES
 from localsvm._rule_svc.fingerprint import _direction
 from localsvm._rules import rule_list
 from localsvm._table import Schema, TableEncoder, take_columns

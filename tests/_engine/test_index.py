@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from localsvm._engine.covering import cover_with_neighborhoods
+from localsvm._engine.balls import cover_with_balls
 from localsvm._engine.covertree import CoverTree
 from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import build_index, find_neighbors, find_other_neighbors
@@ -126,8 +126,8 @@ def test_batched_cover_equals_sequential_cover(n_jobs):
     index = KDTree(make_rows(X), Runner())
     coarse_to_fine = index.order[[int(f"{i:09b}"[::-1], 2) for i in range(512)]]
     neighborhoods, model_of_row = naive.cover(X, coarse_to_fine, 20, 10)
-    cover = cover_with_neighborhoods(index, 20, 0.5, Runner(n_jobs))
-    assert_array_equal(cover.neighborhoods, neighborhoods)
+    cover = cover_with_balls(index, 20, 0.5, Runner(n_jobs))
+    assert_array_equal(cover.neighborhoods.members.reshape(-1, 20), neighborhoods)
     assert_array_equal(cover.model_of_row, model_of_row)
 
 

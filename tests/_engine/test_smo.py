@@ -5,23 +5,24 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from localsvm._engine import gram
 from localsvm._engine.kernels import LINEAR, POLY, RBF, Kernel
 from localsvm._engine.multiclass import MulticlassScheme
-from localsvm._engine.packed_models import score_models
 from localsvm._engine.rows import make_rows
+from localsvm._engine.scoring import score_models
+from localsvm._engine.smo import SolverOptions
 from localsvm._engine.threads import Runner
-from localsvm._engine.training import SampleLists, Samples, train_svms
+from localsvm._engine.training import IndexLists, Samples, train_svms
 
 KERNELS = {"linear": Kernel(LINEAR), "poly": Kernel(POLY, 0.3, 3, 1.0), "rbf": Kernel(RBF, 0.7)}
 BINARY = MulticlassScheme(2, one_vs_rest=False, votes=False)
 
 
-def train(X, labels, weights, kernel, C):
+def train(X, labels, weights, kernel, C, **options):
     indices = np.arange(len(X), dtype=np.int32)
     samples = Samples(indices, labels.astype(np.int32), weights)
-    sample_lists = SampleLists.from_table(indices[None])
-    return train_svms(make_rows(X), samples, sample_lists, kernel, BINARY, C, 1e-3, Runner())[0]
+    sample_lists = IndexLists.from_table(indices[None])
+    options = SolverOptions(**options)
+    return train_svms(make_rows(X), samples, sample_lists, kernel, BINARY, C, options, Runner())[0]
 
 
 def make_problem(seed, n, digits=8):
@@ -62,8 +63,7 @@ def test_solutions_meet_the_kkt_conditions(seed, n, digits, name, C):
 
 
 @pytest.mark.parametrize("cache_bytes", [1, 50_000])
-def test_a_small_kernel_cache_changes_nothing(monkeypatch, cache_bytes):
+def test_a_small_kernel_cache_changes_nothing(cache_bytes):
     problem = (*make_problem(0, 600), KERNELS["rbf"], 5.0)
     expected = train(*problem)
-    monkeypatch.setattr(gram, "CACHE_BYTES", cache_bytes)
-    assert_array_equal(train(*problem).coefficients, expected.coefficients)
+    assert_array_equal(train(*problem, cache_bytes=cache_bytes).coefficients, expected.coefficients)

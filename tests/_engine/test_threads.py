@@ -75,12 +75,12 @@ def test_a_second_process_compiles_nothing_whatever_the_input():
 def test_compiling_is_announced_and_needs_no_cache_folder(tmp_path):
     program = """
 import numpy as np
-from localsvm._engine.packed_models import _sort_by_model
+from localsvm._engine.balls import _next_uncovered
 from localsvm._engine.jit import on_first_compile
 
 order = np.empty(2, np.int32)
 with on_first_compile(lambda: print("compiling")):
-    _sort_by_model(np.array([1, 0], np.int32), np.zeros(3, np.int64), order)
+    _next_uncovered(np.array([1, 0], np.int32), np.full(2, 2**31 - 1, np.int32), 0, order)
 print(order)
 """
     (tmp_path / "file").touch()
@@ -104,7 +104,7 @@ class Opaque:
         return self.call(*arguments)
 
 def public_njit(function, njit=numba.njit, **options):
-    assert not options.keys() & {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"}
+    assert not options.keys() & {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper", "pipeline_class"}
     return Opaque(njit(function, **options))
 
 numba.njit = public_njit
@@ -123,11 +123,17 @@ with on_first_compile(lambda: print("compiling")):
 def test_no_index_is_out_of_range_with_the_compiler_off():
     program = """
 import numpy as np
+from scipy.sparse import csr_array
 from localsvm import FaLKSVC, KNNSVC
 
 X = np.random.default_rng(0).random((260, 3))
 y = (3 * X[:, 0]).astype(int)
 for model in FaLKSVC(n_neighbors=130, C=10), KNNSVC(n_neighbors=9, kernel="poly", coef0=1.0):
     print(model.fit(X[:240], y[:240]).score(X[240:], y[240:]) > 0.7)
+
+wide = np.column_stack([X, np.random.default_rng(1).random((260, 150)) < 0.02])
+for X in wide, csr_array(wide):
+    model = FaLKSVC(cover="cells", n_neighbors=70, C=10).fit(X[:120], y[:120])
+    print(model.score(X[:120], y[:120]) > 0.7)
 """
-    assert run(program, NUMBA_DISABLE_JIT="1") == "True\nTrue\n"
+    assert run(program, NUMBA_DISABLE_JIT="1") == 4 * "True\n"

@@ -7,6 +7,7 @@ from sklearn.svm import SVC
 
 from localsvm import KNNSVC, FaLKSVC, LocalGridSearchCV
 from localsvm._core import fold_inner_rows, held_out_samples
+from localsvm._engine import IndexLists, SolverOptions
 from localsvm._engine.kernels import RBF, Kernel
 from localsvm._engine.multiclass import MulticlassScheme
 from localsvm._engine.threads import Runner
@@ -44,10 +45,12 @@ def test_inner_rows_are_scored_by_models_that_keep_the_outer_ring(binary):
     X, y, _ = binary
     data = make_dataset(X, y)
     table = naive.neighbors(X, X[:3], 90).astype(np.int32)
-    local_folds = fold_inner_rows(data, table, 30, 3, np.random.RandomState(0))
+    local_folds = fold_inner_rows(
+        data, IndexLists.from_table(table), 30, 3, np.random.RandomState(0)
+    )
     gammas, costs = [0.1, 1.0], [0.05, 1.0, 20.0]
     kernels = [Kernel(RBF, gamma) for gamma in gammas]
-    grid = (kernels, MulticlassScheme(2, False, False), costs, 1e-6)
+    grid = (kernels, MulticlassScheme(2, False, False), costs, SolverOptions(1e-6))
     scores = cross_validate(data.rows, data.samples, local_folds, *grid, Runner())
     assert_array_equal(held_out_samples(local_folds), table[:, :30].ravel())
     scores, folds = scores[:, 0, :, :, 1].reshape(3, 30, 2, 3), local_folds.folds.reshape(3, 30)
@@ -63,7 +66,11 @@ def test_copies_with_other_labels_are_held_out_together():
     X, y = np.array([[0.0], [1], [0], [2], [1]]), np.array([0, 0, 1, 1, 1])
     data = make_dataset(X, y).merge_duplicates(Runner())
     local_folds = fold_inner_rows(
-        data, np.array([[0, 1, 2], [2, 1, 0]]), 2, 2, np.random.RandomState(0)
+        data,
+        IndexLists.from_table(np.array([[0, 1, 2], [2, 1, 0]])),
+        2,
+        2,
+        np.random.RandomState(0),
     )
     assert data.samples.rows[held_out_samples(local_folds)].tolist() == [0, 0, 1, 1, 2, 1, 1]
     a, b, c, d, e, f, g = local_folds.folds

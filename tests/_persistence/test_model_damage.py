@@ -87,8 +87,8 @@ def test_a_swapped_array():
 
 
 def test_a_newer_format():
-    with pytest.raises(ModelFileError, match=r"version 2.*Upgrade"):
-        load(rezipped({"manifest.json": json.dumps(manifest() | {"version": 2})}))
+    with pytest.raises(ModelFileError, match=r"version 3.*Upgrade"):
+        load(rezipped({"manifest.json": json.dumps(manifest() | {"version": 3})}))
 
 
 def test_endless_nesting():
@@ -134,7 +134,7 @@ def test_only_registered_classes_are_built():
 
 @pytest.mark.parametrize("change", [lambda a: a[1:], lambda a: a[None], lambda a: a.astype(str)])
 def test_arrays_that_do_not_fit_the_model(change):
-    content, arrays = read_archive(io.BytesIO(DATA))
+    content, arrays, _ = read_archive(io.BytesIO(DATA))
     # Which categories have a column is the one array whose length no other part repeats.
     for number in (n for n, array in enumerate(arrays) if array.dtype != np.int64):
         changed = [change(array) if n == number else array for n, array in enumerate(arrays)]

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 import localsvm
 from localsvm._persistence import archive as model_archive
 from localsvm._persistence.fields import Estimator, Field, Spec
-from localsvm._persistence.format_v1 import SAVED_CLASSES
+from localsvm._persistence.format import SAVED_CLASSES
 from localsvm._persistence.model_file import read_model, write_model
 from localsvm._table import TableEncoder
 from localsvm.errors import ModelFileError
@@ -187,7 +187,7 @@ def test_numpy_opens_the_file_and_saving_is_reproducible(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["m.model"]
     assert (tmp_path / "m.model").read_bytes() == to_bytes(Holder().fit(np.arange(3)))
     with np.load(tmp_path / "m.model") as archive:
-        assert json.loads(archive["manifest.json"])["version"] == 1
+        assert json.loads(archive["manifest.json"])["version"] == 2
         assert archive["1"].tolist() == [0, 1, 2]
 
 

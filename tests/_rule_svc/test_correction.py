@@ -6,7 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from localsvm import RuleSet, RuleSVC, StackedRuleSVC
-from localsvm._engine import gram
+from localsvm._core import LocalModelParams
+from localsvm._engine import SolverOptions
 from localsvm._rule_svc import correction_cv
 from localsvm._rule_svc.scores import _regress
 from tests._rule_svc.problems import FIXED, HALVES, THIRDS, make_island
@@ -61,7 +62,7 @@ def test_influential_rows_have_the_largest_terms():
 def test_a_cache_of_one_row_changes_nothing(monkeypatch):
     X, y = make_island(200, noise=0.1)
     expected = RuleSVC(HALVES, **PAPER).fit(X, y).correction(QUERIES)
-    monkeypatch.setattr(gram, "CACHE_BYTES", 1)
+    monkeypatch.setattr(LocalModelParams, "make_options", lambda _: SolverOptions(cache_bytes=1))
     assert_array_equal(RuleSVC(HALVES, **PAPER).fit(X, y).correction(QUERIES), expected)
 
 

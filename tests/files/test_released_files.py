@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,12 @@ ON_IRIS = {
     "v1-ripper": (lsvm.RipperClassifier(**SEEDED), TABLE),
     "v1-rule-svm": (lsvm.RuleSVC(lsvm.RuleSet.parse(RULES), tau=0.5, **SEEDED), TABLE),
     "v1-stacked": (lsvm.StackedRuleSVC(lsvm.RuleSet.parse(RULES), tau=0.5, **SEEDED), TABLE),
+    "v2-falk-balls": (lsvm.FaLKSVC(n_neighbors=40, cover="balls", break_ties=False), IRIS.data),
+    "v2-falk-cells": (
+        lsvm.FaLKSVC(n_neighbors=60, cover="cells", probability=True, **SEEDED),
+        IRIS.data,
+    ),
+    "v2-falk-sparse-cells": (lsvm.FaLKSVC(n_neighbors=60, cover="cells", C=10), SPARSE),
 }
 CUSTOMERS = customers.TABLE, customers.CHURN
 RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
@@ -111,17 +118,35 @@ def test_the_files_hold_the_kinds_of_model_that_they_are_named_for():
     assert "n_neighbors" in load("v1-local-rule-svm").best_params_
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if re.search("falk|knn|ripper", name)])
+@pytest.mark.parametrize(
+    "name", [name for name in RECIPES if re.search("v1.*(falk|knn|rip)", name)]
+)
 def test_a_seeded_fit_predicts_as_the_release_did(name):
     """These follow published methods, so no later tuning may change them."""
     model, X, y = RECIPES[name]
-    assert_array_equal(clone(model).fit(X, y).predict(X), load(name).predict(X))
+    model = clone(model)
+    if name == "v1-mixed-falk":  # The release knew only balls, and "auto" takes cells here.
+        model[-1].set_params(cover="balls")
+    assert_array_equal(model.fit(X, y).predict(X), load(name).predict(X))
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_saving_a_released_file_again_loses_nothing(name, tmp_path):
     lsvm.save(load(name), tmp_path / "again")
-    assert read_content(tmp_path / "again") == read_content(SAVED / f"{name}.model")
+    assert holds(read_content(tmp_path / "again"), read_content(SAVED / f"{name}.model"))
+
+
+def holds(new, old):
+    """Whether all of `old` is in `new`, which may have gained keys."""
+    match new, old:
+        case {"'members'": (dtype, members), "'starts'": (_, starts)}, (_, list()):
+            # Version 1 held the neighbourhoods as a matrix.
+            return (dtype, [members[a:b] for a, b in pairwise(starts)]) == old
+        case dict(), dict():
+            return all(key in new and holds(new[key], item) for key, item in old.items())
+        case list(), list():
+            return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
 
 
 def read_content(path):

@@ -18,6 +18,15 @@ ADDED = {
     # Plain attributes before, which this list does not see.
     "localsvm.FaLKSVC.n_models_",
     "localsvm.LocalSVC.feature_importances_",
+    # New.
+    "localsvm.FaLKSVC(break_ties=True) keyword",
+    "localsvm.FaLKSVC(cache_size=400) keyword",
+    "localsvm.FaLKSVC(cover='auto') keyword",
+    "localsvm.FaLKSVC(decision_function_shape='ovr') keyword",
+    "localsvm.FaLKSVC(max_iter=-1) keyword",
+    "localsvm.FaLKSVC(shrinking=True) keyword",
+    "localsvm fit --cover",
+    "localsvm-train -O",
     "localsvm.errors.ClusterWarning",
     "localsvm.errors.DataWarning",
     "localsvm.errors.GuaranteeWarning",

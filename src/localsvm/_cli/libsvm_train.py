@@ -37,16 +37,18 @@ As in svm-train:
   -wi weight  multiply the cost of class i, as in -w1 or -w-1
   -v n        print the accuracy of n-fold cross-validation, and save no model
   -q          quiet
-  -m -h -n -p are accepted, and have no effect
+  -m size     megabytes of kernel cache for each thread (default 400)
+  -h -n -p are accepted, and have no effect
 
 For local models:
   -K k        rows in a neighbourhood (default 1000); with all rows, this is LIBSVM's SVM
-  -P share    of a neighbourhood that its model is responsible for (default 0.5)
+  -O cover    0 chooses (default), 1 the published balls, 2 cells, which suit many features
+  -P share    of a ball that its model is responsible for (default 0.5); implies -O 1
   -L 0|1      choose k, cost and gamma by local model selection (default 0), among:
   -N k:k:...  -C cost:cost:...  -G gamma:gamma:..."""
 
 _READERS = {
-    **dict.fromkeys(["-s", "-t", "-d", "-v", "-K"], whole),
+    **dict.fromkeys(["-s", "-t", "-d", "-v", "-K", "-O"], whole),
     **dict.fromkeys(["-g", "-r", "-w", "-n", "-p"], number),
     **dict.fromkeys(["-c", "-e", "-m", "-P"], positive),
     **dict.fromkeys(["-h", "-b", "-L"], switch),
@@ -55,6 +57,7 @@ _READERS = {
     "-G": grid(number),
 }
 _KERNELS: dict[int, Literal["linear", "poly", "rbf"]] = {0: "linear", 1: "poly", 2: "rbf"}
+_COVERS: dict[int, Literal["auto", "balls", "cells"]] = {0: "auto", 1: "balls", 2: "cells"}
 # For each grid: the flag that fixes its value, and the values to try if neither is given.
 _GRIDS: dict[str, tuple[str, list[float]]] = {
     "-N": ("-K", [250, 500, 1000]),
@@ -101,6 +104,8 @@ def _check(flags: Flags, paths: list[str]) -> None:
         raise UsageError(
             f"-t {flags['-t']} is not supported; use 0 (linear), 1 (polynomial) or 2 (RBF)"
         )
+    if flags.get("-O", 0) not in _COVERS:
+        raise UsageError(f"-O {flags['-O']} is not a cover; use 0 (choose), 1 (balls) or 2 (cells)")
     if flags.get("-v", 2) < 2:
         raise UsageError("-v takes 2 folds or more")
     if not flags.get("-L") and (given := [flag for flag in _GRIDS if flag in flags]):
@@ -147,12 +152,14 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
 
     model = FaLKSVC(
         n_neighbors=flags.get("-K", 1000),
+        cover=_COVERS[flags.get("-O", 1 if "-P" in flags else 0)],
         coverage=flags.get("-P", 0.5),
         kernel=_KERNELS[flags.get("-t", 2)],
         C=flags.get("-c", 1.0),
         degree=flags.get("-d", 3),
         coef0=flags.get("-r", 0.0),
         tol=flags.get("-e", 0.001),
+        cache_size=flags.get("-m", 400),
         class_weight=_class_weights(flags, set(data.y.tolist())) or None,
         probability=flags.get("-b", False),
         verbose=int(shows_progress() and "-q" not in flags),

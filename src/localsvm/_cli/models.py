@@ -56,8 +56,10 @@ class ModelOptions:
         One class against one, or against the rest.
     probability
         Let `falk` and `knnsvm` give probabilities, as the other models always do.
+    cover
+        The neighbourhoods of `falk`: the published balls, or cells, which suit many columns.
     coverage
-        The share of a neighbourhood that its model is responsible for.
+        The share of a ball that its model is responsible for.
     routing
         Whether a query goes to the model of its nearest row or of its nearest centre.
     n_blend
@@ -99,6 +101,7 @@ class ModelOptions:
     class_weight: Annotated[tuple[str, ...] | None, Parameter(allow_leading_hyphen=True)] = None
     multi_class: Literal["ovo", "ovr"] | None = None
     probability: bool = False
+    cover: Literal["auto", "balls", "cells"] | None = None
     coverage: float | None = None
     routing: Literal["neighbor", "center"] | None = None
     n_blend: int | None = None

@@ -11,8 +11,16 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from localsvm._cluster.partitioning import partition_space
 from localsvm._cluster.sampling import LabelledRows, Sample
-from localsvm._core import Calibration, LocalModelParams, Targets, Task, check_arguments
-from localsvm._engine import Runner
+from localsvm._core import (
+    Calibration,
+    CoverKind,
+    LocalModelParams,
+    Targets,
+    Task,
+    check_arguments,
+    choose_cover,
+)
+from localsvm._engine import Runner, make_rows
 from localsvm._estimators import FaLKSVC, LocalSVC
 from localsvm._messages import quote_some
 from localsvm._persistence import (
@@ -100,6 +108,8 @@ class Plan(NamedTuple):
     partition: Partition
     #: (n_shards,) How far beyond its border each shard takes in rows.
     halo_widths: Floats
+    #: The kind of cover of all shards, so that their scores share a scale. None for a single shard.
+    cover: CoverKind | None
     #: None for a `FaLKSVC`, which is not tuned.
     tuned: TunedSettings | None
 
@@ -122,7 +132,7 @@ _TUNED_FIELDS = Record(
 )
 _PLAN_FIELDS = Record(
     Plan,
-    *(Field(key, Spec()) for key in ("fingerprint", "job_id", "seed", "halo_widths")),
+    *(Field(key, Spec()) for key in ("fingerprint", "job_id", "seed", "halo_widths", "cover")),
     Field("features", FEATURES),
     Field("partition", PARTITION),
     Field("tuned", OrNone(_TUNED_FIELDS)),
@@ -157,16 +167,25 @@ def make_plan(
     rng = np.random.RandomState(seed)
     if isinstance(spec.estimator, LocalSVC):
         encoded, tuned = _tune(spec, sample.rows, rng, runner)
-        k = tuned.params.n_neighbors
+        params = tuned.params
     else:
         encoded, tuned = _fit_steps(spec.steps, sample), None
-        k = int(spec.estimator.n_neighbors)
+        # The table's variance is not known yet, but neither k nor the cover depends on it.
+        arguments = spec.estimator.get_params()
+        params = LocalModelParams.from_arguments(arguments, encoded.features.width, lambda: 1.0)
     training = np.delete(encoded.matrix, encoded.calibration_rows, axis=0)
     share = len(training) / spec.n_rows
     capacity = len(training) if spec.n_rows <= spec.shard_rows else share * spec.shard_rows
-    partition, halo_widths = partition_space(training, capacity, share * k, rng, runner)
+    k = share * params.n_neighbors
+    partition, halo_widths = partition_space(training, capacity, k, rng, runner)
+    cover = None
+    if partition.n_shards > 1 and params.n_neighbors < spec.n_rows:
+        rows, width, n_classes = make_rows(training), training.shape[1], spec.task.n_classes
+        cover = choose_cover(rows, width, n_classes, k) if params.cover == "auto" else params.cover
     job_id = secrets.token_hex(4)
-    plan = Plan(spec.fingerprint, job_id, seed, encoded.features, partition, halo_widths, tuned)
+    plan = Plan(
+        spec.fingerprint, job_id, seed, encoded.features, partition, halo_widths, cover, tuned
+    )
     return plan, encoded
 
 

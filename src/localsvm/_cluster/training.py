@@ -16,8 +16,16 @@ from localsvm._cluster.plan import JobSpec, Plan, find_saved_plan, unpack_estima
 from localsvm._cluster.sampling import Sampler, estimate_width
 from localsvm._cluster.scan import TableScan, scan_table
 from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
-from localsvm._cluster.training_tasks import HeldOutScores, ShardSummary, TrainingJob
-from localsvm._core import Calibration, LocalModelParams, Targets, Task, encode_targets, fit_slope
+from localsvm._cluster.training_tasks import ShardSummary, TrainingJob
+from localsvm._core import (
+    Calibration,
+    HeldOutScores,
+    LocalModelParams,
+    Targets,
+    Task,
+    encode_targets,
+    fit_slope,
+)
 from localsvm._persistence import (
     MANIFEST,
     SHARD_NAME,

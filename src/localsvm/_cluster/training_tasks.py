@@ -1,7 +1,6 @@
 """The workers' side of a training job: plan it, shuffle the rows to shards, train each shard."""
 
 import io
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +9,15 @@ from distributed import get_worker
 from localsvm._cluster.plan import JobSpec, Plan, make_plan
 from localsvm._cluster.sampling import Sample, Sampler
 from localsvm._cluster.shuffle import ShuffleWriter, read_shuffled
-from localsvm._core import Dataset, LocalFit, LocalModelParams, Targets, fit_local_models
+from localsvm._core import (
+    Dataset,
+    HeldOutScores,
+    LocalFit,
+    LocalModelParams,
+    Targets,
+    fit_local_models,
+)
 from localsvm._engine import Cover, Runner
-from localsvm._estimators import calibration_folds, calibration_scores
 from localsvm._io import TableFile
 from localsvm._persistence import WORK, Folder, read_shard, score_matrix, shard_name, write_model
 from localsvm._typing import Flags, Floats, Ints
@@ -20,20 +25,6 @@ from localsvm.errors import ModelFileError
 
 # Scratch files that planning writes.
 _SAMPLE_FILE, _CALIBRATION_FILE, _MOMENTS_FILE = "sample", "calibration", "moments"
-
-
-class HeldOutScores(NamedTuple):
-    """The scores of rows by models that did not train on them."""
-
-    #: (n_rows, n_classes)
-    scores: Floats
-    #: Each (n_rows,).
-    labels: Ints
-    weights: Floats
-
-    @classmethod
-    def concat(cls, parts: Sequence["HeldOutScores"]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class ShardSummary(NamedTuple):
@@ -146,6 +137,8 @@ class TrainingJob(NamedTuple):
         data = self._merge_duplicates(**read_shuffled(self.scratch, names, shard))
         if not plan.tuned:  # `LocalSVC` applies its class weights in calibration instead.
             data = data.with_class_weights(self.spec.task.class_weights)
+        if plan.cover:
+            params = params.with_cover(plan.cover, data.task.n_classes)
         fitted = fit_local_models(data, params, runner)
 
         held_out = self._score_held_out(data, fitted, params, shard, plan, runner)
@@ -193,8 +186,7 @@ class TrainingJob(NamedTuple):
         if not self.spec.estimator.probability:
             return None
         rng = np.random.RandomState([plan.seed, shard])
-        folds = calibration_folds(data, fitted.cover, rng, 1 / plan.partition.n_shards)
-        return HeldOutScores(*calibration_scores(data, folds, params, runner))
+        return HeldOutScores.of_fit(data, fitted, rng, runner, 1 / plan.partition.n_shards)
 
 
 def _count_rows(
@@ -202,17 +194,21 @@ def _count_rows(
 ) -> tuple[int, int]:
     """Return `n_rows` and `n_cut` of a `ShardSummary`."""
     matrix, n_shards = data.rows.dense, plan.partition.n_shards
-    # With these widths, `gather` tells for every row how far it lies outside this shard.
+    # With these widths, `gather` tells for every point how far it lies outside this shard.
     widths = np.where(np.arange(n_shards) == shard, np.inf, -np.inf)
-    [outside] = [far for at, _, far in plan.partition.gather(matrix, widths) if at == shard]
-    centers, farthest = cover.neighborhoods[:, 0], cover.neighborhoods[:, -1]
-    radii = np.linalg.norm(matrix[centers] - matrix[farthest], axis=1)
-    is_cut = outside[centers] + radii > plan.halo_widths[shard]
+
+    def outside(points: Floats) -> Floats:
+        return next(far for at, _, far in plan.partition.gather(points, widths) if at == shard)
+
+    starts, members = cover.neighborhoods
+    centers = cover.centers.dense if cover.centers else matrix[members[starts[:-1]]]
+    radii = np.linalg.norm(centers - matrix[members[starts[1:] - 1]], axis=1)
+    is_cut = outside(centers) + radii > plan.halo_widths[shard]
     # A single model's neighbourhood is limited by the shard and not by `n_neighbors`. A polynomial
-    # kernel's neighbours are not the Euclidean ones. In both cases any border may cut it.
-    if len(centers) == 1 or params.kernel == "poly":
+    # kernel's balls are not the Euclidean ones. In both cases any border may cut it.
+    if len(centers) == 1 or (params.kernel == "poly" and not cover.centers):
         is_cut[:] = n_shards > 1
-    own_counts = data.sample_weight * (outside[data.samples.rows] <= 0)
+    own_counts = data.sample_weight * (outside(matrix)[data.samples.rows] <= 0)
     return int(own_counts.sum()), int(own_counts @ is_cut[cover.model_of_row[data.samples.rows]])
 
 

@@ -10,8 +10,10 @@ from localsvm._core.calibration import (
     platt_smoothing,
 )
 from localsvm._core.classifier import ScoreClassifier, log_odds
+from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
 from localsvm._core.fitting import LocalFit, fit_along_C, fit_local_models, train_hinge
+from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
 from localsvm._core.layout import LARGEST_VALUE, Layout
 from localsvm._core.local_cv import (
     fold_inner_rows,
@@ -21,8 +23,8 @@ from localsvm._core.local_cv import (
     score_held_out,
 )
 from localsvm._core.metrics import accuracy, auc, balanced_accuracy, brier_losses, mean_auc
-from localsvm._core.params import ALL_ROWS, LocalModelParams, Loss
-from localsvm._core.predictor import LocalPredictor, NeighborStore
+from localsvm._core.params import ALL_ROWS, CoverKind, LocalModelParams, Loss
+from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
 from localsvm._core.ridge import radial_values, squared_distances
 from localsvm._core.search import climb
 from localsvm._core.splits import Fold, Splitter
@@ -30,12 +32,18 @@ from localsvm._core.task import Targets, Task, encode_targets, read_targets, wei
 
 __all__ = [
     "ALL_ROWS",
+    "CALIBRATION_FOLDS",
     "LARGEST_VALUE",
+    "MAX_BALL_COLUMNS",
     "MAX_SLOPE",
     "MIN_SLOPE",
+    "BallPredictor",
     "Calibration",
+    "CellPredictor",
+    "CoverKind",
     "Dataset",
     "Fold",
+    "HeldOutScores",
     "Layout",
     "LocalFit",
     "LocalModelParams",
@@ -52,6 +60,7 @@ __all__ = [
     "balanced_accuracy",
     "brier_losses",
     "check_arguments",
+    "choose_cover",
     "climb",
     "encode_targets",
     "fit_along_C",
@@ -68,6 +77,7 @@ __all__ = [
     "platt_smoothing",
     "radial_values",
     "read_targets",
+    "resolve_cover",
     "score_held_out",
     "squared_distances",
     "train_hinge",

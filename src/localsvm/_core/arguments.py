@@ -47,11 +47,18 @@ _PROPER_FRACTION = ("at least 0 and below 1", lambda value: _is_number(value) an
 _BOOLEAN = ("True or False", lambda value: isinstance(value, bool | np.bool_))
 _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "C": _POSITIVE,
+    "break_ties": _BOOLEAN,
+    "cache_size": _POSITIVE,
     "cautious": _BOOLEAN,
     "class_weight": ("None, 'balanced' or a dict of weights of at least 0", _is_class_weight),
     "coef0": ("a number", _is_number),
     "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
+    "cover": _one_of("auto", "balls", "cells"),
     "coverage": _FRACTION,
+    "decision_function_shape": (
+        "'ovr', since local models do not all have every pair of classes",
+        lambda value: _is_word(value, ["ovr"]),
+    ),
     "degree": ("a whole number from 1 to 100", lambda v: _is_whole(v) and 1 <= v <= 100),
     "error_score": _one_of("signed", "absolute"),
     "gamma": (
@@ -61,6 +68,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "gamma_quantile": _FRACTION,
     "kernel": _one_of("linear", "poly", "rbf"),
     "max_conditions": _LIMIT,
+    "max_iter": (f"-1 or {_COUNT[0]}", lambda v: _is_whole(v) and (v == -1 or v >= 1)),
     "max_rules": _LIMIT,
     "metric": _one_of("auto", "euclidean"),
     "multi_class": _one_of("ovo", "ovr"),
@@ -75,6 +83,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "routing": _one_of("neighbor", "center"),
     "rule_fraction": _PROPER_FRACTION,
     "scoring": _one_of("accuracy", "balanced_accuracy"),
+    "shrinking": _BOOLEAN,
     "tau": ("a share from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "threshold": ("a probability from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "tol": _POSITIVE,

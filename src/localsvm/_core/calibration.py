@@ -48,6 +48,10 @@ def fit_softmax(
         and `smoothing` is not used.
     tol : float
         The relative change in the loss at which the search stops.
+
+    Returns
+    -------
+    slopes, offsets : arrays of shape (len(scores),) and (n_classes,)
     """
     (n_rows, n_classes), n_slopes = scores[0].shape, len(scores)
     shares = weights / weights.sum()

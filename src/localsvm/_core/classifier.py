@@ -91,12 +91,12 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Iterator[Floats]:
         check_is_fitted(self, "classes_")
-        # Scores that differ by less would get equal probabilities, and yet not be a tie.
+        # Rounded, so that two classes whose probabilities come out equal also tie in `predict`.
         return (scores.round(12) for scores in self._score_batches(X))
 
 
 def log_odds(logits: Floats) -> Floats:
-    """Those of each class against the rest or, with two classes, of the second."""
+    """Each class's log-odds against the rest, or with two classes those of the second."""
     if logits.shape[1] == 2:
         return np.asarray(logits[:, 1] - logits[:, 0])
     log_proba = np.minimum(log_softmax(logits, axis=1), -1e-300)

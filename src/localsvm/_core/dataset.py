@@ -1,30 +1,36 @@
 """Training data as the engine takes it: rows, and weighted samples on them."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from localsvm._core.layout import Layout
+from localsvm._core.params import LocalModelParams
 from localsvm._core.task import Targets, Task
 from localsvm._engine import (
+    EUCLIDEAN,
     POLY,
-    RBF,
     Cover,
     Index,
+    IndexLists,
     Kernel,
     Rows,
     Runner,
-    SampleLists,
     Samples,
     build_index,
-    cover_with_neighborhoods,
+    cover_with_balls,
+    cover_with_cells,
     find_unique_rows,
     select_rows,
 )
 from localsvm._typing import Floats, Ints, Longs
 
-EUCLIDEAN = Kernel(RBF)
+_Cached = TypeVar("_Cached")
+
+# A higher coverage needs a third fewer models, and on a large table blending hides the loss.
+_COVERAGE, _LARGE_COVERAGE, _LARGE_ROWS = 0.5, 0.75, 150_000
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class Dataset:
 
     @property
     def targets(self) -> Targets:
-        """Those of the samples."""
+        """The samples' labels and weights."""
         return Targets(self.task, self.samples.labels, self.sample_weight)
 
     def take(self, samples: Longs) -> Self:
@@ -103,17 +109,15 @@ class Dataset:
             rule_prediction=None if rule_prediction is None else rule_prediction[kept],
         )
 
-    def list_samples(self, neighborhoods: Ints) -> SampleLists:
-        """For each neighbourhood of rows, (n_models, k), the samples on them, in that order."""
-        rows = SampleLists.from_table(neighborhoods)
+    def list_samples(self, rows: IndexLists) -> IndexLists:
+        """For each list of rows, the samples on them, in that order."""
         if len(self.samples.rows) == self.n_rows:
             return rows
-        per_row = np.bincount(self.samples.rows)
-        lengths = per_row[rows.members]
-        ends = np.cumsum(lengths)
-        # A row's samples are consecutive, so each is its place in the list plus that row's shift.
-        members = np.repeat(np.cumsum(per_row)[rows.members] - ends, lengths) + np.arange(ends[-1])
-        return SampleLists(np.append(0, ends)[rows.starts], members.astype(np.int32))
+        by_row = IndexLists.from_sizes(
+            np.bincount(self.samples.rows), np.arange(len(self.samples.rows))
+        )
+        by_member = by_row.take(rows.members)
+        return IndexLists(by_member.starts[rows.starts], by_member.members)
 
     def input_rows_of(self, samples: Ints) -> Longs:
         """The positions in the user's table of the rows behind these samples, ascending."""
@@ -121,22 +125,30 @@ class Dataset:
         is_chosen[samples] = True
         return self.input_rows[is_chosen[self.sample_of_input]]
 
-    def index(self, runner: Runner, kernel: Kernel = EUCLIDEAN) -> Index:
-        """The neighbour index of the rows under this kernel. It is built once."""
-        if (key := neighbor_metric(kernel)) not in self._cache:
-            self._cache[key] = build_index(self.rows, key, runner)
-        index: Index = self._cache[key]
-        return index
+    def cached(self, key: Hashable, compute: Callable[[], _Cached]) -> _Cached:
+        """The result of `compute`, which is called only once for each key."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        result: _Cached = self._cache[key]
+        return result
 
-    def cover(self, k: int, coverage: float, runner: Runner, kernel: Kernel = EUCLIDEAN) -> Cover:
-        """Neighbourhoods of k rows whose inner parts hold every row. They are found once."""
+    def index(self, runner: Runner, kernel: Kernel = EUCLIDEAN) -> Index:
+        """The neighbour index of the rows under this kernel."""
+        metric = neighbor_metric(kernel)
+        return self.cached(metric, lambda: build_index(self.rows, metric, runner))
+
+    def cover(self, params: LocalModelParams, runner: Runner) -> Cover:
+        """The neighbourhoods for these settings, which come from `resolve_cover`."""
+        k, metric = params.n_neighbors, neighbor_metric(params.make_kernel())
         if k >= self.n_rows:
             return Cover.single_model(self.n_rows)
-        if (key := (neighbor_metric(kernel), k, coverage)) not in self._cache:
-            index = self.index(runner, kernel)
-            self._cache[key] = cover_with_neighborhoods(index, k, coverage, runner)
-        cover: Cover = self._cache[key]
-        return cover
+        if params.cover == "cells":
+            return self.cached(("cells", k), lambda: cover_with_cells(self.rows, k, runner))
+        coverage = params.coverage or (_LARGE_COVERAGE if self.n_rows > _LARGE_ROWS else _COVERAGE)
+        return self.cached(
+            ("balls", k, coverage, metric),
+            lambda: cover_with_balls(self.index(runner, metric), k, coverage, runner),
+        )
 
     def variance(self, runner: Runner) -> float:
         """`X.var()`, which `gamma="scale"` needs, without a copy of X."""
@@ -158,7 +170,7 @@ class Dataset:
 
 
 def neighbor_metric(kernel: Kernel) -> Kernel:
-    """One kernel for all that agree on who is a neighbour: only polynomial ones differ."""
+    """The kernel whose distance finds neighbours. Only a polynomial one's is not Euclidean."""
     return kernel if kernel.kind == POLY else EUCLIDEAN
 
 

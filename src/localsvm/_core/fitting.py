@@ -5,32 +5,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._core.cell_size import enlarge_cells
+from localsvm._core.cover_choice import resolve_cover
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import LocalModelParams
-from localsvm._core.predictor import LocalPredictor
+from localsvm._core.predictor import LocalPredictor, make_predictor
 from localsvm._core.ridge import train_ridge
 from localsvm._engine import (
     Cover,
-    MulticlassScheme,
-    PackedModels,
-    Rows,
+    IndexLists,
     Runner,
-    SampleLists,
-    Samples,
+    TrainedModels,
     train_corrections,
     train_svms,
 )
 from localsvm._typing import Flags, Ints
 
-# A higher coverage needs a third fewer models, and on a large table blending hides the loss.
-_COVERAGE, _LARGE_COVERAGE, _LARGE_ROWS = 0.5, 0.75, 150_000
-
 
 class LocalFit(NamedTuple):
     predictor: LocalPredictor
     cover: Cover
-    #: The sample behind each support vector of `predictor.models`.
+    #: (n_support,) The sample behind each support vector of `predictor.models`.
     support: Ints
+    #: The settings in effect. Their `cover` is not "auto".
+    params: LocalModelParams
+    #: As in `TrainedModels`.
+    n_iter: int
 
 
 def fit_local_models(data: Dataset, params: LocalModelParams, runner: Runner) -> LocalFit:
@@ -45,57 +45,56 @@ def fit_along_C(
     data: Dataset, params: LocalModelParams, Cs: Sequence[float], runner: Runner
 ) -> list[LocalFit]:
     """As `fit_local_models`, for each of these values of C. Least squares shares most work."""
-    kernel, scheme = params.make_kernel(), params.make_scheme(data.task.n_classes)
-    coverage = params.coverage or (_LARGE_COVERAGE if data.n_rows > _LARGE_ROWS else _COVERAGE)
-    cover = data.cover(params.n_neighbors, coverage, runner, kernel)
-
-    given = (data.rows, data.samples, data.list_samples(cover.neighborhoods))
+    params = enlarge_cells(data, resolve_cover(data, params), params, runner)
+    cover = data.cover(params, runner)
+    lists = data.list_samples(cover.neighborhoods)
     if params.loss == "squared":
-        trained = train_ridge(*given, kernel, Cs, params.n_landmarks, runner, "Training")
+        kernel = params.make_kernel()
+        trained = train_ridge(
+            data.rows, data.samples, lists, kernel, Cs, params.n_landmarks, runner, "Training"
+        )
     else:
-        trained = [
-            train_hinge(
-                *given, params._replace(C=C), scheme, runner, data.rule_prediction, "Training"
-            )
-            for C in Cs
-        ]
-
-    def make_predictor(models: PackedModels) -> LocalPredictor:
-        parts = (data.layout, data.rows, kernel, scheme, models)
-        if params.routing == "center" or len(cover.neighborhoods) == 1:
-            return LocalPredictor.by_centers(*parts, cover, runner)
-        return LocalPredictor(*parts, cover.model_of_row, data.index(runner, kernel))
-
-    return [LocalFit(make_predictor(models), cover, support) for models, support in trained]
+        trained = [train_hinge(data, lists, params._replace(C=C), runner, "Training") for C in Cs]
+    fits = []
+    for C, (models, support, n_iter) in zip(Cs, trained, strict=True):
+        predictor = make_predictor(data, params, cover, models, runner)
+        fits.append(LocalFit(predictor, cover, support, params._replace(C=C), n_iter))
+    return fits
 
 
 def train_hinge(
-    rows: Rows,
-    samples: Samples,
-    lists: SampleLists,
+    data: Dataset,
+    lists: IndexLists,
     params: LocalModelParams,
-    scheme: MulticlassScheme,
     runner: Runner,
-    rule_prediction: Ints | None = None,
     progress_title: str = "",
-) -> tuple[PackedModels, Ints]:
-    """One SVM for each list of samples, and the sample behind each support vector.
-
-    This serves every loss but "squared". `rule_prediction` has shape (n_samples,).
-    """
-    svm = (params.make_kernel(), scheme, float(params.C), params.tol)
+) -> TrainedModels:
+    """One SVM for each list of samples. This serves every loss but "squared"."""
+    rows, samples, rule_prediction = data.rows, data.samples, data.rule_prediction
+    kernel, scheme = params.make_kernel(), params.make_scheme(data.task.n_classes)
+    C, options = float(params.C), params.make_options()
     if params.loss == "correction":
         assert rule_prediction is not None
         return train_corrections(
-            rows, samples, rule_prediction, lists, *svm, runner, progress_title
+            rows,
+            samples,
+            rule_prediction,
+            lists,
+            kernel,
+            scheme,
+            C,
+            options,
+            runner,
+            progress_title,
         )
     if params.loss == "hinge_on_errors":
-        lists = _keep_samples(lists, samples.labels != rule_prediction)
-    return train_svms(rows, samples, lists, *svm, runner, progress_title)
+        lists = keep_samples(lists, samples.labels != rule_prediction)
+    return train_svms(rows, samples, lists, kernel, scheme, C, options, runner, progress_title)
 
 
-def _keep_samples(lists: SampleLists, is_wanted: Flags) -> SampleLists:
+def keep_samples(lists: IndexLists, is_wanted: Flags) -> IndexLists:
+    """The lists with only the samples in the mask `is_wanted`, (n_samples,)."""
     is_kept, firsts = is_wanted[lists.members], lists.starts[:-1]
     # A list that would be empty keeps one sample, which makes a constant model.
     is_kept[firsts[~np.logical_or.reduceat(is_kept, firsts)]] = True
-    return SampleLists(np.append(0, np.cumsum(is_kept))[lists.starts], lists.members[is_kept])
+    return lists.keep(is_kept)

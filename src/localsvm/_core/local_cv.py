@@ -11,53 +11,49 @@ import numpy as np
 
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import LocalModelParams
-from localsvm._engine import Cover, LocalFolds, Runner, SampleLists, cross_validate
+from localsvm._engine import Cover, IndexLists, LocalFolds, Runner, cross_validate
 from localsvm._typing import Floats, Ints, Longs
 
 
 def fold_inner_rows(
     data: Dataset,
-    neighborhoods: Ints,
+    neighborhoods: IndexLists,
     n_inner: Longs | int,
     n_folds: int,
     rng: np.random.RandomState,
 ) -> LocalFolds:
-    """Deal the first `n_inner` rows of each neighbourhood, (n_models, k), into random folds."""
-    lists = data.list_samples(neighborhoods)
-    rows = data.samples.rows[lists.members]
-    # Samples on one row are adjacent in a list, and must be held out together.
-    is_new_row = np.append(True, rows[1:] != rows[:-1])
-    is_new_row[lists.starts[:-1]] = True
-    # For each listed sample, its row's position in the flattened `neighborhoods`.
-    positions = np.cumsum(is_new_row) - 1
-    is_inner = np.broadcast_to(
-        np.arange(neighborhoods.shape[1]) < np.reshape(n_inner, (-1, 1)), neighborhoods.shape
-    )
+    """Deal the first `n_inner` rows of each list of rows, a number or (n_lists,), into folds."""
+    n_inner = np.minimum(n_inner, neighborhoods.sizes)
+    list_of_row = neighborhoods.list_of_member()
+    ranks = np.arange(len(list_of_row)) - neighborhoods.starts[list_of_row]
+    is_inner = ranks < n_inner[list_of_row]
     # Only the inner rows draw a number, so that one seed gives the same folds at every k.
-    draws = np.ones(neighborhoods.shape)
-    draws[is_inner] = rng.random_sample(np.count_nonzero(is_inner))
-    folds = (draws.argsort(axis=1).argsort(axis=1) % n_folds).astype(np.int32)
-    is_scored = is_inner.ravel()[positions]
-    fold_starts = np.append(0, np.cumsum(is_scored))[lists.starts]
-    sizes = np.diff(lists.starts)[:, None].copy()
-    return LocalFolds(lists, sizes, folds.ravel()[positions[is_scored]], fold_starts)
+    shuffled = np.lexsort((rng.random_sample(n_inner.sum()), list_of_row[is_inner]))
+    fold_of_row = np.empty(len(shuffled), np.int32)
+    fold_of_row[shuffled] = ranks[is_inner] % n_folds
+
+    # The samples on one row are held out together.
+    inner, lists = neighborhoods.keep(is_inner), data.list_samples(neighborhoods)
+    folds = np.repeat(fold_of_row, np.bincount(data.samples.rows)[inner.members])
+    return LocalFolds(lists, lists.sizes[:, None].copy(), folds, data.list_samples(inner).starts)
 
 
 def fold_owned_rows(
     data: Dataset, cover: Cover, models: Longs, n_folds: int, rng: np.random.RandomState
 ) -> LocalFolds:
     """Deal into folds the rows that each of these models of the cover is responsible for."""
-    neighborhoods = cover.neighborhoods[models]
-    is_owned = cover.model_of_row[neighborhoods] == models[:, None]
-    owned_first = np.argsort(~is_owned, axis=1, kind="stable")
-    neighborhoods = np.take_along_axis(neighborhoods, owned_first, axis=1)
-    return fold_inner_rows(data, neighborhoods, is_owned.sum(axis=1), n_folds, rng)
+    neighborhoods = cover.neighborhoods.take(models)
+    list_of_row = neighborhoods.list_of_member()
+    is_owned = cover.model_of_row[neighborhoods.members] == models[list_of_row]
+    order = np.argsort(2 * list_of_row + ~is_owned, kind="stable")
+    owned_first = neighborhoods._replace(members=neighborhoods.members[order])
+    return fold_inner_rows(data, owned_first, neighborhoods.keep(is_owned).sizes, n_folds, rng)
 
 
 def leave_one_out(samples: Ints | Longs, neighbors: Ints | Longs, ks: list[int]) -> LocalFolds:
     """Score each of n samples by a model on its first k `neighbors`, (n, max(ks)), for each k."""
     n = len(samples)
-    lists = SampleLists.from_table(np.column_stack([samples, neighbors]).astype(np.int32))
+    lists = IndexLists.from_table(np.column_stack([samples, neighbors]).astype(np.int32))
     return LocalFolds(lists, np.tile(ks, (n, 1)) + 1, np.zeros(n, np.int32), np.arange(n + 1))
 
 
@@ -85,13 +81,14 @@ def score_held_out(
     """
     kernels = sorted({params.make_kernel() for params in candidates})
     Cs = sorted({params.C for params in candidates})
-    scheme, tol = candidates[0].make_scheme(data.task.n_classes), candidates[0].tol
-    grid = (kernels, scheme, Cs, tol)
     scores = cross_validate(
         data.rows,
         data.samples,
         folds,
-        *grid,
+        kernels,
+        candidates[0].make_scheme(data.task.n_classes),
+        Cs,
+        candidates[0].make_options(),
         runner,
         summarize=summarize,
         progress_title=progress_title,

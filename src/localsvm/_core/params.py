@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
-from localsvm._engine import KERNEL_KINDS, Kernel, MulticlassScheme
+from localsvm._engine import KERNEL_KINDS, Kernel, MulticlassScheme, SolverOptions
 
 #: As `n_neighbors`: one model on all rows.
 ALL_ROWS = 2**31 - 1
+#: With more classes, cells train one against the rest. A machine for each pair would make the model
+#: twenty times as large at 300 classes, for a point of accuracy.
+MAX_PAIRED_CLASSES = 64
 
 #: "hinge" is the SVM and "squared" is kernel ridge regression. The others need the rules'
 #: predictions: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
 Loss = Literal["hinge", "squared", "correction", "hinge_on_errors"]
+CoverKind = Literal["balls", "cells"]
 
 
 class LocalModelParams(NamedTuple):
@@ -26,8 +30,11 @@ class LocalModelParams(NamedTuple):
     degree: int = 1
     coef0: float = 0.0
     tol: float = 1e-3
+    max_iter: int = -1
+    cache_size: float = 400.0
     #: "ovo" scores a class by its votes, as `SVC` does; "ovo_margin" by its lowest margin.
     multi_class: Literal["ovo", "ovo_margin", "ovr"] = "ovo"
+    cover: CoverKind | Literal["auto"] = "balls"
     #: None chooses by the number of rows.
     coverage: float | None = 0.5
     routing: Literal["neighbor", "center"] = "neighbor"
@@ -41,10 +48,14 @@ class LocalModelParams(NamedTuple):
     ) -> Self:
         """From an estimator's `get_params()`. `variance` gives `X.var()`, if gamma needs it."""
         casts = {"n_neighbors": int, "C": float, "tol": float, "coverage": float, "n_blend": int}
-        casts |= {"kernel": str, "multi_class": str, "routing": str}
+        casts |= {"kernel": str, "multi_class": str, "routing": str, "cover": str}
+        casts |= {"max_iter": int, "cache_size": float}
         if arguments["kernel"] == "poly":
             casts |= {"degree": int, "coef0": float}
         params = cls(**{name: casts[name](v) for name, v in arguments.items() if name in casts})
+        # These two arguments describe balls, so whoever changes them wants balls.
+        if params.cover == "auto" and (params.coverage, params.routing) != (0.5, "neighbor"):
+            params = params._replace(cover="balls")
         if params.kernel == "linear":
             return params
         match arguments["gamma"]:
@@ -55,6 +66,17 @@ class LocalModelParams(NamedTuple):
             case "auto":
                 return params._replace(gamma=1 / n_features)
         return params._replace(gamma=float(arguments["gamma"]))
+
+    def with_cover(self, cover: CoverKind, n_classes: int) -> Self:
+        """These settings under a given cover, with the class scores that suit it."""
+        if cover == "balls" or self.multi_class == "ovr":
+            return self._replace(cover=cover)
+        # Cells blend margins, since a vote hides how little a model knows about a query.
+        has_many = n_classes > MAX_PAIRED_CLASSES
+        return self._replace(cover=cover, multi_class="ovr" if has_many else "ovo_margin")
+
+    def make_options(self) -> SolverOptions:
+        return SolverOptions(self.tol, self.max_iter, 1e6 * self.cache_size)
 
     def make_kernel(self) -> Kernel:
         kind = KERNEL_KINDS[self.kernel]

@@ -1,5 +1,6 @@
 """What a fitted estimator keeps to score new rows: trained models, or just its training rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from localsvm._core.dataset import Dataset
 from localsvm._core.layout import Layout
+from localsvm._core.params import LocalModelParams
 from localsvm._engine import (
+    MIN_BLEND,
     NO_ORIGIN,
     Cover,
     Index,
@@ -17,6 +20,7 @@ from localsvm._engine import (
     Rows,
     Runner,
     Samples,
+    blend_cells,
     build_index,
     find_neighbors,
     score_models,
@@ -25,11 +29,61 @@ from localsvm._engine import (
 from localsvm._typing import Floats, Ints, Longs
 
 
-class LocalPredictor:
-    """Local models, and the index that routes a query to them.
+class LocalPredictor(ABC):
+    """Local models, and a way to route a query to them."""
 
-    The index holds the first `len(model_of_row)` of `rows`. A query finds the nearest of those, and
-    `model_of_row` tells that row's model. Any further rows are there only as support vectors.
+    def __init__(
+        self,
+        layout: Layout,
+        rows: Rows,
+        kernel: Kernel,
+        scheme: MulticlassScheme,
+        models: PackedModels,
+    ) -> None:
+        self.layout, self.rows, self.kernel = layout, rows, kernel
+        self.scheme, self.models = scheme, models
+
+    @property
+    def n_models(self) -> int:
+        return len(self.models.gammas)
+
+    @abstractmethod
+    def count_blended(self, n_blend: int) -> int:
+        """The most models that score a query, if the user asks for `n_blend`."""
+
+    @abstractmethod
+    def route(self, queries: Rows, n_blend: int, runner: Runner) -> tuple[Ints, Floats | None]:
+        """Each query's models, nearest first, and their weights unless those are equal.
+
+        Both are (n_queries, at most n_blend).
+        """
+
+    def nearest_model(self, queries: Rows, runner: Runner) -> Ints:
+        """(n_queries,) The model that is responsible for each query."""
+        return self.route(queries, 1, runner)[0][:, 0]
+
+    def score(self, queries: Rows, n_blend: int, runner: Runner) -> Floats:
+        """The blended scores of each query's models: (n_queries, n_classes)."""
+        chosen, weights = self.route(queries, self.count_blended(n_blend), runner)
+        return score_models(
+            self.models, self.rows, self.kernel, self.scheme, queries, chosen, runner, weights
+        )
+
+    def score_in_batches(
+        self, X: Any, n_blend: int, runner: Runner, feature_names: Any = None
+    ) -> Iterator[Floats]:
+        """As `score`, for an array or a CSR matrix of any length."""
+        # Each of a row's models needs its scores, its number and a distance.
+        cells_per_row = self.count_blended(n_blend) * (self.scheme.n_classes + 2)
+        for queries in self.layout.batches(X, cells_per_row, runner, feature_names):
+            yield self.score(queries, n_blend, runner)
+
+
+class BallPredictor(LocalPredictor):
+    """Routes a query to the models of its nearest indexed rows.
+
+    The index holds the first `len(model_of_row)` of `rows`: all training rows, or just the balls'
+    centres. Any further rows are there only as support vectors.
     """
 
     def __init__(
@@ -42,67 +96,86 @@ class LocalPredictor:
         model_of_row: Ints,
         index: Index | None = None,
     ) -> None:
-        self.layout, self.rows, self.kernel, self.scheme = layout, rows, kernel, scheme
-        self.models, self.model_of_row = models, model_of_row
-        if index is None:
+        super().__init__(layout, rows, kernel, scheme, models)
+        if index is None and self.n_models > 1:
             is_all = len(model_of_row) == len(rows.dense)
             indexed = rows if is_all else select_rows(rows, np.arange(len(model_of_row)))
             index = build_index(indexed, kernel, Runner())
-        self.index = index
+        self.model_of_row, self.index = model_of_row, index
 
-    @classmethod
-    def by_centers(
-        cls,
+    def count_blended(self, n_blend: int) -> int:
+        return min(n_blend, len(self.model_of_row))
+
+    def route(self, queries: Rows, n_blend: int, runner: Runner) -> tuple[Ints, None]:
+        if self.index is None:
+            return np.zeros((len(queries.dense), 1), np.int32), None
+        return self.model_of_row[find_neighbors(self.index, queries, n_blend, runner)[1]], None
+
+    def __reduce__(self) -> Any:
+        parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.model_of_row)
+        return _unpickle, (type(self), *parts)
+
+
+class CellPredictor(LocalPredictor):
+    """Routes a query to the models of its nearest `centers`. `rows` hold the support vectors."""
+
+    def __init__(
+        self,
         layout: Layout,
         rows: Rows,
         kernel: Kernel,
         scheme: MulticlassScheme,
         models: PackedModels,
-        cover: Cover,
-        runner: Runner,
-    ) -> Self:
-        """Route by the neighbourhoods' centres alone, and drop the rows that no model uses."""
-        # In row order, because a tie between centres goes to the lower row.
-        model_of_row = np.argsort(cover.neighborhoods[:, 0]).astype(np.int32)
-        centers = cover.neighborhoods[model_of_row, 0]
-        used = np.append(models.support, models.origin_rows[models.origin_rows != NO_ORIGIN])
-        kept = np.append(centers, np.setdiff1d(used, centers))
-        # The extra last entry maps NO_ORIGIN, which is -1, to itself.
-        renumber = np.full(len(rows.dense) + 1, NO_ORIGIN, np.int32)
-        renumber[kept] = np.arange(len(kept))
-        models = models._replace(
-            support=renumber[models.support], origin_rows=renumber[models.origin_rows]
-        )
-        index = build_index(select_rows(rows, centers), kernel, runner)
-        return cls(layout, select_rows(rows, kept), kernel, scheme, models, model_of_row, index)
+        centers: Rows,
+    ) -> None:
+        super().__init__(layout, rows, kernel, scheme, models)
+        self.centers = centers
 
-    @property
-    def n_models(self) -> int:
-        return len(self.models.gammas)
+    def count_blended(self, n_blend: int) -> int:
+        return min(max(n_blend, MIN_BLEND), self.n_models)
 
-    def route(self, queries: Rows, n_blend: int, runner: Runner) -> Ints:
-        """The models of each query's nearest indexed rows: (n_queries, at most n_blend)."""
-        return self.model_of_row[find_neighbors(self.index, queries, n_blend, runner)[1]]
-
-    def score(self, queries: Rows, n_blend: int, runner: Runner) -> Floats:
-        """The mean scores of each query's `n_blend` models: (n_queries, n_classes)."""
-        chosen = self.route(queries, n_blend, runner)
-        return score_models(
-            self.models, self.rows, self.kernel, self.scheme, queries, chosen, runner
-        )
-
-    def score_in_batches(
-        self, X: Any, n_blend: int, runner: Runner, feature_names: Any = None
-    ) -> Iterator[Floats]:
-        """As `score`, for an array or a CSR matrix of any length."""
-        n_blend = min(n_blend, len(self.model_of_row))
-        cells_per_row = n_blend * (self.scheme.n_classes + 2)
-        for queries in self.layout.batches(X, cells_per_row, runner, feature_names):
-            yield self.score(queries, n_blend, runner)
+    def route(self, queries: Rows, n_blend: int, runner: Runner) -> tuple[Ints, Floats]:
+        return blend_cells(self.centers, queries, n_blend, runner)
 
     def __reduce__(self) -> Any:
-        parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.model_of_row)
+        parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.centers)
         return _unpickle, (type(self), *parts)
+
+
+def make_predictor(
+    data: Dataset, params: LocalModelParams, cover: Cover, models: PackedModels, runner: Runner
+) -> LocalPredictor:
+    """The predictor for `models`, which were trained on this cover of `data`."""
+    layout, kernel = data.layout, params.make_kernel()
+    scheme = params.make_scheme(data.task.n_classes)
+    if cover.centers is not None:
+        rows = data.rows
+        # If most rows are support vectors, a copy of those would save too little to be worth it.
+        if np.count_nonzero(np.bincount(models.support)) < data.n_rows / 2:
+            # The first row is kept because a model file cannot hold a matrix without rows.
+            rows, models = _drop_unused_rows(rows, models, first=np.zeros(1, np.int32))
+        return CellPredictor(layout, rows, kernel, scheme, models, cover.centers)
+    if params.routing == "neighbor" and cover.n_models > 1:
+        index = data.index(runner, kernel)
+        return BallPredictor(layout, data.rows, kernel, scheme, models, cover.model_of_row, index)
+    centers = cover.neighborhoods.members[cover.neighborhoods.starts[:-1]]
+    # In row order, because a tie between centres goes to the lower row.
+    model_of_row = np.argsort(centers).astype(np.int32)
+    rows, models = _drop_unused_rows(data.rows, models, first=centers[model_of_row])
+    return BallPredictor(layout, rows, kernel, scheme, models, model_of_row)
+
+
+def _drop_unused_rows(rows: Rows, models: PackedModels, first: Ints) -> tuple[Rows, PackedModels]:
+    """Keep the rows `first` and, after them, the others that a model uses."""
+    # Each array has an extra last entry, for NO_ORIGIN, which is -1.
+    is_other = np.zeros(len(rows.dense) + 1, bool)
+    is_other[models.support] = is_other[models.origin_rows] = True
+    is_other[first] = False
+    kept = np.concatenate([first, np.flatnonzero(is_other[:-1])], dtype=np.int64)
+    renumber = np.full(len(is_other), NO_ORIGIN, np.int32)
+    renumber[kept] = np.arange(len(kept))
+    support, origin_rows = renumber[models.support], renumber[models.origin_rows]
+    return select_rows(rows, kept), models._replace(support=support, origin_rows=origin_rows)
 
 
 class NeighborStore:
@@ -138,6 +211,7 @@ class NeighborStore:
         self, X: Any, k: int, runner: Runner, feature_names: Any = None
     ) -> Iterator[tuple[Floats, Ints]]:
         """Squared distances and stored rows, each (n_queries, k), for an array or a CSR matrix."""
+        # Room for a few numbers about each neighbour, and for the class scores.
         cells_per_row = 4 * min(k, len(self)) + int(self.labels.max()) + 1
         for queries in self.layout.batches(X, cells_per_row, runner, feature_names):
             yield find_neighbors(self.index, queries, k, runner)

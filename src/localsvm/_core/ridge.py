@@ -13,12 +13,13 @@ from localsvm._engine import (
     LAPLACE,
     NO_ORIGIN,
     REST,
+    IndexLists,
     Kernel,
     PackedModels,
     Rows,
     Runner,
-    SampleLists,
     Samples,
+    TrainedModels,
     join_models,
     one_blas_thread,
     pack_model,
@@ -69,14 +70,14 @@ def radial_values(kind: int, gamma: float, squares: Floats) -> Floats:
 def train_ridge(
     rows: Rows,
     samples: Samples,
-    lists: SampleLists,
+    lists: IndexLists,
     kernel: Kernel,
     Cs: Sequence[float],
     n_landmarks: int,
     runner: Runner,
     progress_title: str = "",
-) -> list[tuple[PackedModels, Ints]]:
-    """For each C: one model for each list of samples, and the sample behind each landmark."""
+) -> list[TrainedModels]:
+    """For each C: one model for each list of samples. Its support is its landmarks."""
     members = np.split(lists.members, lists.starts[1:-1])
 
     def train(model: int, threads: Runner) -> list[PackedModels]:
@@ -90,7 +91,7 @@ def train_ridge(
                 lambda at: train(at.start, runner.nested()), len(members), 1, progress_title
             )
     by_C = (join_models(list(models)) for models in zip(*trained, strict=True))
-    return [(each._replace(support=samples.rows[each.support]), each.support) for each in by_C]
+    return [TrainedModels.of(each, samples) for each in by_C]
 
 
 def _train_one(
@@ -135,10 +136,8 @@ def _train_one(
     def on_threads(starts: range) -> list[Floats]:
         return runner.map(lambda at: cross_products(starts[at.start]), len(starts), 1)
 
-    starts, total = (
-        range(0, len(members), _ROWS_PER_CHUNK),
-        np.zeros((m + 1 + len(class_pairs),) * 2),
-    )
+    starts = range(0, len(members), _ROWS_PER_CHUNK)
+    total = np.zeros((m + 1 + len(class_pairs),) * 2)
     for first in range(0, len(starts), _CHUNKS_AT_ONCE):
         for part in on_threads(starts[first : first + _CHUNKS_AT_ONCE]):
             total += part

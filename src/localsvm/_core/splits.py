@@ -1,4 +1,4 @@
-"""The one way to hold rows out of a table, for tuning, calibration and checks."""
+"""Holds rows out of a table, for tuning, calibration and checks."""
 
 from typing import NamedTuple, Self
 

@@ -5,7 +5,9 @@ A *row* is a line of the feature matrix (`Rows`), and a *sample* is a row with a
 one or more *machines*, which are binary SVMs. Array shapes stand in parentheses.
 """
 
+from localsvm._engine.balls import count_inner, cover_with_balls
 from localsvm._engine.block import NO_ORIGIN
+from localsvm._engine.cells import MIN_BLEND, blend_cells, cover_with_cells
 from localsvm._engine.conditions import (
     AT_LEAST,
     AT_MOST,
@@ -19,16 +21,18 @@ from localsvm._engine.conditions import (
     keep_rows,
 )
 from localsvm._engine.corrections import train_corrections
-from localsvm._engine.covering import Cover, count_inner, cover_with_neighborhoods
+from localsvm._engine.cover import Cover
 from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import on_first_compile
-from localsvm._engine.kernels import KERNEL_KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
+from localsvm._engine.kernels import EUCLIDEAN, KERNEL_KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
 from localsvm._engine.multiclass import REST, MulticlassScheme
-from localsvm._engine.packed_models import PackedModels, join_models, pack_model, score_models
-from localsvm._engine.rows import Rows, make_rows, select_rows, sparse_part
+from localsvm._engine.packed_models import PackedModels, join_models, pack_model
+from localsvm._engine.rows import IndexLists, Rows, make_rows, select_rows, sparse_part
+from localsvm._engine.scoring import score_models
+from localsvm._engine.smo import SolverOptions
 from localsvm._engine.threads import Runner, count_threads, one_blas_thread
-from localsvm._engine.training import SampleLists, Samples, train_svms
+from localsvm._engine.training import Samples, TrainedModels, train_svms
 from localsvm._engine.validation import LocalFolds, cross_validate
 
 __all__ = [
@@ -36,9 +40,11 @@ __all__ = [
     "AT_MOST",
     "BLOCK",
     "EQUAL",
+    "EUCLIDEAN",
     "KERNEL_KINDS",
     "LAPLACE",
     "LINEAR",
+    "MIN_BLEND",
     "MISSING",
     "NO_ORIGIN",
     "POLY",
@@ -49,18 +55,22 @@ __all__ = [
     "Cover",
     "Histogram",
     "Index",
+    "IndexLists",
     "Kernel",
     "LocalFolds",
     "MulticlassScheme",
     "PackedModels",
     "Rows",
     "Runner",
-    "SampleLists",
     "Samples",
+    "SolverOptions",
+    "TrainedModels",
+    "blend_cells",
     "build_index",
     "count_inner",
     "count_threads",
-    "cover_with_neighborhoods",
+    "cover_with_balls",
+    "cover_with_cells",
     "cross_validate",
     "find_condition",
     "find_neighbors",

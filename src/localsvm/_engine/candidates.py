@@ -10,6 +10,9 @@ import numpy as np
 from localsvm._engine.jit import inner
 from localsvm._typing import Floats, Ints
 
+#: Quicksort leaves runs of up to this length to a final insertion sort.
+_MAX_INSERTION_SORT = 12
+
 
 class Candidates(NamedTuple):
     """A buffer of unordered pairs. The caller keeps the count of those in use."""
@@ -44,16 +47,16 @@ def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
     pivot_position = start + (start * 40503 + stop * 2654435761 >> 7) % (stop - start)
     pivot, pivot_row = distances[pivot_position], rows[pivot_position]
     distances[pivot_position], rows[pivot_position] = distances[last], rows[last]
-    position = start
-    for t in range(start, last):
+    position = np.uint64(start)  # Unsigned indices spare Numba's check for negative ones.
+    for t in range(position, np.uint64(last)):
         # Always swapping avoids a branch that the processor could not predict.
         distance, row = distances[t], rows[t]
         distances[t], rows[t] = distances[position], rows[position]
         distances[position], rows[position] = distance, row
-        position += (distance < pivot) | ((distance == pivot) & (row < pivot_row))
+        position += np.uint64((distance < pivot) | ((distance == pivot) & (row < pivot_row)))
     distances[last], rows[last] = distances[position], rows[position]
     distances[position], rows[position] = pivot, pivot_row
-    return position
+    return int(np.int64(position))
 
 
 @inner
@@ -83,7 +86,7 @@ def push_candidate(
     candidates.distances[count], candidates.rows[count] = distance, row
     count += 1
     if count == k or count > k + k // 2:
-        return k, quickselect(candidates.distances, candidates.rows, count, k)
+        return k, min(limit, quickselect(candidates.distances, candidates.rows, count, k))
     return count, limit
 
 
@@ -99,10 +102,14 @@ def write_sorted(candidates: Candidates, count: int, distances: Floats, rows: In
     rows[0] = k
     while depth:
         stop = int(rows[depth - 1])
-        if stop - start > 1:
+        if stop - start > _MAX_INSERTION_SORT:
             rows[depth] = _partition(candidates.distances, candidates.rows, start, stop)
             depth += 1
         else:
             start, depth = stop + 1, depth - 1
     for t in range(k):
-        distances[t], rows[t] = candidates.distances[t], candidates.rows[t]
+        distance, row, place = candidates.distances[t], candidates.rows[t], t
+        while place and (distance, row) < (distances[place - 1], rows[place - 1]):
+            distances[place], rows[place] = distances[place - 1], rows[place - 1]
+            place -= 1
+        distances[place], rows[place] = distance, row

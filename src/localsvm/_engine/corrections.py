@@ -20,17 +20,23 @@ way whenever that gains more. The solver assumes a kernel whose diagonal is 1, s
 import numpy as np
 
 from localsvm._engine.block import BlockShape
-from localsvm._engine.gram import fetch_kernel_row, resolve_local_gamma, set_kernel
+from localsvm._engine.gram import (
+    SLOT_OF_ROW,
+    batch_size,
+    fetch_kernel_row,
+    resolve_local_gamma,
+    set_kernel,
+)
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel
 from localsvm._engine.multiclass import REST, MulticlassScheme
 from localsvm._engine.packed_models import PackedModels, join_models, pack_model
-from localsvm._engine.rows import Rows
-from localsvm._engine.smo import DualProblem
+from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.smo import DualProblem, SolverOptions
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
-    SampleLists,
     Samples,
+    TrainedModels,
     Workspace,
     load_block,
     load_samples,
@@ -50,15 +56,15 @@ def train_corrections(
     rows: Rows,
     samples: Samples,
     rule_prediction: Ints,
-    sample_lists: SampleLists,
+    sample_lists: IndexLists,
     kernel: Kernel,
     scheme: MulticlassScheme,
     C: float,
-    tol: float,
+    options: SolverOptions,
     runner: Runner,
     progress_title: str = "",
-) -> tuple[PackedModels, Ints]:
-    """Train one Local Model SVM on each of `sample_lists`; returns what `train_svms` does.
+) -> TrainedModels:
+    """Train one Local Model SVM on each of `sample_lists`.
 
     `rule_prediction`, (n_samples,), is the class that the rules give each sample. Two classes get
     one machine, with class 1 positive. With more, every model has a one-vs-rest machine for every
@@ -82,18 +88,19 @@ def train_corrections(
             all_converged &= converged
         return join_models(parts), all_converged
 
-    return train_in_chunks(
+    models, _ = train_in_chunks(
         train_chunk,
         rows,
         samples,
         sample_lists,
         n_classes,
-        tol,
+        options,
         runner,
         max_chunk_size=_MODELS_PER_CHUNK,
         progress_title=progress_title,
         warning="The correction did not converge. Try scaling the columns, or a lower C.",
     )
+    return TrainedModels.of(models, samples)
 
 
 @inner
@@ -136,12 +143,24 @@ def _select_j(
 
 
 @inner
+def _fetch_row(kernel: Kernel, shape: BlockShape, size: int, workspace: Workspace, i: int) -> int:
+    """As `fetch_kernel_row`. A batch is filled with the worst violators that have not yet moved."""
+    problem, gram = workspace.problem, workspace.gram
+    is_batched = gram.kernel_rows.slots[SLOT_OF_ROW, i] < 0 and batch_size(gram, shape) > 1
+    priorities = workspace.solver.kkt_violation[0][: size if is_batched else 0]
+    for t in range(len(priorities)):
+        priorities[t] = problem.gradient[t] if problem.upper[t] > 0 else -problem.gradient[t]
+    return fetch_kernel_row(kernel, gram, shape, size, i, problem.positions, priorities)
+
+
+@inner
 def _solve(kernel: Kernel, shape: BlockShape, size: int, workspace: Workspace, i: int) -> bool:
     """Optimise `workspace.problem` in place; return False if the step limit was reached.
 
     i is the first variable to move: a sample that the rules get wrong, or -1 if there is none.
     """
-    problem, gram, coefficients = workspace.problem, workspace.gram, workspace.problem.coefficients
+    problem, cached = workspace.problem, workspace.gram.kernel_rows.values
+    coefficients = problem.coefficients
     for _ in range(workspace.solver.max_steps):
         if (
             i < 0
@@ -152,8 +171,7 @@ def _solve(kernel: Kernel, shape: BlockShape, size: int, workspace: Workspace, i
         sign, kkt_violation = 1.0 if problem.gradient[i] > 0 else -1.0, abs(problem.gradient[i])
         bounds_i = problem.upper if sign > 0 else problem.lower
         bounds_j = problem.lower if sign > 0 else problem.upper
-        start = fetch_kernel_row(kernel, gram, shape, size, i)
-        row = gram.kernel_rows.values[start : start + size]
+        row = cached[_fetch_row(kernel, shape, size, workspace, i) :][:size]
         j = _select_j(problem, bounds_j, sign, kkt_violation, row)
         room_i = abs(bounds_i[i] - coefficients[i])
         step = min(kkt_violation, room_i)
@@ -168,8 +186,7 @@ def _solve(kernel: Kernel, shape: BlockShape, size: int, workspace: Workspace, i
         if j >= 0:
             for t in range(size):
                 problem.gradient[t] -= sign * step * row[t]
-            start = fetch_kernel_row(kernel, gram, shape, size, j)
-            row, sign = gram.kernel_rows.values[start : start + size], -sign
+            row, sign = cached[_fetch_row(kernel, shape, size, workspace, j) :][:size], -sign
         i = _update_and_select_i(problem, sign * step, row)
     return False
 
@@ -203,7 +220,7 @@ def _train(
             bound = C * workspace.weights[t]
             problem.lower[t] = 0.0 if is_positive else -bound
             problem.upper[t] = bound if is_positive else 0.0
-            problem.coefficients[t] = 0.0
+            problem.positions[t], problem.coefficients[t] = t, 0.0
             problem.gradient[t] = 0.0 if not is_wrong else 2.0 if is_positive else -2.0
             first_error = t if is_wrong else first_error
         converged &= _solve(kernel, shape, size, workspace, first_error)

@@ -1,20 +1,40 @@
-"""A block's kernel matrix, computed row by row on first use, in a cache of bounded size."""
+"""A block's kernel matrix, whose rows are computed on first use, in a cache of bounded size."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.block import Block, BlockShape, compute_pairwise, make_block, max_padded_rows
-from localsvm._engine.candidates import quickselect
-from localsvm._engine.columnar import ROW_MULTIPLE, round_up
-from localsvm._engine.jit import inner
+from localsvm._engine.block import (
+    MAX_BATCH,
+    Block,
+    BlockShape,
+    aligned_singles,
+    compute_pairwise,
+    make_block,
+    max_padded_rows,
+)
+from localsvm._engine.callbacks import NO_CALLBACK, Callback, call_address, on_each_thread
+from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
+from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import RBF, Kernel, apply_kernel
+from localsvm._engine.panels import PANEL_ROWS, TILE_POINTS, round_up
 from localsvm._engine.rows import Rows, distance
+from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Singles
 
-#: The limit of each cache, on each thread. A larger one recomputes fewer rows of a large problem,
-#: and costs a small one nothing, since untouched pages are never mapped.
-CACHE_BYTES = 400_000_000
+#: A wide block computes one kernel row in a batch for each this many of its rows. Larger batches
+#: read the block less often, but compute more rows that the solver never uses.
+_ROWS_PER_BATCH_POINT = 40
+#: A narrow block on several threads uses batches from this size on, to give them enough to do.
+_MIN_BATCHED_ROWS = 25_000
+#: A batch is computed in strips of about this many values, which stay in the processor's cache.
+_VALUES_PER_STRIP = 1 << 17
+#: Roughly, the multiplications that repay starting threads.
+_MIN_PARALLEL_WORK = 1 << 24
+#: A kernel value costs about as much as this many more columns.
+_KERNEL_COST = 48
 #: Rows sampled for a local gamma. More give a steadier quantile, at quadratic cost.
 _GAMMA_SAMPLE_SIZE = 70
 #: The first index of `_RowCache.slots`.
@@ -38,35 +58,55 @@ class Gram(NamedTuple):
     block: Block
     #: Kernel values, divided by `kernel_scale`.
     kernel_rows: _RowCache
-    #: The squared distances or dot products from which kernel rows are computed.
+    #: The squared distances or dot products behind the kernel rows. Empty unless they are kept.
     pairwise_rows: _RowCache
     #: (capacity,) the diagonal of the kernel matrix.
     diagonal: Singles
-    #: (n_pairs,) each: scratch space for `resolve_local_gamma`.
-    pair_distances: Floats
-    pair_indices: Ints
+    #: Scratch space, for `resolve_local_gamma` and for choosing a batch.
+    candidates: Candidates
+    #: Computes a batch on several threads; see `gram_on_threads`.
+    callback: Callback
 
 
-def make_gram(rows: Rows, capacity: int, *, keep_pairwise: bool = False) -> Gram:
-    """Allocate for blocks of up to `capacity` rows.
+def make_gram(
+    rows: Rows, capacity: int, max_entries: int, cache_bytes: float, *, keep_pairwise: bool = False
+) -> Gram:
+    """Allocate for blocks as `make_block` does, with up to `cache_bytes` for each cache.
 
     `keep_pairwise` caches distances or dot products too, for trying several kernels on one block.
     """
-
-    def make_cache(n_rows: int) -> _RowCache:
-        n_rows = max(1, min(n_rows, CACHE_BYTES // (4 * max_padded_rows(capacity))))
-        values = np.empty(n_rows * max_padded_rows(capacity), np.float32)
-        return _RowCache(values, np.empty((3, capacity), np.int32))
-
+    length = max_padded_rows(capacity)
+    n_values = length * int(max(1, min(capacity, cache_bytes / (4 * length))))
     return Gram(
         rows,
-        make_block(rows, capacity),
-        make_cache(capacity),
-        make_cache(capacity if keep_pairwise else 1),
+        make_block(rows, capacity, max_entries),
+        _RowCache(aligned_singles(n_values), np.empty((3, capacity), np.int32)),
+        _RowCache(aligned_singles(n_values * keep_pairwise), np.empty((3, capacity), np.int32)),
         np.empty(capacity, np.float32),
-        np.empty(_GAMMA_SAMPLE_SIZE**2 // 2),
-        np.empty(_GAMMA_SAMPLE_SIZE**2 // 2, np.int32),
+        make_candidates(_GAMMA_SAMPLE_SIZE**2 // 2),
+        NO_CALLBACK,
     )
+
+
+@contextmanager
+def gram_on_threads(gram: Gram, runner: Runner) -> Iterator[Gram]:
+    """Yield the same `Gram`, but with its larger batches shared among the runner's threads."""
+    batch = gram.block.batch
+    batches = (batch._replace(values=np.empty_like(batch.values)) for _ in range(runner.n_threads))
+    grams = [gram._replace(block=gram.block._replace(batch=batch)) for batch in batches]
+
+    def compute(part: int, arguments: list[float]) -> None:
+        kind, gamma, degree, coef0, _, size, n_padded, n_columns, unit, is_wide, count, _ = (
+            arguments
+        )
+        kernel = Kernel(int(kind), gamma, int(degree), coef0)
+        shape = BlockShape(int(size), int(n_padded), int(n_columns), unit, bool(is_wide))
+        n_panels = shape.n_padded // PANEL_ROWS
+        first, last = (n_panels * end // len(grams) * PANEL_ROWS for end in (part, part + 1))
+        _compute_part(kernel, grams[part], shape, int(count), first, last)
+
+    with on_each_thread(compute, runner) as callback:
+        yield gram._replace(callback=callback)
 
 
 @inner
@@ -85,11 +125,8 @@ def _assign_slot(cache: _RowCache, row: int, length: int) -> int:
         slot = 0
     if cache.slots[_ROW_OF_SLOT, slot] >= 0:
         cache.slots[SLOT_OF_ROW, cache.slots[_ROW_OF_SLOT, slot]] = -1
-    cache.slots[SLOT_OF_ROW, row], cache.slots[_ROW_OF_SLOT, slot], cache.slots[_NEXT_SLOT, 0] = (
-        slot,
-        row,
-        slot + 1,
-    )
+    cache.slots[SLOT_OF_ROW, row], cache.slots[_ROW_OF_SLOT, slot] = slot, row
+    cache.slots[_NEXT_SLOT, 0] = slot + 1
     return slot
 
 
@@ -102,19 +139,19 @@ def resolve_local_gamma(kernel: Kernel, gram: Gram, start: int, stop: int) -> Ke
     if kernel.quantile <= 0:
         return kernel
     size, row_indices, count = stop - start, gram.block.row_indices[start:], 0
-    n_drawn = min(size, _GAMMA_SAMPLE_SIZE)
+    n_drawn, (distances, indices) = min(size, _GAMMA_SAMPLE_SIZE), gram.candidates
     for s in range(n_drawn):
         a = int(row_indices[s * size // n_drawn])
         for t in range(s):
             sq_distance = distance(
                 kernel, gram.rows, a, gram.rows, int(row_indices[t * size // n_drawn])
             )
-            gram.pair_distances[count], gram.pair_indices[count] = sq_distance, count
+            distances[count], indices[count] = sq_distance, count
             count += sq_distance > 0  # Duplicate rows say nothing about the spread.
     if count == 0:
         return kernel
     rank = max(1, int(np.ceil(kernel.quantile * count)))
-    gamma = kernel.gamma / (2 * quickselect(gram.pair_distances, gram.pair_indices, count, rank))
+    gamma = kernel.gamma / (2 * quickselect(distances, indices, count, rank))
     return Kernel(kernel.kind, gamma, kernel.degree, kernel.coef0, 0.0)
 
 
@@ -122,35 +159,95 @@ def resolve_local_gamma(kernel: Kernel, gram: Gram, start: int, stop: int) -> Ke
 def set_kernel(kernel: Kernel, gram: Gram, shape: BlockShape, size: int) -> None:
     """Reset the cache and compute the diagonal, for `kernel` on the block's first `size` rows."""
     clear_cache(gram.kernel_rows, size)
-    # The cache has just been emptied, so it can serve as scratch space.
-    self_pairwise = gram.kernel_rows.values[:size]
     for t in range(size):
-        is_needed = gram.rows.n_sparse and kernel.kind < RBF
-        self_pairwise[t] = gram.block.sparse_norms[t] / shape.unit**2.0 if is_needed else 0.0
-    for c in range(0 if kernel.kind >= RBF else shape.n_columns):
-        column = gram.block.values[c * shape.n_padded :]
-        for t in range(size):
-            self_pairwise[t] += column[t] * column[t]
-    apply_kernel(kernel, shape.unit, self_pairwise, gram.diagonal[:size])
+        gram.diagonal[t] = gram.block.norms[t] if kernel.kind < RBF else 0
+    apply_kernel(kernel, shape.unit, gram.diagonal[:size])
 
 
 @inner
-def fetch_kernel_row(kernel: Kernel, gram: Gram, shape: BlockShape, size: int, row: int) -> int:
+def batch_size(gram: Gram, shape: BlockShape) -> int:
+    """How many kernel rows to compute at once."""
+    if not (shape.is_wide or (gram.callback.address and shape.size >= _MIN_BATCHED_ROWS)):
+        return 1
+    wanted = min(round_up(shape.size // _ROWS_PER_BATCH_POINT + 1, TILE_POINTS), MAX_BATCH)
+    return max(1, min(wanted, len(gram.kernel_rows.values) // (2 * shape.n_padded)))
+
+
+@inner
+def fetch_kernel_row(
+    kernel: Kernel,
+    gram: Gram,
+    shape: BlockShape,
+    size: int,
+    row: int,
+    others: Ints,
+    priorities: Floats,
+) -> int:
     """Compute a kernel row unless it is cached; return its offset in `gram.kernel_rows.values`.
 
-    The next call may evict it.
+    The next call may evict it. A batch is filled up with those of the rows `others` that have the
+    highest `priorities`, if these are positive. No value depends on its batch.
     """
-    length = round_up(size, ROW_MULTIPLE)
+    length = round_up(size, PANEL_ROWS)
     if gram.kernel_rows.slots[SLOT_OF_ROW, row] >= 0:
         return int(gram.kernel_rows.slots[SLOT_OF_ROW, row]) * length
-    is_cached = gram.pairwise_rows.slots[SLOT_OF_ROW, row] >= 0
-    if not is_cached:
-        _assign_slot(gram.pairwise_rows, row, shape.n_padded)
-    start = gram.pairwise_rows.slots[SLOT_OF_ROW, row] * shape.n_padded
-    pairwise = gram.pairwise_rows.values[start : start + shape.n_padded]
-    if not is_cached:
-        row_index = int(gram.block.row_indices[row])
-        compute_pairwise(kernel.kind, gram.rows, gram.block, shape, gram.rows, row_index, pairwise)
-    start = _assign_slot(gram.kernel_rows, row, length) * length
-    apply_kernel(kernel, shape.unit, pairwise, gram.kernel_rows.values[start : start + length])
+    keeps_pairwise = len(gram.pairwise_rows.values) > 0
+    cache = gram.pairwise_rows if keeps_pairwise else gram.kernel_rows
+    if cache.slots[SLOT_OF_ROW, row] < 0:
+        candidates, batch, k = gram.candidates, gram.block.batch, batch_size(gram, shape)
+        count, limit = push_candidate(candidates, k, 0, np.inf, -np.inf, row)
+        for t in range(len(priorities)):
+            if priorities[t] > 0 and others[t] != row and cache.slots[SLOT_OF_ROW, others[t]] < 0:
+                count, limit = push_candidate(
+                    candidates, k, count, limit, -priorities[t], others[t]
+                )
+        if count > k:
+            quickselect(candidates.distances, candidates.rows, count, k)
+        count = min(count, k)
+        for p in range(count):
+            batch.row_indices[p] = gram.block.row_indices[candidates.rows[p]]
+            batch.starts[p] = (
+                _assign_slot(cache, candidates.rows[p], shape.n_padded) * shape.n_padded
+            )
+        work = count * shape.size * (shape.n_columns + _KERNEL_COST)
+        if gram.callback.address and work >= _MIN_PARALLEL_WORK:
+            arguments = gram.callback.arguments
+            arguments[0], arguments[1], arguments[2], arguments[3], arguments[4] = kernel
+            arguments[5], arguments[6], arguments[7], arguments[8], arguments[9] = shape
+            arguments[10] = count
+            call_address((gram.callback.address,))
+        else:
+            _compute_batch(kernel, gram, shape, count, 0, shape.n_padded)
+    start = cache.slots[SLOT_OF_ROW, row] * shape.n_padded
+    if keeps_pairwise:
+        pairwise, start = cache.values[start:], _assign_slot(gram.kernel_rows, row, length) * length
+        values = gram.kernel_rows.values[start : start + length]
+        for t in range(length):
+            values[t] = pairwise[t]
+        apply_kernel(kernel, shape.unit, values)
     return int(start)
+
+
+@jit
+def _compute_part(
+    kernel: Kernel, gram: Gram, shape: BlockShape, count: int, first: int, last: int
+) -> None:
+    """`_compute_batch`, for Python to call."""
+    _compute_batch(kernel, gram, shape, count, first, last)
+
+
+@inner
+def _compute_batch(
+    kernel: Kernel, gram: Gram, shape: BlockShape, count: int, first: int, last: int
+) -> None:
+    """Fill the positions from `first` to `last` of the batch's rows in the cache."""
+    keeps_pairwise = len(gram.pairwise_rows.values) > 0
+    out = gram.pairwise_rows.values if keeps_pairwise else gram.kernel_rows.values
+    # Each strip would read the whole inverted index again.
+    step = last if gram.rows.n_sparse else round_up(_VALUES_PER_STRIP // count, PANEL_ROWS)
+    while first < last:
+        stop = min(first + step, last)
+        compute_pairwise(kernel, gram.rows, gram.block, shape, gram.rows, count, out, first, stop)
+        for start in gram.block.batch.starts[: 0 if keeps_pairwise else count]:
+            apply_kernel(kernel, shape.unit, out[start + first : start + stop])
+        first = stop

@@ -10,12 +10,16 @@ skipped if a release of Numba lacks it.
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
+from numba.core.cgutils import for_range as for_range
+
+from localsvm._engine.linking import make_pipeline
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -69,16 +73,53 @@ def _compiler(**options: Any) -> Callable[[_Function], _Function]:
     return decorate
 
 
+def _linked_once(*, is_callee: bool) -> dict[str, Any]:
+    """The option for the pipeline of `linking.py`, if this Numba allows it."""
+    parts = map(_find_in_numba, ("core.compiler.Compiler", "core.codegen.JITCodeLibrary"))
+    pipeline = make_pipeline(*parts, is_callee=is_callee) if _NO_WRAPPER else None
+    return {"pipeline_class": pipeline} if pipeline else {}
+
+
 _NO_WRAPPER = _if_supported(no_cpython_wrapper=True)
 
 #: For functions that Python calls.
-jit = _compiler(fastmath={"contract"})
+jit = _compiler(fastmath={"contract"}, **_linked_once(is_callee=False))
 #: For functions that only compiled code calls; they compile faster without a Python wrapper.
-inner = _compiler(fastmath={"contract"}, **_NO_WRAPPER)
-#: As `inner`, but inlined into its caller, which saves compiling its own callees once more.
-inline = _compiler(inline="always")
-#: As `inner`, for a sum, which vectorises only if its terms may be reordered.
+inner = _compiler(fastmath={"contract"}, **_NO_WRAPPER, **_linked_once(is_callee=True))
+#: As `inner`, for a sum, which vectorises only if its terms may be reordered. It is optimised on
+#: its own, so that all callers add in the same order.
 inner_sum = _compiler(fastmath={"contract", "reassoc", "nsz"}, **_NO_WRAPPER)
+
+
+def intrinsic(generate: Callable[..., None], twin: Callable[..., None] = lambda *_: None) -> Any:
+    """A function for compiled code, whose body `generate(builder, *arguments)` writes in LLVM IR.
+
+    It takes its arguments as one tuple, and returns nothing. An array arrives as a data pointer.
+    `twin(*arguments)` does the same in Python, for debugging with `NUMBA_DISABLE_JIT=1`.
+    """
+    if numba.config.DISABLE_JIT:
+        return lambda arguments: twin(*arguments)
+
+    def lower(context: Any, builder: Any, signature: Any, packed: Any) -> None:
+        values = []
+        for position, kind in enumerate(signature.args[0]):
+            value = builder.extract_value(packed[0], position)
+            is_array = isinstance(kind, numba.types.Array)
+            values.append(
+                context.make_array(kind)(context, builder, value).data if is_array else value
+            )
+        generate(builder, *values)
+
+    return numba.extending.intrinsic(lambda _, arguments: (numba.types.void(arguments), lower))
+
+
+@intrinsic
+def prefer_wide_vectors(builder: Any) -> None:
+    """Let the calling function's loops use AVX-512, which LLVM avoids on Intel by default."""
+    builder.function.attributes.add("noinline")  # A caller would not take the preference over.
+    # llvmlite's own `add` refuses every attribute that has a value.
+    with suppress(TypeError):
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
 
 
 @contextmanager

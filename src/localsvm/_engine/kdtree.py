@@ -14,11 +14,12 @@ from localsvm._engine.candidates import (
     make_candidates,
     make_node_stack,
     push_candidate,
+    quickselect,
     write_sorted,
 )
-from localsvm._engine.columnar import COLUMN_MULTIPLE, ROW_MULTIPLE, round_up, squared_distances_to
 from localsvm._engine.jit import inner, inner_sum, jit
-from localsvm._engine.rows import Rows, squared_distance
+from localsvm._engine.panels import PANEL_ROWS, panel_index, round_up, squared_distances_to
+from localsvm._engine.rows import PREFETCH_DISTANCE, Rows, prefetch_row, squared_distance
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 
@@ -32,6 +33,8 @@ _SMALL_K = 8
 _MAX_FLOAT32 = 3e38
 #: Allows for rounding: box bounds and distances add the same terms in different orders.
 _SLACK = 1 + 1e-10
+#: The relative width of the bounds that a float32 distance gives. It covers their rounding.
+_BOUND_ERROR = 1e-4
 #: The columns of `_Tree.nodes`. `_CHILD` is the left child, or 0 in a leaf; the right one is next.
 _START, _STOP, _CHILD, _COLUMN, _DEPTH = range(5)
 
@@ -51,7 +54,7 @@ class _Tree(NamedTuple):
     columns: Ints
     #: (n_nodes + 1,) offsets into `values`.
     value_starts: Longs
-    #: Those columns' values, leaf after leaf, in the layout of `columnar`.
+    #: Those columns' values, leaf after leaf, in panels.
     values: Singles
     #: (n_nodes,) the length of a leaf's box's diagonal, which bounds its rounding error.
     diagonals: Floats
@@ -76,9 +79,8 @@ class KDTree:
         extents = (boxes[:, 1] - boxes[:, 0]) * (nodes[:, [_CHILD]] == 0)
         column_counts = np.count_nonzero(extents, axis=1)
         row_counts = nodes[:, _STOP] - nodes[:, _START]
-        padded_columns = -(-column_counts // COLUMN_MULTIPLE) * COLUMN_MULTIPLE
-        padded_rows = -(-row_counts // ROW_MULTIPLE) * ROW_MULTIPLE
-        sizes = padded_columns * padded_rows
+        padded_rows = -(-row_counts // PANEL_ROWS) * PANEL_ROWS
+        sizes = column_counts * padded_rows
         self._tree = _Tree(
             self.order,
             nodes,
@@ -99,7 +101,7 @@ class KDTree:
 
         `query_indices`, (n_queries,), selects from `queries`. Returns the number of rows examined.
         """
-        n_columns = self.rows.dense.shape[1] + COLUMN_MULTIPLE
+        n_columns = self.rows.dense.shape[1]
         return _search(
             self._tree,
             self.rows.dense,
@@ -108,7 +110,8 @@ class KDTree:
             distances,
             neighbors,
             make_candidates(neighbors.shape[1]),
-            make_candidates(_LEAF_SIZE),
+            make_candidates(neighbors.shape[1]),
+            make_candidates(4 * neighbors.shape[1] + _LEAF_SIZE),
             make_node_stack(self._depth + 1),
             np.empty(n_columns, np.float32),
             np.empty(_LEAF_SIZE, np.float32),
@@ -229,12 +232,12 @@ def _fill_leaves(X: Floats, tree: _Tree, first: int, last: int) -> None:
     for node in range(first, last):
         columns = tree.columns[tree.column_starts[node] : tree.column_starts[node + 1]]
         start, size = tree.nodes[node, _START], tree.nodes[node, _STOP] - tree.nodes[node, _START]
-        n_padded, values = round_up(size, ROW_MULTIPLE), tree.values[tree.value_starts[node] :]
+        values = tree.values[tree.value_starts[node] :]
         for t in range(size if len(columns) else 0):
-            row = X[tree.order[start + t]]
+            row, first_value = X[tree.order[start + t]], panel_index(t, len(columns))
             for c in range(len(columns)):
                 shifted = row[columns[c]] - tree.boxes[node, 0, columns[c]]
-                values[c * n_padded + t] = min(shifted, _MAX_FLOAT32)
+                values[first_value + c * PANEL_ROWS] = min(shifted, _MAX_FLOAT32)
 
 
 @inner_sum
@@ -281,19 +284,21 @@ def _search(
     distances: Floats,
     neighbors: Ints,
     candidates: Candidates,
-    leaf_candidates: Candidates,
+    bounds: Candidates,
+    pending: Candidates,
     stack: NodeStack,
     shifted: Singles,
     approx: Singles,
 ) -> int:
     """Depth-first search for each query; see `KDTree.search`.
 
-    The arguments from `candidates` on are scratch space.
+    The arguments from `candidates` on are scratch space. `bounds` holds the k lowest upper bounds
+    on a distance, and `pending` the rows that are not yet measured, with lower bounds.
     """
     k, nodes, n_visited = neighbors.shape[1], tree.nodes, 0
     for q in range(len(query_indices)):
         point = queries[query_indices[q]]
-        count, limit, depth = 0, np.inf, 1
+        count, n_bounds, n_pending, limit, depth = 0, 0, 0, np.inf, 1
         stack.distances[0], stack.nodes[0] = 0.0, 0
         while depth:
             depth -= 1
@@ -330,10 +335,8 @@ def _search(
             for c in range(n_columns):
                 column = tree.columns[first + c]
                 shifted[c] = point[column] - tree.boxes[node, 0, column]
-            for c in range(COLUMN_MULTIPLE):
-                shifted[n_columns + c] = 0
             values = tree.values[tree.value_starts[node] :]
-            n_padded = round_up(len(row_indices), ROW_MULTIPLE)
+            n_padded = round_up(len(row_indices), PANEL_ROWS)
             squared_distances_to(values, shifted, n_columns, 0.0, approx[:n_padded])
             n_visited += len(row_indices)
             cutoff = _float32_cutoff(limit, constant_part, tree.diagonals[node], n_columns)
@@ -353,21 +356,55 @@ def _search(
                         np.nan,
                     )
                 continue
-            n_passed = 0
+            # Most rows that pass now are beaten later, so only bounds on their distances are noted.
+            if n_pending + _LEAF_SIZE > len(pending.rows):
+                count, limit = _measure(X, point, pending, n_pending, limit, candidates, k, count)
+                n_pending = 0
+            first = n_pending
             for t in range(len(row_indices)):
-                leaf_candidates.rows[n_passed] = row_indices[t]
-                n_passed += approx[t] <= cutoff
-            # A separate loop lets the processor overlap these rows' cache misses.
-            for t in range(n_passed):
-                leaf_candidates.distances[t] = squared_distance(point, X[leaf_candidates.rows[t]])
-            for t in range(n_passed):
-                count, limit = push_candidate(
-                    candidates,
-                    k,
-                    count,
-                    limit,
-                    leaf_candidates.distances[t],
-                    leaf_candidates.rows[t],
+                place = np.uint32(n_pending)
+                pending.distances[place], pending.rows[place] = approx[t], row_indices[t]
+                n_pending += approx[t] <= cutoff
+            error = _BOUND_ERROR + 2e-7 * n_columns
+            margin = (2e-7 * tree.diagonals[node]) ** 2 * 2 / _BOUND_ERROR + 1e-37
+            for t in range(first, n_pending):
+                highest = (pending.distances[t] + constant_part) * (1 + error) + margin
+                lowest = (min(pending.distances[t], _MAX_FLOAT32) + constant_part) * (
+                    1 - error
+                ) - margin
+                pending.distances[t] = lowest
+                n_bounds, limit = push_candidate(
+                    bounds, k, n_bounds, limit, highest, pending.rows[t]
                 )
+        if n_pending:
+            if n_bounds > k:
+                limit = min(limit, quickselect(bounds.distances, bounds.rows, n_bounds, k))
+            count, _ = _measure(X, point, pending, n_pending, limit, candidates, k, count)
         write_sorted(candidates, count, distances[q], neighbors[q])
     return n_visited
+
+
+@inner
+def _measure(
+    X: Floats,
+    point: Floats,
+    pending: Candidates,
+    n_pending: int,
+    limit: float,
+    candidates: Candidates,
+    k: int,
+    count: int,
+) -> tuple[int, float]:
+    """As `push_candidate`, for each pending row whose lower bound is within `limit`."""
+    n_passed = 0
+    for t in range(n_pending):
+        pending.rows[np.uint32(n_passed)] = pending.rows[t]
+        n_passed += not pending.distances[t] > limit
+    for t in range(n_passed):
+        prefetch_row(X, pending.rows[min(t + PREFETCH_DISTANCE, n_passed - 1)])
+        pending.distances[t] = squared_distance(point, X[pending.rows[t]])
+    for t in range(n_passed):
+        count, limit = push_candidate(
+            candidates, k, count, limit, pending.distances[t], pending.rows[t]
+        )
+    return count, limit

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.jit import inner
+from localsvm._engine.jit import inner, prefer_wide_vectors
 from localsvm._typing import Singles
 
 #: Kernel kinds. `kind >= RBF` tests for a function of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
@@ -16,6 +16,8 @@ _LOG2_E = 1.4426950408889634
 #: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products
 #: would be subnormal numbers, which are slow.
 _MIN_EXPONENT = np.float32(-80)
+#: Enough for the highest degree allowed, 100.
+_DEGREE_BITS = 7
 # The Taylor series of 2**x, highest power first: within float32's rounding for |x| <= 1/2.
 _EXP2_SERIES = tuple(
     np.float32(np.log(2) ** n / np.prod(range(1, n + 1))) for n in range(6, -1, -1)
@@ -39,6 +41,10 @@ class Kernel(NamedTuple):
     quantile: float = 0.0
 
 
+#: For finding neighbours by the Euclidean distance.
+EUCLIDEAN = Kernel(RBF)
+
+
 @inner
 def polynomial(kernel: Kernel, dot: float) -> float:
     """(gamma · dot + coef0) ** degree."""
@@ -57,12 +63,13 @@ def kernel_scale(kernel: Kernel, unit: float) -> float:
 
 
 @inner
-def apply_kernel(kernel: Kernel, unit: float, pairwise: Singles, out: Singles) -> None:
-    """Write kernel values, divided by `kernel_scale`, to `out`, (n,).
+def apply_kernel(kernel: Kernel, unit: float, values: Singles) -> None:
+    """Turn `values`, (n,), into kernel values divided by `kernel_scale`, in place.
 
-    `pairwise`, (n,), holds squared distances if `kind >= RBF` and dot products otherwise, of rows
-    that were divided by `unit`. Both divisions keep data of any scale within float32's range.
+    They are squared distances if `kind >= RBF` and dot products otherwise, of rows that were
+    divided by `unit`. Both divisions keep data of any scale within float32's range.
     """
+    prefer_wide_vectors(())
     scaled_gamma = kernel.gamma * unit * unit
     if kernel.kind >= RBF:
         c6, c5, c4, c3, c2, c1, c0 = _EXP2_SERIES
@@ -71,22 +78,21 @@ def apply_kernel(kernel: Kernel, unit: float, pairwise: Singles, out: Singles) -
         rate = np.float32(
             -min((np.sqrt(scaled_gamma) if is_laplace else scaled_gamma) * _LOG2_E, 1e38)
         )
-        for t in range(len(out) if is_laplace else 0):
-            out[t] = rate * np.sqrt(pairwise[t])
-        for t in range(0 if is_laplace else len(out)):
-            out[t] = rate * pairwise[t]
-        for t in range(len(out)):
-            exponent = out[t]
+        for t in range(len(values) if is_laplace else 0):
+            values[t] = np.sqrt(values[t])
+        for t in range(len(values)):
+            exponent = rate * values[t]
             exponent = exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT
             integer_part = np.rint(exponent)
             x = exponent - integer_part
             power = np.int32((np.int32(integer_part) + 127) << 23).view(np.float32)
-            out[t] = power * ((((((c6 * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0)
+            values[t] = power * ((((((c6 * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0)
         return
     largest = scaled_gamma + abs(kernel.coef0)
     dot_factor, offset = np.float32(scaled_gamma / largest), np.float32(kernel.coef0 / largest)
-    for t in range(len(out)):
-        out[t] = 1
-    for _ in range(kernel.degree):
-        for t in range(len(out)):
-            out[t] *= dot_factor * pairwise[t] + offset
+    for t in range(len(values)):
+        base, value = dot_factor * values[t] + offset, np.float32(1)
+        # Repeated squaring over a fixed number of bits, so that the loop over t vectorises.
+        for bit in range(_DEGREE_BITS - 1, -1, -1):
+            value = value * value * (base if kernel.degree >> bit & 1 else np.float32(1))
+        values[t] = value

@@ -101,10 +101,8 @@ def _lower_bounds(kernel: Kernel, products: _Products, q: int, bounds: Floats) -
             bounds[t] = sq_unit * ((query_norm + norms[t]) * (1 - error) - 2 * dots[t] - 1e-37)
         return
     abs_kernel = Kernel(POLY, kernel.gamma, kernel.degree, abs(kernel.coef0), 0.0)
-    query_value, query_magnitude = (
-        polynomial(kernel, sq_unit * query_norm),
-        polynomial(abs_kernel, sq_unit * query_norm),
-    )
+    query_value = polynomial(kernel, sq_unit * query_norm)
+    query_magnitude = polynomial(abs_kernel, sq_unit * query_norm)
     for t in range(len(bounds)):
         row_terms = polynomial(kernel, sq_unit * norms[t]) - 2 * polynomial(
             kernel, sq_unit * dots[t]

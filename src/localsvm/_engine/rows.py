@@ -1,13 +1,19 @@
 """The engine's feature matrix, and the one exact distance by which every index ranks rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from localsvm._engine.jit import inner, inner_sum
 from localsvm._engine.kernels import POLY, Kernel, polynomial
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._engine.panels import prefetch
+from localsvm._typing import Flags, Floats, Ints, Longs
+
+#: How many rows ahead a loop should call `prefetch_row`, to hide the wait for memory.
+PREFETCH_DISTANCE = 4
+#: Beyond this many values of a row, the processor's own prefetching has taken over.
+_MAX_PREFETCH = 64
 
 
 class Rows(NamedTuple):
@@ -23,6 +29,52 @@ class Rows(NamedTuple):
     values: Floats
     #: The number of sparse columns.
     n_sparse: int
+
+
+class IndexLists(NamedTuple):
+    """Lists of rows or of samples, concatenated; usually one list for each model."""
+
+    #: (n_lists + 1,) list i is `members[starts[i] : starts[i + 1]]`.
+    starts: Longs
+    #: (total_size,)
+    members: Ints
+
+    @classmethod
+    def from_table(cls, table: Ints | Longs) -> "IndexLists":
+        """One list for each line of `table`, (n_lists, size)."""
+        starts = np.arange(len(table) + 1) * table.shape[1]
+        return cls(starts, np.ascontiguousarray(table, np.int32).ravel())
+
+    @classmethod
+    def from_sizes(cls, sizes: Any, members: Ints | Longs) -> "IndexLists":
+        """Cut `members` into lists of these sizes, (n_lists,)."""
+        return cls(np.append(0, np.cumsum(sizes)), np.asarray(members, np.int32))
+
+    @property
+    def n_lists(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def sizes(self) -> Longs:
+        """(n_lists,)"""
+        return np.diff(self.starts)
+
+    def list_of_member(self) -> Longs:
+        """(total_size,) the number of each member's list."""
+        return np.repeat(np.arange(self.n_lists), self.sizes)
+
+    def members_of(self, number: int) -> Ints:
+        return self.members[self.starts[number] : self.starts[number + 1]]
+
+    def take(self, numbers: Ints | Longs) -> "IndexLists":
+        """The lists with these numbers, in that order."""
+        sizes = self.sizes[numbers]
+        shifts = np.repeat(self.starts[1:][numbers] - np.cumsum(sizes), sizes)
+        return self.from_sizes(sizes, self.members[shifts + np.arange(len(shifts))])
+
+    def keep(self, is_kept: Flags) -> "IndexLists":
+        """The same lists, with only the members in the mask `is_kept`, (total_size,)."""
+        return IndexLists(np.append(0, np.cumsum(is_kept))[self.starts], self.members[is_kept])
 
 
 def make_rows(dense: Floats, sparse_columns: sparse.csr_array | None = None) -> Rows:
@@ -55,6 +107,13 @@ def select_rows(rows: Rows, indices: Ints | Longs) -> Rows:
     """A copy of the rows at `indices`, (n_selected,), in that order."""
     dense = rows.dense.take(indices, axis=0)
     return make_rows(dense, sparse_part(rows)[indices] if rows.n_sparse else None)
+
+
+@inner
+def prefetch_row(dense: Floats, row: int) -> None:
+    """Start to load a row into the processor's cache. Rows in a list lie all over the matrix."""
+    for c in range(0, min(dense.shape[1], _MAX_PREFETCH), 8):
+        prefetch((dense, row * dense.shape[1] + c))
 
 
 @inner_sum
@@ -91,12 +150,8 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
             x = a.values[s] if column_a <= column_b else 0.0
             y = b.values[t] if column_b <= column_a else 0.0
             s, t = s + (column_a <= column_b), t + (column_b <= column_a)
-            aa, ab, bb, sq_distance = (
-                aa + x * x,
-                ab + x * y,
-                bb + y * y,
-                sq_distance + (x - y) * (x - y),
-            )
+            aa, ab, bb = aa + x * x, ab + x * y, bb + y * y
+            sq_distance += (x - y) * (x - y)
     u, v = a.dense[i], b.dense[j]
     if kernel.kind != POLY:
         return sq_distance + squared_distance(u, v)

@@ -19,17 +19,21 @@ variables and the worst violators, takes SMO steps on it in float32, and then up
 gradient in float64.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.block import BlockShape
+from localsvm._engine.block import BlockShape, aligned_singles
+from localsvm._engine.callbacks import NO_CALLBACK, Callback, call_address, on_each_thread
 from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
-from localsvm._engine.columnar import ROW_MULTIPLE, round_up
-from localsvm._engine.gram import SLOT_OF_ROW, Gram, fetch_kernel_row
-from localsvm._engine.jit import inner, inner_sum
+from localsvm._engine.gram import SLOT_OF_ROW, Gram, batch_size, fetch_kernel_row
+from localsvm._engine.jit import inner, inner_sum, jit, prefer_wide_vectors
 from localsvm._engine.kernels import Kernel
-from localsvm._typing import Flags, Floats, Ints, Singles
+from localsvm._engine.panels import PANEL_ROWS, round_up
+from localsvm._engine.threads import Runner
+from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 
 #: `_argmax_key` keeps an index in this many low bits of a float32. More would allow a larger
 #: working set, but compare values less precisely.
@@ -46,6 +50,10 @@ _MIN_LEFT_OUT = 160
 #: A round ends when it has cut the violation to this share. A lower one saves rounds, but spends
 #: steps on a working set that may lack the right variables.
 _ROUND_TARGET = 0.07
+#: Kernel rows are applied to the gradient four at a time, which quarters the passes over it.
+_ROWS_PER_UPDATE = 4
+#: Roughly, the kernel values in an update that repay starting threads.
+_MIN_PARALLEL_UPDATE = 1 << 20
 _FLOAT32_ROUNDOFF = 6e-8
 #: A solve whose rounding error exceeds the distance between the margins, ±1, has not converged.
 _MARGIN_WIDTH = 2.0
@@ -75,6 +83,17 @@ class DualProblem(NamedTuple):
     gradient: Floats
 
 
+class SolverOptions(NamedTuple):
+    """The settings of training that are not part of the problem."""
+
+    tol: float = 1e-3
+    #: The most steps for one machine; -1 chooses by its size.
+    max_iter: int = -1
+    #: The limit of each kernel cache, on each thread. A larger one recomputes fewer rows of a large
+    #: problem, and costs a small one nothing, since untouched pages are never mapped.
+    cache_bytes: float = 400e6
+
+
 class SolverState(NamedTuple):
     """Stopping criteria, and scratch space for working sets of up to m variables."""
 
@@ -97,6 +116,12 @@ class SolverState(NamedTuple):
     state32: Singles
     #: (m, m), flattened: the working set's kernel matrix, loaded row by row on demand.
     sub_kernel: Singles
+    #: (2, m) kernel rows' offsets in the cache, and their coefficients' changes.
+    changes: Floats
+    #: (1,) the most steps that any solve has taken.
+    most_steps: Longs
+    #: Updates the gradient on several threads; see `solver_on_threads`.
+    callback: Callback
 
 
 def make_problem(capacity: int) -> DualProblem:
@@ -114,8 +139,11 @@ def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> 
         make_candidates(_MAX_WORKING_SET),
         np.empty((3, size), np.int32),
         np.empty((3, size)),
-        np.empty((4, size), np.float32),
-        np.empty(size * size, np.float32),
+        aligned_singles(4 * size).reshape(4, size),
+        aligned_singles(size * size),
+        np.empty((2, size)),
+        np.zeros(1, np.int64),
+        NO_CALLBACK,
     )
 
 
@@ -235,13 +263,10 @@ def _take_steps(
     Stops early after `n_steps`, or on needing a row of `sub_kernel` that is not loaded. Returns
     that row, or -1, and the number of steps left.
     """
+    prefer_wide_vectors(())
     m = len(is_loaded)
-    gradient, diagonal, up_mask, low_mask = (
-        state32[_GRADIENT, :m],
-        state32[_DIAGONAL],
-        state32[_UP_MASK],
-        state32[_LOW_MASK],
-    )
+    gradient, diagonal = state32[_GRADIENT, :m], state32[_DIAGONAL]
+    up_mask, low_mask = state32[_UP_MASK], state32[_LOW_MASK]
     step, row_i, row_j = 0.0, diagonal, diagonal
     while True:
         i = _update_and_select_i(gradient, up_mask, np.float32(step), row_i, row_j)
@@ -255,16 +280,105 @@ def _take_steps(
             return j, n_steps
         row_j = sub_kernel[j * m :]
         curvature = max(diagonal[i] + diagonal[j] - np.float32(2) * row_i[j], _MIN_CURVATURE)
-        room_i, room_j = (
-            state64[_UPPER, i] - state64[_VALUE, i],
-            state64[_VALUE, j] - state64[_LOWER, j],
-        )
+        room_i = state64[_UPPER, i] - state64[_VALUE, i]
+        room_j = state64[_VALUE, j] - state64[_LOWER, j]
         step = min(np.float64((gradient[i] - gradient[j]) / curvature), min(room_i, room_j))
         state64[_VALUE, i] = state64[_UPPER, i] if step == room_i else state64[_VALUE, i] + step
         state64[_VALUE, j] = state64[_LOWER, j] if step == room_j else state64[_VALUE, j] - step
         up_mask[i], low_mask[i] = _MASKED if step == room_i else np.float32(0), 0
         up_mask[j], low_mask[j] = 0, _MASKED if step == room_j else np.float32(0)
         n_steps -= 1
+
+
+@inner
+def _measure_violations(state32: Singles, out: Floats) -> None:
+    """Write how far each working variable violates the KKT conditions to `out`, (n_working,)."""
+    gradient, up_mask, low_mask = state32[_GRADIENT], state32[_UP_MASK], state32[_LOW_MASK]
+    g_max = neg_g_min = _MASKED
+    for w in range(len(out)):
+        g_max = max(g_max, gradient[w] + up_mask[w])
+        neg_g_min = max(neg_g_min, low_mask[w] - gradient[w])
+    for w in range(len(out)):
+        g = gradient[w] - (g_max - neg_g_min) / 2
+        out[w] = max(g + up_mask[w], low_mask[w] - g)
+
+
+@inner
+def _update_gradient(
+    problem: DualProblem,
+    cached: Singles,
+    changes: Floats,
+    count: int,
+    is_whole: bool,
+    first: int,
+    last: int,
+) -> None:
+    """Apply `count` of `changes` to the variables from `first` to `last`, four rows at a time.
+
+    `is_whole` says that the problem has every position of the block.
+    """
+    prefer_wide_vectors(())
+    gradient, positions = problem.gradient[first:last], problem.positions[first:last]
+    for at in range(0, count, _ROWS_PER_UPDATE):
+        starts, steps, rows = changes[0][at:], changes[1][at:], cached[first if is_whole else 0 :]
+        a, b = rows[int(starts[0]) :], rows[int(starts[1]) :]
+        c, d = rows[int(starts[2]) :], rows[int(starts[3]) :]
+        p, q, r, s = steps[0], steps[1], steps[2], steps[3]
+        for t in range(len(gradient) if is_whole else 0):
+            gradient[t] = gradient[t] - p * a[t] - q * b[t] - r * c[t] - s * d[t]
+        for t in range(0 if is_whole else len(gradient)):
+            u = np.uint32(positions[t])
+            gradient[t] = gradient[t] - p * a[u] - q * b[u] - r * c[u] - s * d[u]
+
+
+@jit
+def _update_part(
+    problem: DualProblem,
+    cached: Singles,
+    changes: Floats,
+    count: int,
+    is_whole: bool,
+    first: int,
+    last: int,
+) -> None:
+    """`_update_gradient`, for Python to call."""
+    _update_gradient(problem, cached, changes, count, is_whole, first, last)
+
+
+@contextmanager
+def solver_on_threads(
+    solver: SolverState, problem: DualProblem, gram: Gram, runner: Runner
+) -> Iterator[SolverState]:
+    """Yield the same solver, but with its larger gradient updates shared among threads."""
+
+    def update(part: int, arguments: list[float]) -> None:
+        count, is_whole, n = map(int, arguments[:3])
+        first, last = (n * end // runner.n_threads for end in (part, part + 1))
+        cached = gram.kernel_rows.values
+        _update_part(problem, cached, solver.changes, count, bool(is_whole), first, last)
+
+    with on_each_thread(update, runner) as callback:
+        yield solver._replace(callback=callback)
+
+
+@inner
+def _apply_changes(
+    problem: DualProblem,
+    n: int,
+    is_whole: bool,
+    cached: Singles,
+    changes: Floats,
+    count: int,
+    callback: Callback,
+) -> None:
+    """Update the gradient of all n variables by the first `count` of `changes`."""
+    for unused in range(count, round_up(count, _ROWS_PER_UPDATE)):
+        changes[0, unused], changes[1, unused] = changes[0, 0], 0.0
+    if callback.address and count * n >= _MIN_PARALLEL_UPDATE:
+        callback.arguments[0], callback.arguments[1], callback.arguments[2] = count, is_whole, n
+        call_address((callback.address,))
+    else:
+        _update_gradient(problem, cached, changes, count, is_whole, 0, n)
 
 
 @inner
@@ -293,11 +407,15 @@ def solve(
         state64,
         state32,
         sub_kernel,
+        changes,
+        most_steps,
+        callback,
     ) = solver
     selected, in_block, cached = working_set[0], working_set[1], gram.kernel_rows.values
     # Most rows are cached, and looking them up here spares a call with a long list of arguments.
-    slot_of_row, length = gram.kernel_rows.slots[SLOT_OF_ROW], round_up(size, ROW_MULTIPLE)
-    n_working = n_steps = 0
+    slot_of_row, length = gram.kernel_rows.slots[SLOT_OF_ROW], round_up(size, PANEL_ROWS)
+    is_batched = batch_size(gram, shape) > 1
+    n_working = n_steps = effort = 0
     while True:
         n_working, g_max, g_min = _choose_working_set(
             problem, n, kkt_violation, candidates, selected, n_working
@@ -305,7 +423,7 @@ def solve(
         # A tolerance below the float32 kernel's rounding error can take millions of steps that gain
         # nothing, so a solve that is taking long relaxes it.
         rounding_error = _FLOAT32_ROUNDOFF * _norm(coefficients, n)
-        tol = max(tolerance, min(rounding_error, 1e-3)) if n_steps > 100 * n else tolerance
+        tol = max(tolerance, min(rounding_error, 1e-3)) if effort > 100 * n else tolerance
         if not g_max - g_min > tol or n_steps >= max_steps or cancelled[0]:
             break
 
@@ -314,21 +432,17 @@ def solve(
         for w in range(m):
             t = selected[min(w, n_working - 1)]
             in_block[w], is_loaded[w] = positions[t], False
-            state64[_VALUE, w], state64[_LOWER, w], state64[_UPPER, w] = (
-                coefficients[t],
-                lower[t],
-                upper[t],
-            )
+            state64[_VALUE, w] = coefficients[t]
+            state64[_LOWER, w], state64[_UPPER, w] = lower[t], upper[t]
             # Only differences between gradients matter, so centring them saves float32's precision.
-            state32[_GRADIENT, w], state32[_DIAGONAL, w] = (
-                gradient[t] - (g_max + g_min) / 2,
-                gram.diagonal[positions[t]],
-            )
+            state32[_GRADIENT, w] = gradient[t] - (g_max + g_min) / 2
+            state32[_DIAGONAL, w] = gram.diagonal[positions[t]]
             state32[_UP_MASK, w] = 0 if w < n_working and coefficients[t] < upper[t] else _MASKED
             state32[_LOW_MASK, w] = 0 if w < n_working and coefficients[t] > lower[t] else _MASKED
 
         target = max(0.9 * tol, (1e-3 if n_working == n else _ROUND_TARGET) * (g_max - g_min))
-        steps_left = 100 * m
+        steps_left = n_allowed = min(100 * m, max_steps - n_steps)
+        priorities = kkt_violation[0][: n_working if is_batched else 0]
         while True:
             missing, steps_left = _take_steps(
                 state64, state32, sub_kernel, is_loaded, target, steps_left
@@ -337,26 +451,38 @@ def solve(
                 break
             start = slot_of_row[in_block[missing]] * length
             if start < 0:
-                start = fetch_kernel_row(kernel, gram, shape, size, in_block[missing])
+                # The working set's worst violators are the likeliest to be needed next.
+                _measure_violations(state32, priorities)
+                start = fetch_kernel_row(
+                    kernel, gram, shape, size, in_block[missing], in_block, priorities
+                )
+            row, sub_row = cached[start:], sub_kernel[missing * m :]
             for w in range(m):
-                sub_kernel[np.uint64(missing * m + w)] = cached[np.uint64(start + in_block[w])]
+                sub_row[w] = row[np.uint32(in_block[w])]
             is_loaded[missing] = True
-        n_steps += 101 * m - steps_left
+        n_steps += max(1, n_allowed - steps_left)
+        effort += m + n_allowed - steps_left
 
-        for w in range(n_working):
-            change = state64[_VALUE, w] - coefficients[selected[w]]
+        for w in range(len(priorities)):
+            priorities[w] = state64[_VALUE, w] != coefficients[selected[w]]
+        n_changes = 0
+        for w in range(n_working + 1):
+            change = state64[_VALUE, w] - coefficients[selected[w]] if w < n_working else 0.0
+            start = slot_of_row[in_block[w]] * length if change != 0 else 0
+            # A fetch may evict the rows of the changes so far.
+            if start < 0 or w == n_working:
+                _apply_changes(problem, n, n == size, cached, changes, n_changes, callback)
+                n_changes = 0
+            if start < 0:
+                start = fetch_kernel_row(
+                    kernel, gram, shape, size, in_block[w], in_block[w:], priorities[w:]
+                )
             if change != 0:
                 coefficients[selected[w]] = state64[_VALUE, w]
-                start = slot_of_row[in_block[w]] * length
-                if start < 0:
-                    start = fetch_kernel_row(kernel, gram, shape, size, in_block[w])
-                if n == size:
-                    for t in range(n):
-                        gradient[t] -= change * cached[np.uint64(start + t)]
-                else:
-                    for t in range(n):
-                        gradient[t] -= change * cached[np.uint64(start + positions[t])]
+                changes[0, n_changes], changes[1, n_changes] = start, change
+                n_changes += 1
 
+    most_steps[0] = max(most_steps[0], n_steps)
     # As in LIBSVM, the bias is the mean gradient of the free variables, if there are any.
     total, n_free = 0.0, 0
     for t in range(n):

@@ -2,15 +2,23 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._engine.block import NO_ORIGIN, BlockShape, choose_origin, gather_block
-from localsvm._engine.gram import Gram, clear_cache, make_gram, resolve_local_gamma, set_kernel
-from localsvm._engine.jit import inline, jit
-from localsvm._engine.kernels import POLY, Kernel, kernel_scale
+from localsvm._engine.block import NO_ORIGIN, BlockShape, choose_origin, count_entries, gather_block
+from localsvm._engine.class_pairs import join_pairs, split_into_pairs
+from localsvm._engine.gram import (
+    Gram,
+    clear_cache,
+    gram_on_threads,
+    make_gram,
+    resolve_local_gamma,
+    set_kernel,
+)
+from localsvm._engine.jit import inner, jit
+from localsvm._engine.kernels import LINEAR, POLY, Kernel, kernel_scale
 from localsvm._engine.multiclass import (
     MulticlassScheme,
     is_constant,
@@ -19,10 +27,20 @@ from localsvm._engine.multiclass import (
     set_up_problem,
 )
 from localsvm._engine.packed_models import PackedModels, join_models
-from localsvm._engine.rows import Rows
-from localsvm._engine.smo import DualProblem, SolverState, make_problem, make_solver, solve
+from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.smo import (
+    DualProblem,
+    SolverOptions,
+    SolverState,
+    make_problem,
+    make_solver,
+    solve,
+    solver_on_threads,
+)
 from localsvm._engine.threads import Runner
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._typing import Floats, Ints
+
+_Result = TypeVar("_Result")
 
 #: Bounds the memory of a chunk's models, which are allocated for the worst case.
 _TERMS_PER_CHUNK = 1 << 17
@@ -41,19 +59,20 @@ class Samples(NamedTuple):
     weights: Floats
 
 
-class SampleLists(NamedTuple):
-    """Lists of sample indices, concatenated; usually one list for each neighbourhood."""
+class TrainedModels(NamedTuple):
+    """The result of training one model on each list of samples."""
 
-    #: (n_lists + 1,) list i is `members[starts[i] : starts[i + 1]]`.
-    starts: Longs
-    #: (total_size,) indices into `Samples`.
-    members: Ints
+    #: Their `support` indexes the rows.
+    models: PackedModels
+    #: (n_support,) the sample behind each entry of `models.support`.
+    support: Ints
+    #: The most SMO steps that any machine took; 0 for other solvers.
+    n_iter: int = 0
 
     @classmethod
-    def from_table(cls, table: Ints | Longs) -> "SampleLists":
-        """One list for each line of `table`, (n_lists, size)."""
-        starts = np.arange(len(table) + 1) * table.shape[1]
-        return cls(starts, np.ascontiguousarray(table, np.int32).ravel())
+    def of(cls, models: PackedModels, samples: Samples, n_iter: int = 0) -> "TrainedModels":
+        """From models whose `support` still holds samples."""
+        return cls(models._replace(support=samples.rows[models.support]), models.support, n_iter)
 
 
 class Workspace(NamedTuple):
@@ -69,113 +88,160 @@ class Workspace(NamedTuple):
     present: Ints
 
 
-def make_workspace(
+def map_lists(
+    work: Callable[[Workspace, slice], _Result],
     rows: Rows,
-    capacity: int,
+    samples: Samples,
+    sample_lists: IndexLists,
     n_classes: int,
-    tol: float,
+    options: SolverOptions,
     runner: Runner,
+    max_chunk_size: int,
+    progress_title: str,
     *,
     keep_pairwise: bool = False,
-) -> Workspace:
-    """Allocate for lists of up to `capacity` samples. `keep_pairwise` is as in `make_gram`."""
+) -> list[_Result]:
+    """Call `work` on slices of `sample_lists`, with a workspace that fits any of them.
+
+    If there are fewer lists than threads, the spare threads help inside each solve.
+    `keep_pairwise` is as in `make_gram`.
+    """
+    capacity = int(sample_lists.sizes.max())
+    row_lists = (
+        sample_lists._replace(members=samples.rows[sample_lists.members])
+        if rows.n_sparse
+        else sample_lists
+    )
+    max_entries = count_entries(rows, row_lists)
     # A global model gets about LIBSVM's limit of 10 million steps. Local ones get fewer, so that
     # a fit ends even if thousands of them fail to converge.
     max_steps = 1000 * capacity + (10_000_000 if capacity >= len(rows.dense) else 100_000)
-    return Workspace(
-        make_gram(rows, capacity, keep_pairwise=keep_pairwise),
-        make_problem(capacity),
-        make_solver(capacity, tol, max_steps, runner.cancelled),
-        np.empty(capacity, np.int32),
-        np.empty(capacity),
-        np.empty(n_classes, np.int32),
+    max_steps = options.max_iter if options.max_iter >= 0 else max_steps
+    threads_per_list = runner.n_threads // sample_lists.n_lists
+
+    def make_workspace() -> Workspace:
+        return Workspace(
+            make_gram(
+                rows, capacity, max_entries, options.cache_bytes, keep_pairwise=keep_pairwise
+            ),
+            make_problem(capacity),
+            make_solver(capacity, options.tol, max_steps, runner.cancelled),
+            np.empty(capacity, np.int32),
+            np.empty(capacity),
+            np.empty(n_classes, np.int32),
+        )
+
+    def work_on_threads(workspace: Workspace, chunk: slice) -> _Result:
+        threads, problem = runner.nested(threads_per_list), workspace.problem
+        with (
+            gram_on_threads(workspace.gram, threads) as gram,
+            solver_on_threads(workspace.solver, problem, gram, threads) as solver,
+        ):
+            return work(workspace._replace(gram=gram, solver=solver), chunk)
+
+    return runner.map_with(
+        make_workspace,
+        work_on_threads if threads_per_list > 1 else work,
+        sample_lists.n_lists,
+        max_chunk_size,
+        progress_title,
     )
 
 
 def train_svms(
     rows: Rows,
     samples: Samples,
-    sample_lists: SampleLists,
+    sample_lists: IndexLists,
     kernel: Kernel,
     scheme: MulticlassScheme,
     C: float,
-    tol: float,
+    options: SolverOptions,
     runner: Runner,
     progress_title: str = "",
-) -> tuple[PackedModels, Ints]:
+) -> TrainedModels:
     """Train one SVM on each of `sample_lists`.
 
     Issues a `ConvergenceWarning` if any solve fails to converge.
-
-    Returns
-    -------
-    models : one for each list, with `support` indexing `rows`
-    support_samples : (n_support,) the sample behind each entry of `models.support`
     """
-    capacity = int(np.diff(sample_lists.starts).max())
-    n_machines = max_machines(scheme, capacity)
-    n_terms = capacity * max(1, min(scheme.n_classes - (not scheme.one_vs_rest), capacity))
+    max_classes, whole = scheme.n_classes, None
+    if scheme.n_classes > 2 and sample_lists.sizes.max() > _MAX_ROWS_IN_CPU_CACHE:
+        # Sort each list by class, so that a one-vs-one machine reads two contiguous runs of each
+        # kernel row.
+        order = np.lexsort((samples.labels[sample_lists.members], sample_lists.list_of_member()))
+        sample_lists = sample_lists._replace(members=sample_lists.members[order])
+        labels = samples.labels[sample_lists.members]
+        can_split = not (scheme.one_vs_rest or kernel.kind == LINEAR or kernel.quantile)
+        if sample_lists.n_lists == 1 and can_split and labels[0] != labels[-1]:
+            max_classes, whole = 2, sample_lists.members
+            sample_lists = split_into_pairs(whole, labels)
+
+    capacity = int(sample_lists.sizes.max())
+    n_machines = max_machines(scheme, min(max_classes, capacity))
+    n_terms = capacity * max(1, min(max_classes - (not scheme.one_vs_rest), capacity))
 
     def train_chunk(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
         models = _allocate_models(chunk.stop - chunk.start, capacity, n_machines, n_terms)
         starts = sample_lists.starts[chunk.start : chunk.stop + 1]
         members = sample_lists.members[starts[0] : starts[-1]]
-        if scheme.n_classes > 2 and capacity > _MAX_ROWS_IN_CPU_CACHE:
-            # Sort each list by class, so that a one-vs-one machine reads two contiguous runs of
-            # each kernel row.
-            list_of_member = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-            members = members[np.lexsort((samples.labels[members], list_of_member))]
-        chunk_lists = SampleLists(starts - starts[0], members)
+        chunk_lists = IndexLists(starts - starts[0], members)
         n_unconverged = _train(
             samples, chunk_lists, kernel, scheme, C, workspace, models, np.empty(capacity, np.int32)
         )
         return _trim(models), n_unconverged == 0
 
-    return train_in_chunks(
+    models, n_iter = train_in_chunks(
         train_chunk,
         rows,
         samples,
         sample_lists,
         scheme.n_classes,
-        tol,
+        options,
         runner,
         max_chunk_size=_TERMS_PER_CHUNK // n_terms + 1,
         progress_title=progress_title,
         warning="Some local SVMs did not converge. The usual cause is columns of very different "
         "sizes: try scaling them, or a lower C.",
     )
+    return TrainedModels.of(models if whole is None else join_pairs(models, whole), samples, n_iter)
 
 
 def train_in_chunks(
     train_chunk: Callable[[Workspace, slice], tuple[PackedModels, bool]],
     rows: Rows,
     samples: Samples,
-    sample_lists: SampleLists,
+    sample_lists: IndexLists,
     n_classes: int,
-    tol: float,
+    options: SolverOptions,
     runner: Runner,
     *,
     max_chunk_size: int,
     progress_title: str,
     warning: str,
-) -> tuple[PackedModels, Ints]:
-    """Run `train_chunk` on slices of `sample_lists`, and return what `train_svms` does.
+) -> tuple[PackedModels, int]:
+    """Run `train_chunk` on slices of `sample_lists`; return all models, and the most SMO steps.
 
     `train_chunk` returns its models, whose `support` holds sample indices, and whether all of them
     converged. If any did not, `warning` is issued once.
     """
-    capacity = int(np.diff(sample_lists.starts).max())
-    results = runner.map_with(
-        lambda: make_workspace(rows, capacity, n_classes, tol, runner),
-        train_chunk,
-        len(sample_lists.starts) - 1,
+
+    def train_and_count(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool, int]:
+        return *train_chunk(workspace, chunk), int(workspace.solver.most_steps[0])
+
+    results = map_lists(
+        train_and_count,
+        rows,
+        samples,
+        sample_lists,
+        n_classes,
+        options,
+        runner,
         max_chunk_size,
         progress_title,
     )
-    if not all(converged for _, converged in results):
+    parts, converged, n_steps = zip(*results, strict=True)
+    if not all(converged):
         warnings.warn(warning, ConvergenceWarning, stacklevel=3)
-    models = join_models([models for models, _ in results])
-    return models._replace(support=samples.rows[models.support]), models.support
+    return join_models(list(parts)), max(n_steps)
 
 
 def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
@@ -208,7 +274,7 @@ def _trim(models: PackedModels) -> PackedModels:
     )
 
 
-@inline
+@inner
 def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
     """Copy the row indices, labels and weights of `members`, (size,), into the workspace."""
     for t in range(len(members)):
@@ -219,7 +285,7 @@ def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
         )
 
 
-@inline
+@inner
 def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
     """Gather the loaded samples' rows into the block; return its shape and its origin."""
     origin = NO_ORIGIN if kind == POLY else choose_origin(gram.rows, gram.block.row_indices[:size])
@@ -230,7 +296,7 @@ def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
 @jit
 def _train(
     samples: Samples,
-    sample_lists: SampleLists,
+    sample_lists: IndexLists,
     given_kernel: Kernel,
     scheme: MulticlassScheme,
     C: float,

@@ -20,16 +20,15 @@ from localsvm._engine.multiclass import (
     max_machines,
     set_up_problem,
 )
-from localsvm._engine.rows import Rows
-from localsvm._engine.smo import DualProblem, solve
+from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.smo import DualProblem, SolverOptions, solve
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
-    SampleLists,
     Samples,
     Workspace,
     load_block,
     load_samples,
-    make_workspace,
+    map_lists,
 )
 from localsvm._typing import Floats, Ints, Longs
 
@@ -45,7 +44,7 @@ class LocalFolds(NamedTuple):
     """
 
     #: The n_lists sample lists.
-    sample_lists: SampleLists
+    sample_lists: IndexLists
     #: (n_lists, n_sizes) the lengths of each list's prefixes to try, held-out members included.
     sizes: Longs
     #: (n_scored,) the fold of each scored member, list after list.
@@ -61,7 +60,7 @@ def cross_validate(
     kernels: Sequence[Kernel],
     scheme: MulticlassScheme,
     C_values: Sequence[float],
-    tol: float,
+    options: SolverOptions,
     runner: Runner,
     *,
     summarize: Callable[[Floats], Any] = np.asarray,
@@ -93,7 +92,7 @@ def cross_validate(
 
     def validate(workspace: Workspace, chunk: slice) -> Any:
         bounds = slice(chunk.start, chunk.stop + 1)
-        sample_lists = SampleLists(
+        sample_lists = IndexLists(
             local_folds.sample_lists.starts[bounds], local_folds.sample_lists.members
         )
         chunk_folds = LocalFolds(
@@ -122,14 +121,17 @@ def cross_validate(
         return summarize(scores)
 
     n_fits = int(np.prod(axes[:3]))
-    results = runner.map_with(
-        lambda: make_workspace(
-            rows, capacity, scheme.n_classes, tol, runner, keep_pairwise=n_fits > len(C_values)
-        ),
+    results = map_lists(
         validate,
-        len(local_folds.sizes),
+        rows,
+        samples,
+        local_folds.sample_lists,
+        scheme.n_classes,
+        options,
+        runner,
         _WORK_PER_CHUNK // (capacity * n_fits) + 1,
         progress_title,
+        keep_pairwise=n_fits > len(C_values),
     )
     return np.concatenate(results)
 

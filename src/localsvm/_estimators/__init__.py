@@ -1,7 +1,6 @@
 """One thin file for each public classifier."""
 
-from localsvm._estimators.base import calibration_scores
-from localsvm._estimators.falk import FaLKSVC, calibration_folds
+from localsvm._estimators.falk import FaLKSVC, count_votes
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
@@ -16,9 +15,8 @@ __all__ = [
     "LocalGridSearchCV",
     "LocalSVC",
     "RipperClassifier",
-    "calibration_folds",
-    "calibration_scores",
     "count_training_rows",
+    "count_votes",
     "deciding_rows",
     "evaluate_ripper",
     "rank_importances",

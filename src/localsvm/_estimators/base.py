@@ -3,27 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from localsvm._core import (
+    LARGEST_VALUE,
     Dataset,
     LocalModelParams,
     ScoreClassifier,
     check_arguments,
     encode_targets,
-    held_out_samples,
-    score_held_out,
 )
-from localsvm._engine import LocalFolds, Runner
-from localsvm._typing import Floats, Ints
+from localsvm._engine import Rows, Runner
 from localsvm.errors import InputError
 
 # `Layout` checks for NaN and infinity as it copies, and can name the column.
 _MATRIX = {"accept_sparse": "csr", "ensure_all_finite": False}
-
-CALIBRATION_FOLDS = 5
 
 
 class MatrixClassifier(ClassifierMixin, BaseEstimator):
@@ -46,9 +43,10 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
             check_classification_targets(y)
             targets, kept = encode_targets(y, sample_weight, self.class_weight)
         except ValueError as error:
-            raise InputError(str(error)) from None
+            raise InputError(str(error)) from error
         X = X if len(kept) == len(y) else X[kept]
         data = Dataset.from_matrix(X, targets, runner, self._feature_names)
+        _check_spread(data.rows)
         return replace(data, input_rows=kept).with_class_weights(targets.task.class_weights)
 
     def _read_queries(self, X: Any) -> Any:
@@ -74,10 +72,14 @@ class SVMClassifier(ScoreClassifier, MatrixClassifier):
         return bool(self.probability)
 
 
-def calibration_scores(
-    data: Dataset, folds: LocalFolds, params: LocalModelParams, runner: Runner
-) -> tuple[Floats, Ints, Floats]:
-    """The scores, (n, n_classes), labels and weights of the n samples that `folds` holds out."""
-    [scores] = score_held_out(data, folds, [params], runner, "Calibrating")
-    held_out = held_out_samples(folds)
-    return scores[:, 0], data.samples.labels[held_out], data.samples.weights[held_out]
+def _check_spread(rows: Rows) -> None:
+    """Refuse rows that differ so little that their squared distances would round to zero."""
+    smallest = 1 / LARGEST_VALUE
+    if abs(rows.dense[0] - rows.dense[-1]).max(initial=0) >= smallest:  # Spares most tables a pass.
+        return
+    spread = max(np.ptp(rows.dense, axis=0).max(initial=0), abs(rows.values).max(initial=0))
+    if 0 < spread < smallest:
+        raise InputError(
+            f"No column's values differ by more than {spread:.2g}, which is too small to square. "
+            "Scale the columns up, or use LocalSVC, which scales them."
+        )

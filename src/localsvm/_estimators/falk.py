@@ -1,30 +1,17 @@
 """FaLK-SVM (Segata and Blanzieri): local SVMs trained ahead, on a cover of the training rows."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Dataset, fit_local_models, fit_slope, fold_owned_rows
-from localsvm._engine import Cover, LocalFolds
-from localsvm._estimators.base import CALIBRATION_FOLDS, SVMClassifier, calibration_scores
+from localsvm._core import HeldOutScores, fit_local_models, fit_slope
+from localsvm._estimators.base import SVMClassifier
 from localsvm._typing import Floats, Ints, Longs, Seed
 from localsvm.errors import InputError
-
-# The calibration is one number, for which the rows of this many models are plenty.
-_CALIBRATION_MODELS = 64
-
-
-def calibration_folds(
-    data: Dataset, cover: Cover, rng: np.random.RandomState, share: float = 1.0
-) -> LocalFolds:
-    """Folds of the rows of a few models. `share` is the part of the whole table that `data` is."""
-    models = rng.permutation(len(cover.neighborhoods))[: math.ceil(share * _CALIBRATION_MODELS)]
-    return fold_owned_rows(data, cover, models, CALIBRATION_FOLDS, rng)
 
 
 class FaLKSVC(SVMClassifier):
@@ -33,16 +20,24 @@ class FaLKSVC(SVMClassifier):
     Parameters
     ----------
     n_neighbors : int, default=1000
-        How many distinct rows each local model trains on. With all rows, this is `SVC`.
+        How many distinct rows each local model trains on; for cells, on average. With all rows,
+        this is `SVC`.
+    cover : {"auto", "balls", "cells"}, default="auto"
+        "balls" is the published method: each model trains on a row's nearest rows. "cells" suits
+        many dimensions: each row trains the models of its four nearest k-means centres. "auto"
+        takes balls where they are cheap, or if `coverage` or `routing` is changed, and otherwise
+        cells. It trains one model if that is quicker. If a trial finds that cells would lose
+        accuracy, it trains one model too or, on a long table, larger cells.
     coverage : float, default=0.5
-        The share of those rows, nearest its centre, that a model may be responsible for.
+        The share of a ball's rows, nearest its centre, that its model may be responsible for.
     routing : {"neighbor", "center"}, default="neighbor"
-        A query uses the model of its nearest training row, or of its nearest centre. The latter
-        is faster and smaller, and a little less accurate.
+        With balls, a query uses the model of its nearest training row, or of its nearest centre.
+        The latter is faster and smaller, and a little less accurate.
     n_blend : int, default=1
-        Average the scores of the models of this many nearest rows, or centres.
+        Average the scores of the models of this many nearest rows, or centres. Cells always blend
+        at least six, weighted by nearness.
     kernel : {"linear", "poly", "rbf"}, default="rbf"
-        The kernel. Neighbours are found in its feature space.
+        The kernel. Balls are found in its feature space, and cells in that of the columns.
     C : float, default=1.0
         The cost of a training error. Lower values regularise more.
     gamma : float, "scale", "auto" or "local", default="scale"
@@ -59,9 +54,21 @@ class FaLKSVC(SVMClassifier):
     class_weight : dict, "balanced" or None, default=None
         A factor on C for each class. "balanced" gives all classes the same total weight.
     multi_class : {"ovo", "ovr"}, default="ovo"
-        One class against one, or against the rest.
+        One class against one, or against the rest. Cells of more than 64 classes always do the
+        latter, which keeps the model small.
     probability : bool, default=False
         Calibrate `predict_proba` on held-out rows. No prediction changes.
+    cache_size : float, default=400
+        The most megabytes of kernel values that each thread keeps. No result depends on it.
+    max_iter : int, default=-1
+        The most solver steps for each binary SVM. -1 sets a generous limit by its size.
+    shrinking : bool, default=True
+        Accepted, as in `SVC`, and has no effect: the solver always works on a few rows at a time.
+    decision_function_shape : {"ovr"}, default="ovr"
+        As in `SVC`: one column for each class.
+    break_ties : bool, default=True
+        Among classes with equally many one-against-one votes, predict that of the highest decision
+        value. False predicts the first, as `SVC` does by default. Blended scores have no such ties.
     n_jobs : int or None, default=-1
         The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
@@ -73,10 +80,14 @@ class FaLKSVC(SVMClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
+    cover_ : {"balls", "cells"}
+        The kind of cover in use.
     n_models_ : int
         The number of local models.
     support_ : ndarray of shape (n_support,)
         The training rows that are a support vector of any model, ascending.
+    n_iter_ : int
+        The most solver steps that any binary SVM took; 0 if an older model file did not record it.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -84,8 +95,9 @@ class FaLKSVC(SVMClassifier):
 
     Notes
     -----
-    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. `predict_proba` needs
-    `probability=True`.
+    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. With cells and more than two
+    classes, a class's score is its lowest margin against any other, and not its votes.
+    `predict_proba` needs `probability=True`.
 
     Examples
     --------
@@ -100,6 +112,7 @@ class FaLKSVC(SVMClassifier):
         self,
         *,
         n_neighbors: int = 1000,
+        cover: Literal["auto", "balls", "cells"] = "auto",
         coverage: float = 0.5,
         routing: Literal["neighbor", "center"] = "neighbor",
         n_blend: int = 1,
@@ -113,11 +126,17 @@ class FaLKSVC(SVMClassifier):
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         multi_class: Literal["ovo", "ovr"] = "ovo",
         probability: bool = False,
+        cache_size: float = 400,
+        max_iter: int = -1,
+        shrinking: bool = True,
+        decision_function_shape: Literal["ovr"] = "ovr",
+        break_ties: bool = True,
         n_jobs: int | None = -1,
         verbose: int = 0,
         random_state: Seed = None,
     ) -> None:
         self.n_neighbors = n_neighbors
+        self.cover = cover
         self.coverage = coverage
         self.routing = routing
         self.n_blend = n_blend
@@ -131,6 +150,11 @@ class FaLKSVC(SVMClassifier):
         self.class_weight = class_weight
         self.multi_class = multi_class
         self.probability = probability
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.shrinking = shrinking
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -156,17 +180,17 @@ class FaLKSVC(SVMClassifier):
         params = self._make_params(data, runner)
         data = data.merge_duplicates(runner)
 
-        self._predictor, cover, support = fit_local_models(data, params, runner)
-        self._slope = None
+        fit = fit_local_models(data, params, runner)
+        self._predictor, self.cover_, self._slope = fit.predictor, fit.params.cover, None
         if self.probability:
-            folds = calibration_folds(data, cover, check_random_state(self.random_state))
-            self._slope = fit_slope(*calibration_scores(data, folds, params, runner))
+            rng = check_random_state(self.random_state)
+            self._slope = fit_slope(*HeldOutScores.of_fit(data, fit, rng, runner))
 
         # The neighbourhoods hold distinct rows. An input row without weight maps to -1.
-        self._neighborhoods = cover.neighborhoods
+        self._neighborhoods = fit.cover.neighborhoods
         self._row_of_input: Ints = np.full(data.input_rows[-1] + 1, -1, np.int32)
         self._row_of_input[data.input_rows] = data.samples.rows[data.sample_of_input]
-        self.support_ = data.input_rows_of(support)
+        self.support_, self.n_iter_ = data.input_rows_of(fit.support), fit.n_iter
         self.classes_ = data.task.classes
         return self
 
@@ -174,6 +198,20 @@ class FaLKSVC(SVMClassifier):
     def n_models_(self) -> int:
         """The number of local models."""
         return self._predictor.n_models
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the class of each row: that of the highest score, and of highest probability.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return super().predict(X) if self.break_ties else self._task.decode(count_votes(self, X))
 
     def apply(self, X: ArrayLike) -> Longs:
         """Find the local model that is responsible for each row.
@@ -186,12 +224,13 @@ class FaLKSVC(SVMClassifier):
         Returns
         -------
         ndarray of shape (n_rows,)
-            Model numbers, from 0. With `n_blend`, each row's first.
+            Model numbers, from 0. Where several are blended, the nearest.
         """
         check_is_fitted(self, "classes_")
         runner, predictor = self._runner(), self._predictor
-        batches = predictor.layout.batches(self._read_queries(X), 4, runner, self._feature_names)
-        models = [predictor.route(queries, 1, runner)[:, 0] for queries in batches]
+        X, cells_per_row = self._read_queries(X), 4  # Room for a few distances and model numbers.
+        batches = predictor.layout.batches(X, cells_per_row, runner, self._feature_names)
+        models = [predictor.nearest_model(queries, runner) for queries in batches]
         return np.concatenate(models, dtype=np.int64)
 
     def neighborhood(self, model: int) -> Longs:
@@ -205,12 +244,12 @@ class FaLKSVC(SVMClassifier):
         Returns
         -------
         ndarray of shape (n_members,)
-            Positions in the training table, copies included: the centre first, then by distance.
+            Positions in the training table, copies included, by distance from the centre.
         """
         check_is_fitted(self, "classes_")
         if not (isinstance(model, int | np.integer) and 0 <= model < self.n_models_):
             raise InputError(f"The models are numbered 0 to {self.n_models_ - 1}, not {model!r}.")
-        members = self._neighborhoods[model]
+        members = self._neighborhoods.members_of(int(model))
         ranks = np.full(len(self._row_of_input) + 1, -1)  # The last serves rows without weight.
         ranks[members] = np.arange(len(members))
         ranks = ranks[self._row_of_input]
@@ -220,3 +259,12 @@ class FaLKSVC(SVMClassifier):
     def _score_batches(self, X: Any) -> Iterator[Floats]:
         runner, X = self._runner(), self._read_queries(X)
         return self._predictor.score_in_batches(X, int(self.n_blend), runner, self._feature_names)
+
+
+def count_votes(model: FaLKSVC, X: Any) -> Floats:
+    """Each class's one-vs-one votes, (n_rows, n_classes); its score if the model does not vote."""
+    scores, predictor = np.concatenate(list(model._scores(X))), model._predictor
+    if predictor.scheme.votes and predictor.count_blended(int(model.n_blend)) == 1:
+        # Such a score is the number of votes plus a confidence between -1/3 and 1/3.
+        return scores.round()
+    return scores

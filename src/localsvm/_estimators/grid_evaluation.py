@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localsvm._core import (
+    ALL_ROWS,
     Dataset,
     Fold,
     LocalModelParams,
@@ -15,10 +16,11 @@ from localsvm._core import (
     held_out_samples,
     leave_one_out,
     neighbor_metric,
+    resolve_cover,
     score_held_out,
     weigh_classes,
 )
-from localsvm._engine import Kernel, LocalFolds, Runner, SampleLists, count_inner, find_neighbors
+from localsvm._engine import IndexLists, LocalFolds, Runner, count_inner, find_neighbors
 from localsvm._typing import Floats, Ints, Longs
 
 #: One candidate: all arguments of the estimator.
@@ -37,7 +39,7 @@ class Predictions(NamedTuple):
 
 
 def _params_maker(training: Dataset, runner: Runner) -> Callable[[Arguments], LocalModelParams]:
-    """`gamma="scale"` takes the variance of `training`."""
+    """A function from arguments to settings, in which `gamma="scale"` refers to `training`."""
     width, variance = training.layout.n_features, cache(lambda: training.variance(runner))
     return lambda arguments: LocalModelParams.from_arguments(arguments, width, variance)
 
@@ -46,25 +48,28 @@ def _predict_grid(
     data: Dataset,
     candidates: Sequence[Arguments],
     make_params: Callable[[Arguments], LocalModelParams],
-    make_folds: Callable[[Kernel, list[int]], LocalFolds],
+    make_folds: Callable[[LocalModelParams, list[int]], LocalFolds],
     runner: Runner,
 ) -> Predictions:
-    """`make_folds(metric, ks)` must hold out the same samples, whatever it is given."""
+    """`make_folds(params, ks)` must hold out the same samples, whatever it is given."""
     every = [make_params(arguments) for arguments in candidates]
     # Candidates that differ only in k, C and the kernel's numbers are solved together.
     families = defaultdict(list)
     for number, params in enumerate(every):
         others = (params.kernel, params.multi_class, params.tol, candidates[number]["class_weight"])
-        families[neighbor_metric(params.make_kernel()), repr(others)].append(number)
+        is_global = params.n_neighbors == ALL_ROWS
+        families[
+            neighbor_metric(params.make_kernel()), params.cover, is_global, repr(others)
+        ].append(number)
 
     def best_class(scores: Floats) -> Ints:
         return np.asarray(scores.argmax(axis=-1), np.int32)
 
     labels = {}
-    for (metric, _), numbers in families.items():
+    for numbers in families.values():
         family = [every[number] for number in numbers]
         ks = sorted({params.n_neighbors for params in family})
-        folds = make_folds(metric, ks)
+        folds = make_folds(family[0], ks)
         weighted = _with_class_weight(data, candidates[numbers[0]]["class_weight"])
         found = score_held_out(weighted, folds, family, runner, "Searching", best_class)
         for number, params, by_k in zip(numbers, family, found, strict=True):
@@ -87,14 +92,13 @@ def predict_fold(
     (train, test), training = fold, data.take(fold.train)
     make_params = _params_maker(training, runner)
 
-    def one_per_query(metric: Kernel, ks: list[int]) -> LocalFolds:
-        _, neighbors = find_neighbors(
-            training.index(runner, metric), data.rows, max(ks), runner, test
-        )
+    def one_per_query(params: LocalModelParams, ks: list[int]) -> LocalFolds:
+        index = training.index(runner, params.make_kernel())
+        _, neighbors = find_neighbors(index, data.rows, max(ks), runner, test)
         return leave_one_out(test, train[neighbors], ks)
 
-    def one_for_all(_: Kernel, ks: list[int]) -> LocalFolds:
-        lists = SampleLists.from_table(np.append(test, train)[None])
+    def one_for_all(_: LocalModelParams, ks: list[int]) -> LocalFolds:
+        lists = IndexLists.from_table(np.append(test, train)[None])
         sizes = np.full((1, len(ks)), len(test) + len(train))
         return LocalFolds(lists, sizes, np.zeros(len(test), np.int32), np.array([0, len(test)]))
 
@@ -107,7 +111,10 @@ def predict_fold(
 
 
 class SampledNeighborhoods:
-    """FaLK-SVM's model selection: a few neighbourhoods, cross-validated on their inner rows."""
+    """FaLK-SVM's model selection: a few neighbourhoods, cross-validated on their inner rows.
+
+    The inner rows of a cell are those that belong to it.
+    """
 
     def __init__(
         self,
@@ -119,48 +126,72 @@ class SampledNeighborhoods:
         runner: Runner,
     ) -> None:
         self.data, self._runner, self._n_folds = data.merge_duplicates(runner), runner, n_folds
-        self._make_params = _params_maker(data, runner)
+        self._read_params = _params_maker(data, runner)
         self._seed = rng.randint(2**31)
         smallest = min(candidates, key=lambda arguments: arguments["n_neighbors"])
-        #: (n_centers, n_inner) Every k is scored on the same rows: the inner ones of the smallest.
-        self._inner = self._draw_inner_rows(smallest, n_scored, rng)
+        #: The rows scored at every k: the inner rows of some of the smallest neighbourhoods.
+        self._inner = self._draw_inner_rows(self._make_params(smallest), n_scored, rng)
 
     def predict(self, candidates: list[Arguments]) -> tuple[Predictions, Longs]:
-        """For candidates of one k: the predictions, and where each neighbourhood's start."""
-        folds = cache(lambda metric: self._make_folds(metric, candidates[0]["n_neighbors"]))
-        predictions = _predict_grid(
-            self.data, candidates, self._make_params, lambda metric, _: folds(metric), self._runner
+        """The predictions of candidates of one k, and each neighbourhood's offset in them."""
+        found = _predict_grid(
+            self.data, candidates, self._make_params, self._make_folds, self._runner
         )
-        return predictions, folds(self._metric(candidates[0])).fold_starts
+        return found, self.data.list_samples(self._inner).starts
 
-    def _metric(self, arguments: Arguments) -> Kernel:
-        return neighbor_metric(self._make_params(arguments).make_kernel())
+    def _make_params(self, arguments: Arguments) -> LocalModelParams:
+        return resolve_cover(self.data, self._read_params(arguments))
 
-    def _neighbors(self, metric: Kernel, centers: Longs | Ints, k: int) -> Ints:
-        index = self.data.index(self._runner, metric)
-        return find_neighbors(index, self.data.rows, k, self._runner, centers)[1]
+    def _nearest(self, params: LocalModelParams, centers: Longs | Ints) -> IndexLists:
+        index, k = self.data.index(self._runner, params.make_kernel()), params.n_neighbors
+        return IndexLists.from_table(
+            find_neighbors(index, self.data.rows, k, self._runner, centers)[1]
+        )
 
     def _draw_inner_rows(
-        self, arguments: Arguments, n_scored: int, rng: np.random.RandomState
-    ) -> Ints:
-        n, k = self.data.n_rows, int(arguments["n_neighbors"])
+        self, params: LocalModelParams, n_scored: int, rng: np.random.RandomState
+    ) -> IndexLists:
+        n, k = self.data.n_rows, params.n_neighbors
         if k >= n:
-            return rng.permutation(n)[None, :n_scored].astype(np.int32)
-        n_inner = count_inner(k, arguments["coverage"])
-        n_wanted = int(np.clip(min(n_scored, 2 * n) // n_inner, _MIN_CENTERS, _MAX_CENTERS))
-        centers = rng.permutation(n)[: n_wanted * _DRAWS_PER_CENTER]
-        drawn = self._neighbors(self._metric(arguments), centers, k)
+            return IndexLists.from_table(rng.permutation(n)[None, :n_scored])
+        if params.cover == "cells":
+            cover = self.data.cover(params, self._runner)
+            drawn, n_inner = cover.neighborhoods, n // cover.n_models
+            is_inner = cover.model_of_row[drawn.members] == drawn.list_of_member()
+            order = rng.permutation(cover.n_models)
+        else:
+            n_inner = count_inner(k, params.coverage or 0.5)
+            centers = rng.permutation(n)[: _count_wanted(n, n_scored, n_inner) * _DRAWS_PER_CENTER]
+            drawn = self._nearest(params, centers)
+            is_inner, order = np.arange(len(drawn.members)) % k < n_inner, np.arange(len(centers))
         lists = self.data.list_samples(drawn)
         labels, starts = self.data.samples.labels[lists.members], lists.starts[:-1]
         is_pure = np.minimum.reduceat(labels, starts) == np.maximum.reduceat(labels, starts)
         # In a neighbourhood of one class every setting is right, so it cannot tell them apart.
-        return (drawn if is_pure.all() else drawn[~is_pure])[:n_wanted, :n_inner]
+        useful = order if is_pure.all() else order[~is_pure[order]]
+        return drawn.keep(is_inner).take(useful[: _count_wanted(n, n_scored, n_inner)])
 
-    def _make_folds(self, metric: Kernel, k: int) -> LocalFolds:
-        nearest = self._neighbors(metric, self._inner[:, 0], int(k))
+    def _make_folds(self, params: LocalModelParams, _: list[int]) -> LocalFolds:
+        """For each group of inner rows, the neighbourhood of `params` that suits it best."""
+        groups = np.split(self._inner.members, self._inner.starts[1:-1])
+        if params.cover == "cells" or params.n_neighbors >= self.data.n_rows:
+            cover = self.data.cover(params, self._runner)
+            models = [np.bincount(cover.model_of_row[inner]).argmax() for inner in groups]
+            nearest = cover.neighborhoods.take(np.array(models))
+        else:
+            centers = self._inner.members[self._inner.starts[:-1]]
+            nearest = self._nearest(params, centers)
         inner_first = [
-            np.append(inner, rows[~np.isin(rows, inner)])[: len(rows)]
-            for inner, rows in zip(self._inner, nearest, strict=True)
+            np.append(inner, rows[~np.isin(rows, inner)])[: max(len(rows), len(inner))]
+            for inner, rows in zip(
+                groups, np.split(nearest.members, nearest.starts[1:-1]), strict=True
+            )
         ]
-        rng, n_inner = np.random.RandomState(self._seed), self._inner.shape[1]
-        return fold_inner_rows(self.data, np.array(inner_first), n_inner, self._n_folds, rng)
+        lists = IndexLists.from_sizes(list(map(len, inner_first)), np.concatenate(inner_first))
+        rng = np.random.RandomState(self._seed)
+        return fold_inner_rows(self.data, lists, self._inner.sizes, self._n_folds, rng)
+
+
+def _count_wanted(n_rows: int, n_scored: int, n_inner: int) -> int:
+    """How many neighbourhoods to validate on."""
+    return int(np.clip(min(n_scored, 2 * n_rows) // n_inner, _MIN_CENTERS, _MAX_CENTERS))

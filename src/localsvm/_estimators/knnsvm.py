@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from localsvm._core import (
+    CALIBRATION_FOLDS,
     Dataset,
+    HeldOutScores,
     LocalModelParams,
     LocalPredictor,
     NeighborStore,
@@ -18,19 +20,19 @@ from localsvm._core import (
     leave_one_out,
 )
 from localsvm._engine import (
+    IndexLists,
     LocalFolds,
     Rows,
     Runner,
-    SampleLists,
     find_neighbors,
     find_other_neighbors,
     score_models,
     train_svms,
 )
-from localsvm._estimators.base import CALIBRATION_FOLDS, SVMClassifier, calibration_scores
+from localsvm._estimators.base import SVMClassifier
 from localsvm._typing import Floats, Seed
 
-# Each costs one SVM, and the calibration is only one number.
+# Each calibration row costs one SVM. They fit only one slope, so few are enough.
 _CALIBRATION_ROWS = 500
 
 
@@ -151,19 +153,19 @@ class KNNSVC(SVMClassifier):
         self._global: LocalPredictor | None = None
         self.support_ = data.input_rows
         if params.n_neighbors >= data.n_rows:
-            self._global, _, support = fit_local_models(data, params, runner)
-            self.support_ = data.input_rows_of(support)
+            fit = fit_local_models(data, params, runner)
+            self._global, self.support_ = fit.predictor, data.input_rows_of(fit.support)
         self._slope = None
         if self.probability:
             folds = self._calibration_folds(data, runner)
-            self._slope = fit_slope(*calibration_scores(data, folds, params, runner))
+            self._slope = fit_slope(*HeldOutScores.of_folds(data, folds, params, runner))
         self.classes_ = data.task.classes
         return self
 
     def _calibration_folds(self, data: Dataset, runner: Runner) -> LocalFolds:
         rng = check_random_state(self.random_state)
         if self._global:
-            everything = data.samples.rows[None]
+            everything = IndexLists.from_table(data.samples.rows[None])
             return fold_inner_rows(data, everything, data.n_rows, CALIBRATION_FOLDS, rng)
         k, chosen = int(self.n_neighbors), rng.permutation(data.n_rows)[:_CALIBRATION_ROWS]
         _, neighbors = find_other_neighbors(self._store.index, chosen, k, runner)
@@ -185,10 +187,14 @@ class KNNSVC(SVMClassifier):
         neighbors.sort(axis=1)
         keys = neighbors.view(f"V{neighbors.itemsize * k}").ravel()
         _, firsts, model_of_query = np.unique(keys, return_index=True, return_inverse=True)
-        lists = SampleLists.from_table(neighbors[firsts])
+        lists = IndexLists.from_table(neighbors[firsts])
         # The kernel is that of `fit`, which knew the variance on which gamma may depend.
-        scheme = LocalModelParams(multi_class=self.multi_class).make_scheme(n_classes)
-        svm = (store.kernel, scheme, float(self.C), float(self.tol))
-        models, _ = train_svms(store.rows, store.samples, lists, *svm, runner)
+        params = LocalModelParams(
+            C=float(self.C), tol=float(self.tol), multi_class=self.multi_class
+        )
+        scheme, options = params.make_scheme(n_classes), params.make_options()
+        models, *_ = train_svms(
+            store.rows, store.samples, lists, store.kernel, scheme, params.C, options, runner
+        )
         chosen = model_of_query[:, None]
         return score_models(models, store.rows, store.kernel, scheme, queries, chosen, runner)

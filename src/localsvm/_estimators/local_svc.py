@@ -165,10 +165,8 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         self._predictor = fit_local_models(data, params, runner).predictor
 
         if len(held_out):
-            queries, truth = (
-                data.layout.arrange(tuned.matrix[held_out], runner),
-                targets.take(held_out),
-            )
+            queries = data.layout.arrange(tuned.matrix[held_out], runner)
+            truth = targets.take(held_out)
             scores = self._predictor.score(queries, params.n_blend, runner)
             self._calibration = truth.calibrate(params.loss, scores)
             report = truth.report(targets.task.link(self._calibration.logits(scores)))

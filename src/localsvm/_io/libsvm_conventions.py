@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from localsvm._estimators import count_votes
+
 
 def label_order(y: NDArray[Any]) -> list[int]:
     """Return the classes in order of first appearance in `y`, but [1, -1] rather than [-1, 1]."""
@@ -26,8 +28,7 @@ def predict_by_votes(model: Any, X: Any, order: Sequence[int]) -> NDArray[Any]:
     """
     if len(order) <= 2:
         return np.asarray(model.predict(X))
-    # A score is the vote count plus a confidence between -1/3 and 1/3, which rounding removes.
-    votes = np.round(model.decision_function(X))[:, np.searchsorted(model.classes_, order)]
+    votes = count_votes(model, X)[:, np.searchsorted(model.classes_, order)]
     return np.asarray(np.take(order, votes.argmax(axis=1)))
 
 

@@ -9,11 +9,11 @@ from localsvm._core import Dataset, LocalModelParams, climb, held_out_samples
 from localsvm._engine import Runner
 from localsvm._noise.local_scores import add_votes_of_copies, score_locally
 from localsvm._noise.posterior import cautious_posterior, plain_posterior
-from localsvm._noise.scorers import COVERAGE, HeldOutScorer
+from localsvm._noise.scorers import HeldOutScorer
 from localsvm._tuning import BASE_PARAMS
 from localsvm._typing import Floats, Longs
 
-_LAPLACE = BASE_PARAMS._replace(coverage=COVERAGE)
+_LAPLACE = BASE_PARAMS._replace(cover="auto", coverage=0.5)
 _RBF = _LAPLACE._replace(kernel="rbf", gamma=2.0)
 _CS = {"laplace": (1.0, 4.0, 16.0), "rbf": (0.7, 2.0, 6.0)}
 # Neighbourhoods above this share of the table all hold the classes in the same proportion, and

@@ -13,12 +13,11 @@ from localsvm._core import (
     fold_owned_rows,
     held_out_samples,
     leave_one_out,
+    resolve_cover,
 )
-from localsvm._engine import LocalFolds, Runner, find_other_neighbors
+from localsvm._engine import IndexLists, LocalFolds, Runner, find_other_neighbors
 from localsvm._noise.local_scores import LocalScores, score_locally
 from localsvm._typing import Ints, Longs
-
-COVERAGE = 0.5
 
 _NEIGHBORS_PER_BATCH = 1 << 18
 # More folds leave a row more of its neighbours; a large table has enough of them with few.
@@ -82,10 +81,11 @@ class OutOfFoldScorer(HeldOutScorer):
     def tuning_folds(self, k: int, seed: int) -> LocalFolds:
         rng, n = np.random.RandomState(seed), self.data.n_rows
         drawn = self._draw_neighborhoods(min(_TUNING_CENTERS, n // 8 + 1), k - 1, rng)
-        return fold_inner_rows(self.data, drawn, min(_TUNING_INNER_ROWS, n), _MIN_FOLDS, rng)
+        lists = IndexLists.from_table(drawn)
+        return fold_inner_rows(self.data, lists, min(_TUNING_INNER_ROWS, n), _MIN_FOLDS, rng)
 
     def score_all(self, params: LocalModelParams, rng: np.random.RandomState) -> LocalScores:
-        data, cover = self.data, self.data.cover(params.n_neighbors, COVERAGE, self.runner)
+        data, cover = self.data, self.data.cover(resolve_cover(self.data, params), self.runner)
         n_folds = min(max(_ROWS_TIMES_FOLDS // data.n_rows, _MIN_FOLDS), _MAX_FOLDS)
         folds = fold_owned_rows(
             data, cover, np.unique(cover.model_of_row).astype(int), n_folds, rng

@@ -3,7 +3,7 @@
 from localsvm._persistence.features import SCALERS, Features, read_matrix
 from localsvm._persistence.fields import Field, OrNone, Record, Spec
 from localsvm._persistence.folder import Folder, locate
-from localsvm._persistence.format_v1 import CALIBRATION
+from localsvm._persistence.format import CALIBRATION
 from localsvm._persistence.manifest import (
     FEATURES,
     MANIFEST,

@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from importlib.metadata import version
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from localsvm.errors import ModelFileError
 
 FORMAT = "localsvm model"
-VERSION = 1
+VERSION = 2
 MAX_UNPACKED_BYTES = 64 * 2**30
-# Beyond the free bytes, a small file may not claim much memory.
+# A file may unpack to `FREE_BYTES` plus this many times its own size, which stops ZIP bombs.
 MAX_EXPANSION = 100
 FREE_BYTES = 64 * 2**20
 
@@ -26,6 +26,13 @@ PLAIN_KINDS = "biufSUMm"
 _MANIFEST = "manifest.json"
 _NARROW_DTYPES = (np.uint8, np.int8, np.int16, np.int32, np.float32)
 _PROBE_ITEMS = 4096
+
+
+class Archive(NamedTuple):
+    content: dict[str, Any]
+    arrays: list[NDArray[Any]]
+    #: The format version in which it was written.
+    version: int
 
 
 def write_archive(file: IO[bytes], content: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
@@ -47,8 +54,8 @@ def write_archive(file: IO[bytes], content: dict[str, Any], arrays: list[NDArray
             archive.writestr(zipfile.ZipInfo("padding"), bytes(lacking))
 
 
-def read_archive(file: IO[bytes]) -> tuple[dict[str, Any], list[NDArray[Any]]]:
-    """The content and its arrays. Damage raises whatever the ZIP, JSON or NumPy reader raises."""
+def read_archive(file: IO[bytes]) -> Archive:
+    """Damage raises whatever the ZIP, JSON or NumPy reader raises."""
     file_size = file.seek(0, os.SEEK_END) or file.tell()
     file.seek(0)
     if file.read(2) != b"PK":
@@ -59,10 +66,12 @@ def read_archive(file: IO[bytes]) -> tuple[dict[str, Any], list[NDArray[Any]]]:
         unpacked = archive.getinfo(_MANIFEST).file_size
         _check_size(unpacked, file_size)
         with _open_member(archive, _MANIFEST) as member:
-            content = _check_manifest(json.loads(member.read(unpacked)))
+            manifest = json.loads(member.read(unpacked))
+        content = _check_manifest(manifest)
         unpacked += sum(map(_unpacked_bytes, content["arrays"]))
         _check_size(unpacked, file_size)
-        return content, [_read_array(archive, *entry) for entry in enumerate(content["arrays"])]
+        arrays = [_read_array(archive, *entry) for entry in enumerate(content["arrays"])]
+        return Archive(content, arrays, manifest["version"])
 
 
 def _check_manifest(manifest: Any) -> dict[str, Any]:
@@ -71,9 +80,9 @@ def _check_manifest(manifest: Any) -> dict[str, Any]:
     if manifest["version"] > VERSION:
         raise ModelFileError(
             f"it has format version {manifest['version']}, from a newer localsvm; this one reads "
-            f"version {VERSION}. Upgrade localsvm"
+            f"up to version {VERSION}. Upgrade localsvm"
         )
-    if manifest["version"] != VERSION or manifest["checksum"] != _checksum(manifest["content"]):
+    if manifest["version"] < 1 or manifest["checksum"] != _checksum(manifest["content"]):
         raise ValueError("the manifest does not match its checksum")
     return dict(manifest["content"])
 
@@ -118,7 +127,7 @@ def _read_array(archive: zipfile.ZipFile, number: int, entry: dict[str, Any]) ->
     if entry["crc"] != archive.getinfo(name).CRC:
         raise ValueError("an array does not match its checksum")
     with _open_member(archive, name) as member:
-        # NumPy allocates what the header claims, long before the checksum has its say.
+        # NumPy allocates what the header claims, before the checksum can be checked.
         if npy.read_magic(member) != (1, 0):
             raise ValueError("an array has an unknown header")
         shape, _, stored = npy.read_array_header_1_0(member)

@@ -21,7 +21,7 @@ from localsvm._persistence.fields import (
     require,
 )
 from localsvm._persistence.folder import Folder
-from localsvm._persistence.format_v1 import CALIBRATION, FITTED_ENCODER
+from localsvm._persistence.format import CALIBRATION, FITTED_ENCODER
 from localsvm._persistence.model_file import read_values, refusing_damage
 from localsvm._persistence.partition import Partition
 from localsvm._table import Schema
@@ -100,7 +100,7 @@ def _is_tree(partition: Partition) -> Any:
     return is_onward.all() and len(np.unique(children)) == 2 * n
 
 
-# Version 1 of the manifest. As in `format_v1.py`, the keys never change.
+# Version 1 of the manifest. As in `format.py`, the keys never change.
 
 FEATURES = Record(
     Features,

@@ -31,8 +31,8 @@ def read_model(file: IO[bytes], name: str = "the model") -> tuple[Any, Notes]:
     if not file.seekable():
         file = io.BytesIO(file.read())
     with refusing_damage(name):
-        content, arrays = read_archive(file)
-        unpacker = Unpacker(arrays)
+        content, arrays, version = read_archive(file)
+        unpacker = Unpacker(arrays, version)
         model = unpacker.unpack(content["model"])
         _check_model(model)
         return model, dict(unpacker.unpack(content["notes"]))
@@ -46,8 +46,8 @@ def write_values(values: dict[str, Any], file: IO[bytes]) -> None:
 
 def read_values(file: IO[bytes]) -> dict[str, Any]:
     """Read what `write_values` wrote. Call it inside `refusing_damage`."""
-    content, arrays = read_archive(file)
-    return dict(Unpacker(arrays).unpack(content["values"]))
+    content, arrays, version = read_archive(file)
+    return dict(Unpacker(arrays, version).unpack(content["values"]))
 
 
 def _check_model(model: Any) -> None:

@@ -9,7 +9,7 @@ from localsvm._core import LocalPredictor
 from localsvm._engine import Runner
 from localsvm._persistence.fields import require
 from localsvm._persistence.folder import Folder
-from localsvm._persistence.format_v1 import predictor_on
+from localsvm._persistence.format import predictor_on
 from localsvm._persistence.manifest import Manifest, shard_name
 from localsvm._persistence.model_file import Notes, read_model, refusing_damage
 from localsvm._table import count_rows, take_rows

@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from localsvm._persistence.archive import PLAIN_KINDS
 from localsvm._persistence.fields import Estimator
-from localsvm._persistence.format_v1 import SAVED_CLASSES
+from localsvm._persistence.format import SAVED_CLASSES
+from localsvm._persistence.migrations import migrate
 from localsvm.errors import ModelFileError
 
 # What scikit-learn keeps on any estimator; the last is the choice made by `set_output`.
@@ -108,10 +109,10 @@ class Packer:
 
 
 class Unpacker:
-    """The reverse of `Packer`."""
+    """The reverse of `Packer`, for a file of this format version."""
 
-    def __init__(self, arrays: list[NDArray[Any]]) -> None:
-        self.arrays = arrays
+    def __init__(self, arrays: list[NDArray[Any]], version: int) -> None:
+        self.arrays, self.version = arrays, version
 
     def unpack(self, packed: Any) -> Any:
         if isinstance(packed, list):
@@ -147,8 +148,9 @@ class Unpacker:
                 random_state.set_state(("MT19937", keys, position, cached, gauss))
                 return random_state
             case "object", [str(name), dict(state)]:
-                return _build_object(name, state)
+                return _build_object(name, migrate(name, state, self.version))
             case "estimator", [str(name), dict(params), dict(common), state]:
+                state = state and migrate(name, state, self.version)
                 return _build_estimator(name, params, common, state)
         raise ValueError(f"a value of type {tag!r} is malformed")
 

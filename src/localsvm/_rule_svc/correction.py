@@ -45,7 +45,7 @@ class Correction(NamedTuple):
         found, n_done = np.full((len(predicted), count), -1), 0
         for matrix in self.embedding.transform_in_parts(X):
             for queries in self.predictor.layout.batches(matrix, len(self.svm_weight) + 2, runner):
-                models = self.predictor.route(queries, 1, runner)[:, 0]
+                models = self.predictor.nearest_model(queries, runner)
                 order = np.argsort(models, kind="stable")
                 for same in np.split(order, np.flatnonzero(np.diff(models[order])) + 1):
                     at, own = n_done + same, select_rows(queries, same)

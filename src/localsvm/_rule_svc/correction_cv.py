@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._core import Dataset, LocalModelParams, Splitter, train_hinge
-from localsvm._engine import Runner, SampleLists, Samples, find_neighbors, score_models, select_rows
+from localsvm._engine import IndexLists, Runner, Samples, find_neighbors, score_models, select_rows
 from localsvm._rule_svc.scores import CorrectedScores, fit_stacking_weights
 from localsvm._rule_svc.weak_spots import RuledRows
 from localsvm._typing import Floats, Ints, Longs
@@ -53,15 +53,7 @@ class CorrectionCV:
         data, n_classes, test_rows = self.data, self.data.task.n_classes, self._folds.test_rows
         kernel, scheme = params.make_kernel(), params.make_scheme(n_classes)
         training, lists = self._training_lists(params.n_neighbors)
-        models, _ = train_hinge(
-            data.rows,
-            training.samples,
-            lists,
-            params,
-            scheme,
-            self.runner,
-            training.rule_prediction,
-        )
+        models = train_hinge(training, lists, params, self.runner).models
 
         rows = np.concatenate(test_rows)
         model_of_row = np.repeat(np.arange(len(test_rows)), list(map(len, test_rows)))[:, None]
@@ -77,10 +69,10 @@ class CorrectionCV:
         scores = CorrectedScores(fired, rule_prediction, svm_weight * outputs, rule_weight)
         return CorrectionCVResult(scores, labels, svm_weight)
 
-    def _training_lists(self, k: int) -> tuple[Dataset, SampleLists]:
+    def _training_lists(self, k: int) -> tuple[Dataset, IndexLists]:
         """Each model's own copy of its samples, less the weight of the rows that it leaves out."""
         data, (neighborhoods, test_rows) = self.data, self._folds
-        lists, parts = data.list_samples(neighborhoods[:, :k]), []
+        lists, parts = data.list_samples(IndexLists.from_table(neighborhoods[:, :k])), []
         for members, rows in zip(
             np.split(lists.members, lists.starts[1:-1]), test_rows, strict=True
         ):
@@ -96,7 +88,7 @@ class CorrectionCV:
             rule_prediction=data.rule_prediction[members],
         )
         starts = np.cumsum([0, *(len(kept) for kept, _ in parts)])
-        return copies, SampleLists(starts, np.arange(starts[-1], dtype=np.int32))
+        return copies, IndexLists(starts, np.arange(starts[-1], dtype=np.int32))
 
     @cached_property
     def _folds(self) -> _Folds:

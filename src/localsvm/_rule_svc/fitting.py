@@ -57,11 +57,13 @@ def fit_rule_model(
     embedding, data = _embed(training, task, arguments["preprocess"], seed, runner)
     cv = CorrectionCV(data, training, seed, runner)
     params = tune_correction(cv, loss, arguments["C"], arguments["gamma"])
-    predictor, _, support = fit_local_models(data, params, runner)
+    local_fit = fit_local_models(data, params, runner)
     cv_scores, cv_labels, svm_weight = cv.evaluate(params)
     _, first_copies = np.unique(data.sample_of_input, return_index=True)
-    support_rows = svm_rows[first_copies[support]]
-    correction = Correction(embedding, predictor, support_rows, cv_scores.rule_weight, svm_weight)
+    support_rows = svm_rows[first_copies[local_fit.support]]
+    correction = Correction(
+        embedding, local_fit.predictor, support_rows, cv_scores.rule_weight, svm_weight
+    )
 
     with warnings.catch_warnings():
         # The user did not choose the split, so a category that it hid is no news to them.
@@ -79,13 +81,13 @@ def fit_rule_model(
             held_out, training = map(training.take, parts)
 
     schema = _keep_needed_columns(schema, X, rules, embedding.encoder)
-    best_params = {"C": params.C, "gamma": float(np.median(predictor.models.gammas))}
+    best_params = {"C": params.C, "gamma": float(np.median(local_fit.predictor.models.gammas))}
     is_wrong = scores.rule_prediction != truth
     return RuleFit(
         schema=schema,
         rules=rules,
         correction=correction,
-        support=svm_rows[data.input_rows_of(support)],
+        support=svm_rows[data.input_rows_of(local_fit.support)],
         best_params=best_params | ({"n_neighbors": params.n_neighbors} if cv.is_local else {}),
         held_out=scores,
         held_out_labels=truth,

@@ -36,7 +36,7 @@ def tune_correction(cv: CorrectionCV, loss: Loss, C: Any, gamma: Any) -> LocalMo
     start = (min(_START[0], len(Cs) - 1), min(_START[1], len(gammas) - 1))
 
     def params_at(point: _Point, k: int) -> LocalModelParams:
-        plain = LocalModelParams(loss, "rbf", k, Cs[point[0]], multi_class="ovr")
+        plain = LocalModelParams(loss, "rbf", k, Cs[point[0]], multi_class="ovr", cover="auto")
         return plain._replace(**gammas[point[1]])
 
     @cache

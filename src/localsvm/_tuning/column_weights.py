@@ -71,7 +71,7 @@ def reweigh(
     `weights` has one entry for each column of the table, `sources` the table's column for each
     column of the matrix, and `predicted` a class for each query.
     """
-    routed = predictor.route(queries, 1, runner)[:, 0]
+    routed = predictor.nearest_model(queries, runner)
     used = np.unique(routed)
     used = used[np.diff(predictor.models.support_starts)[used] > 0]
     if not len(used) or not len(predictor.layout.dense):

@@ -207,7 +207,7 @@ class Evaluator:
 def _estimate_work(data: _FoldData, params: LocalModelParams, predictor: LocalPredictor) -> float:
     """Roughly the CPU seconds that training and scoring took. The constants are nanoseconds."""
     rows, n_rows, models = data.train.rows, data.train.n_rows, predictor.models
-    width = rows.dense.shape[1] + 8 * len(rows.values) / n_rows
+    width = rows.dense.shape[1] + len(rows.values) / n_rows
     k, n_models, n_terms = (
         min(params.n_neighbors, n_rows),
         predictor.n_models,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from localsvm._core import Targets
+from localsvm._core import MAX_BALL_COLUMNS, Targets
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder, take_rows
 from localsvm._tuning.column_weights import normalize, source_spreads
@@ -113,7 +113,11 @@ def tune_on_table(
 
     full_budget = float(np.interp(n_given * max(1, width / 50), *_BUDGETS))
     budget = max(effort * full_budget, min(full_budget, _MIN_REDUCED_BUDGET))
-    tuner = Tuner(evaluator, n_rows or n_given, fixed or {}, budget, rng.randint(2**30))
+    # The tuner chooses k itself, so only the width decides on the cover.
+    cover = "cells" if robust.compact_columns().n_outputs > MAX_BALL_COLUMNS else "balls"
+    tuner = Tuner(
+        evaluator, n_rows or n_given, {"cover": cover} | (fixed or {}), budget, rng.randint(2**30)
+    )
 
     def encode(scaling: ScalingMode) -> FoldFeatures:
         return evaluator.encode(TableEncoder(scaling).fit(X, targets.labels), sample)

@@ -1,7 +1,8 @@
-"""Version 1 of the model file: every class that it can hold, and each one's fields.
+"""The model file, in its current version: every class that it can hold, and each one's fields.
 
 The keys, and the names in `SAVED_CLASSES`, are the format and never change. To rename something in
-the code, change only its attribute here. To change what is saved, add a version beside this one.
+the code, change only its attribute here. To change what is saved, raise `archive.VERSION` and add
+to `migrations.py`.
 """
 
 from typing import Any, get_args
@@ -11,12 +12,23 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from localsvm._core import MAX_SLOPE, MIN_SLOPE, Calibration, Layout, LocalPredictor, NeighborStore
+from localsvm._core import (
+    MAX_SLOPE,
+    MIN_SLOPE,
+    BallPredictor,
+    Calibration,
+    CellPredictor,
+    CoverKind,
+    Layout,
+    LocalPredictor,
+    NeighborStore,
+)
 from localsvm._engine import (
     LAPLACE,
     LINEAR,
     NO_ORIGIN,
     REST,
+    IndexLists,
     Kernel,
     MulticlassScheme,
     PackedModels,
@@ -96,14 +108,21 @@ _LAYOUT = Record(
     Field("rest", IndexArray(None, below="features", check=_ascends), "sparse"),
     defines=lambda layout: {"sparse columns": layout.n_sparse},
 )
-_ROWS = Record(
-    Rows,
-    Field("dense", FloatArray("rows", "dense columns", check=len)),
-    Field("values", FloatArray("sparse values")),
-    Field("columns", IndexArray("sparse values", below="sparse columns", dtype=np.int32)),
-    Field("starts", Offsets("rows", "sparse values")),
-    Field("n_sparse", Number(int, size="sparse columns")),
-)
+
+
+def _rows_spec(n_rows: str, n_values: str) -> Spec:
+    """`Rows`, given the names for their number and for that of their sparse values."""
+    return Record(
+        Rows,
+        Field("dense", FloatArray(n_rows, "dense columns", check=len)),
+        Field("values", FloatArray(n_values)),
+        Field("columns", IndexArray(n_values, below="sparse columns", dtype=np.int32)),
+        Field("starts", Offsets(n_rows, n_values)),
+        Field("n_sparse", Number(int, size="sparse columns")),
+    )
+
+
+_ROWS = _rows_spec("rows", "sparse values")
 _KERNEL = Record(
     Kernel,
     Field("kind", Number(int, LINEAR, LAPLACE)),
@@ -147,15 +166,21 @@ _PACKED_MODELS = Record(
         (models.class_pairs[:, 0] != REST).all() and _terms_fit_their_models(models)
     ),
 )
-_LOCAL_PREDICTOR = Record(
-    LocalPredictor,
+_MODEL_FIELDS = (
     Field("layout", _LAYOUT),
     Field("rows", _ROWS),
     Field("kernel", _KERNEL),
     Field("scheme", _SCHEME),
     Field("bank", _PACKED_MODELS, "models"),
-    # A predictor indexes as many rows as it has owners, and fails to build with too many.
+)
+_BALL_PREDICTOR = Record(
+    BallPredictor,
+    *_MODEL_FIELDS,
     Field("owners", IndexArray(None, below="models", dtype=np.int32, check=len), "model_of_row"),
+    check=lambda predictor: len(predictor.model_of_row) <= len(predictor.rows.dense),
+)
+_CELL_PREDICTOR = Record(
+    CellPredictor, *_MODEL_FIELDS, Field("centers", _rows_spec("models", "center values"))
 )
 _NEIGHBOR_STORE = Record(
     NeighborStore,
@@ -307,6 +332,11 @@ _STORE = Value(
     NeighborStore,
     defines=lambda store: {"features": store.layout.n_features, "classes": store.labels.max() + 1},
 )
+_NEIGHBORHOODS = Record(
+    IndexLists,
+    Field("members", IndexArray("members", below="inputs", dtype=np.int32)),
+    Field("starts", Offsets("models", "members")),
+)
 _FALK = Estimator(
     Field("atlas", predictor_on("features"), "_predictor"),
     Field("slope", _SLOPE, "_slope"),
@@ -315,11 +345,9 @@ _FALK = Estimator(
         IndexArray("inputs", below="inputs", low=-1, dtype=np.int32),
         "_row_of_input",
     ),
-    Field(
-        "neighborhoods",
-        IndexArray("models", None, below="inputs", dtype=np.int32),
-        "_neighborhoods",
-    ),
+    Field("neighborhoods", _NEIGHBORHOODS, "_neighborhoods"),
+    Field("cover", Value(str, check=lambda cover: cover in get_args(CoverKind)), "cover_"),
+    Field("n_iter", Number(int, 0), "n_iter_"),
     Field("support", IndexArray(None, below="inputs"), "support_"),
 )
 _KNNSVC = Estimator(
@@ -425,7 +453,8 @@ _RULE_SVC = Estimator(
 #: The only classes that a file can hold, by their names in it, each with its specification.
 #: scikit-learn's have none: all that they learn is in public attributes.
 SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
-    "Atlas": (LocalPredictor, _LOCAL_PREDICTOR),
+    "Atlas": (BallPredictor, _BALL_PREDICTOR),
+    "CellPredictor": (CellPredictor, _CELL_PREDICTOR),
     "FaLKSVC": (FaLKSVC, _FALK),
     "FrozenEstimator": (FrozenEstimator, None),
     "KNNSVC": (KNNSVC, _KNNSVC),

@@ -1,44 +1,30 @@
-"""FaLK-SVM's cover: few neighbourhoods, whose inner parts together contain every row.
+"""FaLK-SVM's cover: few balls, whose inner parts together contain every row.
 
-A neighbourhood is a centre's k nearest rows, and its inner part is the nearest `coverage` × k. See
+A ball is a centre's k nearest rows, and its inner part is the nearest `coverage` × k. See
 N. Segata and E. Blanzieri, Fast and scalable local kernel machines, JMLR 11, 2010.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from localsvm._engine.cover import Cover
 from localsvm._engine.index import Index, find_neighbors
 from localsvm._engine.jit import jit
+from localsvm._engine.rows import IndexLists
 from localsvm._engine.threads import Runner
 from localsvm._typing import Ints
 
 _UNCOVERED = np.iinfo(np.int32).max
 
 
-class Cover(NamedTuple):
-    """The training rows of each local model, and the model responsible for each row."""
-
-    #: (n_models, k) row indices: the centre, then the others by distance from it.
-    neighborhoods: Ints
-    #: (n_rows,) the model in whose neighbourhood each row comes earliest; the first, on a tie.
-    model_of_row: Ints
-
-    @classmethod
-    def single_model(cls, n_rows: int) -> "Cover":
-        """One global model, with the rows in their own order."""
-        return cls(np.arange(n_rows, dtype=np.int32)[None], np.zeros(n_rows, np.int32))
-
-
-def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runner) -> Cover:
+def cover_with_balls(index: Index, k: int, coverage: float, runner: Runner) -> Cover:
     """Cover the index's rows greedily: visit each, and make it a centre unless it is covered.
 
     Neighbours are searched in parallel for a batch of uncovered rows. A row that an earlier centre
     of its batch covers is then dropped, so the result equals that of a sequential pass.
+
+    A row belongs to the model in whose ball it comes earliest; to the first, on a tie.
     """
     n = len(index.order)
-    if k >= n:
-        return Cover.single_model(n)
     n_inner = count_inner(k, coverage)
     ranks, model_of_row = np.full(n, _UNCOVERED, np.int32), np.empty(n, np.int32)
     centers = np.empty(max(runner.n_threads, min(n // (6 * n_inner), 1024)), np.int32)
@@ -48,7 +34,7 @@ def cover_with_neighborhoods(index: Index, k: int, coverage: float, runner: Runn
         while True:
             count, cursor = _next_uncovered(index.order, ranks, cursor, centers)
             if not count:
-                return Cover(np.concatenate(parts), model_of_row)
+                return Cover(IndexLists.from_table(np.concatenate(parts)), model_of_row)
             _, neighborhoods = find_neighbors(index, index.rows, k, runner, centers[:count])
             n_kept, n_covered = _accept_centers(
                 centers, neighborhoods, n_inner, n_models, ranks, model_of_row
@@ -97,11 +83,8 @@ def _accept_centers(
     """
     n_kept = n_covered = 0
     for candidate in range(len(neighborhoods)):
-        center, neighbors, kept = (
-            centers[candidate],
-            neighborhoods[candidate],
-            neighborhoods[n_kept],
-        )
+        center, neighbors = centers[candidate], neighborhoods[candidate]
+        kept = neighborhoods[n_kept]
         if ranks[center] != _UNCOVERED:
             continue
         # The centre goes first, even if other rows lie at distance zero from it.

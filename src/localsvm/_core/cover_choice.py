@@ -1,0 +1,81 @@
+"""Resolves `cover="auto"`: balls where they are cheap, else cells, or one model if quicker."""
+
+import numpy as np
+
+from localsvm._core.dataset import Dataset
+from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams
+from localsvm._core.ridge import squared_distances
+from localsvm._engine import Rows, one_blas_thread, select_rows
+
+#: In up to this many columns balls are always cheap. In more than `MAX_BALL_COLUMNS` no tree can
+#: find a ball's rows, so every ball costs a full search.
+_ALWAYS_BALL_COLUMNS, MAX_BALL_COLUMNS = 6, 200
+#: The trial cover has this many rows, in balls whose inner parts hold this many.
+_TRIAL_ROWS, _TRIAL_INNER = 768, 16
+#: Balls are kept up to this `trial_overlap`. Uniform rows reach it in about 13 dimensions, where
+#: balls train each row some 20 times. Real narrow tables measured 2.0 to 2.9.
+_MAX_TRIAL_OVERLAP = 3.0
+
+#: One model is quicker than each cover on up to this many times `n_neighbors` rows.
+GLOBAL_FACTOR = {"balls": 2, "cells": 5}
+#: With many classes, most cells hold most of them, so one model stays quicker for longer. Its size
+#: grows as rows times classes, and is about 20 MB at this limit.
+_MANY_CLASSES_FACTOR, _MAX_ROWS_TIMES_CLASSES = 16, 4_000_000
+#: Smaller neighbourhoods are chosen for being local, and a few of them are quick under any cover.
+MIN_GLOBAL_NEIGHBORS = 500
+
+
+def resolve_cover(data: Dataset, params: LocalModelParams) -> LocalModelParams:
+    """The settings with which to train on `data`. Their `cover` is not "auto"."""
+    n_classes, k = data.task.n_classes, params.n_neighbors
+    if params.cover != "auto":
+        return params.with_cover(params.cover, n_classes) if k < data.n_rows else params
+    if k >= data.n_rows:
+        return params._replace(cover="balls")
+    cover = data.cached(
+        ("choice", k), lambda: choose_cover(data.rows, data.layout.n_features, n_classes, k)
+    )
+    if _is_global_quicker(data.n_rows, n_classes, params, cover):
+        return params._replace(cover=cover, n_neighbors=ALL_ROWS)
+    return params.with_cover(cover, n_classes)
+
+
+def _is_global_quicker(n: int, n_classes: int, params: LocalModelParams, cover: CoverKind) -> bool:
+    # Local linear models, and local gammas, can fit what one such model cannot.
+    if params.kernel == "linear" or params.gamma_quantile:
+        return False
+    factor = GLOBAL_FACTOR[cover]
+    if cover == "cells" and MAX_PAIRED_CLASSES < n_classes <= _MAX_ROWS_TIMES_CLASSES / n:
+        factor = _MANY_CLASSES_FACTOR
+    return params.n_neighbors >= MIN_GLOBAL_NEIGHBORS and n <= factor * params.n_neighbors
+
+
+def choose_cover(rows: Rows, n_features: int, n_classes: int, k: float) -> CoverKind:
+    """Balls of k of these rows, unless they would be costly to find or to train."""
+    if n_features <= _ALWAYS_BALL_COLUMNS:
+        return "balls"
+    if n_features > MAX_BALL_COLUMNS or n_classes > MAX_PAIRED_CLASSES:
+        return "cells"
+    with one_blas_thread():
+        return "balls" if trial_overlap(rows, k) <= _MAX_TRIAL_OVERLAP else "cells"
+
+
+def trial_overlap(rows: Rows, k: float) -> float:
+    """How many inner parts hold a row, on average, in a small-scale model of a cover of balls.
+
+    It grows with the dimension of the rows' own shape, however many columns they have. The rows are
+    thinned until a ball of k holds only a few. If many remain, only those around one row are used.
+    """
+    n, rng = len(rows.dense), np.random.default_rng(0)
+    n_thinned = int(np.clip(2 * _TRIAL_INNER * n / max(k, 1), _TRIAL_ROWS, 16 * _TRIAL_ROWS))
+    sample = select_rows(rows, rng.choice(n, min(n, n_thinned), replace=False))
+    to_first = squared_distances(sample, select_rows(sample, np.arange(1)))[:, 0]
+    sample = select_rows(sample, np.sort(to_first.argsort()[:_TRIAL_ROWS]))
+
+    distances = squared_distances(sample, sample)
+    is_covered, n_balls, n_inner = np.zeros(len(distances), bool), 0, min(_TRIAL_INNER, n)
+    for row in range(len(distances)):
+        if not is_covered[row]:
+            is_covered[distances[row].argpartition(n_inner - 1)[:n_inner]] = True
+            n_balls += 1
+    return n_balls * n_inner / len(distances)

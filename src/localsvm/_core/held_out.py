@@ -1,0 +1,69 @@
+"""Held-out scores like those that fitted local models will give to new rows, for calibration."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from localsvm._core.dataset import Dataset
+from localsvm._core.fitting import LocalFit, keep_samples, train_hinge
+from localsvm._core.local_cv import fold_owned_rows, held_out_samples, score_held_out
+from localsvm._core.params import LocalModelParams
+from localsvm._core.predictor import make_predictor
+from localsvm._core.splits import Splitter
+from localsvm._engine import LocalFolds, Runner, select_rows
+from localsvm._typing import Floats, Ints
+
+CALIBRATION_FOLDS = 5
+# A calibration fits one slope. The rows of this many balls, or this many rows, are plenty.
+_N_BALLS, _N_ROWS = 64, 5000
+
+
+class HeldOutScores(NamedTuple):
+    """The scores of rows by models that did not train on them."""
+
+    #: (n_rows, n_classes)
+    scores: Floats
+    #: Each (n_rows,).
+    labels: Ints
+    weights: Floats
+
+    @classmethod
+    def concat(cls, parts: "list[HeldOutScores]") -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def of_folds(
+        cls, data: Dataset, folds: LocalFolds, params: LocalModelParams, runner: Runner
+    ) -> Self:
+        """Of the samples that `folds` holds out."""
+        [scores] = score_held_out(data, folds, [params], runner, "Calibrating")
+        samples = held_out_samples(folds)
+        return cls(scores[:, 0], data.samples.labels[samples], data.samples.weights[samples])
+
+    @classmethod
+    def of_fit(
+        cls,
+        data: Dataset,
+        fit: LocalFit,
+        rng: np.random.RandomState,
+        runner: Runner,
+        share: float = 1.0,
+    ) -> Self:
+        """Of some rows of `data`, which is this `share` of the whole table."""
+        cover, params = fit.cover, fit.params
+        if cover.centers is None:
+            models = rng.permutation(cover.n_models)[: math.ceil(share * _N_BALLS)]
+            folds = fold_owned_rows(data, cover, models, CALIBRATION_FOLDS, rng)
+            return cls.of_folds(data, folds, params, runner)
+
+        # A blend's scores are steadier than one model's, so the rows must leave all cells at once.
+        n_held_out = math.ceil(min(share * _N_ROWS, data.n_rows / CALIBRATION_FOLDS))
+        rows, _ = Splitter(rng.permutation(data.n_rows)).cut(n_held_out)
+        is_held_out = np.isin(data.samples.rows, rows)
+        lists = keep_samples(data.list_samples(cover.neighborhoods), ~is_held_out)
+        trained = train_hinge(data, lists, params, runner, "Calibrating").models
+        predictor = make_predictor(data, params, cover, trained, runner)
+        queries = select_rows(data.rows, data.samples.rows[is_held_out])
+        scores = predictor.score(queries, params.n_blend, runner)
+        return cls(scores, data.samples.labels[is_held_out], data.samples.weights[is_held_out])
