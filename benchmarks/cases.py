@@ -55,7 +55,7 @@ class Cases:
             except OSError as error:
                 print(f"Skipping {name}: {error}")
             else:
-                yield _split(name, table)
+                yield split(name, table)
 
     def _read(self, name: str) -> pd.DataFrame:
         if name == "telco":
@@ -74,7 +74,7 @@ class Cases:
         return pd.read_parquet(path)
 
 
-def _split(name: str, table: pd.DataFrame) -> Case:
+def split(name: str, table: pd.DataFrame) -> Case:
     if "split" in table:
         is_train = (table.pop("split") == "train").to_numpy()
         train, test = np.flatnonzero(is_train), np.flatnonzero(~is_train)

@@ -1,6 +1,8 @@
 """Peers that several parts share."""
 
+import logging
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 from typing import Any
 
@@ -14,6 +16,17 @@ from sklearn.svm import SVC
 
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, Result, evaluate
+
+
+def intelex_svc() -> Any:
+    """The class of the fastest exact SVM, or None where it does not run."""
+    if not find_spec("sklearnex"):
+        print("Skipping the exact SVMs: scikit-learn-intelex does not run here.")
+        return None
+    from sklearnex.svm import SVC as IntelSVC
+
+    logging.getLogger("sklearnex").setLevel(logging.ERROR)
+    return IntelSVC
 
 
 @cache

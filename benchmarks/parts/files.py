@@ -66,7 +66,7 @@ def start_up(folder: Path) -> None:
     for model in ("auto", "falk"):
         arguments, cache = _fit_arguments(folder, model), str(folder / f"cache of {model}")
         first, second = (_command(*arguments, NUMBA_CACHE_DIR=cache) for _ in range(2))
-        compiling = against(first - second, 20, at_most=True)
+        compiling = against(first - second, 15, at_most=True)
         print_row(f"Compiling in the first `fit --model {model}`", compiling)
         print_row("The second, on 2,000 rows", f"{second:.3g}")
 

@@ -1,19 +1,17 @@
 """FaLK-SVM and kNNSVM at fixed settings, beside the exact SVMs."""
 
-import logging
-from importlib.util import find_spec
-
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, against, evaluate, print_header, print_row, timed
+from benchmarks.peers import intelex_svc
 from localsvm import KNNSVC, FaLKSVC
 
 C = 32
 # gamma, k, and the targets for fit and prediction as multiples of intelex's speed.
-SETTINGS = {"ijcnn1": (2, 2000, 8, 3), "cod_rna": (2, 1000, 25, 15), "covtype": (32, 500, 100, 15)}
+SETTINGS = {"ijcnn1": (2, 2000, 8, 3), "cod_rna": (2, 1000, 25, 15), "covtype": (32, 500, 150, 15)}
 # Where scikit-learn's SVC takes minutes.
 SLOW_FOR_SVC = {"cod_rna", "covtype"}
 
@@ -25,12 +23,8 @@ def run(cases: Cases, slow: bool) -> None:
 
 
 def beside_exact_svms(cases: Cases, slow: bool) -> None:
-    if not find_spec("sklearnex"):
-        print("Skipping the exact SVMs: scikit-learn-intelex does not run here.")
+    if (intel_svc := intelex_svc()) is None:
         return
-    from sklearnex.svm import SVC as IntelSVC
-
-    logging.getLogger("sklearnex").setLevel(logging.ERROR)
     print_header(
         "Fit / predict / accuracy; covtype is its first 50,000 rows",
         *("Case", "FaLKSVC", "intelex SVC", "scikit-learn SVC"),
@@ -44,7 +38,7 @@ def beside_exact_svms(cases: Cases, slow: bool) -> None:
         gamma, k, fit_target, predict_target = SETTINGS[name]
         exact = {"C": C, "gamma": gamma, "cache_size": 8000}
         ours = evaluate(FaLKSVC(n_neighbors=k, C=C, gamma=gamma, n_jobs=THREADS), case)
-        intel = evaluate(IntelSVC(**exact, n_jobs=THREADS), case)
+        intel = evaluate(intel_svc(**exact, n_jobs=THREADS), case)
         plain = evaluate(SVC(**exact), case) if slow or name not in SLOW_FOR_SVC else None
         best = max(peer.accuracy for peer in (intel, plain) if peer)
         print_row(
