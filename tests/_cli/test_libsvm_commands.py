@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import localsvm
 from localsvm._cli import libsvm_predict, libsvm_train
@@ -98,6 +98,18 @@ def test_local_flags_reach_the_model(folder):
     train("-K 40 -P 0.25 -g -0.9 train model")
     expected = {"n_neighbors": 40, "coverage": 0.25, "gamma": "local", "gamma_quantile": 0.9}
     assert expected.items() <= localsvm.load("model").get_params().items()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cover"), [("-O 2", "cells"), ("-O 1", "balls"), ("-P 0.5", "balls")]
+)
+def test_the_cover_can_be_chosen_and_predicts_as_in_python(folder, flags, cover):
+    write_problem([3, 1, 2])
+    train(f"-K 60 {flags} train model")
+    predict("train model out")
+    model, rows = localsvm.load("model"), load_svmlight_file("train")[0]
+    assert model.cover == model.cover_ == cover
+    assert np.mean(np.loadtxt("out") == model.predict(rows)) > 0.98
 
 
 def test_model_selection_passes_over_a_hopeless_width(folder):

@@ -11,6 +11,7 @@ from sklearn.preprocessing import MinMaxScaler
 import localsvm
 from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling
+from localsvm._core import CellPredictor
 from localsvm._persistence import shards_of
 from localsvm._tuning import table_search
 from localsvm.errors import DataWarning, InputError
@@ -51,6 +52,21 @@ def test_shards_are_as_accurate_as_one_machine(client, tmp_path):
     assert log_loss(Y, proba) == pytest.approx(log_loss(Y, whole.predict_proba(X)), abs=0.02)
     assert_array_equal(model.classes_[proba.argmax(axis=1)], model.predict(X))
     assert_array_equal(localsvm.load(tmp_path / "model").predict_proba(X), proba)
+
+
+def test_all_shards_of_a_wide_table_take_cells(client, tmp_path):
+    rng = np.random.default_rng(0)
+    topics = rng.integers(12, size=3500)
+    matrix = rng.normal(0, 0.8, (12, 60))[topics] + rng.normal(size=(3500, 60))
+    table = pl.DataFrame(matrix).with_columns(y=topics % 3)
+    falk = FaLKSVC(n_neighbors=150, probability=True, random_state=0)
+    model = fit(client, tmp_path, table[:3000], falk)
+    shards = [shards_of(model).read(shard) for shard in range(model.n_shards_)]
+    assert len(shards) > 1
+    assert all(isinstance(shard, CellPredictor) for shard in shards)
+    assert log_loss(topics[3000:] % 3, model.predict_proba(table[3000:].drop("y"))) < 0.2
+    with pytest.raises(InputError, match="break_ties"):
+        fit(client, tmp_path, table, FaLKSVC(break_ties=False))
 
 
 def test_one_shard_is_the_svm_of_one_machine(client, tmp_path):

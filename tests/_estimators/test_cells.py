@@ -16,6 +16,7 @@ import localsvm
 from localsvm import KNNSVC, FaLKFilter, FaLKSVC, LocalGridSearchCV, RuleSet, RuleSVC
 from localsvm._core import CellPredictor, cell_size, dataset
 from localsvm._engine import Runner, cells, gram, make_rows, smo
+from localsvm._estimators import grid_evaluation
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError, ModelFileError
 
@@ -145,11 +146,12 @@ def test_tiny_cells_and_extreme_scales(k, scale):
     assert np.isfinite(model.predict_proba(np.full((1, 3), 1e99))).all()
 
 
-def test_one_huge_value_does_not_spoil_the_cells():
+@pytest.mark.parametrize("huge", [1e12, 1e30, 1e100])
+def test_one_huge_value_does_not_spoil_the_cells(huge):
     X, y, *test = blobs(2400, 60)
     model = FaLKSVC(cover="cells", n_neighbors=300, gamma=0.015)
     expected = model.fit(X, y).score(*test)
-    X[0, 0] = 1e12
+    X[0, 0] = huge
     assert model.fit(X, y).score(*test) > expected - 0.02
     assert max(len(model.neighborhood(number)) for number in range(model.n_models_)) <= 600
 
@@ -203,6 +205,19 @@ def test_many_classes_make_a_small_model(cover, tmp_path):
     assert model.score(*test) > 0.95
 
 
+def test_a_thousand_classes_get_no_machine_for_each_pair():
+    model = FaLKSVC().fit(*blobs(3000, 20, 1000, spread=2.5)[:2])
+    assert len(model._predictor.models.biases) < 20_000
+
+
+def test_a_large_lazy_model_answers_alike_alone_and_in_a_batch():
+    X, y, queries, _ = blobs(2300, 5, 3)
+    model = KNNSVC(n_neighbors=2100).fit(X, y)
+    assert_array_equal(
+        model.decision_function(queries[:1]), model.decision_function(queries[:2])[:1]
+    )
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
 def test_a_large_model_of_several_classes_is_svc(kernel):
     X, y, queries, _ = blobs(2500, 40, 4)
@@ -241,6 +256,15 @@ def test_threads_share_the_gradient_of_a_long_narrow_table_and_change_no_bit(
     assert_array_equal(one, two)
 
 
+def test_an_error_on_a_helping_thread_reaches_the_caller(monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(gram, "_compute_part", fail)
+    with pytest.raises(MemoryError):
+        FaLKSVC(n_neighbors=3000, n_jobs=2).fit(*blobs(3000, 200)[:2])
+
+
 def test_the_arguments_of_svc_are_accepted_and_honoured():
     X, y, queries, _ = blobs(600, 10, 8, spread=0.3)
     given = {"cache_size": 50, "max_iter": -1, "shrinking": False, "decision_function_shape": "ovr"}
@@ -250,9 +274,10 @@ def test_the_arguments_of_svc_are_accepted_and_honoured():
         by_rule.append(ours.fit(X, y).predict(queries))
         assert np.mean(by_rule[-1] == exact.fit(X, y).predict(queries)) > 0.995
     assert np.mean(by_rule[0] == by_rule[1]) < 0.98
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
         stopped = FaLKSVC(max_iter=3).fit(X, y == 0)
     assert (stopped.n_iter_, len(stopped.support_) <= 6) == (3, True)
+    assert FaLKSVC(max_iter=2**70).fit(X, y).n_iter_ > 3
     with pytest.raises(InputError, match="every pair of classes"):
         FaLKSVC(decision_function_shape="ovo").fit(X, y)
 
@@ -279,6 +304,22 @@ def test_the_grid_search_validates_on_cells(cell_covers):
     assert cell_covers[:2] == [150, 300]
     assert search.best_params_["gamma"] == 0.015
     assert abs(search.best_score_ - search.score(*test)) < 0.06
+
+
+@pytest.mark.parametrize("cover", ["balls", "cells"])
+def test_the_grid_search_validates_a_global_model_once(cover, monkeypatch):
+    X, y, *test = WIDE["dense"]
+    n_lists, score = [], grid_evaluation.score_held_out
+
+    def count_lists(data, folds, *rest):
+        n_lists.append(folds.sample_lists.n_lists)
+        return score(data, folds, *rest)
+
+    monkeypatch.setattr(grid_evaluation, "score_held_out", count_lists)
+    search = LocalGridSearchCV(FaLKSVC(cover=cover), {"n_neighbors": [250, 2400]}, random_state=0)
+    scores = search.fit(X, y).cv_results_["mean_test_score"]
+    assert n_lists[0] > n_lists[1] == 1
+    assert abs(scores[1] - SVC().fit(X, y).score(*test)) < 0.06
 
 
 def test_the_filter_finds_wrong_labels_with_cells(cell_covers):

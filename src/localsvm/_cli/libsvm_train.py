@@ -43,7 +43,7 @@ As in svm-train:
 For local models:
   -K k        rows in a neighbourhood (default 1000); with all rows, this is LIBSVM's SVM
   -O cover    0 chooses (default), 1 the published balls, 2 cells, which suit many features
-  -P share    of a ball that its model is responsible for (default 0.5); implies -O 1
+  -P share    of a ball that its model is responsible for (default 0.5); without -O, balls
   -L 0|1      choose k, cost and gamma by local model selection (default 0), among:
   -N k:k:...  -C cost:cost:...  -G gamma:gamma:..."""
 

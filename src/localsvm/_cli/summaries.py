@@ -103,6 +103,14 @@ def _relevant_settings(estimator: Any) -> Summary:
     hidden += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
     hidden += ["rules"]  # The fitted rules have their own entry in the summary.
     hidden += ["gamma"] if settings.get("kernel") == "linear" else []
+    hidden += ["cache_size", "shrinking", "decision_function_shape"]
+    hidden += [
+        name
+        for name, usual in (("max_iter", -1), ("break_ties", True))
+        if settings.get(name) == usual
+    ]
+    if hasattr(estimator, "cover_"):
+        settings["cover"] = estimator.cover_
     return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *hidden)}
 
 

@@ -58,6 +58,8 @@ def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
         check_arguments(last.get_params(), tunable=["n_neighbors", "C", "gamma"])
     elif type(last) is FaLKSVC and all(type(step) in SCALERS for step in scalers):
         check_arguments(last.get_params())
+        if not last.break_ties:
+            raise InputError("A sharded model always breaks tied votes; leave break_ties=True.")
     else:
         names = " + ".join(type(step).__name__ for step in (*steps, last))
         raise InputError(

@@ -9,13 +9,13 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._core.cover_choice import GLOBAL_FACTOR, MIN_GLOBAL_NEIGHBORS
+from localsvm._core.cover_choice import GLOBAL_FACTOR, MIN_GLOBAL_NEIGHBORS, is_global_small
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import ALL_ROWS, LocalModelParams
 from localsvm._engine import IndexLists, Runner, score_models, select_rows, train_svms
 from localsvm._typing import Ints, Longs
 
-#: The trial holds out half of the own rows of this many cells: about k rows in all.
+#: The trial holds out half of the rows that belong to this many cells: about k rows in all.
 _N_CELLS = 8
 #: Those cells' models compete with one model on this many times k random rows.
 _RIVAL_FACTOR = 4
@@ -33,13 +33,14 @@ def enlarge_cells(
 ) -> LocalModelParams:
     """`params`, which `resolve_cover` made from `given`, or those of larger cells or one model."""
     k = params.n_neighbors
-    is_open = given.cover == "auto" and params.cover == "cells" and params.loss == "hinge"
-    if not (is_open and MIN_GLOBAL_NEIGHBORS <= k < data.n_rows):
+    is_automatic = given.cover == "auto" and params.cover == "cells" and params.loss == "hinge"
+    if not (is_automatic and MIN_GLOBAL_NEIGHBORS <= k < data.n_rows):
         return params
     local, rival = _trial_errors(data, params, runner)
     if local <= max(_ERROR_FACTOR * rival, rival + _MIN_EXCESS_ERROR):
         return params
-    if data.n_rows <= GLOBAL_FACTOR["cells"] * _GROWTH * k:
+    is_short = data.n_rows <= GLOBAL_FACTOR["cells"] * _GROWTH * k
+    if is_short and is_global_small(data.n_rows, data.task.n_classes):
         return given._replace(cover="cells", n_neighbors=ALL_ROWS)
     return params._replace(n_neighbors=_GROWTH * k)
 

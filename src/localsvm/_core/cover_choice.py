@@ -18,9 +18,10 @@ _MAX_TRIAL_OVERLAP = 3.0
 
 #: One model is quicker than each cover on up to this many times `n_neighbors` rows.
 GLOBAL_FACTOR = {"balls": 2, "cells": 5}
-#: With many classes, most cells hold most of them, so one model stays quicker for longer. Its size
-#: grows as rows times classes, and is about 20 MB at this limit.
-_MANY_CLASSES_FACTOR, _MAX_ROWS_TIMES_CLASSES = 16, 4_000_000
+#: With many classes, most cells hold most of them, so one model stays quicker for longer.
+_MANY_CLASSES_FACTOR = 16
+#: Its size grows as rows times classes. These keep it to about 20 MB, and 2 kB a row.
+_MAX_ROWS_TIMES_CLASSES, _MAX_GLOBAL_CLASSES = 4_000_000, 400
 #: Smaller neighbourhoods are chosen for being local, and a few of them are quick under any cover.
 MIN_GLOBAL_NEIGHBORS = 500
 
@@ -44,10 +45,16 @@ def _is_global_quicker(n: int, n_classes: int, params: LocalModelParams, cover: 
     # Local linear models, and local gammas, can fit what one such model cannot.
     if params.kernel == "linear" or params.gamma_quantile:
         return False
-    factor = GLOBAL_FACTOR[cover]
-    if cover == "cells" and MAX_PAIRED_CLASSES < n_classes <= _MAX_ROWS_TIMES_CLASSES / n:
-        factor = _MANY_CLASSES_FACTOR
-    return params.n_neighbors >= MIN_GLOBAL_NEIGHBORS and n <= factor * params.n_neighbors
+    has_many = cover == "cells" and n_classes > MAX_PAIRED_CLASSES
+    k, factor = params.n_neighbors, _MANY_CLASSES_FACTOR if has_many else GLOBAL_FACTOR[cover]
+    return k >= MIN_GLOBAL_NEIGHBORS and n <= factor * k and is_global_small(n, n_classes)
+
+
+def is_global_small(n: int, n_classes: int) -> bool:
+    """Whether one model, with a machine for each pair of classes, would be of a sensible size."""
+    return n_classes <= max(
+        MAX_PAIRED_CLASSES, min(_MAX_GLOBAL_CLASSES, _MAX_ROWS_TIMES_CLASSES / n)
+    )
 
 
 def choose_cover(rows: Rows, n_features: int, n_classes: int, k: float) -> CoverKind:

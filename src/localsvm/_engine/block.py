@@ -180,8 +180,8 @@ def gather_block(rows: Rows, block: Block, size: int, origin: int) -> BlockShape
         sq_extent += extents[c] * extents[c]
         block.column_stats[1, c] = extents[c] == 0
     # A wide block keeps a few constant columns too, since whole rows are much quicker to copy.
-    is_whole = n_columns >= _MIN_WIDE_COLUMNS and 4 * n_columns >= 3 * len(center)
-    n_columns = len(center) if is_whole else n_columns
+    keeps_all = n_columns >= _MIN_WIDE_COLUMNS and 4 * n_columns >= 3 * len(center)
+    n_columns = len(center) if keeps_all else n_columns
     unit = np.sqrt(sq_extent) if sq_extent > 0 else 1.0
 
     n_padded, inv_unit = round_up(size, PANEL_ROWS), 1 / unit
@@ -190,12 +190,12 @@ def gather_block(rows: Rows, block: Block, size: int, origin: int) -> BlockShape
         # The padding repeats the last row, which spares it special cases.
         for t in range(PANEL_ROWS):
             panel_rows[t] = row_indices[min(first + t, size - 1)]
-        for t in range(0, PANEL_ROWS if is_whole else 0, SQUARE_SIZE):
+        for t in range(0, PANEL_ROWS if keeps_all else 0, SQUARE_SIZE):
             for step in range(0, n_columns, SQUARE_SIZE):
                 c = min(step, n_columns - SQUARE_SIZE)
                 out = block.panels[first * n_columns + c * PANEL_ROWS + t :]
                 pack_square((rows.dense, n_columns, panel_rows[t:], c, center, inv_unit, out))
-        for c in range(0 if is_whole else n_columns):
+        for c in range(0 if keeps_all else n_columns):
             column, origin_value = rows.dense[:, block.columns[c]], center[block.columns[c]]
             out = block.panels[first * n_columns + c * PANEL_ROWS :]
             for t in range(PANEL_ROWS):

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,13 +31,19 @@ NO_CALLBACK = Callback(0, np.zeros(_MAX_ARGUMENTS))
 def on_each_thread(work: Callable[[int, list[float]], None], runner: Runner) -> Iterator[Callback]:
     """Yield a callback that runs `work(part, arguments)` for each part below `runner.n_threads`."""
     arguments = np.zeros(_MAX_ARGUMENTS)
+    errors: list[BaseException] = []
 
     def run() -> None:
-        with suppress(KeyboardInterrupt):  # The caller sees the `cancelled` flag, and stops.
+        try:
             runner.map(lambda at: work(at.start, arguments.tolist()), runner.n_threads, 1)
+        except BaseException as error:
+            # It cannot pass through compiled code, which stops when it sees the `cancelled` flag.
+            errors.append(error)
 
     function = _Function(run)
     yield Callback(ctypes.cast(function, ctypes.c_void_p).value or 0, arguments)
+    if errors:
+        raise errors[0]
 
 
 def _generate_call(builder: ir.IRBuilder, address: Any) -> None:

@@ -33,8 +33,11 @@ _N_LLOYD_STEPS = 2
 _DIRECTION_ROWS, _N_POWER_STEPS = 4096, 7
 #: Values are clipped at this many times a typical row's largest, so that outliers steer no cut.
 _CLIP_FACTOR = 8
+#: A centre this many times as far out as most is dropped. Beside it, the distances to all others
+#: would underflow in float32.
+_FAR_FACTOR = 1e9
 #: Chunks of this many values stay in the processor's cache.
-_CELLS_PER_CHUNK = 1 << 17
+_VALUES_PER_CHUNK = 1 << 17
 #: With more centres than `_N_CANDIDATES`, a row first finds the nearest of every `_COARSE_STEP`-th
 #: centre, and then searches only that one's `_N_CANDIDATES` nearest. This keeps the time linear.
 _N_CANDIDATES, _COARSE_STEP = 2048, 32
@@ -88,10 +91,8 @@ def _normalize(rows: Rows, sample: Longs, runner: Runner) -> Any:
     """The sampled rows, centred and scaled, as one float32 array or CSR matrix."""
     typical = select_rows(rows, sample[:: len(sample) // 64 + 1])
     center = np.median(typical.dense, axis=0)
-    extents = abs(typical.dense - center).max(axis=1, initial=0)
-    if rows.n_sparse:
-        extents = np.maximum(extents, abs(sparse_part(typical)).max(axis=1).toarray().ravel())
-    scale, dense = np.median(extents) or 1.0, np.empty((len(sample), len(center)), np.float32)
+    scale = np.median(_extents(typical, center)) or 1.0
+    dense = np.empty((len(sample), len(center)), np.float32)
 
     def shrink(values: Floats) -> Floats:
         return np.asarray((values / scale).clip(-_CLIP_FACTOR, _CLIP_FACTOR))
@@ -99,7 +100,7 @@ def _normalize(rows: Rows, sample: Longs, runner: Runner) -> Any:
     def fill(at: slice) -> None:
         dense[at] = shrink(rows.dense[sample[at]] - center)
 
-    runner.map(fill, len(sample), _CELLS_PER_CHUNK // (len(center) + 1) + 1)
+    runner.map(fill, len(sample), _VALUES_PER_CHUNK // (len(center) + 1) + 1)
     if not rows.n_sparse:
         return dense
     rest = sparse_part(rows)[sample]
@@ -147,14 +148,24 @@ def _principal_direction(points: Any) -> Singles:
 
 
 def _means(rows: Rows, sample: Longs, labels: Ints) -> Rows:
-    """The mean of the sampled rows of each label that occurs."""
+    """The mean of the sampled rows of each label that occurs, unless it is extreme."""
     _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     averaging = sparse.csr_array(
         (1 / sizes[groups], (groups, sample)), (len(sizes), len(rows.dense))
     )
-    return make_rows(
-        averaging @ rows.dense, averaging @ sparse_part(rows) if rows.n_sparse else None
-    )
+    rest = averaging @ sparse_part(rows) if rows.n_sparse else None
+    means = make_rows(averaging @ rows.dense, rest)
+    extents = _extents(means, np.median(means.dense[:: len(sizes) // 8 + 1], axis=0))
+    is_far = extents > _FAR_FACTOR * (np.median(extents) or np.inf)
+    return select_rows(means, np.flatnonzero(~is_far)) if is_far.any() else means
+
+
+def _extents(rows: Rows, center: Floats) -> Floats:
+    """Each row's largest deviation from `center`, (n_dense,), or in a sparse column from zero."""
+    extents = abs(rows.dense - center).max(axis=1, initial=0)
+    if rows.n_sparse:
+        extents = np.maximum(extents, abs(sparse_part(rows)).max(axis=1).toarray().ravel())
+    return np.asarray(extents)
 
 
 def _assign(
@@ -185,19 +196,19 @@ def _assign(
 def _list_members(distances: Floats, cells: Ints, n_cells: int, k: int) -> IndexLists:
     """Each cell's rows, from each row's nearest cells and its distances, both (n_rows, overlap).
 
-    A cell that is too large keeps the rows for which it is least far behind their nearest cell, and
-    always those whose nearest it is.
+    A cell keeps every row whose nearest it is. If it is too large, it drops those of the others
+    that lie deepest inside another cell.
     """
     overlap, sizes = cells.shape[1], np.bincount(cells.ravel(), minlength=n_cells)
-    by_cell = np.argsort(cells.ravel(), kind="stable")
+    with np.errstate(invalid="ignore"):  # NaN for a row that is beyond float32's range.
+        excess = distances - distances[:, :1]
+    excess[:, 0] = -1
     lists = []
-    for entries in np.split(by_cell, np.cumsum(sizes)[:-1]):
+    for entries in np.split(np.argsort(cells.ravel(), kind="stable"), np.cumsum(sizes)[:-1]):
+        # Such a row would cost all its cells their precision, so it joins only one.
+        entries = entries[~np.isnan(excess.flat[entries])]
         if len(entries) > _MAX_SIZE_FACTOR * k:
-            is_nearest = entries % overlap == 0
-            lags = np.where(
-                is_nearest, -1, distances.flat[entries] - distances[entries // overlap, 0]
-            )
-            n_kept = max(_MAX_SIZE_FACTOR * k, np.count_nonzero(is_nearest))
-            entries = entries[np.argsort(lags, kind="stable")[:n_kept]]
+            n_kept = max(_MAX_SIZE_FACTOR * k, np.count_nonzero(entries % overlap == 0))
+            entries = entries[np.argsort(excess.flat[entries], kind="stable")[:n_kept]]
         lists.append(entries[np.argsort(distances.flat[entries], kind="stable")] // overlap)
     return IndexLists.from_sizes(list(map(len, lists)), np.concatenate(lists))

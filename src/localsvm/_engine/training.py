@@ -116,7 +116,7 @@ def map_lists(
     # A global model gets about LIBSVM's limit of 10 million steps. Local ones get fewer, so that
     # a fit ends even if thousands of them fail to converge.
     max_steps = 1000 * capacity + (10_000_000 if capacity >= len(rows.dense) else 100_000)
-    max_steps = options.max_iter if options.max_iter >= 0 else max_steps
+    max_steps = min(options.max_iter, 2**62) if options.max_iter >= 0 else max_steps
     threads_per_list = runner.n_threads // sample_lists.n_lists
 
     def make_workspace() -> Workspace:
@@ -158,10 +158,13 @@ def train_svms(
     options: SolverOptions,
     runner: Runner,
     progress_title: str = "",
+    *,
+    may_split: bool = True,
 ) -> TrainedModels:
     """Train one SVM on each of `sample_lists`.
 
-    Issues a `ConvergenceWarning` if any solve fails to converge.
+    Issues a `ConvergenceWarning` if any solve fails to converge. If `may_split`, a single large
+    list trains pair by pair; its model then differs, within `tol`, from that among other lists.
     """
     max_classes, whole = scheme.n_classes, None
     if scheme.n_classes > 2 and sample_lists.sizes.max() > _MAX_ROWS_IN_CPU_CACHE:
@@ -171,7 +174,7 @@ def train_svms(
         sample_lists = sample_lists._replace(members=sample_lists.members[order])
         labels = samples.labels[sample_lists.members]
         can_split = not (scheme.one_vs_rest or kernel.kind == LINEAR or kernel.quantile)
-        if sample_lists.n_lists == 1 and can_split and labels[0] != labels[-1]:
+        if may_split and can_split and sample_lists.n_lists == 1 and labels[0] != labels[-1]:
             max_classes, whole = 2, sample_lists.members
             sample_lists = split_into_pairs(whole, labels)
 
@@ -240,6 +243,8 @@ def train_in_chunks(
     )
     parts, converged, n_steps = zip(*results, strict=True)
     if not all(converged):
+        if max(n_steps) == options.max_iter:
+            warning = f"Some local SVMs stopped at max_iter={options.max_iter}, before converging."
         warnings.warn(warning, ConvergenceWarning, stacklevel=3)
     return join_models(list(parts)), max(n_steps)
 

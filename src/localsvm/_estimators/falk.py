@@ -27,15 +27,16 @@ class FaLKSVC(SVMClassifier):
         many dimensions: each row trains the models of its four nearest k-means centres. "auto"
         takes balls where they are cheap, or if `coverage` or `routing` is changed, and otherwise
         cells. It trains one model if that is quicker. If a trial finds that cells would lose
-        accuracy, it trains one model too or, on a long table, larger cells.
+        accuracy, it trains one model too or, on a long table, larger cells. With "cells",
+        `coverage` and `routing` have no effect.
     coverage : float, default=0.5
         The share of a ball's rows, nearest its centre, that its model may be responsible for.
     routing : {"neighbor", "center"}, default="neighbor"
         With balls, a query uses the model of its nearest training row, or of its nearest centre.
         The latter is faster and smaller, and a little less accurate.
     n_blend : int, default=1
-        Average the scores of the models of this many nearest rows, or centres. Cells always blend
-        at least six, weighted by nearness.
+        Average the scores of the models of this many nearest rows, or centres. Cells blend at least
+        six, weighted by nearness, or all but the farthest if there are fewer.
     kernel : {"linear", "poly", "rbf"}, default="rbf"
         The kernel. Balls are found in its feature space, and cells in that of the columns.
     C : float, default=1.0
@@ -81,7 +82,7 @@ class FaLKSVC(SVMClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     cover_ : {"balls", "cells"}
-        The kind of cover in use.
+        The kind of cover that was asked for or chosen. A single model is the same in both.
     n_models_ : int
         The number of local models.
     support_ : ndarray of shape (n_support,)
@@ -95,7 +96,7 @@ class FaLKSVC(SVMClassifier):
 
     Notes
     -----
-    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. With cells and more than two
+    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. With several cells and over two
     classes, a class's score is its lowest margin against any other, and not its votes.
     `predict_proba` needs `probability=True`.
 

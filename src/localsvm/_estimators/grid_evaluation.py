@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localsvm._core import (
-    ALL_ROWS,
     Dataset,
     Fold,
     LocalModelParams,
@@ -57,10 +56,7 @@ def _predict_grid(
     families = defaultdict(list)
     for number, params in enumerate(every):
         others = (params.kernel, params.multi_class, params.tol, candidates[number]["class_weight"])
-        is_global = params.n_neighbors == ALL_ROWS
-        families[
-            neighbor_metric(params.make_kernel()), params.cover, is_global, repr(others)
-        ].append(number)
+        families[neighbor_metric(params.make_kernel()), params.cover, repr(others)].append(number)
 
     def best_class(scores: Floats) -> Ints:
         return np.asarray(scores.argmax(axis=-1), np.int32)
@@ -134,10 +130,25 @@ class SampledNeighborhoods:
 
     def predict(self, candidates: list[Arguments]) -> tuple[Predictions, Longs]:
         """The predictions of candidates of one k, and each neighbourhood's offset in them."""
-        found = _predict_grid(
-            self.data, candidates, self._make_params, self._make_folds, self._runner
-        )
-        return found, self.data.list_samples(self._inner).starts
+        starts, samples = self.data.list_samples(self._inner)
+        labels = np.empty((len(candidates), len(samples)), np.int32)
+        is_global = np.array([self._is_global(self._make_params(each)) for each in candidates])
+        for numbers in filter(len, (np.flatnonzero(is_global), np.flatnonzero(~is_global))):
+            chosen = [candidates[number] for number in numbers]
+            found = _predict_grid(
+                self.data, chosen, self._make_params, self._make_folds, self._runner
+            )
+            if is_global[numbers[0]]:  # It scored each sample once, though groups may share it.
+                order = np.argsort(found.samples)
+                labels[numbers] = found.labels[
+                    :, order[np.searchsorted(found.samples[order], samples)]
+                ]
+            else:
+                labels[numbers] = found.labels
+        return Predictions(samples, labels), starts
+
+    def _is_global(self, params: LocalModelParams) -> bool:
+        return params.n_neighbors >= self.data.n_rows
 
     def _make_params(self, arguments: Arguments) -> LocalModelParams:
         return resolve_cover(self.data, self._read_params(arguments))
@@ -174,10 +185,14 @@ class SampledNeighborhoods:
     def _make_folds(self, params: LocalModelParams, _: list[int]) -> LocalFolds:
         """For each group of inner rows, the neighbourhood of `params` that suits it best."""
         groups = np.split(self._inner.members, self._inner.starts[1:-1])
-        if params.cover == "cells" or params.n_neighbors >= self.data.n_rows:
+        if self._is_global(params):  # One model serves all groups.
+            _, firsts = np.unique(self._inner.members, return_index=True)
+            groups = [self._inner.members[np.sort(firsts)]]
+            nearest = self.data.cover(params, self._runner).neighborhoods
+        elif params.cover == "cells":
             cover = self.data.cover(params, self._runner)
-            models = [np.bincount(cover.model_of_row[inner]).argmax() for inner in groups]
-            nearest = cover.neighborhoods.take(np.array(models))
+            nearest_cells = [np.bincount(cover.model_of_row[inner]).argmax() for inner in groups]
+            nearest = cover.neighborhoods.take(np.array(nearest_cells))
         else:
             centers = self._inner.members[self._inner.starts[:-1]]
             nearest = self._nearest(params, centers)
@@ -189,7 +204,7 @@ class SampledNeighborhoods:
         ]
         lists = IndexLists.from_sizes(list(map(len, inner_first)), np.concatenate(inner_first))
         rng = np.random.RandomState(self._seed)
-        return fold_inner_rows(self.data, lists, self._inner.sizes, self._n_folds, rng)
+        return fold_inner_rows(self.data, lists, np.array([*map(len, groups)]), self._n_folds, rng)
 
 
 def _count_wanted(n_rows: int, n_scored: int, n_inner: int) -> int:

@@ -193,8 +193,17 @@ class KNNSVC(SVMClassifier):
             C=float(self.C), tol=float(self.tol), multi_class=self.multi_class
         )
         scheme, options = params.make_scheme(n_classes), params.make_options()
+        # Splitting would make a query's answer depend on whether it came alone.
         models, *_ = train_svms(
-            store.rows, store.samples, lists, store.kernel, scheme, params.C, options, runner
+            store.rows,
+            store.samples,
+            lists,
+            store.kernel,
+            scheme,
+            params.C,
+            options,
+            runner,
+            may_split=False,
         )
         chosen = model_of_query[:, None]
         return score_models(models, store.rows, store.kernel, scheme, queries, chosen, runner)
