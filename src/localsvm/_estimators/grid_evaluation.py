@@ -186,7 +186,7 @@ class SampledNeighborhoods:
         """For each group of inner rows, the neighbourhood of `params` that suits it best."""
         groups = np.split(self._inner.members, self._inner.starts[1:-1])
         if self._is_global(params):  # One model serves all groups.
-            _, firsts = np.unique(self._inner.members, return_index=True)
+            firsts = np.unique(self._inner.members, return_index=True)[1]
             groups = [self._inner.members[np.sort(firsts)]]
             nearest = self.data.cover(params, self._runner).neighborhoods
         elif params.cover == "cells":
