@@ -107,7 +107,8 @@ def test_the_cover_can_be_chosen_and_predicts_as_in_python(folder, flags, cover)
     write_problem([3, 1, 2])
     train(f"-K 60 {flags} train model")
     predict("train model out")
-    model, rows = localsvm.load("model"), load_svmlight_file("train", zero_based=True)[0]
+    model = localsvm.load("model")
+    rows, _ = load_svmlight_file("train", n_features=model.n_features_in_, zero_based=False)
     assert model.cover == model.cover_ == cover
     assert np.mean(np.loadtxt("out") == model.predict(rows)) > 0.98
 
