@@ -12,11 +12,12 @@ from localsvm._engine import Rows, one_blas_thread, select_rows
 _ALWAYS_BALL_COLUMNS, MAX_BALL_COLUMNS = 6, 200
 #: The trial cover has this many rows, in balls whose inner parts hold this many.
 _TRIAL_ROWS, _TRIAL_INNER = 768, 16
-#: Balls are kept up to this `trial_overlap`. Uniform rows reach it in about 13 dimensions, where
-#: balls train each row some 20 times. Real narrow tables measured 2.0 to 2.9.
+#: Balls are kept up to this `trial_overlap`. Uniform rows reach it in about 13 dimensions. Real
+#: tables of up to 64 columns measured 2.2 to 3.0.
 _MAX_TRIAL_OVERLAP = 3.0
 
-#: One model is quicker than each cover on up to this many times `n_neighbors` rows.
+#: One model replaces each cover on up to this many times `n_neighbors` rows, where by a rough count
+#: it computes no more kernel values.
 GLOBAL_FACTOR = {"balls": 2, "cells": 5}
 #: With many classes, most cells hold most of them, so one model stays quicker for longer.
 _MANY_CLASSES_FACTOR = 16

@@ -7,8 +7,8 @@ from localsvm._engine import KERNEL_KINDS, Kernel, MulticlassScheme, SolverOptio
 
 #: As `n_neighbors`: one model on all rows.
 ALL_ROWS = 2**31 - 1
-#: With more classes, cells train one against the rest. A machine for each pair would make the model
-#: twenty times as large at 300 classes, for a point of accuracy.
+#: With more classes, cells train one against the rest. At 100 classes, a machine for each pair made
+#: the model eight times as large, for a point of accuracy.
 MAX_PAIRED_CLASSES = 64
 
 #: "hinge" is the SVM and "squared" is kernel ridge regression. The others need the rules'
