@@ -25,14 +25,26 @@ from localsvm._engine.cover import Cover
 from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import on_first_compile
-from localsvm._engine.kernels import EUCLIDEAN, KERNEL_KINDS, LAPLACE, LINEAR, POLY, RBF, Kernel
+from localsvm._engine.kernel_matrix import kernel_matrix, resolve_gamma
+from localsvm._engine.kernels import (
+    EUCLIDEAN,
+    KERNEL_KINDS,
+    LAPLACE,
+    LAPLACE_L1,
+    LINEAR,
+    POLY,
+    RBF,
+    Kernel,
+)
 from localsvm._engine.multiclass import REST, MulticlassScheme
 from localsvm._engine.packed_models import PackedModels, join_models, pack_model
+from localsvm._engine.ridge import train_ridge
 from localsvm._engine.rows import IndexLists, Rows, make_rows, select_rows, sparse_part
 from localsvm._engine.scoring import score_models
 from localsvm._engine.smo import SolverOptions
-from localsvm._engine.threads import Runner, count_threads, one_blas_thread
+from localsvm._engine.threads import Runner, count_threads, limit_openmp, one_blas_thread
 from localsvm._engine.training import Samples, TrainedModels, train_svms
+from localsvm._engine.trees import LEAF, Trees, score_trees
 from localsvm._engine.validation import LocalFolds, cross_validate
 
 __all__ = [
@@ -43,6 +55,8 @@ __all__ = [
     "EUCLIDEAN",
     "KERNEL_KINDS",
     "LAPLACE",
+    "LAPLACE_L1",
+    "LEAF",
     "LINEAR",
     "MIN_BLEND",
     "MISSING",
@@ -65,6 +79,7 @@ __all__ = [
     "Samples",
     "SolverOptions",
     "TrainedModels",
+    "Trees",
     "blend_cells",
     "build_index",
     "count_inner",
@@ -78,13 +93,18 @@ __all__ = [
     "find_unique_rows",
     "join_models",
     "keep_rows",
+    "kernel_matrix",
+    "limit_openmp",
     "make_rows",
     "on_first_compile",
     "one_blas_thread",
     "pack_model",
+    "resolve_gamma",
     "score_models",
+    "score_trees",
     "select_rows",
     "sparse_part",
     "train_corrections",
+    "train_ridge",
     "train_svms",
 ]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.jit import inner, inner_sum
-from localsvm._engine.kernels import RBF, Kernel
+from localsvm._engine.kernels import LAPLACE_L1, RBF, Kernel
 from localsvm._engine.panels import (
     PANEL_ROWS,
     SQUARE_SIZE,
-    dot_products_with,
+    compare_with_points,
     pack_square,
     round_up,
     squared_distances_to,
@@ -270,7 +270,8 @@ def compute_pairwise(
     """
     batch, n_columns, inv_unit = block.batch, shape.n_columns, 1 / shape.unit
     center, is_dropped = block.column_stats[0], block.column_stats[1]
-    panels = block.panels[first * n_columns :]
+    panels, is_l1 = block.panels[first * n_columns :], kernel.kind == LAPLACE_L1
+    is_direct = kernel.kind >= RBF and not (shape.is_wide or is_l1)
     for p in range(n_points):
         row, point = source.dense[batch.row_indices[p]], batch.values[p * n_columns :]
         if n_columns == len(row):  # Without the look-up, the loop vectorises.
@@ -280,19 +281,23 @@ def compute_pairwise(
             for c in range(n_columns):
                 column = np.uint32(block.columns[c])
                 point[c] = (row[column] - center[column]) * inv_unit
-        if kernel.kind >= RBF and not shape.is_wide:
+        if is_direct:
             # A query may differ from the block in columns that the block dropped as constant.
             offset = _masked_distance(row, center, is_dropped) * inv_unit * inv_unit
             results = out[batch.starts[p] + first : batch.starts[p] + last]
             squared_distances_to(panels, point, n_columns, offset, results)
-    if kernel.kind >= RBF and not shape.is_wide:
+    if is_direct:
         return
 
-    dot_products_with(
-        panels, last - first, batch.values, n_columns, out[first:], batch.starts[:n_points]
+    compare_with_points(
+        is_l1, panels, last - first, batch.values, n_columns, out[first:], batch.starts[:n_points]
     )
     for p in range(n_points):
         row_index, results = batch.row_indices[p], out[batch.starts[p] :]
+        if is_l1:
+            dropped = _masked_l1_distance(source.dense[row_index], center, is_dropped)
+            _add_and_square(dropped * inv_unit * (n_columns < len(center)), results[first:last])
+            continue
         norm = squared_distance(source.dense[row_index], center)
         if rows.n_sparse:
             _add_sparse_products(block.sparse, source, row_index, inv_unit, results, first, last)
@@ -314,6 +319,21 @@ def _masked_distance(a: Floats, b: Floats, mask: Floats) -> float:
         diff = (a[c] - b[c]) * mask[c]
         total += diff * diff
     return total
+
+
+@inner_sum
+def _masked_l1_distance(a: Floats, b: Floats, mask: Floats) -> float:
+    total = 0.0
+    for c in range(len(a)):
+        total += abs(a[c] - b[c]) * mask[c]
+    return total
+
+
+@inner
+def _add_and_square(offset: float, values: Singles) -> None:
+    for t in range(len(values)):
+        total = values[t] + np.float32(offset)
+        values[t] = total * total
 
 
 @inner

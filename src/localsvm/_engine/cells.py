@@ -123,6 +123,8 @@ def _bisect(points: Any, n_parts: int, runner: Runner) -> Ints:
         return [(np.sort(low), parts[:half]), (np.sort(high), parts[half:])]
 
     def split_level(nodes: list[tuple[Longs, range]]) -> list[tuple[Longs, range]]:
+        if points.size < _VALUES_PER_CHUNK * len(nodes):  # Threads would only wait for the GIL.
+            return [half for node in nodes for half in split(*node)]
         halves = runner.map(lambda at: split(*nodes[at.start]), len(nodes), 1)
         return [half for pair in halves for half in pair]
 

@@ -23,6 +23,9 @@ from localsvm._engine.linking import make_pipeline
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+#: `cython_address(module, name)` finds a function that a Cython module exports.
+cython_address = numba.extending.get_cython_function_address
+
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 #: A hash of the engine's source, so that an edit to any file invalidates every cached function.
 _FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]

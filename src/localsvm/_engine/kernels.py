@@ -7,10 +7,17 @@ import numpy as np
 from localsvm._engine.jit import inner, prefer_wide_vectors
 from localsvm._typing import Singles
 
-#: Kernel kinds. `kind >= RBF` tests for a function of distance. `LAPLACE` is exp(-sqrt(gamma d²)).
-LINEAR, POLY, RBF, LAPLACE = range(4)
+#: Kernel kinds. `kind >= RBF` tests for a function of distance. `LAPLACE` is exp(-sqrt(gamma d²)),
+#: and `LAPLACE_L1` the same with the L1 distance as d. That one takes no sparse columns.
+LINEAR, POLY, RBF, LAPLACE, LAPLACE_L1 = range(5)
 #: The kinds by scikit-learn's names.
-KERNEL_KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF, "laplace": LAPLACE}
+KERNEL_KINDS = {
+    "linear": LINEAR,
+    "poly": POLY,
+    "rbf": RBF,
+    "laplace": LAPLACE,
+    "laplace_l1": LAPLACE_L1,
+}
 
 _LOG2_E = 1.4426950408889634
 #: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products
@@ -31,7 +38,7 @@ class Kernel(NamedTuple):
     centred, which those of a polynomial kernel may not.
     """
 
-    #: `LINEAR`, `POLY`, `RBF` or `LAPLACE`.
+    #: One of `KERNEL_KINDS`.
     kind: int
     gamma: float = 1.0
     degree: int = 1
@@ -74,7 +81,7 @@ def apply_kernel(kernel: Kernel, unit: float, values: Singles) -> None:
     if kernel.kind >= RBF:
         c6, c5, c4, c3, c2, c1, c0 = _EXP2_SERIES
         # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
-        is_laplace = kernel.kind == LAPLACE
+        is_laplace = kernel.kind >= LAPLACE
         rate = np.float32(
             -min((np.sqrt(scaled_gamma) if is_laplace else scaled_gamma) * _LOG2_E, 1e38)
         )

@@ -8,7 +8,7 @@ terms are added in column order, whatever else is in the tile. The tiles are wri
 language, since Numba cannot keep an array of sums in registers.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from llvmlite import ir
@@ -47,6 +47,13 @@ def _add_product(builder: ir.IRBuilder, total: ir.Value, a: ir.Value, b: ir.Valu
     builder.store(builder.call(function, [a, b, builder.load(total)]), total)
 
 
+def _add_absolute(builder: ir.IRBuilder, total: ir.Value, a: ir.Value) -> None:
+    """Add |a| to the vector at the pointer `total`."""
+    name = f"llvm.fabs.v{a.type.count}{a.type.element.intrinsic_name}"
+    function = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(a.type, [a.type]))
+    builder.store(builder.fadd(builder.load(total), builder.call(function, [a])), total)
+
+
 def _make_sum(builder: ir.IRBuilder, initial: ir.Value) -> ir.Value:
     """A pointer to a variable that starts as `initial`. LLVM keeps it in registers."""
     with builder.goto_entry_block():
@@ -64,13 +71,12 @@ def _prefetch(builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> None:
     builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
 
 
-def _make_tile(n_points: int, *, subtracts: bool) -> Any:
+def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) -> Any:
     """An intrinsic `tile(panel, points, n_columns, initial, out, starts)`.
 
     `panel` is (n_columns, PANEL_ROWS) and `points` is (n_points, n_columns), both flattened. For
     each point p it writes `PANEL_ROWS` sums, which begin at `initial`, to `out[starts[p] :]`. Their
-    terms are squared differences if `subtracts`, and otherwise products. With one point, `starts`
-    is a number.
+    terms are products, or squared or absolute differences. With one point, `starts` is a number.
     """
 
     def generate(builder: ir.IRBuilder, *arguments: Any) -> None:
@@ -89,8 +95,12 @@ def _make_tile(n_points: int, *, subtracts: bool) -> Any:
             for p, total in enumerate(sums):
                 index = builder.add(builder.mul(n_columns, long(p)), loop.index)
                 value = _broadcast(builder, builder.load(builder.gep(points, [index])), PANEL_ROWS)
-                factors = [builder.fsub(column, value)] * 2 if subtracts else [column, value]
-                _add_product(builder, total, *factors)
+                if term == "product":
+                    _add_product(builder, total, column, value)
+                elif term == "square":
+                    _add_product(builder, total, *[builder.fsub(column, value)] * 2)
+                else:
+                    _add_absolute(builder, total, builder.fsub(column, value))
         for p, total in enumerate(sums):
             start = builder.load(builder.gep(starts, [long(p)])) if n_points > 1 else starts
             builder.store(builder.load(total), _vector_at(builder, out, start, _COLUMN), align=4)
@@ -101,16 +111,19 @@ def _make_tile(n_points: int, *, subtracts: bool) -> Any:
         columns = panel[: n_columns * PANEL_ROWS].reshape(n_columns, PANEL_ROWS)
         for p in range(n_points):
             point, start = points[p * n_columns :][:n_columns, None], np.atleast_1d(starts)[p]
-            terms = (columns - point) ** 2 if subtracts else columns * point
+            power = 2 if term == "square" else 1
+            terms = columns * point if term == "product" else abs(columns - point) ** power
             out[start : start + PANEL_ROWS] = initial + terms.sum(axis=0)
 
     return intrinsic(generate, twin)
 
 
 prefetch = intrinsic(_prefetch)
-_distance_tile = _make_tile(1, subtracts=True)
-_product_tile = _make_tile(1, subtracts=False)
-_full_product_tile = _make_tile(TILE_POINTS, subtracts=False)
+_distance_tile = _make_tile(1, "square")
+_l1_tile = _make_tile(1, "absolute")
+_full_l1_tile = _make_tile(TILE_POINTS, "absolute")
+_product_tile = _make_tile(1, "product")
+_full_product_tile = _make_tile(TILE_POINTS, "product")
 
 
 def _sum_terms(values: Singles, indices: Ints, coefficients: Floats, _: int, out: Floats) -> None:
@@ -194,12 +207,19 @@ def squared_distances_to(
 
 
 @inner
-def dot_products_with(
-    panels: Singles, n_rows: int, points: Singles, n_columns: int, out: Singles, starts: Longs
+def compare_with_points(
+    is_l1: bool,
+    panels: Singles,
+    n_rows: int,
+    points: Singles,
+    n_columns: int,
+    out: Singles,
+    starts: Longs,
 ) -> None:
     """Write point p's dot products with `n_rows` rows, whole panels, to `out[starts[p] :]`.
 
-    `points` is (len(starts), n_columns), flattened. A panel stays in cache for all points.
+    If `is_l1`, write its L1 distances instead. `points` is (len(starts), n_columns), flattened. A
+    panel stays in cache for all points.
     """
     n_points = len(starts)
     for t in range(0, n_rows, PANEL_ROWS):
@@ -208,10 +228,16 @@ def dot_products_with(
             if n_points >= TILE_POINTS and n_points - p > 1:
                 # To repeat a few points of the tile before is quicker than to take the rest singly.
                 p = min(p, n_points - TILE_POINTS)
-                _full_product_tile(
-                    (panel, points[p * n_columns :], n_columns, 0.0, part, starts[p:])
-                )
+                full_tile = (panel, points[p * n_columns :], n_columns, 0.0, part, starts[p:])
+                if is_l1:
+                    _full_l1_tile(full_tile)
+                else:
+                    _full_product_tile(full_tile)
                 p += TILE_POINTS
             else:
-                _product_tile((panel, points[p * n_columns :], n_columns, 0.0, part, starts[p]))
+                tile = (panel, points[p * n_columns :], n_columns, 0.0, part, starts[p])
+                if is_l1:
+                    _l1_tile(tile)
+                else:
+                    _product_tile(tile)
                 p += 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from localsvm._engine.jit import inner, inner_sum
-from localsvm._engine.kernels import POLY, Kernel, polynomial
+from localsvm._engine.kernels import LAPLACE_L1, POLY, Kernel, polynomial
 from localsvm._engine.panels import prefetch
 from localsvm._typing import Flags, Floats, Ints, Longs
 
@@ -126,6 +126,14 @@ def squared_distance(a: Floats, b: Floats) -> float:
 
 
 @inner_sum
+def _l1_distance(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for c in range(len(a)):
+        total += abs(a[c] - b[c])
+    return total
+
+
+@inner_sum
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for c in range(len(a)):
@@ -138,8 +146,8 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
     """The squared distance between row i of `a` and row j of `b`.
 
     For a polynomial kernel it is the distance in feature space, K(x,x) + K(z,z) − 2K(x,z). For the
-    others it is Euclidean, which ranks rows the same way, and does not underflow into ties as RBF
-    values do.
+    others it is the one that they are a function of, which ranks rows the same way, and does not
+    underflow into ties as RBF values do.
     """
     aa = ab = bb = sq_distance = 0.0
     if a.n_sparse:
@@ -153,6 +161,9 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
             aa, ab, bb = aa + x * x, ab + x * y, bb + y * y
             sq_distance += (x - y) * (x - y)
     u, v = a.dense[i], b.dense[j]
+    if kernel.kind == LAPLACE_L1:
+        l1_distance = _l1_distance(u, v)
+        return l1_distance * l1_distance
     if kernel.kind != POLY:
         return sq_distance + squared_distance(u, v)
     self_kernels = polynomial(kernel, aa + _dot(u, u)) + polynomial(kernel, bb + _dot(v, v))

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _Result = TypeVar("_Result")
+_Other = TypeVar("_Other")
 _Scratch = TypeVar("_Scratch")
 
 # Enough chunks that threads finish together, though chunks differ in cost.
@@ -31,7 +33,7 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, int(n_cores) + 1 + n_jobs)
 
 
-_blas_controller = cache(ThreadpoolController)
+_controller = cache(ThreadpoolController)
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
@@ -45,15 +47,22 @@ def one_blas_thread() -> Iterator[None]:
     """
     with _blas_lock:
         is_first = not _blas_limits
-        _blas_limits.append(
-            _blas_controller().limit(limits=1, user_api="blas") if is_first else None
-        )
+        _blas_limits.append(_controller().limit(limits=1, user_api="blas") if is_first else None)
     try:
         yield
     finally:
         with _blas_lock:
             if limit := _blas_limits.pop():
                 limit.restore_original_limits()
+
+
+def limit_openmp(n_threads: int) -> Any:
+    """A context in which the calling thread's OpenMP loops use this many threads.
+
+    Enter it on a worker thread. OpenMP's pool then ends with that thread; the main thread's would
+    live on, and hang a forked process.
+    """
+    return _controller().select(user_api="openmp").limit(limits=n_threads)
 
 
 def _wait(queue: SimpleQueue[_Result]) -> _Result:
@@ -83,9 +92,22 @@ class Runner:
         runner.cancelled, runner._is_nested = self.cancelled, True
         return runner
 
+    def silent(self) -> "Runner":
+        """The same threads, without progress bars, for work inside a bar of the caller's."""
+        runner = copy(self)
+        runner.verbose = 0
+        return runner
+
     def call(self, work: Callable[[], _Result]) -> _Result:
         """Run one indivisible piece of work where Ctrl-C can abandon it."""
         return self.map(lambda _: work(), 1, 1)[0]
+
+    def side_by_side(
+        self, first: Callable[[], _Result], second: Callable[[], _Other]
+    ) -> tuple[_Result, _Other]:
+        """Run two pieces of work at once, if there is more than one thread."""
+        results: list[Any] = self.map(lambda at: (first, second)[at.start](), 2, 1)
+        return results[0], results[1]
 
     def map(
         self,

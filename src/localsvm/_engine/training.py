@@ -43,7 +43,7 @@ from localsvm._typing import Floats, Ints
 _Result = TypeVar("_Result")
 
 #: Bounds the memory of a chunk's models, which are allocated for the worst case.
-_TERMS_PER_CHUNK = 1 << 17
+TERMS_PER_CHUNK = 1 << 17
 #: Up to this many samples, the kernel rows in use fit in the processor's cache.
 _MAX_ROWS_IN_CPU_CACHE = 2000
 
@@ -183,14 +183,14 @@ def train_svms(
     n_terms = capacity * max(1, min(max_classes - (not scheme.one_vs_rest), capacity))
 
     def train_chunk(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
-        models = _allocate_models(chunk.stop - chunk.start, capacity, n_machines, n_terms)
+        models = allocate_models(chunk.stop - chunk.start, capacity, n_machines, n_terms)
         starts = sample_lists.starts[chunk.start : chunk.stop + 1]
         members = sample_lists.members[starts[0] : starts[-1]]
         chunk_lists = IndexLists(starts - starts[0], members)
         n_unconverged = _train(
             samples, chunk_lists, kernel, scheme, C, workspace, models, np.empty(capacity, np.int32)
         )
-        return _trim(models), n_unconverged == 0
+        return trim_models(models), n_unconverged == 0
 
     models, n_iter = train_in_chunks(
         train_chunk,
@@ -200,7 +200,7 @@ def train_svms(
         scheme.n_classes,
         options,
         runner,
-        max_chunk_size=_TERMS_PER_CHUNK // n_terms + 1,
+        max_chunk_size=TERMS_PER_CHUNK // n_terms + 1,
         progress_title=progress_title,
         warning="Some local SVMs did not converge. The usual cause is columns of very different "
         "sizes: try scaling them, or a lower C.",
@@ -249,7 +249,7 @@ def train_in_chunks(
     return join_models(list(parts)), max(n_steps)
 
 
-def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
+def allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
     """Room for models of up to `size` support rows, `n_machines` and `n_terms` each."""
     return PackedModels(
         origin_rows=np.empty(n_models, np.int32),
@@ -265,8 +265,8 @@ def _allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) ->
     )
 
 
-def _trim(models: PackedModels) -> PackedModels:
-    """Drop the room that `_allocate_models` reserved and training did not use."""
+def trim_models(models: PackedModels) -> PackedModels:
+    """Drop the room that `allocate_models` reserved and training did not use."""
     n_machines = models.machine_starts[-1]
     n_terms = models.term_starts[n_machines]
     return models._replace(
