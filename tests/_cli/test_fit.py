@@ -97,14 +97,47 @@ def test_the_default_model_prints_its_held_out_scores(folder):
     assert f"AUC {report['auc']:.3f}" in lines["Held out"]
     assert lines["Majority"].startswith(f"accuracy {report['majority_accuracy']:.1%}")
     assert lines["Top columns"].startswith("age")
-    assert "n_neighbors=" in lines["Chose"]
+    assert "scaling=" in lines["Chose"]
+    assert all(f"{stage['weight']:.0%}" in lines["Stages"] for stage in model.stages_)
     assert succeed("info", "model", "--json").json["held_out"] == report
     assert succeed("predict", "model", "data.csv", "--proba", "--json").json["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize(
+    ("flag", "value", "name"), [("none", None, "local models"), ("trees", "trees", "boosted trees")]
+)
+def test_the_global_model_is_a_flag(folder, flag, value, name):
+    assert name in succeed(*FIT, "--global-model", flag).err
+    model = localsvm.load("model")
+    assert model.global_model == value
+    assert succeed("info", "model", "--json").json["stages"] == model.stages_
+
+
+def test_like_repeats_an_earlier_model_s_choices(folder):
+    succeed(*FIT, "-k", "20", "--class-weight", "balanced")
+    again = (*FIT[:-1], "again", "--like", "model", "--seed", "5")
+    succeed(*again)
+    earlier, model = localsvm.load("model"), localsvm.load("again")
+    assert model.best_params_ == earlier.best_params_ == model.settings
+    assert model.class_weight == "balanced"
+    succeed(*again, "-C", "0.25")
+    assert localsvm.load("again").best_params_["C"] == 0.25
+
+
+def test_like_warns_of_a_column_that_was_dropped(folder):
+    succeed(*FIT, "--drop", "age")
+    assert "model was fitted without 'age'" in succeed(*FIT, "--like", "model").err
+
+
+def test_like_takes_only_a_default_model(fitted):
+    assert "another kind" in fail(*FIT, "--like", "model")
+    assert "absent" in fail(*FIT, "--like", "absent")
+
+
+@pytest.mark.parametrize(
     ("flags", "message"),
     [
+        ("--model falk --like old", "--model falk does not take --like"),
         ("--kernel linear", "--model auto does not take --kernel"),
         ("--no-scale", "--model auto does not take --no-scale"),
         ("--model knn -C 1", "--model knn does not take --C"),

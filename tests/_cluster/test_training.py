@@ -13,7 +13,7 @@ from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling
 from localsvm._core import CellPredictor
 from localsvm._persistence import shards_of
-from localsvm._tuning import table_search
+from localsvm._tuning import sample_search
 from localsvm.errors import DataWarning, InputError
 from tests._cluster.tables import FALK, board, fit, untidy, write
 
@@ -27,12 +27,9 @@ def small_samples(monkeypatch):
     monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 1500)
 
 
-def set_limits(max_sample_rows, min_calibration_rows):
-    defaults = table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS
-    table_search._MAX_SAMPLE_ROWS, table_search._MIN_CALIBRATION_ROWS = (
-        max_sample_rows,
-        min_calibration_rows,
-    )
+def set_limits(sample_rows, unseen_rows):
+    defaults = sample_search._SAMPLE_ROWS, sample_search._UNSEEN_ROWS
+    sample_search._SAMPLE_ROWS, sample_search._UNSEEN_ROWS = sample_rows, unseen_rows
     return defaults
 
 
@@ -146,7 +143,7 @@ def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monk
     monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 3000)
     quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)
     # Only a table much larger than tuning's sample has such rows, so the workers get small limits.
-    defaults = client.run(set_limits, 1000, 500).popitem()[1]
+    defaults = client.run(set_limits, (1000, 1000), (600, 600)).popitem()[1]
     try:
         model = fit(client, tmp_path, board(30_000), quick, 8000)
     finally:
@@ -155,6 +152,24 @@ def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monk
     assert model.shard_rows_.sum() == 30_000 - 600
     assert model.validation_score_ == pytest.approx(model.score(X, Y), abs=0.03)
     assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(model.score(X, Y), abs=0.03)
+
+
+@pytest.mark.parametrize("global_model", ["kernel", "trees", None])
+def test_shards_correct_one_global_model(client, tmp_path, global_model):
+    table, settings = board(4000), {"n_neighbors": 100, "residuals": True, "metric": "euclidean"}
+    estimator = LocalSVC(global_model=global_model, settings=settings, random_state=0)
+    model, whole = fit(client, tmp_path, table, estimator, 1000), on_one_machine(estimator, table)
+    assert model.n_shards_ >= 4
+    assert [stage["kind"] for stage in model.stages_] == [*filter(None, [global_model]), "local"]
+    assert model.best_params_["residuals"] == (global_model == "kernel")
+    proba = localsvm.load(tmp_path / "model").predict_proba(X)
+    assert log_loss(Y, proba) == pytest.approx(log_loss(Y, whole.predict_proba(X)), abs=0.03)
+
+    QUERIES.write_parquet(tmp_path / "queries.parquet")
+    paths = (tmp_path / "model", tmp_path / "queries.parquet")
+    cluster.predict(*paths, out=tmp_path / "scored", client=client, proba=True)
+    scored = pl.read_parquet(tmp_path / "scored/*.parquet").select("^probability_.*$")
+    assert_allclose(scored.to_numpy(), proba, atol=1e-4)
 
 
 def test_globs_folders_and_dask_dataframes(client, tmp_path):

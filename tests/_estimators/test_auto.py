@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import LocalSVC
-from localsvm._tuning import embedding, table_search
+from localsvm._tuning import embedding, sample_search, training
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError
 
@@ -56,15 +56,15 @@ def customers():
 
 
 @parametrize_with_checks(
-    [LocalSVC()],
+    [LocalSVC(metric="euclidean")],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "SVC fails it too"
         for kind in ("dense", "sparse")
     },
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
-    # A short search: these checks fit a hundred times, and test the interface.
-    monkeypatch.setattr(table_search, "_BUDGETS", ([0, 1], [0.3, 0.3]))
+    # No search: these checks fit a hundred times, and test the interface.
+    monkeypatch.setattr(training, "_MIN_SEARCH_ROWS", 1000)
     check(estimator)
 
 
@@ -95,7 +95,7 @@ def test_a_jagged_effect_of_a_number_is_found(rng):
         rng.choice([-2, 2], 150)[(X[:, 0] / 1.5).astype(int)] + X[:, 1] + rng.logistic(size=5000)
         > 0
     )
-    model = fit(X[:N_TRAIN], y[:N_TRAIN])
+    model = fit(X[:N_TRAIN], y[:N_TRAIN], global_model="kernel")
     assert model.best_params_["scaling"] == "profiled"
     assert model.score(X[N_TRAIN:], y[N_TRAIN:]) > 0.8
 
@@ -103,7 +103,6 @@ def test_a_jagged_effect_of_a_number_is_found(rng):
 def test_overlapping_classes_get_near_the_best_possible_model(customers):
     table, y, chances, model = customers
     found = model.predict_proba(table)[:, 1]
-    assert model.best_params_["loss"] == "squared"
     assert roc_auc_score(y, found) > roc_auc_score(y, chances) - 0.01
     assert np.mean(abs(found - chances)) < 0.04
     assert abs(model.validation_score_ - model.score(table, y)) < 0.025
@@ -172,7 +171,7 @@ def test_a_fixed_setting_is_left_alone(fixed):
     assert model.best_params_.items() >= fixed.items()
     assert model.validation_score_ > 0.93
     if "gamma" in fixed:
-        assert set(model._predictor.models.gammas) == {0.05}
+        assert set(model._stages.local.models.gammas) == {0.05}
     if "metric" in fixed:
         assert_allclose(model.feature_importances_, 1 / 13)
 
@@ -183,8 +182,8 @@ def test_the_report_on_random_labels_is_not_flattered_by_tuning(rng):
 
 
 def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeypatch):
-    monkeypatch.setattr(table_search, "_MAX_SAMPLE_ROWS", 500)
-    monkeypatch.setattr(table_search, "_MIN_CALIBRATION_ROWS", 500)
+    monkeypatch.setattr(sample_search, "_SAMPLE_ROWS", (500, 500))
+    monkeypatch.setattr(sample_search, "_UNSEEN_ROWS", (500, 500))
     X, y = make_checkerboard(30_000, noise=0, random_state=0)
     model = fit(X[:25_000], y[:25_000])
     assert model.validation_report_["n_rows"] == 500
@@ -192,8 +191,8 @@ def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeyp
 
 
 def test_a_class_too_rare_for_the_rows_kept_back_is_still_judged(monkeypatch, rng):
-    monkeypatch.setattr(table_search, "_MAX_SAMPLE_ROWS", 2000)
-    monkeypatch.setattr(table_search, "_MIN_CALIBRATION_ROWS", 100)
+    monkeypatch.setattr(sample_search, "_SAMPLE_ROWS", (2000, 2000))
+    monkeypatch.setattr(sample_search, "_UNSEEN_ROWS", (100, 100))
     X = rng.normal(size=(6000, 1))
     assert fit(X, X[:, 0] > 2.45, metric="euclidean", C=10).validation_report_["auc"] > 0.95
 

@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import localsvm
-from localsvm._persistence import shards, shards_of
+from localsvm._core import Layout, Stages
+from localsvm._persistence import WORK, Manifest, shards, shards_of
 from localsvm._persistence.folder import Folder
 from localsvm.errors import ModelFileError
 
@@ -79,10 +80,19 @@ def test_a_flipped_bit_in_a_shard_is_found_when_it_is_read(folder):
         localsvm.load(folder).predict(expected("auto")[0])
 
 
+def test_global_stages_must_take_the_columns_that_the_shards_do(folder):
+    manifest = Manifest.read(Folder(folder))
+    (Folder(folder) / WORK).create()
+    narrow = Layout(manifest.features.width, np.arange(1), np.arange(0))
+    manifest._replace(global_stages=Stages(narrow)).write(Folder(folder))
+    with pytest.raises(ModelFileError, match="damaged"):
+        localsvm.load(folder)
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        (lambda state: state.update(version=2), "Upgrade localsvm"),
+        (lambda state: state.update(version=3), "Upgrade localsvm"),
         (lambda state: state.update(job="../../x"), "damaged"),
         (lambda state: state["partition"]["children"].fill(0), "damaged"),
         (lambda state: state["features"].update(factors=np.ones(99)), "damaged"),

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from localsvm import RipperClassifier, RuleSVC, StackedRuleSVC
+from localsvm import LocalSVC, RipperClassifier, RuleSVC, StackedRuleSVC
 from localsvm._report.scores import calibration_bins, column_importances
 from localsvm._table import TableEncoder
 from localsvm.errors import InputError, UnseenCategoryWarning
@@ -76,6 +76,15 @@ def test_the_figures_on_rules_are_the_models_own(report, model):
         assert row[5:] == [str(count) for count in counts[3:]]
     assert model.weak_spots()[0].suggestion in page.text
     assert page.attributes.count(("role", "img")) == 2
+
+
+def test_each_stage_has_its_share(report):
+    settings = {"stages": ["kernel", "trees", "local"], "residuals": True}
+    model = LocalSVC(settings=settings, random_state=0).fit(*make_customers(500))
+    page = report(model, *make_customers(200, seed=1))
+    names = ["Global kernel model", "Boosted trees", "Local corrections"]
+    for name, stage in zip(names, model.stages_, strict=True):
+        assert [name, "", f"{stage['weight']:.1%}", f"{stage['loss']:.3f}"] in page.rows
 
 
 def test_the_training_table_is_reported_by_its_held_out_rows(report, model):

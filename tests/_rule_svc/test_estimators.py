@@ -59,7 +59,8 @@ def test_explanations_agree_with_the_other_methods(model):
     assert_array_equal(told.error_probability, model.error_probability(X_NEW))
     voices = np.concatenate(told.influential_rows[told.overruled].tolist())
     assert np.isin(voices, model.support_).all()
-    assert set(make_customers(1200)[1][voices]) == {"stays"}
+    answers = told.prediction.repeat(told.influential_rows.map(len) * told.overruled)
+    assert_array_equal(make_customers(1200)[1][voices], answers)
 
     moved, was_right = told.overruled, told.rule_prediction == Y_NEW
     for counts in model.overrides(X_NEW, Y_NEW):

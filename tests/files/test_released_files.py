@@ -8,6 +8,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -39,6 +40,14 @@ SEEDED = {"random_state": 0}
 BY_HAND = lsvm.RuleSet.parse(customers.RULE_FILE.read_text("utf-8"))
 HALF_PLANE = lsvm.RuleSet.parse("if x0 > 0.5 then true\nelse false")
 
+ALL_STAGES = {
+    "stages": ["kernel", "trees", "local"],
+    "global_kernel": "laplace_l1",
+    "kernel": "laplace_l1",
+    "residuals": True,
+    "n_neighbors": 60,
+}
+
 ON_IRIS = {
     "v1-falk": (lsvm.FaLKSVC(n_neighbors=40, n_blend=2, probability=True, **SEEDED), IRIS.data),
     "v1-falk-centers": (lsvm.FaLKSVC(n_neighbors=40, routing="center", kernel="poly"), IRIS.data),
@@ -59,6 +68,8 @@ ON_IRIS = {
         IRIS.data,
     ),
     "v2-falk-sparse-cells": (lsvm.FaLKSVC(n_neighbors=60, cover="cells", C=10), SPARSE),
+    "v3-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), TABLE),
+    "v3-trees": (lsvm.LocalSVC(settings={"stages": ["trees"]}, **SEEDED), TABLE),
 }
 CUSTOMERS = customers.TABLE, customers.CHURN
 RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
@@ -78,6 +89,7 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         lsvm.StackedRuleSVC(lsvm.RipperClassifier(max_rules=1), reduced=True, tau=0.3, **SEEDED),
         *CUSTOMERS,
     ),
+    "v3-mixed-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), *CUSTOMERS),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),
@@ -115,6 +127,7 @@ def test_the_files_hold_the_kinds_of_model_that_they_are_named_for():
         ("loss", "squared"),
         ("n_neighbors", 150),
     }
+    assert [stage["kind"] for stage in load("v3-stages").stages_] == ALL_STAGES["stages"]
     assert "n_neighbors" in load("v1-local-rule-svm").best_params_
 
 
@@ -142,6 +155,10 @@ def holds(new, old):
         case {"'members'": (dtype, members), "'starts'": (_, starts)}, (_, list()):
             # Version 1 held the neighbourhoods as a matrix.
             return (dtype, [members[a:b] for a, b in pairwise(starts)]) == old
+        case {"'local'": slopes}, (_, list()):
+            return slopes == old  # Before there were stages, all slopes were the local models'.
+        case {"'stages'": {"object": [_, stages]}}, {"'atlas'": predictor, **rest}:
+            return holds(stages["'local'"], predictor) and holds(new, rest)
         case dict(), dict():
             return all(key in new and holds(new[key], item) for key, item in old.items())
         case list(), list():
@@ -215,6 +232,42 @@ def test_an_index_out_of_range_is_refused_before_compiled_code_sees_it(tmp_path,
     lsvm.save(model, tmp_path / "model")
     with pytest.raises(ModelFileError, match="do not fit"):
         lsvm.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("field", ["roots", "labels", "columns", "children"])
+@pytest.mark.parametrize("value", [-2, 100_000])
+def test_a_tree_out_of_range_is_refused(tmp_path, field, value):
+    model = load("v3-trees")
+    getattr(model._stages.trees.trees, field)[0] = value
+    lsvm.save(model, tmp_path / "model")
+    with pytest.raises(ModelFileError, match="do not fit"):
+        lsvm.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda model: model._stages.trees.trees.children.fill(0),
+        lambda model: model._calibration.slopes.pop("trees"),
+        lambda model: setattr(model, "_stages", replace(model._stages, kernel=None)),
+        lambda model: setattr(model._stages.local, "layout", load("v1-falk")._predictor.layout),
+    ],
+    ids=["a tree in a circle", "no slope", "nothing to correct", "other columns"],
+)
+def test_stages_that_do_not_fit_together_are_refused(tmp_path, damage):
+    damage(model := load("v3-stages"))
+    lsvm.save(model, tmp_path / "model")
+    with pytest.raises(ModelFileError, match="do not fit"):
+        lsvm.load(tmp_path / "model")
+
+
+def test_a_released_model_has_one_stage_and_can_be_retrained():
+    old = load("v1-mixed-least-squares")
+    assert [(stage["kind"], stage["weight"]) for stage in old.stages_] == [("local", 1)]
+    new = lsvm.LocalSVC(settings=old.best_params_, global_model=None, **SEEDED).fit(*CUSTOMERS)
+    same = ("n_neighbors", "C", "kernel", "loss", "scaling")
+    assert [new.best_params_[key] for key in same] == [old.best_params_[key] for key in same]
+    assert new.validation_score_ == pytest.approx(old.validation_score_, abs=0.04)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ def fit_on_cluster(
     with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
         scan = scan_table(tasks, data, columns.target, reading, columns.drop, columns.categorical)
         table = _summarize_scan(scan)
+        settings.warn_of_dropped(scan.roles.kinds)
         estimator = settings.build(scan.classes.tolist(), seed)
         if not is_quiet:
             print_facts(table_facts(table, data))

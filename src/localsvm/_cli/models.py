@@ -1,6 +1,7 @@
 """`--model` and the estimators' arguments as flags."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from cyclopts import Group, Parameter
 from localsvm._cli.console import UsageError, shows_progress
 from localsvm._cli.options import PositiveInt
 from localsvm._messages import quote, quote_some
+from localsvm.errors import DataWarning
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 
@@ -18,7 +20,8 @@ ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 _NEED_ENCODING = ("falk", "knnsvm", "knn")
 # The flags that are not arguments of the estimator.
 _OTHER_FLAGS: dict[str, tuple[str, ...]] = dict.fromkeys(_NEED_ENCODING, ("no_scale",)) | {
-    "rule-svm": ("no_scale", "max_rules", "max_conditions", "tau_data")
+    "auto": ("like",),
+    "rule-svm": ("no_scale", "max_rules", "max_conditions", "tau_data"),
 }
 
 
@@ -66,6 +69,10 @@ class ModelOptions:
         The number of models whose scores are averaged.
     metric
         Whether `auto` may learn a weight for each column.
+    global_model
+        What `auto` may add to its local models: a kernel model, boosted trees, both or `none`.
+    like
+        An earlier `auto` model, whose settings and class weights are used without a search.
     rules
         The rule file that `rule-svm` corrects; without it, rules are learned.
     max_rules
@@ -106,6 +113,8 @@ class ModelOptions:
     routing: Literal["neighbor", "center"] | None = None
     n_blend: int | None = None
     metric: Literal["auto", "euclidean"] | None = None
+    global_model: Literal["auto", "kernel", "trees", "none"] | None = None
+    like: Annotated[str | None, Parameter(metavar="MODEL")] = None
     rules: Path | None = None
     max_rules: PositiveInt = None
     max_conditions: PositiveInt = None
@@ -129,7 +138,38 @@ class ModelOptions:
                     f"which is for --model {' or '.join(others)}"
                 )
         arguments = {n: v for n, v in given.items() if n not in _OTHER_FLAGS.get(self.model, ())}
+        if self.global_model == "none":
+            arguments["global_model"] = None
+        if self.like is not None:
+            return self._earlier[0] | arguments
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
+
+    @cached_property
+    def _earlier(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The arguments that `--like` gives, and that model's notes on its training data."""
+        from localsvm._estimators import LocalSVC
+        from localsvm._io import load_classifier
+
+        model, notes = load_classifier(str(self.like))
+        estimator = getattr(
+            model, "estimator_", model
+        )  # A sharded model holds its arguments there.
+        if not isinstance(estimator, LocalSVC):
+            raise UsageError(
+                f"--like takes a model that --model auto made; {self.like} is another kind"
+            )
+        return {"settings": model.best_params_, "class_weight": estimator.class_weight}, notes
+
+    def warn_of_dropped(self, columns: Collection[str]) -> None:
+        """Warn if `--like`'s model dropped any of these columns, perhaps for leaking the label."""
+        left_out = self._earlier[1].get("left_out", {}) if self.like is not None else {}
+        if names := [
+            name for name, why in left_out.items() if why == "dropped" and name in columns
+        ]:
+            message = (
+                f"{self.like} was fitted without {quote_some(names)}. To match it, repeat --drop."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
 
     @cached_property
     def _rule_arguments(self) -> dict[str, Any]:

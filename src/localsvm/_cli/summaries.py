@@ -12,13 +12,17 @@ from sklearn.pipeline import Pipeline
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
-from localsvm._estimators import rank_importances
+from localsvm._estimators import name_stage, rank_importances
 from localsvm._io import TrainingData, find_schema
 from localsvm._messages import list_some, plural
 from localsvm._persistence import ShardedModel, shards_of
 
 # These change how a fit runs, not what the model is.
 _RUN_SETTINGS = ("verbose", "n_jobs", "random_state")
+# Keys of `best_params_`: those that other lines tell or that are too long, and the beginnings of
+# those that matter without local models.
+_UNSHOWN_SETTINGS = ("stages", "residuals", "column_weights", "default_weight")
+_GLOBAL_SETTINGS = ("scaling", "metric", "global_")
 
 
 def summarize_data(data: TrainingData) -> Summary:
@@ -75,6 +79,7 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
             "scaling": getattr(encoder, "scaling", None),
             "settings": _relevant_settings(configured),
             "chosen": getattr(estimator, "best_params_", {}),
+            "stages": getattr(estimator, "stages_", []),
             "held_out": getattr(estimator, "validation_report_", {}),
             "importances": _importances(estimator, names, notes),
         }
@@ -102,6 +107,7 @@ def _relevant_settings(estimator: Any) -> Summary:
     hidden = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
     hidden += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
     hidden += ["rules"]  # The fitted rules have their own entry in the summary.
+    hidden += ["settings"]  # They are shown as the chosen ones.
     hidden += ["gamma"] if settings.get("kernel") == "linear" else []
     hidden += ["cache_size", "shrinking", "decision_function_shape"]
     hidden += [
@@ -146,14 +152,25 @@ def model_facts(summary: Summary) -> Facts:
         if name not in chosen and value not in (None, "auto")
     }:
         yield "Settings", format_settings(given)
-    if chosen:
-        yield "Chose", format_settings(chosen)
+    yield from _stage_facts(summary["stages"], chosen)
     yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary["held_out"])
     weights = summary["importances"]
     if len(set(weights.values())) > 1:
         top = list(weights.items())[:5]
         shares = [f"{name} ({weight / sum(weights.values()):.0%})" for name, weight in top]
         yield "Top columns", ", ".join(shares)
+
+
+def _stage_facts(stages: list[Summary], chosen: Summary) -> Facts:
+    """Say which stages decide, and give the settings of those that are in use."""
+    shown = {name: value for name, value in chosen.items() if name not in _UNSHOWN_SETTINGS}
+    if stages:
+        shares = (f"{name_stage(each['kind'], chosen)} {each['weight']:.0%}" for each in stages)
+        yield "Stages", ", ".join(shares)
+        if all(each["kind"] != "local" for each in stages):
+            shown = {name: v for name, v in shown.items() if name.startswith(_GLOBAL_SETTINGS)}
+    if shown:
+        yield "Chose", format_settings(shown)
 
 
 def _held_out_facts(report: Mapping[str, Any]) -> Facts:

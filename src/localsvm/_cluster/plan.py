@@ -1,6 +1,7 @@
 """Decides from the sample what all shards share: the encoding, the settings and the partition."""
 
 import secrets
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,13 @@ from localsvm._core import (
     Calibration,
     CoverKind,
     LocalModelParams,
+    Stages,
     Targets,
     Task,
     check_arguments,
     choose_cover,
 )
-from localsvm._engine import Runner, make_rows
+from localsvm._engine import Runner, make_rows, one_blas_thread
 from localsvm._estimators import FaLKSVC, LocalSVC
 from localsvm._messages import quote_some
 from localsvm._persistence import (
@@ -28,6 +30,7 @@ from localsvm._persistence import (
     FEATURES,
     PARTITION,
     SCALERS,
+    STAGES,
     Features,
     Field,
     Folder,
@@ -38,7 +41,7 @@ from localsvm._persistence import (
     read_matrix,
 )
 from localsvm._table import Schema, TableEncoder
-from localsvm._tuning import fixed_params, tune_on_table
+from localsvm._tuning import Request, fit_stages
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
@@ -90,10 +93,12 @@ class JobSpec(NamedTuple):
 
 
 class TunedSettings(NamedTuple):
-    """The part of a `TuningResult` that the shards and the manifest need."""
+    """The part of a `StagedFit` that the shards and the manifest need."""
 
     params: LocalModelParams
-    #: From tuning's own test rows. A calibration set, if the table has one, replaces it.
+    #: Trained on the sample. It has no local stage, and may have no other.
+    global_stages: Stages
+    #: From the sample's own test rows. A calibration set, if the table has one, replaces it.
     calibration: Calibration
     #: `LocalSVC`'s fitted attributes, by name.
     attributes: dict[str, Any]
@@ -129,6 +134,7 @@ _PARAMS_FIELDS = Record(LocalModelParams, *(Field(key, Spec()) for key in LocalM
 _TUNED_FIELDS = Record(
     TunedSettings,
     Field("params", _PARAMS_FIELDS),
+    Field("global_stages", STAGES),
     Field("calibration", CALIBRATION),
     Field("attributes", Spec()),
 )
@@ -194,25 +200,22 @@ def make_plan(
 def _tune(
     spec: JobSpec, rows: LabelledRows, rng: np.random.RandomState, runner: Runner
 ) -> tuple[EncodedSample, TunedSettings]:
-    """Run `LocalSVC`'s search on the sample, for a table of `spec.n_rows`."""
-    targets, n_rows = Targets.unweighted(spec.task, rows.labels), spec.n_rows
-    fixed, learn_metric = fixed_params(spec.estimator.get_params()), spec.estimator.metric == "auto"
-    result = tune_on_table(
-        rows.X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric, n_rows=n_rows
-    )
-    encoder, best = result.embedding.encoder, result.best
-    features = Features(encoder.schema_, encoder, [], result.embedding.factors)
-    best_params = result.describe()
-    if best.params.n_neighbors >= n_rows:  # One model on all rows has nothing to blend.
-        best_params |= {"n_neighbors": n_rows, "n_blend": 1}
+    """Fit a `LocalSVC` on the sample. The shards fit its local stage again, on all rows."""
+    targets, arguments = Targets.unweighted(spec.task, rows.labels), spec.estimator.get_params()
+    request = Request.from_arguments(arguments, spec.task.n_classes).requiring_local()
+    with one_blas_thread():
+        fit = fit_stages(rows.X, targets, request, rng, runner, spec.n_rows)
+    embedding, params = fit.embedding, fit.settings.local
+    features = Features(embedding.encoder.schema_, embedding.encoder, [], embedding.factors)
     attributes = {
-        "best_params_": best_params,
-        "feature_importances_": result.importances,
-        "validation_report_": result.report(),
+        "best_params_": fit.settings.describe(embedding, spec.n_rows),
+        "stages_": fit.summaries,
+        "feature_importances_": fit.importances,
+        "validation_report_": fit.report,
     }
-    calibration_rows = result.calibration_rows(targets, n_rows)
-    encoded = EncodedSample(features, features.checked(result.matrix), calibration_rows)
-    return encoded, TunedSettings(best.params, best.calibration, attributes)
+    matrix = features.checked(embedding.transform_training(rows.X, rows.labels, fit.held_out))
+    tuned = TunedSettings(params, replace(fit.stages, local=None), fit.calibration, attributes)
+    return EncodedSample(features, matrix, fit.held_out), tuned
 
 
 def _fit_steps(steps: list[Any], sample: Sample) -> EncodedSample:

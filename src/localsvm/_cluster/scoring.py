@@ -35,7 +35,7 @@ from localsvm._persistence import (
     ShardedModel,
     Shards,
     read_model,
-    score_matrix,
+    score_stages,
     shards_of,
     write_model,
 )
@@ -163,11 +163,13 @@ class _ScoringJob(NamedTuple):
 
     def score_shard(self, shard: int, model: ShardedModel) -> None:
         """Score the rows that were sent to a shard, and send the scores back to their pieces."""
-        predictor, n_blend = shards_of(model).read(shard), shards_of(model).manifest.n_blend
+        local, manifest = shards_of(model).read(shard), shards_of(model).manifest
         writer, names = ShuffleWriter(self.n_pieces), [f"rows-{at}" for at in range(self.n_pieces)]
         # In batches, because the whole table may fall into one shard.
         for rows in read_shuffled_in_batches(self.scratch, names, shard):
-            scores = score_matrix(predictor, rows["matrix"], n_blend, Runner(1))
+            scores = score_stages(
+                local, manifest.global_stages, rows["matrix"], manifest.n_blend, Runner(1)
+            )
             # The rows of one piece are consecutive.
             starts = np.flatnonzero(np.diff(rows["piece"], prepend=-1))
             for at in map(slice, starts, [*starts[1:], None]):
@@ -200,7 +202,7 @@ class _ScoringJob(NamedTuple):
 
 
 class _PrecomputedShards(Shards):
-    """Hands out given scores, (n_rows, n_classes), in order, and reads no shard.
+    """Hands out the given results of `score_stages`, in order, and reads no shard.
 
     A `ShardedModel` on top of it turns them into labels and probabilities as on one machine.
     """

@@ -23,8 +23,11 @@ from localsvm._core import (
     LocalModelParams,
     Targets,
     Task,
+    by_stage,
+    describe_stages,
     encode_targets,
     fit_slope,
+    report_unseen,
 )
 from localsvm._persistence import (
     MANIFEST,
@@ -228,6 +231,7 @@ def _write_manifest(
         features=plan.features,
         partition=plan.partition,
         n_blend=int(plan.tuned.params.n_blend if plan.tuned else spec.estimator.n_blend),
+        global_stages=plan.tuned.global_stages if plan.tuned else None,
         calibration=calibration,
         sizes=np.array([found[name] for name in names]),
         rows=rows,
@@ -252,16 +256,19 @@ def _calibrate(
         if held_out is None:
             return None, {}
         slopes = np.array([fit_slope(*held_out), 0])
-        return Calibration("hinge", slopes, np.zeros(task.n_classes)), {}
+        return Calibration("hinge", {"local": slopes}, np.zeros(task.n_classes)), {}
 
-    params, calibration, attributes = plan.tuned
-    report = attributes["validation_report_"]
+    calibration, attributes = plan.tuned.calibration, plan.tuned.attributes
     if held_out is not None:
-        # `calibrate` may use only the first rows, which must not all come from the first shards.
+        # A calibration may use only the first rows, which must not all come from the first shards.
         order = np.random.RandomState(plan.seed).permutation(len(held_out.labels))
         targets = Targets(task, held_out.labels, held_out.weights).take(order)
-        scores = held_out.scores[order]
-        calibration = targets.calibrate(params.loss, scores)
-        report = targets.report(task.link(calibration.logits(scores)))
-    validation = {"validation_report_": report, "validation_score_": report["accuracy"]}
-    return calibration, attributes | validation
+        scores = by_stage(calibration.slopes, held_out.scores[order])
+        calibration = Calibration.fit(calibration.loss, scores, targets)
+        attributes = attributes | {
+            "stages_": describe_stages(calibration, scores, targets),
+            "validation_report_": report_unseen(calibration.loss, scores, targets),
+        }
+        calibration = calibration.with_class_weights(task.class_weights)
+    accuracy = attributes["validation_report_"]["accuracy"]
+    return calibration, attributes | {"validation_score_": accuracy}

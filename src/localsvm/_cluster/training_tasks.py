@@ -19,7 +19,8 @@ from localsvm._core import (
 )
 from localsvm._engine import Cover, Runner
 from localsvm._io import TableFile
-from localsvm._persistence import WORK, Folder, read_shard, score_matrix, shard_name, write_model
+from localsvm._persistence import WORK, Folder, read_shard, score_stages, shard_name, write_model
+from localsvm._tuning import fit_local_stage
 from localsvm._typing import Flags, Floats, Ints
 from localsvm.errors import ModelFileError
 
@@ -139,7 +140,10 @@ class TrainingJob(NamedTuple):
             data = data.with_class_weights(self.spec.task.class_weights)
         if plan.cover:
             params = params.with_cover(plan.cover, data.task.n_classes)
-        fitted = fit_local_models(data, params, runner)
+        if plan.tuned:
+            fitted = fit_local_stage(data, params, plan.tuned.global_stages.kernel, runner)
+        else:
+            fitted = fit_local_models(data, params, runner)
 
         held_out = self._score_held_out(data, fitted, params, shard, plan, runner)
         summary = ShardSummary(*_count_rows(data, fitted.cover, params, shard, plan), held_out)
@@ -176,12 +180,15 @@ class TrainingJob(NamedTuple):
     ) -> HeldOutScores | None:
         """Return this shard's part of the scores that calibrate the model, if it has any.
 
-        As on one machine, `LocalSVC` scores its calibration set and `FaLKSVC` cross-validates.
+        As on one machine, `LocalSVC` scores its calibration set and `FaLKSVC` cross-validates. The
+        former's scores have an axis for the stages.
         """
         if plan.tuned:
             if not (rows := read_shuffled(self.scratch, [_CALIBRATION_FILE], shard)):
                 return None
-            scores = score_matrix(fitted.predictor, rows["matrix"], params.n_blend, runner)
+            scores = score_stages(
+                fitted.predictor, plan.tuned.global_stages, rows["matrix"], params.n_blend, runner
+            )
             return HeldOutScores(scores, rows["labels"], np.ones(len(scores)))
         if not self.spec.estimator.probability:
             return None

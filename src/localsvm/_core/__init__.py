@@ -1,19 +1,20 @@
 """What every estimator is built from: data, splits, local models, calibration and scores."""
 
 from localsvm._core.arguments import check_arguments
+from localsvm._core.boosting import BoostedTrees, Booster, count_trees
 from localsvm._core.calibration import (
     MAX_SLOPE,
     MIN_SLOPE,
-    Calibration,
     fit_slope,
     fit_softmax,
     platt_smoothing,
 )
 from localsvm._core.classifier import ScoreClassifier, log_odds
-from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
+from localsvm._core.cover_choice import choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
-from localsvm._core.fitting import LocalFit, fit_along_C, fit_local_models, train_hinge
+from localsvm._core.fitting import LocalFit, fit_local_models, train_hinge
 from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
+from localsvm._core.landmarks import LandmarkModel
 from localsvm._core.layout import LARGEST_VALUE, Layout
 from localsvm._core.local_cv import (
     fold_inner_rows,
@@ -23,35 +24,54 @@ from localsvm._core.local_cv import (
     score_held_out,
 )
 from localsvm._core.metrics import accuracy, auc, balanced_accuracy, brier_losses, mean_auc
-from localsvm._core.params import ALL_ROWS, CoverKind, LocalModelParams, Loss
+from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams, Loss
 from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
-from localsvm._core.ridge import radial_values, squared_distances
 from localsvm._core.search import climb
 from localsvm._core.splits import Fold, Splitter
+from localsvm._core.stages import (
+    STAGE_KINDS,
+    Calibration,
+    LocalLoss,
+    StageKind,
+    Stages,
+    StageScores,
+    by_stage,
+    describe_stages,
+    expected_labels,
+    report_unseen,
+)
 from localsvm._core.task import Targets, Task, encode_targets, read_targets, weigh_classes
 
 __all__ = [
     "ALL_ROWS",
     "CALIBRATION_FOLDS",
     "LARGEST_VALUE",
-    "MAX_BALL_COLUMNS",
+    "MAX_PAIRED_CLASSES",
     "MAX_SLOPE",
     "MIN_SLOPE",
+    "STAGE_KINDS",
     "BallPredictor",
+    "BoostedTrees",
+    "Booster",
     "Calibration",
     "CellPredictor",
     "CoverKind",
     "Dataset",
     "Fold",
     "HeldOutScores",
+    "LandmarkModel",
     "Layout",
     "LocalFit",
+    "LocalLoss",
     "LocalModelParams",
     "LocalPredictor",
     "Loss",
     "NeighborStore",
     "ScoreClassifier",
     "Splitter",
+    "StageKind",
+    "StageScores",
+    "Stages",
     "Targets",
     "Task",
     "accuracy",
@@ -59,11 +79,14 @@ __all__ = [
     "auc",
     "balanced_accuracy",
     "brier_losses",
+    "by_stage",
     "check_arguments",
     "choose_cover",
     "climb",
+    "count_trees",
+    "describe_stages",
     "encode_targets",
-    "fit_along_C",
+    "expected_labels",
     "fit_local_models",
     "fit_slope",
     "fit_softmax",
@@ -75,11 +98,10 @@ __all__ = [
     "mean_auc",
     "neighbor_metric",
     "platt_smoothing",
-    "radial_values",
     "read_targets",
+    "report_unseen",
     "resolve_cover",
     "score_held_out",
-    "squared_distances",
     "train_hinge",
     "weigh_classes",
 ]

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
+from localsvm._core.stages import STAGE_KINDS
+from localsvm._table import ScalingMode
 from localsvm.errors import InputError
 
 
@@ -30,6 +32,11 @@ def _is_class_weight(value: Any) -> bool:
     if isinstance(value, Mapping):
         return all(_is_number(weight) and weight >= 0 for weight in value.values())
     return value is None or _is_word(value, ["balanced"])
+
+
+def _is_stage_list(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    return is_list and all(_is_word(kind, STAGE_KINDS) for kind in value)
 
 
 def _is_seed(value: Any) -> bool:
@@ -66,6 +73,10 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: _is_word(value, ["scale", "auto", "local"]) or _POSITIVE[1](value),
     ),
     "gamma_quantile": _FRACTION,
+    "global_model": (
+        "'auto', 'kernel', 'trees' or None",
+        lambda value: value is None or _is_word(value, ["auto", "kernel", "trees"]),
+    ),
     "kernel": _one_of("linear", "poly", "rbf"),
     "max_conditions": _LIMIT,
     "max_iter": (f"-1 or {_COUNT[0]}", lambda v: _is_whole(v) and (v == -1 or v >= 1)),
@@ -83,6 +94,10 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "routing": _one_of("neighbor", "center"),
     "rule_fraction": _PROPER_FRACTION,
     "scoring": _one_of("accuracy", "balanced_accuracy"),
+    "settings": (
+        "None or a dict, such as a fitted model's best_params_",
+        lambda value: value is None or isinstance(value, Mapping),
+    ),
     "shrinking": _BOOLEAN,
     "tau": ("a share from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "threshold": ("a probability from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
@@ -90,6 +105,42 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "validation_fraction": _PROPER_FRACTION,
     "verbose": ("a whole number", lambda value: isinstance(value, Integral | np.bool_)),
 }
+
+_RADIAL_KERNEL = _one_of("rbf", "laplace", "laplace_l1")
+#: The keys of `LocalSVC.best_params_`.
+_ALLOWED_SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "C": _POSITIVE,
+    "column_weights": (
+        "a dict of positive weights by column name",
+        lambda v: isinstance(v, Mapping) and all(map(_POSITIVE[1], v.values())),
+    ),
+    "cover": _ALLOWED["cover"],
+    "default_weight": _POSITIVE,
+    "gamma": ("a positive number or 'local'", lambda v: _is_word(v, ["local"]) or _POSITIVE[1](v)),
+    "gamma_factor": _POSITIVE,
+    "global_C": _POSITIVE,
+    "global_kernel": _RADIAL_KERNEL,
+    "kernel": _RADIAL_KERNEL,
+    "loss": _one_of("hinge", "squared"),
+    "metric": _one_of("euclidean", "learned"),
+    "n_blend": _COUNT,
+    "n_neighbors": _COUNT,
+    "residuals": _BOOLEAN,
+    "scaling": _one_of(*get_args(ScalingMode)),
+    "stages": ("a list of at least one of 'kernel', 'trees' and 'local'", _is_stage_list),
+}
+
+
+def _check_settings(settings: Mapping[str, Any]) -> None:
+    """Refuse a bad key or value of `LocalSVC`'s argument `settings`."""
+    for name, value in settings.items():
+        if name not in _ALLOWED_SETTINGS:
+            raise InputError(
+                f"settings has the unknown key {name!r}. It takes a LocalSVC's best_params_."
+            )
+        expected, is_valid = _ALLOWED_SETTINGS[name]
+        if not is_valid(value):
+            raise InputError(f"settings[{name!r}] must be {expected}, not {value!r}.")
 
 
 def check_arguments(arguments: Mapping[str, Any], *, tunable: Collection[str] = ()) -> None:
@@ -103,6 +154,7 @@ def check_arguments(arguments: Mapping[str, Any], *, tunable: Collection[str] = 
             if not is_valid(value):
                 also = " or 'auto'" if name in tunable else ""
                 raise InputError(f"{name} must be {expected}{also}, not {value!r}.")
+    _check_settings(arguments.get("settings") or {})
     if arguments.get("kernel") == "poly" and arguments.get("gamma") == "local":
         raise InputError(
             "gamma='local' needs kernel='rbf': a polynomial kernel's gamma decides who the "

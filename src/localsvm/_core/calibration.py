@@ -1,7 +1,6 @@
 """Turns class scores into probabilities, by a softmax that is fitted on held-out rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -11,9 +10,9 @@ from localsvm._typing import Floats, Ints, Longs
 
 MIN_SLOPE, MAX_SLOPE = 0.01, 100.0
 _MAX_OFFSET = 20.0
-# The precisions of Gaussian priors. Without one, the offsets from few rows would move the
+# The precision of a Gaussian prior. Without one, the offsets from few rows would move the
 # decision by chance.
-_OFFSET_PRECISION, _SLOPE_PRECISION = 2.0, 0.1
+_OFFSET_PRECISION = 2.0
 
 
 def fit_softmax(
@@ -25,6 +24,7 @@ def fit_softmax(
     fit_offsets: bool = True,
     slope_bounds: tuple[float, float] = (MIN_SLOPE, MAX_SLOPE),
     prior_slopes: Sequence[float] | None = None,
+    prior_precision: float = 0.1,
     flip_rates: Floats | None = None,
     tol: float = 1e-6,
 ) -> tuple[Floats, Floats]:
@@ -43,6 +43,8 @@ def fit_softmax(
         The lowest and the highest slope.
     prior_slopes : sequence of float, optional
         Slopes to lean towards where the rows are few.
+    prior_precision : float
+        How firmly: one over the variance of each.
     flip_rates : array of shape (n_classes, n_classes), optional
         The probability of each label, given the true class. The softmax then gives the true class,
         and `smoothing` is not used.
@@ -65,7 +67,7 @@ def fit_softmax(
     is_label = np.arange(n_classes)[:, None] == labels
     observed = expect(((1 - smoothing) * is_label + smoothing / n_classes) * shares)
     means = np.append(prior_slopes or np.zeros(n_slopes), np.zeros(n_classes))
-    strengths = [_SLOPE_PRECISION if prior_slopes else 0, _OFFSET_PRECISION]
+    strengths = [prior_precision if prior_slopes else 0, _OFFSET_PRECISION]
     precisions = np.repeat(strengths, [n_slopes, n_classes]) / n_rows
 
     def loss(point: Floats) -> tuple[float, Floats]:
@@ -99,30 +101,3 @@ def fit_slope(scores: Floats, labels: Ints, weights: Floats) -> float:
     smoothing = platt_smoothing(len(labels))
     slopes, _ = fit_softmax([scores], labels, weights, smoothing=smoothing, fit_offsets=False)
     return float(slopes[0])
-
-
-class Calibration(NamedTuple):
-    """Logits as a weighted sum of the scores and of a transform of them that suits the loss."""
-
-    loss: str
-    #: (2,) For the scores, and for their transform.
-    slopes: Floats
-    #: (n_classes,)
-    offsets: Floats
-
-    @classmethod
-    def fit(cls, loss: str, scores: Floats, labels: Ints, weights: Floats) -> Self:
-        both, smoothing = [scores, _transform(loss, scores)], platt_smoothing(len(labels))
-        return cls(loss, *fit_softmax(both, labels, weights, smoothing=smoothing))
-
-    def logits(self, scores: Floats) -> Floats:
-        """Both are of shape (n_rows, n_classes)."""
-        linear, other = self.slopes
-        return np.asarray(linear * scores + other * _transform(self.loss, scores) + self.offsets)
-
-
-def _transform(loss: str, scores: Floats) -> Floats:
-    if loss == "hinge":  # An SVM's score says little beyond the margin.
-        return np.tanh(scores)
-    # A least-squares score estimates 2p - 1. This is log p, with p kept above zero by a softplus.
-    return np.asarray(np.log(np.logaddexp(0, 10 * np.maximum(scores + 1, -10))))

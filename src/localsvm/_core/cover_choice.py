@@ -4,8 +4,8 @@ import numpy as np
 
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams
-from localsvm._core.ridge import squared_distances
-from localsvm._engine import Rows, one_blas_thread, select_rows
+from localsvm._engine import Rows, one_blas_thread, select_rows, sparse_part
+from localsvm._typing import Floats
 
 #: In up to this many columns balls are always cheap. In more than `MAX_BALL_COLUMNS` no tree can
 #: find a ball's rows, so every ball costs a full search.
@@ -77,13 +77,31 @@ def trial_overlap(rows: Rows, k: float) -> float:
     n, rng = len(rows.dense), np.random.default_rng(0)
     n_thinned = int(np.clip(2 * _TRIAL_INNER * n / max(k, 1), _TRIAL_ROWS, 16 * _TRIAL_ROWS))
     sample = select_rows(rows, rng.choice(n, min(n, n_thinned), replace=False))
-    to_first = squared_distances(sample, select_rows(sample, np.arange(1)))[:, 0]
+    to_first = _squared_distances(sample, select_rows(sample, np.arange(1)))[:, 0]
     sample = select_rows(sample, np.sort(to_first.argsort()[:_TRIAL_ROWS]))
 
-    distances = squared_distances(sample, sample)
+    distances = _squared_distances(sample, sample)
     is_covered, n_balls, n_inner = np.zeros(len(distances), bool), 0, min(_TRIAL_INNER, n)
     for row in range(len(distances)):
         if not is_covered[row]:
             is_covered[distances[row].argpartition(n_inner - 1)[:n_inner]] = True
             n_balls += 1
     return n_balls * n_inner / len(distances)
+
+
+def _squared_distances(a: Rows, b: Rows) -> Floats:
+    """All pairs, (len(a), len(b)), by matrix products: fast, and close enough for a trial."""
+    # Any point among the rows serves as the origin; a distant one would cost digits.
+    center = np.median(b.dense[:9], axis=0)
+    left, right = a.dense - center, b.dense - center
+    squares = left @ (-2 * right.T)
+    norms = [np.einsum("ij,ij->i", part, part) for part in (left, right)]
+    if a.n_sparse:
+        rest = sparse_part(a), sparse_part(b)
+        squares -= 2 * (rest[0] @ rest[1].T).toarray()
+        norms = [
+            dense + part.multiply(part).sum(axis=1) for dense, part in zip(norms, rest, strict=True)
+        ]
+    squares += norms[0][:, None]
+    squares += norms[1]
+    return np.asarray(np.maximum(squares, 0, out=squares))

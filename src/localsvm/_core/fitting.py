@@ -1,6 +1,5 @@
 """Fits local models: cover the rows with neighbourhoods, train on each, and route queries."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +9,16 @@ from localsvm._core.cover_choice import resolve_cover
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import LocalPredictor, make_predictor
-from localsvm._core.ridge import train_ridge
 from localsvm._engine import (
     Cover,
     IndexLists,
     Runner,
     TrainedModels,
     train_corrections,
+    train_ridge,
     train_svms,
 )
-from localsvm._typing import Flags, Ints
+from localsvm._typing import Flags, Floats, Ints
 
 
 class LocalFit(NamedTuple):
@@ -33,33 +32,24 @@ class LocalFit(NamedTuple):
     n_iter: int
 
 
-def fit_local_models(data: Dataset, params: LocalModelParams, runner: Runner) -> LocalFit:
+def fit_local_models(
+    data: Dataset, params: LocalModelParams, runner: Runner, baseline: Floats | None = None
+) -> LocalFit:
     """Fit one model on each neighbourhood of a cover of `data`.
 
-    Merge the duplicates in `data` first, or the copies of one row may fill a neighbourhood.
+    Merge the duplicates in `data` first, or the copies of one row may fill a neighbourhood. Least
+    squares subtracts `baseline`, (n_samples, n_classes), from its labels of ±1.
     """
-    return fit_along_C(data, params, [params.C], runner)[0]
-
-
-def fit_along_C(
-    data: Dataset, params: LocalModelParams, Cs: Sequence[float], runner: Runner
-) -> list[LocalFit]:
-    """As `fit_local_models`, for each of these values of C. Least squares shares most work."""
     params = enlarge_cells(data, resolve_cover(data, params), params, runner)
     cover = data.cover(params, runner)
     lists = data.list_samples(cover.neighborhoods)
-    if params.loss == "squared":
-        kernel = params.make_kernel()
-        trained = train_ridge(
-            data.rows, data.samples, lists, kernel, Cs, params.n_landmarks, runner, "Training"
-        )
+    if params.is_least_squares:
+        problem = (params.make_kernel(), data.task.n_classes, float(params.C), baseline)
+        trained = train_ridge(data.rows, data.samples, lists, *problem, runner, "Training")
     else:
-        trained = [train_hinge(data, lists, params._replace(C=C), runner, "Training") for C in Cs]
-    fits = []
-    for C, (models, support, n_iter) in zip(Cs, trained, strict=True):
-        predictor = make_predictor(data, params, cover, models, runner)
-        fits.append(LocalFit(predictor, cover, support, params._replace(C=C), n_iter))
-    return fits
+        trained = train_hinge(data, lists, params, runner, "Training")
+    predictor = make_predictor(data, params, cover, trained.models, runner)
+    return LocalFit(predictor, cover, trained.support, params, trained.n_iter)
 
 
 def train_hinge(
@@ -69,7 +59,7 @@ def train_hinge(
     runner: Runner,
     progress_title: str = "",
 ) -> TrainedModels:
-    """One SVM for each list of samples. This serves every loss but "squared"."""
+    """One SVM for each list of samples. This serves every loss but least squares."""
     rows, samples, rule_prediction = data.rows, data.samples, data.rule_prediction
     kernel, scheme = params.make_kernel(), params.make_scheme(data.task.n_classes)
     C, options = float(params.C), params.make_options()

@@ -41,9 +41,13 @@ class Layout(NamedTuple):
         return cls(width, used[is_dense].astype(np.int64), used[~is_dense].astype(np.int64))
 
     @property
+    def is_dense(self) -> bool:
+        return len(self.dense) == self.n_features
+
+    @property
     def n_sparse(self) -> int:
         """The sparse part's width. Its last column stands for all that training never used."""
-        return 0 if len(self.dense) == self.n_features else len(self.sparse) + 1
+        return 0 if self.is_dense else len(self.sparse) + 1
 
     def arrange(self, X: Any, runner: Runner, feature_names: Any = None) -> Rows:
         """A checked copy of an array or a CSR matrix; the names are for error messages."""

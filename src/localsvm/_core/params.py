@@ -11,9 +11,10 @@ ALL_ROWS = 2**31 - 1
 #: the model eight times as large, for a point of accuracy.
 MAX_PAIRED_CLASSES = 64
 
-#: "hinge" is the SVM and "squared" is kernel ridge regression. The others need the rules'
-#: predictions: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
-Loss = Literal["hinge", "squared", "correction", "hinge_on_errors"]
+#: "hinge" is the SVM, "squared" is kernel ridge regression, and "residual" the same on what a
+#: global model leaves. The others need the rules' predictions: "correction" is the Local Model SVM,
+#: and "hinge_on_errors" an SVM on their errors.
+Loss = Literal["hinge", "squared", "residual", "correction", "hinge_on_errors"]
 CoverKind = Literal["balls", "cells"]
 
 
@@ -21,7 +22,7 @@ class LocalModelParams(NamedTuple):
     """Fields that `FaLKSVC` has as arguments mean the same as there."""
 
     loss: Loss = "hinge"
-    kernel: Literal["linear", "poly", "rbf", "laplace"] = "rbf"
+    kernel: Literal["linear", "poly", "rbf", "laplace", "laplace_l1"] = "rbf"
     n_neighbors: int = ALL_ROWS
     C: float = 1.0
     gamma: float = 1.0
@@ -39,8 +40,6 @@ class LocalModelParams(NamedTuple):
     coverage: float | None = 0.5
     routing: Literal["neighbor", "center"] = "neighbor"
     n_blend: int = 1
-    #: For the squared loss, the most rows that a model keeps as its basis.
-    n_landmarks: int = 400
 
     @classmethod
     def from_arguments(
@@ -67,6 +66,10 @@ class LocalModelParams(NamedTuple):
                 return params._replace(gamma=1 / n_features)
         return params._replace(gamma=float(arguments["gamma"]))
 
+    @property
+    def is_least_squares(self) -> bool:
+        return self.loss in ("squared", "residual")
+
     def with_cover(self, cover: CoverKind, n_classes: int) -> Self:
         """These settings under a given cover, with the class scores that suit it."""
         if cover == "balls" or self.multi_class == "ovr":
@@ -84,7 +87,8 @@ class LocalModelParams(NamedTuple):
 
     def make_scheme(self, n_classes: int) -> MulticlassScheme:
         """Two classes always share one binary SVM."""
-        multi_class = self.multi_class if n_classes > 2 else None
+        multi_class = "ovr" if self.is_least_squares else self.multi_class
+        multi_class = multi_class if n_classes > 2 else "ovo_margin"
         return MulticlassScheme(
             n_classes, one_vs_rest=multi_class == "ovr", votes=multi_class == "ovo"
         )

@@ -4,18 +4,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import _check_sample_weight
 
-from localsvm._core.calibration import Calibration
-from localsvm._core.metrics import accuracy, balanced_accuracy, brier_losses, mean_auc
+from localsvm._core.metrics import accuracy, balanced_accuracy, mean_auc
 from localsvm._core.splits import Splitter
 from localsvm._table import count_rows, read_labels, take_rows
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
-
-# A calibration has few parameters, so more scores than this only cost time.
-_MAX_CALIBRATION_SCORES, _MIN_CALIBRATION_ROWS = 60_000, 2000
 
 
 class Task(NamedTuple):
@@ -63,16 +59,10 @@ class Targets(NamedTuple):
         """A splitter whose parts all have the classes in proportion."""
         return Splitter.stratified(self.labels, rng)
 
-    def calibrate(self, loss: str, scores: Floats) -> Calibration:
-        """Fit to held-out scores, (n_rows, n_classes). The class weights multiply the odds."""
-        some = slice(max(_MIN_CALIBRATION_ROWS, _MAX_CALIBRATION_SCORES // scores.shape[1]))
-        plain = Calibration.fit(loss, scores[some], self.labels[some], self.sample_weight[some])
-        return plain._replace(offsets=plain.offsets + np.log(self.task.class_weights))
-
-    def losses(self, proba: Floats) -> Floats:
-        """Each row's weighted Brier score, which tells close models apart sooner than accuracy."""
-        weights = self.sample_weight * self.task.class_weights[self.labels]
-        return np.asarray(brier_losses(self.labels, proba) * weights / weights.mean())
+    def log_losses(self, logits: Floats) -> Floats:
+        """Each row's log loss, weighted so that their mean is the weighted mean."""
+        losses = -log_softmax(logits, axis=1)[np.arange(len(logits)), self.labels]
+        return np.asarray(losses * self.sample_weight / self.sample_weight.mean())
 
     def report(self, proba: Floats) -> dict[str, Any]:
         """`validation_report_`, from held-out probabilities of shape (n_rows, n_classes)."""

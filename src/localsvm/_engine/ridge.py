@@ -31,8 +31,8 @@ from localsvm._engine.training import (
 )
 from localsvm._typing import Floats
 
-#: Added to the diagonal, since float32 cannot factorise a matrix that is nearer to singular.
-_JITTER = 1e-4
+#: Added to the diagonal for each row, as float32 cannot solve a system nearer to singular.
+_JITTER = 2e-6
 #: The whole kernel matrix is kept.
 _OPTIONS = SolverOptions(0.0, 0, np.inf)
 
@@ -123,7 +123,7 @@ def _train(
 
         shape, models.origin_rows[model] = load_block(given_kernel.kind, gram, size)
         kernel = resolve_local_gamma(given_kernel, gram, 0, size)
-        models.gammas[model], matrix, jitter = kernel.gamma, gram.kernel_rows.values, _JITTER
+        models.gammas[model], matrix, jitter = kernel.gamma, gram.kernel_rows.values, _JITTER * size
         # Rounding may still leave the matrix indefinite. A larger diagonal always cures that.
         for _ in range(8):
             _fill_triangle(kernel, gram, shape)

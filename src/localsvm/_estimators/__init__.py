@@ -4,7 +4,7 @@ from localsvm._estimators.falk import FaLKSVC, count_votes
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._estimators.local_svc import LocalSVC, rank_importances
+from localsvm._estimators.local_svc import LocalSVC, name_stage, rank_importances
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
 from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, ripper_schema
 
@@ -19,6 +19,7 @@ __all__ = [
     "count_votes",
     "deciding_rows",
     "evaluate_ripper",
+    "name_stage",
     "rank_importances",
     "ripper_schema",
 ]

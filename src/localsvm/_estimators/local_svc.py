@@ -1,24 +1,16 @@
 """The classifier that needs no settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from localsvm._core import (
-    Dataset,
-    ScoreClassifier,
-    Targets,
-    check_arguments,
-    fit_local_models,
-    log_odds,
-    read_targets,
-)
+from localsvm._core import ScoreClassifier, check_arguments, log_odds, read_targets
 from localsvm._engine import Runner, one_blas_thread
 from localsvm._table import TableEncoder, TableInputMixin
-from localsvm._tuning import TuningResult, fixed_params, tune_on_table
+from localsvm._tuning import Request, StagedFit, fit_stages
 from localsvm._typing import Floats, Longs, Seed
 
 # A score on fewer rows would mislead more than it tells.
@@ -26,7 +18,7 @@ _MIN_REPORTED_ROWS = 10
 
 
 class LocalSVC(TableInputMixin, ScoreClassifier):
-    """Local SVMs on a raw table: it encodes the columns, learns a metric and tunes itself.
+    """A global model with local kernel corrections, which encodes a raw table and tunes itself.
 
     Takes NumPy, pandas, Polars and sparse input with numbers, booleans, categories, text, dates
     and missing values. Identifiers and constant columns are left out.
@@ -41,6 +33,12 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         A number fixes an RBF kernel with that coefficient, on the scaled, weighted columns.
     metric : {"auto", "euclidean"}, default="auto"
         "auto" learns a weight for each column; "euclidean" leaves the scaled columns unweighted.
+    global_model : {"auto", "kernel", "trees"} or None, default="auto"
+        The stage beside the local models: one kernel model on all rows, boosted trees, or none.
+        "auto" uses those that lower the held-out loss. "kernel" gives a pure kernel machine.
+    settings : dict or None, default=None
+        An earlier model's `best_params_`, to retrain without a search. The arguments above overrule
+        it, unless they are "auto".
     class_weight : dict, "balanced" or None, default=None
         Multiplies each class's odds, and so shifts the probabilities and the decision.
     n_jobs : int or None, default=-1
@@ -55,9 +53,13 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     best_params_ : dict
-        The settings in use, whether chosen or given.
+        The settings in use, whether chosen or given. Changing it changes no prediction.
+    stages_ : list of dict
+        For each stage in use, its "kind" ("kernel", "trees" or "local"), its "weight", which is its
+        share in the scores, and its "loss", which is its log loss alone on held-out rows.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share in the learned metric; 0 if it was left out, or is sparse and empty.
+        Each column's share in the learned metric and in the trees' gain, by the stages' weights; 0
+        if it was left out, or is sparse and empty.
     left_out_ : dict
         The reason, by name, for each column that is not used.
     encoder_ : transformer
@@ -91,6 +93,8 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
         metric: Literal["auto", "euclidean"] = "auto",
+        global_model: Literal["auto", "kernel", "trees"] | None = "auto",
+        settings: Mapping[str, Any] | None = None,
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -100,13 +104,15 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         self.C = C
         self.gamma = gamma
         self.metric = metric
+        self.global_model = global_model
+        self.settings = settings
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Tune on a sample of the rows, then train on all of them.
+        """Tune on a sample of the rows, weigh the stages on held-out ones, and train.
 
         Parameters
         ----------
@@ -125,12 +131,13 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         check_arguments(self.get_params(), tunable=["n_neighbors", "C", "gamma"])
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         X, targets = read_targets(X, y, sample_weight, self.class_weight)
-        fixed, learn_metric = fixed_params(self.get_params()), self.metric == "auto"
+        request = Request.from_arguments(self.get_params(), targets.task.n_classes)
         with one_blas_thread():
-            tuned = tune_on_table(X, targets, rng, runner, fixed=fixed, learn_metric=learn_metric)
-            self._train_and_calibrate(tuned, targets, runner)
-        self._embedding, self._importances = tuned.embedding, tuned.importances
-        self.best_params_ = self._describe(tuned, len(targets.labels))
+            fit = fit_stages(X, targets, request, rng, runner)
+        self._embedding, self._importances = fit.embedding, fit.importances
+        self._stages, self._calibration = fit.stages, fit.calibration
+        self.best_params_, self.stages_ = self._describe(fit, len(targets.labels)), fit.summaries
+        self.validation_report_ = fit.report if len(targets.labels) >= _MIN_REPORTED_ROWS else {}
         self.encoder_.schema_.set_input_attributes(self)
         self.classes_ = targets.task.classes
         return self
@@ -142,7 +149,7 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share in the learned metric."""
+        """Each column's share in the learned metric and in the trees' gain."""
         return self.encoder_.compact_columns().expand(self._importances)
 
     @property
@@ -155,43 +162,29 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         """Accuracy on held-out rows."""
         return float(self.validation_report_.get("accuracy", np.nan))
 
-    def _train_and_calibrate(self, tuned: TuningResult, targets: Targets, runner: Runner) -> None:
-        params, n_rows = tuned.best.params, len(targets.labels)
-        held_out = tuned.calibration_rows(targets, n_rows)
-        kept = np.delete(np.arange(n_rows), held_out)
-        matrix = tuned.matrix[kept] if len(held_out) else tuned.matrix
-        data = Dataset.from_matrix(matrix, targets.take(kept), runner).merge_duplicates(runner)
-        del matrix  # Training has its own copy, and needs the memory.
-        self._predictor = fit_local_models(data, params, runner).predictor
-
-        if len(held_out):
-            queries = data.layout.arrange(tuned.matrix[held_out], runner)
-            truth = targets.take(held_out)
-            scores = self._predictor.score(queries, params.n_blend, runner)
-            self._calibration = truth.calibrate(params.loss, scores)
-            report = truth.report(targets.task.link(self._calibration.logits(scores)))
-        else:
-            self._calibration, report = tuned.best.calibration, tuned.report()
-        self.validation_report_ = report if n_rows >= _MIN_REPORTED_ROWS else {}
-
-    def _describe(self, tuned: TuningResult, n_rows: int) -> dict[str, Any]:
-        described = tuned.describe()
-        if self._predictor.n_models == 1:
+    def _describe(self, fit: StagedFit, n_rows: int) -> dict[str, Any]:
+        described, local = fit.settings.describe(fit.embedding, n_rows), fit.stages.local
+        if local and local.n_models == 1:
             # One model has one gamma, and nothing to blend.
             described.pop("gamma_factor", None)
-            described |= {"gamma": float(self._predictor.models.gammas[0]), "n_blend": 1}
-            if self.n_neighbors == "auto":
-                described["n_neighbors"] = n_rows
+            described |= {"gamma": float(local.models.gammas[0]), "n_blend": 1}
         return described
 
     def _score_batches(self, X: Any) -> Iterator[Floats]:
-        runner, n_blend = Runner(self.n_jobs, self.verbose), self.best_params_["n_blend"]
+        runner = Runner(self.n_jobs, self.verbose)
         for matrix in self._embedding.transform_in_parts(X):
-            for scores in self._predictor.score_in_batches(matrix, n_blend, runner):
+            for scores in self._stages.score_in_batches(matrix, len(self.classes_), runner):
                 yield self._calibration.logits(scores)
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)
+
+
+def name_stage(kind: str, best_params: Mapping[str, Any]) -> str:
+    """What a summary or a report calls a stage of the model that has these `best_params_`."""
+    if kind == "local":
+        return "local corrections" if best_params.get("residuals") else "local models"
+    return "boosted trees" if kind == "trees" else "global kernel model"
 
 
 def rank_importances(model: Any) -> tuple[Longs, Floats]:

@@ -267,12 +267,7 @@ class ScoringData:
         layout = self._notes.layout or SparseLayout(1, self._model.n_features_in_, has_spare=False)
         matrix = layout.arrange(parse_features(self.file, [rows]), self.file.name)
         # A scaler that centres or shifts its columns takes no sparse matrix.
-        # Step by step, because in scikit-learn 1.6.0 no pipeline says that it takes sparse rows.
-        steps = self._model if isinstance(self._model, Pipeline) else [self._model]
-        used = (step for step in steps if step not in (None, "passthrough"))
-        return (
-            matrix if all(get_tags(step).input_tags.sparse for step in used) else matrix.toarray()
-        )
+        return matrix if get_tags(self._model).input_tags.sparse else matrix.toarray()
 
     def _true_classes(self, rows: RowBatch) -> NDArray[np.int64]:
         """Return the `ScoringBatch.truth` of these rows."""

@@ -8,19 +8,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Dataset, check_arguments, read_targets
+from localsvm._core import Dataset, Targets, check_arguments, read_targets
 from localsvm._engine import Runner, one_blas_thread
 from localsvm._noise.benefit import MIN_BENEFIT_ROWS, AccuracyChange, measure_benefit
 from localsvm._noise.neighbors import find_unlike_neighbors
 from localsvm._noise.noise_scorer import NoiseScorer, tune_filter
 from localsvm._noise.scorers import HeldOutScorer, LeaveOneOutScorer, OutOfFoldScorer
 from localsvm._table import TableInputMixin, take_rows
-from localsvm._tuning import fixed_params, tune_on_table
+from localsvm._tuning import fixed_params, learn_embedding
 from localsvm._typing import Longs, Seed
 from localsvm.errors import InputError
-
-# The share of `LocalSVC`'s tuning budget that the column weights get.
-_METRIC_EFFORT = 0.3
 
 
 class BaseFilter(TableInputMixin, BaseEstimator):
@@ -72,12 +69,8 @@ class BaseFilter(TableInputMixin, BaseEstimator):
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         X, targets = read_targets(X, y)
         with one_blas_thread():
-            tuned = tune_on_table(
-                X, targets, rng, runner, tune_settings=False, effort=_METRIC_EFFORT
-            )
-            self._embedding, self._unseen_rows = tuned.embedding, tuned.unseen_rows.copy()
-            data = Dataset.from_matrix(tuned.matrix, targets, runner)
-            del tuned  # It holds a second copy of the table.
+            self._embedding = learn_embedding(X, targets, rng, runner)
+            data = self._embed(X, targets, runner)
             held_out_scorer = self._method(data, runner)
             seed = rng.randint(2**30)
             params = tune_filter(held_out_scorer, fixed_params(self.get_params()), seed)
@@ -186,7 +179,10 @@ class BaseFilter(TableInputMixin, BaseEstimator):
                 "X and y must be those that the filter was fitted on: all rows, flagged ones "
                 "too, in the same order."
             )
-        matrix = self._embedding.transform_training(X, targets.labels, self._unseen_rows)
+        return self._embed(X, targets, runner)
+
+    def _embed(self, X: Any, targets: Targets, runner: Runner) -> Dataset:
+        matrix = self._embedding.transform_training(X, targets.labels)
         return Dataset.from_matrix(matrix, targets, runner)
 
 

@@ -3,7 +3,7 @@
 from localsvm._persistence.features import SCALERS, Features, read_matrix
 from localsvm._persistence.fields import Field, OrNone, Record, Spec
 from localsvm._persistence.folder import Folder, locate
-from localsvm._persistence.format import CALIBRATION
+from localsvm._persistence.format import CALIBRATION, STAGES
 from localsvm._persistence.manifest import (
     FEATURES,
     MANIFEST,
@@ -17,7 +17,7 @@ from localsvm._persistence.model_file import Notes, read_model, write_model
 from localsvm._persistence.partition import Partition, project
 from localsvm._persistence.save_load import load, load_with_notes, save, save_with_notes
 from localsvm._persistence.sharded_model import ShardedModel, shards_of
-from localsvm._persistence.shards import Shards, read_shard, score_matrix
+from localsvm._persistence.shards import Shards, read_shard, score_stages
 
 __all__ = [
     "CALIBRATION",
@@ -26,6 +26,7 @@ __all__ = [
     "PARTITION",
     "SCALERS",
     "SHARD_NAME",
+    "STAGES",
     "WORK",
     "Features",
     "Field",
@@ -47,7 +48,7 @@ __all__ = [
     "read_shard",
     "save",
     "save_with_notes",
-    "score_matrix",
+    "score_stages",
     "shard_name",
     "shards_of",
     "write_model",

@@ -15,16 +15,21 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 from localsvm._core import (
     MAX_SLOPE,
     MIN_SLOPE,
+    STAGE_KINDS,
     BallPredictor,
+    BoostedTrees,
     Calibration,
     CellPredictor,
     CoverKind,
     Layout,
+    LocalLoss,
     LocalPredictor,
     NeighborStore,
+    Stages,
 )
 from localsvm._engine import (
-    LAPLACE,
+    LAPLACE_L1,
+    LEAF,
     LINEAR,
     NO_ORIGIN,
     REST,
@@ -33,6 +38,7 @@ from localsvm._engine import (
     MulticlassScheme,
     PackedModels,
     Rows,
+    Trees,
 )
 from localsvm._estimators import (
     KNNSVC,
@@ -58,6 +64,7 @@ from localsvm._persistence.fields import (
     Scope,
     Spec,
     Value,
+    require,
 )
 from localsvm._rule_svc import (
     Budget,
@@ -125,7 +132,7 @@ def _rows_spec(n_rows: str, n_values: str) -> Spec:
 _ROWS = _rows_spec("rows", "sparse values")
 _KERNEL = Record(
     Kernel,
-    Field("kind", Number(int, LINEAR, LAPLACE)),
+    Field("kind", Number(int, LINEAR, LAPLACE_L1)),
     Field("gamma", Number(float, check=lambda gamma: gamma > 0)),
     Field("degree", Number(int, 1, 100)),
     Field("coef0", Number(float)),
@@ -205,6 +212,97 @@ def predictor_on(columns: str) -> Spec:
         },
     )
 
+
+# Stages.
+
+
+def _ends_in_leaves(trees: Trees) -> Any:
+    """Every child is a later node, so that no walk goes in a circle."""
+    splits = np.flatnonzero(trees.columns != LEAF)
+    return (trees.children[splits] > splits[:, None]).all()
+
+
+_TREES = Record(
+    Trees,
+    Field("values", FloatArray("nodes", largest=_ANY_FLOAT)),
+    Field("columns", IndexArray("nodes", below="tree columns", low=LEAF, dtype=np.int32)),
+    Field("children", IndexArray("nodes", 2, below="nodes", dtype=np.int32)),
+    Field("roots", IndexArray("trees", below="nodes", dtype=np.int32)),
+    Field("labels", IndexArray("trees", below="classes", dtype=np.int32)),
+    check=_ends_in_leaves,
+)
+_BOOSTED_TREES = Record(
+    BoostedTrees,
+    Field("biases", FloatArray("classes")),
+    Field("factors", FloatArray("dense columns")),
+    Field(
+        "inputs",
+        IndexArray(
+            "dense columns",
+            below="dense columns",
+            defines=lambda inputs: {"tree columns": inputs.max(initial=0) + 1},
+        ),
+    ),
+    Field("trees", _TREES),
+)
+_STAGE_PREDICTOR = OrNone(
+    Value(LocalPredictor, defines=lambda predictor: {"classes": predictor.scheme.n_classes})
+)
+
+
+def _share_layout(stages: Stages) -> bool:
+    layouts: list[Any] = [each.layout for each in (stages.kernel, stages.local) if each]
+    pairs: Any = (pair for layout in layouts for pair in zip(layout, stages.layout, strict=True))
+    return all(np.array_equal(*pair) for pair in pairs)
+
+
+_STAGES = Record(
+    Stages,
+    Field("layout", _LAYOUT),
+    Field("kernel", _STAGE_PREDICTOR),
+    Field("trees", OrNone(_BOOSTED_TREES)),
+    Field("local", _STAGE_PREDICTOR),
+    Field("n_blend", Number(int, 1)),
+    check=_share_layout,
+)
+
+
+def _stage_sizes(stages: Stages) -> Scope:
+    sizes = {"encoded columns": stages.layout.n_features}
+    if predictor := stages.kernel or stages.local:
+        return sizes | {"classes": predictor.scheme.n_classes}
+    return sizes | ({"classes": len(stages.trees.biases)} if stages.trees else {})
+
+
+# A migration builds `Stages` too, so its one plain field is checked again here.
+STAGES = Value(
+    Stages,
+    check=lambda stages: type(stages.n_blend) is int and stages.n_blend >= 1,
+    defines=_stage_sizes,
+)
+
+
+def _read_slopes(saved: Any, scope: Scope) -> dict[str, Any]:
+    require(saved and set(saved) <= set(STAGE_KINDS))
+    sizes = {"kernel": 2 if scope["classes"] > 2 else 1, "trees": 1, "local": 2}
+    return {kind: FloatArray(sizes[kind]).read(saved[kind], scope) for kind in saved}
+
+
+CALIBRATION = Record(
+    Calibration,
+    Field("loss", Value(str, check=lambda loss: loss in get_args(LocalLoss))),
+    Field("offsets", FloatArray("classes")),
+    Field("slopes", Converted(dict, _read_slopes)),
+    check=lambda fitted: fitted.loss != "residual" or "kernel" in fitted.slopes,
+)
+
+
+def _is_stage_summary(summary: dict[str, Any]) -> bool:
+    numbers = (summary.get("weight"), summary.get("loss"))
+    return summary.get("kind") in STAGE_KINDS and all(type(each) is float for each in numbers)
+
+
+STAGE_SUMMARIES = ListOf(Value(dict, check=_is_stage_summary))
 
 # Tables.
 
@@ -321,12 +419,6 @@ _EMBEDDING = Record(
 
 # Classifiers.
 
-CALIBRATION = Record(
-    Calibration,
-    Field("loss", Value(str)),
-    Field("slopes", FloatArray(2)),
-    Field("offsets", FloatArray("classes")),
-)
 _SLOPE = OrNone(Number(float, MIN_SLOPE, MAX_SLOPE))
 _STORE = Value(
     NeighborStore,
@@ -365,12 +457,13 @@ _GRID_SEARCH = Estimator(
 )
 _LOCAL_SVC = Estimator(
     Field("embedding", _EMBEDDING, "_embedding"),
-    Field("atlas", predictor_on("encoded columns"), "_predictor"),
+    Field("stages", STAGES, "_stages"),
+    Field("summaries", STAGE_SUMMARIES, "stages_"),
     Field("calibration", CALIBRATION, "_calibration"),
     Field("best_params", Value(dict), "best_params_"),
     Field("importances", _per_compact_input("compact features"), "_importances"),
     Field("report", Value(dict), "validation_report_"),
-    is_consistent=lambda model: type(n := model.best_params_["n_blend"]) is int and n >= 1,
+    is_consistent=lambda model: model._calibration.slopes.keys() == set(model._stages.kinds),
 )
 
 # Rules.
@@ -474,6 +567,7 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     "RuleSet": (RuleSet, _RULE_SET),
     "Schema": (Schema, _SCHEMA),
     "StackedRuleSVC": (StackedRuleSVC, _RULE_SVC),
+    "Stages": (Stages, _STAGES),
     "StandardScaler": (StandardScaler, None),
     "TableEncoder": (TableEncoder, _TABLE_ENCODER),
 }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._core import Calibration
+from localsvm._core import Calibration, StageKind, Stages
 from localsvm._estimators import FaLKSVC, LocalSVC
 from localsvm._persistence.features import SCALERS, Features
 from localsvm._persistence.fields import (
@@ -21,7 +21,8 @@ from localsvm._persistence.fields import (
     require,
 )
 from localsvm._persistence.folder import Folder
-from localsvm._persistence.format import CALIBRATION, FITTED_ENCODER
+from localsvm._persistence.format import CALIBRATION, FITTED_ENCODER, STAGES
+from localsvm._persistence.migrations import calibration_in_stages, summarize_local_stage
 from localsvm._persistence.model_file import read_values, refusing_damage
 from localsvm._persistence.partition import Partition
 from localsvm._table import Schema
@@ -29,7 +30,7 @@ from localsvm._typing import Longs
 from localsvm.errors import ModelFileError
 
 FORMAT = "localsvm sharded model"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest"
 #: The subfolder of a job that is under way.
 WORK = "_unfinished"
@@ -49,6 +50,8 @@ class Manifest(NamedTuple):
     features: Features
     partition: Partition
     n_blend: int
+    #: A `LocalSVC`'s global stages, if it has any. The shards hold the local one.
+    global_stages: Stages | None
     #: From scores to logits; none for a `FaLKSVC` without probabilities.
     calibration: Calibration | None
     #: For each shard, its file's bytes and its own rows.
@@ -60,8 +63,12 @@ class Manifest(NamedTuple):
     attributes: dict[str, Any]
     notes: dict[str, Any]
 
+    @property
+    def stage_kinds(self) -> list[StageKind]:
+        return [*(self.global_stages.kinds if self.global_stages else []), "local"]
+
     def write(self, folder: Folder) -> None:
-        values = {"format": FORMAT, "version": VERSION} | _MANIFEST_V1.write(self)
+        values = {"format": FORMAT, "version": VERSION} | _MANIFEST.write(self)
         folder.write_values(MANIFEST, values, drafts=folder / WORK)
 
     @classmethod
@@ -84,13 +91,32 @@ class Manifest(NamedTuple):
 
 def _parse(saved: dict[str, Any]) -> Manifest:
     require(saved["format"] == FORMAT)
-    if saved["version"] != VERSION:
+    if saved["version"] == 1:
+        saved = _from_version_1(saved)
+    elif saved["version"] != VERSION:
         raise ModelFileError(
             f"its manifest has version {saved['version']}, from a newer localsvm; this one "
-            f"reads version {VERSION}. Upgrade localsvm"
+            f"reads up to version {VERSION}. Upgrade localsvm"
         )
-    manifest: Manifest = _MANIFEST_V1.read(saved, {})
+    manifest: Manifest = _MANIFEST.read(saved, {})
     return manifest
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """It knew no global stages."""
+    calibration, attributes = saved["calibration"], saved["findings"]
+    return saved | {
+        "global_stages": None,
+        "calibration": calibration and calibration_in_stages(calibration),
+        "findings": attributes and attributes | {"stages_": summarize_local_stage()},
+    }
+
+
+def _stages_fit_shards(manifest: Manifest) -> bool:
+    """Every stage has its slopes, and takes the dense rows that the shards take."""
+    slopes = manifest.calibration.slopes if manifest.calibration else ["local"]
+    is_dense = manifest.global_stages is None or manifest.global_stages.layout.is_dense
+    return is_dense and sorted(slopes) == sorted(manifest.stage_kinds)
 
 
 def _is_tree(partition: Partition) -> Any:
@@ -100,7 +126,7 @@ def _is_tree(partition: Partition) -> Any:
     return is_onward.all() and len(np.unique(children)) == 2 * n
 
 
-# Version 1 of the manifest. As in `format.py`, the keys never change.
+# As in `format.py`, the keys never change.
 
 FEATURES = Record(
     Features,
@@ -125,7 +151,7 @@ _CLASSES = Value(
     check=lambda classes: classes.ndim == 1 and len(classes) > 1,
     defines=lambda classes: {"classes": len(classes)},
 )
-_MANIFEST_V1 = Record(
+_MANIFEST = Record(
     Manifest,
     Field("job", Value(str, check=lambda job: SHARD_NAME.fullmatch(shard_name(job, 0)))),
     Field("estimator", Value(FaLKSVC | LocalSVC)),
@@ -133,10 +159,12 @@ _MANIFEST_V1 = Record(
     Field("features", FEATURES),
     Field("partition", PARTITION),
     Field("n_blend", Number(int, 1)),
+    Field("global_stages", OrNone(STAGES)),
     Field("calibration", OrNone(CALIBRATION)),
     Field("sizes", IndexArray("shards")),
     Field("rows", IndexArray("shards")),
     Field("cut_share", Number(float)),
     Field("findings", Value(dict), "attributes"),
     Field("notes", Value(dict)),
+    check=_stages_fit_shards,
 )

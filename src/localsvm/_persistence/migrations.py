@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from localsvm._core import Stages
+
 State = dict[str, Any]
 
 
@@ -15,8 +17,30 @@ def _falk_from_1(state: State) -> State:
     return state | {"neighborhoods": lists, "cover": "balls", "n_iter": 0}
 
 
+def calibration_in_stages(state: State) -> State:
+    """Before there were stages, a calibration's slopes were those of the local models."""
+    return state | {"slopes": {"local": state["slopes"]}}
+
+
+def summarize_local_stage() -> list[State]:
+    """`stages_` of a model that had no others. Its held-out loss was not kept."""
+    return [{"kind": "local", "weight": 1.0, "loss": np.nan}]
+
+
+def _local_svc_from_2(state: State) -> State:
+    local, n_blend = state["atlas"], state["best_params"]["n_blend"]
+    return state | {
+        "stages": Stages(local.layout, local=local, n_blend=n_blend),
+        "calibration": calibration_in_stages(state["calibration"]),
+        "summaries": summarize_local_stage(),
+    }
+
+
 #: For each version, what takes each class's state to the next one. Other classes did not change.
-_MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {1: {"FaLKSVC": _falk_from_1}}
+_MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
+    1: {"FaLKSVC": _falk_from_1},
+    2: {"LocalSVC": _local_svc_from_2},
+}
 
 
 def migrate(name: str, state: State, version: int) -> State:

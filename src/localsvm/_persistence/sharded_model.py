@@ -4,14 +4,20 @@ import os
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from localsvm._core import ScoreClassifier, log_odds
+from localsvm._core import ScoreClassifier, by_stage, log_odds
 from localsvm._estimators import LocalSVC
 from localsvm._persistence.folder import Folder
 from localsvm._persistence.shards import Shards
 from localsvm._typing import Floats
 from localsvm.errors import InputError
 
-_ATTRIBUTES = ("best_params_", "feature_importances_", "validation_report_", "validation_score_")
+_ATTRIBUTES = (
+    "best_params_",
+    "stages_",
+    "feature_importances_",
+    "validation_report_",
+    "validation_score_",
+)
 
 
 class ShardedModel(ScoreClassifier):
@@ -38,7 +44,7 @@ class ShardedModel(ScoreClassifier):
         The share of training rows whose model's neighbourhood a shard's border may have cut.
     left_out_ : dict
         The reason, by name, for each column that is not used.
-    best_params_, feature_importances_, validation_score_, validation_report_
+    best_params_, stages_, feature_importances_, validation_score_, validation_report_
         For a `LocalSVC`, as there.
 
     Notes
@@ -61,7 +67,7 @@ class ShardedModel(ScoreClassifier):
         self._calibration = manifest.calibration
         if manifest.calibration and not isinstance(self.estimator_, LocalSVC):
             # A FaLKSVC decides by raw scores, and its calibration is only a slope.
-            self._calibration, self._slope = None, float(manifest.calibration.slopes[0])
+            self._calibration, self._slope = None, float(manifest.calibration.slopes["local"][0])
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
         """Raise an error: only `localsvm.cluster.fit` trains a sharded model.
@@ -74,8 +80,9 @@ class ShardedModel(ScoreClassifier):
         raise InputError("A sharded model is trained by localsvm.cluster.fit.")
 
     def _score_batches(self, X: Any) -> Iterable[Floats]:
-        batches = self._shards.score_in_batches(X)
-        return map(self._calibration.logits, batches) if self._calibration else batches
+        for stacked in self._shards.score_in_batches(X):
+            scores = by_stage(self._shards.manifest.stage_kinds, stacked)
+            yield self._calibration.logits(scores) if self._calibration else scores["local"]
 
     def _has_probabilities(self) -> bool:
         return self._shards.manifest.calibration is not None

@@ -1,11 +1,12 @@
 """The shards in a model's folder: each is read when a row first needs it, and scores its rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from localsvm._core import LocalPredictor
+from localsvm._core import LocalPredictor, Stages
 from localsvm._engine import Runner
 from localsvm._persistence.fields import require
 from localsvm._persistence.folder import Folder
@@ -31,20 +32,26 @@ class Shards:
         return vars(self) | {"cache": {}}
 
     def score_in_batches(self, X: Any) -> Iterator[Floats]:
-        """The uncalibrated scores of a raw table, each batch of shape (n_rows, n_classes)."""
+        """The uncalibrated scores of a raw table, each batch as from `score_stages`."""
         manifest, n = self.manifest, count_rows(X)
         if not n:
             raise InputError("X has no rows.")
         runner, n_classes = Runner(manifest.estimator.n_jobs), len(manifest.classes)
-        size = _CELLS_PER_PART // (manifest.features.width + n_classes + 4) + 1
+        size = (
+            _CELLS_PER_PART // (manifest.features.width + n_classes * len(manifest.stage_kinds) + 4)
+            + 1
+        )
         for start in range(0, n, size):
             part = X if n <= size else take_rows(X, slice(start, start + size))
             matrix = manifest.features.transform(part)
-            scores, routed = np.empty((len(matrix), n_classes)), manifest.partition.route(matrix)
+            scores, routed = (
+                np.empty((len(matrix), len(manifest.stage_kinds), n_classes)),
+                manifest.partition.route(matrix),
+            )
             # Shards in memory go first, before others push them out.
             for shard, rows in sorted(routed, key=lambda pair: pair[0] not in self.cache):
-                scores[rows] = score_matrix(
-                    self._get(shard), matrix[rows], manifest.n_blend, runner
+                scores[rows] = score_stages(
+                    self._get(shard), manifest.global_stages, matrix[rows], manifest.n_blend, runner
                 )
             yield scores
 
@@ -73,11 +80,21 @@ def read_shard(
     with refusing_damage(shown):
         require(notes["name"] == name)
         predictor_on("columns").read(predictor, {"columns": width, "classes": n_classes})
+        require(predictor.layout.is_dense)
     return predictor, notes
 
 
-def score_matrix(predictor: LocalPredictor, matrix: Floats, n_blend: int, runner: Runner) -> Floats:
-    return np.concatenate(list(predictor.score_in_batches(matrix, n_blend, runner)))
+def score_stages(
+    local: LocalPredictor,
+    global_stages: Stages | None,
+    matrix: Floats,
+    n_blend: int,
+    runner: Runner,
+) -> Floats:
+    """One shard's scores, (n_rows, n_stages, n_classes), with the global stages' first."""
+    stages = replace(global_stages or Stages(local.layout), local=local, n_blend=n_blend)
+    batches = stages.score_in_batches(matrix, local.scheme.n_classes, runner)
+    return np.concatenate([np.stack(list(scores.values()), axis=1) for scores in batches])
 
 
 def _count_bytes(predictor: LocalPredictor) -> int:

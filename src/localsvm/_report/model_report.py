@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from localsvm._atomic import atomic_write
 from localsvm._core import mean_auc
-from localsvm._estimators import RipperClassifier, evaluate_ripper
+from localsvm._estimators import LocalSVC, RipperClassifier, evaluate_ripper, name_stage
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
 from localsvm._report.scores import (
@@ -66,9 +66,16 @@ def render_report(
         template, values = "rules.html", _rule_page_values(last, X, y)
     else:
         template, values = "classifier.html", _classifier_page_values(model, X, y)
-        values["may_have_seen"] = may_have_seen
+        values |= {"may_have_seen": may_have_seen, "stages": _stage_rows(last)}
     page = render(template, title=title or "Model report", class_name=type(last).__name__, **values)
     return page.encode(errors="replace")
+
+
+def _stage_rows(model: Any) -> list[dict[str, Any]]:
+    """A `LocalSVC`'s `stages_`, each with its name."""
+    if not isinstance(getattr(model, "estimator_", model), LocalSVC):
+        return []
+    return [each | {"name": name_stage(each["kind"], model.best_params_)} for each in model.stages_]
 
 
 def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, Any]:

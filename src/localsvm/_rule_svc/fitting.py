@@ -21,15 +21,13 @@ from localsvm._rule_svc.tuning import tune_correction
 from localsvm._rule_svc.weak_spots import RuledRows, confirm_spots, find_spots
 from localsvm._rules import RuleSet, rule_list
 from localsvm._table import Schema, TableEncoder, match_texts, take_rows
-from localsvm._tuning import Embedding, tune_on_table
+from localsvm._tuning import Embedding, learn_embedding
 from localsvm._typing import Longs
 from localsvm.errors import InputError, UnseenCategoryWarning
 
 _MIN_ROWS = 2
 # On fewer rows, learned column weights would mostly follow their noise.
 _MIN_METRIC_ROWS = 500
-# The share of `LocalSVC`'s tuning budget that the column weights get.
-_METRIC_EFFORT = 0.3
 # Without held-out rows, this share is kept from the search for weak spots, to measure them.
 _SPOT_CHECK_SHARE = 0.3
 
@@ -121,8 +119,8 @@ def _embed(
     if preprocess and len(labels) >= _MIN_METRIC_ROWS and np.ptp(labels):
         # Read again, because these rows may lack a class.
         targets, rng = read_targets(X, labels)[1], np.random.RandomState(seed)
-        tuned = tune_on_table(X, targets, rng, runner, tune_settings=False, effort=_METRIC_EFFORT)
-        embedding, matrix = tuned.embedding, tuned.matrix
+        embedding = learn_embedding(X, targets, rng, runner)
+        matrix = embedding.transform_training(X, targets.labels)
     else:
         encoder = TableEncoder(scaling="robust" if preprocess else "none")
         matrix = encoder.fit_transform(X, labels)

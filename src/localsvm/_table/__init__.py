@@ -4,7 +4,7 @@ from localsvm._table.categories import CategoryEncoder
 from localsvm._table.cells import MISSING, UNSEEN, Cells, NumberCells, TextCells, is_missing
 from localsvm._table.columns import Column, ColumnKind, infer_column, infinity_error, read_numbers
 from localsvm._table.compact import CompactColumns
-from localsvm._table.encoder import TableEncoder
+from localsvm._table.encoder import TableEncoder, group_columns
 from localsvm._table.labels import match_labels, number_labels, read_labels
 from localsvm._table.names import default_name
 from localsvm._table.numeric import NumberEncoder, SparseEncoder
@@ -48,6 +48,7 @@ __all__ = [
     "TextCells",
     "count_rows",
     "default_name",
+    "group_columns",
     "infer_column",
     "infinity_error",
     "is_missing",

@@ -367,6 +367,20 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         return slices
 
 
+def group_columns(encoder: TableEncoder) -> NDArray[np.int64]:
+    """A number for each output column of a dense table, for models that split on thresholds.
+
+    The indicators of one category share theirs. Binned target means, which only reorder a column
+    that is there already, get -1.
+    """
+    groups = np.arange(len(encoder.sources_))
+    for _, category, output in encoder._category_slices():
+        groups[output.start : output.start + len(category.one_hot_codes)] = output.start
+    n_binned = sum(binned.means.shape[1] for binned in encoder._binned_targets)
+    groups[len(groups) - n_binned :] = -1
+    return groups
+
+
 def _check_usable(schema: Schema, n_rows: int) -> None:
     if n_rows == 1:
         raise InputError("The table has 1 sample; at least 2 rows are needed to learn from.")

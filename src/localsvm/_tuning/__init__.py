@@ -1,7 +1,18 @@
-"""Chooses the encoding, the column weights and the settings of `LocalSVC`."""
+"""Fits `LocalSVC`'s stages on a raw table, and chooses its encoding, metric and settings."""
 
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.table_search import TuningResult, fixed_params, tune_on_table
-from localsvm._tuning.tuner import BASE_PARAMS
+from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
+from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
+from localsvm._tuning.training_set import fit_local_stage
 
-__all__ = ["BASE_PARAMS", "Embedding", "TuningResult", "fixed_params", "tune_on_table"]
+__all__ = [
+    "BASE_PARAMS",
+    "Embedding",
+    "Request",
+    "Settings",
+    "StagedFit",
+    "fit_local_stage",
+    "fit_stages",
+    "fixed_params",
+    "learn_embedding",
+]

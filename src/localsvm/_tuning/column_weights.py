@@ -8,59 +8,44 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from localsvm._core import LocalPredictor, radial_values, squared_distances
-from localsvm._engine import LAPLACE, Rows, Runner, select_rows
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._core import Layout, LocalPredictor, add_up
+from localsvm._engine import Rows, Runner, kernel_matrix, select_rows
+from localsvm._table import CompactColumns
+from localsvm._typing import Floats, Longs
 
 # No weight reaches zero, so that a later round can bring a column back.
 _MIN_WEIGHT = 0.005
 # A round's cost is bounded: it takes this many models, and pairs of a query and a support vector.
 _MAX_MODELS = 120
-_MAX_PAIRS = 4_000_000
-_FOREST_ROWS, _N_TREES = 10_000, 24
+_MAX_PAIRS = 1_000_000
+#: A weight is the trees' gain to this power. A higher one would all but hide the minor columns.
+_GAIN_POWER = 0.4
 
 
-def normalize(weights: Floats) -> Floats:
-    """Scale the largest weight to 1."""
-    return np.asarray(np.maximum(weights / weights.max(), _MIN_WEIGHT))
-
-
-def source_spreads(matrix: Any, sources: Longs) -> Floats:
+def source_spreads(matrix: Any, columns: CompactColumns) -> Floats:
     """Each source column's standard deviation, over all the columns that encode it."""
+    matrix = columns.take(matrix)
     variances = mean_variance_axis(matrix, 0)[1] if sparse.issparse(matrix) else matrix.var(axis=0)
-    return np.asarray(np.sqrt(np.bincount(sources, variances)))
+    return np.asarray(np.sqrt(np.bincount(columns.sources, variances)))
 
 
-def weights_from_trees(
-    matrix: Any, labels: Ints, sources: Longs, seed: int, runner: Runner
-) -> Floats:
-    """A forest's importances, as a start where irrelevant columns hide all from local models."""
-    matrix, labels = matrix[:_FOREST_ROWS], labels[:_FOREST_ROWS]
-    (n, width), singles = matrix.shape, matrix.astype(np.float32)
+def dense_sources(layout: Layout, columns: CompactColumns) -> Longs:
+    """For each dense column, the position of its weight."""
+    return columns.sources[columns.locate(layout.dense)]
 
-    def grow(at: slice) -> Floats:
-        rng = np.random.RandomState(seed + at.start)
-        tree = DecisionTreeClassifier(
-            min_samples_leaf=2,
-            max_leaf_nodes=300,
-            max_features=min(width, int(1.5 * width**0.5) + 1),
-            random_state=rng,
-        )
-        tree.fit(singles, labels, sample_weight=np.bincount(rng.randint(n, size=n), minlength=n))
-        return np.asarray(tree.feature_importances_)
 
-    gains = np.bincount(sources, np.sum(runner.map(grow, _N_TREES, 1), axis=0))
-    # An indicator's two values lie further apart than its deviation says.
-    spreads = np.maximum(source_spreads(matrix, sources), 0.25)
-    return normalize(gains**0.75 / spreads + 1e-12)
+def weights_from_gains(gains: Floats, layout: Layout, columns: CompactColumns) -> Floats:
+    """Weights from how much trees gained by each dense column, (n_dense,)."""
+    sources = dense_sources(layout, columns)
+    by_source = add_up(sources, gains)[sources]
+    return _normalize(_by_source(by_source**_GAIN_POWER, layout, columns))
 
 
 def reweigh(
     weights: Floats,
-    sources: Longs,
+    columns: CompactColumns,
     predictor: LocalPredictor,
     queries: Rows,
     predicted: Longs,
@@ -68,8 +53,7 @@ def reweigh(
 ) -> Floats:
     """The next weights, from the gradients of `predictor` at rows that it did not train on.
 
-    `weights` has one entry for each column of the table, `sources` the table's column for each
-    column of the matrix, and `predicted` a class for each query.
+    Its kernel must be the Euclidean Laplace kernel. `predicted` has a class for each query.
     """
     routed = predictor.nearest_model(queries, runner)
     used = np.unique(routed)
@@ -87,14 +71,28 @@ def reweigh(
     squares, counts = np.sum(runner.map(measure, len(used), 1), axis=0)
     # A column has no gradient where it is constant, though it may be what sets such regions apart.
     slopes = np.sqrt(squares / np.maximum(counts, 1))
-    if not slopes.any():
-        return weights
-    typical = np.sqrt(np.mean(slopes**2))
-    by_column = np.full(len(sources), typical)
-    by_column[predictor.layout.dense] = np.where(counts > 0, slopes, typical)
-    by_source = np.zeros(len(weights))
-    np.maximum.at(by_source, sources, by_column)
-    return normalize(weights * by_source)
+    slopes = np.where(counts > 0, slopes, _typical(slopes))
+    return _normalize(weights * _by_source(slopes, predictor.layout, columns))
+
+
+def _typical(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _by_source(values: Floats, layout: Layout, columns: CompactColumns) -> Floats:
+    """For each weight, the highest of its dense columns' `values`, or else a typical one."""
+    if not values.any():
+        return np.ones(columns.n_weights)
+    by_column = np.full(len(columns.sources), _typical(values))
+    by_column[columns.locate(layout.dense)] = values
+    highest = np.zeros(columns.n_weights)
+    np.maximum.at(highest, columns.sources, by_column)
+    return highest
+
+
+def _normalize(weights: Floats) -> Floats:
+    """Scale the largest weight to 1."""
+    return np.asarray(np.maximum(weights / weights.max(), _MIN_WEIGHT))
 
 
 def _squared_gradients(
@@ -111,17 +109,17 @@ def _squared_gradients(
     machines = sparse.csr_array(
         (models.coefficients[terms], models.support_indices[terms], starts - starts[0]),
         shape=(last - first, len(support.dense)),
-    )
-    squares = squared_distances(queries, support)
-    values = radial_values(predictor.kernel.kind, models.gammas[model], squares)
-    # At each query, take the binary SVM of its predicted class that is nearest to a tie.
+    ).toarray()
+    kernel = predictor.kernel._replace(gamma=float(models.gammas[model]))
+    values = kernel_matrix(kernel, queries, np.arange(len(predicted)), support)
+    # At each query, take the machine of its predicted class that is nearest to a tie.
     margins = abs(values @ machines.T + models.biases[first:last])
     is_involved = (models.class_pairs[first:last] == predicted[:, None, None]).any(axis=2)
+    distances = -np.log(values)
+    terms_at_query = values / np.where(distances > 1e-4, distances, np.inf)
     terms_at_query = (
-        values * machines[np.where(is_involved, margins, np.inf).argmin(axis=1)].toarray()
+        terms_at_query * machines[np.where(is_involved, margins, np.inf).argmin(axis=1)]
     )
-    if predictor.kernel.kind == LAPLACE:
-        terms_at_query /= np.sqrt(np.where(squares > 1e-12 * squares.max(), squares, np.inf))
     origin = support.dense[0]
     gradients = terms_at_query @ (support.dense - origin) - terms_at_query.sum(axis=1)[:, None] * (
         queries.dense - origin

@@ -23,7 +23,7 @@ class Embedding(NamedTuple):
         return self.weights[self.encoder.compact_columns().sources]
 
     def transform(self, X: Any) -> Any:
-        return self._weigh(self.encoder.transform(X))
+        return self.weigh(self.encoder.transform(X))
 
     def transform_in_parts(self, X: Any) -> Iterator[Any]:
         """As `transform`, in bounded memory however long the table is."""
@@ -35,28 +35,21 @@ class Embedding(NamedTuple):
         for start in range(0, n, size):
             yield self.transform(take_rows(X, slice(start, start + size)))
 
-    def transform_training(self, X: Any, labels: Ints, as_new: Longs) -> Any:
+    def transform_training(self, X: Any, labels: Ints, as_new: Longs | None = None) -> Any:
         """As `transform` for the training table, where no row's encoding may reveal its label.
 
         The rows `as_new` are encoded as new rows would be: their labels affect no row.
         """
         is_known = np.ones(len(labels), np.bool_)
-        is_known[as_new] = False
+        is_known[[] if as_new is None else as_new] = False
         [matrix] = self.encoder.transform_folds(X, labels, [is_known])
-        return self._weigh(matrix)
+        return self.weigh(matrix)
 
-    def _weigh(self, matrix: Any) -> Any:
+    def weigh(self, matrix: Any) -> Any:
+        """Apply the weights, in place, to the encoder's output."""
         if not sparse.issparse(matrix):
-            return scale_columns(matrix, self.factors)
+            matrix *= self.factors
+            return matrix
         columns = self.encoder.compact_columns()
         matrix.data *= self.weights[columns.sources[columns.locate(matrix.indices)]]
         return matrix
-
-
-def scale_columns(matrix: Any, factors: Floats) -> Any:
-    """Multiply each column of an array or a CSR matrix by its factor, in place."""
-    if sparse.issparse(matrix):
-        matrix.data *= factors[matrix.indices]
-    else:
-        matrix *= factors
-    return matrix

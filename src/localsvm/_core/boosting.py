@@ -1,0 +1,225 @@
+"""Boosted trees, as a global model. scikit-learn grows them; they are kept and scored as our own.
+
+They see the dense columns only. The indicators of one category become a single column, in which
+the values are ordered by their effect, since the time to grow a tree is in proportion to the width.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from localsvm._core.dataset import Dataset
+from localsvm._core.task import Targets
+from localsvm._engine import LEAF, Rows, Runner, Trees, limit_openmp, score_trees
+from localsvm._typing import Floats, Longs
+
+#: Fewer columns for each split did better alone on small tables, but added less to a kernel model.
+_TREE_SETTINGS = {"learning_rate": 0.1, "max_features": 0.7, "l2_regularization": 1.0}
+#: A tree's leaves. From this many rows for each tree of a round, it has twice as many.
+_N_LEAVES, _MANY_ROWS = 31, 50_000
+#: Boosting stops after this many rounds in which the held-out loss fell by less than `_TOL`. With
+#: more than two classes a round grows a tree for each, so it waits only half as long.
+_PATIENCE, _TOL = 20, 1e-5
+#: A leaf holds this many rows, or on a small table this share of them.
+_LEAF_ROWS, _LEAF_SHARE = 10, 0.03
+_N_BINS, _MAX_BINNING_ROWS = 255, 50_000
+#: A category's effect is shrunk as if it had this many more rows, of no effect.
+_PRIOR_ROWS = 20
+#: On fewer values than this, most time goes to Python, and further threads would only wait.
+_MIN_PARALLEL_VALUES = 1_500_000
+#: The score of a class that no training row has.
+_ABSENT = -10.0
+
+
+class BoostedTrees(NamedTuple):
+    #: (n_dense,) each: the trees' column to which a dense column is added, and with what factor.
+    inputs: Longs
+    factors: Floats
+    trees: Trees
+    #: (n_classes,)
+    biases: Floats
+
+    def score(self, queries: Rows, runner: Runner) -> Floats:
+        """Logits, (n_queries, n_classes)."""
+        matrix = _project(queries.dense, self.inputs, self.factors)
+        return score_trees(self.trees, matrix, self.biases, runner)
+
+    def average(self, other: "BoostedTrees") -> "BoostedTrees":
+        """The trees of both, at half their scores. Both must have the same `factors`."""
+        offset = np.int32(len(self.trees.values))
+        later = other.trees._replace(
+            roots=other.trees.roots + offset, children=other.trees.children + offset
+        )
+        pairs: Any = zip(self.trees, later, strict=True)
+        both = Trees._make(map(np.concatenate, pairs))
+        both.values[both.columns == LEAF] /= 2
+        return self._replace(trees=both, biases=(self.biases + other.biases) / 2)
+
+
+class _Booster(HistGradientBoostingClassifier):
+    """Also stops on Ctrl-C, which reaches a worker thread only as the flag `cancelled`."""
+
+    def _should_stop(self, scores: Any) -> bool:
+        return bool(self.cancelled[0] or super()._should_stop(scores))
+
+
+class Booster:
+    """Grows trees on `data`, which has one sample a row, and can go on where it stopped.
+
+    `groups`, (n_columns,), comes from `group_columns`. With `held_out`, boosting stops once it no
+    longer helps those rows. With `like`, categories are ordered as for those trees.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        groups: Longs,
+        seed: int,
+        held_out: tuple[Rows, Targets] | None = None,
+        like: BoostedTrees | None = None,
+    ) -> None:
+        targets, n = data.targets, data.n_rows
+        self._n_classes, self._present = data.task.n_classes, np.unique(targets.labels)
+        self._inputs, self._factors = (
+            like[:2] if like else _merge_indicators(data.rows.dense, groups, targets)
+        )
+        matrix = _project(data.rows.dense, self._inputs, self._factors)
+        # scikit-learn would find the bins again in every call, and slowly if rows have weights.
+        self._edges = [_find_edges(column) for column in matrix[:: n // _MAX_BINNING_ROWS + 1].T]
+        self._arguments: dict[str, Any] = {"X": self._bin(matrix), "y": targets.labels}
+        if np.ptp(targets.sample_weight):
+            self._arguments["sample_weight"] = targets.sample_weight
+
+        # scikit-learn consults `_should_stop` only if it has rows to score, so it gets one.
+        self._arguments |= {"X_val": self._arguments["X"][:1], "y_val": targets.labels[:1]}
+        self._stops_early = False
+        if held_out and (is_known := np.isin(held_out[1].labels, self._present)).any():
+            (rows, tested), self._stops_early = held_out, True
+            self._arguments |= {
+                "X_val": self._bin(_project(rows.dense[is_known], self._inputs, self._factors)),
+                "y_val": tested.labels[is_known],
+                "sample_weight_val": tested.sample_weight[is_known],
+            }
+        self._model = _Booster(
+            max_leaf_nodes=_N_LEAVES * (2 if n >= _MANY_ROWS * count_trees(self._n_classes) else 1),
+            min_samples_leaf=int(np.clip(_LEAF_SHARE * n, 1, _LEAF_ROWS)),
+            early_stopping=True,
+            tol=_TOL,
+            warm_start=True,
+            random_state=seed,
+            **_TREE_SETTINGS,
+        )
+        self._rounds: list[list[Any]] = []
+        self._has_stopped = len(self._present) < 2 or not len(groups)
+        #: Whether `grow` keeps more than one thread busy.
+        self.is_parallel = matrix.size >= _MIN_PARALLEL_VALUES
+
+    @property
+    def best_round(self) -> int:
+        """The number of rounds, so far, with the lowest held-out loss; at least 1."""
+        if not (self._stops_early and self._rounds):
+            return max(len(self._rounds), 1)
+        return int(np.argmax(self._model.validation_score_[1:])) + 1
+
+    def grow(self, max_rounds: int, runner: Runner) -> None:
+        """Go on until there are this many rounds in all."""
+        if self._has_stopped or len(self._rounds) >= max_rounds:
+            return
+        patience = _PATIENCE // min(count_trees(self._n_classes), 2)
+        patience = patience if self._stops_early else max_rounds + 1
+        self._model.set_params(max_iter=max_rounds, n_iter_no_change=patience)
+        self._model.cancelled = runner.cancelled
+
+        def fit() -> None:
+            with limit_openmp(runner.n_threads if self.is_parallel else 1):
+                self._model.fit(**self._arguments)
+
+        runner.call(fit)
+        self._rounds = [[tree.nodes for tree in trees] for trees in self._model._predictors]
+        self._has_stopped = len(self._rounds) < max_rounds
+
+    def export(self, n_rounds: int) -> BoostedTrees:
+        """A copy of the first rounds' trees, with thresholds on values in place of bins."""
+        biases = np.full(self._n_classes, _ABSENT)
+        biases[self._present] = 0
+        # Of two classes, only the second has trees.
+        labels = self._present[-1:] if len(self._present) == 2 else self._present
+        if not self._rounds:
+            none = np.zeros(0, np.int32)
+            trees = Trees(none, none, none, np.zeros(0), none.reshape(0, 2))
+            return BoostedTrees(self._inputs, self._factors, trees, biases)
+        biases[labels] = self._model._baseline_prediction.ravel()
+        by_tree = [nodes for trees in self._rounds[:n_rounds] for nodes in trees]
+        nodes, sizes = np.concatenate(by_tree), list(map(len, by_tree))
+        roots, is_split = np.cumsum(sizes) - sizes, nodes["is_leaf"] == 0
+        columns, values = np.where(is_split, nodes["feature_idx"], LEAF), nodes["value"].copy()
+        first_edges = np.cumsum([0, *map(len, self._edges)])[columns[is_split]]
+        bins = nodes["num_threshold"][is_split].astype(int)
+        values[is_split] = np.concatenate(self._edges)[first_edges + bins]
+        children = np.column_stack([nodes["left"], nodes["right"]]) + roots.repeat(sizes)[:, None]
+        trees = Trees(
+            roots.astype(np.int32),
+            np.resize(labels, len(roots)).astype(np.int32),
+            columns.astype(np.int32),
+            values,
+            children.astype(np.int32),
+        )
+        return BoostedTrees(self._inputs, self._factors, trees, biases)
+
+    def gains(self) -> Floats:
+        """(n_dense,) How much the splits on each column lowered the loss; shared in a group."""
+        gains = np.zeros(len(self._edges))
+        for trees in self._rounds:
+            nodes = np.concatenate(trees)
+            np.add.at(gains, nodes["feature_idx"], nodes["gain"] * (nodes["is_leaf"] == 0))
+        is_used = self._factors != 0
+        n_shares = np.bincount(self._inputs, is_used, len(gains))
+        return np.asarray((gains / np.maximum(n_shares, 1))[self._inputs] * is_used)
+
+    def _bin(self, matrix: Floats) -> Floats:
+        columns = zip(self._edges, matrix.T, strict=True)
+        return np.array([edges.searchsorted(column) for edges, column in columns], np.float64).T
+
+
+def count_trees(n_classes: int) -> int:
+    """The trees of one round."""
+    return 1 if n_classes == 2 else n_classes
+
+
+def _find_edges(values: Floats) -> Floats:
+    """Thresholds midway between distinct values, which cut them into bins of about equal count."""
+    distinct, counts = np.unique(values, return_counts=True)
+    edges = (distinct[1:] + distinct[:-1]) / 2
+    if len(edges) < _N_BINS:
+        return np.asarray(edges)
+    bins = np.cumsum(counts)[:-1] * (_N_BINS - 1) // len(values)
+    return np.asarray(edges[np.unique(bins, return_index=True)[1]])
+
+
+def _merge_indicators(dense: Floats, groups: Longs, targets: Targets) -> tuple[Longs, Floats]:
+    """The `inputs` and `factors` of `BoostedTrees`."""
+    factors, n = (groups >= 0).astype(np.float64), len(dense)
+    _, inputs, sizes = np.unique(groups.clip(0), return_inverse=True, return_counts=True)
+    by_class = sparse.csr_array(
+        (targets.sample_weight, (targets.labels, np.arange(n))), (targets.task.n_classes, n)
+    )
+    shares = by_class.sum(axis=1) / by_class.sum()
+    for group in np.flatnonzero(sizes > 1):
+        columns = np.flatnonzero((inputs == group) & (groups >= 0))
+        if len(columns) > 1:
+            counts = (by_class @ (dense[:, columns] > 0)).T
+            totals = counts.sum(axis=1, keepdims=True)
+            effects = (counts - totals * shares) / (totals + _PRIOR_ROWS)
+            # With more than two classes, the order follows the effects' first principal component.
+            direction = np.linalg.svd(effects * np.sqrt(totals), full_matrices=False)[2][0]
+            heights = dense[:, columns].max(axis=0)
+            factors[columns] = effects @ direction / np.where(heights > 0, heights, 1)
+    return inputs.astype(np.int64), factors
+
+
+def _project(dense: Floats, inputs: Longs, factors: Floats) -> Floats:
+    shape = (len(inputs), inputs.max(initial=0) + 1)
+    projection = sparse.csr_array((factors, (np.arange(len(inputs)), inputs)), shape)
+    return np.ascontiguousarray(dense @ projection)

@@ -1,0 +1,180 @@
+"""The settings of a model in stages: what the user asks for, and what `best_params_` shows."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from localsvm._core import ALL_ROWS, STAGE_KINDS, LocalModelParams, StageKind
+from localsvm._messages import quote_some
+from localsvm._table import ScalingMode, TableEncoder
+from localsvm._tuning.embedding import Embedding
+from localsvm.errors import InputError
+
+#: Where every search on a raw table starts. The tolerance is loose because the scores are
+#: calibrated afterwards, so that their last digits decide nothing.
+BASE_PARAMS = LocalModelParams(
+    kernel="laplace",
+    gamma_quantile=0.5,
+    tol=0.01,
+    multi_class="ovo_margin",
+    coverage=None,
+    n_blend=5,
+)
+RIDGE_PARAMS = BASE_PARAMS._replace(loss="squared", cover="cells", n_neighbors=250, C=3.0)
+GLOBAL_PARAMS = BASE_PARAMS._replace(C=10.0)
+
+#: Least squares takes time as the cube of this, and memory as its square.
+MAX_RIDGE_NEIGHBORS = 2000
+#: A global stage keeps a score for each row and class, and corrections a coefficient. With more
+#: classes than this, "auto" uses local models alone.
+MAX_GLOBAL_CLASSES = 30
+
+
+class Settings(NamedTuple):
+    stages: tuple[StageKind, ...]
+    #: Of the local models, and of the global kernel model.
+    local: LocalModelParams
+    kernel: LocalModelParams
+
+    def keep(self, stages: Iterable[StageKind]) -> Self:
+        return self._replace(stages=tuple(stages))
+
+    def describe(self, embedding: Embedding, n_rows: int) -> dict[str, Any]:
+        """As `best_params_`. `Request` reads it back."""
+        local, kernel = self.local, self.kernel
+        described = {
+            "n_neighbors": n_rows if local.n_neighbors == ALL_ROWS else local.n_neighbors,
+            "C": local.C,
+            **local.describe_gamma(),
+            "kernel": local.kernel,
+            "loss": "hinge" if local.loss == "hinge" else "squared",
+            "n_blend": local.n_blend,
+            "scaling": embedding.encoder.scaling,
+            "metric": "euclidean" if (embedding.weights == 1).all() else "learned",
+            "cover": local.cover,
+            "residuals": local.loss == "residual",
+            "stages": list(self.stages),
+        }
+        if "kernel" in self.stages:
+            described["global_kernel"], described["global_C"] = kernel.kernel, kernel.C
+        if described["metric"] == "learned":
+            described |= _name_weights(embedding)
+        return described
+
+
+class Request(NamedTuple):
+    """What `LocalSVC`'s arguments leave to the data, and what they decide."""
+
+    #: The stages that may be used, and those of them that are never dropped.
+    allowed: tuple[StageKind, ...] = ("local",)
+    required: tuple[StageKind, ...] = ("local",)
+    learns_metric: bool = True
+    #: Fields of the local models' `LocalModelParams`.
+    fixed: Mapping[str, Any] = {}
+    #: The argument `settings`. If there is one, nothing is searched for.
+    given: Mapping[str, Any] | None = None
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], n_classes: int) -> Self:
+        """From `get_params()`. The other arguments overrule `settings`."""
+        given, global_model = arguments["settings"], arguments["global_model"]
+        fixed = fixed_params(arguments)
+        required = {global_model} & {"kernel", "trees"}
+        if fixed or global_model is None:
+            required.add("local")
+        if global_model != "auto":
+            allowed = required | {"local"}
+        elif given and "stages" in given:
+            allowed = required = required | set(given["stages"])
+        else:
+            allowed = set(STAGE_KINDS) if n_classes <= MAX_GLOBAL_CLASSES else {"local"}
+        learns_metric = arguments["metric"] == "auto"
+        return cls(_in_order(allowed), _in_order(required), learns_metric, fixed, given)
+
+    def requiring_local(self) -> Self:
+        """The same, but with a local stage that is never dropped."""
+        allowed, required = ({*kinds, "local"} for kinds in (self.allowed, self.required))
+        return self._replace(allowed=_in_order(allowed), required=_in_order(required))
+
+    def constrain(self, params: LocalModelParams, n_classes: int) -> LocalModelParams:
+        """These settings of the local models, as far as the request allows them."""
+        params = params._replace(**self.fixed)
+        if params.n_neighbors > MAX_RIDGE_NEIGHBORS:
+            return params._replace(loss="hinge")
+        can_correct = "kernel" in self.allowed and n_classes <= MAX_GLOBAL_CLASSES
+        is_refused = params.loss == "residual" and not can_correct
+        return params._replace(loss="squared") if is_refused else params
+
+    def given_settings(self, n_classes: int) -> Settings:
+        """Those in `given`, with defaults for any that it lacks."""
+        given = self.given or {}
+        casts = {"n_neighbors": int, "C": float, "n_blend": int, "kernel": str, "cover": str}
+        local = RIDGE_PARAMS._replace(
+            **{name: cast(given[name]) for name, cast in casts.items() if name in given},
+            loss="residual" if given.get("residuals") else "squared",
+            gamma=float(given.get("gamma_factor", 1.0)),
+        )
+        if given.get("loss") == "hinge":
+            local = local._replace(loss="hinge", cover=given.get("cover", "auto"))
+        if given.get("gamma", "local") != "local":
+            local = local._replace(gamma=float(given["gamma"]), gamma_quantile=0.0)
+        kernel = global_params(given.get("global_kernel", GLOBAL_PARAMS.kernel))
+        kernel = kernel._replace(C=float(given.get("global_C", kernel.C)))
+        return Settings(self.allowed, self.constrain(local, n_classes), kernel)
+
+    def given_scaling(self) -> ScalingMode:
+        scaling: ScalingMode = (self.given or {}).get("scaling", "robust")
+        return scaling if self.learns_metric else "robust"
+
+    def given_embedding(self, encoder: TableEncoder) -> Embedding | None:
+        """The one in `given`, or None if its metric must be learned again.
+
+        The first release's `best_params_` said only that there were weights.
+        """
+        given, columns = self.given or {}, encoder.compact_columns()
+        if not self.learns_metric or given.get("metric") == "euclidean":
+            return Embedding(encoder, np.ones(columns.n_weights))
+        if "column_weights" not in given:
+            return None
+        weights, names = given["column_weights"], encoder.schema_.names
+        if weights and not any(name in encoder.schema_ for name in weights):
+            raise InputError(
+                f"The settings weigh the columns {quote_some(list(weights))}, and this table has "
+                "none of them."
+            )
+        default, inputs = given.get("default_weight", 1.0), columns.inputs[: columns.n_weights]
+        found = [weights.get(names[position], default) for position in inputs.tolist()]
+        return Embedding(encoder, np.array(found, np.float64))
+
+
+def global_params(kernel: Any) -> LocalModelParams:
+    """The global model's settings with this kernel. An RBF kernel is wide, to learn the trend."""
+    return GLOBAL_PARAMS._replace(kernel=kernel, gamma=0.5 if kernel == "rbf" else 1.0)
+
+
+def fixed_params(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of `LocalModelParams` that an estimator's arguments do not leave to "auto"."""
+    fixed: dict[str, Any] = {}
+    if arguments["n_neighbors"] != "auto":
+        fixed["n_neighbors"] = int(arguments["n_neighbors"])
+    if arguments["C"] != "auto":
+        fixed["C"] = float(arguments["C"])
+    if arguments["gamma"] != "auto":
+        fixed |= {"kernel": "rbf", "gamma": float(arguments["gamma"]), "gamma_quantile": 0.0}
+    return fixed
+
+
+def _in_order(names: Collection[str]) -> tuple[StageKind, ...]:
+    return tuple(kind for kind in STAGE_KINDS if kind in names)
+
+
+def _name_weights(embedding: Embedding) -> dict[str, Any]:
+    """The weights by column name. Most columns of a sparse matrix share the default."""
+    schema, columns = embedding.encoder.schema_, embedding.encoder.compact_columns()
+    used = np.unique(columns.sources)
+    default = float(np.quantile(embedding.weights[used], 0.5, method="lower"))
+    used = used[embedding.weights[used] != default] if schema.sparse else used
+    pairs = zip(columns.inputs[used].tolist(), embedding.weights[used].tolist(), strict=True)
+    named = {schema.names[position]: weight for position, weight in pairs}
+    return {"column_weights": named, "default_weight": default}
