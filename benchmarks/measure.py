@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 from benchmarks.cases import Case
 
@@ -23,6 +24,27 @@ class Result(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.fit:.3g} s / {self.predict:.3g} s / {self.accuracy:.2f}%"
+
+
+class Fitted(NamedTuple):
+    log_loss: float
+    accuracy: float
+    seconds: float
+    cpu_seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.log_loss:.4f} / {self.seconds:.1f} / {self.cpu_seconds:.1f}"
+
+
+def fit_once(fit: Callable[[Any, Any], Any], case: Case) -> tuple[Fitted, Any]:
+    """Time `fit`, which returns a model. The log loss leaves out classes that it never saw."""
+    start, cpu_start = time.perf_counter(), time.process_time()
+    model = fit(case.X_train, case.y_train)
+    seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    proba, is_known = model.predict_proba(case.X_test), np.isin(case.y_test, model.classes_)
+    loss = log_loss(case.y_test[is_known], proba[is_known], labels=model.classes_)
+    accuracy = 100 * np.mean(model.classes_[proba.argmax(axis=1)] == case.y_test)
+    return Fitted(loss, accuracy, *seconds), model
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

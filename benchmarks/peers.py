@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from lightgbm import LGBMClassifier, early_stopping
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
@@ -46,6 +47,27 @@ def standardize(case: Case) -> Case:
     return Case(case.name, train, case.y_train, test, case.y_test)
 
 
+def as_categories(case: Case) -> Case:
+    """For boosted trees: dates as numbers, text as categories, and plain names and labels."""
+    table = pd.concat([case.X_train, case.X_test], ignore_index=True)
+    for name, column in table.items():
+        if column.dtype.kind == "M":
+            table[name] = column.astype("int64")
+        elif column.dtype.kind not in "biuf":
+            table[name] = column.astype(object).fillna("missing").astype("category")
+    table.columns = [f"x{position}" for position in range(table.shape[1])]
+    labels = np.unique(np.concatenate([case.y_train, case.y_test]), return_inverse=True)[1]
+    n = len(case.y_train)
+    return Case(case.name, table[:n], labels[:n], table[n:], labels[n:])
+
+
+def fit_catboost(X: pd.DataFrame, y: np.ndarray) -> Any:
+    from catboost import CatBoostClassifier
+
+    model = CatBoostClassifier(thread_count=THREADS, verbose=False, allow_writing_files=False)
+    return model.fit(X, y, cat_features=list(X.select_dtypes("category")))
+
+
 def fit_tuned_svm(X: np.ndarray, y: np.ndarray, svm: type = SVC) -> Any:
     """Chosen on up to 4,000 rows against up to 3,000 others, then fitted on all."""
     order = np.random.default_rng(0).permutation(len(y))[:7000]
@@ -56,11 +78,17 @@ def fit_tuned_svm(X: np.ndarray, y: np.ndarray, svm: type = SVC) -> Any:
     return best.fit(X, y)
 
 
-def fit_lightgbm(X: np.ndarray, y: np.ndarray) -> Any:
+def fit_lightgbm(X: Any, y: np.ndarray) -> Any:
     test, train = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) // 10])
     test = test[np.isin(y[test], y[train])]
     model = LGBMClassifier(
         n_estimators=1000, num_leaves=63, reg_lambda=1, n_jobs=THREADS, verbose=-1
     )
     stop = early_stopping(30, verbose=False)
-    return model.fit(X[train], y[train], eval_X=X[test], eval_y=y[test], callbacks=[stop])
+    return model.fit(
+        X.take(train, axis=0),
+        y[train],
+        eval_X=X.take(test, axis=0),
+        eval_y=y[test],
+        callbacks=[stop],
+    )

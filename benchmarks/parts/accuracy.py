@@ -14,6 +14,18 @@ from benchmarks.measure import THREADS, against, print_header, print_row, timed
 from benchmarks.peers import fit_lightgbm, fit_tuned_svm, standardize
 from localsvm import LocalSVC
 
+#: The first release's accuracy, from which no table may lose more than 0.2 points.
+RELEASED = {
+    "telco": 80.62,
+    "bank": 89.59,
+    "adult": 87.75,
+    "pendigits": 98.26,
+    "letter": 97.88,
+    "usps": 95.22,
+    "shuttle": 99.97,
+    "ijcnn1": 99.03,
+    "cod_rna": 96.54,
+}
 NOISY = ("telco", "bank", "adult")
 SMALL_TABLES = (
     *("balance", "breast", "covtype_sample", "dermatology", "diabetes", "glass", "heart"),
@@ -58,7 +70,7 @@ def nine_tables(cases: Cases, slow: bool) -> None:
     print_header(
         "Test accuracy in percent",
         *("Table", "LocalSVC", "Tuned exact SVM", "LightGBM", "Lead over the SVM"),
-        *("AUC minus LightGBM's", "Fit seconds"),
+        *("Lead over the release", "AUC minus LightGBM's", "Fit seconds"),
     )
     table = []
     for case in cases.each(*NINE_TABLES):
@@ -79,10 +91,11 @@ def nine_tables(cases: Cases, slow: bool) -> None:
             case.name,
             *(f"{value:.2f}" for value in table[-1]),
             against(round(ours - theirs, 2), -round(slack, 2)),
+            against(round(ours - RELEASED[case.name], 2), -0.2),
             against(round(auc(model, case) - auc(trees, codes), 4), -0.015) if is_noisy else "",
             against(round(seconds, 1), 60, at_most=True),
         )
-    print_means(table, 0, "", "")
+    print_means(table, 0, "", "", "")
 
 
 def number_labels(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

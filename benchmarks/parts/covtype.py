@@ -33,8 +33,8 @@ def run(cases: Cases, slow: bool) -> None:
         print_row("LightGBM", trees, "", "", "")
         fit, predict = against(trees.fit / falk.fit, 8), f"{trees.predict / falk.predict:.3g}"
         print_row("FaLKSVC", falk, against(falk.accuracy, 96.2), fit, predict)
-        fit, predict = against(trees.fit / auto.fit, 2), against(trees.predict / auto.predict, 5)
-        print_row("LocalSVC", auto, against(auto.accuracy, 97.9), fit, predict)
+        fit, predict = against(trees.fit / auto.fit, 3), against(trees.predict / auto.predict, 5)
+        print_row("LocalSVC", auto, against(auto.accuracy, 98.0), fit, predict)
         for seven in cases.each("covtype7"):
             print_row("LocalSVC, seven classes", evaluate(AUTO, seven), "", "", "")
         peak = against(peak_megabytes(load_and_fit, cases)[0], 1500, at_most=True)
