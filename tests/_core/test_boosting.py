@@ -30,7 +30,8 @@ def grow(data, n_rounds, **options):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_the_copy_predicts_as_scikit_learn_does(n_classes, is_weighted):
+def test_the_copy_predicts_as_scikit_learn_does(monkeypatch, n_classes, is_weighted):
+    monkeypatch.setattr(boosting, "_CAREFUL_TREES", 20)
     (X, y), (queries, _) = make_table(1500, n_classes), make_table(700, n_classes, seed=1)
     booster = grow(make_dataset(X, y, 1 + X[:, 2] if is_weighted else None), 25)
     trees = booster.export(25)

@@ -17,6 +17,9 @@ from localsvm._typing import Floats, Longs
 
 #: Fewer columns for each split did better alone on small tables, but added less to a kernel model.
 _TREE_SETTINGS = {"learning_rate": 0.1, "max_features": 0.7, "l2_regularization": 1.0}
+#: Noisy tables stop within this many trees, and need short steps. One that still gains after them
+#: would otherwise run out of trees, above all if it has many classes.
+_CAREFUL_TREES, _LATER_SETTINGS = 400, {"learning_rate": 0.3}
 #: A tree's leaves. From this many rows for each tree of a round, it has twice as many.
 _N_LEAVES, _MANY_ROWS = 31, 50_000
 #: Boosting stops after this many rounds in which the held-out loss fell by less than `_TOL`. With
@@ -125,11 +128,16 @@ class Booster:
 
     def grow(self, max_rounds: int, runner: Runner) -> None:
         """Go on until there are this many rounds in all."""
+        n_careful = -(-_CAREFUL_TREES // count_trees(self._n_classes))
+        self._grow(min(max_rounds, n_careful), {}, runner)
+        self._grow(max_rounds, _LATER_SETTINGS, runner)
+
+    def _grow(self, max_rounds: int, changes: dict[str, float], runner: Runner) -> None:
         if self._has_stopped or len(self._rounds) >= max_rounds:
             return
         patience = _PATIENCE // min(count_trees(self._n_classes), 2)
         patience = patience if self._stops_early else max_rounds + 1
-        self._model.set_params(max_iter=max_rounds, n_iter_no_change=patience)
+        self._model.set_params(max_iter=max_rounds, n_iter_no_change=patience, **changes)
         self._model.cancelled = runner.cancelled
 
         def fit() -> None:
