@@ -4,6 +4,7 @@ import multiprocessing
 import subprocess
 import sys
 import tarfile
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ def released_local_svc() -> Iterator[Callable[[Case], Fitted]]:
 
 
 def _warm_up() -> None:
+    warnings.simplefilter("ignore", UserWarning)  # Of categories that only test rows have.
     sys.path.insert(0, str(_FOLDER / "src"))
     import localsvm
 

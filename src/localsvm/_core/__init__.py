@@ -10,7 +10,7 @@ from localsvm._core.calibration import (
     platt_smoothing,
 )
 from localsvm._core.classifier import ScoreClassifier, log_odds
-from localsvm._core.cover_choice import choose_cover, resolve_cover
+from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
 from localsvm._core.fitting import LocalFit, fit_local_models, train_hinge
 from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
@@ -46,6 +46,7 @@ __all__ = [
     "ALL_ROWS",
     "CALIBRATION_FOLDS",
     "LARGEST_VALUE",
+    "MAX_BALL_COLUMNS",
     "MAX_PAIRED_CLASSES",
     "MAX_SLOPE",
     "MIN_SLOPE",

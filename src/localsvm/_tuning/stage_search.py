@@ -1,12 +1,14 @@
 """Chooses the settings of the kernel stages one at a time, and drops the stages that do not pay."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from localsvm._core import (
     ALL_ROWS,
+    MAX_BALL_COLUMNS,
     MAX_PAIRED_CLASSES,
     STAGE_KINDS,
     LocalModelParams,
@@ -32,13 +34,10 @@ _RANGE = (0.01, 30_000.0)
 _HINGE_PARAMS = BASE_PARAMS._replace(n_neighbors=500, kernel="rbf", gamma=2.0, C=10.0)
 #: The larger k that the hinge loss tries, for each cover, on tables of up to this many rows. On a
 #: short one it tries a single model.
-_LARGER_NEIGHBORS, _MAX_ENLARGED_ROWS, _MAX_SINGLE_ROWS = (
-    {"balls": 2000, "cells": 4000},
-    150_000,
-    10_000,
-)
-#: Larger balls must save this share of the loss, and are not tried from further behind than that.
-_SLOWER_GAIN = 0.02
+_LARGER_NEIGHBORS = {"balls": 2000, "cells": 4000}
+_MAX_ENLARGED_ROWS, _MAX_SINGLE_ROWS = 150_000, 10_000
+#: The share of the loss that makes a clear lead between the losses, or for larger balls.
+_CLEAR_GAIN = 0.02
 
 
 class StageSearch:
@@ -47,6 +46,7 @@ class StageSearch:
     def __init__(self, validation: Validation, request: Request, start: Trial, n_rows: int) -> None:
         self._validation, self._request, self._n_rows = validation, request, n_rows
         self._features, self._ridge = start.features, _local(start)
+        self._data = validation.load(start.features)[0][0].data
         self._is_sparse = start.features.encoder.schema_.sparse
         #: The global stage beside which local models are judged, if any; and those fitted so far.
         self._kernel: dict[StageKind, StageResult] = {}
@@ -83,16 +83,28 @@ class StageSearch:
         if self._validation.n_classes > MAX_PAIRED_CLASSES:
             best = self._try(best, kernel="rbf", gamma=3.0)
         else:
-            hinge = self._evaluate(self._first_hinge())
-            hinge = self._try(hinge, kernel="laplace", gamma=1.0, C=40.0)
-            if not best.beats(hinge, _SLOWER_GAIN):
-                hinge = self._enlarge(hinge)
-            # The hinge loss keeps fewer rows, so it wins a tie.
-            best = best if best.beats(hinge, min_gain) else hinge
+            best = self._try_hinge(best)
+        if _local(best).loss != "residual":
+            # Beside the global model, a sample would choose a narrow kernel that suits only itself.
+            self._kernel = {}
+            best = self._evaluate(_local(best))
         best = self._tune(best, "C", 4.0)
-        return (self._tune(best, "gamma", 1.7) if _local(best).kernel == "rbf" else best).stages[
-            "local"
-        ]
+        if _local(best).kernel == "rbf":
+            best = self._tune(best, "gamma", 1.7)
+        return best.stages["local"]
+
+    def _try_hinge(self, least_squares: Trial) -> Trial:
+        hinge = self._try(self._evaluate(self._first_hinge()), kernel="laplace", gamma=1.0, C=40.0)
+        min_gain = _costly_gain(self._n_rows)
+        is_middling = self._n_rows > _MAX_SINGLE_ROWS and not min_gain
+        if is_middling and self._data.layout.n_features <= MAX_BALL_COLUMNS:
+            # Here the hinge loss needs a clear lead, as its cover and k vary with the sample.
+            is_better = hinge.beats(least_squares, _CLEAR_GAIN)
+            return self._enlarge(hinge) if is_better else least_squares
+        # Elsewhere it wins a tie: it keeps fewer rows, and affords a larger k.
+        if not least_squares.beats(hinge, _CLEAR_GAIN):
+            hinge = self._enlarge(hinge)
+        return least_squares if least_squares.beats(hinge, min_gain) else hinge
 
     def _evaluate(self, params: LocalModelParams) -> Trial:
         params = self._request.constrain(params, self._validation.n_classes)
@@ -112,7 +124,7 @@ class StageSearch:
         return _tune(best, value, factor, lambda to: self._evaluate(params._replace(**{name: to})))
 
     def _first_hinge(self) -> LocalModelParams:
-        data = self._validation.load(self._features)[0][0].data
+        data = self._data
         # A neighbourhood of the whole table holds only this many of the sample's rows.
         k = _HINGE_PARAMS.n_neighbors * data.n_rows / self._n_rows
         cover = choose_cover(data.rows, data.layout.n_features, data.task.n_classes, k)
@@ -123,7 +135,7 @@ class StageSearch:
             return hinge
         k = ALL_ROWS if self._n_rows <= _MAX_SINGLE_ROWS else _LARGER_NEIGHBORS[_local(hinge).cover]
         if _local(hinge).cover == "balls":
-            return self._try(hinge, _SLOWER_GAIN, n_neighbors=k)
+            return self._try(hinge, _CLEAR_GAIN, n_neighbors=k)
         # Cells are for many dimensions, where nearness says little. So more rows win a tie.
         larger = self._evaluate(_local(hinge)._replace(n_neighbors=k))
         return hinge if hinge.beats(larger) else larger
@@ -183,7 +195,9 @@ def _local(trial: Trial) -> LocalModelParams:
 
 
 def _tune(start: Trial, value: float, factor: float, evaluate: Callable[[float], Trial]) -> Trial:
-    """Multiply a setting by `factor` while that helps; if it never does, divide."""
+    """Multiply a setting by `factor` while that helps; if the loss rises at once, divide."""
+
+    evaluate = cache(evaluate)
 
     def along(step: float) -> Trial:
         def next_point(point: tuple[Trial, float]) -> list[tuple[Trial, float]]:
@@ -196,4 +210,5 @@ def _tune(start: Trial, value: float, factor: float, evaluate: Callable[[float],
         return climb((start, value), next_point, beats, _MAX_STEPS)[0]
 
     best = along(factor)
-    return along(1 / factor) if best is start else best
+    is_falling = value * factor <= _RANGE[1] and evaluate(value * factor).loss <= start.loss
+    return best if is_falling else along(1 / factor)
