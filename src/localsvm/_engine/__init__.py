@@ -25,17 +25,16 @@ from localsvm._engine.cover import Cover
 from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import on_first_compile
-from localsvm._engine.kernel_matrix import kernel_matrix, resolve_gamma
 from localsvm._engine.kernels import (
     EUCLIDEAN,
     KERNEL_KINDS,
-    LAPLACE,
     LAPLACE_L1,
     LINEAR,
     POLY,
     RBF,
     Kernel,
 )
+from localsvm._engine.matrices import kernel_matrix, resolve_gamma
 from localsvm._engine.multiclass import REST, MulticlassScheme
 from localsvm._engine.packed_models import PackedModels, join_models, pack_model
 from localsvm._engine.ridge import train_ridge
@@ -54,7 +53,6 @@ __all__ = [
     "EQUAL",
     "EUCLIDEAN",
     "KERNEL_KINDS",
-    "LAPLACE",
     "LAPLACE_L1",
     "LEAF",
     "LINEAR",
