@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from localsvm._engine import (
-    LAPLACE,
     NO_ORIGIN,
     POLY,
     RBF,
@@ -22,6 +21,7 @@ from localsvm._engine import (
     score_models,
 )
 from localsvm._engine.centers import find_nearest_centers
+from localsvm._engine.kernels import LAPLACE
 
 
 def as_rows(X, n_sparse):
