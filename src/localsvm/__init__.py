@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from localsvm._estimators import LocalGridSearchCV as LocalGridSearchCV
     from localsvm._estimators import LocalSVC as LocalSVC
     from localsvm._estimators import RipperClassifier as RipperClassifier
+    from localsvm._io import read_table as read_table
     from localsvm._noise import FaLKFilter as FaLKFilter
     from localsvm._noise import KNNSVMFilter as KNNSVMFilter
     from localsvm._persistence import load as load
@@ -37,6 +38,7 @@ _PACKAGE_OF: dict[str, str] = {
     "StackedRuleSVC": "_rule_svc",
     "compare": "_compare",
     "load": "_persistence",
+    "read_table": "_io",
     "save": "_persistence",
 }
 _SUBMODULES = ["datasets", "errors", "report"]

@@ -1,8 +1,19 @@
 """Puts counts and users' text into messages."""
 
+import re
+import shlex
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 60
+#: The arguments that messages advise on, and their flags on the command line.
+_FLAGS = {
+    name: "--" + name.replace("_", "-")
+    for name in (
+        *("categorical", "date_order", "decimal", "delimiter", "drop", "encoding", "missing"),
+        *("no_header", "sheet", "skip_rows", "target", "time"),
+    )
+} | {"groups": "--group", "use_columns": "--use"}
+_ARGUMENT = re.compile(rf"""(?<=\s)({"|".join(_FLAGS)})=(?:\[?"([^"]*)"\]?|True|\.\.\.)""")
 
 
 def plural(count: int, noun: str) -> str:
@@ -33,6 +44,23 @@ def list_some(values: Iterable[object], most: int = 8) -> str:
 def quote_some(values: Iterable[object], most: int = 8) -> str:
     """As `list_some`, with each value quoted."""
     return list_some(map(quote, values), most)
+
+
+def argument(name: str, value: str | list[str] | None = None) -> str:
+    """An argument as it is written in Python: `decimal=","`, `drop=["id"]` or `groups=...`."""
+    if value is None:
+        return f"{name}=..."
+    return f'{name}=["{value[0]}"]' if isinstance(value, list) else f'{name}="{value}"'
+
+
+def as_flags(message: str) -> str:
+    """The message with each `argument` as it is written on the command line."""
+
+    def as_flag(found: re.Match[str]) -> str:
+        flag, value = _FLAGS[found[1]], found[2]
+        return flag if value is None else f"{flag} {shlex.quote(value)}"
+
+    return _ARGUMENT.sub(as_flag, " " + message)[1:]
 
 
 def escape_controls(text: str) -> str:

@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from typing import Literal
 
+from localsvm._messages import argument
 from localsvm.errors import InputError
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -48,21 +49,29 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if (mark := self.separator) is not None and (len(mark) != 1 or mark in '"\r\n'):
-            raise InputError(f"--delimiter takes one character, tab or space, not {mark!r}")
+            raise _refuse("delimiter", f"takes one character, tab or space, not {mark!r}")
+        if self.decimal not in (None, ".", ","):
+            raise _refuse("decimal", f"takes a point or a comma, not {self.decimal!r}")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise _refuse("date_order", f"takes dmy, mdy or ymd, not {self.date_order!r}")
         if self.skip_rows < 0:
-            raise InputError(f"--skip-rows cannot be negative, but is {self.skip_rows}")
+            raise _refuse("skip_rows", f"cannot be negative, but is {self.skip_rows}")
         if self.skip_rows > sys.maxsize:
-            raise InputError(f"--skip-rows is too large: {self.skip_rows}")
+            raise _refuse("skip_rows", f"is too large: {self.skip_rows}")
         try:
             "".join(self.missing).encode()
         except UnicodeEncodeError:
-            raise InputError("--missing is not valid text in this terminal's encoding") from None
+            raise _refuse("missing", "is not valid text in this terminal's encoding") from None
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except (LookupError, UnicodeEncodeError):
-            raise InputError(f"--encoding: there is no text encoding {self.encoding!r}") from None
+            raise _refuse("encoding", f"names no text encoding: {self.encoding!r}") from None
 
     @property
     def separator(self) -> str | None:
         """The delimiter as a character."""
         return self.delimiter and _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
+
+
+def _refuse(name: str, problem: str) -> InputError:
+    return InputError(f"{argument(name)} {problem}")

@@ -44,7 +44,7 @@ def test_a_libsvm_file(tmp_path):
     models = ("--model", "svm", "--model", "trees")
     summary = succeed("compare", tmp_path / "moons.txt", *QUICK, *models, "--json").json
     assert min(summary["means"][name]["accuracy"] for name in ("knn", "svm", "trees")) > 0.85
-    assert "cannot divide" in fail("compare", tmp_path / "moons.txt", "--time", "label")
+    assert "no columns to name" in fail("compare", tmp_path / "moons.txt", "--time", "label")
 
 
 def test_slow_models_are_skipped_with_a_message(moons, monkeypatch):
@@ -58,7 +58,7 @@ def test_slow_models_are_skipped_with_a_message(moons, monkeypatch):
 @pytest.mark.parametrize("extra", [(), ("--drop", "Shop")])
 def test_a_group_stays_in_one_fold(tmp_path, extra):
     shops = np.arange(400) // 8
-    place = np.random.default_rng(0).normal(size=50)[shops]
+    place = np.random.default_rng(0).normal(size=50)[shops] + np.arange(400) / 1e6
     pl.DataFrame({"Shop": shops, "place": place, "y": shops % 2}).write_csv(tmp_path / "shops.csv")
     command = ("compare", tmp_path / "shops.csv", "--target", "y", *QUICK, *extra, "--json")
     assert succeed(*command).json["means"]["knn"]["accuracy"] > 0.9
@@ -91,7 +91,7 @@ def test_several_files_get_wilcoxons_test(moons):
         (["--folds", 1], "at least 2"),
         (["--folds", 100], "100 folds need"),
         (["--model", "forest"], "forest"),
-        (["--group", "a", "--ordered"], "only one of"),
+        (["--time", "a", "--ordered"], "only one of"),
         (["--group", "side"], "is the target"),
         (["--group", "color"], "colour"),
         (["--group", "colour"], "missing in 40 rows"),

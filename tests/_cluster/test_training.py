@@ -13,7 +13,7 @@ from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling
 from localsvm._core import CellPredictor
 from localsvm._persistence import shards_of
-from localsvm._tuning import sample_search
+from localsvm._tuning import sampling as search_sampling
 from localsvm.errors import DataWarning, InputError
 from tests._cluster.tables import FALK, board, fit, untidy, write
 
@@ -28,8 +28,8 @@ def small_samples(monkeypatch):
 
 
 def set_limits(sample_rows, unseen_rows):
-    defaults = sample_search._SAMPLE_ROWS, sample_search._UNSEEN_ROWS
-    sample_search._SAMPLE_ROWS, sample_search._UNSEEN_ROWS = sample_rows, unseen_rows
+    defaults = search_sampling._SAMPLE_ROWS, search_sampling._UNSEEN_ROWS
+    search_sampling._SAMPLE_ROWS, search_sampling._UNSEEN_ROWS = sample_rows, unseen_rows
     return defaults
 
 
@@ -122,7 +122,8 @@ def test_localsvc_takes_an_untidy_table(client, tmp_path):
     table = table.with_columns(y=pl.when(pl.int_range(pl.len()) >= 3).then("y"))
     with pytest.warns(DataWarning) as caught:
         model = fit(client, tmp_path, table, LocalSVC(random_state=0), 800, drop="x")
-    assert [str(each.message) for each in caught] == ["Left out 3 rows without a label."]
+    said = [str(each.message).split(".")[0] for each in caught]
+    assert said == ["Left out 3 rows without a label", "Left out the column 'id' (identifier)"]
     assert model.left_out_ == {"x": "dropped", "id": "identifier"}
     assert model.n_shards_ >= 4
     assert model.shard_rows_.sum() == len(table) - 3

@@ -34,7 +34,8 @@ def test_each_problem_is_reported_once_and_as_one_piece(client, model, tmp_path)
     empty = untidy(9).with_columns(pl.when(False).then(pl.exclude("y")))
     found = predict_with_warnings(client, model, tmp_path, [*unseen, *unknown_class, empty])
     assert len(found[UnseenCategoryWarning]) == 1
-    assert [text.split()[0] for text in found[DataWarning]] == ["Counted", "Predicted"]
+    starts = [text.split()[0] for text in found[DataWarning]]
+    assert starts == [*["Column"] * 3, "Counted", "Predicted"]  # Three columns are empty.
     assert all("in one piece of the table" in text for texts in found.values() for text in texts)
 
 

@@ -96,10 +96,27 @@ def test_choosing_columns_stays_inside_the_fold():
 def test_groups_stop_a_model_from_recognising_them():
     rng = np.random.default_rng(0)
     groups = np.arange(400) // 4
-    rows, y = rng.normal(size=(100, 3))[groups], groups % 2
-    models = {"1nn": KNeighborsClassifier(1)}
+    copies, y = rng.normal(size=(100, 3))[groups], groups % 2
+    rows, models = copies + rng.normal(0, 0.001, (400, 3)), {"1nn": KNeighborsClassifier(1)}
     assert compare(models, rows, y).means["1nn"]["accuracy"] > 0.95
     assert compare(models, rows, y, groups=groups).means["1nn"]["accuracy"] < 0.65
+    assert compare(models, copies, y).means["1nn"]["accuracy"] < 0.65
+
+
+def test_groups_and_times_together_reach_the_models():
+    seen = []
+
+    class Spy(DummyClassifier):
+        def fit(self, X, y, groups=None, time=None):
+            seen.append((X[:, 0], groups, time))
+            return super().fit(X, y)
+
+    rows = np.arange(240)
+    result = compare({"spy": Spy()}, rows[:, None], rows % 2, groups=rows % 60, times=rows // 10)
+    assert result.folds == "grouped, time-ordered"
+    assert len(seen) >= 5
+    for trained, groups, times in seen:
+        assert (groups.tolist(), times.tolist()) == ([*trained % 60], [*trained // 10])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold
 
-from localsvm._compare.folds import make_folds
+from localsvm._compare.folds import find_grouping, make_folds
 from localsvm.errors import InputError
 
 Y = np.arange(60) // 45
@@ -17,7 +17,8 @@ DATES = [date(2024, 1, 20) + timedelta(int(day)) for day in DAYS]
 
 
 def split(y=Y, cv=5, groups=None, times=None, seed=0):
-    folds, _ = make_folds(np.zeros((len(y), 1)), y, cv, groups, times, seed)
+    X = np.zeros((len(y), 1))
+    folds, _ = make_folds(X, y, cv, find_grouping(X, groups, times, ()), seed)
     return [(train.tolist(), test.tolist()) for train, test in folds]
 
 
@@ -78,14 +79,14 @@ def test_times_in_any_spelling_give_the_same_even_folds(times):
         ({"cv": [([0, 1], [99])]}, "among the 60 rows"),
         ({"cv": []}, "at least one fold"),
         ({"groups": Y}, "5 groups, but there are 2"),
-        ({"groups": "customer"}, "not a column's name"),
+        ({"groups": "customer"}, "names the column 'customer'"),
         ({"groups": DAYS[1:]}, "each of the 60 rows"),
         ({"groups": [None, *DAYS[1:]]}, "missing in 1 row"),
         ({"times": Y}, "6 different times"),
-        ({"times": [7] * 60}, "6 different times"),
+        ({"times": [7] * 60}, "the same time"),
         ({"times": [None, *DATES[1:]]}, "missing in 1 row"),
         ({"times": ["May", "June"] * 30}, "numbers or dates"),
-        ({"times": DAYS, "groups": DAYS}, "no groups"),
+        ({"times": DAYS, "cv": GroupKFold(5)}, "take a number of folds"),
     ],
 )
 def test_bad_folds_are_refused(arguments, message):

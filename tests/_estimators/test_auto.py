@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import LocalSVC
-from localsvm._tuning import embedding, sample_search, training
+from localsvm._tuning import embedding, sampling, training
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError
 
@@ -182,8 +182,8 @@ def test_the_report_on_random_labels_is_not_flattered_by_tuning(rng):
 
 
 def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeypatch):
-    monkeypatch.setattr(sample_search, "_SAMPLE_ROWS", (500, 500))
-    monkeypatch.setattr(sample_search, "_UNSEEN_ROWS", (500, 500))
+    monkeypatch.setattr(sampling, "_SAMPLE_ROWS", (500, 500))
+    monkeypatch.setattr(sampling, "_UNSEEN_ROWS", (500, 500))
     X, y = make_checkerboard(30_000, noise=0, random_state=0)
     model = fit(X[:25_000], y[:25_000])
     assert model.validation_report_["n_rows"] == 500
@@ -191,8 +191,8 @@ def test_a_table_much_larger_than_the_sample_is_judged_on_rows_kept_back(monkeyp
 
 
 def test_a_class_too_rare_for_the_rows_kept_back_is_still_judged(monkeypatch, rng):
-    monkeypatch.setattr(sample_search, "_SAMPLE_ROWS", (2000, 2000))
-    monkeypatch.setattr(sample_search, "_UNSEEN_ROWS", (100, 100))
+    monkeypatch.setattr(sampling, "_SAMPLE_ROWS", (2000, 2000))
+    monkeypatch.setattr(sampling, "_UNSEEN_ROWS", (100, 100))
     X = rng.normal(size=(6000, 1))
     assert fit(X, X[:, 0] > 2.45, metric="euclidean", C=10).validation_report_["auc"] > 0.95
 

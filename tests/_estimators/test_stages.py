@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 
 from localsvm import LocalSVC
 from localsvm._core import Targets, Task, report_unseen
-from localsvm._tuning import sample_search, stage_search
+from localsvm._tuning import sample_search, sampling, stage_search
 from localsvm.errors import InputError
 
 
@@ -167,8 +167,8 @@ def test_a_named_global_model_takes_a_tiny_table(global_model, labels):
 @pytest.mark.parametrize("n_unseen", [400, 1200])
 def test_a_table_longer_than_the_sample_gets_all_stages(monkeypatch, n_unseen):
     """The fewer rows stay out of training; with the more, everything is fitted again."""
-    monkeypatch.setattr(sample_search, "_SAMPLE_ROWS", (2000, 2000))
-    monkeypatch.setattr(sample_search, "_UNSEEN_ROWS", (n_unseen, n_unseen))
+    monkeypatch.setattr(sampling, "_SAMPLE_ROWS", (2000, 2000))
+    monkeypatch.setattr(sampling, "_UNSEEN_ROWS", (n_unseen, n_unseen))
     model = LocalSVC(n_neighbors=200, random_state=0)
     one, three = (clone(model).set_params(n_jobs=n).fit(*make_table(8000, 3)) for n in (1, 3))
     assert one.validation_report_["n_rows"] == n_unseen

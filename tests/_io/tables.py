@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 from polars.testing import assert_frame_equal
 
+from localsvm._io.features import ColumnChoices
 from localsvm._io.training import read_training
 from localsvm._read_options import ReadOptions
 
@@ -44,7 +45,9 @@ def write(folder, content, name="data.csv"):
 
 def read(folder, content, target="churn", name="data.csv", categorical=(), **options):
     path = write(folder, content, name)
-    return read_training(path, target, ReadOptions(**options), categorical=categorical)
+    return read_training(
+        path, target, ReadOptions(**options), ColumnChoices(categorical=categorical)
+    )
 
 
 def assert_same(data, clean):

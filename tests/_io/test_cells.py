@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from localsvm._io import source
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 from tests._io.tables import as_csv, assert_same, format_column, make_rows, read
 
 
@@ -24,18 +24,28 @@ def test_missing_markers_among_text_stay_categories(tmp_path):
     assert read_column(tmp_path, ["EU", "NA", " ", "None "]) == ["EU", "NA", None, "None"]
 
 
-@pytest.mark.parametrize("cell", ["about 5", "#DIV/0!", "inf", "1e999", "1,2,3", "5%", "1_0"])
-def test_other_text_among_numbers_is_an_error(tmp_path, cell):
-    with pytest.raises(InputError, match=f"data.csv, line 4, column 'x': '{cell}' is not a number"):
-        read_column(tmp_path, ["1.5", "2", cell, "4"])
+@pytest.mark.parametrize("cell", ["about 5", "#DIV/0!", "1,2,3", "5%", "1_0"])
+def test_other_text_among_numbers_is_missing_with_a_warning(tmp_path, cell):
+    with pytest.warns(DataWarning, match=f"'x' holds numbers and also '{cell}', read as missing"):
+        assert read_column(tmp_path, [*range(30), cell]) == [*range(30), None]
 
 
-@pytest.mark.parametrize("usual", ["1", "1.5"])
-@pytest.mark.parametrize("cell", ["ten", "inf", "1 2", "1x", "1.5.", "0x1", "1e", "+", "true"])
-def test_text_among_numbers_in_a_later_batch_is_an_error(tmp_path, monkeypatch, usual, cell):
+@pytest.mark.parametrize("cell", ["inf", "1e999", "Infinity"])
+def test_infinity_is_a_number(tmp_path, cell):
+    assert read_column(tmp_path, ["1.5", cell]) == [1.5, float("inf")]
+
+
+def test_a_word_among_a_few_numbers_is_one_more_category(tmp_path):
+    assert read_column(tmp_path, ["1", "2", "3+", "1"]) == ["1", "2", "3+", "1"]
+
+
+@pytest.mark.parametrize("step", [1, 1.5])
+@pytest.mark.parametrize("cell", ["ten", "1 2", "1x", "1.5.", "0x1", "1e", "+", "true"])
+def test_text_among_numbers_in_a_later_batch_is_found(tmp_path, monkeypatch, step, cell):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
-    with pytest.raises(InputError, match=re.escape(f"line 22, column 'x': '{cell}'")):
-        read_column(tmp_path, [usual] * 20 + [cell])
+    numbers = [step * n for n in range(25)]
+    with pytest.warns(DataWarning, match=re.escape(f"and also '{cell}'")):
+        assert read_column(tmp_path, [*numbers, cell]) == [*numbers, None]
 
 
 @pytest.mark.parametrize(
@@ -48,8 +58,8 @@ def test_integers_in_the_first_batch_allow_floats_later(tmp_path, monkeypatch, c
 
 def test_one_frequent_word_does_not_hide_a_number_column(tmp_path):
     cells = [*range(20), *["unknown"] * 30, "-999"]
-    with pytest.raises(InputError, match=r"'unknown'.*--missing"):
-        read_column(tmp_path, cells)
+    with pytest.warns(DataWarning, match="'unknown', read as missing"):
+        assert read_column(tmp_path, cells) == [*range(20), *[None] * 30, -999]
     assert read_column(tmp_path, cells, missing=("Unknown", "-999")) == [*range(20), *[None] * 31]
 
 
@@ -89,8 +99,8 @@ def test_numbers_codes_and_booleans_are_parsed(tmp_path, cells, settings, expect
 
 
 @pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
-def test_an_ambiguous_number_names_the_flag(tmp_path, cell, delimiter):
-    with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is ambiguous.*--decimal"):
+def test_an_ambiguous_number_names_the_option(tmp_path, cell, delimiter):
+    with pytest.raises(InputError, match=f"line 3, column 'x': '{cell}' is ambiguous.*decimal="):
         read_column(tmp_path, ["12", cell], delimiter=delimiter)
 
 
@@ -122,16 +132,17 @@ def test_times_of_day(tmp_path):
     assert read_column(tmp_path, cells) == expected
 
 
-def test_an_ambiguous_date_names_the_flag(tmp_path):
+def test_an_ambiguous_date_names_the_option(tmp_path):
     cells = ["01/01/2024", "01/02/2024"]
-    with pytest.raises(InputError, match=r"line 3.*'01/02/2024'.*--date-order dmy or"):
+    with pytest.raises(InputError, match=r'line 3.*01/02/2024.*date_order="dmy" or'):
         read_column(tmp_path, cells)
     assert read_column(tmp_path, cells, date_order="dmy")[1] == datetime(2024, 2, 1)
-    with pytest.raises(InputError, match="--date-order ymd"):
+    with pytest.raises(InputError, match='date_order="ymd"'):
         read_column(tmp_path, ["24-01-31"])
 
 
 @pytest.mark.parametrize("odd", ["30/02/2024", "01/31/2024", "soon"])
-def test_a_date_unlike_the_rest_is_an_error(tmp_path, odd):
-    with pytest.raises(InputError, match=f"line 4, column 'x': '{odd}' is not a date"):
-        read_column(tmp_path, ["31/01/2024", "15/02/2024", odd])
+def test_a_date_unlike_the_rest_is_missing_with_a_warning(tmp_path, odd):
+    with pytest.warns(DataWarning, match=f"'x' holds dates and also '{odd}'"):
+        dates = read_column(tmp_path, [*(f"{day:02}/01/2024" for day in range(1, 30)), odd])
+    assert dates == [*(datetime(2024, 1, day) for day in range(1, 30)), None]

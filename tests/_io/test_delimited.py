@@ -165,10 +165,10 @@ def test_a_row_of_totals_gives_a_warning(tmp_path):
         read(tmp_path, "name,n,churn\nAda,1,1\nBo,2,0\nTotal,3,1\n")
 
 
-def test_wrong_encoding_names_the_flag(tmp_path):
-    with pytest.raises(InputError, match="--encoding"):
+def test_wrong_encoding_names_the_option(tmp_path):
+    with pytest.raises(InputError, match="encoding="):
         read(tmp_path, SAME_TABLE["cp1252"], encoding="utf-8")
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read(tmp_path, "x,churn\n+2AA-,a\n", encoding="utf-7")
 
 
@@ -183,7 +183,7 @@ def test_wrong_encoding_names_the_flag(tmp_path):
     ],
 )
 def test_refuses_bad_options(option):
-    with pytest.raises(InputError, match="--"):
+    with pytest.raises(InputError, match=f"^{next(iter(option))}="):
         ReadOptions(**option)
 
 

@@ -87,8 +87,8 @@ def test_a_swapped_array():
 
 
 def test_a_newer_format():
-    with pytest.raises(ModelFileError, match=r"version 4.*Upgrade"):
-        load(rezipped({"manifest.json": json.dumps(manifest() | {"version": 4})}))
+    with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
+        load(rezipped({"manifest.json": json.dumps(manifest() | {"version": 99})}))
 
 
 def test_endless_nesting():

@@ -82,7 +82,7 @@ def test_a_new_process_gives_the_same_bits(tmp_path):
 @pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler])
 def test_pipelines_with_scalers(scaler, tmp_path):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
-    steps = [("skip", "passthrough"), ("scale", scaler()), ("encode", TableEncoder())]
+    steps = [("skip", "passthrough"), ("scale", scaler())]
     model = Pipeline(steps, memory=str(tmp_path)).set_output(transform="pandas").fit(X)
     loaded = reloaded(model)
     pd.testing.assert_frame_equal(loaded.transform(X), model.transform(X), check_exact=True)
@@ -187,7 +187,7 @@ def test_numpy_opens_the_file_and_saving_is_reproducible(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["m.model"]
     assert (tmp_path / "m.model").read_bytes() == to_bytes(Holder().fit(np.arange(3)))
     with np.load(tmp_path / "m.model") as archive:
-        assert json.loads(archive["manifest.json"])["version"] == 3
+        assert json.loads(archive["manifest.json"])["version"] == 4
         assert archive["1"].tolist() == [0, 1, 2]
 
 

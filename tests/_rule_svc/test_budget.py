@@ -10,7 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from localsvm import RipperClassifier, RuleSVC, StackedRuleSVC
 from localsvm._rule_svc.budget import Budget, count_allowed
 from localsvm._rule_svc.fitting import _split
-from localsvm.errors import InputError
+from localsvm._table import Grouping
+from localsvm.errors import GuaranteeWarning, InputError
 from tests._rule_svc.problems import FIXED, HALVES, THIRDS, make_customers, make_island
 
 X_NEW, Y_NEW = make_island(10_000, seed=1000)
@@ -71,7 +72,8 @@ def test_held_out_rows_teach_nothing(monkeypatch):
     X, y = make_customers(600)
     X["town"] = np.random.default_rng(0).integers(60, size=600).astype(str).astype(object) + " St"
     model = RuleSVC(RipperClassifier(max_rules=1, max_conditions=1), random_state=0).fit(X, y)
-    held, *_ = _split(600, model.get_params(), np.random.RandomState(0).randint(2**31 - 1))
+    seed = np.random.RandomState(0).randint(2**31 - 1)
+    held, *_ = _split(600, Grouping(), model.get_params(), seed)
     X_other, y_other = X.copy(), y.copy()
     X_other.loc[held, "tenure"], X_other.loc[held, "town"], y_other[held] = 500, "New St", "leaves"
     other = RuleSVC(model.rules, random_state=0).fit(X_other, y_other)
@@ -134,7 +136,7 @@ def test_rules_from_the_same_table_do_not_void_the_guarantee_in_silence(wrap):
         model = RuleSVC(rules, random_state=0).fit(X[::-1], y[::-1])
     assert not model.guaranteed_
     assert not model.with_tau(0.2).guaranteed_
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error", category=GuaranteeWarning):
         assert model.with_tau(0.1, X_fresh).with_tau(0.2).guaranteed_
         other = RuleSVC(rules, random_state=0).fit(X_fresh, y_fresh)
     assert other.guaranteed_

@@ -11,8 +11,8 @@ from localsvm._estimators import evaluate_ripper, ripper_schema
 from localsvm._rules import rule_list
 from localsvm._rules.regions import find_regions
 from localsvm._rules.rounding import shortest_number
-from localsvm._table import Schema
-from localsvm.errors import InputError, ModelFileError, UnseenCategoryWarning
+from localsvm._table import TrainingTable
+from localsvm.errors import DataWarning, InputError, ModelFileError, UnseenCategoryWarning
 
 
 def learn(X, y, **limits):
@@ -185,7 +185,7 @@ def test_new_tables_are_checked():
         model.predict(table.assign(then="new"))
     with pytest.raises(InputError, match="'paid'"):
         model.predict(table.drop(columns="paid"))
-    with pytest.raises(InputError, match="'single' contains infinity"):
+    with pytest.warns(DataWarning, match="'single' contains infinity"):
         learn(table.assign(single=[np.inf, 0] * 750), y)
 
 
@@ -238,11 +238,11 @@ def test_regions_where_a_target_is_high():
     random = np.random.default_rng(0)
     weak = (table["paid"] & (table["then"] == "é")).to_numpy()
     target = random.random(4000) < np.where(weak, 0.45, 0.1)
-    schema = Schema.infer(table)
-    [region] = find_regions(table, target, schema=schema, max_conditions=2, random_state=0)
+    read = TrainingTable.read(table)
+    [region] = find_regions(read, target, max_conditions=2, random_state=0)
     assert sorted(str(region).split(" and ")) == ['`then` = "é"', "paid = true"]
     assert np.array_equal(region.contains(table), weak)
     pasted = RuleSet.parse(f"match then exactly\nif {region} then true\nelse false")
     assert np.array_equal(pasted.predict(table), weak)
-    assert find_regions(table, random.permutation(target), schema=schema, random_state=0) == []
-    assert find_regions(table, np.zeros(4000), schema=schema, random_state=0) == []
+    assert find_regions(read, random.permutation(target), random_state=0) == []
+    assert find_regions(read, np.zeros(4000), random_state=0) == []

@@ -63,9 +63,12 @@ def test_conditions_in_any_container_and_batch(premise, rows):
     assert rows_meeting(premise, TABLE[:0]) == []
 
 
-def test_words_such_as_na_are_missing_only_among_numbers():
+def test_words_such_as_na_are_missing_unless_the_column_is_known_to_hold_categories():
     assert rows_meeting("charges is missing", TABLE) == [1, 2]
-    assert rows_meeting("v is missing", pd.DataFrame({"v": ["NA", "EU", " "]})) == [2]
+    table = pd.DataFrame({"v": ["NA", "EU", " "]})
+    assert rows_meeting("v is missing", table) == [0, 2]
+    assert rows_meeting("v is missing", table.astype("category")) == [2]
+    assert rows_meeting('v is missing and v != "EU"', table) == []
 
 
 def test_arrays_and_sparse_matrices():

@@ -5,8 +5,8 @@ import pytest
 from localsvm._engine.conditions import AT_LEAST, AT_MOST
 from localsvm._rules.binning import rank_columns
 from localsvm._rules.ripper import error_bits, rule_bits
-from localsvm._rules.search import BinnedTable, BinRange, merge_bounds, split_grow_prune
-from localsvm._table import Schema
+from localsvm._rules.search import BinnedTable, BinRange, merge_bounds
+from localsvm._table import TrainingTable
 from tests.naive import rules as naive
 
 
@@ -22,7 +22,7 @@ def make_table(random, n_rows=300):
     )
     X[random.random(X.shape) < random.choice([0, 0.1, 0.6], 5)] = np.nan
     table = pd.DataFrame(X).astype({3: "category", 4: "category"})
-    return X, BinnedTable(rank_columns(table, Schema.infer(table)), n_rows)
+    return X, BinnedTable(rank_columns(TrainingTable.read(table)), n_rows)
 
 
 @pytest.mark.parametrize("gain", [naive.foil_gain, naive.accuracy_gain])
@@ -53,7 +53,7 @@ def test_groups_keep_the_order_and_set_the_commonest_value_and_missing_ones_apar
     random = np.random.default_rng(0)
     values = random.normal(size=3000) * (random.random(3000) < 0.7)
     values[::20] = np.nan
-    [fine] = rank_columns(values[:, None], Schema.infer(values[:, None]))
+    [fine] = rank_columns(TrainingTable.read(values[:, None]))
     coarse = fine.coarsen(16)
     groups = coarse.expand(3000)
     assert 16 <= len(coarse.values) <= 18
@@ -67,7 +67,7 @@ def test_a_long_table_gets_exact_thresholds_even_inside_one_group(low, high):
     random = np.random.default_rng(0)
     X = np.column_stack([random.permutation(20_000) for _ in range(4)]) + 0.5
     positive = (low < X[:, 2]) & (X[:, 2] < high)
-    binned = BinnedTable(rank_columns(X, Schema.infer(X)), len(X))
+    binned = BinnedTable(rank_columns(TrainingTable.read(X)), len(X))
     body = binned.grow((), binned.all_rows, positive, None)
     assert {condition.column for condition in body} == {2}
     assert np.array_equal(binned.covered_rows(body, binned.all_rows), np.flatnonzero(positive))
@@ -81,7 +81,8 @@ def test_merging_keeps_the_tightest_bound_on_each_side():
 
 def test_the_split_is_stratified():
     positive = np.arange(100) < 10
-    growing, pruning = split_grow_prune(np.arange(1, 100), positive, np.random.default_rng(0))
+    random = np.random.default_rng(0)
+    growing, pruning = make_table(random)[1].split_grow_prune(np.arange(1, 100), positive, random)
     assert sorted([*growing, *pruning]) == list(range(1, 100))
     assert (len(pruning), positive[pruning].sum()) == (33, 3)
 

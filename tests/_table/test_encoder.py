@@ -13,7 +13,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder
 
 from localsvm._table import TableEncoder
 from localsvm.datasets import make_checkerboard
-from localsvm.errors import InputError, UnseenCategoryWarning
+from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 MODES = ["robust", "range", "shared", "none"]
@@ -42,7 +42,8 @@ def test_the_layout_of_a_mixed_table():
         }
     )
     encoder = TableEncoder(scaling="none")
-    matrix = encoder.fit_transform(table)
+    with pytest.warns(DataWarning, match=r"Left out the column 'same' \(constant\)"):
+        matrix = encoder.fit_transform(table)
     assert dict(zip(encoder.get_feature_names_out(), matrix.T.tolist(), strict=True)) == {
         "age": [10, 20, 20, 60],
         "member": [1, 0, 0, 1],
@@ -146,12 +147,22 @@ def test_one_full_copy_at_the_peak(rng):
     assert peak < 1.3 * matrix.nbytes
 
 
-@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
-def test_infinity_names_its_column(kind):
-    good, bad = kind(np.eye(2)), kind(np.array([[0, 1], [1, np.inf]]))
+def test_infinity_in_a_sparse_matrix_names_its_column():
+    good, bad = sparse.csr_array(np.eye(2)), sparse.csr_array(np.array([[0, 1], [1, np.inf]]))
     for call in (TableEncoder().fit, TableEncoder().fit(good).transform):
         with pytest.raises(InputError, match="'x1' contains infinity"):
             call(bad)
+
+
+@pytest.mark.parametrize("scaling", ["robust", "standard", "range", "shared", "none"])
+@pytest.mark.parametrize("n_trained", [50, 52])
+def test_infinity_lies_beyond_all_finite_values(scaling, n_trained):
+    X = np.append(np.random.default_rng(0).normal(size=50), [np.inf, -np.inf])[:, None]
+    with pytest.warns(DataWarning, match="'x0' contains infinity"):
+        encoded = TableEncoder(scaling).fit(X[:n_trained]).transform(X)[:, 0]
+    assert np.isfinite(encoded).all()
+    assert encoded[-1] < encoded[:50].min()
+    assert encoded[-2] > encoded[:50].max()
 
 
 def test_bad_input_is_refused():
@@ -241,4 +252,4 @@ def test_binned_target_means_show_a_non_smooth_effect_but_no_rows_own_label():
     assert encoder.get_feature_names_out()[2] == "x0 profile 0"
     for matrix in trained, encoder.transform(X):
         assert abs(np.corrcoef(matrix[:, 2], y)[0, 1]) > 0.99
-    assert abs(np.corrcoef(trained[:, 3], y)[0, 1]) < 0.06
+    assert np.corrcoef(trained[:, 3], y)[0, 1] < 0.03

@@ -149,12 +149,9 @@ def test_a_column_may_arrive_in_another_form(trained, given, expected):
     ("trained", "given", "message"),
     [
         ([1, 2], ["12 kg"], "'a' holds '12 kg', not a number"),
-        ([1, 2], np.array([-np.inf]), "'a' contains infinity"),
-        ([1, 2], ["inf"], "'a' contains infinity"),
-        ([1, 2], [10**400], "'a' contains infinity"),
         ([1, 2], DATES[0], "'a' held numbers in training, but now holds dates"),
         (DATES[0], np.array([20200101]), "'a' held dates"),
-        (DATES[0], ["01/02/2020"], "'a' holds '01/02/2020', not an ISO date"),
+        (DATES[0], ["01/02/2020"], "'a' holds '01/02/2020', which is ambiguous"),
         ([True, False], np.array([2]), "'a' holds '2', not a boolean"),
         ([1, 2], [[1]], "'a': a cell holds a list"),
         ([1, 2], pl.Series([{"b": 1}]), "'a': a cell holds a dict"),
@@ -173,19 +170,32 @@ def test_a_few_words_among_numbers_are_missing_and_the_user_is_told():
     assert Schema.infer(frame(["1", "2", "3+"]))["a"].kind == "category"
 
 
+@pytest.mark.parametrize("given", [np.array([np.inf]), ["inf"], [10**400]])
+def test_infinity_in_any_spelling_is_above_all_numbers(given):
+    with pytest.warns(DataWarning, match="'a' contains infinity"):
+        assert 2 < read([1, 2], given)[0] < np.inf
+
+
 @pytest.mark.parametrize(
-    ("form", "kind"),
+    ("form", "kind", "last"),
     [
-        ("${},000.50", "number"),
-        ("{},5", "number"),
-        ("{}%", "number"),
-        ("{}/01/2020", "date"),
-        ("{} Jan 2020 10:30", "date"),
+        ("${},000.50", "number", 29_000.5),
+        ("{},5", "number", 29.5),
+        ("{}%", "number", 0.29),
+        ("{}/01/2020", "date", pd.Timestamp("2020-01-29").timestamp()),
+        ("{} Jan 2020 10:30", "date", pd.Timestamp("2020-01-29 10:30").timestamp()),
     ],
 )
+def test_text_is_parsed_as_in_a_file(form, kind, last):
+    table = frame([form.format(n) for n in range(1, 30)])
+    schema = Schema.infer(table)
+    assert (schema["a"].kind, schema.read(table)["a"][-1]) == (kind, last)
+
+
+@pytest.mark.parametrize(("form", "kind"), [("{},000", "number"), ("{:02}/01/2020", "date")])
 def test_ambiguous_spellings_get_a_warning(form, kind):
-    with pytest.warns(DataWarning, match=f"'a' looks like {kind}s"):
-        Schema.infer(frame([form.format(n) for n in range(1, 30)]))
+    with pytest.warns(DataWarning, match=f"'a' looks like {kind}s.*ambiguous"):
+        Schema.infer(frame([form.format(n) for n in range(1, 12)]))
 
 
 def test_unseen_categories_are_counted_in_one_warning():

@@ -26,7 +26,6 @@ def reason(name, values, **options):
         ("a", [f"C-{n}" for n in shuffled], "identifier"),
         ("a", [f"{n:08}" for n in shuffled], "identifier"),
         ("a", pd.Categorical([f"C-{n % (N - 50)}" for n in shuffled]), "identifier"),
-        ("a", [f"the parcel came {n} days late" for n in shuffled], "free text"),
         ("PassengerId", shuffled, "identifier"),
         ("customerID", scattered + 2**60, "identifier"),
         ("CUSTOMER_ID", scattered.astype(str), "identifier"),

@@ -49,6 +49,30 @@ ADDED = {
         "nearest_unlike_neighbors(y) 2",
         "nearest_unlike_neighbors(rows=None) 3",
         "nearest_unlike_neighbors(n_neighbors=3) 4",
+        "fit_resample(groups=None) keyword",
+        "fit_resample(time=None) keyword",
+    )
+}
+RULE_MODELS = ("RuleSVC", "StackedRuleSVC")
+ON_TABLES = ("LocalSVC", "RipperClassifier", "FaLKFilter", "KNNSVMFilter", *RULE_MODELS)
+ADDED |= {f"localsvm.{kind}(use_columns=None) keyword" for kind in ON_TABLES}
+ADDED |= {f"localsvm.{kind}.with_tau(groups=None) keyword" for kind in RULE_MODELS}
+ADDED |= {
+    f"localsvm.{kind}.fit({role}=None) keyword"
+    for kind in (*ON_TABLES, "FaLKSVC", "KNNSVC", "LocalGridSearchCV", "cluster")
+    for role in ("groups", "time")
+}
+ADDED |= {"localsvm compare --use"} | {
+    f"localsvm {command} --{flag}"
+    for command in ("clean", "fit", "rules")
+    for flag in ("group", "ordered", "time", "use")
+}
+ADDED |= {"localsvm.read_table", "localsvm.read_table(path) 0"} | {
+    f"localsvm.read_table({argument}) keyword"
+    for argument in (
+        *("target=None", "drop=()", "categorical=()", "use_columns=()", "missing=()"),
+        *("delimiter=None", "decimal=None", "date_order=None", "encoding=None"),
+        *("skip_rows=0", "no_header=False", "sheet=None"),
     )
 }
 

@@ -110,11 +110,12 @@ def clean(
             check_table_output(path, data, other)
     noise_filter = settings.build(seed)
     table = columns.read(data, reading)
+    noise_filter.set_params(use_columns=table.use or None)
     kept_columns = read_kept_columns(table, keep)
     if not as_json:
         print_facts(data_facts(table))
 
-    flagged = noise_filter.fit(table.X, table.y).flagged_indices_
+    flagged = noise_filter.fit(table.X, table.y, **table.roles).flagged_indices_
     if review:
         write_table([review_table(table, noise_filter, kept_columns)], review)
     if output:

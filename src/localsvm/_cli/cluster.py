@@ -42,6 +42,8 @@ def fit_on_cluster(
     """Train a sharded model into the folder `output`, and return the summary."""
     if settings.model not in ("auto", "falk"):
         raise UsageError(f"--cluster is for --model auto or falk, not {settings.model}")
+    if columns.ordered:
+        raise UsageError("--cluster reads its files in no order; name a column with --time")
     _check_arguments(data, output)
     from localsvm._cli.summaries import summarize_model, table_facts
     from localsvm._cluster import check_request, connect, scan_table, train
@@ -51,10 +53,10 @@ def fit_on_cluster(
     check_arguments({"n_jobs": settings.n_jobs})
     folder, n_jobs = check_request(output, shard_rows), settings.n_jobs or -1
     with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
-        scan = scan_table(tasks, data, columns.target, reading, columns.drop, columns.categorical)
+        scan = scan_table(tasks, data, columns.target, reading, columns.choices)
         table = _summarize_scan(scan)
-        settings.warn_of_dropped(scan.roles.kinds)
-        estimator = settings.build(scan.classes.tolist(), seed)
+        settings.warn_of_dropped(scan.roles.formats)
+        estimator = settings.build(scan.classes.tolist(), seed, scan.roles.features.choices.use)
         if not is_quiet:
             print_facts(table_facts(table, data))
         start = time.perf_counter()

@@ -1,6 +1,5 @@
 """`localsvm compare`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,15 +10,12 @@ from localsvm._cli.options import (
     DEFAULT_COLUMNS,
     DEFAULT_READING,
     AsJson,
-    Column,
     Columns,
     Data,
     Reading,
     Seed,
 )
-from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
-from localsvm.errors import InputError
 
 # Repeats `MODEL_NAMES`, whose import would slow `--help`.
 _ModelName = Literal["majority", "knn", "svm", "trees", "local-svm", "rule-svm"]
@@ -34,9 +30,6 @@ def compare(
     baseline: _ModelName | None = None,
     scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier"] = "accuracy",
     folds: int = 5,
-    group: Column = None,
-    time: Column = None,
-    ordered: bool = False,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
@@ -56,12 +49,6 @@ def compare(
         The score that ranks the models and is tested.
     folds
         The number of folds.
-    group
-        Keep rows that agree in this column, such as a customer's, in one fold.
-    time
-        Train on the past and test on what follows, by this column of dates or numbers.
-    ordered
-        As `--time`, for a file whose rows are sorted from oldest to newest.
     output
         An HTML page to write.
     """
@@ -70,21 +57,19 @@ def compare(
     from localsvm._io import check_output
 
     paths = list(dict.fromkeys([data, *more_data]))
-    if (group is not None) + (time is not None) + ordered > 1:
-        raise UsageError("Give only one of --group, --time and --ordered")
     if folds < 2:
         raise UsageError(f"--folds must be at least 2, not {folds}")
     if str(output) == "-":
         raise UsageError("The page is written to a file; standard output has the table")
     if output:
         check_output(output, *paths)
-    tables = {str(path): _read(path, columns, reading, group, time, ordered) for path in paths}
+    tables = {str(path): _read(path, columns, reading) for path in paths}
     names = _choose_models(model, baseline, [table["X"] for table in tables.values()])
     arguments = tables[str(data)]
     if len(tables) > 1:
         arguments = {key: {name: tables[name][key] for name in tables} for key in arguments}
     result = compare_models(
-        make_baselines(names, seed),
+        make_baselines(names, seed, columns.use or None),
         **arguments,
         cv=folds,
         scoring=scoring,
@@ -101,36 +86,14 @@ def compare(
         print_saved(output)
 
 
-def _read(
-    path: Path,
-    columns: Columns,
-    reading: ReadOptions,
-    group: str | None,
-    time: str | None,
-    ordered: bool,
-) -> dict[str, Any]:
+def _read(path: Path, columns: Columns, reading: ReadOptions) -> dict[str, Any]:
     """Return `compare`'s arguments for one file: `X`, `y`, and any `groups` or `times`."""
     from localsvm._cli.summaries import data_facts
-    from localsvm._io import normalize_name
 
-    split_column = time if group is None else group
-    if split_column is not None:
-        drop = tuple(
-            name for name in columns.drop if normalize_name(name) != normalize_name(split_column)
-        )
-        declared = () if group is None else (group,)
-        columns = replace(columns, drop=drop, categorical=columns.categorical + declared)
     table = columns.read(path, reading)
     print_facts(data_facts(table))
-    if split_column is None:
-        return {"X": table.X, "y": table.y} | ({"times": table.lines} if ordered else {})
-    if table.layout or (name := table.file.find(split_column)) not in table.X.columns:
-        raise InputError(
-            f"{quote(split_column)} is the target or no column, so it cannot divide the folds"
-        )
-    # The column is no feature: a test fold holds only values that its training rows lack.
-    role = "times" if group is None else "groups"
-    return {"X": table.X.drop(name), "y": table.y, role: table.X[name]}
+    names = {"groups": "groups", "time": "times"}
+    return {"X": table.X, "y": table.y} | {names[role]: v for role, v in table.roles.items()}
 
 
 def _choose_models(chosen: tuple[str, ...], baseline: str | None, tables: list[Any]) -> list[str]:

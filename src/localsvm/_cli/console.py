@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager
 from typing import Any, TextIO, TypeVar
 
-from localsvm._messages import escape_controls
+from localsvm._messages import as_flags, escape_controls
 from localsvm.errors import LocalSVMError
 
 EXIT_FAILURE, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
@@ -139,7 +139,7 @@ def _warning_printer() -> Callable[..., None]:
     def show(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            print_message(f"warning: {message}")
+            print_message(f"warning: {as_flags(str(message))}")
 
     return show
 
@@ -149,4 +149,4 @@ def _error_message(error: Exception) -> str:
         return "there is not enough memory"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
+    return as_flags(str(error))

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -18,6 +18,9 @@ from localsvm._cli.options import (
     Reading,
     Seed,
 )
+
+if TYPE_CHECKING:
+    from localsvm._io import TrainingData
 
 
 def fit(
@@ -68,7 +71,7 @@ def _fit_locally(
 
     from localsvm._cli.rule_svm import fit_with_tau_data
     from localsvm._cli.summaries import data_facts, summarize_data, summarize_model
-    from localsvm._io import check_output
+    from localsvm._io import adopt_formats, check_output
     from localsvm._persistence import save_with_notes
 
     if str(output) == "-":
@@ -76,7 +79,7 @@ def _fit_locally(
     check_output(output, data, settings.rules, settings.tau_data)
     table = columns.read(data, reading)
     settings.warn_of_dropped(getattr(table.X, "columns", ()))
-    model = settings.build(np.unique(table.y).tolist(), seed)
+    model = settings.build(np.unique(table.y).tolist(), seed, table.use)
     if not is_quiet:
         print_facts(data_facts(table))
 
@@ -84,9 +87,22 @@ def _fit_locally(
     if settings.tau_data:
         model = fit_with_tau_data(model, table, settings.tau_data, reading)
     else:
-        model.fit(table.X, table.y)
+        model.fit(table.X, table.y, **_fit_arguments(model, table))
+    adopt_formats(model, table.formats)
     seconds = time.perf_counter() - start
     # `predict --explain` names training rows by their lines.
     lines = {"lines": table.lines} if settings.model == "rule-svm" else {}
     save_with_notes(model, output, table.notes | lines)
     return summarize_data(table) | summarize_model(model, table.notes) | {"seconds": seconds}
+
+
+def _fit_arguments(model: Any, table: "TrainingData") -> dict[str, Any]:
+    """Return `groups` and `time` as this model takes them. Only its first step knows the names."""
+    from localsvm._table import route_grouping
+
+    if not hasattr(model, "steps"):
+        return table.roles
+    groups, time = (table.roles.get(role) for role in ("groups", "time"))
+    values = (table.X[each] if isinstance(each, str) else each for each in (groups, time))
+    first = {f"{model.steps[0][0]}__{role}": value for role, value in table.roles.items()}
+    return route_grouping(model, *values) | first

@@ -190,13 +190,17 @@ class ModelOptions:
             rules = RipperClassifier(max_rules=self.max_rules, max_conditions=self.max_conditions)
         return {"rules": rules, "preprocess": not self.no_scale}
 
-    def build(self, classes: Sequence[Any], seed: int) -> Any:
-        """Return the unfitted model, which takes the raw table. `classes` are the labels."""
+    def build(self, classes: Sequence[Any], seed: int, use: Sequence[str] = ()) -> Any:
+        """Return the unfitted model, which takes the raw table. `classes` are the labels.
+
+        `use` is for its argument `use_columns`.
+        """
         from sklearn.pipeline import Pipeline
 
         from localsvm._table import TableEncoder
 
-        defaults = {"random_state": seed, "verbose": int(shows_progress())}
+        defaults: dict[str, Any] = {"random_state": seed, "verbose": int(shows_progress())}
+        defaults |= {"use_columns": list(use)} if use else {}
         accepted = {name: v for name, v in defaults.items() if name in _flags_of(self.model)}
         arguments = accepted | self.arguments()
         if self.class_weight:
@@ -204,7 +208,7 @@ class ModelOptions:
         estimator = _estimator_class(self.model)(**arguments)
         if self.model not in _NEED_ENCODING:
             return estimator
-        encoder = TableEncoder(scaling="none" if self.no_scale else "range")
+        encoder = TableEncoder("none" if self.no_scale else "range", defaults.get("use_columns"))
         return Pipeline([("table", encoder), ("model", estimator)])
 
 

@@ -1,17 +1,18 @@
 """Arguments that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter, validators
 
+from localsvm._cli.console import UsageError
 from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
 if TYPE_CHECKING:
-    from localsvm._io import TrainingData
+    from localsvm._io import ColumnChoices, TrainingData
 
 _DATA = Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input.")
 Data = Annotated[Path, _DATA]
@@ -47,19 +48,39 @@ class Columns:
         A column to leave out. May be repeated.
     categorical
         A column of categories, though its cells look like numbers or dates. May be repeated.
+    use
+        A column to learn from, though it looks like an identifier. May be repeated.
+    group
+        Hold out together the rows that agree in this column, such as a customer's.
+    time
+        Hold out the later rows, by this column of dates or numbers.
+    ordered
+        As `--time`, for a file whose rows are sorted from oldest to newest.
     """
 
     target: Column = None
     drop: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
     categorical: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
+    use: Annotated[tuple[str, ...], Parameter(metavar="COLUMN")] = ()
+    group: Column = None
+    time: Column = None
+    ordered: bool = False
+
+    @property
+    def choices(self) -> "ColumnChoices":
+        from localsvm._io import ColumnChoices
+
+        if self.ordered and self.time is not None:
+            raise UsageError("Give only one of --time and --ordered")
+        return ColumnChoices(self.drop, self.categorical, self.use, self.group, self.time)
 
     def read(self, data: Path, reading: ReadOptions) -> "TrainingData":
         """Read the file's labelled rows, which must hold two classes or more."""
         from localsvm._io import read_training
 
-        table = read_training(
-            data, self.target, reading, drop=self.drop, categorical=self.categorical
-        )
+        table = read_training(data, self.target, reading, self.choices)
+        if self.ordered:
+            table = replace(table, roles=table.roles | {"time": table.lines})
         if (table.y == table.y[0]).all():
             raise InputError(
                 f"Column {quote(table.target)} has only the class {quote(table.y[0])}; "

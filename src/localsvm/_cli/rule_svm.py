@@ -9,10 +9,17 @@ import numpy as np
 import polars as pl
 
 from localsvm._cli.console import Facts, Summary, UsageError
-from localsvm._io import ExtraColumns, ScoringData, TrainingData, concat_batches
+from localsvm._io import (
+    ExtraColumns,
+    ScoringData,
+    TrainingData,
+    adopt_formats,
+    concat_batches,
+    match_name,
+)
 from localsvm._messages import plural
 from localsvm._read_options import ReadOptions
-from localsvm._rule_svc import BaseRuleSVC, Explanation
+from localsvm._rule_svc import BaseRuleSVC, Explanation, describe_validation
 from localsvm.errors import GuaranteeWarning, ModelFileError
 
 
@@ -23,9 +30,19 @@ def fit_with_tau_data(
     with warnings.catch_warnings():
         # These warnings are about the limit that `fit` sets, which `with_tau` replaces below.
         warnings.simplefilter("ignore", GuaranteeWarning)
-        model.fit(table.X, table.y)
-    batches = ScoringData(tau_data, model, table.notes, reading).batches()
-    return model.with_tau(model.tau, concat_batches(batch.X for batch in batches))
+        model.fit(table.X, table.y, **table.roles)
+    adopt_formats(model, table.formats)
+    data = ScoringData(tau_data, model, table.notes, reading)
+    # The columns that were left out are read too, since one of them may group the rows.
+    names = {name: match_name(name, data.file.columns) for name in model.schema_.left_out}
+    data.keep = {found: name for name, found in names.items() if found}
+    parts = (
+        batch.X.hstack([batch.rows.cells[found].alias(name) for found, name in data.keep.items()])
+        if data.keep
+        else batch.X
+        for batch in data.batches()
+    )
+    return model.with_tau(model.tau, concat_batches(parts))
 
 
 def explanation_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
@@ -58,7 +75,8 @@ def summarize_rules(model: Any) -> Summary:
     if not isinstance(model, BaseRuleSVC):
         return {}
     rules = [rule._asdict() for rule in model.overrides()]
-    return {"rules": rules, "lambda": model.lambda_, "guaranteed": model.guaranteed_}
+    limit = {"lambda": model.lambda_, "guaranteed": model.guaranteed_}
+    return {"rules": rules, "held_out": describe_validation(model)} | limit
 
 
 def rule_facts(summary: Mapping[str, Any]) -> Facts:

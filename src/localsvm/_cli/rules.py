@@ -56,8 +56,13 @@ def rules(
     table = columns.read(data, reading)
     if not as_json:
         print_facts(data_facts(table))
-    model = RipperClassifier(max_rules=max_rules, max_conditions=max_conditions, random_state=seed)
-    learned = model.fit(table.X, table.y).rules_
+    model = RipperClassifier(
+        max_rules=max_rules,
+        max_conditions=max_conditions,
+        use_columns=table.use or None,
+        random_state=seed,
+    )
+    learned = model.fit(table.X, table.y, **table.roles).rules_
     if output or not as_json:
         with open_output(output or "-") as stream:
             stream.write(str(learned).encode())

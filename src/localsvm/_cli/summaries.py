@@ -154,6 +154,7 @@ def model_facts(summary: Summary) -> Facts:
         yield "Settings", format_settings(given)
     yield from _stage_facts(summary["stages"], chosen)
     yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary["held_out"])
+    yield from _split_facts(summary["held_out"])
     weights = summary["importances"]
     if len(set(weights.values())) > 1:
         top = list(weights.items())[:5]
@@ -167,6 +168,8 @@ def _stage_facts(stages: list[Summary], chosen: Summary) -> Facts:
     if stages:
         shares = (f"{name_stage(each['kind'], chosen)} {each['weight']:.0%}" for each in stages)
         yield "Stages", ", ".join(shares)
+        if isinstance(shown.get("gamma"), float):
+            shown.pop("gamma_factor", None)
         if all(each["kind"] != "local" for each in stages):
             shown = {name: v for name, v in shown.items() if name.startswith(_GLOBAL_SETTINGS)}
     if shown:
@@ -184,6 +187,18 @@ def _held_out_facts(report: Mapping[str, Any]) -> Facts:
     accuracy, balanced = report["majority_accuracy"], report["majority_balanced_accuracy"]
     auc = auc and ", AUC 0.500"
     yield "Majority", f"accuracy {accuracy:.1%}, balanced {balanced:.1%}{auc}"
+
+
+def _split_facts(report: Mapping[str, Any]) -> Facts:
+    if "split" in report:
+        yield "Split", report["split"]
+    if leaks := report.get("leaks"):
+        alone = (
+            f"{leaks[0]} alone nearly gives"
+            if len(leaks) == 1
+            else f"each of {list_some(leaks)} nearly gives"
+        )
+        yield "Warning", f"{alone} away the label; --drop what is not known when you predict"
 
 
 def format_settings(settings: Mapping[str, Any]) -> str:

@@ -6,21 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from localsvm._cluster.partitioning import partition_space
 from localsvm._cluster.sampling import LabelledRows, Sample
+from localsvm._cluster.scan import ColumnRoles
 from localsvm._core import (
     Calibration,
     CoverKind,
+    Dataset,
+    HeldOutScores,
     LocalModelParams,
     Stages,
     Targets,
     Task,
     check_arguments,
     choose_cover,
+    fit_slope,
 )
 from localsvm._engine import Runner, make_rows, one_blas_thread
 from localsvm._estimators import FaLKSVC, LocalSVC
@@ -40,9 +45,17 @@ from localsvm._persistence import (
     Spec,
     read_matrix,
 )
-from localsvm._table import Schema, TableEncoder
+from localsvm._table import (
+    NEGLIGIBLE_COPIES,
+    Grouping,
+    Schema,
+    TableEncoder,
+    TrainingTable,
+    open_table,
+    read_grouping,
+)
 from localsvm._tuning import Request, fit_stages
-from localsvm._typing import Floats, Longs
+from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
 _PLAN_FILE = "plan"
@@ -78,6 +91,7 @@ class JobSpec(NamedTuple):
     #: Both are unfitted; see `unpack_estimator`.
     steps: list[Any]
     estimator: Any
+    roles: ColumnRoles
     task: Task
     #: (n_classes,) The rows of each class in the whole table.
     class_counts: Longs
@@ -119,6 +133,8 @@ class Plan(NamedTuple):
     cover: CoverKind | None
     #: None for a `FaLKSVC`, which is not tuned.
     tuned: TunedSettings | None
+    #: A `FaLKSVC`'s calibration if it is from the sample, as shards know no groups or times.
+    slope: float | None
 
     def write(self, scratch: Folder) -> None:
         scratch.write_values(_PLAN_FILE, _PLAN_FIELDS.write(self))
@@ -140,7 +156,10 @@ _TUNED_FIELDS = Record(
 )
 _PLAN_FIELDS = Record(
     Plan,
-    *(Field(key, Spec()) for key in ("fingerprint", "job_id", "seed", "halo_widths", "cover")),
+    *(
+        Field(key, Spec())
+        for key in ("fingerprint", "job_id", "seed", "halo_widths", "cover", "slope")
+    ),
     Field("features", FEATURES),
     Field("partition", PARTITION),
     Field("tuned", OrNone(_TUNED_FIELDS)),
@@ -172,15 +191,18 @@ def make_plan(
     spec: JobSpec, seed: int, sample: Sample, runner: Runner
 ) -> tuple[Plan, EncodedSample]:
     """Fit the encoding on the sample, tune if the estimator asks for it, and cut the shards."""
-    rng = np.random.RandomState(seed)
+    rng, slope = np.random.RandomState(seed), None
     if isinstance(spec.estimator, LocalSVC):
         encoded, tuned = _tune(spec, sample.rows, rng, runner)
         params = tuned.params
     else:
-        encoded, tuned = _fit_steps(spec.steps, sample), None
+        (encoded, grouping), tuned = _fit_steps(spec, sample), None
+        if spec.estimator.probability and grouping.is_declared:
+            slope = _calibrate(spec, encoded.matrix, sample.rows.labels, grouping, rng, runner)
         # The table's variance is not known yet, but neither k nor the cover depends on it.
         arguments = spec.estimator.get_params()
         params = LocalModelParams.from_arguments(arguments, encoded.features.width, lambda: 1.0)
+    encoded.features.schema.adopt_formats(spec.roles.formats)
     training = np.delete(encoded.matrix, encoded.calibration_rows, axis=0)
     share = len(training) / spec.n_rows
     capacity = len(training) if spec.n_rows <= spec.shard_rows else share * spec.shard_rows
@@ -192,7 +214,15 @@ def make_plan(
         cover = choose_cover(rows, width, n_classes, k) if params.cover == "auto" else params.cover
     job_id = secrets.token_hex(4)
     plan = Plan(
-        spec.fingerprint, job_id, seed, encoded.features, partition, halo_widths, cover, tuned
+        spec.fingerprint,
+        job_id,
+        seed,
+        encoded.features,
+        partition,
+        halo_widths,
+        cover,
+        tuned,
+        slope,
     )
     return plan, encoded
 
@@ -201,10 +231,15 @@ def _tune(
     spec: JobSpec, rows: LabelledRows, rng: np.random.RandomState, runner: Runner
 ) -> tuple[EncodedSample, TunedSettings]:
     """Fit a `LocalSVC` on the sample. The shards fit its local stage again, on all rows."""
-    targets, arguments = Targets.unweighted(spec.task, rows.labels), spec.estimator.get_params()
+    (X, roles), arguments = (
+        spec.roles.features.split_off_grouping(rows.X),
+        spec.estimator.get_params(),
+    )
+    table = TrainingTable.read(X, **roles, use_columns=arguments["use_columns"])
+    targets = Targets.unweighted(spec.task, rows.labels)._replace(grouping=table.grouping)
     request = Request.from_arguments(arguments, spec.task.n_classes).requiring_local()
     with one_blas_thread():
-        fit = fit_stages(rows.X, targets, request, rng, runner, spec.n_rows)
+        fit = fit_stages(table, targets, request, rng, runner, spec.n_rows)
     embedding, params = fit.embedding, fit.settings.local
     features = Features(embedding.encoder.schema_, embedding.encoder, [], embedding.factors)
     attributes = {
@@ -213,28 +248,57 @@ def _tune(
         "feature_importances_": fit.importances,
         "validation_report_": fit.report,
     }
-    matrix = features.checked(embedding.transform_training(rows.X, rows.labels, fit.held_out))
+    # The shards would train on the copies of a held-out row that are outside the sample. So where
+    # rows have copies, the sample's own calibration and scores stand, as they do with groups.
+    held_out = fit.held_out[:0] if _has_copies(table, spec.n_rows) else fit.held_out
+    matrix = features.checked(embedding.transform_training(table, rows.labels, held_out))
     tuned = TunedSettings(params, replace(fit.stages, local=None), fit.calibration, attributes)
-    return EncodedSample(features, matrix, fit.held_out), tuned
+    return EncodedSample(features, matrix, held_out), tuned
 
 
-def _fit_steps(steps: list[Any], sample: Sample) -> EncodedSample:
+def _has_copies(sample: TrainingTable, n_rows: int) -> bool:
+    """Whether enough rows of the whole table have a copy to move a score."""
+    if sample.grouping.groups is None:
+        return False
+    # A sampled row's copy is in the sample too only at the rate of sampling.
+    n_copies = sample.n_rows - len(np.unique(sample.grouping.groups))
+    return n_copies > NEGLIGIBLE_COPIES * sample.n_rows**2 / n_rows
+
+
+def _calibrate(
+    spec: JobSpec, matrix: Floats, labels: Ints, grouping: Grouping, rng: Any, runner: Runner
+) -> float:
+    targets = Targets.unweighted(spec.task, labels)._replace(grouping=grouping)
+    data = Dataset.from_matrix(matrix, targets, runner).with_class_weights(spec.task.class_weights)
+    arguments = spec.estimator.get_params()
+    params = LocalModelParams.from_arguments(
+        arguments, matrix.shape[1], lambda: float(matrix.var())
+    )
+    return fit_slope(*HeldOutScores.of_refits(data, params, rng, runner))
+
+
+@config_context(transform_output="default")  # type: ignore[untyped-decorator]
+def _fit_steps(spec: JobSpec, sample: Sample) -> tuple[EncodedSample, Grouping]:
     """Fit the preprocessing steps of a `FaLKSVC`, of which there may be none."""
     X, labels = LabelledRows.concat([sample.rows, sample.extremes])
-    n_sampled, scalers, encoder = len(sample.rows.labels), clone(steps), None
+    X, roles = spec.roles.features.split_off_grouping(X)
+    n_sampled, scalers, encoder = len(sample.rows.labels), clone(spec.steps), None
     if scalers and isinstance(scalers[0], TableEncoder):
         encoder = scalers.pop(0)
-        matrix = encoder.fit_transform(X, labels)
+        table = TrainingTable.read(X, **roles, use_columns=encoder.use_columns)
+        matrix, grouping = encoder.fit_transform(table, labels), table.grouping
         schema = encoder.schema_
     else:
-        schema = _numeric_schema(X)
+        grouping = read_grouping(open_table(X), roles.get("groups"), roles.get("time"))
+        schema = _numeric_schema(X.drop(roles["groups"]) if "groups" in roles else X)
         matrix = read_matrix(schema, X)
     for scaler in scalers:
         # The extreme rows make a range exact, but would bias a mean or a quantile.
         needs_range = not isinstance(scaler, RobustScaler | StandardScaler)
         matrix = scaler.fit(matrix if needs_range else matrix[:n_sampled]).transform(matrix)
     features = Features(schema, encoder, scalers, np.ones(matrix.shape[1]))
-    return EncodedSample(features, features.checked(matrix)[:n_sampled], np.arange(0))
+    encoded = EncodedSample(features, features.checked(matrix)[:n_sampled], np.arange(0))
+    return encoded, grouping.take(slice(n_sampled))
 
 
 def _numeric_schema(X: pl.DataFrame) -> Schema:

@@ -23,7 +23,7 @@ _CATEGORY_WIDTH = 16
 
 def estimate_width(roles: ColumnRoles) -> int:
     """Estimate the number of columns that the table will have once it is encoded."""
-    kinds = roles.kinds.values()
+    kinds = (format.kind for format in roles.formats.values())
     return sum(_CATEGORY_WIDTH if kind in ("text", "category") else 1 for kind in kinds)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,17 +15,20 @@ from localsvm._cluster.tasks import TaskRunner, delayed_task
 from localsvm._io import (
     MAX_CLASSES,
     MISSING_LABELS,
-    CellKind,
     CellParser,
+    ColumnChoices,
+    Features,
     TableFile,
     choose_features,
     classes_from_counts,
     find_target,
+    infer_formats,
     label_text,
     warn_of_unlabelled,
 )
 from localsvm._messages import plural, quote
 from localsvm._read_options import ReadOptions
+from localsvm._table import TextFormat
 from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
 
@@ -43,10 +46,9 @@ class ColumnRoles(NamedTuple):
     target_dtype: pl.DataType
     #: The spellings of a missing label.
     missing_labels: list[str]
-    #: The feature columns.
-    kinds: dict[str, CellKind]
-    #: The reason, by name, for each other column but the target.
-    left_out: dict[str, str]
+    #: The other columns that are read, and how.
+    features: Features
+    formats: dict[str, TextFormat]
 
     def labelled_batches(
         self, file: TableFile, label_codes: dict[str, int]
@@ -55,7 +57,7 @@ class ColumnRoles(NamedTuple):
 
         Rows whose label is not in `label_codes` are left out.
         """
-        parser = CellParser(file, self.kinds)
+        parser = CellParser(file, self.formats)
         for rows in file.read({}):
             cells = rows.cells[self.target].cast(pl.String)  # The scan found that this works.
             # Cleaning text is slow, so only the distinct values are cleaned.
@@ -90,7 +92,7 @@ class TableScan:
             "target": self.roles.target,
             "missing": list(self.options.missing),
             "n_rows": int(self.counts.sum()),
-            "left_out": self.roles.left_out,
+            "left_out": self.roles.features.left_out,
             "columns": self.roles.columns,
         }
 
@@ -100,12 +102,11 @@ def scan_table(
     data: Any,
     target: str | None,
     options: ReadOptions,
-    drop: Sequence[str] = (),
-    categorical: Sequence[str] = (),
+    choices: ColumnChoices,
 ) -> TableScan:
     """Read the whole table once, and warn of rows without a label. Arguments are as in `fit`."""
     pieces = cut_into_pieces(data, options)
-    roles = _find_roles(tasks, pieces, target, drop, categorical)
+    roles = _find_roles(tasks, pieces, target, choices)
     scans = (delayed_task(_scan_piece, roles, inputs=[file]) for file in pieces.files)
     found: list[_PieceScan] = tasks.run("Reading", scans)
     labelled = sum((piece.labelled for piece in found), Counter[str]())
@@ -127,12 +128,11 @@ def _find_roles(
     tasks: TaskRunner,
     pieces: Pieces,
     target: str | None,
-    drop: Sequence[str],
-    categorical: Sequence[str],
+    choices: ColumnChoices,
 ) -> ColumnRoles:
     """Infer the roles from the first piece that has rows."""
     for file in pieces.files:
-        call = delayed_task(_infer_roles, pieces.name, target, drop, categorical, inputs=[file])
+        call = delayed_task(_infer_roles, pieces.name, target, choices, inputs=[file])
         [roles] = tasks.run("", [call])
         if isinstance(roles, ColumnRoles):
             return roles
@@ -142,18 +142,18 @@ def _find_roles(
 def _infer_roles(
     table_name: str,
     target: str | None,
-    drop: Sequence[str],
-    categorical: Sequence[str],
+    choices: ColumnChoices,
     file: TableFile,
 ) -> ColumnRoles | None:
     if is_empty(file):
         return None
     file = replace(file, name=table_name)
-    target, declared = find_target(file, target), [file.find(name) for name in categorical]
-    kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
-    dtype = file.first_batch.cells[target].dtype
-    missing_labels = [*([] if target in declared else MISSING_LABELS), *file.options.missing]
-    return ColumnRoles(file.columns, target, dtype, missing_labels, kinds, left_out)
+    target = find_target(file, target)
+    features, dtype = choose_features(file, target, choices), file.first_batch.cells[target].dtype
+    is_declared = target in features.choices.categorical
+    missing_labels = [*([] if is_declared else MISSING_LABELS), *file.options.missing]
+    formats = infer_formats(file, features)
+    return ColumnRoles(file.columns, target, dtype, missing_labels, features, formats)
 
 
 class _PieceScan(NamedTuple):
@@ -167,7 +167,9 @@ def _scan_piece(roles: ColumnRoles, file: TableFile) -> _PieceScan:
     """Count a piece's labels and hash its cells. Raise `InputError` if the target is unusable."""
     labelled, unlabelled, digest = Counter[str](), Counter[str | None](), hashlib.sha256()
     for rows in file.read({}):
-        used = pl.DataFrame([rows.cells[file.find(name)] for name in (*roles.kinds, roles.target)])
+        used = pl.DataFrame(
+            [rows.cells[file.find(name)] for name in (*roles.formats, roles.target)]
+        )
         distinct, counts = used.to_series(-1).alias("label").value_counts()
         distinct = distinct.alias(roles.target)
         labels, spellings = label_text(distinct, roles.missing_labels), label_text(distinct, [])

@@ -29,6 +29,7 @@ from localsvm._core import (
     fit_slope,
     report_unseen,
 )
+from localsvm._io import ColumnChoices
 from localsvm._persistence import (
     MANIFEST,
     SHARD_NAME,
@@ -40,7 +41,7 @@ from localsvm._persistence import (
     shard_name,
 )
 from localsvm._read_options import ReadOptions
-from localsvm.errors import InputError, UnseenCategoryWarning
+from localsvm.errors import DataWarning, InputError
 
 # By default a shard has this many cells, which suits 1.5 GB for each worker thread. Larger shards
 # cut fewer neighbourhoods. A row's index entries and label cost as much as the extra columns.
@@ -60,6 +61,8 @@ def fit(
     shard_rows: int | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    groups: str | None = None,
+    time: str | None = None,
 ) -> ShardedModel:
     """Cut a table by space into shards, and train each on a Dask worker.
 
@@ -85,6 +88,10 @@ def fit(
         Columns to leave out.
     categorical : str or list of str, default=()
         Columns to read as categories, even if they look like numbers.
+    groups : str or None, default=None
+        A column whose equal values are held out together. It is no feature.
+    time : str or None, default=None
+        A column of dates or numbers, by which the later rows are held out.
 
     Returns
     -------
@@ -95,8 +102,12 @@ def fit(
     folder = check_request(out, shard_rows)
     check_column_name("target", target)
     drop, categorical = as_column_names("drop", drop), as_column_names("categorical", categorical)
+    for argument, name in (("groups", groups), ("time", time)):
+        check_column_name(argument, "" if name is None else name)
+    use = as_column_names("use_columns", getattr(classifier, "use_columns", None) or ())
+    choices = ColumnChoices(drop, categorical, use, groups, time)
     with connect(client, n_jobs=classifier.n_jobs, verbose=classifier.verbose) as tasks:
-        scan = scan_table(tasks, data, target, ReadOptions(), drop, categorical)
+        scan = scan_table(tasks, data, target, ReadOptions(), choices)
         model, _ = train(tasks, estimator, scan, folder, shard_rows)
     return model
 
@@ -165,7 +176,14 @@ def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSp
     reading = (repr(scan.roles), repr(scan.options))
     fingerprint = joblib.hash([version("localsvm"), scan.digest, reading, settings, shard_rows])
     return JobSpec(
-        steps, classifier, targets.task, scan.counts[kept], label_codes, shard_rows, fingerprint
+        steps,
+        classifier,
+        scan.roles,
+        targets.task,
+        scan.counts[kept],
+        label_codes,
+        shard_rows,
+        fingerprint,
     )
 
 
@@ -197,8 +215,8 @@ def _train_other_shards(
         delayed_task(job.shuffle_piece, sampler, piece, is_pending, inputs=[remote_plan, file])
         for piece, file in enumerate(files)
     )
-    # A category that the sample missed is in the training data, so to call it unseen would mislead.
-    by_piece = tasks.run("Sharding", shuffles, ignore=UnseenCategoryWarning)
+    # What the sample missed is in the training data, so to call it unseen or unusual would mislead.
+    by_piece = tasks.run("Sharding", shuffles, ignore=DataWarning)
 
     if plan.tuned:
         params = plan.tuned.params
@@ -253,9 +271,9 @@ def _calibrate(
     parts = [summary.held_out for summary in summaries if summary.held_out]
     held_out = HeldOutScores.concat(parts) if parts else None
     if plan.tuned is None:
-        if held_out is None:
+        if (slope := fit_slope(*held_out) if held_out else plan.slope) is None:
             return None, {}
-        slopes = np.array([fit_slope(*held_out), 0])
+        slopes = np.array([slope, 0])
         return Calibration("hinge", {"local": slopes}, np.zeros(task.n_classes)), {}
 
     calibration, attributes = plan.tuned.calibration, plan.tuned.attributes
@@ -267,7 +285,8 @@ def _calibrate(
         calibration = Calibration.fit(calibration.loss, scores, targets)
         attributes = attributes | {
             "stages_": describe_stages(calibration, scores, targets),
-            "validation_report_": report_unseen(calibration.loss, scores, targets),
+            "validation_report_": attributes["validation_report_"]
+            | report_unseen(calibration.loss, scores, targets),
         }
         calibration = calibration.with_class_weights(task.class_weights)
     accuracy = attributes["validation_report_"]["accuracy"]

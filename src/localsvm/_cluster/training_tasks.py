@@ -190,7 +190,7 @@ class TrainingJob(NamedTuple):
                 fitted.predictor, plan.tuned.global_stages, rows["matrix"], params.n_blend, runner
             )
             return HeldOutScores(scores, rows["labels"], np.ones(len(scores)))
-        if not self.spec.estimator.probability:
+        if not self.spec.estimator.probability or plan.slope is not None:
             return None
         rng = np.random.RandomState([plan.seed, shard])
         return HeldOutScores.of_fit(data, fitted, rng, runner, 1 / plan.partition.n_shards)

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils.metaestimators import available_if
@@ -18,7 +18,15 @@ from threadpoolctl import threadpool_limits
 
 from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC
 from localsvm._rule_svc import RuleSVC
-from localsvm._table import TableEncoder, stored_columns, take_columns
+from localsvm._table import (
+    Splitter,
+    TableEncoder,
+    find_copies,
+    open_table,
+    read_grouping,
+    stored_columns,
+    take_columns,
+)
 
 MODEL_NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
 
@@ -34,23 +42,23 @@ _MIN_ROWS_TO_STOP_EARLY = 1000
 # table more than the threads gain.
 _MIN_ROWS_FOR_THREADS = 50_000
 
-#: Takes `X`, `y` and a seed, and returns an unfitted model.
-_Build = Callable[[Any, NDArray[Any], int], Any]
+#: Takes `X`, `y`, a splitter of their rows and a seed, and returns a fitted model.
+_Build = Callable[[Any, NDArray[Any], Splitter, int], Any]
 
 
-def make_baselines(names: Iterable[str], seed: int) -> dict[str, Any]:
+def make_baselines(names: Iterable[str], seed: int, use_columns: Any = None) -> dict[str, Any]:
     """Return, for some of `MODEL_NAMES`, unfitted models that take the raw table."""
 
     def with_encoder(build: _Build) -> Any:
-        return make_pipeline(TableEncoder(), _BuiltAtFit(build, seed))
+        return make_pipeline(TableEncoder(use_columns=use_columns), _BuiltAtFit(build, seed))
 
     factories: dict[str, Callable[[], Any]] = {
         "majority": DummyClassifier,
         "knn": lambda: with_encoder(_nearest_neighbors),
         "svm": lambda: with_encoder(_exact_svm),
         "trees": lambda: with_encoder(_boosted_trees),
-        "local-svm": lambda: LocalSVC(random_state=seed),
-        "rule-svm": lambda: RuleSVC(random_state=seed),
+        "local-svm": lambda: LocalSVC(use_columns=use_columns, random_state=seed),
+        "rule-svm": lambda: RuleSVC(use_columns=use_columns, random_state=seed),
     }
     return {name: factories[name]() for name in names}
 
@@ -75,11 +83,15 @@ class _BuiltAtFit(ClassifierMixin, BaseEstimator):
     def __init__(self, build: _Build, seed: int) -> None:
         self.build, self.seed = build, seed
 
-    def fit(self, X: Any, y: NDArray[Any]) -> Self:
-        self.model_ = self.build(X, y, self.seed)
+    def fit(self, X: Any, y: NDArray[Any], groups: Any = None, time: Any = None) -> Self:
         self._stored_columns = stored_columns(X) if sparse.issparse(X) else np.arange(X.shape[1])
+        X = self._convert_sparse(X)
+        copies = find_copies([X] if sparse.issparse(X) else [*X.T])
+        grouping = read_grouping(open_table(X), groups, time).with_copies(copies)
+        labels, rng = np.unique(y, return_inverse=True)[1], np.random.RandomState(self.seed)
         with threadpool_limits(1 if len(y) < _MIN_ROWS_FOR_THREADS else None, "openmp"):
-            self.classes_ = self.model_.fit(self._convert_sparse(X), y).classes_
+            self.model_ = self.build(X, y, Splitter.stratified(labels, rng, grouping), self.seed)
+        self.classes_ = self.model_.classes_
         return self
 
     def predict(self, X: Any) -> Any:
@@ -97,7 +109,7 @@ class _BuiltAtFit(ClassifierMixin, BaseEstimator):
         if not sparse.issparse(X):
             return X
         known = take_columns(X, self._stored_columns)
-        if isinstance(self.model_, HistGradientBoostingClassifier):
+        if self.build is _boosted_trees:
             return known.toarray()  # No tree splits on a column that was empty in training.
         # Such columns add the same to every distance, so one number holds them.
         others = X.power(2)
@@ -107,33 +119,39 @@ class _BuiltAtFit(ClassifierMixin, BaseEstimator):
         return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
 
 
-def _nearest_neighbors(X: Any, y: NDArray[Any], seed: int) -> Any:
+def _nearest_neighbors(X: Any, y: NDArray[Any], splitter: Splitter, seed: int) -> Any:
     grid = {"n_neighbors": [1, 3, 7, 15, 31, 63]}
-    return _grid_search(KernelKNeighborsClassifier(kernel="linear"), grid, len(y), len(y), seed)
+    return _grid_search(KernelKNeighborsClassifier(kernel="linear"), grid, splitter, len(y)).fit(
+        X, y
+    )
 
 
-def _exact_svm(X: Any, y: NDArray[Any], seed: int) -> Any:
+def _exact_svm(X: Any, y: NDArray[Any], splitter: Splitter, seed: int) -> Any:
     if sparse.issparse(X):
         variances = mean_variance_axis(take_columns(X, stored_columns(X)), axis=0)[1]
     else:
         variances = X.var(axis=0)
     grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1)}
-    return _grid_search(SVC(cache_size=1000), grid, len(y), _MAX_TUNING_ROWS, seed)
+    return _grid_search(SVC(cache_size=1000), grid, splitter, _MAX_TUNING_ROWS).fit(X, y)
 
 
-def _boosted_trees(X: Any, y: NDArray[Any], seed: int) -> Any:
+def _boosted_trees(X: Any, y: NDArray[Any], splitter: Splitter, seed: int) -> Any:
     model = HistGradientBoostingClassifier(l2_regularization=1, random_state=seed)
-    # The stratified split for early stopping needs two rows of each class.
-    if len(y) < _MIN_ROWS_TO_STOP_EARLY or np.unique(y, return_counts=True)[1].min() < 2:
-        return model.set_params(early_stopping=False, min_samples_leaf=min(20, len(y) // 10 + 1))
-    return model.set_params(
-        early_stopping=True, max_iter=1000, max_leaf_nodes=63, n_iter_no_change=30
-    )
+    train, test = splitter.hold_out(max(len(y) // 10, 1))
+    if len(y) < _MIN_ROWS_TO_STOP_EARLY or len(np.unique(y[train])) < len(np.unique(y)):
+        leaf = min(20, len(y) // 10 + 1)
+        return model.set_params(early_stopping=False, min_samples_leaf=leaf).fit(X, y)
+    model.set_params(early_stopping=True, max_iter=1000, max_leaf_nodes=63, n_iter_no_change=30)
+    return model.fit(X[train], y[train], X_val=X[test], y_val=y[test])
 
 
-def _grid_search(model: Any, grid: dict[str, Any], n_rows: int, max_train: int, seed: int) -> Any:
+def _grid_search(model: Any, grid: dict[str, Any], splitter: Splitter, max_train: int) -> Any:
     """Return a search on three folds of at most `max_train` rows; on one, for a long table."""
-    folds = KFold(min(3, n_rows)).split(np.empty(n_rows))
-    order = np.random.default_rng(seed).permutation(n_rows)
-    splits = [(order[train][:max_train], order[test][:_MAX_TUNING_ROWS]) for train, test in folds]
-    return GridSearchCV(model, grid, cv=splits[:1] if n_rows > 2 * _MAX_TUNING_ROWS else splits)
+    order = splitter.order
+    splits = [
+        (order[np.isin(order, train)][:max_train], test[:_MAX_TUNING_ROWS])
+        for train, test in splitter.folds(3)
+    ]
+    return GridSearchCV(
+        model, grid, cv=splits[-1:] if len(order) > 2 * _MAX_TUNING_ROWS else splits
+    )

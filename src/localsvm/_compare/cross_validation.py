@@ -7,13 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from localsvm._compare.folds import Split, make_folds
+from localsvm._compare.folds import Split, find_grouping, make_folds
 from localsvm._compare.results import Comparison, Failure, Survey
 from localsvm._compare.scoring import (
     METRICS,
@@ -25,7 +26,15 @@ from localsvm._compare.scoring import (
 )
 from localsvm._engine import Runner
 from localsvm._messages import quote
-from localsvm._table import TableEncoder, count_rows, read_labels, take_rows
+from localsvm._table import (
+    Grouping,
+    TableEncoder,
+    count_rows,
+    drop_column,
+    read_labels,
+    route_grouping,
+    take_rows,
+)
 from localsvm.errors import InputError, UnseenCategoryWarning
 
 # A fold's scores by metric, or the message of the exception that the model raised.
@@ -37,6 +46,7 @@ class _SplitData(NamedTuple):
 
     X: Any
     y: NDArray[Any]
+    grouping: Grouping
     folds: list[Split]
     fold_kind: str
 
@@ -71,12 +81,13 @@ def compare(
         The labels. For several data sets, a dict with the same names as `X`.
     cv : int, splitter or list of (train, test) positions, default=5
         A number means that many shuffled, stratified folds.
-    groups : array-like of shape (n_rows,), or dict, optional
-        Rows of one group, such as a customer, are never on both sides of a fold. For several data
-        sets, a dict for those that have groups.
-    times : array-like of shape (n_rows,), or dict, optional
-        Numbers or dates. Each fold trains on the past, and is tested on the next period. It needs
-        a number for `cv`, and no `groups`. For several data sets, a dict as for `groups`.
+    groups : str, array-like of shape (n_rows,), or dict, optional
+        A column's name, or each row's group, such as its customer. A group is never on both sides
+        of a fold, and such a column is no feature. For several data sets, a dict for those that
+        have groups. Identical rows, and those with one identifier, are grouped unasked.
+    times : str, array-like of shape (n_rows,), or dict, optional
+        Numbers or dates, given as `groups` is. Each fold trains on the past, and is tested on the
+        next period. It needs a number for `cv`. Models that take `groups` or `time` get both.
     scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, default="accuracy"
         All four are measured; this one ranks the models and is tested.
     baseline : str, optional
@@ -117,7 +128,10 @@ def compare(
         labels = read_labels(y, count_rows(X))
         if len(np.unique(labels)) < 2:
             raise InputError("y needs at least two classes.")
-        return _SplitData(X, labels, *make_folds(X, labels, cv, groups, times, random_state))
+        grouping = find_grouping(X, groups, times, used := _find_used_columns(estimators))
+        if isinstance(groups, str) and grouping.group_name not in used:
+            X = drop_column(X, grouping.group_name)
+        return _SplitData(X, labels, grouping, *make_folds(X, labels, cv, grouping, random_state))
 
     def run(data: _SplitData, title: str) -> Comparison:
         encoded = _models_to_encode(estimators, data.X, preprocess)
@@ -158,6 +172,17 @@ def _check_options(estimators: Any, scoring: str, baseline: str | None, preproce
         raise InputError(f"The baseline {baseline!r} is not one of {', '.join(estimators)}.")
     if preprocess not in (True, False, "auto"):
         raise InputError(f'preprocess must be "auto", True or False, not {preprocess!r}.')
+
+
+def _find_used_columns(estimators: Mapping[str, Any]) -> list[str]:
+    """Return the columns that some model's `use_columns` names."""
+    found = (
+        value
+        for model in estimators.values()
+        for name, value in model.get_params().items()
+        if name.rpartition("__")[2] == "use_columns" and value is not None
+    )
+    return [str(name) for value in found for name in np.atleast_1d(value)]
 
 
 def _by_data_set(
@@ -208,7 +233,9 @@ def _cross_validate(
     failures = []
     fits = [(name, fold) for fold in range(n_folds) for name in models]
     results = Parallel(n_jobs, return_as="generator")(
-        delayed(_fit_and_score)(clone(models[name]), data.X, data.y, data.folds[fold])
+        delayed(_fit_and_score)(
+            clone(models[name]), data.X, data.y, data.grouping, data.folds[fold]
+        )
         for name, fold in fits
     )
     with runner.progress(title, len(fits)) as advance:
@@ -228,13 +255,23 @@ def _cross_validate(
     return scores, failures
 
 
-def _fit_and_score(model: Any, X: Any, y: NDArray[Any], split: Split) -> _ScoresOrError:
+def _fit_and_score(
+    model: Any, X: Any, y: NDArray[Any], grouping: Grouping, split: Split
+) -> _ScoresOrError:
     """Fit `model` on the split's training rows, and score and time it on the test rows."""
     train, test = split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
+    groups, times, *_ = grouping.take(train)
+    # Models find copies themselves. A single group or time would leave them nothing to hold out.
+    groups = groups if grouping.group_name else None
+    roles = route_grouping(
+        model, *(v if v is not None and np.ptp(v) else None for v in (groups, times))
+    )
     try:
         start = time.perf_counter()
-        model.fit(X_train, y[train])
+        # Under metadata routing, a pipeline would refuse arguments that name its steps.
+        with config_context(enable_metadata_routing=False if roles else None):
+            model.fit(X_train, y[train], **roles)
         fitted = time.perf_counter()
         with warnings.catch_warnings():
             # A rare category is often only in the test rows, and each fit would warn of it.

@@ -1,50 +1,79 @@
 """The folds on which every model is trained and tested."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+import warnings
+from collections.abc import Collection, Iterable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.utils import check_random_state
 
-from localsvm._messages import plural, quote
-from localsvm._table import MISSING, Schema, is_missing
-from localsvm.errors import InputError
+from localsvm._messages import argument
+from localsvm._table import Grouping, Splitter, TrainingTable, open_table, read_grouping
+from localsvm.errors import DataWarning, InputError
 
 #: The positions of one fold's training rows and test rows.
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
-def make_folds(
-    X: Any, y: NDArray[Any], cv: Any, groups: Any, times: Any, random_state: Any
-) -> tuple[list[Split], str]:
-    """Return the folds, and their kind: "stratified", "grouped", "time-ordered" or "given".
+def find_grouping(X: Any, groups: Any, times: Any, use_columns: Collection[str]) -> Grouping:
+    """Return the grouping that our models would find, with copies and any repeated identifier.
 
-    `y` has shape (n_rows,). The other arguments are those of `compare`.
+    `use_columns` are those that some model learns from, and which therefore group no rows.
     """
-    if times is not None and (groups is not None or not isinstance(cv, Integral)):
-        raise InputError("Time-ordered folds take a number of folds, and no groups.")
-    if groups is not None:
-        groups = _read_groups(groups, len(y))
+    table = open_table(X)
+    given = read_grouping(table, groups, times)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)  # Each model decides what it leaves out.
+            found = TrainingTable.read(X, groups, times, use_columns).grouping
+    except InputError:  # Other models may take cells that ours do not.
+        return given
+    if found.group_name and groups is None:
+        warnings.warn(
+            f"Column {found.group_name!r} looks like an identifier that repeats, so rows that "
+            f"share it stay in one fold. To group the rows otherwise, pass {argument('groups')}.",
+            DataWarning,
+            stacklevel=4,
+        )
+    return found
+
+
+def make_folds(
+    X: Any, y: NDArray[Any], cv: Any, grouping: Grouping, random_state: Any
+) -> tuple[list[Split], str]:
+    """Return the folds, and their kind, such as "stratified" or "grouped".
+
+    `y` has shape (n_rows,). `cv` and `random_state` are those of `compare`.
+    """
+    groups, times, *_ = grouping
     if not isinstance(cv, Integral):
+        if times is not None:
+            raise InputError("Time-ordered folds take a number of folds.")
         if not (hasattr(cv, "split") or isinstance(cv, Iterable)) or isinstance(cv, str):
             raise InputError(f"cv must be a number of folds, a splitter or splits, not {cv!r}.")
-        return _check_splits(check_cv(cv).split(X, y, groups), len(y)), "given"
-    n_folds = int(cv)
+        splits = check_cv(cv).split(X, y, groups if grouping.group_name else None)
+        return _check_splits(splits, len(y)), "given"
+    n_folds, labels = int(cv), np.unique(y, return_inverse=True)[1]
     if n_folds < 2:
         raise InputError(f"At least 2 folds are needed, not {n_folds}.")
+    is_grouped = grouping._replace(times=None).matters
     if times is not None:
-        return _time_ordered_folds(_read_times(times, len(y)), n_folds), "time-ordered"
-    _require_enough(np.unique(y, return_counts=True)[1].max(), "rows in the largest class", n_folds)
-    if groups is None:
-        splitter = StratifiedKFold(n_folds, shuffle=True, random_state=random_state)
-        return list(splitter.split(y, y)), "stratified"
-    _require_enough(groups.max() + 1, "groups", n_folds)
-    splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=random_state)
-    # To balance the classes, StratifiedGroupKFold may leave a fold without test rows.
-    return [split for split in splitter.split(y, y, groups) if len(split[1])], "grouped"
+        _require_enough(len(np.unique(times)), "different times", n_folds, n_extra=1)
+    else:
+        _require_enough(np.bincount(labels).max(), "rows in the largest class", n_folds)
+        if groups is None or not is_grouped:
+            stratified = StratifiedKFold(n_folds, shuffle=True, random_state=random_state)
+            return list(stratified.split(y, y)), "stratified"
+        _require_enough(len(np.unique(groups)), "groups", n_folds)
+    grouping = grouping if is_grouped else grouping._replace(groups=None)
+    splitter = Splitter.stratified(labels, check_random_state(random_state), grouping)
+    # With times there is one period more than there are folds, as the first is never tested.
+    folds = splitter.folds(n_folds, min_past=1 / (n_folds + 1))
+    kinds = ["grouped"] * is_grouped + ["time-ordered"] * (times is not None)
+    return [(train, np.sort(test)) for train, test in folds], ", ".join(kinds)
 
 
 def _require_enough(n_found: int, what: str, n_folds: int, n_extra: int = 0) -> None:
@@ -52,63 +81,6 @@ def _require_enough(n_found: int, what: str, n_folds: int, n_extra: int = 0) -> 
         raise InputError(
             f"{n_folds} folds need {n_folds + n_extra} {what}, but there are {n_found}."
         )
-
-
-def _time_ordered_folds(times: NDArray[np.float64], n_folds: int) -> list[Split]:
-    """Cut the rows into `n_folds + 1` periods, and test each but the first on all before it.
-
-    `times` has shape (n_rows,). Rows with the same time stay in one period.
-    """
-    _, time_ranks, counts = np.unique(times, return_inverse=True, return_counts=True)
-    _require_enough(len(counts), "different times", n_folds, n_extra=1)
-    n_before = np.cumsum(counts) - counts
-    # Each cut is the time nearest an even split, but leaves every period at least one time.
-    cuts = [0]
-    for fold in range(n_folds):
-        even_cut = int(np.abs(n_before - len(times) * (fold + 1) / (n_folds + 1)).argmin())
-        cuts.append(min(max(even_cut, cuts[-1] + 1), len(counts) - n_folds + fold))
-    order = np.argsort(time_ranks, kind="stable")
-    ends = [*n_before[cuts[1:]], len(times)]
-    return [(order[:start], order[start:stop]) for start, stop in pairwise(ends)]
-
-
-def _as_column(values: Any, name: str, n_rows: int) -> NDArray[Any]:
-    """Return the argument called `name` as an object array of shape (n_rows,)."""
-    if isinstance(values, str):
-        raise InputError(f"{name} must hold values, not a column's name. Pass table[{values!r}].")
-    column = np.asarray(values.to_list() if hasattr(values, "to_list") else values, dtype=object)
-    if column.shape != (n_rows,):
-        raise InputError(f"{name} must have one value for each of the {n_rows:,} rows.")
-    return column
-
-
-def _refuse_missing(missing: Any, name: str) -> None:
-    if n := int(np.count_nonzero(missing)):
-        raise InputError(f"{name} is missing in {plural(n, 'row')}; every row needs one.")
-
-
-def _read_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
-    """Return each row's group as a number from 0, with shape (n_rows,)."""
-    column = _as_column(groups, "groups", n_rows)
-    _refuse_missing([is_missing(group) for group in column], "The group")
-    numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(group, len(numbers)) for group in column], np.intp)
-
-
-def _read_times(times: Any, n_rows: int) -> NDArray[np.float64]:
-    """Return numbers or dates, typed or as text, as floats of shape (n_rows,)."""
-    column = _as_column(times, "times", n_rows)
-    is_typed = np.asarray(times).dtype.kind in "iufM"
-    table = (np.asarray(times) if is_typed else column)[:, None]
-    schema = Schema.infer(table, keep=["x0"])
-    values = schema.read(table, ["x0"])["x0"]
-    if schema["x0"].kind == "category":
-        example = column[np.argmax(values != MISSING)]
-        raise InputError(
-            f"The times must all be numbers or dates, not text such as {quote(example)}."
-        )
-    _refuse_missing(np.isnan(values), "The time")
-    return values
 
 
 def _check_splits(splits: Iterable[Any], n_rows: int) -> list[Split]:

@@ -1,10 +1,11 @@
-"""What every estimator is built from: data, splits, local models, calibration and scores."""
+"""What every estimator is built from: data, local models, calibration and scores."""
 
 from localsvm._core.arguments import check_arguments
 from localsvm._core.boosting import BoostedTrees, Booster, count_trees
 from localsvm._core.calibration import (
     MAX_SLOPE,
     MIN_SLOPE,
+    count_effective_rows,
     fit_slope,
     fit_softmax,
     platt_smoothing,
@@ -20,14 +21,16 @@ from localsvm._core.local_cv import (
     fold_inner_rows,
     fold_owned_rows,
     held_out_samples,
+    hold_out_by_fold,
+    join_folds,
     leave_one_out,
+    nearest_among,
     score_held_out,
 )
 from localsvm._core.metrics import accuracy, auc, balanced_accuracy, brier_losses, mean_auc
 from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams, Loss
 from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
 from localsvm._core.search import climb
-from localsvm._core.splits import Fold, Splitter
 from localsvm._core.stages import (
     STAGE_KINDS,
     Calibration,
@@ -58,7 +61,6 @@ __all__ = [
     "CellPredictor",
     "CoverKind",
     "Dataset",
-    "Fold",
     "HeldOutScores",
     "LandmarkModel",
     "Layout",
@@ -69,7 +71,6 @@ __all__ = [
     "Loss",
     "NeighborStore",
     "ScoreClassifier",
-    "Splitter",
     "StageKind",
     "StageScores",
     "Stages",
@@ -84,6 +85,7 @@ __all__ = [
     "check_arguments",
     "choose_cover",
     "climb",
+    "count_effective_rows",
     "count_trees",
     "describe_stages",
     "encode_targets",
@@ -94,9 +96,12 @@ __all__ = [
     "fold_inner_rows",
     "fold_owned_rows",
     "held_out_samples",
+    "hold_out_by_fold",
+    "join_folds",
     "leave_one_out",
     "log_odds",
     "mean_auc",
+    "nearest_among",
     "neighbor_metric",
     "platt_smoothing",
     "read_targets",

@@ -127,6 +127,8 @@ _ALLOWED_SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_neighbors": _COUNT,
     "residuals": _BOOLEAN,
     "scaling": _one_of(*get_args(ScalingMode)),
+    "all_cycles": _BOOLEAN,
+    "keep_trends": _BOOLEAN,
     "stages": ("a list of at least one of 'kernel', 'trees' and 'local'", _is_stage_list),
 }
 

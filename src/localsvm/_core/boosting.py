@@ -90,7 +90,9 @@ class Booster:
         )
         matrix = _project(data.rows.dense, self._inputs, self._factors)
         # scikit-learn would find the bins again in every call, and slowly if rows have weights.
-        self._edges = [_find_edges(column) for column in matrix[:: n // _MAX_BINNING_ROWS + 1].T]
+        # The rows are drawn at random, since every k-th may fall in step with a cycle in the table.
+        some = np.random.default_rng(seed).permutation(n)[:_MAX_BINNING_ROWS]
+        self._edges = [_find_edges(column) for column in matrix[some].T]
         self._arguments: dict[str, Any] = {"X": self._bin(matrix), "y": targets.labels}
         if np.ptp(targets.sample_weight):
             self._arguments["sample_weight"] = targets.sample_weight

@@ -68,7 +68,7 @@ def fit_softmax(
     observed = expect(((1 - smoothing) * is_label + smoothing / n_classes) * shares)
     means = np.append(prior_slopes or np.zeros(n_slopes), np.zeros(n_classes))
     strengths = [prior_precision if prior_slopes else 0, _OFFSET_PRECISION]
-    precisions = np.repeat(strengths, [n_slopes, n_classes]) / n_rows
+    precisions = np.repeat(strengths, [n_slopes, n_classes]) / count_effective_rows(weights)
 
     def loss(point: Floats) -> tuple[float, Floats]:
         logits = (point[:n_slopes] @ flat).reshape(n_classes, n_rows) + point[n_slopes:, None]
@@ -91,7 +91,13 @@ def fit_softmax(
     return best.x[:n_slopes], best.x[n_slopes:]
 
 
-def platt_smoothing(n_rows: int) -> float:
+def count_effective_rows(weights: Floats | Longs) -> float:
+    """How many rows of equal weight would give as sure a mean (Kish)."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ shares))
+
+
+def platt_smoothing(n_rows: float) -> float:
     """As Platt's soft targets: faultless scores on a few rows must not mean certainty."""
     return 1 / (n_rows + 2)
 

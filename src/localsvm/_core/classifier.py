@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core.task import Task
+from localsvm._table import has_no_rows
 from localsvm._typing import Floats
 from localsvm.errors import InputError
 
@@ -91,6 +92,8 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Iterator[Floats]:
         check_is_fitted(self, "classes_")
+        if has_no_rows(X):
+            return iter([np.zeros((0, len(self.classes_)))])
         # Rounded, so that two classes whose probabilities come out equal also tie in `predict`.
         return (scores.round(12) for scores in self._score_batches(X))
 

@@ -24,7 +24,9 @@ from localsvm._engine import (
     cover_with_cells,
     find_unique_rows,
     select_rows,
+    sparse_part,
 )
+from localsvm._table import Grouping, Splitter, find_copies
 from localsvm._typing import Floats, Ints, Longs
 
 _Cached = TypeVar("_Cached")
@@ -53,6 +55,8 @@ class Dataset:
     sample_of_input: Longs
     #: (n_samples,) The class that the rules give each sample, if there are rules.
     rule_prediction: Ints | None = None
+    #: Of the samples. Merged rows have the group and the time of the first.
+    grouping: Grouping = Grouping()  # noqa: RUF009
     _cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -65,10 +69,10 @@ class Dataset:
 
     @classmethod
     def _from_rows(cls, layout: Layout, rows: Rows, targets: Targets) -> Self:
-        task, labels, weights = targets
+        task, labels, weights, grouping = targets
         every = np.arange(len(labels))
         samples = Samples(every.astype(np.int32), labels, weights)
-        return cls(task, layout, rows, samples, weights, every, every)
+        return cls(task, layout, rows, samples, weights, every, every, grouping=grouping)
 
     @property
     def n_rows(self) -> int:
@@ -77,7 +81,7 @@ class Dataset:
     @property
     def targets(self) -> Targets:
         """The samples' labels and weights."""
-        return Targets(self.task, self.samples.labels, self.sample_weight)
+        return Targets(self.task, self.samples.labels, self.sample_weight, self.grouping)
 
     def take(self, samples: Longs) -> Self:
         """A new dataset with one row for each of these samples."""
@@ -107,7 +111,17 @@ class Dataset:
             sample_weight=add_up(merged, self.sample_weight),
             sample_of_input=merged,
             rule_prediction=None if rule_prediction is None else rule_prediction[kept],
+            grouping=self.grouping.take(kept),
         )
+
+    def with_copies_grouped(self) -> Self:
+        """The same data, in which copies of a row are held out together, though not merged."""
+        columns = [*self.rows.dense.T, *([sparse_part(self.rows)] if self.rows.n_sparse else [])]
+        return replace(self, grouping=self.grouping.with_copies(find_copies(columns)))
+
+    def split_rows(self, rng: np.random.RandomState) -> Splitter:
+        """A splitter of the rows, which keeps the samples on one row together."""
+        return self.targets.take(self.samples.rows.searchsorted(np.arange(self.n_rows))).split(rng)
 
     def list_samples(self, rows: IndexLists) -> IndexLists:
         """For each list of rows, the samples on them, in that order."""

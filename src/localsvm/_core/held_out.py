@@ -6,11 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from localsvm._core.dataset import Dataset
-from localsvm._core.fitting import LocalFit, keep_samples, train_hinge
+from localsvm._core.fitting import LocalFit, fit_local_models, keep_samples, train_hinge
 from localsvm._core.local_cv import fold_owned_rows, held_out_samples, score_held_out
 from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import make_predictor
-from localsvm._core.splits import Splitter
 from localsvm._engine import LocalFolds, Runner, select_rows
 from localsvm._typing import Floats, Ints
 
@@ -52,6 +51,8 @@ class HeldOutScores(NamedTuple):
     ) -> Self:
         """Of some rows of `data`, which is this `share` of the whole table."""
         cover, params = fit.cover, fit.params
+        if data.grouping.is_declared:
+            return cls.of_refits(data, params, rng, runner)
         if cover.centers is None:
             models = rng.permutation(cover.n_models)[: math.ceil(share * _N_BALLS)]
             folds = fold_owned_rows(data, cover, models, CALIBRATION_FOLDS, rng)
@@ -59,7 +60,7 @@ class HeldOutScores(NamedTuple):
 
         # A blend's scores are steadier than one model's, so the rows must leave all cells at once.
         n_held_out = math.ceil(min(share * _N_ROWS, data.n_rows / CALIBRATION_FOLDS))
-        rows, _ = Splitter(rng.permutation(data.n_rows)).cut(n_held_out)
+        rows = rng.permutation(data.n_rows)[:n_held_out]
         is_held_out = np.isin(data.samples.rows, rows)
         lists = keep_samples(data.list_samples(cover.neighborhoods), ~is_held_out)
         trained = train_hinge(data, lists, params, runner, "Calibrating").models
@@ -67,3 +68,21 @@ class HeldOutScores(NamedTuple):
         queries = select_rows(data.rows, data.samples.rows[is_held_out])
         scores = predictor.score(queries, params.n_blend, runner)
         return cls(scores, data.samples.labels[is_held_out], data.samples.weights[is_held_out])
+
+    @classmethod
+    def of_refits(
+        cls, data: Dataset, params: LocalModelParams, rng: np.random.RandomState, runner: Runner
+    ) -> Self:
+        """By models that are fitted anew: without a whole group, the cover itself is another."""
+        samples, parts = data.samples, []
+        for train, test in data.targets.split(rng).folds(CALIBRATION_FOLDS, _N_ROWS):
+            training = data.take(train).with_class_weights(data.task.class_weights)
+            predictor = fit_local_models(
+                training.merge_duplicates(runner), params, runner
+            ).predictor
+            test = test[:_N_ROWS]
+            scores = predictor.score(
+                select_rows(data.rows, samples.rows[test]), params.n_blend, runner
+            )
+            parts.append(cls(scores, samples.labels[test], samples.weights[test]))
+        return cls.concat(list(parts))

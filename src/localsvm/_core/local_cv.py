@@ -1,7 +1,8 @@
 """Cross-validation inside neighbourhoods: which of their rows are held out, and those rows' scores.
 
 Only the rows near a neighbourhood's centre are held out, since only such rows are ever sent to its
-model. The outer rows always train.
+model. The outer rows always train, unless the rows have groups or times: `hold_out_by_fold` then
+follows folds of the whole table.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,9 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from localsvm._core.dataset import Dataset
+from localsvm._core.dataset import Dataset, neighbor_metric
 from localsvm._core.params import LocalModelParams
-from localsvm._engine import Cover, IndexLists, LocalFolds, Runner, cross_validate
+from localsvm._engine import (
+    EUCLIDEAN,
+    Cover,
+    IndexLists,
+    Kernel,
+    LocalFolds,
+    Runner,
+    build_index,
+    cross_validate,
+    find_neighbors,
+    select_rows,
+)
+from localsvm._table import Fold
 from localsvm._typing import Floats, Ints, Longs
 
 
@@ -55,6 +68,63 @@ def leave_one_out(samples: Ints | Longs, neighbors: Ints | Longs, ks: list[int])
     n = len(samples)
     lists = IndexLists.from_table(np.column_stack([samples, neighbors]).astype(np.int32))
     return LocalFolds(lists, np.tile(ks, (n, 1)) + 1, np.zeros(n, np.int32), np.arange(n + 1))
+
+
+def hold_out_by_fold(
+    data: Dataset,
+    tested: IndexLists,
+    folds: Sequence[Fold],
+    k: int,
+    runner: Runner,
+    kernel: Kernel = EUCLIDEAN,
+) -> LocalFolds:
+    """Score each list of rows by models on the k training rows nearest to its first row.
+
+    `folds` divide the rows of `data`. A list gets one model for each fold that tests any of it.
+    """
+    centers, parts = tested.members[tested.starts[:-1]], []
+    for train, test in folds:
+        own = tested.keep(np.isin(tested.members, test))
+        if not len(used := np.flatnonzero(own.sizes)):
+            continue
+        own = own.take(used)
+        nearest = IndexLists.from_table(
+            nearest_among(data, train, centers[used], k, runner, kernel)
+        )
+        order = np.argsort(np.append(own.list_of_member(), nearest.list_of_member()), kind="stable")
+        members = np.append(own.members, nearest.members)[order]
+        lists = data.list_samples(IndexLists.from_sizes(own.sizes + nearest.sizes, members))
+        starts = data.list_samples(own).starts
+        parts.append(
+            LocalFolds(lists, lists.sizes[:, None], np.zeros(starts[-1], np.int32), starts)
+        )
+    return join_folds(parts)
+
+
+def nearest_among(
+    data: Dataset,
+    rows: Ints | Longs,
+    centers: Ints | Longs,
+    k: int,
+    runner: Runner,
+    kernel: Kernel = EUCLIDEAN,
+) -> Longs:
+    """(len(centers), min(k, len(rows))) Those of `rows` that are nearest to each of `centers`."""
+    metric = neighbor_metric(kernel)
+    index = data.cached(
+        (metric, rows.tobytes()), lambda: build_index(select_rows(data.rows, rows), metric, runner)
+    )
+    nearest = find_neighbors(index, data.rows, min(k, len(rows)), runner, centers)[1]
+    return rows[nearest].astype(np.int64)
+
+
+def join_folds(parts: Sequence[LocalFolds]) -> LocalFolds:
+    """One after the other."""
+    lists, prefixes, folds, starts = zip(*parts, strict=True)
+    members = np.concatenate([each.members for each in lists])
+    joined = IndexLists.from_sizes(np.concatenate([each.sizes for each in lists]), members)
+    fold_starts = np.append(0, np.cumsum(np.concatenate([*map(np.diff, starts)])))
+    return LocalFolds(joined, np.concatenate(prefixes), np.concatenate(folds), fold_starts)
 
 
 def held_out_samples(folds: LocalFolds) -> Ints:

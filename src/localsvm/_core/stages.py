@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from localsvm._core.boosting import BoostedTrees
-from localsvm._core.calibration import fit_softmax, platt_smoothing
+from localsvm._core.calibration import count_effective_rows, fit_softmax, platt_smoothing
 from localsvm._core.layout import Layout
 from localsvm._core.predictor import LocalPredictor
-from localsvm._core.splits import Splitter
 from localsvm._core.task import Targets
 from localsvm._engine import Rows, Runner
+from localsvm._table import Splitter
 from localsvm._typing import Floats
 
 StageKind = Literal["kernel", "trees", "local"]
@@ -30,6 +30,8 @@ LocalLoss = Literal["hinge", "squared", "residual"]
 # A calibration has few parameters, so more scores than this only cost time.
 _MAX_CALIBRATION_SCORES, _MIN_CALIBRATION_ROWS = 60_000, 2000
 _REPORT_FOLDS = 5
+#: With times, this share of the held-out rows, the latest, is reported on. The rest calibrate.
+_REPORTED_SHARE = 2 / 3
 #: Where held-out rows or their errors are few, the slopes lean towards an average of the stages,
 #: each with these. On 22 small tables, this precision lowered the log loss most, by 1.6%.
 _PRIOR_SLOPES: dict[str, list[float]] = {
@@ -106,7 +108,7 @@ class Calibration(NamedTuple):
             flat,
             labels,
             weights,
-            smoothing=platt_smoothing(len(labels)),
+            smoothing=platt_smoothing(count_effective_rows(weights)),
             prior_slopes=[slope / len(terms) for of_stage in priors for slope in of_stage],
             prior_precision=_PRIOR_PRECISION,
         )
@@ -174,10 +176,22 @@ def describe_stages(
 
 
 def report_unseen(loss: LocalLoss, scores: StageScores, targets: Targets) -> dict[str, Any]:
-    """`validation_report_`. Each fold of these held-out rows is calibrated on the other folds."""
-    logits = np.empty((len(targets.labels), targets.task.n_classes))
-    for train, test in Splitter(np.arange(len(logits))).folds(_REPORT_FOLDS):
+    """`validation_report_`. Each of these held-out rows is calibrated on others of them."""
+    grouping, n_rows = targets.grouping, len(targets.labels)
+    if grouping.times is None or not np.ptp(grouping.times):
+        folds = Splitter.in_order(targets.labels, grouping).folds(_REPORT_FOLDS)
+    else:
+        # One fold, since offsets that followed the periods would count as skill. Groups may span
+        # it: a few slopes can learn nothing of them, and the stages never saw these.
+        by_time = Splitter.in_order(targets.labels, grouping._replace(groups=None))
+        folds = [by_time.hold_out(round(_REPORTED_SHARE * n_rows))]
+    logits = []
+    for train, test in folds:
+        train = train if len(train) else test  # A single row was held out.
         fitted, tested = ({k: v[rows] for k, v in scores.items()} for rows in (train, test))
         calibration = Calibration.fit(loss, fitted, targets.take(train))
-        logits[test] = calibration.with_class_weights(targets.task.class_weights).logits(tested)
-    return targets.report(targets.task.link(logits))
+        logits.append(calibration.with_class_weights(targets.task.class_weights).logits(tested))
+    reported = targets.take(np.concatenate([fold.test for fold in folds]))
+    return reported.report(targets.task.link(np.concatenate(logits))) | {
+        "split": grouping.describe()
+    }

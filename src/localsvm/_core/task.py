@@ -8,8 +8,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import _check_sample_weight
 
 from localsvm._core.metrics import accuracy, balanced_accuracy, mean_auc
-from localsvm._core.splits import Splitter
-from localsvm._table import count_rows, read_labels, take_rows
+from localsvm._table import Grouping, Splitter, TrainingTable, count_rows, read_labels
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
@@ -47,17 +46,19 @@ class Targets(NamedTuple):
     labels: Ints
     #: (n_rows,) Positive, and without the class weights.
     sample_weight: Floats
+    grouping: Grouping = Grouping()
 
     @classmethod
     def unweighted(cls, task: Task, labels: Ints | Longs) -> Self:
         return cls(task, labels.astype(np.int32), np.ones(len(labels)))
 
     def take(self, rows: Ints | Longs) -> "Targets":
-        return Targets(self.task, self.labels[rows], self.sample_weight[rows])
+        grouping = self.grouping.take(rows)
+        return Targets(self.task, self.labels[rows], self.sample_weight[rows], grouping)
 
     def split(self, rng: np.random.RandomState) -> Splitter:
         """A splitter whose parts all have the classes in proportion."""
-        return Splitter.stratified(self.labels, rng)
+        return Splitter.stratified(self.labels, rng, self.grouping)
 
     def log_losses(self, logits: Floats) -> Floats:
         """Each row's log loss, weighted so that their mean is the weighted mean."""
@@ -97,14 +98,18 @@ def encode_targets(
 
 
 def read_targets(
-    X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
-) -> tuple[Any, Targets]:
-    """The rows of a raw table whose weight is not zero, and their targets."""
+    X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None, **roles: Any
+) -> tuple[TrainingTable, Targets]:
+    """The rows of a raw table whose weight is not zero, and their targets.
+
+    `roles` are the user's `groups`, `time` and `use_columns`.
+    """
     y = read_labels(y, count_rows(X))
     targets, kept = encode_targets(y, sample_weight, class_weight)
+    table = TrainingTable.read(X, **roles, rows=None if len(kept) == len(y) else kept)
     # Where C is tuned only relative weights matter, and a mean of 1 keeps its range sensible.
-    targets = targets._replace(sample_weight=targets.sample_weight / targets.sample_weight.mean())
-    return X if len(kept) == len(y) else take_rows(X, kept), targets
+    weights = targets.sample_weight / targets.sample_weight.mean()
+    return table, targets._replace(sample_weight=weights, grouping=table.grouping)
 
 
 def weigh_classes(class_weight: Any, classes: Any, labels: Any, sample_weight: Floats) -> Floats:

@@ -6,7 +6,7 @@ from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
 from localsvm._estimators.local_svc import LocalSVC, name_stage, rank_importances
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
-from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, ripper_schema
+from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, fit_ripper, ripper_schema
 
 __all__ = [
     "KNNSVC",
@@ -19,6 +19,7 @@ __all__ = [
     "count_votes",
     "deciding_rows",
     "evaluate_ripper",
+    "fit_ripper",
     "name_stage",
     "rank_importances",
     "ripper_schema",

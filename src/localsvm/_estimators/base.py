@@ -1,5 +1,6 @@
 """What the estimators on plain numeric matrices share."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,17 @@ from localsvm._core import (
     encode_targets,
 )
 from localsvm._engine import Rows, Runner
+from localsvm._table import (
+    Column,
+    GroupedFitMixin,
+    Grouping,
+    Schema,
+    default_name,
+    drop_column,
+    open_table,
+    read_grouping,
+)
+from localsvm._typing import Floats
 from localsvm.errors import InputError
 
 # `Layout` checks for NaN and infinity as it copies, and can name the column.
@@ -25,6 +37,9 @@ _MATRIX = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 class MatrixClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of numeric rows, dense or sparse, which it does not scale."""
+
+    #: The column that `groups` named. It is no feature, so later tables may have it or not.
+    _group_column: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -35,25 +50,51 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         check_arguments(self.get_params())
         return Runner(self.n_jobs, self.verbose)
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, runner: Runner) -> Dataset:
+    def _read_training(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        runner: Runner,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Dataset:
         """The rows whose weight is not zero, with the class weights applied."""
         self.__dict__.pop("classes_", None)  # If this fit is interrupted, the model is unfitted.
+        grouping = Grouping()
+        if groups is not None or time is not None:
+            grouping = read_grouping(table := open_table(X), groups, time)
+            if isinstance(groups, str) and not table.named:
+                raise InputError("X has no column names, so groups must hold a value for each row.")
+        self._group_column = grouping.group_name if isinstance(groups, str) else None
         try:
-            X, y = validate_data(self, X, y, **_MATRIX)
+            X, y = validate_data(self, self._without_groups(X), y, **_MATRIX)
             check_classification_targets(y)
             targets, kept = encode_targets(y, sample_weight, self.class_weight)
         except ValueError as error:
             raise InputError(str(error)) from error
         X = X if len(kept) == len(y) else X[kept]
+        targets = targets._replace(grouping=grouping.take(kept))
         data = Dataset.from_matrix(X, targets, runner, self._feature_names)
         _check_spread(data.rows)
         return replace(data, input_rows=kept).with_class_weights(targets.task.class_weights)
 
     def _read_queries(self, X: Any) -> Any:
+        if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+            return self._read_dicts(X)
         try:
-            return validate_data(self, X, reset=False, **_MATRIX)
+            return validate_data(self, self._without_groups(X), reset=False, **_MATRIX)
         except ValueError as error:
             raise InputError(str(error)) from None
+
+    def _read_dicts(self, X: Any) -> Floats:
+        n_features, is_named = self.n_features_in_, self._feature_names is not None
+        names = self._feature_names if is_named else map(default_name, range(n_features))
+        columns = [Column(name, position) for position, name in enumerate(names)]
+        return np.column_stack([*Schema(n_features, columns, {}, is_named).read(X).values()])
+
+    def _without_groups(self, X: Any) -> Any:
+        return X if self._group_column is None else drop_column(X, self._group_column)
 
     def _make_params(self, data: Dataset, runner: Runner) -> LocalModelParams:
         return LocalModelParams.from_arguments(
@@ -65,7 +106,7 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         return getattr(self, "feature_names_in_", None)
 
 
-class SVMClassifier(ScoreClassifier, MatrixClassifier):
+class SVMClassifier(GroupedFitMixin, ScoreClassifier, MatrixClassifier):
     """Decides by the SVMs' raw scores, and has probabilities only if it is asked to."""
 
     def _has_probabilities(self) -> bool:

@@ -160,7 +160,15 @@ class FaLKSVC(SVMClassifier):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Cover the rows with neighbourhoods, and train an SVM on each.
 
         Parameters
@@ -171,13 +179,18 @@ class FaLKSVC(SVMClassifier):
             The labels.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight. A row of weight zero is left out.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
         self
         """
         runner = self._runner()
-        data = self._read_training(X, y, sample_weight, runner)
+        data = self._read_training(X, y, sample_weight, runner, groups, time)
         params = self._make_params(data, runner)
         data = data.merge_duplicates(runner)
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from localsvm._core import (
     Dataset,
-    Fold,
     LocalModelParams,
     fold_inner_rows,
     held_out_samples,
+    hold_out_by_fold,
     leave_one_out,
     neighbor_metric,
     resolve_cover,
@@ -20,6 +20,7 @@ from localsvm._core import (
     weigh_classes,
 )
 from localsvm._engine import IndexLists, LocalFolds, Runner, count_inner, find_neighbors
+from localsvm._table import Fold
 from localsvm._typing import Floats, Ints, Longs
 
 #: One candidate: all arguments of the estimator.
@@ -127,6 +128,15 @@ class SampledNeighborhoods:
         smallest = min(candidates, key=lambda arguments: arguments["n_neighbors"])
         #: The rows scored at every k: the inner rows of some of the smallest neighbourhoods.
         self._inner = self._draw_inner_rows(self._make_params(smallest), n_scored, rng)
+        #: Folds of the whole table, if the rows have groups or times.
+        self._folds: list[Fold] = []
+        if data.grouping.is_declared:
+            self._folds = self.data.split_rows(rng).folds(n_folds)
+            tested = np.concatenate([fold.test for fold in self._folds])
+            inner = self._inner.keep(np.isin(self._inner.members, tested))
+            self._inner = inner.take(np.flatnonzero(inner.sizes))
+            if not self._inner.n_lists:
+                self._inner = IndexLists.from_table(tested[:n_scored, None])
 
     def predict(self, candidates: list[Arguments]) -> tuple[Predictions, Longs]:
         """The predictions of candidates of one k, and each neighbourhood's offset in them."""
@@ -138,7 +148,9 @@ class SampledNeighborhoods:
             found = _predict_grid(
                 self.data, chosen, self._make_params, self._make_folds, self._runner
             )
-            if is_global[numbers[0]]:  # It scored each sample once, though groups may share it.
+            # One global model scores a sample once, though lists may share it. Folds of the whole
+            # table score the samples in another order.
+            if is_global[numbers[0]] or self._folds:
                 order = np.argsort(found.samples)
                 labels[numbers] = found.labels[
                     :, order[np.searchsorted(found.samples[order], samples)]
@@ -188,6 +200,11 @@ class SampledNeighborhoods:
         if self._is_global(params):  # One model serves all groups.
             firsts = np.unique(self._inner.members, return_index=True)[1]
             groups = [self._inner.members[np.sort(firsts)]]
+        if self._folds:
+            tested = IndexLists.from_sizes([*map(len, groups)], np.concatenate(groups))
+            k, kernel = params.n_neighbors, params.make_kernel()
+            return hold_out_by_fold(self.data, tested, self._folds, k, self._runner, kernel)
+        if self._is_global(params):
             nearest = self.data.cover(params, self._runner).neighborhoods
         elif params.cover == "cells":
             cover = self.data.cover(params, self._runner)

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Dataset, Fold, accuracy, balanced_accuracy, check_arguments, climb
+from localsvm._core import Dataset, accuracy, balanced_accuracy, check_arguments, climb
 from localsvm._engine import Runner
 from localsvm._estimators.falk import FaLKSVC
 from localsvm._estimators.grid_evaluation import (
@@ -23,6 +23,7 @@ from localsvm._estimators.grid_evaluation import (
     predict_fold,
 )
 from localsvm._estimators.knnsvm import KNNSVC
+from localsvm._table import Fold, GroupedFitMixin
 from localsvm._typing import Floats, Longs, Seed
 from localsvm.errors import InputError
 
@@ -37,7 +38,7 @@ def _has_probabilities(search: "LocalGridSearchCV") -> bool:
     return hasattr(getattr(search, "best_estimator_", search.estimator), "predict_proba")
 
 
-class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Finds the best settings for a local SVM without fitting the whole model for each.
 
     For `FaLKSVC`, it cross-validates the inner rows of a few neighbourhoods that mix classes,
@@ -52,7 +53,8 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     param_grid : dict or list of dicts
         As in `GridSearchCV`, over `n_neighbors` and the SVM's arguments.
     cv : int, default=5
-        The number of folds. For `KNNSVC`, also any of scikit-learn's splitters.
+        The number of folds. For `KNNSVC`, also any of scikit-learn's splitters, which then alone
+        decides the folds.
     scoring : {"accuracy", "balanced_accuracy"}, default="accuracy"
         What the best setting maximises.
     n_scored : int, default=5000
@@ -119,7 +121,15 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Score every setting, then fit the best on all rows.
 
         Parameters
@@ -130,6 +140,11 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             The labels.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight. A row of weight zero is left out.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
@@ -141,17 +156,17 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         for arguments in candidates:
             check_arguments(arguments)
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
-        data = clone(self.estimator)._read_training(X, y, sample_weight, runner)
+        data = clone(self.estimator)._read_training(X, y, sample_weight, runner, groups, time)
 
         if isinstance(self.estimator, FaLKSVC):
             means, stds = self._search_neighborhoods(data, candidates, rng, runner)
         else:
-            folds = self._split(data, np.asarray(y).ravel())
+            folds = self._split(data.with_copies_grouped(), np.asarray(y).ravel(), rng)
             means, stds = self._search_folds(data, folds, candidates, rng, runner)
         self._grid, self._means, self._stds = grid, means, stds
         self._publish_results()
         best = clone(self.estimator).set_params(**self.best_params_)
-        self.best_estimator_ = best.fit(X, y, sample_weight)
+        self.best_estimator_ = best.fit(X, y, sample_weight, groups=groups, time=time)
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
             if hasattr(best, name):
@@ -250,9 +265,14 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         )
         return means, stds
 
-    def _split(self, data: Dataset, y: Any) -> list[Fold]:
+    def _split(self, data: Dataset, y: Any, rng: Any) -> list[Fold]:
         """The user's splitter numbers all rows, but those without weight are not in `data`."""
-        cv = self.cv
+        cv, groups = self.cv, None
+        if isinstance(cv, int) and cv > 1 and data.grouping.matters:
+            return data.targets.split(rng).folds(cv)
+        if data.grouping.group_name and data.grouping.groups is not None:
+            groups = np.zeros(len(y), np.int64)
+            groups[data.input_rows] = data.grouping.groups
         if isinstance(cv, int):  # Stratified folds need a class with a row for each.
             cv = min(cv, max(2, np.bincount(data.samples.labels).max()))
 
@@ -260,7 +280,7 @@ class LocalGridSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return np.flatnonzero(np.isin(data.input_rows, np.arange(len(y))[rows]))
 
         try:
-            splits = list(check_cv(cv, y, classifier=True).split(y, y))
+            splits = list(check_cv(cv, y, classifier=True).split(y, y, groups))
         except ValueError as error:
             raise InputError(str(error)) from None
         folds = [Fold(kept(train), kept(test)) for train, test in splits]

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from localsvm._core import NeighborStore, check_arguments
 from localsvm._engine import RBF, find_other_neighbors
 from localsvm._estimators.base import MatrixClassifier
+from localsvm._table import has_no_rows
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
@@ -175,6 +176,9 @@ class KernelKNeighborsClassifier(MatrixClassifier):
     def _vote(self, X: Any) -> Iterator[Floats]:
         check_is_fitted(self, "classes_")
         store, n_classes = self._store, len(self.classes_)
+        if has_no_rows(X):
+            yield np.zeros((0, n_classes))
+            return
         for _, rows in self._neighbors(X, self.n_neighbors):
             cells = np.arange(len(rows))[:, None] * n_classes + store.labels[rows]
             votes = np.bincount(cells.ravel(), store.weights[rows].ravel(), len(rows) * n_classes)

@@ -17,6 +17,7 @@ from localsvm._core import (
     fit_local_models,
     fit_slope,
     fold_inner_rows,
+    hold_out_by_fold,
     leave_one_out,
 )
 from localsvm._engine import (
@@ -130,7 +131,15 @@ class KNNSVC(SVMClassifier):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Index the rows. If every query will have them all as neighbours, train that SVM now.
 
         Parameters
@@ -141,13 +150,18 @@ class KNNSVC(SVMClassifier):
             The labels.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight. A row of weight zero is left out.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
         self
         """
         runner = self._runner()
-        data = self._read_training(X, y, sample_weight, runner)
+        data = self._read_training(X, y, sample_weight, runner, groups, time)
         params = self._make_params(data, runner)
         self._store = NeighborStore.from_dataset(data, params.make_kernel(), runner)
         self._global: LocalPredictor | None = None
@@ -157,6 +171,7 @@ class KNNSVC(SVMClassifier):
             self._global, self.support_ = fit.predictor, data.input_rows_of(fit.support)
         self._slope = None
         if self.probability:
+            data = data.with_copies_grouped()
             folds = self._calibration_folds(data, runner)
             self._slope = fit_slope(*HeldOutScores.of_folds(data, folds, params, runner))
         self.classes_ = data.task.classes
@@ -164,6 +179,12 @@ class KNNSVC(SVMClassifier):
 
     def _calibration_folds(self, data: Dataset, runner: Runner) -> LocalFolds:
         rng = check_random_state(self.random_state)
+        if data.grouping.matters:
+            folds = data.split_rows(rng).folds(CALIBRATION_FOLDS, _CALIBRATION_ROWS)
+            chosen = np.concatenate([fold.test[:_CALIBRATION_ROWS] for fold in folds])
+            tested = IndexLists.from_table(chosen[None] if self._global else chosen[:, None])
+            k = int(self.n_neighbors)
+            return hold_out_by_fold(data, tested, folds, k, runner, self._store.kernel)
         if self._global:
             everything = IndexLists.from_table(data.samples.rows[None])
             return fold_inner_rows(data, everything, data.n_rows, CALIBRATION_FOLDS, rng)

@@ -1,6 +1,6 @@
 """The classifier that needs no settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from localsvm._core import ScoreClassifier, check_arguments, log_odds, read_targets
 from localsvm._engine import Runner, one_blas_thread
-from localsvm._table import TableEncoder, TableInputMixin
+from localsvm._table import GroupedFitMixin, TableEncoder, TableInputMixin
 from localsvm._tuning import Request, StagedFit, fit_stages
 from localsvm._typing import Floats, Longs, Seed
 
@@ -17,11 +17,11 @@ from localsvm._typing import Floats, Longs, Seed
 _MIN_REPORTED_ROWS = 10
 
 
-class LocalSVC(TableInputMixin, ScoreClassifier):
+class LocalSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
     """A global model with local kernel corrections, which encodes a raw table and tunes itself.
 
     Takes NumPy, pandas, Polars and sparse input with numbers, booleans, categories, text, dates
-    and missing values. Identifiers and constant columns are left out.
+    and missing values. Identifiers and constant columns are left out, with a warning.
 
     Parameters
     ----------
@@ -39,6 +39,8 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
     settings : dict or None, default=None
         An earlier model's `best_params_`, to retrain without a search. The arguments above overrule
         it, unless they are "auto".
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
     class_weight : dict, "balanced" or None, default=None
         Multiplies each class's odds, and so shifts the probabilities and the decision.
     n_jobs : int or None, default=-1
@@ -67,7 +69,8 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
     validation_score_ : float
         Accuracy on held-out rows; NaN below 10 rows.
     validation_report_ : dict
-        Also their number, balanced accuracy and AUC, and the majority class's accuracies.
+        Also their number, balanced accuracy and AUC, the majority class's accuracies, how they were
+        chosen ("split"), and the columns that alone nearly give away the label ("leaks").
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -95,6 +98,7 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         metric: Literal["auto", "euclidean"] = "auto",
         global_model: Literal["auto", "kernel", "trees"] | None = "auto",
         settings: Mapping[str, Any] | None = None,
+        use_columns: Sequence[str] | None = None,
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -106,12 +110,21 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         self.metric = metric
         self.global_model = global_model
         self.settings = settings
+        self.use_columns = use_columns
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Tune on a sample of the rows, weigh the stages on held-out ones, and train.
 
         Parameters
@@ -122,6 +135,11 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
             The labels.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight. A row of weight zero is left out.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
@@ -130,10 +148,11 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         self.__dict__.pop("classes_", None)  # If this fit is interrupted, the model is unfitted.
         check_arguments(self.get_params(), tunable=["n_neighbors", "C", "gamma"])
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
-        X, targets = read_targets(X, y, sample_weight, self.class_weight)
+        roles = {"groups": groups, "time": time, "use_columns": self.use_columns}
+        table, targets = read_targets(X, y, sample_weight, self.class_weight, **roles)
         request = Request.from_arguments(self.get_params(), targets.task.n_classes)
         with one_blas_thread():
-            fit = fit_stages(X, targets, request, rng, runner)
+            fit = fit_stages(table, targets, request, rng, runner)
         self._embedding, self._importances = fit.embedding, fit.importances
         self._stages, self._calibration = fit.stages, fit.calibration
         self.best_params_, self.stages_ = self._describe(fit, len(targets.labels)), fit.summaries
@@ -166,7 +185,6 @@ class LocalSVC(TableInputMixin, ScoreClassifier):
         described, local = fit.settings.describe(fit.embedding, n_rows), fit.stages.local
         if local and local.n_models == 1:
             # One model has one gamma, and nothing to blend.
-            described.pop("gamma_factor", None)
             described |= {"gamma": float(local.models.gammas[0]), "n_blend": 1}
         return described
 

@@ -1,5 +1,7 @@
 """The RIPPER estimator."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import check_arguments
 from localsvm._rules import RuleScore, learn_rule_set, rule_list
-from localsvm._table import Schema, TableInputMixin, count_rows, read_labels
+from localsvm._table import (
+    GroupedFitMixin,
+    Schema,
+    TableInputMixin,
+    TrainingTable,
+    has_no_rows,
+    read_labels,
+)
 from localsvm._typing import Floats, Seed
 
 
-class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
+class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEstimator):
     """Learns a short list of readable rules from a raw table, by Cohen's RIPPER.
 
     Parameters
@@ -23,6 +32,8 @@ class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
         for the accuracy that each adds.
     max_conditions : int or None, default=None
         The most conditions in one rule.
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
     random_state : int, RandomState or None, default=None
         Splits the rows into those that grow a rule and those that prune it.
 
@@ -53,13 +64,15 @@ class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
         *,
         max_rules: int | None = None,
         max_conditions: int | None = None,
+        use_columns: Sequence[str] | None = None,
         random_state: Seed = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_conditions = max_conditions
+        self.use_columns = use_columns
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None) -> Self:
         """Learn the rules.
 
         Parameters
@@ -68,19 +81,18 @@ class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
             Numbers, booleans, text, dates and missing values.
         y : array-like of shape (n_rows,)
             The labels.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
         self
         """
-        check_arguments(self.get_params())
-        schema = Schema.infer(X)
-        classes, indices = np.unique(read_labels(y, count_rows(X)), return_inverse=True)
-        self.rules_, self._rule_classes, self._counts = learn_rule_set(
-            X, schema, classes, indices.astype(np.int32), **self.get_params()
-        )
-        self.classes_, self._schema = classes, schema
-        schema.set_input_attributes(self)
+        table = TrainingTable.read(X, groups, time, self.use_columns, reads_text=False)
+        fit_ripper(self, X, table, y)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -119,15 +131,31 @@ class RipperClassifier(TableInputMixin, ClassifierMixin, BaseEstimator):
 
     def _apply(self, X: Any) -> NDArray[np.intp]:
         check_is_fitted(self)
+        if has_no_rows(X):
+            return np.zeros(0, np.intp)
         rules = rule_list(self.rules_)
         self._schema.read(X, rules.columns)  # Reports unseen categories and bad cells.
         return rules.apply(X, self._schema)
 
 
+def fit_ripper(model: RipperClassifier, X: Any, table: TrainingTable, y: Any) -> None:
+    """As `model.fit`, where `X` has already been read into `table`."""
+    check_arguments(model.get_params())
+    table = replace(table, schema=table.schema.without_text())
+    classes, labels = np.unique(read_labels(y, table.n_rows), return_inverse=True)
+    limits = model.max_rules, model.max_conditions
+    model.rules_, model._rule_classes, model._counts = learn_rule_set(
+        X, table, classes, labels.astype(np.int32), *limits, model.random_state
+    )
+    model.classes_, model._schema = classes, table.schema
+    table.schema.set_input_attributes(model)
+
+
 def ripper_schema(model: RipperClassifier) -> Schema:
     """The columns of the table that a fitted model learned from."""
     check_is_fitted(model)
-    return model._schema
+    schema: Schema = model._schema
+    return schema
 
 
 def evaluate_ripper(model: RipperClassifier, X: Any, y: Any) -> list[RuleScore]:

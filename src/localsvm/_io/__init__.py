@@ -6,7 +6,8 @@
 batches into an output file. A file with bad content raises `InputError`.
 """
 
-from localsvm._io.cells import CellKind, CellParser
+from localsvm._io.cells import CellParser
+from localsvm._io.features import ColumnChoices, Features, choose_features, infer_formats
 from localsvm._io.formats import open_file, read_rule_text
 from localsvm._io.labels import (
     MAX_CLASSES,
@@ -16,18 +17,18 @@ from localsvm._io.labels import (
     label_text,
 )
 from localsvm._io.libsvm_conventions import label_order, libsvm_cv_accuracy, predict_by_votes
-from localsvm._io.names import name_columns, normalize_name
+from localsvm._io.names import match_name, name_columns, normalize_name
 from localsvm._io.predictions import (
     ExtraColumns,
     PredictionCounts,
     check_proba,
     predict_batches,
 )
-from localsvm._io.scoring import ScoringData, find_schema, load_classifier
+from localsvm._io.reader import read_table
+from localsvm._io.scoring import ScoringData, adopt_formats, find_schema, load_classifier
 from localsvm._io.table_file import RowBatch, TableFile, concat_batches
 from localsvm._io.training import (
     TrainingData,
-    choose_features,
     find_target,
     read_libsvm,
     read_training,
@@ -44,14 +45,16 @@ from localsvm._io.writers import (
 __all__ = [
     "MAX_CLASSES",
     "MISSING_LABELS",
-    "CellKind",
     "CellParser",
+    "ColumnChoices",
     "ExtraColumns",
+    "Features",
     "PredictionCounts",
     "RowBatch",
     "ScoringData",
     "TableFile",
     "TrainingData",
+    "adopt_formats",
     "check_output",
     "check_proba",
     "check_table_output",
@@ -62,10 +65,12 @@ __all__ = [
     "find_classes",
     "find_schema",
     "find_target",
+    "infer_formats",
     "label_order",
     "label_text",
     "libsvm_cv_accuracy",
     "load_classifier",
+    "match_name",
     "name_columns",
     "normalize_name",
     "open_file",
@@ -74,6 +79,7 @@ __all__ = [
     "predict_by_votes",
     "read_libsvm",
     "read_rule_text",
+    "read_table",
     "read_training",
     "warn_of_unlabelled",
     "write_table",

@@ -1,31 +1,37 @@
-"""Infers the kind of each column, and parses raw cells into numbers, dates, booleans or text."""
+"""Turns a file's raw cells into typed columns.
+
+What a text means is decided by the parser in `_table`. This adds what only a file has: the user's
+options, batches, and lines for messages. Polars casts plain numbers, which is far quicker.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import Literal
 
 import polars as pl
 
-from localsvm._io.dates import DATE_ORDERS, likely_orders, needs_order, parse_dates
-from localsvm._io.numbers import DECIMAL_MARKS, is_number, parse_numbers, proven_decimal_marks
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, cast_to_text, is_text
+from localsvm._messages import argument
+from localsvm._table import (
+    DECIMAL_MARKS,
+    MISSING_WORDS,
+    UNIT,
+    Reading,
+    TextFormat,
+    choose_reading,
+    find_ambiguous,
+    guess_readings,
+    list_readings,
+    number_pattern,
+    warn_of_missing_words,
+)
 
-#: "category" is for a column that the user or the file's own dtypes declare categorical.
-CellKind = Literal["number", "date", "boolean", "text", "category"]
+#: The formats of a column that stays text, and of one that is declared categorical.
+AS_TEXT, AS_CATEGORIES = TextFormat("text"), TextFormat("category")
 
-#: Lower-case spellings of a missing value. Text columns keep them: "NA" may be North America.
-MISSING_SPELLINGS = [
-    *("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"),
-    *("?", "-", ".", "\\n"),
-]
-
-_BOOLEANS = {"true": True, "false": False}
-_OTHER_BOOLEANS = {"1": True, "0": False, "yes": True, "no": False}
-# Cells sampled to infer a column's kind. More would cost time and rarely change the majority.
-_SAMPLE_CELLS = 5_000
 _BAD_CELL_ADVICE = (
-    "; correct it, name it with --missing, or train with this column as --categorical"
+    f"; correct it, name it with {argument('missing')}, or train with this column as "
+    f"{argument('categorical')}"
 )
 
 
@@ -37,67 +43,177 @@ def clean_text(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
     return text.set(is_missing.fill_null(False), None)
 
 
-def infer_kinds(file: TableFile, columns: Iterable[str]) -> dict[str, CellKind]:
-    """Return the kind of each of `columns`, by name.
+def find_padded_columns(cells: pl.DataFrame) -> set[str]:
+    """Name the text columns with a cell such as 007. They may be codes, so they are never cast."""
+    found = cells.select(pl.col(pl.String).str.contains("^ *0[0-9]+ *$").any())
+    return {flag.name for flag in found if flag.item()}
 
-    The kind is that of most cells in the first batch where the column has values. A column without
-    any value is a number column.
+
+class CellParser:
+    """Parses batches of `file` into columns of these `formats`.
+
+    The file's own cells decide its decimal mark and the order of its dates. If a batch leaves those
+    in doubt, the rest of the file is searched, and last the convention in `formats` is used.
     """
-    kinds: dict[str, CellKind | None] = dict.fromkeys(columns)
-    for rows in file.batches():
-        pending = [rows.cells[name] for name, kind in kinds.items() if kind is None]
-        plain = _cast_where_exact(pending, pl.Float64)
-        padded = _zero_padded_columns(pending)
-        for cells in pending:
-            if cells.name in padded:
-                kinds[cells.name] = "text"
-            elif cells.name in plain and cells.null_count() < len(cells):
-                kinds[cells.name] = "number"
-            else:
-                kinds[cells.name] = _infer_kind(cells, file.options.missing)
-        if all(kinds.values()):
-            break
-    return {name: kind or "number" for name, kind in kinds.items()}
+
+    def __init__(self, file: TableFile, formats: Mapping[str, TextFormat]) -> None:
+        self.file, self._formats = file, dict(formats)
+        self._missing = [*MISSING_WORDS, *file.options.missing]
+        codes = pl.Series(file.options.missing, dtype=pl.String).cast(pl.Float64, strict=False)
+        self._missing_codes = codes.drop_nulls().to_list()  # Such as -999.
+        self._given = {"number": file.options.decimal, "date": file.options.date_order}
+        #: By name. Once a batch has been read by a convention, all later ones are.
+        self._conventions: dict[str, str] = {}
+
+    @property
+    def formats(self) -> dict[str, TextFormat]:
+        """As the batches so far were read."""
+        return {
+            name: format._replace(convention=self._conventions.get(name))
+            for name, format in self._formats.items()
+        }
+
+    def hints(self, as_typed: Collection[str] = ()) -> DtypeHints:
+        """Return the dtypes to pass to `TableFile.batches`, so that it parses numbers itself.
+
+        They cover the columns that are plain numbers in the first batch, except those in
+        `as_typed`, whose text the caller needs unchanged.
+        """
+        plain = self._cast(self._number_cells(self.file.first_batch), marks=".")
+        return {name: values.dtype for name, values in plain.items() if name not in as_typed}
+
+    def convert(self, rows: RowBatch) -> pl.DataFrame:
+        """Return a column for each of `formats`. A cell that does not parse raises `InputError`."""
+        plain = self.cast_plain(rows)
+        return pl.DataFrame(
+            {
+                name: plain[name] if name in plain else self.parse(rows, name)
+                for name in self._formats
+            }
+        )
+
+    def cast_plain(self, rows: RowBatch, skip: Collection[str] = ()) -> dict[str, pl.Series]:
+        """Return the number columns that are typed, or hold no unit, separator or odd word."""
+        columns = [cells for cells in self._number_cells(rows) if cells.name not in skip]
+        plain = {cells.name: cells for cells in columns if not is_text(cells)}
+        plain |= self._cast(columns, marks=".")
+        rest = [clean_text(cells, self._missing) for cells in columns if cells.name not in plain]
+        plain |= self._cast(rest, marks=".,")
+        return {name: self._null_missing_codes(values) for name, values in plain.items()}
+
+    def infer(self, rows: RowBatch, name: str) -> pl.Series:
+        """Decide the format of a column of text from these rows, and return it parsed."""
+        self._conventions.pop(name, None)
+        text = clean_text(rows.cells[name], self._missing)
+        if not (readings := guess_readings(_distinct(text), self._given)):
+            self._formats[name] = AS_TEXT
+            return self.parse(rows, name)
+        reading = self._choose(rows, text, readings)
+        self._formats[name] = reading.format
+        advice = f"pass {argument('categorical', [name])}"
+        warn_of_missing_words(name, reading.format, advice)
+        return self._apply(text, reading)
+
+    def _number_cells(self, rows: RowBatch) -> list[pl.Series]:
+        return [rows.cells[name] for name, each in self._formats.items() if each.kind == "number"]
+
+    def _cast(self, columns: list[pl.Series], marks: Iterable[str]) -> dict[str, pl.Series]:
+        """Cast the columns of whole numbers, and those whose decimal mark is one of `marks`."""
+        plain = _cast_where_exact(columns, pl.Int64)
+        for mark in marks:
+            rest = [c for c in columns if c.dtype == pl.String and c.name not in plain]
+            if mark == ",":
+                rest = [cells.str.replace_many([",", "."], [".", ","]) for cells in rest]
+            for name, values in _cast_where_exact(rest, pl.Float64).items():
+                if self._find_mark(name) == mark:
+                    plain[name], self._conventions[name] = values, mark
+        return plain
+
+    def is_categorical(self, name: str) -> bool:
+        return self._formats[name] == AS_CATEGORIES
+
+    def parse(self, rows: RowBatch, name: str) -> pl.Series:
+        """Return one column in its format. A cell that does not parse raises `InputError`."""
+        cells, (kind, _, missing_words) = rows.cells[name], self._formats[name]
+        if not is_text(cells):
+            return _to_categories(cells) if kind == "category" else self._null_missing_codes(cells)
+        if kind in ("text", "category"):
+            text = clean_text(cells).str.normalize("NFC")
+            return text.cast(pl.Categorical) if kind == "category" else text
+        text = clean_text(cells, [*self._missing, *missing_words])
+        texts, convention = _distinct(text), self._conventions.get(name) or self._given.get(kind)
+        if not (readings := list_readings(texts, kind, convention)):
+            unread = list_readings(texts, kind, convention, len(texts))[0].format.missing_words
+            problem = f"is not a {kind} like the rest{_BAD_CELL_ADVICE}"
+            raise self.file.bad_cell(rows, name, text.is_in(list(unread)), problem)
+        return self._apply(text, self._choose(rows, text, readings))
+
+    def _apply(self, text: pl.Series, reading: Reading) -> pl.Series:
+        kind, convention, _ = reading.format
+        if convention:
+            self._conventions[text.name] = convention
+        old, new = pl.Series([*reading.values], dtype=pl.String), [*reading.values.values()]
+        values = pl.Series([*new, None], dtype=pl.Float64).fill_nan(None)
+        codes = text.cast(pl.Enum(old), strict=False).to_physical().cast(pl.Int64)
+        values = values.gather(codes.fill_null(len(old))).alias(text.name)
+        if kind == "date":
+            return (1e6 * values).round().cast(pl.Int64).cast(pl.Datetime("us")).alias(text.name)
+        return values.cast(pl.Boolean) if kind == "boolean" else self._null_missing_codes(values)
+
+    def _choose(self, rows: RowBatch, text: pl.Series, readings: list[Reading]) -> Reading:
+        """Return the one to use, or raise an `InputError` that names the option to settle it."""
+        if len(readings) == 1:
+            return readings[0]
+        name, is_date = text.name, readings[0].format.kind == "date"
+        convention = self._find_order(name) if is_date else self._find_mark(name)
+        # A point is assumed for 1.234, but 1,234 needs proof.
+        is_assumed = not (is_date or self._shown_marks or self._formats[name].convention)
+        shown = [] if is_assumed else [convention]
+        if reading := choose_reading(readings, shown, assume_point=is_assumed and bool(convention)):
+            return reading
+        option = "date_order" if is_date else "decimal"
+        choices = " or ".join(argument(option, each.format.convention) for each in readings)
+        is_ambiguous = text.is_in(find_ambiguous(readings))
+        raise self.file.bad_cell(
+            rows, name, is_ambiguous, f"is ambiguous; settle it with {choices}"
+        )
+
+    def _find_mark(self, name: str) -> str | None:
+        """Return a number column's decimal mark, or None if it is in doubt."""
+        if known := self._conventions.get(name) or self._given["number"]:
+            return known
+        if marks := self._shown_marks.get(name) or set().union(*self._shown_marks.values()):
+            return min(marks) if len(marks) == 1 else None
+        # Semicolons between cells suggest a decimal comma.
+        return self._formats[name].convention or (None if self.file.delimiter == ";" else ".")
+
+    @cached_property
+    def _shown_marks(self) -> dict[str, set[str]]:
+        """The decimal marks that each column proves, in the first batch in which any does."""
+        for rows in self.file.batches():
+            if marks := _prove_marks([c for c in self._number_cells(rows) if c.dtype == pl.String]):
+                return marks
+        return {}
+
+    def _find_order(self, name: str) -> str | None:
+        """Return the order of day, month and year that some batch proves, or else training's."""
+        for rows in self.file.batches():
+            texts = _distinct(clean_text(rows.cells[name], self._missing))
+            readings = list_readings(texts, "date", None, len(texts))
+            if len(readings) == 1 and readings[0].format.convention:
+                return readings[0].format.convention
+        return self._formats[name].convention
+
+    def _null_missing_codes(self, cells: pl.Series) -> pl.Series:
+        """Replace the numbers that the user declared missing, such as -999, by null."""
+        if not (self._missing_codes and cells.dtype.is_numeric()):
+            return cells
+        values = cells.cast(pl.Float64)
+        return values.set(values.is_in(self._missing_codes).fill_null(False), None)
 
 
-def _zero_padded_columns(columns: list[pl.Series]) -> set[str]:
-    """Name the columns of codes such as 007 and 123: equally long, some with a leading zero."""
-    text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
-    found = text.select(pl.all().str.contains("^ *0[0-9]+ *$").any())
-    codes = (
-        clean_text(text[flag.name], MISSING_SPELLINGS).drop_nulls() for flag in found if flag.item()
-    )
-    return {cells.name for cells in codes if cells.str.len_chars().n_unique() == 1}
-
-
-def _infer_kind(cells: pl.Series, missing: Collection[str]) -> CellKind | None:
-    """Return the kind of most of the cells, or None if all are missing."""
-    if cells.dtype != pl.String:
-        return "category" if cells.dtype in (pl.Categorical, pl.Enum) else "number"
-    text = clean_text(cells, [*MISSING_SPELLINGS, *missing]).drop_nulls()
-    if text.is_empty():
-        return None
-    text = text.gather_every(1 + len(text) // _SAMPLE_CELLS)
-    if _is_mostly(text, is_number(text)):
-        return "number"
-    if text.str.to_lowercase().is_in(list(_BOOLEANS)).all():
-        return "boolean"
-    # Version numbers such as 1.2.10 are not dates.
-    may_be_date = text.str.contains("[0-9]{2}") & ~text.str.contains(r"^[0-9]\.[0-9]+\.[0-9]{2}$")
-    if may_be_date.any():
-        candidates = [parse_dates(text, order).is_not_null() for order in likely_orders(text)]
-        if any(_is_mostly(text, may_be_date & is_date) for is_date in candidates):
-            return "date"
-    return "text"
-
-
-def _is_mostly(text: pl.Series, fits: pl.Series) -> bool:
-    """Tell whether the mask `fits` holds for most cells, or for most of many distinct values.
-
-    The second test is for a number column that one word, such as "unknown", fills by half.
-    """
-    n_fitting = text.filter(fits).n_unique()
-    return 2 * fits.sum() > len(text) or (n_fitting >= 10 and n_fitting > 0.8 * text.n_unique())
+def _distinct(text: pl.Series) -> list[str]:
+    return text.drop_nulls().unique(maintain_order=True).to_list()
 
 
 def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dict[str, pl.Series]:
@@ -112,156 +228,26 @@ def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dic
     }
 
 
-class CellParser:
-    """Parses batches of `file` into columns of the given `kinds`.
+def _prove_marks(columns: list[pl.Series]) -> dict[str, set[str]]:
+    """Return the marks that some cell needs, for each column of mostly numbers that has any.
 
-    If a batch leaves the decimal mark or the order of a date ambiguous, the rest of the file is
-    searched for a cell that decides it.
+    `12,5` proves the comma, and `1,234` nothing.
     """
-
-    def __init__(self, file: TableFile, kinds: Mapping[str, CellKind]) -> None:
-        self.file, self.kinds = file, kinds
-        self._missing = [*MISSING_SPELLINGS, *file.options.missing]
-        codes = pl.Series(file.options.missing, dtype=pl.String).cast(pl.Float64, strict=False)
-        self._missing_codes = codes.drop_nulls().to_list()  # Such as -999.
-        self._number_columns = [name for name, kind in kinds.items() if kind == "number"]
-        self._date_orders: dict[str, list[str]] = {}
-
-    def hints(self, as_typed: Collection[str] = ()) -> DtypeHints:
-        """Return the dtypes to pass to `TableFile.batches`, so that it parses numbers itself.
-
-        They cover the columns that are plain numbers in the first batch, except those in
-        `as_typed`, whose text the caller needs unchanged.
-        """
-        plain = self._plain_number_columns(self.file.first_batch)
-        return {name: values.dtype for name, values in plain.items() if name not in as_typed}
-
-    def convert(self, rows: RowBatch) -> pl.DataFrame:
-        """Return a column for each of `kinds`. A cell that does not parse raises `InputError`."""
-        columns = self._plain_number_columns(rows)
-        for name in (name for name in self.kinds if name not in columns):
-            columns[name] = self._convert_column(rows, name)
-        return pl.DataFrame({name: columns[name] for name in self.kinds})
-
-    def _plain_number_columns(self, rows: RowBatch) -> dict[str, pl.Series]:
-        plain = self._cast_plain_numbers([rows.cells[name] for name in self._number_columns])
-        return {name: self._null_missing_codes(values) for name, values in plain.items()}
-
-    def _convert_column(self, rows: RowBatch, name: str) -> pl.Series:
-        cells, kind = rows.cells[name], self.kinds[name]
-        if kind in ("text", "category") and is_text(cells):
-            text = clean_text(cells).str.normalize("NFC")
-            return text.cast(pl.Categorical) if kind == "category" else text
-        if not is_text(cells):
-            return _to_categories(cells) if kind == "category" else self._null_missing_codes(cells)
-        text = clean_text(cells, self._missing)
-        read = {
-            "number": self._parse_number_column,
-            "date": self._parse_date_column,
-            "boolean": self._parse_boolean_column,
-        }[kind]
-        values = read(rows, text)
-        if (is_bad := values.is_null() & text.is_not_null()).any():
-            raise self.file.bad_cell(
-                rows, name, is_bad, f"is not a {kind} like the rest{_BAD_CELL_ADVICE}"
-            )
-        return values
-
-    def _null_missing_codes(self, cells: pl.Series) -> pl.Series:
-        """Replace the numbers that the user declared missing, such as -999, by null."""
-        if not (self._missing_codes and cells.dtype.is_numeric()):
-            return cells
-        values = cells.cast(pl.Float64)
-        return values.set(values.is_in(self._missing_codes).fill_null(False), None)
-
-    def _cast_plain_numbers(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
-        """Cast the columns that need no handling of units or separators; omit the rest."""
-        whole = _cast_where_exact(columns, pl.Int64)
-        floats = _cast_where_exact([c for c in columns if c.name not in whole], pl.Float64)
-        return whole | floats if floats and self._file_decimal_mark(".") == "." else whole
-
-    def _parse_number_column(self, rows: RowBatch, text: pl.Series) -> pl.Series:
-        # Regular expressions are slow, so first try a plain cast with either decimal mark.
-        if plain := self._cast_plain_numbers([text]):
-            return plain[text.name]
-        if self._proven_decimal_marks == {","}:
-            swapped = text.str.replace_many([",", "."], [".", ","])
-            if plain := _cast_where_exact([swapped], pl.Float64):
-                return plain[text.name]
-        marks = self.file.options.decimal or DECIMAL_MARKS
-        candidates = _most_complete({mark: parse_numbers(text, mark) for mark in marks})
-        if not (differs := _cells_that_differ(candidates)).any():
-            return next(iter(candidates.values()))
-        if mark := self._file_decimal_mark("," if "," in text.filter(differs)[0] else "."):
-            return candidates[mark]
-        problem = "is ambiguous; name the decimal mark with --decimal . or --decimal ,"
-        raise self.file.bad_cell(rows, text.name, differs, problem)
-
-    def _file_decimal_mark(self, seen: str) -> str | None:
-        """Return the decimal mark for a cell such as 1,234 that contains `seen`, or None."""
-        if len(marks := self._proven_decimal_marks) == 1:
-            return next(iter(marks))
-        # Assume a decimal point, unless semicolons between cells suggest a decimal comma.
-        return "." if not marks and seen == "." and self.file.delimiter != ";" else None
-
-    @cached_property
-    def _proven_decimal_marks(self) -> set[str]:
-        """The user's decimal mark, or else those of the first batch with unambiguous cells."""
-        if self.file.options.decimal:
-            return {self.file.options.decimal}
-        for rows in self.file.batches():
-            columns = [rows.cells[name] for name in self._number_columns]
-            text = pl.concat([cells.cast(pl.String) for cells in columns if is_text(cells)])
-            if marks := proven_decimal_marks(text):
-                return marks
-        return set()
-
-    def _parse_date_column(self, rows: RowBatch, text: pl.Series) -> pl.Series:
-        if not needs_order(text).any():
-            return parse_dates(text, DATE_ORDERS[0])
-        if text.name not in self._date_orders:
-            self._date_orders[text.name] = self._find_date_orders(text.name)
-        candidates = {order: parse_dates(text, order) for order in self._date_orders[text.name]}
-        if (differs := _cells_that_differ(candidates)).any():
-            choices = " or ".join(f"--date-order {order}" for order in candidates)
-            problem = f"is an ambiguous date; settle it with {choices}"
-            raise self.file.bad_cell(rows, text.name, differs, problem)
-        return next(iter(candidates.values()))
-
-    def _find_date_orders(self, name: str) -> list[str]:
-        """Return the orders of day, month and year that fit the column best."""
-        orders: list[str] = [self.file.options.date_order] if self.file.options.date_order else []
-        for rows in self.file.batches():
-            if len(orders) == 1:
-                break
-            text = clean_text(rows.cells[name]).unique()
-            if not (text := text.filter(needs_order(text))).is_empty():
-                orders = list(
-                    _most_complete({o: parse_dates(text, o) for o in orders or likely_orders(text)})
-                )
-        return orders
-
-    def _parse_boolean_column(self, _: RowBatch, text: pl.Series) -> pl.Series:
-        spellings = _BOOLEANS | _OTHER_BOOLEANS
-        return text.str.to_lowercase().replace_strict(
-            spellings, default=None, return_dtype=pl.Boolean
-        )
+    text = pl.DataFrame(columns)
+    has_mark = text.select(pl.all().str.contains("[0-9][.,]|[.,][0-9]").any())
+    text = pl.DataFrame([text[flag.name] for flag in has_mark if flag.item()])
+    text = text.select(pl.all().str.replace(UNIT.pattern, "").str.strip_chars())
+    point, comma = (pl.all().str.contains(number_pattern(mark)) for mark in DECIMAL_MARKS)
+    is_mostly_numbers = (point | comma).mean() > 0.5
+    found: dict[str, set[str]] = {}
+    for mark, proves in zip(DECIMAL_MARKS, (point & ~comma, comma & ~point), strict=True):
+        for flag in text.select(is_mostly_numbers & proves.any()):
+            if flag.item():
+                found.setdefault(flag.name, set()).add(mark)
+    return found
 
 
 def _to_categories(cells: pl.Series) -> pl.Series:
     """Turn numbers or dates into categories; 1.0 becomes "1", as a CSV file would have it."""
     text = cast_to_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
     return text.str.strip_suffix(".0").cast(pl.Categorical)
-
-
-def _most_complete(candidates: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    """Keep the candidate parses of a column that leave the fewest cells null."""
-    fewest = min(values.null_count() for values in candidates.values())
-    return {key: values for key, values in candidates.items() if values.null_count() == fewest}
-
-
-def _cells_that_differ(candidates: dict[str, pl.Series]) -> pl.Series:
-    """Return a mask of the cells on which the candidate parses of a column disagree."""
-    first = next(iter(candidates.values()))
-    differences = {key: values != first for key, values in candidates.items()}
-    return pl.DataFrame(differences).select(pl.any_horizontal(pl.all())).to_series()

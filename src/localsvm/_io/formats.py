@@ -13,6 +13,7 @@ from localsvm._io.libsvm import is_libsvm, open_libsvm
 from localsvm._io.parquet import open_parquet
 from localsvm._io.source import Source
 from localsvm._io.table_file import TableFile
+from localsvm._messages import argument
 from localsvm._read_options import ReadOptions
 from localsvm._rules import MAX_CHARACTERS
 from localsvm.errors import InputError
@@ -35,7 +36,9 @@ def open_file(
     if source.magic.startswith(_WORKBOOK_MAGIC):
         return open_workbook(source, options, expected)
     if options.sheet is not None:
-        raise InputError(f"--sheet is for Excel workbooks, and {source.name} is not one")
+        raise InputError(
+            f"{argument('sheet')} is for Excel workbooks, and {source.name} is not one"
+        )
     if source.magic.startswith(b"PAR1\x15"):
         return open_parquet(source, options)
     with source.open_text() as text:

@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._io.cells import MISSING_SPELLINGS, clean_text
+from localsvm._io.cells import clean_text
 from localsvm._io.names import decode_argument, normalize_name
 from localsvm._messages import quote, quote_some
-from localsvm._table import match_labels
+from localsvm._table import MISSING_WORDS, match_labels
 from localsvm.errors import DataWarning, InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
 MAX_CLASSES = 1_000
 
 #: Lower-case spellings of a missing label. "None" and "-" are left out: they are often classes.
-MISSING_LABELS = [spelling for spelling in MISSING_SPELLINGS if spelling not in ("none", "-")]
+MISSING_LABELS = sorted(MISSING_WORDS - {"none", "-"})
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")

@@ -97,7 +97,7 @@ class _DataWarningCounter:
         if (schema := self._schema) is None or not isinstance(X, pl.DataFrame) or schema.sparse:
             return
         self._n_empty += X.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-        names = [name for name in schema.used if schema[name].kind == "category"]
+        names = [name for name in schema.used if schema[name].categories]
         for name, codes in schema.read(X, names).items():
             if n_unseen := int(np.sum(codes == UNSEEN)):
                 self._n_unseen[name] += n_unseen

@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from localsvm._io.cells import CellKind, CellParser
+from localsvm._io.cells import AS_TEXT, CellParser
 from localsvm._io.formats import open_file
 from localsvm._io.labels import MISSING_LABELS, find_classes, label_text
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.names import match_name, nearest_names
-from localsvm._io.numbers import is_number
 from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, concat_batches
 from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
-from localsvm._table import Schema
+from localsvm._rule_svc import BaseRuleSVC, list_schemas
+from localsvm._table import Schema, TextFormat, list_readings
 from localsvm.errors import DataWarning, InputError, ModelFileError
 
 #: In `ScoringBatch.truth`, the codes for a missing label and for one unseen in training.
@@ -81,6 +81,13 @@ def find_schema(model: Any) -> Schema | None:
     return schema if isinstance(schema, Schema) else None
 
 
+def adopt_formats(model: Any, formats: Mapping[str, TextFormat]) -> None:
+    """Have a model fitted on a file's parsed columns read later text as that file's was."""
+    schemas = list_schemas(model) if isinstance(model, BaseRuleSVC) else [find_schema(model)]
+    for schema in filter(None, schemas):
+        schema.adopt_formats(formats)
+
+
 class ScoringData:
     """The rows of a file, parsed into the input that `model` takes.
 
@@ -101,9 +108,10 @@ class ScoringData:
     ) -> None:
         self._model, self._schema = model, find_schema(model)
         self._notes = _TrainingNotes.parse(notes, model.n_features_in_)
-        self._kinds = self._model_kinds()
-        expected = [*self._kinds, *keep, *filter(None, [target or self._notes.target])]
-        options = self._with_training_missing(options or ReadOptions())
+        self._formats = self._model_formats()
+        expected = [*self._formats, *keep, *filter(None, [target or self._notes.target])]
+        options = options or ReadOptions()
+        options = replace(options, missing=(*options.missing, *self._notes.missing))
         if isinstance(path, TableFile):
             self.file = replace(path, options=options)
         else:
@@ -117,12 +125,11 @@ class ScoringData:
             self._feature_columns = self._locate_features()
             # A column that is matched by position may have no known kind. If the model has a
             # schema it is left as text, which cannot fail to parse; otherwise it must be a number.
-            default_kind: CellKind = "text" if self._kinds else "number"
-            kinds = {
-                column: self._kinds.get(name, default_kind)
-                for name, column in self._feature_columns
+            default = AS_TEXT if self._formats else TextFormat()
+            formats = {
+                column: self._formats.get(name, default) for name, column in self._feature_columns
             }
-            self._converter = CellParser(self.file, kinds)
+            self._converter = CellParser(self.file, formats)
 
     def batches(self) -> Iterator[ScoringBatch]:
         """Yield all rows in order. Each call starts from the top of the file."""
@@ -143,19 +150,13 @@ class ScoringData:
             warnings.warn(message, DataWarning, stacklevel=2)
         return concat_batches(features)[known], self._model.classes_[truth[known]]
 
-    def _model_kinds(self) -> dict[str, CellKind]:
-        """Return the kind of each column that the model uses; empty for a plain matrix."""
+    def _model_formats(self) -> dict[str, TextFormat]:
+        """Return the format of each column that the model uses; empty for a plain matrix."""
         schema = self._schema
         if schema is None or schema.sparse:
-            return dict.fromkeys(getattr(self._model, "feature_names_in_", []), "number")
-        kinds = {name: schema[name].kind for name in schema.used}
-        return {name: "text" if kind == "category" else kind for name, kind in kinds.items()}
-
-    def _with_training_missing(self, options: ReadOptions) -> ReadOptions:
-        """Add to `options` the spellings that counted as missing in training."""
-        schema = self._schema
-        words = [word for name in self._kinds if schema for word in schema[name].missing_words]
-        return replace(options, missing=(*options.missing, *self._notes.missing, *words))
+            return dict.fromkeys(getattr(self._model, "feature_names_in_", []), TextFormat())
+        columns = (schema[name] for name in schema.used)
+        return {each.name: AS_TEXT if each.holds_words else each.format for each in columns}
 
     def _name_headerless_columns(self) -> dict[str, str]:
         """Map training's column names to those of a file without a header; otherwise empty.
@@ -194,11 +195,11 @@ class ScoringData:
         if self.file.format == "LIBSVM":
             return LABEL_COLUMN
         target = self._notes.target
-        return None if target is None or target in self._kinds else self._match(target)
+        return None if target is None or target in self._formats else self._match(target)
 
     def _locate_features(self) -> list[tuple[str, str]]:
         """Pair each of the model's column names with the file's name for that column."""
-        found = {name: self._match(name) for name in self._kinds}
+        found = {name: self._match(name) for name in self._formats}
         absent = [name for name, column in found.items() if column is None]
         if not hasattr(self._model, "feature_names_in_") and (absent or not found):
             return self._locate_by_position()
@@ -213,7 +214,7 @@ class ScoringData:
         heading_counts = Counter(heading.strip() for heading in self.file.headings)
         is_as_trained = self.file.columns == self._notes.columns
         repeated = [
-            name for name in uses if heading_counts[name] > 1 and f"{name}_2" not in self._kinds
+            name for name in uses if heading_counts[name] > 1 and f"{name}_2" not in self._formats
         ]
         if repeated and not is_as_trained:
             raise InputError(f"{self.file.name} has several columns named {quote_some(repeated)}")
@@ -222,7 +223,7 @@ class ScoringData:
     def _absent_columns_error(self, absent: list[str], unused: list[str]) -> InputError:
         if near := nearest_names(absent[0], unused):
             advice = f"; its nearest name is {quote_some(near[:1])}"
-        elif len(absent) == len(self._kinds):
+        elif len(absent) == len(self._formats):
             advice = f"; it has {quote_some(unused, 4)}. If that is data, pass --no-header"
         else:
             advice = ""
@@ -236,7 +237,7 @@ class ScoringData:
             raise InputError(f"The model takes LIBSVM's format, and {self.file.name} is a table")
         n_features, columns = self._model.n_features_in_, self.file.columns
         numbered = [str(index) for index in range(len(columns))]
-        if is_number(pl.Series(columns)).all() and columns != numbered:
+        if list_readings(columns, "number") and columns != numbered:
             raise InputError(f"{self.file.name} starts with numbers, not names; pass --no-header")
         columns = [name for name in columns if name != self.target]
         if len(columns) > n_features:

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 import chardet
 
+from localsvm._messages import argument
 from localsvm.errors import InputError
 
 #: Text in a batch. Larger batches are faster, and need more memory.
@@ -109,7 +110,7 @@ class Source:
             except UnicodeError as error:
                 raise InputError(
                     f"{self.name} is not {encoding} text ({error}); name its encoding with "
-                    "--encoding"
+                    f"{argument('encoding')}"
                 ) from error
 
     def next_block(self, text: IO[str], size: int | None = None) -> str:

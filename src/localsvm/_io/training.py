@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._io.cells import CellKind, CellParser, infer_kinds
+from localsvm._io.features import ColumnChoices, choose_features, read_features
 from localsvm._io.formats import open_file
 from localsvm._io.labels import MISSING_LABELS, label_text, to_class_labels
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
-from localsvm._io.names import normalize_name
-from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, concat_batches
-from localsvm._messages import plural, quote, quote_some
+from localsvm._io.table_file import DtypeHints, RowBatch, TableFile
+from localsvm._messages import argument, plural, quote, quote_some
 from localsvm._read_options import ReadOptions
+from localsvm._table import TextFormat
 from localsvm.errors import DataWarning, InputError
 
 
@@ -38,6 +38,12 @@ class TrainingData:
     left_out: dict[str, str]
     #: Only for LIBSVM's format.
     layout: SparseLayout | None = None
+    #: How each column's text was read.
+    formats: dict[str, TextFormat] = field(default_factory=dict)
+    #: The arguments `groups` and `time` for a fit, as far as they are given.
+    roles: dict[str, Any] = field(default_factory=dict)
+    #: The argument `use_columns`.
+    use: Sequence[str] = ()
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -63,29 +69,27 @@ def read_training(
     path: str | Path,
     target: str | None = None,
     options: ReadOptions | None = None,
-    *,
-    drop: Sequence[str] = (),
-    categorical: Sequence[str] = (),
+    choices: ColumnChoices = ColumnChoices(),  # noqa: B008
 ) -> TrainingData:
     """Read a whole file into features and labels, leaving out rows without a label.
 
-    LIBSVM and ARFF files need no `target`. `drop` names columns to leave out, and `categorical`
-    those to read as categories whatever they hold.
+    LIBSVM and ARFF files need no `target`.
     """
     file = open_file(path, options, [target] if target else [])
     if file.format == "LIBSVM":
-        if drop or categorical:
+        if any(choices):
             raise InputError(f"{file.name} is in LIBSVM's format, and has no columns to name")
         return read_libsvm(file)
     target = find_target(file, target)
-    declared = [file.find(name) for name in categorical]
-    kinds, left_out = choose_features(file, target, [file.find(name) for name in drop], declared)
-    converter = CellParser(file, kinds)
-    labels = _LabelCollector(file, target, is_categorical=target in declared)
-    X = concat_batches(
-        converter.convert(rows) for rows in labels.labelled_batches(converter.hints())
+    features = choose_features(file, target, choices)
+    labels = _LabelCollector(file, target, is_categorical=target in features.choices.categorical)
+    X, formats = read_features(file, features, labels.labelled_batches)
+    X, roles = features.split_off_grouping(X)
+    y, lines, n_unlabelled = labels.finish()
+    left_out, use = features.left_out, features.choices.use
+    return TrainingData(
+        file, target, X, y, lines, n_unlabelled, left_out, None, formats, roles, use
     )
-    return TrainingData(file, target, X, *labels.finish(), left_out)
 
 
 def read_libsvm(file: TableFile) -> TrainingData:
@@ -103,35 +107,13 @@ def find_target(file: TableFile, target: str | None) -> str:
         return file.columns[-1]
     if target is None:
         raise InputError(
-            f"Name the column to predict with --target; {file.name} has {quote_some(file.columns)}"
+            f"Name the column to predict with {argument('target')}; {file.name} has "
+            f"{quote_some(file.columns)}"
         )
     name = file.find(target)
     if [heading.strip() for heading in file.headings].count(name) > 1:
         raise InputError(f"{file.name} has several columns named {quote(name)}")
     return name
-
-
-def choose_features(
-    file: TableFile, target: str, dropped: list[str], declared: list[str]
-) -> tuple[dict[str, CellKind], dict[str, str]]:
-    """Return the kind of each feature column, and the reason for each column that is left out.
-
-    `dropped` are the columns that the user leaves out, and `declared` those that the user declares
-    categorical. All names are in the file's spelling.
-    """
-    if target in dropped:
-        raise InputError(f"{quote(target)} is the target, and cannot be dropped")
-    left_out = dict.fromkeys(dropped, "dropped")
-    for name, heading in zip(file.columns, file.headings, strict=True):
-        # A column without a heading is a saved row index, or comes from a trailing delimiter.
-        if not (normalize_name(heading) or file.options.no_header or name == target):
-            left_out.setdefault(name, "no name")
-    names = [name for name in file.columns if name != target and name not in left_out]
-    if not names:
-        hint = f", split at {file.delimiter!r}" if file.delimiter else ""
-        raise InputError(f"{file.name}{hint} has no column to learn from beside {quote(target)}")
-    kinds = infer_kinds(file, [name for name in names if name not in declared])
-    return {name: kinds.get(name, "category") for name in names}, left_out
 
 
 class _LabelCollector:
@@ -173,5 +155,6 @@ def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:
         return
     message = f"Left out {plural(n_rows, 'row')} without a label."
     if spellings := sorted(label_text(cells, []).drop_nulls().unique()):
-        message += f" If {quote_some(spellings)} is a class, name the target with --categorical."
+        message += f" If {quote_some(spellings)} is a class, name the target with "
+        message += f"{argument('categorical')}."
     warnings.warn(message, DataWarning, stacklevel=2)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._core import Dataset, Fold, LocalModelParams, add_up, fit_local_models
+from localsvm._core import Dataset, LocalModelParams, add_up, fit_local_models
 from localsvm._engine import Rows, Runner, find_neighbors, one_blas_thread, select_rows
 from localsvm._noise.noise_scorer import NoiseScorer
+from localsvm._table import Fold
 from localsvm._typing import Flags, Longs
 
 MIN_BENEFIT_ROWS = 20

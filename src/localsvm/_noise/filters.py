@@ -1,5 +1,6 @@
 """Filters that find wrong labels: FkNNSVM-nr and FaLKNR (Segata, Blanzieri and others)."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,13 +15,20 @@ from localsvm._noise.benefit import MIN_BENEFIT_ROWS, AccuracyChange, measure_be
 from localsvm._noise.neighbors import find_unlike_neighbors
 from localsvm._noise.noise_scorer import NoiseScorer, tune_filter
 from localsvm._noise.scorers import HeldOutScorer, LeaveOneOutScorer, OutOfFoldScorer
-from localsvm._table import TableInputMixin, take_rows
+from localsvm._table import (
+    GroupedFitMixin,
+    TableInputMixin,
+    TrainingTable,
+    count_rows,
+    read_labels,
+    take_rows,
+)
 from localsvm._tuning import fixed_params, learn_embedding
 from localsvm._typing import Longs, Seed
 from localsvm.errors import InputError
 
 
-class BaseFilter(TableInputMixin, BaseEstimator):
+class BaseFilter(TableInputMixin, GroupedFitMixin, BaseEstimator):
     """Both filters. They differ only in how a row is held out from the SVM that scores it."""
 
     _method: ClassVar[type[HeldOutScorer]]
@@ -33,6 +41,7 @@ class BaseFilter(TableInputMixin, BaseEstimator):
         n_neighbors: int | Literal["auto"] = "auto",
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
+        use_columns: Sequence[str] | None = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
         random_state: Seed = None,
@@ -42,6 +51,7 @@ class BaseFilter(TableInputMixin, BaseEstimator):
         self.n_neighbors = n_neighbors
         self.C = C
         self.gamma = gamma
+        self.use_columns = use_columns
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -51,7 +61,7 @@ class BaseFilter(TableInputMixin, BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, *, groups: Any = None, time: Any = None) -> Self:
         """Score every label against the unedited table.
 
         Parameters
@@ -60,6 +70,11 @@ class BaseFilter(TableInputMixin, BaseEstimator):
             Numbers, booleans, text, dates and missing values.
         y : array-like of shape (n_rows,)
             The labels.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. A row is scored from other periods.
 
         Returns
         -------
@@ -67,10 +82,10 @@ class BaseFilter(TableInputMixin, BaseEstimator):
         """
         check_arguments(self.get_params(), tunable=["n_neighbors", "C", "gamma"])
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
-        X, targets = read_targets(X, y)
+        table, targets = read_targets(X, y, groups=groups, time=time, use_columns=self.use_columns)
         with one_blas_thread():
-            self._embedding = learn_embedding(X, targets, rng, runner)
-            data = self._embed(X, targets, runner)
+            self._embedding = learn_embedding(table, targets, rng, runner)
+            data = self._embed(table, targets, runner)
             held_out_scorer = self._method(data, runner)
             seed = rng.randint(2**30)
             params = tune_filter(held_out_scorer, fixed_params(self.get_params()), seed)
@@ -79,7 +94,7 @@ class BaseFilter(TableInputMixin, BaseEstimator):
 
         is_flagged = self.noise_score_ > self.threshold
         schema = self._embedding.encoder.schema_
-        self._labels = targets.labels
+        self._targets = targets
         self.sample_indices_ = np.flatnonzero(~is_flagged)
         self.flagged_indices_ = np.argsort(-self.noise_score_, kind="stable")[: is_flagged.sum()]
         self.classes_, self.left_out_ = targets.task.classes, schema.left_out
@@ -93,7 +108,9 @@ class BaseFilter(TableInputMixin, BaseEstimator):
         schema.set_input_attributes(self)
         return self
 
-    def fit_resample(self, X: Any, y: ArrayLike) -> tuple[Any, Any]:
+    def fit_resample(
+        self, X: Any, y: ArrayLike, *, groups: Any = None, time: Any = None
+    ) -> tuple[Any, Any]:
         """Fit, and drop the flagged rows.
 
         Parameters
@@ -102,13 +119,15 @@ class BaseFilter(TableInputMixin, BaseEstimator):
             Numbers, booleans, text, dates and missing values.
         y : array-like of shape (n_rows,)
             The labels.
+        groups, time : str or array-like of shape (n_rows,), optional
+            As for `fit`.
 
         Returns
         -------
         X_kept, y_kept
             The other rows and their labels, in their order and in the types that were given.
         """
-        kept = self.fit(X, y).sample_indices_
+        kept = self.fit(X, y, groups=groups, time=time).sample_indices_
         return take_rows(X, kept), take_rows(y, kept)
 
     def nearest_unlike_neighbors(
@@ -173,16 +192,17 @@ class BaseFilter(TableInputMixin, BaseEstimator):
     def _encode_again(self, X: Any, y: ArrayLike, runner: Runner) -> Dataset:
         """The very matrix that `fit` scored."""
         check_is_fitted(self, "noise_score_")
-        X, targets = read_targets(X, y)
-        if not np.array_equal(targets.labels, self._labels):
+        targets, labels = self._targets, read_labels(y, count_rows(X))
+        if not np.array_equal(np.unique(labels, return_inverse=True)[1], targets.labels):
             raise InputError(
                 "X and y must be those that the filter was fitted on: all rows, flagged ones "
                 "too, in the same order."
             )
-        return self._embed(X, targets, runner)
+        table = TrainingTable.read_again(X, self._embedding.encoder.schema_, targets.grouping)
+        return self._embed(table, targets, runner)
 
-    def _embed(self, X: Any, targets: Targets, runner: Runner) -> Dataset:
-        matrix = self._embedding.transform_training(X, targets.labels)
+    def _embed(self, table: TrainingTable, targets: Targets, runner: Runner) -> Dataset:
+        matrix = self._embedding.transform_training(table, targets.labels)
         return Dataset.from_matrix(matrix, targets, runner)
 
 
@@ -204,6 +224,8 @@ class FaLKFilter(BaseFilter):
         The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
         A number fixes an RBF kernel with that coefficient, on the scaled, weighted columns.
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
     n_jobs : int or None, default=-1
         The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
@@ -265,6 +287,8 @@ class KNNSVMFilter(BaseFilter):
         The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
         A number fixes an RBF kernel with that coefficient, on the scaled, weighted columns.
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
     n_jobs : int or None, default=-1
         The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0

@@ -49,7 +49,13 @@ def _class_shares_of_others(data: Dataset, folds: LocalFolds) -> Floats:
     cells = np.repeat(models * n_classes, np.diff(folds.sample_lists.starts)) + labels[members]
     totals = add_up(cells, data.sample_weight[members], len(models) * n_classes)
     counts = np.repeat(totals.reshape(-1, n_classes), np.diff(folds.fold_starts), axis=0)
-    counts[np.arange(len(counts)), labels[held_out_samples(folds)]] -= 1
+    held_out, n_held_out = held_out_samples(folds), np.diff(folds.fold_starts)
+    if folds.folds.any():
+        counts[np.arange(len(counts)), labels[held_out]] -= 1
+    else:  # Each list has a single fold, which may hold whole groups.
+        cells = np.repeat(models * n_classes, n_held_out) + labels[held_out]
+        own = add_up(cells, data.sample_weight[held_out], len(totals)).reshape(-1, n_classes)
+        counts -= np.repeat(own, n_held_out, axis=0)
     counts += 1 / n_classes
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
@@ -58,13 +64,18 @@ def add_votes_of_copies(scores: LocalScores, data: Dataset, runner: Runner) -> L
     """Blend in the labels of each row's other copies. `data` has one sample a row.
 
     The SVMs cannot be relied on for that: a cover holds all copies out together, and a list of
-    neighbours may hold only the first few.
+    neighbours may hold only the first few. Copies in one group that all agree are one case, and
+    cannot vouch for each other.
     """
     first_copies, distinct = find_unique_rows(data.rows, runner)
     labels, n_classes = data.samples.labels, data.task.n_classes
     repeated = np.flatnonzero(np.bincount(distinct)[distinct] > 1)
     cells = distinct[repeated].astype(np.int64) * n_classes + labels[repeated]
     votes = np.bincount(cells, minlength=len(first_copies) * n_classes).reshape(-1, n_classes)
+    if (groups := data.grouping.groups) is not None:
+        is_apart = groups != groups[first_copies][distinct]
+        is_telling = (np.count_nonzero(votes, axis=1) > 1) | (np.bincount(distinct, is_apart) > 0)
+        repeated = repeated[is_telling[distinct[repeated]]]
     votes = votes[distinct[repeated]] - (labels[repeated, None] == np.arange(n_classes))
     n_others = votes.sum(axis=1, keepdims=True)
     margins, shares = scores.margins.copy(), scores.class_shares.copy()

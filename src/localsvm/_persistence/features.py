@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from localsvm._core import Layout
@@ -30,7 +31,8 @@ class Features(NamedTuple):
         """A matrix of finite numbers."""
         matrix = self.encoder.transform(X) if self.encoder else read_matrix(self.schema, X)
         for scaler in self.scalers:
-            matrix = scaler.transform(matrix)
+            with config_context(transform_output="default"):
+                matrix = scaler.transform(matrix)
         return self.checked(matrix * self.factors)
 
     def checked(self, matrix: Floats) -> Floats:

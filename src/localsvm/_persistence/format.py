@@ -81,16 +81,22 @@ from localsvm._rule_svc import (
 )
 from localsvm._rules import RuleList, RuleSet, as_rule_set, rule_list
 from localsvm._table import (
+    DATE_ORDERS,
+    DECIMAL_MARKS,
     MISSING,
+    N_BUCKETS,
     BinnedTargetEncoder,
     CategoryEncoder,
     Column,
     ColumnKind,
+    Cycle,
     NumberEncoder,
     Scaling,
     Schema,
     SparseEncoder,
     TableEncoder,
+    TextEncoder,
+    UsualValues,
 )
 from localsvm._tuning import Embedding
 
@@ -307,6 +313,14 @@ STAGE_SUMMARIES = ListOf(Value(dict, check=_is_stage_summary))
 # Tables.
 
 
+_CONVENTIONS = {"number": [None, *DECIMAL_MARKS], "date": [None, *DATE_ORDERS]}
+
+
+def _make_schema(columns: list[Column], conventions: dict[str, str], **fields: Any) -> Schema:
+    columns = [column._replace(convention=conventions.get(column.name)) for column in columns]
+    return Schema(columns=columns, **fields)
+
+
 def _is_consistent_schema(schema: Schema) -> bool:
     names = {column.name for column in schema.columns}
     texts = (t for c in schema.columns for t in (c.name, *c.categories, *c.missing_words))
@@ -314,6 +328,9 @@ def _is_consistent_schema(schema: Schema) -> bool:
         (schema.sparse or len(names) == len(schema.columns) == schema.n_columns)
         and names.issuperset(schema.left_out)
         and all(column.kind in get_args(ColumnKind) for column in schema.columns)
+        and all(
+            column.convention in _CONVENTIONS.get(column.kind, [None]) for column in schema.columns
+        )
         and all(isinstance(text, str) for text in (*texts, *schema.left_out.values()))
     )
 
@@ -325,12 +342,28 @@ _COLUMNS = Converted(
         for position, (name, kind, categories, missing_words) in enumerate(saved)
     ],
 )
+
+
+def _read_usual_values(saved: Any, _: Scope) -> dict[str, UsualValues]:
+    names, table = saved
+    table = Array(np.float64, len(names), len(UsualValues._fields)).read(table, {})
+    usual = dict(zip(names, map(UsualValues._make, table.tolist()), strict=True))
+    require(all(np.isfinite([each.lowest, each.highest]).all() for each in usual.values()))
+    return usual
+
+
+_USUAL_VALUES = Converted(
+    lambda usual: [[*usual], np.reshape([*usual.values()], (-1, len(UsualValues._fields)))],
+    _read_usual_values,
+)
 _SCHEMA = Record(
-    Schema,
+    _make_schema,
     Field("n_columns", Number(int, 1)),
     Field("named", _FLAG),
     Field("left_out", Value(dict)),
     Field("columns", _COLUMNS),
+    Field("conventions", Value(dict)),
+    Field("usual", _USUAL_VALUES),
     check=_is_consistent_schema,
 )
 _INPUT_SCHEMA = Value(Schema, defines=lambda schema: {"features": schema.n_columns})
@@ -371,6 +404,22 @@ _BINNED_TARGET_ENCODER = Record(
     Field("shares", FloatArray(None, None), "means"),
     check=lambda encoder: len(encoder.means) == len(encoder.edges) + 1,
 )
+_TEXT_ENCODER = Record(
+    TextEncoder,
+    Field("buckets", IndexArray("terms", below=N_BUCKETS, check=_ascends)),
+    Field("idf", FloatArray("terms", check=_is_positive)),
+    Field("coefficients", FloatArray(None, None)),
+    check=lambda encoder: len(encoder.coefficients) == len(encoder.buckets) + 1,
+)
+_CYCLES = ListOf(Value(str, check=lambda cycle: cycle in get_args(Cycle)), check=len)
+
+
+def _by_name(spec: Spec) -> Spec:
+    """A dict with one value for each of some columns."""
+    return Converted(
+        lambda values: {name: spec.write(value) for name, value in values.items()},
+        lambda saved, scope: {name: spec.read(each, dict(scope)) for name, each in saved.items()},
+    )
 
 
 def _is_dense(encoder: Any) -> bool:
@@ -383,6 +432,9 @@ _TABLE_ENCODER = Estimator(
     Field("numbers", _NUMBER_ENCODER, "_numbers", when=_is_dense),
     Field("categories", ListOf(_CATEGORY_ENCODER), "_categories", when=_is_dense),
     Field("profiles", ListOf(_BINNED_TARGET_ENCODER), "_binned_targets", when=_is_dense),
+    Field("trends", ListOf(Value(str)), "trends_"),
+    Field("cycles", _by_name(_CYCLES), "_cycles", when=_is_dense),
+    Field("texts", _by_name(_TEXT_ENCODER), "_texts", when=_is_dense),
     is_consistent=TableEncoder.is_consistent,
 )
 
@@ -420,6 +472,7 @@ _EMBEDDING = Record(
 # Classifiers.
 
 _SLOPE = OrNone(Number(float, MIN_SLOPE, MAX_SLOPE))
+_GROUP_COLUMN = Field("group_column", OrNone(Value(str)), "_group_column")
 _STORE = Value(
     NeighborStore,
     defines=lambda store: {"features": store.layout.n_features, "classes": store.labels.max() + 1},
@@ -441,12 +494,14 @@ _FALK = Estimator(
     Field("cover", Value(str, check=lambda cover: cover in get_args(CoverKind)), "cover_"),
     Field("n_iter", Number(int, 0), "n_iter_"),
     Field("support", IndexArray(None, below="inputs"), "support_"),
+    _GROUP_COLUMN,
 )
 _KNNSVC = Estimator(
     Field("memory", _STORE, "_store"),
     Field("global", OrNone(predictor_on("features")), "_global"),
     Field("slope", _SLOPE, "_slope"),
     Field("support", IndexArray(None), "support_"),
+    _GROUP_COLUMN,
 )
 _GRID_SEARCH = Estimator(
     Field("best", Value(FaLKSVC | KNNSVC), "best_estimator_"),
@@ -525,6 +580,7 @@ _RULE_FIT = Record(
     Field("error_curve", FloatArray(2, None)),
     Field("spots", _WEAK_SPOTS, "weak_spots"),
     Field("fingerprint", _FINGERPRINT),
+    Field("report", Value(dict)),
     check=lambda fit: all(
         spot.fired in range(len(fit.rules.names)) and spot.label in range(len(fit.rules.classes))
         for spot, _ in fit.weak_spots

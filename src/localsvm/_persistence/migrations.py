@@ -36,10 +36,27 @@ def _local_svc_from_2(state: State) -> State:
     }
 
 
+def _rule_svc_from_3(state: State) -> State:
+    return state | {"fit": state["fit"] | {"report": {}}}
+
+
+def _adding(**fields: Any) -> Callable[[State], State]:
+    return lambda state: state | fields
+
+
 #: For each version, what takes each class's state to the next one. Other classes did not change.
 _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     1: {"FaLKSVC": _falk_from_1},
     2: {"LocalSVC": _local_svc_from_2},
+    3: {
+        "FaLKSVC": _adding(group_column=None),
+        "KNNSVC": _adding(group_column=None),
+        "RuleSVC": _rule_svc_from_3,
+        "StackedRuleSVC": _rule_svc_from_3,
+        # Each column keeps its kind, so text that is now read as dates or words stays categories.
+        "Schema": _adding(conventions={}, usual=[[], np.zeros((0, 6))]),
+        "TableEncoder": _adding(trends=[], cycles={}, texts={}),
+    },
 }
 
 

@@ -15,7 +15,6 @@ from localsvm._persistence.manifest import Manifest, shard_name
 from localsvm._persistence.model_file import Notes, read_model, refusing_damage
 from localsvm._table import count_rows, take_rows
 from localsvm._typing import Floats
-from localsvm.errors import InputError
 
 #: Shards stay in memory up to about this size, and one always does.
 CACHE_BYTES = 512 * 2**20
@@ -34,8 +33,6 @@ class Shards:
     def score_in_batches(self, X: Any) -> Iterator[Floats]:
         """The uncalibrated scores of a raw table, each batch as from `score_stages`."""
         manifest, n = self.manifest, count_rows(X)
-        if not n:
-            raise InputError("X has no rows.")
         runner, n_classes = Runner(manifest.estimator.n_jobs), len(manifest.classes)
         size = (
             _CELLS_PER_PART // (manifest.features.width + n_classes * len(manifest.stage_kinds) + 4)

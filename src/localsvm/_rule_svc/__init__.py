@@ -1,7 +1,7 @@
 """Readable rules, corrected by an SVM that may overrule them only so often."""
 
 from localsvm._rule_svc.adapter import RuleAdapter
-from localsvm._rule_svc.base import BaseRuleSVC
+from localsvm._rule_svc.base import BaseRuleSVC, describe_validation, list_schemas
 from localsvm._rule_svc.budget import Budget, Limit
 from localsvm._rule_svc.correction import Correction
 from localsvm._rule_svc.evaluation import evaluate_rule_model
@@ -28,5 +28,7 @@ __all__ = [
     "StackedRuleSVC",
     "TauPoint",
     "WeakSpot",
+    "describe_validation",
     "evaluate_rule_model",
+    "list_schemas",
 ]

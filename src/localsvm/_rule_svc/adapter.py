@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from localsvm._estimators import RipperClassifier, ripper_schema
+from localsvm._estimators import RipperClassifier, fit_ripper, ripper_schema
 from localsvm._messages import quote_some
 from localsvm._rules import Constant, RuleSet, as_labels, rule_list
-from localsvm._table import Schema, count_rows, is_missing
+from localsvm._table import Schema, TrainingTable, count_rows, is_missing
 from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
 
@@ -95,9 +95,10 @@ def needs_learning(rules: Any) -> bool:
 
 
 def fit_rules(
-    rules: Any, X: Any, labels: Ints, classes: NDArray[Any], schema: Schema, seed: int
+    rules: Any, X: Any, table: TrainingTable, labels: Ints, classes: NDArray[Any], seed: int
 ) -> RuleAdapter:
-    """Learn from these rows whatever `rules` leaves open."""
+    """Learn from these rows whatever `rules` leaves open. `table` is `X`, once it is read."""
+    schema = table.schema
     if isinstance(rules, list | tuple):
         is_unlabelled = (_call_all(rules, X, classes) == _ABSTAINS).all(axis=0)
         default = np.bincount(labels[is_unlabelled] if is_unlabelled.any() else labels).argmax()
@@ -106,7 +107,11 @@ def fit_rules(
         learner = RipperClassifier() if rules is None else clone(rules)
         seeds = (name for name, value in learner.get_params().items() if value is None)
         learner.set_params(**{name: seed for name in seeds if name.endswith("random_state")})
-        rules = learner.fit(X, classes[labels])
+        if type(learner) is RipperClassifier and learner.use_columns is None:
+            fit_ripper(learner, X, table, classes[labels])
+        else:
+            learner.fit(X, classes[labels])
+        rules = learner
     if isinstance(ripper := _unfrozen(rules), RipperClassifier):
         # A frozen one may come from another table, and its rules must then fit this one.
         schema = ripper_schema(ripper) if ripper is rules else schema

@@ -18,7 +18,15 @@ from localsvm._rule_svc.fitting import fit_rule_model
 from localsvm._rule_svc.results import Explanation, RuleOverrides, TauPoint
 from localsvm._rule_svc.scores import CorrectedScores, fit_margin_slope
 from localsvm._rule_svc.weak_spots import RuledRows, WeakSpot, measure_spot
-from localsvm._table import TableInputMixin, count_rows, number_labels, read_labels
+from localsvm._table import (
+    GroupedFitMixin,
+    Schema,
+    TableInputMixin,
+    count_rows,
+    has_no_rows,
+    number_labels,
+    read_labels,
+)
 from localsvm._typing import Floats, Longs
 from localsvm.errors import GuaranteeWarning
 
@@ -26,12 +34,12 @@ _TAUS = (0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 
 _N_INFLUENTIAL = 3
 
 
-class BaseRuleSVC(TableInputMixin, ScoreClassifier):
+class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
     """Rules decide, unless an SVM's objection is among the strongest τ of all."""
 
     tau: float
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None) -> Self:
         """Hold rows out, fit rules and correction on the others, and set λ on the held-out ones.
 
         Parameters
@@ -40,6 +48,11 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
             Numbers, booleans, text, dates and missing values.
         y : array-like of shape (n_rows,)
             The labels.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
@@ -48,7 +61,9 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
         runner, arguments = self._runner(), self.get_params(deep=False)
         check_rules(self.rules)
         with one_blas_thread():
-            self._fit, self._budget = fit_rule_model(X, y, arguments, self._loss(), runner)
+            self._fit, self._budget = fit_rule_model(
+                X, y, arguments, self._loss(), runner, groups=groups, time=time
+            )
         is_fresh = needs_learning(self.rules) or not self._fit.rules.was_learned_from(X)
         self._limit = Limit(float(self.tau), is_fresh)
         self._fit.schema.set_input_attributes(self)
@@ -120,7 +135,7 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
         scores = self._score(X)
         return self._fit.error_probability(scores, self.error_score)
 
-    def with_tau(self, tau: float, X: Any = None) -> Self:
+    def with_tau(self, tau: float, X: Any = None, *, groups: Any = None) -> Self:
         """Make a model with another limit, without fitting again.
 
         Parameters
@@ -129,6 +144,8 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
             The largest share of new rows on which the rules may be overruled.
         X : table of shape (n_rows, n_features), optional
             Fresh rows, which need no labels, to set λ on. By default, the rows that set it last.
+        groups : str or array-like of shape (n_rows,), optional
+            The groups of X, as for `fit`. By default, the column that grouped the training rows.
 
         Returns
         -------
@@ -139,7 +156,8 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
         check_arguments({"tau": tau})
         model, is_fresh = copy.copy(self), self._limit.is_fresh
         if X is not None:
-            model._budget = Budget.of(self._score(X).error_scores(), float(self.confidence))
+            scores, grouping = self._score(X).error_scores(), self._fit.group_rows(X, groups)
+            model._budget = Budget.of(scores, float(self.confidence), grouping.groups)
             if not (is_fresh := not self._fit.has_seen(X)):
                 warnings.warn(
                     "The model or its rules learned from rows of this table, so tau is not "
@@ -186,6 +204,8 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
             `error_probability` and `influential_rows`.
         """
         scores = self._score(X)
+        if has_no_rows(X):
+            return []
         predicted, by_rules = scores.predict(self._threshold), scores.rule_prediction
         is_overruled = predicted != by_rules
         rivals = np.where(is_overruled, by_rules, scores.rival_advantages().argmax(axis=1))
@@ -271,7 +291,7 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
             warnings.warn(
                 f"The rules will never be overruled: tau={self._limit.tau:g} at confidence "
                 f"{self.confidence:g} needs {needed:,} {rows}, and there are "
-                f"{len(self._budget.scores):,}. {advice}.",
+                f"{len(self._budget.scores):,}, with each group counted once. {advice}.",
                 GuaranteeWarning,
                 stacklevel=3,
             )
@@ -285,3 +305,14 @@ class BaseRuleSVC(TableInputMixin, ScoreClassifier):
 
     def _number_labels(self, X: Any, y: Any) -> Longs:
         return number_labels(read_labels(y, count_rows(X)), self.classes_)[0]
+
+
+def describe_validation(model: BaseRuleSVC) -> dict[str, Any]:
+    """`RuleFit.report`, for other packages."""
+    return model._fit.report
+
+
+def list_schemas(model: BaseRuleSVC) -> list[Schema]:
+    """Each schema by which some part of a fitted model reads a table."""
+    fit = model._fit
+    return [fit.schema, fit.rules.schema, fit.correction.embedding.encoder.schema_]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from localsvm._typing import Floats
+from localsvm._core import count_effective_rows
+from localsvm._typing import Floats, Longs
 
 
 class Limit(NamedTuple):
@@ -27,8 +28,16 @@ class Budget(NamedTuple):
     confidence: float | None
 
     @classmethod
-    def of(cls, scores: Floats, confidence: float | None) -> "Budget":
-        return cls(-np.sort(-scores), confidence)
+    def of(cls, scores: Floats, confidence: float | None, groups: Longs | None = None) -> "Budget":
+        """The rows of a group may all score alike, so with `groups` they count as fewer.
+
+        Only so many scores are kept, evenly spread: one a group, if the groups are equally large.
+        """
+        ordered = -np.sort(-scores)
+        if groups is None or confidence is None or not len(groups):
+            return cls(ordered, confidence)
+        n_kept = int(count_effective_rows(np.bincount(groups)) + 1e-6)
+        return cls(ordered[np.arange(n_kept) * len(ordered) // n_kept], confidence)
 
     def threshold(self, tau: float) -> float:
         """1 / λ. It is infinite where the rules must always stand."""

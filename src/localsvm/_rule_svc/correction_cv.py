@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._core import Dataset, LocalModelParams, Splitter, train_hinge
+from localsvm._core import Dataset, LocalModelParams, nearest_among, train_hinge
 from localsvm._engine import IndexLists, Runner, Samples, find_neighbors, score_models, select_rows
 from localsvm._rule_svc.scores import CorrectedScores, fit_stacking_weights
 from localsvm._rule_svc.weak_spots import RuledRows
+from localsvm._table import Fold, Grouping, Splitter
 from localsvm._typing import Floats, Ints, Longs
 
 #: Above this many distinct rows, the correction is solved on a cover of neighbourhoods.
@@ -30,8 +31,8 @@ class CorrectionCVResult(NamedTuple):
 
 
 class _Folds(NamedTuple):
-    #: (n_models, k) Distinct rows, nearest first.
-    neighborhoods: Ints
+    #: For each model, distinct rows, nearest first.
+    neighborhoods: list[Longs]
     #: For each model, the input rows that it leaves out.
     test_rows: list[Longs]
 
@@ -41,6 +42,7 @@ class CorrectionCV:
     #: With its duplicates merged; `table` has the same rows before that.
     data: Dataset
     table: RuledRows
+    grouping: Grouping
     seed: int
     runner: Runner
 
@@ -72,7 +74,10 @@ class CorrectionCV:
     def _training_lists(self, k: int) -> tuple[Dataset, IndexLists]:
         """Each model's own copy of its samples, less the weight of the rows that it leaves out."""
         data, (neighborhoods, test_rows) = self.data, self._folds
-        lists, parts = data.list_samples(IndexLists.from_table(neighborhoods[:, :k])), []
+        nearest, parts = [rows[:k] for rows in neighborhoods], []
+        lists = data.list_samples(
+            IndexLists.from_sizes([*map(len, nearest)], np.concatenate(nearest))
+        )
         for members, rows in zip(
             np.split(lists.members, lists.starts[1:-1]), test_rows, strict=True
         ):
@@ -92,16 +97,38 @@ class CorrectionCV:
 
     @cached_property
     def _folds(self) -> _Folds:
-        data, n_input = self.data, len(self.table.labels)
-        if not self.is_local:
-            parts = Splitter.shuffled(n_input, self.seed).deal(4 if data.n_rows > 1000 else 6)
-            everything = np.tile(np.arange(data.n_rows, dtype=np.int32), (len(parts), 1))
-            return _Folds(everything, [rows[:_MAX_TEST_ROWS_PER_FOLD] for rows in parts])
-        rng, distinct = np.random.default_rng(self.seed), data.samples.rows[data.sample_of_input]
-        centers, k = distinct[rng.integers(n_input, size=_N_CENTERS)], max(NEIGHBORHOOD_SIZES)
+        splitter = Splitter.shuffled(len(self.table.labels), self.seed, self.grouping)
+        if self.is_local:
+            if self.grouping.matters:
+                return self._local_folds_apart(splitter.hold_out(len(splitter.order) // 3))
+            return self._local_folds()
+        folds = splitter.folds(4 if self.data.n_rows > 1000 else 6)
+        return _Folds(
+            [np.unique(self._distinct[fold.train]) for fold in folds],
+            [fold.test[:_MAX_TEST_ROWS_PER_FOLD] for fold in folds],
+        )
+
+    @cached_property
+    def _distinct(self) -> Ints:
+        """Each input row's distinct row."""
+        return self.data.samples.rows[self.data.sample_of_input]
+
+    def _local_folds(self) -> _Folds:
+        """Each neighbourhood leaves out only some of its own rows."""
+        data, distinct, rng = self.data, self._distinct, np.random.default_rng(self.seed)
+        centers, k = distinct[rng.integers(len(distinct), size=_N_CENTERS)], max(NEIGHBORHOOD_SIZES)
         _, nearest = find_neighbors(data.index(self.runner), data.rows, k, self.runner, centers)
         # Only inner rows are scored, as only they would be routed to such a model.
         inner = (np.isin(distinct, rows[:_N_INNER], kind="table") for rows in nearest)
+        test_rows = [rng.permutation(np.flatnonzero(each))[: _N_INNER // 3] for each in inner]
+        return _Folds(list(nearest), test_rows)
+
+    def _local_folds_apart(self, fold: Fold) -> _Folds:
+        """Each neighbourhood has only the fold's training rows, and scores nearby test rows."""
+        data, runner, tested = self.data, self.runner, self._distinct[fold.test]
+        train, centers = np.unique(self._distinct[fold.train]), tested[:_N_CENTERS]
+        nearest = nearest_among(data, train, centers, max(NEIGHBORHOOD_SIZES), runner)
+        inner = nearest_among(data, np.unique(tested), centers, _N_INNER // 3, runner)
         return _Folds(
-            nearest, [rng.permutation(np.flatnonzero(each))[: _N_INNER // 3] for each in inner]
+            list(nearest), [fold.test[np.isin(tested, rows)][:_N_INNER] for rows in inner]
         )

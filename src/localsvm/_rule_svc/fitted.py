@@ -1,5 +1,6 @@
 """What a fit leaves behind, and what follows from it at a given τ."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -14,9 +15,9 @@ from localsvm._rule_svc.fingerprint import Fingerprint
 from localsvm._rule_svc.results import RuleOverrides, TauPoint
 from localsvm._rule_svc.scores import CorrectedScores
 from localsvm._rule_svc.weak_spots import Spot, WeakSpot
-from localsvm._table import Schema, count_rows
+from localsvm._table import Grouping, Schema, TrainingTable, has_no_rows
 from localsvm._typing import Floats, Longs
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 
 class RuleFit(NamedTuple):
@@ -34,15 +35,27 @@ class RuleFit(NamedTuple):
     error_curve: Floats
     weak_spots: list[tuple[Spot, WeakSpot]]
     fingerprint: Fingerprint
+    #: "split" and "leaks", as in `LocalSVC.validation_report_`.
+    report: dict[str, Any]
 
     def score(self, X: Any, runner: Runner) -> CorrectedScores:
-        if not count_rows(X):
-            raise InputError("The table is empty: found 0 sample(s) while at least 1 is required.")
+        if has_no_rows(X):
+            none, outputs = np.zeros(0, np.int64), np.zeros((0, len(self.rules.classes)))
+            return CorrectedScores(none, none, outputs, self.correction.rule_weight)
         outputs = self.correction.outputs(X, runner)
         return CorrectedScores(*self.rules.apply(X), outputs, self.correction.rule_weight)
 
     def error_probability(self, scores: CorrectedScores, error_score: str) -> Floats:
         return np.asarray(np.interp(scores.error_scores(error_score), *self.error_curve))
+
+    def group_rows(self, X: Any, groups: Any) -> Grouping:
+        """Of a new table: by copies, and by `groups` or else training's column, if `X` has it."""
+        if has_no_rows(X):
+            raise InputError("The limit cannot be set on a table without rows.")
+        schema = self.correction.embedding.encoder.schema_
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)  # Scoring these rows has warned.
+            return TrainingTable.read_again(X, schema, Grouping()).regroup(X, groups)
 
     def has_seen(self, X: Any) -> bool:
         """Whether the model, or its rules, are known to have learned from rows of `X`."""

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from localsvm._core import Dataset, Loss, Splitter, Targets, Task, fit_local_models, read_targets
+from localsvm._core import (
+    Dataset,
+    Loss,
+    Targets,
+    Task,
+    encode_targets,
+    fit_local_models,
+    read_targets,
+)
 from localsvm._engine import Runner
 from localsvm._rule_svc.adapter import RuleAdapter, fit_rules, needs_learning
 from localsvm._rule_svc.budget import Budget
@@ -20,10 +28,19 @@ from localsvm._rule_svc.scores import CorrectedScores, fit_error_curve
 from localsvm._rule_svc.tuning import tune_correction
 from localsvm._rule_svc.weak_spots import RuledRows, confirm_spots, find_spots
 from localsvm._rules import RuleSet, rule_list
-from localsvm._table import Schema, TableEncoder, match_texts, take_rows
-from localsvm._tuning import Embedding, learn_embedding
+from localsvm._table import (
+    Fold,
+    Grouping,
+    Schema,
+    Splitter,
+    TableEncoder,
+    TrainingTable,
+    match_texts,
+    take_rows,
+)
+from localsvm._tuning import Embedding, find_leaks, learn_embedding
 from localsvm._typing import Longs
-from localsvm.errors import InputError, UnseenCategoryWarning
+from localsvm.errors import DataWarning, InputError
 
 _MIN_ROWS = 2
 # On fewer rows, learned column weights would mostly follow their noise.
@@ -33,27 +50,32 @@ _SPOT_CHECK_SHARE = 0.3
 
 
 def fit_rule_model(
-    X: Any, y: Any, arguments: Mapping[str, Any], loss: Loss, runner: Runner
+    X: Any, y: Any, arguments: Mapping[str, Any], loss: Loss, runner: Runner, **roles: Any
 ) -> tuple[RuleFit, Budget]:
     """Split the rows, fit the rules, tune and fit the correction, and score the held-out rows.
 
-    `arguments` are those of `RuleSVC`. Neither result depends on τ: the `Budget` holds the error
-    scores from which any τ gets its threshold.
+    `arguments` are those of `RuleSVC`, and `roles` its `groups` and `time`. Neither result depends
+    on τ: the `Budget` holds the error scores from which any τ gets its threshold.
     """
-    schema = Schema.infer(X)
-    _, targets = read_targets(X, y)
-    task, labels = targets.task, targets.labels
+    read, targets = read_targets(X, y, use_columns=arguments["use_columns"], **roles)
+    task, labels, grouping = targets.task, targets.labels, targets.grouping
     seed = int(check_random_state(arguments["random_state"]).randint(2**31 - 1))
-    held_out_rows, rule_rows, svm_rows = _split(len(labels), arguments, seed)
+    held_out_rows, rule_rows, svm_rows = _split(len(labels), grouping, arguments, seed)
+
+    report = {
+        "split": grouping.describe(),
+        "leaks": find_leaks(read, labels, Fold(svm_rows, held_out_rows)),
+    }
 
     if isinstance(given := arguments["rules"], RuleSet):
         given.check(X, task.classes[labels])
-    rules = fit_rules(given, take_rows(X, rule_rows), labels[rule_rows], task.classes, schema, seed)
+    for_rules = take_rows(X, rule_rows), read.take(rule_rows), labels[rule_rows]
+    rules = fit_rules(given, *for_rules, task.classes, seed)
     table = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
-    training, held_out = table.take(svm_rows), table.take(held_out_rows)
+    training, held_out, read = table.take(svm_rows), table.take(held_out_rows), read.take(svm_rows)
 
-    embedding, data = _embed(training, task, arguments["preprocess"], seed, runner)
-    cv = CorrectionCV(data, training, seed, runner)
+    embedding, data = _embed(training, read, task, arguments["preprocess"], seed, runner)
+    cv = CorrectionCV(data, training, read.grouping, seed, runner)
     params = tune_correction(cv, loss, arguments["C"], arguments["gamma"])
     local_fit = fit_local_models(data, params, runner)
     cv_scores, cv_labels, svm_weight = cv.evaluate(params)
@@ -64,21 +86,21 @@ def fit_rule_model(
     )
 
     with warnings.catch_warnings():
-        # The user did not choose the split, so a category that it hid is no news to them.
-        warnings.simplefilter("ignore", UnseenCategoryWarning)
+        warnings.simplefilter("ignore", DataWarning)  # These rows were warned of as they were read.
         fingerprint = Fingerprint.of(X, embedding)
         if arguments["validation_fraction"]:
             scores, truth = _score(held_out, correction, runner), held_out.labels
-            budget = Budget.of(scores.error_scores(), float(arguments["confidence"]))
+            groups = grouping.take(held_out_rows).groups
+            budget = Budget.of(scores.error_scores(), float(arguments["confidence"]), groups)
         else:
             scores, truth = cv_scores, cv_labels
             budget = Budget.of(_score(training, correction, runner).error_scores(), None)
-            n_rows = len(svm_rows)
-            parts = Splitter.shuffled(n_rows, seed).cut(int(_SPOT_CHECK_SHARE * n_rows))
-            # From here on, these two serve only to find weak spots and to measure them.
-            held_out, training = map(training.take, parts)
+            splitter = Splitter.shuffled(read.n_rows, seed, read.grouping)
+            train, test = splitter.hold_out(int(_SPOT_CHECK_SHARE * read.n_rows))
+            # From here on, these serve only to find weak spots and to measure them.
+            held_out, training, read = training.take(test), training.take(train), read.take(train)
 
-    schema = _keep_needed_columns(schema, X, rules, embedding.encoder)
+    schema = _keep_needed_columns(read.schema, rules)
     best_params = {"C": params.C, "gamma": float(np.median(local_fit.predictor.models.gammas))}
     is_wrong = scores.rule_prediction != truth
     return RuleFit(
@@ -90,40 +112,47 @@ def fit_rule_model(
         held_out=scores,
         held_out_labels=truth,
         error_curve=fit_error_curve(scores.error_scores(arguments["error_score"]), is_wrong),
-        weak_spots=confirm_spots(list(find_spots(training, schema, seed)), held_out, rules, schema),
+        weak_spots=confirm_spots(list(find_spots(training, read, seed)), held_out, rules, schema),
         fingerprint=fingerprint,
+        report=report,
     ), budget
 
 
-def _split(n_rows: int, arguments: Mapping[str, Any], seed: int) -> tuple[Longs, Longs, Longs]:
+def _split(
+    n_rows: int, grouping: Grouping, arguments: Mapping[str, Any], seed: int
+) -> tuple[Longs, Longs, Longs]:
     """The rows that are held out, those that the rules learn from, and those of the SVM."""
     n_held_out = min(int(arguments["validation_fraction"] * n_rows + 1e-9), n_rows - _MIN_ROWS)
-    # Not stratified: the binomial bound is for rows that are drawn as new ones will be.
-    held_out, rest = Splitter.shuffled(n_rows, seed).cut(n_held_out)
-    rule_rows = svm_rows = rest
-    if (fraction := arguments["rule_fraction"]) and needs_learning(arguments["rules"]):
-        rule_rows, svm_rows = Splitter(rest).cut(round(fraction * len(rest)))
-        if min(len(rule_rows), len(svm_rows)) < _MIN_ROWS:
-            raise InputError(
-                f"rule_fraction={fraction} leaves {len(rule_rows)} rows for the rules and "
-                f"{len(svm_rows)} for the correction; each needs {_MIN_ROWS}."
-            )
-    return np.sort(held_out), np.sort(rule_rows), np.sort(svm_rows)
+    rest, held_out = np.arange(n_rows), np.arange(0)
+    if n_held_out > 0:
+        # Not stratified: the binomial bound is for rows that are drawn as new ones will be.
+        rest, held_out = Splitter.shuffled(n_rows, seed, grouping).hold_out(n_held_out)
+    if not ((fraction := arguments["rule_fraction"]) and needs_learning(arguments["rules"])):
+        return np.sort(held_out), rest, rest
+    n_rule_rows = round(fraction * len(rest))
+    if min(n_rule_rows, len(rest) - n_rule_rows) < _MIN_ROWS:
+        raise InputError(
+            f"rule_fraction={fraction} leaves {n_rule_rows} rows for the rules and "
+            f"{len(rest) - n_rule_rows} for the correction; each needs {_MIN_ROWS}."
+        )
+    splitter = Splitter.shuffled(len(rest), seed, grouping.take(rest))
+    rule_rows, svm_rows = splitter.hold_out(len(rest) - n_rule_rows)
+    return np.sort(held_out), rest[rule_rows], rest[np.sort(svm_rows)]
 
 
 def _embed(
-    table: RuledRows, task: Task, preprocess: bool, seed: int, runner: Runner
+    table: RuledRows, read: TrainingTable, task: Task, preprocess: bool, seed: int, runner: Runner
 ) -> tuple[Embedding, Dataset]:
     """Turn the correction's rows into the matrix that its kernel sees."""
-    X, labels = table.X, table.labels
+    labels = table.labels
     if preprocess and len(labels) >= _MIN_METRIC_ROWS and np.ptp(labels):
-        # Read again, because these rows may lack a class.
-        targets, rng = read_targets(X, labels)[1], np.random.RandomState(seed)
-        embedding = learn_embedding(X, targets, rng, runner)
-        matrix = embedding.transform_training(X, targets.labels)
+        # Encoded again, because these rows may lack a class.
+        targets = encode_targets(labels)[0]._replace(grouping=read.grouping)
+        embedding = learn_embedding(read, targets, np.random.RandomState(seed), runner)
+        matrix = embedding.transform_training(read, targets.labels)
     else:
         encoder = TableEncoder(scaling="robust" if preprocess else "none")
-        matrix = encoder.fit_transform(X, labels)
+        matrix = encoder.fit_transform(read, labels)
         embedding = Embedding(encoder, np.ones(encoder.compact_columns().n_weights))
     data = Dataset.from_matrix(matrix, Targets.unweighted(task, labels), runner)
     data = replace(data, rule_prediction=table.rule_prediction.astype(np.int32))
@@ -136,14 +165,9 @@ def _score(table: RuledRows, correction: Correction, runner: Runner) -> Correcte
     return CorrectedScores(table.fired, table.rule_prediction, outputs, correction.rule_weight)
 
 
-def _keep_needed_columns(
-    schema: Schema, X: Any, rules: RuleAdapter, encoder: TableEncoder
-) -> Schema:
-    """The table's schema, in which no column that the rules or the SVM read is left out."""
-    if not schema.left_out:
-        return schema
-    needed = set(schema.names)  # A classifier or a function may read any column.
-    if isinstance(rules.source, RuleSet):
-        named = match_texts(rule_list(rules.source).columns, schema.names)
-        needed = {*encoder.schema_.used, *(schema.names[at] for at in named)}
-    return Schema.infer(X, keep=needed) if needed & set(schema.left_out) else schema
+def _keep_needed_columns(schema: Schema, rules: RuleAdapter) -> Schema:
+    """The table's schema, in which no column that the rules read is left out."""
+    if not isinstance(rules.source, RuleSet):  # A classifier or a function may read any column.
+        return schema.with_left_out({})
+    named = {schema.names[at] for at in match_texts(rule_list(rules.source).columns, schema.names)}
+    return schema.with_left_out({k: why for k, why in schema.left_out.items() if k not in named})

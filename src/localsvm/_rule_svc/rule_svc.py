@@ -1,5 +1,6 @@
 """The Local Model SVM (Rüping): readable rules, and a correction that is kept within a budget."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from localsvm._core import Loss
@@ -38,6 +39,8 @@ class RuleSVC(BaseRuleSVC):
         numbers stay as they are.
     error_score : {"signed", "absolute"}, default="signed"
         What `error_probability` rests on: −p·g, or the paper's |g|.
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
     n_jobs : int or None, default=-1
         The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
@@ -96,6 +99,7 @@ class RuleSVC(BaseRuleSVC):
         rule_fraction: float = 0.0,
         preprocess: bool = True,
         error_score: Literal["signed", "absolute"] = "signed",
+        use_columns: Sequence[str] | None = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
         random_state: Seed = None,
@@ -109,6 +113,7 @@ class RuleSVC(BaseRuleSVC):
         self.rule_fraction = rule_fraction
         self.preprocess = preprocess
         self.error_score = error_score
+        self.use_columns = use_columns
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

@@ -1,5 +1,6 @@
 """Rüping's two baselines: an ordinary SVM, combined with the rules by logistic regression."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from localsvm._core import Loss
@@ -41,6 +42,8 @@ class StackedRuleSVC(RuleSVC):
         numbers stay as they are.
     error_score : {"signed", "absolute"}, default="signed"
         What `error_probability` rests on: the SVM's objection, or the size of its output.
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
     n_jobs : int or None, default=-1
         The number of threads; -1 is one for each core. The result does not depend on it.
     verbose : int, default=0
@@ -62,6 +65,7 @@ class StackedRuleSVC(RuleSVC):
         rule_fraction: float = 0.0,
         preprocess: bool = True,
         error_score: Literal["signed", "absolute"] = "signed",
+        use_columns: Sequence[str] | None = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
         random_state: Seed = None,
@@ -76,6 +80,7 @@ class StackedRuleSVC(RuleSVC):
             rule_fraction=rule_fraction,
             preprocess=preprocess,
             error_score=error_score,
+            use_columns=use_columns,
             n_jobs=n_jobs,
             verbose=verbose,
             random_state=random_state,

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from localsvm._rule_svc.adapter import RuleAdapter
 from localsvm._rules import Constant, RuleList, as_labels, find_regions
-from localsvm._table import Schema, take_rows
+from localsvm._table import Schema, TrainingTable, take_rows
 from localsvm._typing import Flags, Longs
 
 # The rules with most errors are searched, each on a bounded sample of its rows.
@@ -72,10 +71,11 @@ class RuledRows(NamedTuple):
         return RuledRows(take_rows(self.X, rows), *(column[rows] for column in self[1:]))
 
 
-def find_spots(table: RuledRows, schema: Schema, seed: int) -> Iterator[Spot]:
-    """Conditions under which a rule is often wrong on these rows."""
+def find_spots(table: RuledRows, read: TrainingTable, seed: int) -> Iterator[Spot]:
+    """Conditions under which a rule is often wrong on these rows. `read` has the same rows."""
     errors = np.bincount(table.fired[table.rule_prediction != table.labels])
-    cells_per_row = table.X.nnz // len(table.labels) + 1 if issparse(table.X) else schema.n_columns
+    schema = read.schema
+    cells_per_row = read.values.nnz // read.n_rows + 1 if schema.sparse else schema.n_columns
     max_rows = min(_MAX_ROWS, _MAX_CELLS // cells_per_row)
     for fired in np.argsort(-errors, kind="stable")[: min(_MAX_RULES, np.count_nonzero(errors))]:
         decided = np.flatnonzero(table.fired == fired)
@@ -87,7 +87,7 @@ def find_spots(table: RuledRows, schema: Schema, seed: int) -> Iterator[Spot]:
         if np.bincount(own.labels[is_wrong], minlength=1).max() > (~is_wrong).sum():
             yield Spot(int(fired), "", _commonest(own.labels[is_wrong]))
         for region in find_regions(
-            own.X, is_wrong, schema=schema, max_regions=_SPOTS_PER_RULE, random_state=seed
+            read.take(rows), is_wrong, max_regions=_SPOTS_PER_RULE, random_state=seed
         ):
             label = _commonest(own.labels[is_wrong & region.contains(own.X)])
             yield Spot(int(fired), str(region), label)

@@ -5,17 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from localsvm._table import (
-    Column,
-    Schema,
-    default_name,
-    infinity_error,
-    open_table,
-    stored_columns,
-    take_columns,
-)
+from localsvm._table import Column, TrainingTable, default_name, stored_columns, take_columns
 from localsvm._typing import Floats, Ints
 
 
@@ -63,18 +54,19 @@ class RankedColumn(NamedTuple):
         )
 
 
-def rank_columns(X: Any, schema: Schema) -> list[RankedColumn]:
-    """Rank the columns that `schema` uses; of a sparse matrix, those that are not all zero."""
-    if sparse.issparse(X):
-        return list(_rank_sparse(X))
-    return [_rank_dense(schema[name], cells) for name, cells in schema.view(open_table(X)).items()]
+def rank_columns(table: TrainingTable) -> list[RankedColumn]:
+    """Rank the used columns but free text; of a sparse matrix, those that are not all zero."""
+    if table.schema.sparse:
+        return list(_rank_sparse(table.values))
+    schema = table.schema.without_text()
+    return [_rank_dense(schema[name], table.values[name]) for name in schema.used]
 
 
 def _rank_dense(column: Column, cells: NDArray[Any]) -> RankedColumn:
     if column.kind == "category":
         values, ranks = np.arange(len(column.categories), dtype=np.float64), cells + 1
     else:
-        values, ranks = _rank(column, cells)
+        values, ranks = _rank(cells)
     default_rank = int(np.bincount(ranks).argmax())
     rows = np.flatnonzero(ranks != default_rank)
     return RankedColumn(column, values, default_rank, rows.astype(np.int32), ranks[rows])
@@ -83,23 +75,19 @@ def _rank_dense(column: Column, cells: NDArray[Any]) -> RankedColumn:
 def _rank_sparse(X: Any) -> Iterator[RankedColumn]:
     positions = stored_columns(X)
     matrix = take_columns(X, positions).tocsc()
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
     for at in np.flatnonzero(np.diff(matrix.indptr)):
         column = Column(default_name(positions[at]), int(positions[at]))
         part = slice(*matrix.indptr[at : at + 2])
-        values, ranks = _rank(column, np.append(matrix.data[part], 0))
+        values, ranks = _rank(np.append(matrix.data[part], 0))
         yield RankedColumn(
             column, values, ranks[-1], matrix.indices[part].astype(np.int32), ranks[:-1]
         )
 
 
-def _rank(column: Column, cells: NDArray[Any]) -> tuple[Floats, Ints]:
+def _rank(cells: NDArray[Any]) -> tuple[Floats, Ints]:
     """The distinct values in ascending order, and each cell's rank, (n_rows,)."""
     cells = np.ascontiguousarray(cells, np.float64)
     values = np.unique(cells)
     values = values[~np.isnan(values)]
-    if np.isinf(values).any():
-        raise infinity_error(column.name)
     # NaN sorts last, and wraps round to rank 0.
     return values, ((np.searchsorted(values, cells) + 1) % (len(values) + 1)).astype(np.int32)

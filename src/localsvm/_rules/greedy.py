@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._rules.ripper import LearnedRule
-from localsvm._rules.search import BinnedTable, Body, merge_bounds, split_grow_prune
+from localsvm._rules.search import BinnedTable, Body, merge_bounds
 from localsvm._typing import Flags, Ints
 
 # A second pass refills the positions that revising the rules has freed. Each costs as much again.
@@ -99,7 +99,7 @@ class _GreedyLearner:
         binned = self.binned
         if len(rows) > _MAX_GROW_ROWS:
             rows = np.sort(self.rng.choice(rows, _MAX_GROW_ROWS, replace=False, shuffle=False))
-        grow_rows, prune_rows = split_grow_prune(rows, positive, self.rng)
+        grow_rows, prune_rows = self.binned.split_grow_prune(rows, positive, self.rng)
         body = binned.grow(start, grow_rows, positive, self.max_conditions)
         if not body:
             return ()

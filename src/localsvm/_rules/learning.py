@@ -17,13 +17,13 @@ from localsvm._rules.rounding import columns_needing_exact_match, to_conditions
 from localsvm._rules.rule_set import RuleSet, as_rule_set
 from localsvm._rules.search import BinnedTable, remove_rows
 from localsvm._rules.syntax import Constant, ExactMatch, Line, Rule
-from localsvm._table import Schema
+from localsvm._table import Schema, TrainingTable
 from localsvm._typing import Ints, Longs, Seed
 
 
 def learn_rule_set(
     X: Any,
-    schema: Schema,
+    table: TrainingTable,
     classes: NDArray[Any],
     labels: Ints,
     max_rules: int | None,
@@ -34,7 +34,7 @@ def learn_rule_set(
 
     Parameters
     ----------
-    X : the training table, whose columns `schema` describes
+    X : the training table, which `table` has read
     classes : (n_classes,)
     labels : (n_rows,) indices into `classes`
 
@@ -44,10 +44,10 @@ def learn_rule_set(
     rule_classes : (n_rules,) the index of each rule's class, `else` included
     counts : (n_rules, n_classes) the training rows of each class that each rule decides
     """
-    binned = BinnedTable(rank_columns(X, schema), len(labels))
+    binned = BinnedTable(rank_columns(table), len(labels), table.grouping)
     found = _learn(binned, labels, max_rules, max_conditions, make_generator(random_state))
     learned, counts = _finalize(found, binned, labels)
-    rules = as_rule_set(RuleList(_write_rules(X, schema, binned, learned, counts, classes)))
+    rules = as_rule_set(RuleList(_write_rules(X, table.schema, binned, learned, counts, classes)))
     return rules, np.array([rule.label for rule in learned], np.int64), counts
 
 

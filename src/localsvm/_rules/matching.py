@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from localsvm._rules.syntax import Condition, Constant, Value, quote_text
 from localsvm._table import (
-    MISSING,
     Cells,
     Column,
     ColumnKind,
@@ -21,21 +20,18 @@ from localsvm._table import (
     Schema,
     Table,
     TextCells,
+    TextFormat,
     default_name,
-    infer_column,
+    infer_columns,
     is_missing_text,
     match_texts,
     open_table,
-    parse_boolean,
-    parse_date,
-    parse_number,
     read_numbers,
 )
 from localsvm._typing import Flags
 from localsvm.errors import InputError
 
 _ORDER_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_PARSERS = {"number": parse_number, "date": parse_date, "boolean": parse_boolean}
 
 
 class Matcher:
@@ -82,7 +78,7 @@ def closest_spelling(word: str, known: Sequence[str], cutoff: float = 0) -> str 
 def as_number(value: Value, kind: ColumnKind) -> float | None:
     """What a column of this kind would hold for `value`; None if it cannot hold it."""
     if isinstance(value, str):
-        return _PARSERS[kind](value)
+        return TextFormat(kind).parse(value)
     if isinstance(value, datetime):
         return value.replace(tzinfo=UTC).timestamp() if kind == "date" else None
     return None if kind == "date" else value + 0
@@ -138,16 +134,17 @@ class TextColumn:
 
     def rows_meeting(self, condition: Condition) -> Flags:
         """Whether each row meets the condition, (n_rows,). A missing value fails any comparison."""
-        if (condition.operator in _ORDER_OPERATORS or not condition.constants) and self._numbers:
+        if condition.operator in _ORDER_OPERATORS:
             return self._numbers.rows_meeting(condition)
         if not condition.constants:
-            missing: Flags = self.cells.codes == MISSING
+            missing: Flags = np.append(self._are_missing, True)[self.cells.codes]
             return missing if condition.operator == "is missing" else ~missing
         meets = np.logical_or.reduce([self.texts_equal_to(c.value) for c in condition.constants])
         if condition.operator in ("!=", "not in"):
             meets = ~meets
             if not any(isinstance(constant.value, str) for constant in condition.constants):
-                meets &= ~np.array([self._is_missing(cell) for cell in self.cells.texts], np.bool_)
+                are_blank = np.array([*map(is_missing_text, self.cells.texts)], np.bool_)
+                meets &= ~(self._are_missing | are_blank)
         return np.append(meets, False)[self.cells.codes]
 
     def texts_equal_to(self, value: Value) -> Flags:
@@ -165,11 +162,25 @@ class TextColumn:
 
     def _parse(self, kind: ColumnKind) -> NDArray[np.float64]:
         if kind not in self._parsed:
-            self._parsed[kind] = np.array([*map(_PARSERS[kind], self.cells.texts)], np.float64)
+            is_trained = self.trained and self.trained.kind == kind
+            format = self.trained.format if self.trained and is_trained else TextFormat(kind)
+            self._parsed[kind] = np.array([*map(format.parse, self.cells.texts)], np.float64)
         return self._parsed[kind]
 
-    def _is_missing(self, cell: str) -> bool:
-        return is_missing_text(cell) or bool(self._numbers and cell in self._inferred.missing_words)
+    @cached_property
+    def _are_missing(self) -> Flags:
+        """Whether each distinct text, such as "NA", is a missing value, (n_texts,).
+
+        It is among numbers and dates, but not among categories. Training tells which these are, or
+        else the rules do: categories if they name one. The table's other rows never decide.
+        """
+        texts, trained = self.cells.texts, self.trained
+        if self.bounds or (trained and not trained.holds_words):
+            missing = np.zeros(len(texts) + 1, np.bool_)
+            missing[self.cells.codes] = ~self._numbers.present
+            return missing[:-1]
+        is_category = bool(trained or self.words or self.cells.categorical)
+        return np.array([not is_category and is_missing_text(text) for text in texts], np.bool_)
 
     @cached_property
     def _match_codes(self) -> tuple[NDArray[np.intp], dict[str, int]]:
@@ -187,23 +198,17 @@ class TextColumn:
         return found, dict(zip(self.words, match_texts(self.words, known), strict=True))
 
     @cached_property
-    def _inferred(self) -> Column:
-        return self.trained or infer_column(self.name, 0, self.cells)
-
-    @cached_property
-    def _numbers(self) -> NumberColumn | None:
-        """The column as numbers or dates, if it holds such or a rule compares it with < or >."""
-        column = self._inferred
-        if column.kind == "category":
-            if not self.bounds:
-                return None
+    def _numbers(self) -> NumberColumn:
+        """The column as numbers or dates: it held such, or a rule compares it with < or >."""
+        column = inferred = self.trained or infer_columns([self.name], [self.cells])[0]
+        if column.holds_words:
             column = column._replace(kind=_kind_of(self.bounds[0].constants[0].value))
         # In `Age > 60` beside `Age = "refused"`, the word is known not to be a number.
         column = column._replace(missing_words=(*{*column.missing_words, *self.words},))
         try:
             return NumberColumn(read_numbers(column, self.cells), column.kind)
         except InputError as error:
-            if self._inferred.kind != "category":
+            if not inferred.holds_words:
                 raise
             bound = self.bounds[0]
             raise bound.location.error(f"cannot test {bound}. {error}") from None

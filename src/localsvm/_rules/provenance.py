@@ -7,6 +7,7 @@ order, container or file type, edits to the rules, and other columns being added
 
 import hashlib
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,17 +16,20 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from localsvm._table import (
+    MISSING_WORDS,
     Cells,
     NumberCells,
     Table,
-    is_missing_text,
+    infer_columns,
     match_texts,
     open_table,
     parse_boolean,
-    parse_date,
-    parse_number,
+    parse_iso_date,
+    parse_plain_number,
+    read_numbers,
     stored_columns,
 )
+from localsvm.errors import DataWarning
 
 #: More columns would tell tables apart more surely, but make it likelier that one is dropped.
 N_FINGERPRINT_COLUMNS = 3
@@ -41,7 +45,8 @@ def write_fingerprint(X: Any, names: Sequence[str]) -> str:
     """The comment line: the row count, a hash of each of `names`, and one of those columns."""
     table = open_table(X)
     parts = [_name_digest(name) for name in names]
-    parts.append(_row_digest(table, match_texts(names, table.names_or_defaults())))
+    cells = [table.cells(at) for at in match_texts(names, table.names_or_defaults())]
+    parts.append(_row_digest(table.n_rows, _parse(cells)))
     return f"# Learned from {table.n_rows} rows, fingerprint {'-'.join(parts)}"
 
 
@@ -61,7 +66,9 @@ def matches_fingerprint(comments: Iterable[str], X: Any) -> bool:
             continue  # The column is among the empty ones here, but had values in training.
         if any(digests.count(digest) != 1 for digest in wanted):
             return True
-        if _row_digest(table, [positions[digests.index(digest)] for digest in wanted]) == found[3]:
+        cells = [table.cells(positions[digests.index(digest)]) for digest in wanted]
+        # The first release hashed a frame's text, such as $12, without parsing it.
+        if found[3] in (_row_digest(table.n_rows, each) for each in (_parse(cells), cells)):
             return True
     return False
 
@@ -82,11 +89,22 @@ def _digest(cell: str) -> bytes:
     return hashlib.sha256(cell.strip().lower().encode(errors="replace")).digest()
 
 
-def _row_digest(table: Table, positions: list[int]) -> str:
-    """A hash of the columns at these positions that does not depend on the order of the rows."""
-    rows = np.zeros(table.n_rows, "<u8")
-    for position in positions:
-        rows = rows * np.uint64(0x9E3779B97F4A7C15) + _cell_keys(table.cells(position))
+def _parse(columns: list[Cells]) -> list[Cells]:
+    """The columns with numbers and dates parsed, as they are when they come from a file."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)
+        inferred = infer_columns([""] * len(columns), columns)
+    return [
+        cells if column.holds_words else NumberCells(read_numbers(column, cells))
+        for column, cells in zip(inferred, columns, strict=True)
+    ]
+
+
+def _row_digest(n_rows: int, columns: list[Cells]) -> str:
+    """A hash of the columns that does not depend on the order of the rows."""
+    rows = np.zeros(n_rows, "<u8")
+    for cells in columns:
+        rows = rows * np.uint64(0x9E3779B97F4A7C15) + _cell_keys(cells)
     return hashlib.sha256(np.sort(rows).astype("<u8").tobytes()).hexdigest()[:12]
 
 
@@ -103,8 +121,10 @@ def _cell_keys(cells: Cells) -> NDArray[np.uint32]:
 
 
 def _as_number(cell: str) -> float | None:
-    readings = (parse(cell) for parse in (parse_number, parse_date, parse_boolean))
-    return np.nan if is_missing_text(cell) else next((r for r in readings if r is not None), None)
+    if cell.strip().lower() in MISSING_WORDS - {"\\n"}:  # The first release did not know that one.
+        return np.nan
+    readings = (parse(cell) for parse in (parse_plain_number, parse_iso_date, parse_boolean))
+    return next((reading for reading in readings if reading is not None), None)
 
 
 def _number_keys(values: NDArray[Any]) -> NDArray[np.uint32]:

@@ -9,9 +9,9 @@ from localsvm._rules.binning import rank_columns
 from localsvm._rules.learning import make_generator
 from localsvm._rules.matching import Matcher
 from localsvm._rules.rounding import to_conditions
-from localsvm._rules.search import BinnedTable, Body, remove_rows, split_grow_prune
+from localsvm._rules.search import BinnedTable, Body, remove_rows
 from localsvm._rules.syntax import Condition
-from localsvm._table import Schema
+from localsvm._table import Schema, TrainingTable
 from localsvm._typing import Flags, Seed
 
 # On the pruning rows, a region's rate must be this many standard errors above the overall rate.
@@ -39,28 +39,26 @@ class Region:
 
 
 def find_regions(
-    X: Any,
+    table: TrainingTable,
     target: Flags,
     *,
-    schema: Schema,
     max_regions: int = 5,
     max_conditions: int = 3,
     random_state: Seed = None,
 ) -> list[Region]:
     """Find regions where `target` is true more often than overall, each outside the earlier ones.
 
-    `target` has shape (n_rows,). `schema` is that of `X`, or of a table that holds its rows. The
-    regions are chosen on these rows, so measure them on others.
+    `target` has shape (n_rows,). The regions are chosen on these rows, so measure them on others.
     """
     positive = np.array(target, np.bool_)
     if positive.all() or not positive.any():
         return []
-    binned = BinnedTable(rank_columns(X, schema), len(positive))
+    binned = BinnedTable(rank_columns(table), len(positive), table.grouping)
     rng, rate = make_generator(random_state), positive.mean()
     regions: list[Region] = []
     rows, n_failures = binned.all_rows, 0
     while len(regions) < max_regions and n_failures < _MAX_FAILURES:
-        grow_rows, prune_rows = split_grow_prune(rows, positive, rng)
+        grow_rows, prune_rows = binned.split_grow_prune(rows, positive, rng)
         body: Body = binned.grow((), grow_rows, positive, max_conditions)
         n_covered, n_positive = binned.count_prefixes(body, prune_rows, positive)
         deviations = np.sqrt(rate * (1 - rate) * np.maximum(n_covered, 1))
@@ -70,6 +68,6 @@ def find_regions(
             n_failures += 1
             continue
         body = body[: 1 + z_scores.argmax()]
-        regions.append(Region(to_conditions(body, binned), schema))
+        regions.append(Region(to_conditions(body, binned), table.schema))
         rows = remove_rows(rows, binned.covered_rows(body, rows))
     return regions

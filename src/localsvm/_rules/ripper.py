@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._rules.search import BinnedTable, Body, merge_bounds, remove_rows, split_grow_prune
+from localsvm._rules.search import BinnedTable, Body, merge_bounds, remove_rows
 from localsvm._typing import Flags, Ints
 
 # Cohen's RIPPER2, and JRip's default. Each further pass would regrow every rule twice.
@@ -99,7 +99,7 @@ class _ClassLearner:
         shortest = bits + self._error_bits()
         while self.n_right < self.n_positive:
             rows = self.uncovered()
-            grow_rows, prune_rows = split_grow_prune(rows, self.positive, self.rng)
+            grow_rows, prune_rows = self.binned.split_grow_prune(rows, self.positive, self.rng)
             body = self.binned.grow((), grow_rows, self.positive, self.max_conditions)
             if not body:
                 return
@@ -120,7 +120,7 @@ class _ClassLearner:
         rows = self.rows
         for i in range(len(self.rules)):
             old = self._remove(i)
-            grow_rows, prune_rows = split_grow_prune(rows, self.positive, self.rng)
+            grow_rows, prune_rows = self.binned.split_grow_prune(rows, self.positive, self.rng)
             # A row that a later rule covers gets this class whatever this rule does.
             prune_rows = prune_rows[self.times_covered[prune_rows] == 0]
             candidates = [old]

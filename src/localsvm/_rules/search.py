@@ -24,6 +24,7 @@ from localsvm._engine import (
     keep_rows,
 )
 from localsvm._rules.binning import RankedColumn
+from localsvm._table import Grouping, Splitter
 from localsvm._typing import Flags, Floats, Ints
 
 # A rule must cover this many positive rows, so that it cannot memorise a single one.
@@ -105,8 +106,11 @@ def _first_bins(columns: list[RankedColumn]) -> Ints:
 class BinnedTable:
     """A table with a bin for each distinct value of each column, and the search for conditions."""
 
-    def __init__(self, columns: list[RankedColumn], n_rows: int) -> None:
+    def __init__(
+        self, columns: list[RankedColumn], n_rows: int, grouping: Grouping | None = None
+    ) -> None:
         self.columns = columns
+        self._grouping = grouping if grouping and grouping.matters else None
         #: (n_columns + 1,) Each column's first bin, and then the number of bins.
         self.column_starts = starts = _first_bins(columns)
         kinds = [AT_MOST | AT_LEAST if column.is_ordered else EQUAL for column in columns]
@@ -128,6 +132,24 @@ class BinnedTable:
         """How many conditions there are to choose from: one per category, two per number."""
         n_values = np.diff(self.column_starts) - 1
         return int(np.where(self.kinds & EQUAL, n_values, 2 * n_values).sum())
+
+    def split_grow_prune(
+        self, rows: Ints, positive: Flags, rng: np.random.Generator
+    ) -> tuple[Ints, Ints]:
+        """Two thirds to grow on and a third to prune on, stratified, each in the rows' order."""
+        is_pruning, is_positive = np.zeros(len(rows), np.bool_), positive[rows]
+        # Each class is split apart, even by time: both parts need some of a rare one.
+        for members in (np.flatnonzero(is_positive), np.flatnonzero(~is_positive)):
+            n_pruning = len(members) // 3
+            if self._grouping and n_pruning:
+                grouping, seed = self._grouping.take(rows[members]), int(rng.integers(2**31))
+                chosen = members[
+                    Splitter.shuffled(len(members), seed, grouping).hold_out(n_pruning).test
+                ]
+            else:
+                chosen = rng.choice(members, n_pruning, replace=False, shuffle=False)
+            is_pruning[chosen] = True
+        return rows[~is_pruning], rows[is_pruning]
 
     def covered_rows(self, body: Body, rows: Ints) -> Ints:
         """Those of `rows` that meet every condition of `body`."""
@@ -198,14 +220,6 @@ class BinnedTable:
         found = self._search_of(column).find(rows, positive, kinds[column : column + 1], log_table)
         (_, kind, low, high), first = found.condition, int(self.column_starts[column])
         return found._replace(condition=BinRange(column, kind, first + low, first + high))
-
-
-def split_grow_prune(rows: Ints, positive: Flags, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Two thirds to grow on and a third to prune on, stratified, each in the rows' order."""
-    is_pruning, is_positive = np.zeros(len(rows), np.bool_), positive[rows]
-    for members in (np.flatnonzero(is_positive), np.flatnonzero(~is_positive)):
-        is_pruning[rng.choice(members, len(members) // 3, replace=False, shuffle=False)] = True
-    return rows[~is_pruning], rows[is_pruning]
 
 
 def remove_rows(rows: Ints, covered: Ints) -> Ints:

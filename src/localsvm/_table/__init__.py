@@ -1,34 +1,68 @@
-"""Raw tables: column types, encoding and scaling."""
+"""Raw tables: parsing, column types, encoding and scaling, and which rows are held out."""
 
+from localsvm._table.calendars import Cycle
 from localsvm._table.categories import CategoryEncoder
 from localsvm._table.cells import MISSING, UNSEEN, Cells, NumberCells, TextCells, is_missing
-from localsvm._table.columns import Column, ColumnKind, infer_column, infinity_error, read_numbers
+from localsvm._table.columns import Column, infer_columns, read_numbers
 from localsvm._table.compact import CompactColumns
+from localsvm._table.copies import find_copies
+from localsvm._table.dates import DATE_ORDERS, parse_iso_date
 from localsvm._table.encoder import TableEncoder, group_columns
+from localsvm._table.formats import (
+    ColumnKind,
+    Reading,
+    TextFormat,
+    are_codes,
+    choose_reading,
+    find_ambiguous,
+    find_shown_marks,
+    guess_readings,
+    list_readings,
+    warn_of_missing_words,
+)
+from localsvm._table.free_text import N_BUCKETS
+from localsvm._table.grouping import NEGLIGIBLE_COPIES, Grouping, read_grouping, route_grouping
 from localsvm._table.labels import match_labels, number_labels, read_labels
 from localsvm._table.names import default_name
 from localsvm._table.numeric import NumberEncoder, SparseEncoder
+from localsvm._table.parsing import (
+    DECIMAL_MARKS,
+    MISSING_WORDS,
+    UNIT,
+    is_missing_text,
+    number_pattern,
+    parse_boolean,
+    parse_number,
+    parse_plain_number,
+)
 from localsvm._table.scaling import Scaling, ScalingMode
 from localsvm._table.schema import Schema
 from localsvm._table.sparse_columns import stored_columns, take_columns
+from localsvm._table.splits import Fold, Splitter
 from localsvm._table.tables import (
+    GroupedFitMixin,
     Table,
     TableInputMixin,
     count_rows,
+    drop_column,
+    has_no_rows,
     open_table,
     take_rows,
 )
 from localsvm._table.target_encoding import BinnedTargetEncoder
-from localsvm._table.text import (
-    is_missing_text,
-    match_texts,
-    parse_boolean,
-    parse_date,
-    parse_number,
-)
+from localsvm._table.text import match_texts, tidy
+from localsvm._table.text_encoder import TextEncoder
+from localsvm._table.training_table import TrainingTable, warn_of_left_out
+from localsvm._table.usual_values import UsualValues
 
 __all__ = [
+    "DATE_ORDERS",
+    "DECIMAL_MARKS",
     "MISSING",
+    "MISSING_WORDS",
+    "NEGLIGIBLE_COPIES",
+    "N_BUCKETS",
+    "UNIT",
     "UNSEEN",
     "BinnedTargetEncoder",
     "CategoryEncoder",
@@ -36,33 +70,58 @@ __all__ = [
     "Column",
     "ColumnKind",
     "CompactColumns",
+    "Cycle",
+    "Fold",
+    "GroupedFitMixin",
+    "Grouping",
     "NumberCells",
     "NumberEncoder",
+    "Reading",
     "Scaling",
     "ScalingMode",
     "Schema",
     "SparseEncoder",
+    "Splitter",
     "Table",
     "TableEncoder",
     "TableInputMixin",
     "TextCells",
+    "TextEncoder",
+    "TextFormat",
+    "TrainingTable",
+    "UsualValues",
+    "are_codes",
+    "choose_reading",
     "count_rows",
     "default_name",
+    "drop_column",
+    "find_ambiguous",
+    "find_copies",
+    "find_shown_marks",
     "group_columns",
-    "infer_column",
-    "infinity_error",
+    "guess_readings",
+    "has_no_rows",
+    "infer_columns",
     "is_missing",
     "is_missing_text",
+    "list_readings",
     "match_labels",
     "match_texts",
     "number_labels",
+    "number_pattern",
     "open_table",
     "parse_boolean",
-    "parse_date",
+    "parse_iso_date",
     "parse_number",
+    "parse_plain_number",
+    "read_grouping",
     "read_labels",
     "read_numbers",
+    "route_grouping",
     "stored_columns",
     "take_columns",
     "take_rows",
+    "tidy",
+    "warn_of_left_out",
+    "warn_of_missing_words",
 ]

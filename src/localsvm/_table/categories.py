@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from localsvm._table.cells import MISSING, UNSEEN
 from localsvm._table.target_encoding import (
     MAX_ENCODED_CLASSES,
+    MAX_WIDTH,
     FoldTargets,
     out_of_fold_target_means,
     target_means,
 )
 from localsvm._typing import Floats
 
-#: Output columns for one input column. More would keep rare values apart, but slow every distance.
-MAX_WIDTH = 32
 # Indicators that fit beside the target means and the frequency.
 _MAX_ONE_HOT = MAX_WIDTH - MAX_ENCODED_CLASSES - 1
 

@@ -47,7 +47,7 @@ class CellTypeError(InputError, TypeError):
 def from_numpy(values: NDArray[Any]) -> Cells:
     """The cells of a 1-D array of any dtype. Masked entries are missing."""
     if isinstance(values, np.ma.MaskedArray):
-        return _from_objects(values.tolist())
+        return from_objects(values.tolist())
     match values.dtype.kind:
         case "b":
             return NumberCells(values, "boolean")
@@ -57,7 +57,7 @@ def from_numpy(values: NDArray[Any]) -> Cells:
             return NumberCells(_seconds(values - np.datetime64(0, "s")), "date")
         case "m":
             return NumberCells(_seconds(values))
-    return _from_objects(values.tolist())
+    return from_objects(values.tolist())
 
 
 def from_pandas(series: Any) -> Cells:
@@ -76,7 +76,7 @@ def from_pandas(series: Any) -> Cells:
     if categorical or dtype.type is str:
         codes, distinct = series.factorize()
         return _to_text_cells(codes, distinct.tolist(), categorical)
-    return _from_objects(series.tolist())
+    return from_objects(series.tolist())
 
 
 def from_polars(series: Any) -> Cells:
@@ -95,7 +95,7 @@ def from_polars(series: Any) -> Cells:
         return from_numpy(series.cast(pl.Duration("ns")).to_numpy())
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128, pl.Null):
         return NumberCells(series.cast(pl.Float64).to_numpy())
-    return _from_objects(series.to_list()) if dtype.is_nested() else from_numpy(series.to_numpy())
+    return from_objects(series.to_list()) if dtype.is_nested() else from_numpy(series.to_numpy())
 
 
 def as_texts(cells: Cells) -> TextCells:
@@ -125,7 +125,7 @@ def _seconds(durations: NDArray[Any]) -> NDArray[np.float64]:
     return seconds
 
 
-def _from_objects(values: list[Any]) -> Cells:
+def from_objects(values: list[Any]) -> Cells:
     """Numbers if all values are Python numbers or all are booleans; otherwise text."""
     types = set(map(type, values))
     if types <= {float, int, type(None)}:

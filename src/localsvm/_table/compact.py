@@ -1,5 +1,6 @@
 """Numbers the columns of a table and of its encoding without those that are empty."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,15 +25,36 @@ class CompactColumns(NamedTuple):
     #: The listed columns of the table, and those of the encoded matrix. Both ascend.
     inputs: Longs
     outputs: Longs
-    #: For each of `outputs`, the position in `inputs` of the column that it comes from.
+    #: For each of `outputs`, its weight: the position in `inputs` of the column that it comes from,
+    #: or beyond those, one of `parts`.
     sources: Longs
     #: The position in `inputs`, and in `outputs`, of the first empty column; None if there is none.
     stand_in: int | None = None
+    #: What has a weight apart from its column's, as a date's weekday has: that column, and a name.
+    parts: tuple[tuple[int, str], ...] = ()
 
     @property
     def n_weights(self) -> int:
-        """The number of listed inputs, up to the last that is used."""
+        """The number of listed inputs and parts, up to the last that is used."""
         return int(self.sources.max()) + 1
+
+    @property
+    def n_entries(self) -> int:
+        return len(self.inputs) + len(self.parts)
+
+    def name_weight(self, weight: int, names: Sequence[str]) -> str:
+        """`names` are those of all columns of the table."""
+        if weight < len(self.inputs):
+            return names[int(self.inputs[weight])]
+        column, part = self.parts[weight - len(self.inputs)]
+        return f"{names[column]} ({part})"
+
+    def merge_parts(self, values: Floats) -> Floats:
+        """From a value for each of `n_entries` to their sum for each of `inputs`."""
+        merged = values[: len(self.inputs)].copy()
+        for (column, _), value in zip(self.parts, values[len(self.inputs) :], strict=True):
+            merged[column] += value
+        return merged
 
     def take(self, matrix: Any) -> Any:
         """The listed columns of encoded training rows. No value is lost."""

@@ -1,5 +1,7 @@
 """From a raw table to the matrix that a kernel sees."""
 
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -9,29 +11,48 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._messages import list_some
-from localsvm._table.categories import MAX_WIDTH, CategoryEncoder
+from localsvm._table.calendars import Cycle, encode_cycles, find_cycles, is_related
+from localsvm._table.categories import CategoryEncoder
 from localsvm._table.columns import Column
 from localsvm._table.compact import CompactColumns
+from localsvm._table.formats import ColumnKind
+from localsvm._table.grouping import Grouping
 from localsvm._table.labels import read_labels
 from localsvm._table.numeric import NumberEncoder, SparseEncoder, as_csr, row_blocks
 from localsvm._table.scaling import ScalingMode
 from localsvm._table.schema import Schema
-from localsvm._table.tables import TableInputMixin, open_table
-from localsvm._table.target_encoding import BinnedTargetEncoder, FoldTargets, commonest_classes
-from localsvm._typing import Floats
+from localsvm._table.screening import TREND
+from localsvm._table.tables import GroupedFitMixin, TableInputMixin, open_table
+from localsvm._table.target_encoding import (
+    MAX_ENCODED_CLASSES,
+    MAX_WIDTH,
+    BinnedTargetEncoder,
+    FoldTargets,
+    commonest_classes,
+)
+from localsvm._table.text_encoder import MAX_TEXT_SCORES, TextEncoder
+from localsvm._table.training_table import TrainingTable
+from localsvm._typing import Flags, Floats
 from localsvm.errors import InputError
 
-_Values = dict[str, NDArray[Any]]
+_Values = dict[str, Any]
 # Binned target means are fitted on at most this many rows; more would cost time and add little.
 _MAX_BINNING_ROWS = 100_000
 
 
-class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
+# The last argument keeps scikit-learn's `transform_output` setting from turning output into frames.
+class TableEncoder(
+    TableInputMixin,
+    GroupedFitMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
     """Turns a raw table into a float64 matrix: C-ordered, or CSR if fitted on a sparse matrix.
 
     The output holds the numbers, dates and booleans in the table's order, then an indicator for
-    each of them that had missing values in training, then the categories, and last the target means
-    that `scaling="profiled"` adds.
+    each of them that had missing values in training, then the categories, the dates' calendar
+    features and the free texts' scores, and last the target means that `scaling="profiled"` adds.
 
     Parameters
     ----------
@@ -42,6 +63,14 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         "standard" uses the mean and the standard deviation, and so keeps linear relations.
         "range" maps the training rows to [0, 1]. "shared" uses one centre and one factor for all
         number columns, as suits pixels. "none" leaves numbers as they are.
+    use_columns : list of str or None, default=None
+        Columns to learn from even if they look like identifiers.
+    keep_trends : bool, default=False
+        Whether to use the raw values of columns that rise with `time`, such as dates. Later rows
+        are beyond their range.
+    all_cycles : bool, default=False
+        Whether to use all of a date's calendar features. Otherwise only those are used that the
+        labels depend on, since idle ones would blur every distance.
 
     Attributes
     ----------
@@ -49,6 +78,8 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         The training table's columns.
     left_out_ : dict
         The reason, by name, for each column that is not used.
+    trends_ : list of str
+        The columns whose raw values are not used. Of a date, calendar features may remain.
     sources_ : ndarray of shape (n_features_out,)
         For each output column, the position of its source among all input columns.
     is_number_ : ndarray of shape (n_features_out,)
@@ -59,19 +90,33 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         Their names, if they had any.
     """
 
-    def __init__(self, scaling: ScalingMode = "robust") -> None:
+    def __init__(
+        self,
+        scaling: ScalingMode = "robust",
+        use_columns: Any = None,
+        keep_trends: bool = False,
+        all_cycles: bool = False,
+    ) -> None:
         self.scaling = scaling
+        self.use_columns = use_columns
+        self.keep_trends = keep_trends
+        self.all_cycles = all_cycles
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None) -> Self:
         """Learn each column's kind, scale and categories.
 
         Parameters
         ----------
         X : DataFrame, array-like or sparse matrix of shape (n_rows, n_features)
-            Numbers, booleans, text, dates and missing values.
+            Numbers, booleans, text, dates and missing values; or a `TrainingTable`.
         y : array-like of shape (n_rows,), default=None
-            The labels. They are used only for target means: with `scaling="profiled"`, and for
-            columns with too many categories to one-hot encode.
+            The labels. They are used only with `scaling="profiled"`, for dates, for free text, and
+            for columns with too many categories to one-hot encode.
+        groups : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's group. A group's rows are held out together, and such a
+            column is no feature.
+        time : str or array-like of shape (n_rows,), optional
+            A column's name, or each row's date or number. Held-out rows are the later ones.
 
         Returns
         -------
@@ -80,17 +125,17 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         Raises
         ------
         InputError
-            If X has fewer than two rows, no usable column or an infinite value.
+            If X has fewer than two rows or no usable column.
 
         Warns
         -----
         DataWarning
-            If a text column seems to hold numbers or dates, but not all of it can be read so.
+            If a column is left out, or some of its cells are not read as they may be meant.
         """
-        self._fit(X, y)
+        self._fit(X, y, groups, time)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None) -> Any:
         """Fit, and encode the training rows.
 
         Unlike in `fit(X, y).transform(X)`, target means are computed out-of-fold, so that no row's
@@ -102,21 +147,17 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
             As for `fit`.
         y : array-like of shape (n_rows,), default=None
             As for `fit`.
+        groups, time : str or array-like of shape (n_rows,), optional
+            As for `fit`.
 
         Returns
         -------
         ndarray or CSR matrix of shape (n_rows, n_features_out)
         """
-        values, targets = self._fit(X, y)
-        if self.schema_.sparse:
-            return self._sparse.encode(values)
-        if targets is None:
-            return self._encode(values)
-        return self._encode_training(
-            values, FoldTargets(targets, np.ones(targets.shape[1], np.bool_))
-        )
+        table, labels = self._fit(X, y, groups, time)
+        return self.transform_folds(table, labels, [np.ones(table.n_rows, np.bool_)])[0]
 
-    def transform_folds(self, X: Any, y: Any, masks: list[NDArray[np.bool_]]) -> list[Any]:
+    def transform_folds(self, table: TrainingTable, y: Any, masks: list[Flags]) -> list[Any]:
         """Encode training rows once for each cross-validation fold.
 
         Out-of-fold target means are not enough for validation: a validation row's label would
@@ -124,7 +165,7 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_rows, n_features)
+        table : TrainingTable
             Rows of the training table.
         y : ndarray of shape (n_rows,)
             Their labels, of the type that `fit` was given.
@@ -137,10 +178,10 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
             One for each mask. If the encoding uses no labels, all are the same object.
         """
         if self.schema_.sparse or self._encoded_classes is None:
-            return [self.transform(X)] * len(masks)
-        values, targets = self.schema_.view(open_table(X)), y == self._encoded_classes[:, None]
+            return [self.transform(table)] * len(masks)
+        targets = y == self._encoded_classes[:, None]
         return [
-            self._encode_training(values, FoldTargets(targets, is_labelled))
+            self._encode(table, FoldTargets.of(targets, is_labelled, table.grouping))
             for is_labelled in masks
         ]
 
@@ -159,20 +200,25 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         Raises
         ------
         InputError
-            If a column is absent, or a cell is infinite or not of its column's kind.
+            If a column is absent, or a cell is not of its column's kind.
 
         Warns
         -----
         UnseenCategoryWarning
             If a column holds a category that `fit` did not see.
+        DataWarning
+            If a column holds infinity, or values unlike those in training.
         """
         check_is_fitted(self)
+        schema = self.schema_
+        if isinstance(X, TrainingTable):
+            return self._sparse.encode(X.values.copy()) if schema.sparse else self._encode(X)
         table = open_table(X)
-        if not self.schema_.sparse:
-            return self._append_binned_targets(self._encode(self.schema_.view(table)))
-        self.schema_.check_width(table)
+        if not schema.sparse:
+            return self._encode(TrainingTable.read_again(table, schema, Grouping()))
+        schema.check_width(table)
         if not sparse.issparse(X):
-            X = np.column_stack(list(self.schema_.read(X).values()))
+            X = np.column_stack(list(schema.read(X).values()))
         return self._sparse.encode(as_csr(X))
 
     @property
@@ -186,16 +232,14 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         if self.schema_.sparse:
             return np.append(np.arange(self.schema_.n_columns), self._sparse.columns_with_missing)
         numbers = np.array([column.position for column in self._number_columns()], np.intp)
-        categories = [
-            np.full(encoder.width, self.schema_[name].position)
-            for name, encoder, _ in self._category_slices()
+        others = [
+            np.full(output.stop - output.start, self.schema_[name].position)
+            for name, output in self._slices().items()
         ]
         target_means = [
             np.full(each.means.shape[1], numbers[at]) for at, each in self._binned_columns()
         ]
-        return np.concatenate(
-            [numbers, numbers[self._numbers.has_missing], *categories, *target_means]
-        )
+        return np.concatenate([numbers, numbers[self._numbers.has_missing], *others, *target_means])
 
     @property
     def is_number_(self) -> NDArray[np.bool_]:
@@ -232,8 +276,12 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         else:
             has_missing = self._numbers.has_missing
             suffixes = [""] * len(has_missing) + [" is missing"] * int(has_missing.sum())
-            for name, encoder, _ in self._category_slices():
-                suffixes += encoder.suffixes(self.schema_[name].categories)
+            for column, encoder in self._category_encoders():
+                suffixes += encoder.suffixes(column.categories)
+            for cycles in self._cycles.values():
+                suffixes += [f" {cycle} {wave}" for cycle in cycles for wave in ("sine", "cosine")]
+            for text in self._texts.values():
+                suffixes += text.suffixes()
             for binned in self._binned_targets:
                 suffixes += [f" profile {number}" for number in range(binned.means.shape[1])]
         pairs = zip(self.sources_, suffixes, strict=True)
@@ -250,8 +298,14 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         if self.schema_.sparse:
             return self._sparse.compact_columns(n_columns)
         sources = self.sources_.astype(np.int64)
-        outputs = np.arange(len(sources))
-        return CompactColumns(n_columns, len(outputs), np.arange(n_columns), outputs, sources)
+        inputs, outputs = np.arange(n_columns), np.arange(len(sources))
+        parts: list[tuple[int, Cycle]] = []
+        # Often only one of a date's cycles matters, so each has a weight of its own.
+        for name, cycles in self._cycles.items():
+            weights = n_columns + len(parts) + np.arange(len(cycles))
+            sources[self._slices()[name]] = weights.repeat(2)
+            parts += [(self.schema_[name].position, cycle) for cycle in cycles]
+        return CompactColumns(n_columns, len(outputs), inputs, outputs, sources, None, (*parts,))
 
     def is_consistent(self) -> bool:
         """Check that the fitted parts agree with the schema, as they may not in a damaged file.
@@ -262,61 +316,134 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         """
         if self.schema_.sparse:
             return True
-        n_codes = [len(column.categories) + 2 for column in self._category_columns()]
-        two_valued = self._numbers.two_valued
+        n_codes = [len(column.categories) + 2 for column in self._columns("category")]
+        two_valued, dates = self._numbers.two_valued, {each.name for each in self._columns("date")}
         return (
-            len(two_valued) + len(n_codes) == len(self.schema_.used) > 0
+            len(self.schema_.used) > 0
+            and len(two_valued) == len(self._number_columns())
             and [len(encoder.code_features) for encoder in self._categories] == n_codes
+            and dates >= self._cycles.keys()
+            and [*self._texts] == [column.name for column in self._columns("text")]
             and len(self._binned_targets) in (0, np.count_nonzero(~two_valued))
         )
 
-    def _fit(self, X: Any, y: Any) -> tuple[Any, Floats | None]:
-        """Fit, and return what was read, so that `fit_transform` need not read it again.
-
-        That is the columns by name, or a CSR matrix; and the class indicators, of shape
-        (n_encoded_classes, n_rows), or None if no labels are used.
-        """
+    def _fit(self, X: Any, y: Any, groups: Any, time: Any) -> tuple[TrainingTable, Any]:
+        """Fit, and return the table and any labels that are used, so that neither is read again."""
         if self.scaling not in get_args(ScalingMode):
             raise InputError(
                 f"scaling must be one of {get_args(ScalingMode)}, not {self.scaling!r}."
             )
-        self.schema_ = Schema.infer(X)
+        is_read = isinstance(X, TrainingTable)
+        table = X if is_read else TrainingTable.read(X, groups, time, self.use_columns)
+        self.schema_, values = table.schema, table.values
         self.schema_.set_input_attributes(self)
         if self.schema_.sparse:
-            matrix = as_csr(X)
-            self._sparse = SparseEncoder.fit(self.scaling, matrix)
-            return matrix, None
-        table = open_table(X)
+            self._sparse, self.trends_ = SparseEncoder.fit(self.scaling, values), list[str]()
+            return table, None
+        self._fit_dates(table, y)
         _check_usable(self.schema_, table.n_rows)
-        values = self.schema_.view(table)
-        is_profiled = self.scaling == "profiled"
-        mode: ScalingMode = "robust" if is_profiled else self.scaling
+        mode: ScalingMode = "robust" if self.scaling == "profiled" else self.scaling
         self._numbers = NumberEncoder.fit(mode, self._number_columns(), values)
-        sizes = {column.name: len(column.categories) for column in self._category_columns()}
-        supervised = y is not None and (is_profiled or max(sizes.values(), default=0) >= MAX_WIDTH)
-        targets = self._encoded_classes = None
-        if supervised:
-            labels = read_labels(y, table.n_rows)
-            self._encoded_classes = commonest_classes(labels)
-            targets = labels == self._encoded_classes[:, None]
+        labels, targets = self._read_targets(y, table.n_rows)
+        for_means = None if targets is None else targets[:MAX_ENCODED_CLASSES]
         self._categories = [
-            CategoryEncoder.fit(values[name], size, targets) for name, size in sizes.items()
+            CategoryEncoder.fit(values[column.name], len(column.categories), for_means)
+            for column in self._columns("category")
         ]
+        # The encoders of all scalings share this, the slowest part.
+        self._texts = {
+            name: table.cached(name, partial(TextEncoder.fit, values[name], targets))
+            for name, *_ in self._columns("text")
+        }
         self._binned_targets: list[BinnedTargetEncoder] = []
-        if is_profiled and targets is not None:
-            sample_rows = slice(None, None, table.n_rows // _MAX_BINNING_ROWS + 1)
-            sample = self._encode({name: column[sample_rows] for name, column in values.items()})
-            numbers = sample.T[np.flatnonzero(~self._numbers.two_valued)]
+        if self.scaling == "profiled" and for_means is not None:
+            some = np.random.default_rng(0).permutation(table.n_rows)[:_MAX_BINNING_ROWS]
+            numbers = np.empty((self._numbers.width, len(some)))
+            self._numbers.write(self._number_values(values), np.sort(some), numbers)
             self._binned_targets = [
-                BinnedTargetEncoder.fit(column, targets[:, sample_rows]) for column in numbers
+                BinnedTargetEncoder.fit(numbers[at], for_means[:, np.sort(some)])
+                for at in np.flatnonzero(~self._numbers.two_valued)
             ]
-        return values, targets
+        return table, labels
 
-    def _encode_training(self, values: _Values, fold_targets: FoldTargets) -> Floats:
-        matrix = self._encode(values)
-        for name, encoder, output in self._category_slices():
-            encoder.write_out_of_fold_means(values[name], fold_targets, matrix[:, output])
-        return self._append_binned_targets(matrix, fold_targets)
+    def _fit_dates(self, table: TrainingTable, y: Any) -> None:
+        """Choose the dates' cycles, and leave out the trends that have none."""
+        self._cycles: dict[str, list[Cycle]] = {}
+        for name, *_ in self._columns("date"):
+            cycles = find_cycles(table.values[name], only_repeated=name in table.trends)
+            if y is not None and not self.all_cycles:
+                labels = read_labels(y, table.n_rows)
+                cycles = [
+                    cycle for cycle in cycles if is_related(table.values[name], cycle, labels)
+                ]
+            self._cycles |= {name: cycles} if cycles else {}
+        unused = [name for name in table.trends if name not in self._cycles]
+        is_needed = self.keep_trends or len(unused) == len(self.schema_.used)
+        self.trends_ = [] if is_needed else list(table.trends)
+        if unused and not is_needed:
+            reasons = self.schema_.left_out | dict.fromkeys(unused, TREND)
+            self.schema_ = self.schema_.with_left_out(reasons)
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Any, Floats | None]:
+        """The labels, and their indicators, (n_encoded_classes, n_rows); None if not needed."""
+        self._encoded_classes, has_text = None, bool(self._columns("text"))
+        is_wide = any(len(each.categories) >= MAX_WIDTH for each in self._columns("category"))
+        if y is None or not (self.scaling == "profiled" or is_wide or has_text):
+            return None, None
+        labels = read_labels(y, n_rows)
+        most = MAX_TEXT_SCORES if has_text else MAX_ENCODED_CLASSES
+        self._encoded_classes = commonest_classes(labels, most)
+        return labels, labels == self._encoded_classes[:, None]
+
+    def _encode(self, table: TrainingTable, fold_targets: FoldTargets | None = None) -> Floats:
+        """With `fold_targets` the rows are training rows, and none is encoded by its own label."""
+        values, slices = table.values, self._slices()
+        matrix = self._encode_numbers_and_categories(values, table.n_rows, slices)
+        for name, cycles in self._cycles.items():
+            matrix[:, slices[name]] = encode_cycles(values[name], cycles)
+        for name, text in self._texts.items():
+            if fold_targets is None:
+                matrix[:, slices[name]] = text.encode(values[name])
+            else:
+                encode = partial(text.encode_out_of_fold, values[name], fold_targets)
+                matrix[:, slices[name]] = table.cached((name, fold_targets.key), encode)
+        for_means = fold_targets and fold_targets.for_means()
+        if for_means:
+            for (name, *_), encoder in self._category_encoders():
+                encoder.write_out_of_fold_means(values[name], for_means, matrix[:, slices[name]])
+        added = [binned.encode(matrix[:, at], for_means) for at, binned in self._binned_columns()]
+        return np.hstack([matrix, *added]) if added else matrix
+
+    def _encode_numbers_and_categories(
+        self, values: _Values, n_rows: int, slices: dict[str, slice]
+    ) -> Floats:
+        """A matrix with room for all of `slices`, in which those two kinds are filled in."""
+        numbers, categories = self._number_values(values), self._category_encoders()
+        width = self._numbers.width + sum(encoder.width for _, encoder in categories)
+        matrix = np.empty((n_rows, max([width, *(output.stop for output in slices.values())])))
+        for rows in row_blocks(n_rows, width):
+            # Writing columns straight into the C-ordered matrix would miss the cache, so each
+            # block is filled column by column and then transposed.
+            block = np.empty((width, rows.stop - rows.start))
+            self._numbers.write(numbers, rows, block[: self._numbers.width])
+            for (name, *_), encoder in categories:
+                encoder.write(values[name][rows], block[slices[name]])
+            matrix[rows, :width] = block.T
+        return matrix
+
+    def _columns(self, *kinds: ColumnKind) -> list[Column]:
+        left_out = self.schema_.left_out
+        return [c for c in self.schema_.columns if c.kind in kinds and c.name not in left_out]
+
+    def _number_columns(self) -> list[Column]:
+        columns = self._columns("number", "boolean", "date")
+        return [column for column in columns if column.name not in self.trends_]
+
+    def _number_values(self, values: _Values) -> _Values:
+        return {column.name: values[column.name] for column in self._number_columns()}
+
+    def _category_encoders(self) -> list[tuple[Column, CategoryEncoder]]:
+        return list(zip(self._columns("category"), self._categories, strict=True))
 
     def _binned_columns(self) -> list[tuple[int, BinnedTargetEncoder]]:
         """Each binned target encoder, with the output column that it reads."""
@@ -325,46 +452,13 @@ class TableEncoder(TableInputMixin, TransformerMixin, BaseEstimator):
         )
         return list(zip(positions, self._binned_targets, strict=True))
 
-    def _append_binned_targets(
-        self, matrix: Floats, fold_targets: FoldTargets | None = None
-    ) -> Floats:
-        added = [
-            binned.encode(matrix[:, at], fold_targets) for at, binned in self._binned_columns()
-        ]
-        return np.hstack([matrix, *added]) if added else matrix
-
-    def _encode(self, values: _Values) -> Floats:
-        """All output columns but the binned target means, as (n_rows, width)."""
-        numbers = {column.name: values[column.name] for column in self._number_columns()}
-        slices = self._category_slices()
-        n_rows = len(next(iter(values.values())))
-        width = slices[-1][2].stop if slices else self._numbers.width
-        matrix = np.empty((n_rows, width))
-        for rows in row_blocks(n_rows, width):
-            # Writing columns straight into the C-ordered matrix would miss the cache, so each
-            # block is filled column by column and then transposed.
-            block = np.empty((width, rows.stop - rows.start))
-            self._numbers.write(numbers, rows, block[: self._numbers.width])
-            for name, encoder, output in slices:
-                encoder.write(values[name][rows], block[output])
-            matrix[rows] = block.T
-        return matrix
-
-    def _number_columns(self) -> list[Column]:
-        columns = (self.schema_[name] for name in self.schema_.used)
-        return [column for column in columns if column.kind != "category"]
-
-    def _category_columns(self) -> list[Column]:
-        columns = (self.schema_[name] for name in self.schema_.used)
-        return [column for column in columns if column.kind == "category"]
-
-    def _category_slices(self) -> list[tuple[str, CategoryEncoder, slice]]:
-        """Each category column's name, encoder and output columns."""
-        slices, start = [], self._numbers.width
-        for column, encoder in zip(self._category_columns(), self._categories, strict=True):
-            slices.append((column.name, encoder, slice(start, start + encoder.width)))
-            start += encoder.width
-        return slices
+    def _slices(self) -> dict[str, slice]:
+        """The output columns of each category, each date's cycles and each text, by name."""
+        widths = {column.name: encoder.width for column, encoder in self._category_encoders()}
+        widths |= {name: 2 * len(cycles) for name, cycles in self._cycles.items()}
+        widths |= {name: text.width for name, text in self._texts.items()}
+        ends = pairwise(accumulate(widths.values(), initial=self._numbers.width))
+        return {name: slice(*pair) for name, pair in zip(widths, ends, strict=True)}
 
 
 def group_columns(encoder: TableEncoder) -> NDArray[np.int64]:
@@ -374,8 +468,10 @@ def group_columns(encoder: TableEncoder) -> NDArray[np.int64]:
     that is there already, get -1.
     """
     groups = np.arange(len(encoder.sources_))
-    for _, category, output in encoder._category_slices():
-        groups[output.start : output.start + len(category.one_hot_codes)] = output.start
+    slices = encoder._slices()
+    for column, category in encoder._category_encoders():
+        start = slices[column.name].start
+        groups[start : start + len(category.one_hot_codes)] = start
     n_binned = sum(binned.means.shape[1] for binned in encoder._binned_targets)
     groups[len(groups) - n_binned :] = -1
     return groups

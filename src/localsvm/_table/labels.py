@@ -12,7 +12,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from localsvm._messages import plural, quote_some
 from localsvm._table.cells import is_missing
-from localsvm._table.text import fold, index_unique, match_texts, parse_boolean, parse_number
+from localsvm._table.parsing import parse_boolean, parse_plain_number
+from localsvm._table.text import fold, index_unique, match_texts
 from localsvm._typing import Longs
 from localsvm.errors import InputError
 
@@ -83,8 +84,8 @@ def number_labels(y: NDArray[Any], classes: Any) -> tuple[Longs, list[Any]]:
 
 def _value(label: str) -> float | str:
     """A label's number, with true as 1 and false as 0; or its text, in one case and spacing."""
-    text = " ".join(fold(label).split())
-    number = _BOOLEANS.get(text, parse_number(text))
+    text = fold(label)
+    number = _BOOLEANS.get(text, parse_plain_number(text))
     return text if number is None else number
 
 

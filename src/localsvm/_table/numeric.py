@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from localsvm._table.columns import Column, infinity_error
+from localsvm._table.columns import Column
 from localsvm._table.compact import CompactColumns
 from localsvm._table.names import default_name
 from localsvm._table.scaling import (
@@ -24,6 +24,7 @@ from localsvm._table.scaling import (
 )
 from localsvm._table.sparse_columns import find_columns, take_columns
 from localsvm._typing import Floats
+from localsvm.errors import InputError
 
 # Quantiles come from a sample of this size. A larger one takes longer to sort and changes little.
 _SAMPLE_ROWS = 20_000
@@ -53,7 +54,7 @@ class NumberEncoder(NamedTuple):
     def fit(cls, mode: ScalingMode, columns: list[Column], table: dict[str, NDArray[Any]]) -> Self:
         """Fit on `columns`, whose values `table` holds by name, each of shape (n_rows,)."""
         values = {column.name: table[column.name] for column in columns}
-        summary, has_missing = _summarise(values, n_rows=len(next(iter(table.values()))))
+        summary, has_missing = _summarise(values, n_rows=next(iter(table.values())).shape[0])
         sentinels = np.full(len(columns), NO_SENTINEL)
         for at, sample in enumerate(summary.samples if mode == "robust" else []):
             sentinels[at] = find_sentinel(sample)
@@ -68,7 +69,7 @@ class NumberEncoder(NamedTuple):
     def width(self) -> int:
         return len(self.has_missing) + int(self.has_missing.sum())
 
-    def write(self, values: dict[str, NDArray[Any]], rows: slice, out: Floats) -> None:
+    def write(self, values: dict[str, NDArray[Any]], rows: Any, out: Floats) -> None:
         """Encode these `rows` of the columns in `values` into `out`, (width, n_block_rows)."""
         block, indicators = out[: len(values)], out[len(values) :]
         needs_fill = _copy_rows(values, rows, block)
@@ -145,7 +146,10 @@ def as_csr(X: Any) -> Any:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if len(infinite := matrix.indices[np.isinf(matrix.data)]):
-        raise infinity_error(default_name(infinite[0]))
+        raise InputError(
+            f"Column {default_name(infinite[0])!r} contains infinity, which a sparse matrix may "
+            "not. Replace it with a number, or with NaN if the value is unknown."
+        )
     matrix.data = _clip(matrix.data)
     return matrix
 
@@ -166,17 +170,18 @@ def _summarise(
         np.sort(_sample_present(column) if needs_fill else _clip(column[chosen]))
         for column, needs_fill in zip(values.values(), has_missing, strict=True)
     ]
+    # A column that has no value counts as zeros.
+    samples = [sample if len(sample) else np.zeros(1) for sample in samples]
+    low, high = np.nan_to_num([low, high], posinf=0, neginf=0)
     return ColumnSummary(low, high, samples), has_missing
 
 
-def _copy_rows(values: dict[str, NDArray[Any]], rows: slice, block: Floats) -> NDArray[np.bool_]:
+def _copy_rows(values: dict[str, NDArray[Any]], rows: Any, block: Floats) -> NDArray[np.bool_]:
     """Copy `rows` into `block`, (n_columns, n_block_rows). Return whether each column has NaN."""
     for line, column in zip(block, values.values(), strict=True):
         line[:] = column[rows]
     largest = np.abs(block).max(axis=1)
     for at in np.flatnonzero(~(largest <= MAX_MAGNITUDE)):
-        if np.isinf(block[at]).any():
-            raise infinity_error(list(values)[at])
         block[at] = _clip(block[at])
     return np.asarray(np.isnan(largest))
 

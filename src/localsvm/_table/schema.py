@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Self
@@ -12,18 +12,22 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from localsvm._messages import inflect, plural, quote_some
-from localsvm._table.cells import UNSEEN, Cells
-from localsvm._table.columns import (
-    Column,
-    infer_column,
-    infinity_error,
-    read_codes,
-    read_numbers,
-)
+from localsvm._table.cells import UNSEEN, Cells, as_texts
+from localsvm._table.columns import Column, infer_columns, read_codes, read_numbers
+from localsvm._table.formats import TextFormat
+from localsvm._table.free_text import count_terms
 from localsvm._table.names import DefaultNames
-from localsvm._table.screening import CONSTANT, ROW_NUMBERS, reason_to_leave_out
+from localsvm._table.screening import (
+    CONSTANT,
+    FREE_TEXT,
+    REPEATED_IDENTIFIER,
+    ROW_NUMBERS,
+    is_repeated_identifier,
+    reason_to_leave_out,
+)
 from localsvm._table.tables import Table, open_table
 from localsvm._table.text import match_texts
+from localsvm._table.usual_values import UsualValues
 from localsvm.errors import InputError, UnseenCategoryWarning
 
 
@@ -38,7 +42,12 @@ class Schema:
     """
 
     def __init__(
-        self, n_columns: int, columns: list[Column], left_out: dict[str, str], named: bool
+        self,
+        n_columns: int,
+        columns: list[Column],
+        left_out: dict[str, str],
+        named: bool,
+        usual: dict[str, UsualValues] | None = None,
     ) -> None:
         self.n_columns = n_columns
         self.left_out = left_out
@@ -46,32 +55,61 @@ class Schema:
         self.named = named
         # Empty for a sparse matrix, whose columns may be millions and are all plain numbers.
         self.columns = columns
+        # By name, once `learn_values` has run.
+        self.usual = usual or {}
 
     @classmethod
-    def infer(cls, X: Any, *, keep: Collection[str] = ()) -> Self:
-        """Learn the columns of a training table. Those named in `keep` are never left out.
+    def infer(
+        cls, X: Any, *, keep: Collection[str] = (), leave_out: Mapping[str, str] = {}
+    ) -> Self:
+        """Learn the columns of a training table.
 
-        Raises `InputError` if the table is empty or repeats a column's name.
+        Those named in `keep` are never left out, and `leave_out` gives the reasons for others that
+        always are. Raises `InputError` if the table is empty or repeats a column's name.
         """
         table = open_table(X)
         _check_trainable(table)
         if sparse.issparse(X):
             return cls(table.n_columns, [], {}, named=False)
-        columns, left_out = [], {}
-        for position, name in enumerate(table.names_or_defaults()):
-            cells = table.cells(position)
-            column = infer_column(name, position, cells)
-            reason = reason_to_leave_out(column, cells, table.named)
-            if reason and name not in keep:
-                left_out[name] = reason
-                if reason != CONSTANT:
-                    # Identifiers and free text may be personal, so keep them out of model files.
-                    column = column._replace(categories=())
-            columns.append(column)
-        if len(left_out) == len(columns):
-            # If no other column is usable, what looks like row numbers must be the feature.
-            left_out = {name: why for name, why in left_out.items() if why != ROW_NUMBERS}
+        cells = [table.cells(position) for position in range(table.n_columns)]
+        columns = infer_columns(table.names_or_defaults(), cells)
+        left_out = _screen(columns, cells, table.named, keep, leave_out)
+        # Identifiers may be personal, so keep them out of model files.
+        columns = [
+            column
+            if left_out.get(column.name) in (None, CONSTANT)
+            else column._replace(categories=())
+            for column in columns
+        ]
         return cls(table.n_columns, columns, left_out, table.named)
+
+    def learn_values(self, table: Table, rising: str = "") -> dict[str, Any]:
+        """As `view` of the training table, and remember what is usual in each column.
+
+        The column `rising` is the time, so later values above its range are to be expected.
+        """
+        columns = self._parse(table, self.used)
+        self.usual = {name: UsualValues.of(columns[name], self[name].kind) for name in columns}
+        if rising in self.usual:
+            self.usual[rising] = self.usual[rising]._replace(high=np.inf)
+        return self._make_finite(columns)
+
+    def with_left_out(self, left_out: dict[str, str]) -> Self:
+        """A schema of the same columns that leaves out these."""
+        return type(self)(self.n_columns, self.columns, left_out, self.named, self.usual)
+
+    def without_text(self) -> Self:
+        texts = [column.name for column in self.columns if column.kind == "text"]
+        return self.with_left_out(dict.fromkeys(texts, FREE_TEXT) | self.left_out)
+
+    def adopt_formats(self, formats: Mapping[str, TextFormat]) -> None:
+        """Read later text as a file's was, of which training saw only the parsed values."""
+        self.columns = [
+            column.with_format(found)
+            if (found := formats.get(column.name)) and found.kind == column.kind
+            else column
+            for column in self.columns
+        ]
 
     @property
     def sparse(self) -> bool:
@@ -91,6 +129,11 @@ class Schema:
         if self.sparse:
             return self.names
         return [name for name in self.names if name not in self.left_out]
+
+    @property
+    def conventions(self) -> dict[str, str]:
+        """The decimal mark or the date order, by name, of the columns that have one."""
+        return {column.name: column.convention for column in self.columns if column.convention}
 
     def __contains__(self, name: object) -> bool:
         return name in (self.names if self.sparse else self._positions)
@@ -120,30 +163,44 @@ class Schema:
         Returns
         -------
         dict of (n_rows,) arrays by name, which may share memory with `X`
-            Categories are int32 codes, with MISSING and UNSEEN. All else is float64 with NaN for
-            missing: booleans as 0 and 1, dates as seconds since 1970 in UTC, durations as seconds.
+            Categories are int32 codes, with MISSING and UNSEEN, and free text is as from
+            `count_terms`. All else is finite float64 with NaN for missing: booleans as 0 and 1,
+            dates as seconds since 1970 in UTC, durations as seconds.
 
         Raises
         ------
         InputError
-            If a column is absent, or a cell is infinite or not of its column's kind.
+            If a column is absent, or a cell is not of its column's kind.
 
         Warns
         -----
         UnseenCategoryWarning
             Once for all columns.
+        DataWarning
+            For a column that holds infinity, or values unlike those in training.
         """
-        columns = self.view(open_table(X), names)
-        for name, values in columns.items():
-            if self[name].kind != "category":
-                columns[name] = np.ascontiguousarray(values, np.float64)
-                if np.isinf(columns[name]).any():
-                    raise infinity_error(name)
+        return {
+            name: values if self[name].holds_words else np.ascontiguousarray(values, np.float64)
+            for name, values in self.view(open_table(X), names).items()
+        }
+
+    def view(self, table: Table, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """As `read`, without copies: numbers keep their dtype and strides."""
+        columns = self._make_finite(self._parse(table, self.used if names is None else names))
+        for name in filter(self.usual.__contains__, columns):
+            self.usual[name].warn_if_unusual(name, columns[name], self[name].kind)
         return columns
 
-    def view(self, table: Table, names: Iterable[str] | None = None) -> dict[str, NDArray[Any]]:
-        """As `read`, without copies: numbers keep their dtype and strides, and may be infinite."""
-        wanted = [self[name] for name in (self.used if names is None else dict.fromkeys(names))]
+    def _make_finite(self, columns: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: values
+            if self[name].holds_words
+            else self.usual.get(name, UsualValues()).make_finite(name, values)
+            for name, values in columns.items()
+        }
+
+    def _parse(self, table: Table, names: Iterable[str]) -> dict[str, Any]:
+        wanted = [self[name] for name in dict.fromkeys(names)]
         columns: dict[str, NDArray[Any]] = {}
         unseen_notes: list[str] = []
         for column, position in zip(wanted, self.locate(table, wanted), strict=True):
@@ -158,7 +215,7 @@ class Schema:
 
     def check_width(self, table: Table) -> None:
         """Raise `InputError` unless `table` has as many columns as the training table."""
-        if table.n_columns != self.n_columns:
+        if table.n_columns != self.n_columns and not table.is_blank:
             # scikit-learn's estimator checks require this wording.
             raise InputError(
                 f"X has {table.n_columns} features, but localsvm is expecting {self.n_columns} "
@@ -199,8 +256,38 @@ class Schema:
         return found
 
 
-def _read(column: Column, cells: Cells, unseen_notes: list[str]) -> NDArray[Any]:
+def _screen(
+    columns: list[Column],
+    cells: list[Cells],
+    named: bool,
+    keep: Collection[str],
+    given: Mapping[str, str],
+) -> dict[str, str]:
+    """The reason, by name, for each column that is left out."""
+    reasons = {
+        column.name: given.get(column.name) or reason_to_leave_out(column, own, named)
+        for column, own in zip(columns, cells, strict=True)
+        if column.name not in keep
+    }
+    used = [column for column in columns if not reasons.get(column.name)]
+    if not used:
+        # If no other column is usable, what looks like row numbers must be the feature.
+        return {name: why for name, why in reasons.items() if why and why != ROW_NUMBERS}
+    used_cells = [cells[column.position] for column in used]
+    repeated = [
+        column.name
+        for column, own in zip(used, used_cells, strict=True)
+        if column.name not in keep and is_repeated_identifier(column, own, named, used_cells)
+    ]
+    if len(repeated) < len(used):
+        reasons |= dict.fromkeys(repeated, REPEATED_IDENTIFIER)
+    return {name: why for name, why in reasons.items() if why}
+
+
+def _read(column: Column, cells: Cells, unseen_notes: list[str]) -> Any:
     """Read one column, and append a note to `unseen_notes` if it has unseen categories."""
+    if column.kind == "text":
+        return count_terms(as_texts(cells))
     if column.kind != "category":
         return read_numbers(column, cells)
     codes, unseen = read_codes(column, cells)

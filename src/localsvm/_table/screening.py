@@ -5,6 +5,7 @@ named like identifiers, unless they simply count the rows.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,17 @@ from numpy.typing import NDArray
 
 from localsvm._table.cells import MISSING, Cells, TextCells
 from localsvm._table.columns import Column, read_numbers
+from localsvm._table.grouping import number_values
+from localsvm._typing import Floats, Longs
 
 EMPTY = "empty"
 CONSTANT = "constant"
 IDENTIFIER = "identifier"
 ROW_NUMBERS = "row numbers"
 FREE_TEXT = "free text"
+REPEATED_IDENTIFIER = "repeated identifier"
+GROUP = "group"
+TREND = "rises with the time"
 
 # In fewer rows, the values of a real feature may all be distinct too.
 _MIN_ROWS = 20
@@ -28,12 +34,22 @@ _MIN_DISTINCT_SHARE = 0.9
 # Rows to look at first. They clear most columns, which saves a pass over all rows.
 _SAMPLE_SIZE = 1000
 
+# An identifier that repeats has at least so many values, and at most so many rows for each. Beyond
+# that it is a category, as a shop is. If its name says that it is a person's, it may repeat more.
+_REPEATS, _REPEATS_OF_PERSON = (30, 25), (10, 100)
+# Without a telling name, it must fix the values of two other columns, and of this share of them.
+_MIN_FIXED_COLUMNS, _MIN_FIXED_SHARE = 2, 0.25
+# A column counts as fixed if it changes this seldom between the rows of one value. By chance, it
+# must change far more often.
+_MAX_CHANGES, _MIN_CHANCE_CHANGES = 0.02, 0.2
+
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PERSON = "person|customer|cust|client|member|patient|subject|participant|student|user|employee|emp"
 _ENTITY = (
-    "(row|line|record|case|obs|observation|sample|serial|seq|customer|cust|client|account|member"
-    "|patient|subject|student|user|employee|emp|order|invoice|ticket|transaction|policy|loan|item"
-    "|claim|card|phone|reference|application|booking)"
+    f"({_PERSON}|row|line|record|case|obs|observation|sample|serial|seq|account|order|invoice"
+    "|ticket|transaction|policy|loan|item|claim|card|phone|reference|application|booking)"
 )
+_PERSON_NAME = re.compile(rf"(.* )?({_PERSON}|account)( ?(id|no|nr|nbr|num|number|key))?")
 # Names that can only mean an identifier. "Reynolds number" and "price index" are not among them.
 _ID_NAME = re.compile(
     rf"(.* )?(id|uid|uuid|guid|pk)|id .*|.+ key|unnamed|index|idx|index level|"
@@ -50,8 +66,10 @@ _TIME_OR_AXIS_NAME = re.compile(
 def reason_to_leave_out(column: Column, cells: Cells, named: bool) -> str | None:
     """One of this module's reasons, or None to use the column. `named`: its name is the user's."""
     name = _words(column.name) if named else None
+    if column.kind == "text":
+        return None
     if isinstance(cells, TextCells) and column.kind == "category":
-        return _screen_texts(cells, name)
+        return _screen_texts(cells, len(column.categories), name)
     values = read_numbers(column, cells)
     sample = values[:: max(1, len(values) // _SAMPLE_SIZE)]
     if _is_constant(sample) and _is_constant(values):
@@ -61,22 +79,62 @@ def reason_to_leave_out(column: Column, cells: Cells, named: bool) -> str | None
     return None
 
 
+def is_repeated_identifier(
+    column: Column, cells: Cells, named: bool, used: Sequence[Cells]
+) -> bool:
+    """Whether each value marks the few rows of one case, such as a customer's months.
+
+    `used` are the cells of all columns that are still in use, this one among them.
+    """
+    name = _words(column.name) if named else ""
+    has_id_name = bool(name and _ID_NAME.fullmatch(name))
+    is_person = bool(_PERSON_NAME.fullmatch(name) and (has_id_name or " " not in name))
+    if column.kind == "number" and (has_id_name or is_person):
+        values = read_numbers(column, cells)
+        if np.any(values[np.isfinite(values)] % 1):
+            return False
+    elif column.kind != "category":
+        return False
+    values = number_values(cells)
+    filled = np.flatnonzero(~np.isnan(values))
+    n_distinct = len(np.unique(values[filled]))
+    fewest, most_rows = _REPEATS_OF_PERSON if is_person else _REPEATS
+    if not (fewest <= n_distinct < len(filled) < most_rows * n_distinct):
+        return False
+    others = [each for each in used if each is not cells]
+    return has_id_name or is_person or _fixes_others(values, filled, others)
+
+
+def _fixes_others(values: Floats, filled: Longs, others: Sequence[Cells]) -> bool:
+    """Whether many other columns stay the same among the rows that share one of `values`."""
+    ordered = filled[np.argsort(values[filled], kind="stable")]
+    pairs = np.flatnonzero(np.diff(values[ordered]) == 0)
+    if len(pairs) < (1 - _MIN_DISTINCT_SHARE) * len(filled):
+        return False
+    rng = np.random.default_rng(0)
+    pairs = rng.permutation(pairs)[:_SAMPLE_SIZE]
+    first, second, any_other = ordered[pairs], ordered[pairs + 1], rng.choice(filled, len(pairs))
+    n_fixed = 0
+    for cells, *_ in others:
+        own, same, other = (np.nan_to_num(cells[rows]) for rows in (first, second, any_other))
+        is_varied = np.mean(own != other) >= _MIN_CHANCE_CHANGES
+        n_fixed += int(is_varied and np.mean(own != same) <= _MAX_CHANGES)
+    return n_fixed >= max(_MIN_FIXED_COLUMNS, _MIN_FIXED_SHARE * len(others))
+
+
 def _words(name: str) -> str:
     """Split a name into lower-case words: both customerID and CUSTOMER_ID give "customer id"."""
     return " ".join(_WORD.findall(name)).lower() or name.strip()
 
 
-def _screen_texts(cells: TextCells, name: str | None) -> str | None:
-    n_rows, n_distinct = len(cells.codes), len(cells.texts)
+def _screen_texts(cells: TextCells, n_distinct: int, name: str | None) -> str | None:
+    n_rows = len(cells.codes)
     if n_distinct == 0:
         return EMPTY
     if n_distinct == 1 and MISSING not in cells.codes:
         return CONSTANT
     min_rows = _MIN_ROWS_WITH_ID_NAME if name and _ID_NAME.fullmatch(name) else _MIN_ROWS
-    if n_rows < min_rows or n_distinct < _MIN_DISTINCT_SHARE * n_rows:
-        return None
-    n_words = np.mean([len(text.split()) for text in cells.texts[:_SAMPLE_SIZE]])
-    return FREE_TEXT if n_words > 4 else IDENTIFIER
+    return IDENTIFIER if n_rows >= min_rows and n_distinct >= _MIN_DISTINCT_SHARE * n_rows else None
 
 
 def _screen_integers(values: NDArray[Any], name: str | None) -> str | None:
@@ -85,6 +143,8 @@ def _screen_integers(values: NDArray[Any], name: str | None) -> str | None:
     if len(values) < _MIN_ROWS or (name and _TIME_OR_AXIS_NAME.fullmatch(name)):
         return None
     ordered = np.sort(values).astype(np.float64)
+    if not np.isfinite(ordered[[0, -1]]).all():
+        return None
     steps = np.diff(ordered)
     # Row numbers are distinct and nearly consecutive; measurements this dense would repeat. Up to
     # half may be absent, as after a train-test split.

@@ -1,6 +1,6 @@
 """One view of every container that users call a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from numbers import Integral
 from os import PathLike
@@ -12,7 +12,14 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_pola
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from localsvm._table.cells import Cells, NumberCells, from_numpy, from_pandas, from_polars
+from localsvm._table.cells import (
+    Cells,
+    NumberCells,
+    from_numpy,
+    from_objects,
+    from_pandas,
+    from_polars,
+)
 from localsvm._table.names import DefaultNames, default_name
 from localsvm._table.sparse_columns import find_columns, stored_columns, take_columns
 from localsvm._typing import Longs
@@ -29,12 +36,19 @@ class Table(NamedTuple):
     # False for pandas' default labels 0, 1, ..., which tell columns apart but name nothing.
     named: bool = False
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has neither rows nor columns, as `[]`. It then fits any model."""
+        return not (self.n_rows or self.n_columns)
+
     def names_or_defaults(self) -> Sequence[str]:
         """The column names, or x0, x1 and so on if there are none."""
         return self.names or DefaultNames(self.n_columns)
 
     def cells(self, position: int) -> Cells:
         """The column at this position. An `InputError` from reading it gains the column's name."""
+        if self.is_blank:
+            return NumberCells(np.zeros(0))
         try:
             return self.fetch(position)
         except InputError as error:
@@ -51,11 +65,25 @@ class TableInputMixin:
         return tags
 
 
+class GroupedFitMixin:
+    """Has scikit-learn's metadata routing pass `groups` and `time` to `fit` unasked."""
+
+    __metadata_request__fit = {"groups": True, "time": True}  # noqa: RUF012
+
+
 def open_table(X: Any) -> Table:
     """Wrap a data frame, 2-D array, list of rows or sparse matrix, without reading its columns.
 
-    Anything else raises `InputError`.
+    A dict is one row, or a list for each column; a list of dicts is several rows. Anything else
+    raises `InputError`.
     """
+    if isinstance(X, Table):
+        return X
+    if _is_dict(X):
+        return _open_columns(_as_columns(X))
+    if isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _open_columns({name: [row.get(name) for row in X] for name in names})
     if sparse.issparse(X):
         return _open_sparse(X)
     if is_pandas_dataframe(X):
@@ -67,13 +95,35 @@ def open_table(X: Any) -> Table:
     return Table(*polars.shape, polars.columns, lambda at: from_polars(polars.to_series(at)), True)
 
 
+def open_column(values: Any) -> Table | None:
+    """A series, array or list as a table of one column; None if it has another shape."""
+    if is_pandas_series(values):
+        return open_table(values.to_frame())
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return open_table(series.to_frame().to_native())
+    if isinstance(values, list | tuple):  # Tuples in it would become further columns.
+        values = [str(value) if isinstance(value, tuple) else value for value in values]
+    array = _as_array(values)
+    return open_table(array[:, None]) if array.ndim == 1 else None
+
+
 def count_rows(X: Any) -> int:
     """The number of rows of anything that `open_table` takes."""
     return open_table(X).n_rows
 
 
+def has_no_rows(X: Any) -> bool:
+    """Whether `X` is an empty table. False for anything else, whose faults others report."""
+    if _is_dict(X):
+        return not count_rows(X)
+    return len(X) == 0 if isinstance(X, list | tuple) else getattr(X, "shape", ())[:1] == (0,)
+
+
 def take_rows(X: Any, rows: ArrayLike | slice) -> Any:
     """Select rows of a table or of labels by positions, mask or slice, keeping the container."""
+    if _is_dict(X):
+        return {name: take_rows(column, rows) for name, column in _as_columns(X).items()}
     if isinstance(rows, slice):
         rows = np.arange(*rows.indices(X.shape[0] if hasattr(X, "shape") else len(X)))
     rows = np.asarray(rows)
@@ -90,6 +140,16 @@ def take_rows(X: Any, rows: ArrayLike | slice) -> Any:
     return (X if hasattr(X, "take") else np.asarray(X))[positions]
 
 
+def drop_column(X: Any, name: str) -> Any:
+    """A data frame without this column, if it has it. Any other table is returned as it is."""
+    frame = _as_frame(X) if name in (open_table(X).names or []) else None
+    return X if frame is None else frame.drop(name).to_native()
+
+
+def _is_dict(X: Any) -> bool:
+    return isinstance(X, Mapping) and not sparse.issparse(X)  # SciPy's DOK format is a dict.
+
+
 def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
@@ -101,13 +161,36 @@ def _as_array(X: Any) -> NDArray[Any]:
     if isinstance(X, np.ndarray):
         return np.asarray(X) if not np.ma.is_masked(X) else X
     if isinstance(X, str | PathLike):
-        raise InputError("X must be a table, not a file name. Read the file with pandas or Polars.")
+        raise InputError("X must be a table, not a file name. Read it with localsvm.read_table.")
     try:
         array = np.asarray(X)
     except ValueError:
         raise InputError("The rows of X differ in length, or a cell holds a list.") from None
     # NumPy turns the numbers of mixed rows into text.
     return np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _as_columns(X: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A dict of columns, from that or from one row."""
+    is_column = (
+        hasattr(each, "__len__") and not isinstance(each, str | bytes) for each in X.values()
+    )
+    return X if all(is_column) else {name: [value] for name, value in X.items()}
+
+
+def _open_columns(columns: Mapping[Any, Any]) -> Table:
+    lengths, values = {len(column) for column in columns.values()}, list(columns.values())
+    if len(lengths) > 1:
+        raise InputError("The columns of X differ in length.")
+
+    def fetch(position: int) -> Cells:
+        if isinstance(column := values[position], list | tuple):
+            return from_objects(list(column))
+        if (opened := open_column(column)) is None:
+            raise InputError("it must have one value for each row")
+        return opened.fetch(0)
+
+    return Table(max(lengths, default=0), len(values), [*map(str, columns)], fetch, True)
 
 
 def _open_array(array: NDArray[Any]) -> Table:

@@ -1,12 +1,17 @@
 """Target encoding: represents a value by the class frequencies among the rows that have it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._typing import Floats
+from localsvm._table.grouping import Grouping
+from localsvm._table.splits import Splitter
+from localsvm._typing import Flags, Floats, Longs
 
+#: Output columns for one input column. More would keep rare values apart, but slow every distance.
+MAX_WIDTH = 32
 #: Each encoded class adds an output column, so only this many of the commonest get one.
 MAX_ENCODED_CLASSES = 7
 # More folds make a training row's encoding more like a new row's, but each costs a pass.
@@ -20,19 +25,42 @@ _OUTPUT_SCALE = 4.0
 
 
 class FoldTargets(NamedTuple):
-    """The training labels, and which of them may be used."""
+    """The training labels, those that may be used, and the rows that must not see each other's."""
 
     #: (n_encoded_classes, n_rows) whether each row has each class.
     targets: Floats
     #: (n_rows,) False for a row whose label must affect no encoding.
-    is_labelled: NDArray[np.bool_]
+    is_labelled: Flags
+    #: (n_rows,)
+    folds: Longs
+
+    @classmethod
+    def of(cls, targets: Floats, is_labelled: Flags, grouping: Grouping) -> Self:
+        labelled, folds = np.flatnonzero(is_labelled), np.zeros(len(is_labelled), np.int64)
+        splitter = Splitter.shuffled(len(labelled), 0, grouping.take(labelled))
+        folds[labelled] = splitter.parts(_N_FOLDS)
+        return cls(targets, is_labelled, folds)
+
+    def list_folds(self, n_folds: int = _N_FOLDS) -> Iterator[tuple[Flags, Flags]]:
+        """Masks of each fold's rows, and of the rows whose labels may encode them."""
+        # The unlabelled rows form one more fold, which is encoded from all labelled rows.
+        folds = np.where(self.is_labelled, self.folds % n_folds, n_folds)
+        for fold in np.flatnonzero(np.bincount(folds)):
+            yield folds == fold, self.is_labelled & (folds != fold)
+
+    @property
+    def key(self) -> bytes:
+        """What tells apart the fold targets of one table."""
+        return np.packbits(self.is_labelled).tobytes()
+
+    def for_means(self) -> "FoldTargets":
+        return self._replace(targets=self.targets[:MAX_ENCODED_CLASSES])
 
 
-def commonest_classes(labels: NDArray[Any]) -> NDArray[Any]:
-    """The classes that get a target mean, commonest first. Of two classes, one is enough."""
+def commonest_classes(labels: NDArray[Any], most: int) -> NDArray[Any]:
+    """The classes that are encoded, commonest first. Of two classes, one is enough."""
     classes, counts = np.unique(labels, return_counts=True)
-    n_encoded = 1 if len(counts) == 2 else MAX_ENCODED_CLASSES
-    return classes[np.argsort(-counts, kind="stable")[:n_encoded]]
+    return classes[np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else most]]
 
 
 def target_means(
@@ -73,15 +101,9 @@ def out_of_fold_target_means(
     codes: NDArray[Any], n_levels: int, fold_targets: FoldTargets
 ) -> Floats:
     """Each row's target means, (n_rows, n_encoded_classes), from labelled rows of other folds."""
-    targets, is_labelled = fold_targets
-    # The unlabelled rows form one more fold, which is encoded from all labelled rows.
-    folds = np.where(
-        is_labelled, np.random.default_rng(0).permutation(len(codes)) % _N_FOLDS, _N_FOLDS
-    )
+    targets, is_labelled, _ = fold_targets
     means, prior_targets = np.empty((len(codes), len(targets))), targets[:, is_labelled]
-    for fold in np.unique(folds):
-        inside = folds == fold
-        others = is_labelled & ~inside
+    for inside, others in fold_targets.list_folds():
         by_code = target_means(codes[others], n_levels, targets[:, others], prior_targets)
         means[inside] = by_code[codes[inside]]
     return means

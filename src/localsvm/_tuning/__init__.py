@@ -1,6 +1,7 @@
 """Fits `LocalSVC`'s stages on a raw table, and chooses its encoding, metric and settings."""
 
 from localsvm._tuning.embedding import Embedding
+from localsvm._tuning.leaks import find_leaks
 from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
 from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
 from localsvm._tuning.training_set import fit_local_stage
@@ -11,6 +12,7 @@ __all__ = [
     "Request",
     "Settings",
     "StagedFit",
+    "find_leaks",
     "fit_local_stage",
     "fit_stages",
     "fixed_params",

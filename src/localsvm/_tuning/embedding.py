@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from localsvm._table import TableEncoder, count_rows, take_rows
+from localsvm._table import TableEncoder, TrainingTable, count_rows, take_rows
 from localsvm._typing import Floats, Ints, Longs
 
 _CELLS_PER_PART = 1 << 24
@@ -14,7 +14,7 @@ _CELLS_PER_PART = 1 << 24
 
 class Embedding(NamedTuple):
     encoder: TableEncoder
-    #: One for each of the encoder's compact inputs, up to the last that is used.
+    #: One for each of the encoder's compact inputs and parts, up to the last that is used.
     weights: Floats
 
     @property
@@ -35,14 +35,16 @@ class Embedding(NamedTuple):
         for start in range(0, n, size):
             yield self.transform(take_rows(X, slice(start, start + size)))
 
-    def transform_training(self, X: Any, labels: Ints, as_new: Longs | None = None) -> Any:
+    def transform_training(
+        self, table: TrainingTable, labels: Ints, as_new: Longs | None = None
+    ) -> Any:
         """As `transform` for the training table, where no row's encoding may reveal its label.
 
         The rows `as_new` are encoded as new rows would be: their labels affect no row.
         """
         is_known = np.ones(len(labels), np.bool_)
         is_known[[] if as_new is None else as_new] = False
-        [matrix] = self.encoder.transform_folds(X, labels, [is_known])
+        [matrix] = self.encoder.transform_folds(table, labels, [is_known])
         return self.weigh(matrix)
 
     def weigh(self, matrix: Any) -> Any:

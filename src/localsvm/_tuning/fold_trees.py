@@ -60,8 +60,8 @@ class FoldTrees:
         )
 
     def gains(self) -> Floats:
-        """What the trees so far gained by each of the encoder's compact inputs."""
-        gains = np.zeros(len(self._columns.inputs))
+        """What the trees so far gained by each of the encoder's compact inputs and parts."""
+        gains = np.zeros(self._columns.n_entries)
         for booster, (training, _) in zip(self._boosters, self._loaded, strict=True):
             np.add.at(gains, dense_sources(training.data.layout, self._columns), booster.gains())
         return gains

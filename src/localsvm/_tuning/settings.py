@@ -1,15 +1,16 @@
 """The settings of a model in stages: what the user asks for, and what `best_params_` shows."""
 
+import warnings
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
 from localsvm._core import ALL_ROWS, STAGE_KINDS, LocalModelParams, StageKind
 from localsvm._messages import quote_some
-from localsvm._table import ScalingMode, TableEncoder
+from localsvm._table import Cycle, ScalingMode, TableEncoder
 from localsvm._tuning.embedding import Embedding
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 #: Where every search on a raw table starts. The tolerance is loose because the scores are
 #: calibrated afterwards, so that their last digits decide nothing.
@@ -29,6 +30,8 @@ MAX_RIDGE_NEIGHBORS = 2000
 #: A global stage keeps a score for each row and class, and corrections a coefficient. With more
 #: classes than this, "auto" uses local models alone.
 MAX_GLOBAL_CLASSES = 30
+#: The arguments of `TableEncoder` that add features of dates, where validation finds them useful.
+DATE_OPTIONS = ("keep_trends", "all_cycles")
 
 
 class Settings(NamedTuple):
@@ -58,6 +61,7 @@ class Settings(NamedTuple):
         }
         if "kernel" in self.stages:
             described["global_kernel"], described["global_C"] = kernel.kernel, kernel.C
+        described |= {name: True for name in DATE_OPTIONS if getattr(embedding.encoder, name)}
         if described["metric"] == "learned":
             described |= _name_weights(embedding)
         return described
@@ -117,11 +121,20 @@ class Request(NamedTuple):
         )
         if given.get("loss") == "hinge":
             local = local._replace(loss="hinge", cover=given.get("cover", "auto"))
-        if given.get("gamma", "local") != "local":
+        # One model's gamma suits only the metric that it was found with; its factor suits any.
+        is_outdated = "gamma_factor" in given and not self._keeps_metric()
+        if given.get("gamma", "local") != "local" and not is_outdated:
             local = local._replace(gamma=float(given["gamma"]), gamma_quantile=0.0)
         kernel = global_params(given.get("global_kernel", GLOBAL_PARAMS.kernel))
         kernel = kernel._replace(C=float(given.get("global_C", kernel.C)))
         return Settings(self.allowed, self.constrain(local, n_classes), kernel)
+
+    def _keeps_metric(self) -> bool:
+        given = self.given or {}
+        is_euclidean = given.get("metric") == "euclidean"
+        if self.learns_metric:
+            return is_euclidean or "column_weights" in given
+        return is_euclidean and given.get("scaling") == self.given_scaling()
 
     def given_scaling(self) -> ScalingMode:
         scaling: ScalingMode = (self.given or {}).get("scaling", "robust")
@@ -137,15 +150,33 @@ class Request(NamedTuple):
             return Embedding(encoder, np.ones(columns.n_weights))
         if "column_weights" not in given:
             return None
-        weights, names = given["column_weights"], encoder.schema_.names
-        if weights and not any(name in encoder.schema_ for name in weights):
+        weights, schema = given["column_weights"], encoder.schema_
+        names = [columns.name_weight(at, schema.names) for at in range(columns.n_weights)]
+        # A date's cycles may differ from table to table, so only whole columns are compared.
+        cycles = tuple(f" {cycle}" for cycle in get_args(Cycle))
+        absent = [name for name in weights if name not in schema and not name.endswith(cycles)]
+        if absent and not any(name in schema for name in weights):
             raise InputError(
-                f"The settings weigh the columns {quote_some(list(weights))}, and this table has "
-                "none of them."
+                f"The settings weigh the columns {quote_some(absent)}, and this table has none of "
+                "them."
             )
-        default, inputs = given.get("default_weight", 1.0), columns.inputs[: columns.n_weights]
-        found = [weights.get(names[position], default) for position in inputs.tolist()]
-        return Embedding(encoder, np.array(found, np.float64))
+        # Most columns of a sparse matrix have the default by design.
+        used = [] if schema.sparse else [names[at] for at in np.unique(columns.sources)]
+        new = [name for name in used if name in schema and name not in weights]
+        _warn_of_other_columns(absent, new)
+        default = given.get("default_weight", 1.0)
+        return Embedding(encoder, np.array([weights.get(name, default) for name in names], float))
+
+
+def _warn_of_other_columns(absent: list[str], new: list[str]) -> None:
+    problems = [f"weigh {quote_some(absent)}, which this table lacks"] if absent else []
+    problems += [f"have no weight for {quote_some(new)}"] if new else []
+    if problems:
+        warnings.warn(
+            f"The settings {', and '.join(problems)}. For other columns, search anew.",
+            DataWarning,
+            stacklevel=2,
+        )
 
 
 def global_params(kernel: Any) -> LocalModelParams:
@@ -175,6 +206,5 @@ def _name_weights(embedding: Embedding) -> dict[str, Any]:
     used = np.unique(columns.sources)
     default = float(np.quantile(embedding.weights[used], 0.5, method="lower"))
     used = used[embedding.weights[used] != default] if schema.sparse else used
-    pairs = zip(columns.inputs[used].tolist(), embedding.weights[used].tolist(), strict=True)
-    named = {schema.names[position]: weight for position, weight in pairs}
+    named = {columns.name_weight(at, schema.names): float(embedding.weights[at]) for at in used}
     return {"column_weights": named, "default_weight": default}

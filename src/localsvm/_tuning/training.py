@@ -1,15 +1,13 @@
-"""Fits a model in stages on a raw table: search on a sample, validate, and train on all rows."""
+"""Fits a model in stages on a table: search on a sample, validate, and train on all rows."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from localsvm._core import (
     BoostedTrees,
     Calibration,
-    Fold,
     StageKind,
     Stages,
     Targets,
@@ -17,13 +15,16 @@ from localsvm._core import (
     report_unseen,
 )
 from localsvm._engine import Runner
+from localsvm._table import Fold, TrainingTable
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.fold_trees import MAX_TREES, FoldTrees, beside_trees
-from localsvm._tuning.sample_search import UNUSED_SHARE, SampleSearch
+from localsvm._tuning.leaks import find_leaks
+from localsvm._tuning.sample_search import SampleSearch
+from localsvm._tuning.sampling import UNUSED_SHARE
 from localsvm._tuning.settings import Request, Settings
 from localsvm._tuning.stage_search import drop_costly_stages, drop_idle_stages
 from localsvm._tuning.training_set import TrainingSet
-from localsvm._tuning.validation import StageResult, Trial, Validation
+from localsvm._tuning.validation import FoldFeatures, StageResult, Trial, Validation
 from localsvm._typing import Floats, Longs
 
 #: Below this many rows, validation is too noisy to choose anything.
@@ -47,7 +48,7 @@ class StagedFit(NamedTuple):
 
 
 def fit_stages(
-    X: Any,
+    table: TrainingTable,
     targets: Targets,
     request: Request,
     rng: np.random.RandomState,
@@ -56,31 +57,36 @@ def fit_stages(
 ) -> StagedFit:
     """Choose the settings, weigh the stages on held-out rows, and train those that earn a weight.
 
-    `n_rows` is the length of the table, if `X` is only a part of it.
+    `n_rows` is the length of the whole table, if `table` is only a part of it.
     """
-    n_given, n_rows = len(targets.labels), n_rows or len(targets.labels)
-    search = SampleSearch(X, targets, request, rng, runner, n_rows)
-    validation, held_out, trial = search.validation, search.unseen, None
-    if request.given is None and n_given >= _MIN_SEARCH_ROWS:
+    n_rows = n_rows or table.n_rows
+    search = SampleSearch(table, targets, request, rng, runner, n_rows)
+    validation, unseen, trial = search.validation, search.unseen, None
+    leaks = find_leaks(validation.table, validation.targets.labels, validation.folds[0])
+    if request.given is None and table.n_rows >= _MIN_SEARCH_ROWS:
         settings, trial = search.choose_stages()
         trial = drop_costly_stages(validation, trial, request.required, n_rows)
-        settings, embedding = settings.keep(trial.stages), trial.features.embedding()
+        settings, features = settings.keep(trial.stages), trial.features
     else:
-        settings, embedding = search.given_stages()
+        settings, features = search.given_stages()
 
-    if len(held_out):
-        fold = Fold(np.delete(np.arange(n_given), held_out), held_out)
-        validation, trial = Validation(X, targets, [fold], runner), None
+    embedding = features.embedding()
+    if unseen:
+        validation, trial = Validation(table, targets, [unseen], runner), None
+        features = validation.embed(embedding)
     with runner.progress("Training", 2) as advance:
-        trial = trial or _validate(validation, embedding, settings, search.seed)
+        trial = trial or _validate(validation, features, settings, search.seed)
         trial = drop_idle_stages(validation, trial, request.required)
         settings = settings.keep(trial.stages)
         advance(1)
-        stages = _first_fold(validation, trial)
-        if _needs_refit(targets, held_out, n_rows):
+        if unseen and _is_enough(unseen, targets, n_rows):
+            stages, held_out = _first_fold(validation, trial), unseen.test
+        else:
             # A sample's trees saw other column weights, and a sparse matrix's other dense columns.
-            earlier = stages.trees if len(held_out) and not sparse.issparse(X) else None
-            held_out, matrix = held_out[:0], embedding.transform_training(X, targets.labels)
+            # With times, those of validation lack the rows that matter most.
+            is_reusable = unseen and not table.schema.sparse and targets.grouping.times is None
+            earlier = _first_fold(validation, trial).trees if is_reusable else None
+            held_out, matrix = np.arange(0), embedding.transform_training(table, targets.labels)
             training = TrainingSet(matrix, targets, embedding, runner)
             stages = _refit(training, trial, earlier, search.seed, runner)
         advance(1)
@@ -96,20 +102,22 @@ def fit_stages(
         held_out,
         search.importances(embedding, tree_share),
         summaries,
-        report_unseen(calibration.loss, trial.scores, tested),
+        report_unseen(calibration.loss, trial.scores, tested) | {"leaks": leaks},
     )
 
 
 def learn_embedding(
-    X: Any, targets: Targets, rng: np.random.RandomState, runner: Runner
+    table: TrainingTable, targets: Targets, rng: np.random.RandomState, runner: Runner
 ) -> Embedding:
     """The scaling and the column weights alone, for other local models than `LocalSVC`'s."""
-    search = SampleSearch(X, targets, Request(), rng, runner, len(targets.labels))
+    search = SampleSearch(table, targets, Request(), rng, runner, table.n_rows)
     return search.choose_metric().features.embedding()
 
 
-def _validate(validation: Validation, embedding: Embedding, settings: Settings, seed: int) -> Trial:
-    features, stages = validation.embed(embedding), dict[StageKind, StageResult]()
+def _validate(
+    validation: Validation, features: FoldFeatures, settings: Settings, seed: int
+) -> Trial:
+    stages: dict[StageKind, StageResult] = {}
     trees = FoldTrees(validation, features, seed) if "trees" in settings.stages else None
 
     def fit_trees() -> None:
@@ -131,11 +139,12 @@ def _first_fold(validation: Validation, trial: Trial) -> Stages:
     return Stages(validation.load(trial.features)[0][0].data.layout, **models)
 
 
-def _needs_refit(targets: Targets, held_out: Longs, n_rows: int) -> bool:
-    """Whether the models of validation lack too many rows, or a class, to be the final ones."""
-    n_trained_classes = len(np.unique(np.delete(targets.labels, held_out)))
-    is_most = 0 < len(held_out) <= UNUSED_SHARE * n_rows
-    return not is_most or n_trained_classes < targets.task.n_classes
+def _is_enough(fold: Fold, targets: Targets, n_rows: int) -> bool:
+    """Whether this fold's models lack so few rows, and no class, that they can be final."""
+    # The margin is for copies, which are held out whole.
+    is_most = len(targets.labels) - len(fold.train) <= 1.01 * UNUSED_SHARE * n_rows
+    has_classes = len(np.unique(targets.labels[fold.train])) == targets.task.n_classes
+    return is_most and has_classes and not targets.grouping.is_declared
 
 
 def _refit(

@@ -9,7 +9,6 @@ import numpy as np
 from localsvm._core import (
     STAGE_KINDS,
     Calibration,
-    Fold,
     LandmarkModel,
     LocalLoss,
     LocalModelParams,
@@ -18,7 +17,7 @@ from localsvm._core import (
     Targets,
 )
 from localsvm._engine import Rows, Runner
-from localsvm._table import TableEncoder
+from localsvm._table import Fold, TableEncoder, TrainingTable
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.training_set import TrainingSet
 from localsvm._typing import Floats
@@ -88,9 +87,11 @@ class Trial(NamedTuple):
 
 
 class Validation:
-    """Folds of a raw table. Each fold's test rows are in random order."""
+    """Folds of a table. Each fold's test rows are in random order."""
 
-    def __init__(self, table: Any, targets: Targets, folds: list[Fold], runner: Runner) -> None:
+    def __init__(
+        self, table: TrainingTable, targets: Targets, folds: list[Fold], runner: Runner
+    ) -> None:
         self.table, self.targets, self.folds, self.runner = table, targets, folds, runner
         self.test_targets = targets.take(np.concatenate([fold.test for fold in folds]))
         self.n_training, self.n_classes = len(folds[0].train), targets.task.n_classes

@@ -1,0 +1,140 @@
+"""Which of a training file's columns are read, what for, and in what format."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from localsvm._io.cells import AS_CATEGORIES, AS_TEXT, CellParser, find_padded_columns
+from localsvm._io.names import normalize_name
+from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, concat_batches, is_text
+from localsvm._messages import argument, quote
+from localsvm._table import TextFormat
+from localsvm.errors import DataWarning, InputError
+
+
+class ColumnChoices(NamedTuple):
+    """The columns that the user names, beside the target."""
+
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    use: Sequence[str] = ()
+    group: str | None = None
+    time: str | None = None
+
+
+class Features(NamedTuple):
+    """The columns to read. All names are in the file's spelling."""
+
+    names: list[str]
+    choices: ColumnChoices
+    #: The reason, by name, for each column that is no feature, but for the target and the group.
+    left_out: dict[str, str]
+
+    def split_off_grouping(self, X: Any) -> tuple[Any, dict[str, Any]]:
+        """Return the table to fit, and `groups` and `time` as far as they are given."""
+        drop, _, _, group, time = self.choices
+        roles: dict[str, Any] = {"groups": group, "time": X[time] if time in drop else time}
+        X = X.drop(time) if time in drop else X
+        return X, {role: value for role, value in roles.items() if value is not None}
+
+
+def choose_features(file: TableFile, target: str | None, given: ColumnChoices) -> Features:
+    """Find the user's columns in the file. `target` is in the file's spelling already."""
+    drop, declared, use = ([file.find(name) for name in names] for names in given[:3])
+    group, time = (None if name is None else file.find(name) for name in given[3:])
+    if target is not None and target in drop:
+        raise InputError(f"{quote(target)} is the target, and cannot be dropped")
+    if target is not None and target in (group, time, *use):
+        raise InputError(f"{quote(target)} is the target, so it can have no other role")
+    if both := [name for name in use if name in drop]:
+        raise InputError(f"{quote(both[0])} cannot be both used and dropped")
+    if group not in (None, time, *use):
+        declared.append(str(group))  # As floats, long identifiers would merge.
+    left_out = {name: "dropped" for name in drop if name != group or name == time}
+    for name, heading in zip(file.columns, file.headings, strict=True):
+        # A column without a heading is a saved row index, or comes from a trailing delimiter.
+        is_named = name in (target, group, time, *use, *drop)
+        if not (normalize_name(heading) or file.options.no_header or is_named):
+            left_out[name] = "no name"
+            _warn_of_nameless(file.first_batch.cells[name])
+    names = [
+        name for name in file.columns if name != target and (name == time or name not in left_out)
+    ]
+    if not names:
+        hint = f", split at {file.delimiter!r}" if file.delimiter else ""
+        beside = "" if target is None else f" beside {quote(target)}"
+        raise InputError(f"{file.name}{hint} has no column to learn from{beside}")
+    return Features(names, ColumnChoices(drop, declared, use, group, time), left_out)
+
+
+def read_features(
+    file: TableFile, features: Features, read: Callable[[DtypeHints], Iterable[RowBatch]]
+) -> tuple[pl.DataFrame, dict[str, TextFormat]]:
+    """Return the columns, and how each was read. `read` makes one pass over the wanted rows.
+
+    Plain numbers are cast batch by batch. Any other text is judged whole, as a frame's is.
+    """
+    parser, first = _make_parser(file, features), file.first_batch
+    others = set(features.names) - parser.cast_plain(first, find_padded_columns(first.cells)).keys()
+    parts, lines, late = [], [], set[str]()
+    for rows in read(parser.hints(others | _find_even_columns(first.cells))):
+        plain = parser.cast_plain(rows, others | find_padded_columns(rows.cells))
+        late |= set(features.names) - others - plain.keys()
+        parts.append(pl.DataFrame([plain.get(name, rows.cells[name]) for name in features.names]))
+        lines.append(rows.lines)
+    whole = RowBatch(concat_batches(parts), np.concatenate(lines))
+    columns = {name: whole.cells[name] for name in features.names}
+    if late:  # Their earlier batches were cast, and have lost their spelling.
+        wanted = (rows.filter(np.isin(rows.lines, whole.lines)) for rows in file.batches())
+        columns |= pl.concat(pl.DataFrame([r.cells[n] for n in late]) for r in wanted).to_dict()
+    whole = RowBatch(pl.DataFrame(columns), whole.lines)
+    for name in filter((others | late).__contains__, features.names):
+        columns[name] = _infer_column(parser, whole, name)
+    return pl.DataFrame(columns), parser.formats
+
+
+def infer_formats(file: TableFile, features: Features) -> dict[str, TextFormat]:
+    """Return how to read each column, as far as the first batch tells."""
+    parser, first = _make_parser(file, features), file.first_batch
+    plain = parser.cast_plain(first, find_padded_columns(first.cells))
+    for name in features.names:
+        if name not in plain:
+            _infer_column(parser, first, name)
+    empty = (name for name in plain if is_text(first.cells[name]) and plain[name].is_null().all())
+    return parser.formats | dict.fromkeys(empty, AS_TEXT)
+
+
+def _make_parser(file: TableFile, features: Features) -> CellParser:
+    """Return one that takes all but the categorical columns for numbers, until it infers more."""
+    dtypes, declared = file.first_batch.cells.schema, features.choices.categorical
+    categorical = {
+        n for n in features.names if n in declared or dtypes[n] in (pl.Categorical, pl.Enum)
+    }
+    formats = {
+        name: AS_CATEGORIES if name in categorical else TextFormat() for name in features.names
+    }
+    return CellParser(file, formats)
+
+
+def _infer_column(parser: CellParser, rows: RowBatch, name: str) -> pl.Series:
+    return parser.parse(rows, name) if parser.is_categorical(name) else parser.infer(rows, name)
+
+
+def _find_even_columns(cells: pl.DataFrame) -> set[str]:
+    """Name the text columns of equally long cells, in which a later 02134 would be a code."""
+    lengths = pl.col(pl.String).str.len_bytes()
+    found = cells.select((lengths.min() == lengths.max()) & (lengths.min() > 1))
+    return {flag.name for flag in found if flag.item()}
+
+
+def _warn_of_nameless(cells: pl.Series) -> None:
+    if cells.null_count() < len(cells):
+        warnings.warn(
+            f"Left out the column {quote(cells.name)} (no name). To learn from it anyway, pass "
+            f"{argument('use_columns', [cells.name])}.",
+            DataWarning,
+            stacklevel=2,
+        )

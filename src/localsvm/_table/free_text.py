@@ -1,0 +1,58 @@
+"""Recognises free text and counts its words. They are hashed, so that no model holds the text."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from localsvm._table.cells import MISSING, TextCells
+
+# Saved models depend on these two, so they must not change. In Thai, Japanese and Chinese, which
+# have no spaces, each character counts as a word.
+N_BUCKETS = 2**20
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+_TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
+
+_WORD = re.compile(rf"[{_UNSPACED}]|(?<!\S)[^\w\s]*[^\W\d_]{{2}}\S*")
+# A column is free text if its values have this many words on average, and are at least this share
+# of its cells. The longer they are, the more often they may repeat.
+_MIN_WORDS_AND_DISTINCT_SHARE = [(4, 0.01), (2.5, 0.2)]
+# The share of its words that must occur in several values. Less, and they are names or codes.
+_MIN_RECURRING_SHARE = 0.3
+_MIN_TEXTS, _SAMPLE_SIZE = 10, 1000
+# So few values that repeat are a list of choices, however long each is.
+_MAX_CHOICES = 32
+
+
+def is_free_text(cells: TextCells) -> bool:
+    """Whether a column holds phrases whose words recur, and not a list of categories."""
+    n_distinct, n_filled = len(cells.texts), np.count_nonzero(cells.codes != MISSING)
+    if n_distinct < _MIN_TEXTS or (n_distinct <= _MAX_CHOICES and 2 * n_distinct < n_filled):
+        return False
+    sample = [
+        _WORD.findall(text.lower()) for text in cells.texts[:: n_distinct // _SAMPLE_SIZE + 1]
+    ]
+    n_words = np.mean([len(words) for words in sample])
+    if not any(
+        n_words >= words and n_distinct >= share * n_filled
+        for words, share in _MIN_WORDS_AND_DISTINCT_SHARE
+    ):
+        return False
+    counts = np.array([*Counter(word for words in sample for word in set(words)).values()])
+    return bool(counts[counts > 1].sum() >= _MIN_RECURRING_SHARE * counts.sum())
+
+
+def count_terms(cells: TextCells) -> Any:
+    """The hashed counts of each row's words and pairs of words, as CSR (n_rows, N_BUCKETS)."""
+    hasher = HashingVectorizer(
+        token_pattern=_TOKEN,
+        ngram_range=(1, 2),
+        strip_accents="unicode",
+        n_features=N_BUCKETS,
+        alternate_sign=False,
+        norm=None,
+    )
+    return sparse.csr_array(hasher.transform([*cells.texts, ""]))[cells.codes]

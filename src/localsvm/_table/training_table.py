@@ -1,0 +1,197 @@
+"""A training table, read once: its schema, its parsed columns, and how its rows are grouped."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+
+from localsvm._messages import argument, inflect, quote_some
+from localsvm._table.columns import Column
+from localsvm._table.copies import find_copies
+from localsvm._table.grouping import Grouping, find_column, group_by_identifier, read_grouping
+from localsvm._table.numeric import as_csr
+from localsvm._table.schema import Schema
+from localsvm._table.screening import (
+    CONSTANT,
+    EMPTY,
+    FREE_TEXT,
+    GROUP,
+    IDENTIFIER,
+    REPEATED_IDENTIFIER,
+)
+from localsvm._table.tables import Table, open_table, take_rows
+from localsvm._table.text import match_texts
+from localsvm._typing import Longs
+from localsvm.errors import DataWarning, InputError
+
+_Cached = TypeVar("_Cached")
+
+_MAX_NAMES_SHOWN = 50
+#: The rank correlation with the time, on so many rows, that makes a column a trend. A number must
+#: be the time itself, in all but name.
+_MIN_TREND_CORRELATION, _TREND_ROWS = {"date": 0.8, "number": 0.999}, 2000
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    schema: Schema
+    #: The used columns by name, as `Schema.view` gives them; or a CSR matrix.
+    values: Any
+    n_rows: int
+    grouping: Grouping
+    #: The columns that rise with the time: it, and dates. Later rows are beyond their range.
+    trends: tuple[str, ...] = ()
+    _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        groups: Any = None,
+        time: Any = None,
+        use_columns: Any = None,
+        *,
+        rows: Longs | None = None,
+        reads_text: bool = True,
+    ) -> Self:
+        """Infer the schema, warn of each column that is left out, and find the groups.
+
+        `groups`, `time` and `use_columns` are the user's arguments. Only `rows` are read, by
+        default all. Unless it `reads_text`, free text is left out.
+        """
+        if rows is not None:
+            groups, time = (_take_argument(X, each, rows) for each in (groups, time))
+            X = take_rows(X, rows)
+        table = open_table(X)
+        table = table._replace(fetch=cache(table.fetch))
+        grouping, keep = read_grouping(table, groups, time), _find_names(table, use_columns)
+        if sparse.issparse(X):
+            if isinstance(groups, str):
+                raise InputError("With a sparse matrix, groups must hold a value for each row.")
+            schema, values = Schema.infer(X), as_csr(X)
+            return cls(schema, values, table.n_rows, grouping.with_copies(find_copies([values])))
+
+        is_feature = not isinstance(groups, str) or grouping.group_name in keep
+        reasons = {} if is_feature else {grouping.group_name: GROUP}
+        schema = Schema.infer(table, keep=keep, leave_out=reasons)
+        schema = schema if reads_text else schema.without_text()
+        if groups is None:
+            grouping = _group_unasked(table, schema)._replace(
+                times=grouping.times, time_name=grouping.time_name
+            )
+        values = schema.learn_values(table, rising=grouping.time_name)
+        if values:
+            warn_of_left_out(schema.left_out, grouping.group_name if groups is None else "")
+            grouping = grouping.with_copies(find_copies([*values.values()]))
+        trends = (name for name in values if name not in keep)
+        trends = (name for name in trends if _is_trend(schema[name], values[name], grouping))
+        return cls(schema, values, table.n_rows, grouping, tuple(trends))
+
+    @classmethod
+    def read_again(cls, X: Any, schema: Schema, grouping: Grouping) -> Self:
+        """A table that was read before."""
+        table = open_table(X)
+        return cls(
+            schema, as_csr(X) if schema.sparse else schema.view(table), table.n_rows, grouping
+        )
+
+    def regroup(self, X: Any, groups: Any) -> Grouping:
+        """The groups of a later table `X`, whose values these are.
+
+        Without `groups`, they come from any column of `X` that was an identifier in training.
+        """
+        table = open_table(X)
+        grouping = read_grouping(table, groups, None)
+        if groups is None:
+            grouping = _group_unasked(table, self.schema)
+        columns = [self.values] if self.schema.sparse else [*self.values.values()]
+        return grouping.with_copies(find_copies(columns))
+
+    def take(self, rows: Longs) -> Self:
+        if self.schema.sparse:
+            values = self.values[rows]
+        else:
+            values = {name: column[rows] for name, column in self.values.items()}
+        return type(self)(self.schema, values, len(rows), self.grouping.take(rows), self.trends)
+
+    def cached(self, key: Hashable, compute: Callable[[], _Cached]) -> _Cached:
+        """The result of `compute`, which is called only once for each key."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        result: _Cached = self._cache[key]
+        return result
+
+
+def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
+    """One warning for each reason. `grouped_by` is an identifier that groups the rows unasked."""
+    by_reason = defaultdict(list)
+    for name, reason in left_out.items():
+        if name == grouped_by:
+            _warn(
+                f"Column {name!r} looks like an identifier that repeats, so it is left out, and "
+                "rows that share it are held out together. To learn from it, pass "
+                f"{argument('use_columns', [name])}; to group the rows otherwise, pass "
+                f"{argument('groups')}."
+            )
+        elif reason != GROUP:
+            by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        which = f"{inflect(len(names), 'column')} {quote_some(names, _MAX_NAMES_SHOWN)}"
+        _warn(f"Left out the {which} ({reason}).{_advise(reason, names[0])}")
+
+
+def _advise(reason: str, name: str) -> str:
+    if reason in (EMPTY, CONSTANT):
+        return ""
+    if reason == FREE_TEXT:
+        return " Rules can test such a column only if it is declared categorical."
+    return f" To learn from {name!r} anyway, pass {argument('use_columns', [name])}."
+
+
+def _is_trend(column: Column, values: Any, grouping: Grouping) -> bool:
+    if grouping.times is None or column.kind not in ("number", "date"):
+        return False
+    some = np.flatnonzero(~np.isnan(values))[:: len(values) // _TREND_ROWS + 1]
+    values, times = values[some], grouping.times[some]
+    if len(some) < 2 or not (np.ptp(values) and np.ptp(times)):
+        return False
+    correlation = abs(np.corrcoef(rankdata(values), rankdata(times))[0, 1])
+    return bool(correlation >= _MIN_TREND_CORRELATION[column.kind])
+
+
+def _group_unasked(table: Table, schema: Schema) -> Grouping:
+    """By the identifier that repeats most, if any does."""
+    reasons = (IDENTIFIER, REPEATED_IDENTIFIER, GROUP)
+    names = [name for name, reason in schema.left_out.items() if reason in reasons]
+    positions = zip(names, match_texts(names, table.names_or_defaults()), strict=True)
+    found = [group_by_identifier(name, table.cells(at)) for name, at in positions if at >= 0]
+    sizes = [
+        (len(np.unique(each.groups)), at)
+        for at, each in enumerate(found)
+        if each.groups is not None
+    ]
+    return found[min(sizes)[1]] if sizes else Grouping()
+
+
+def _find_names(table: Table, use_columns: Any) -> Collection[str]:
+    if use_columns is None:
+        return ()
+    is_several = isinstance(use_columns, Iterable) and not isinstance(use_columns, str)
+    wanted = [str(name) for name in (use_columns if is_several else [use_columns])]
+    return {table.names_or_defaults()[find_column(table, name, "use_columns")] for name in wanted}
+
+
+def _take_argument(X: Any, values: Any, rows: Longs) -> Any:
+    """These rows of `groups` or `time`. One of the wrong length is left for `read_grouping`."""
+    is_aligned = hasattr(values, "__len__") and len(values) == open_table(X).n_rows
+    return take_rows(values, rows) if is_aligned and not isinstance(values, str) else values
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)

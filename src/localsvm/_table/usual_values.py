@@ -1,0 +1,101 @@
+"""What a column's values were like in training, to tell when later ones are not."""
+
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from localsvm._table.cells import MISSING
+from localsvm._table.formats import ColumnKind
+from localsvm.errors import DataWarning
+
+#: Rows of the training table, and of a later one, that are looked at.
+_TRAINING_ROWS, _CHECKED_ROWS = 5000, 500
+#: The usual range leaves out this share at each end, and is then widened by half at each.
+_TAIL = 0.001
+#: A table is unusual if this many of its rows are outside that range, and this share of them.
+_MIN_ROWS, _MIN_SHARE = 5, 0.05
+#: An empty column is unusual if chance would give one this seldom.
+_CHANCE = 1e-6
+#: Stands in for infinity where training's values are not known.
+_HUGE = 1e15
+
+
+class UsualValues(NamedTuple):
+    """The defaults find nothing unusual. They serve the models that were saved without these."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    #: The share of rows that may be outside that range. It is higher after a short training table.
+    max_outside: float = 1.0
+    missing_share: float = 1.0
+    #: What −∞ and +∞ are read as.
+    lowest: float = -_HUGE
+    highest: float = _HUGE
+
+    @classmethod
+    def of(cls, values: Any, kind: ColumnKind) -> Self:
+        """`values` are a training column as `Schema.view` reads it."""
+        sample = values[:: values.shape[0] // _TRAINING_ROWS + 1]
+        n_rows, n_missing = sample.shape[0], np.count_nonzero(_find_missing(sample, kind))
+        usual = cls(missing_share=float((n_missing + 1) / (n_rows + 2)))
+        if kind not in ("number", "date"):
+            return usual
+        sample = values if has_infinity(values) else sample
+        ordered = np.sort(sample[np.isfinite(sample)]).astype(np.float64).clip(-1e300, 1e300)
+        if not len(ordered):
+            return usual
+        n_tail, n_tenth = int(_TAIL * len(ordered)), len(ordered) // 10
+        low, high = ordered[n_tail], ordered[~n_tail]
+        if low == high:
+            low, high = ordered[0], ordered[-1]
+        step = (ordered[~n_tenth] - ordered[n_tenth]) or (high - low) or 1.0
+        return usual._replace(
+            low=float(low - (high - low) / 2),
+            high=float(high + (high - low) / 2) if kind == "number" else np.inf,
+            max_outside=max(_MIN_SHARE, _MIN_ROWS / len(ordered)),
+            lowest=float(ordered[0] - step),
+            highest=float(ordered[-1] + step),
+        )
+
+    def make_finite(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
+        """The values, with any infinity replaced and warned of."""
+        if not has_infinity(values):
+            return values
+        _warn(f"Column {name!r} contains infinity, which is read as beyond all its finite values.")
+        return np.nan_to_num(
+            values.astype(np.float64), nan=np.nan, neginf=self.lowest, posinf=self.highest
+        )
+
+    def warn_if_unusual(self, name: str, values: Any, kind: ColumnKind) -> None:
+        """The messages hold no counts, so that those of a file's batches are one message."""
+        if values.shape[0] < _MIN_ROWS:
+            return
+        sample = values[:: values.shape[0] // _CHECKED_ROWS + 1]
+        n_rows = sample.shape[0]
+        is_unlikely = self.missing_share < 0.5 and self.missing_share**n_rows < _CHANCE
+        if is_unlikely and _find_missing(sample, kind).all() and _find_missing(values, kind).all():
+            _warn(f"Column {name!r} is empty in all these rows, but was mostly filled in training.")
+        if kind in ("number", "date"):
+            is_outside = (sample < np.float64(self.low)) | (sample > np.float64(self.high))
+            if np.count_nonzero(is_outside) >= max(_MIN_ROWS, self.max_outside * n_rows):
+                _warn(
+                    f"Many values of column {name!r} are far outside its range in training, so "
+                    "these predictions may be poor. Has its unit or meaning changed?"
+                )
+
+
+def has_infinity(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and bool(np.isinf(values).any())
+
+
+def _find_missing(values: Any, kind: ColumnKind) -> Any:
+    if sparse.issparse(values):
+        return np.diff(values.indptr) == 0
+    return values == MISSING if kind == "category" else np.isnan(values)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

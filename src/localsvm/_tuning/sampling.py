@@ -1,0 +1,72 @@
+"""Divides a table for the search: a sample in folds, and rows that the search never sees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localsvm._core import Targets
+from localsvm._table import Fold, Splitter
+from localsvm._typing import Longs
+
+#: The sample is this share of the rows, within these bounds. Of a wide table it has only this many
+#: cells, but still the fewest rows.
+_SAMPLE_SHARE, _SAMPLE_ROWS = 0.05, (9000, 30_000)
+_SAMPLE_CELLS, _FEWEST_ROWS = 4_000_000, 4000
+#: Outside the sample, this share of the rows is held out to weigh the stages, within these bounds.
+_UNSEEN_SHARE, _UNSEEN_ROWS = 0.15, (3000, 6000)
+#: If this share is enough for that, it stays out of training, and nothing is fitted twice.
+UNUSED_SHARE = 0.05
+#: More are held out, up to this share, until so many are not of the commonest class.
+_MAX_UNSEEN_SHARE, _RARE_ROWS = 0.25, 100
+#: A few groups, or a few days, would not stand for all. With either, the unseen rows are drawn from
+#: this share of the table, all of which is held out.
+_GROUPED_SHARE = 0.2
+#: Folds of the sample are run until this many rows have been held out.
+_ENOUGH_TEST_ROWS = 1500
+
+
+class Division(NamedTuple):
+    #: In random order.
+    sample: Longs
+    #: Of the positions in `sample`.
+    folds: list[Fold]
+    #: Of the whole table. Its test rows are outside the sample. None if the table is too short.
+    unseen: Fold | None
+
+
+def divide_rows(
+    targets: Targets, width: float, n_rows: int, rng: np.random.RandomState
+) -> Division:
+    """`n_rows` is the length of the table, of which `targets` may be only a part."""
+    splitter, n_given = targets.split(rng), len(targets.labels)
+    n_sampled, n_unseen = _count_sampled(n_rows, width), _count_unseen(n_rows)
+    sample, unseen = splitter.order, None
+    if n_given >= n_sampled + n_unseen:
+        rare_share = 1 - np.bincount(targets.labels).max() / n_given
+        n_unseen = max(n_unseen, int(min(_RARE_ROWS / rare_share, _MAX_UNSEEN_SHARE * n_given)))
+        n_held_out = n_unseen
+        if targets.grouping.is_declared:
+            n_held_out = max(n_unseen, int(_GROUPED_SHARE * n_given))
+        train, test = splitter.hold_out(n_held_out)
+        sample = sample[np.isin(sample, train)][:n_sampled]
+        unseen = Fold(train, test[:n_unseen] if targets.grouping.is_declared else test)
+    sampled = targets.take(sample)
+    in_order = Splitter.in_order(sampled.labels, sampled.grouping)
+    return Division(sample, in_order.folds(_count_folds(len(sample)), _ENOUGH_TEST_ROWS), unseen)
+
+
+def _count_sampled(n_rows: int, width: float) -> int:
+    by_length = np.clip(_SAMPLE_SHARE * n_rows, *_SAMPLE_ROWS)
+    return int(min(by_length, max(_SAMPLE_CELLS / max(width, 1), _FEWEST_ROWS)))
+
+
+def _count_unseen(n_rows: int) -> int:
+    share = UNUSED_SHARE if UNUSED_SHARE * n_rows >= _UNSEEN_ROWS[0] else _UNSEEN_SHARE
+    return int(np.clip(share * n_rows, *_UNSEEN_ROWS))
+
+
+def _count_folds(n_sampled: int) -> int:
+    """A fold holds out a fifth. At middling sizes it holds out more, to need fewer folds."""
+    if n_sampled <= 1000 or n_sampled >= 7500:
+        return 5
+    return 3 if n_sampled < 6000 else 4

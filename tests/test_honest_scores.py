@@ -1,0 +1,231 @@
+"""Copies, groups and time: what a fit claims must hold on the rows that it will really see."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from scipy.stats import binom
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import localsvm as lsvm
+from localsvm._table import TableEncoder
+from localsvm.errors import DataWarning, InputError
+from tests._rule_svc.problems import FIXED, HALVES, make_island
+
+SEEDED = {"random_state": 0}
+
+
+def make_cases(n_cases, n_rows_each=1, jitter=0.0, seed=0):
+    """Rows, labels and case numbers. A case's rows share a noisy label, and differ by `jitter`."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_cases, 6))
+    y = (X[:, 0] + X[:, 1] + 1.3 * rng.normal(size=n_cases) > 0).astype(int)
+    cases = rng.permutation(np.arange(n_cases).repeat(n_rows_each))
+    X = X[cases] + jitter * rng.normal(size=(len(cases), 6))
+    return pd.DataFrame(X, columns=[*"abcdef"]), y[cases], cases
+
+
+X_NEW, Y_NEW, _ = make_cases(5000, seed=99)
+
+
+def auc_on_new_cases(model):
+    return roc_auc_score(Y_NEW, model.decision_function(X_NEW))
+
+
+def assert_is_honest(model, X, y, cases):
+    firsts = np.unique(cases, return_index=True)[1]
+    on_one_row_each = lsvm.LocalSVC(**SEEDED).fit(X.iloc[firsts][X_NEW.columns], y[firsts])
+    assert abs(model.validation_report_["auc"] - auc_on_new_cases(model)) < 0.05
+    assert auc_on_new_cases(model) > auc_on_new_cases(on_one_row_each) - 0.02
+
+
+def test_copies_are_held_out_together_unasked():
+    X, y, cases = make_cases(500, 4)
+    model = lsvm.LocalSVC(**SEEDED).fit(X, y)
+    assert_is_honest(model, X, y, cases)
+    assert model.validation_report_["split"] == "at random, identical rows together"
+
+
+def test_copies_in_a_sparse_matrix_are_held_out_together():
+    X, y, _ = make_cases(500, 4)
+    assert lsvm.LocalSVC(**SEEDED).fit(sparse.csr_array(X.to_numpy()), y).validation_score_ < 0.8
+
+
+@pytest.mark.parametrize("spelling", [int, "C-{:04}".format])
+def test_a_repeated_identifier_groups_the_rows_unasked(spelling):
+    X, y, cases = make_cases(500, 4, jitter=0.01)
+    X = X.assign(customerID=[spelling(case) for case in cases])
+    with pytest.warns(DataWarning, match=r'use_columns=\["customerID"\].*groups='):
+        model = lsvm.LocalSVC(**SEEDED).fit(X, y)
+    assert model.left_out_ == {"customerID": "repeated identifier"}
+    assert_is_honest(model, X, y, cases)
+
+
+def test_an_identifier_with_hundreds_of_rows_a_value_stays_a_feature():
+    X, y, _ = make_cases(3000)
+    assert TableEncoder().fit(X.assign(store_id=np.arange(3000) % 12), y).left_out_ == {}
+
+
+def test_near_copies_need_groups():
+    X, y, cases = make_cases(500, 4, jitter=0.01)
+    assert lsvm.LocalSVC(**SEEDED).fit(X, y).validation_report_["auc"] > 0.95
+    assert_is_honest(lsvm.LocalSVC(**SEEDED).fit(X, y, groups=cases), X, y, cases)
+
+
+def test_a_column_of_groups_is_as_an_array_of_them_and_no_feature():
+    X, y, cases = make_cases(100, 3, jitter=0.01)
+    by_name = lsvm.LocalSVC(**SEEDED).fit(X.assign(ward=cases), y, groups="ward")
+    by_array = lsvm.LocalSVC(**SEEDED).fit(X, y, groups=cases)
+    assert_array_equal(by_name.predict(X_NEW), by_array.predict(X_NEW))
+    assert by_name.validation_report_["split"] == "whole groups by ward"
+
+
+def test_target_means_do_not_leak_within_a_group():
+    rng = np.random.default_rng(0)
+    cases = np.arange(2000) // 4
+    X, y = (
+        pd.DataFrame({"street": [f"s{case // 2}" for case in cases]}),
+        rng.random(500)[cases] < 0.5,
+    )
+    X = X.astype("category").assign(noise=rng.normal(size=2000))
+
+    def leak(**roles):
+        encoder = TableEncoder(use_columns=["street"])
+        matrix = encoder.fit_transform(X, y, **roles)
+        means = matrix[:, [*encoder.get_feature_names_out()].index("street profile 0")]
+        return abs(np.corrcoef(means, y)[0, 1])
+
+    assert leak(groups=cases) < 0.2 < 0.5 < leak()
+
+
+def test_probabilities_are_calibrated_on_other_groups():
+    X, y, cases = make_cases(400, 4, jitter=0.01)
+    model = lsvm.FaLKSVC(C=100, gamma=1.0, probability=True, **SEEDED)
+
+    def overconfidence(**roles):
+        proba = model.fit(X.to_numpy(), y, **roles).predict_proba(X_NEW.to_numpy())
+        return proba.max(axis=1).mean() - np.mean(proba.argmax(axis=1) == Y_NEW)
+
+    assert abs(overconfidence(groups=cases)) < 0.05 < overconfidence()
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_the_grid_search_does_not_choose_to_memorise(jitter):
+    X, y, cases = make_cases(300, 4, jitter)
+    grid = {"gamma": [0.02, 5.0], "C": [1.0]}
+    search = lsvm.LocalGridSearchCV(lsvm.FaLKSVC(n_neighbors=400), grid, **SEEDED)
+    search.fit(X.to_numpy(), y, groups=cases if jitter else None)
+    assert search.best_params_["gamma"] == 0.02
+    assert search.best_score_ < 0.85
+
+
+@pytest.mark.parametrize("kind", [lsvm.FaLKFilter, lsvm.KNNSVMFilter])
+@pytest.mark.parametrize("jitter", [0, 0.001])
+def test_a_wrong_label_is_not_vouched_for_by_its_own_group(kind, jitter):
+    X, y = make_island(300)
+    is_wrong, cases = np.arange(300) < 15, np.arange(300).repeat(6)
+    X = X[cases] + jitter * np.random.default_rng(0).normal(size=(1800, 2))
+    cleaner = kind(**SEEDED).fit(X, (y ^ is_wrong)[cases], groups=cases if jitter else None)
+    is_flagged = ~np.isin(np.arange(1800), cleaner.sample_indices_)
+    assert is_flagged[is_wrong[cases]].mean() > 0.6
+    assert is_flagged[~is_wrong[cases]].mean() < 0.1
+
+
+def test_tau_holds_on_new_groups_as_often_as_promised():
+    n_fits, options = 40, FIXED | {"tau": 0.06, "confidence": 0.8, "validation_fraction": 0.6}
+    X_new, shares = make_island(10_000, seed=1000)[0], []
+    for seed in range(n_fits):
+        (X, y), cases = make_island(400, seed), np.arange(400).repeat(5)
+        X = X[cases] + 0.002 * np.random.default_rng(seed).normal(size=(2000, 2))
+        model = lsvm.RuleSVC(HALVES, **options).fit(X, y[cases], groups=cases)
+        shares.append(np.mean(model.predict(X_new) != HALVES.predict(X_new)))
+    assert np.sum(np.array(shares) > 0.06) <= binom.ppf(0.95, n_fits, 0.2)
+    assert np.mean(shares) > 0.6 * 0.06
+
+
+def make_drift(n_rows, seed=0):
+    """The label follows `a`, and a mood that changes each week and so cannot be foreseen."""
+    rng = np.random.default_rng(seed)
+    days, a = np.sort(rng.integers(700, size=n_rows)), rng.normal(size=n_rows)
+    y = a + 2 * rng.normal(size=100)[days // 7] > 0
+    return pd.DataFrame({"a": a, "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")}), y
+
+
+def test_with_time_the_claim_is_for_later_rows_and_the_raw_date_must_help_there(recwarn):
+    X, y = make_drift(3000)
+    at_random = lsvm.LocalSVC(**SEEDED).fit(X[:2000], y[:2000])
+    in_order = lsvm.LocalSVC(**SEEDED).fit(X[:2000], y[:2000], time="day")
+    result = roc_auc_score(y[2000:], in_order.predict_proba(X[2000:])[:, 1])
+    assert in_order.validation_report_["split"] == "the latest rows by day"
+    assert abs(in_order.validation_report_["auc"] - result) < 0.1
+    assert at_random.validation_report_["auc"] > result + 0.15
+    assert "day" not in in_order.encoder_.get_feature_names_out()
+    assert not [each for each in recwarn if "range" in str(each.message)]
+
+
+def test_a_raw_date_that_helps_on_later_rows_is_kept():
+    X, _ = make_drift(2000)
+    y = X["a"] > np.where(X["day"] > "2020-08-01", 1, -1)
+    model = lsvm.LocalSVC(**SEEDED).fit(X, y, time="day")
+    assert "day" in model.encoder_.get_feature_names_out()
+
+
+def test_a_column_that_gives_away_the_label_is_reported():
+    X, y, _ = make_cases(600)
+    assert lsvm.LocalSVC(**SEEDED).fit(X, y).validation_report_["leaks"] == []
+    leaky = X.assign(refund=np.where(y, X["c"].abs(), np.nan))
+    assert lsvm.LocalSVC(**SEEDED).fit(leaky, y).validation_report_["leaks"] == ["refund"]
+
+
+def test_metadata_routing_passes_groups_and_time():
+    X, y, cases = make_cases(150, 3, jitter=0.01)
+    params = {"groups": cases, "time": np.arange(len(y))}
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = make_pipeline(StandardScaler(), lsvm.LocalSVC(**SEEDED))
+        found = cross_validate(model, X, y, cv=GroupKFold(2), params=params, return_estimator=True)
+    splits = {each[-1].validation_report_["split"] for each in found["estimator"]}
+    assert splits == {"the latest rows, in whole groups by the given groups"}
+
+
+ESTIMATORS = [
+    lsvm.LocalSVC(),
+    lsvm.FaLKSVC(probability=True),
+    lsvm.KNNSVC(probability=True),
+    lsvm.LocalGridSearchCV(lsvm.FaLKSVC(), {"C": [1, 9]}),
+    lsvm.RipperClassifier(),
+    lsvm.RuleSVC(tau=0.5),
+    lsvm.StackedRuleSVC(tau=0.5),
+    lsvm.FaLKFilter(),
+    lsvm.KNNSVMFilter(),
+]
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [
+        ({"groups": np.arange(7)}, "one value for each of the 60 rows"),
+        ({"groups": np.zeros(60)}, "same group"),
+        ({"groups": [None, *range(59)]}, "group is missing in 1 row"),
+        ({"time": ["early", "late"] * 30}, "numbers or dates, not text such as 'early'"),
+        ({"time": "when"}, "names the column 'when'"),
+    ],
+)
+def test_bad_groups_and_times_are_refused(model, roles, message):
+    X, y, _ = make_cases(60)
+    with pytest.raises(InputError, match=message):
+        sklearn.clone(model).fit(X, y, **roles)
+
+
+@pytest.mark.filterwarnings("ignore::localsvm.errors.GuaranteeWarning")
+@pytest.mark.parametrize("model", ESTIMATORS, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_two_groups_that_are_the_two_classes_still_give_a_model(model, is_timed):
+    X, y = make_island(120)
+    model = sklearn.clone(model).fit(X, y, groups=y, time=y if is_timed else None)
+    assert len(model.predict(X) if hasattr(model, "predict") else model.sample_indices_) > 0
