@@ -16,21 +16,9 @@ import localsvm as lsvm
 from localsvm._table import TableEncoder
 from localsvm.errors import DataWarning, InputError
 from tests._rule_svc.problems import FIXED, HALVES, make_island
+from tests.tables import X_NEW, Y_NEW, make_cases
 
 SEEDED = {"random_state": 0}
-
-
-def make_cases(n_cases, n_rows_each=1, jitter=0.0, seed=0):
-    """Rows, labels and case numbers. A case's rows share a noisy label, and differ by `jitter`."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_cases, 6))
-    y = (X[:, 0] + X[:, 1] + 1.3 * rng.normal(size=n_cases) > 0).astype(int)
-    cases = rng.permutation(np.arange(n_cases).repeat(n_rows_each))
-    X = X[cases] + jitter * rng.normal(size=(len(cases), 6))
-    return pd.DataFrame(X, columns=[*"abcdef"]), y[cases], cases
-
-
-X_NEW, Y_NEW, _ = make_cases(5000, seed=99)
 
 
 def auc_on_new_cases(model):
@@ -88,17 +76,12 @@ def test_a_column_of_groups_is_as_an_array_of_them_and_no_feature():
 def test_target_means_do_not_leak_within_a_group():
     rng = np.random.default_rng(0)
     cases = np.arange(2000) // 4
-    X, y = (
-        pd.DataFrame({"street": [f"s{case // 2}" for case in cases]}),
-        rng.random(500)[cases] < 0.5,
-    )
-    X = X.astype("category").assign(noise=rng.normal(size=2000))
+    y = rng.random(500)[cases] < 0.5
+    X = pd.DataFrame({"street": [f"s{case}" for case in cases], "noise": rng.normal(size=2000)})
 
     def leak(**roles):
-        encoder = TableEncoder(use_columns=["street"])
-        matrix = encoder.fit_transform(X, y, **roles)
-        means = matrix[:, [*encoder.get_feature_names_out()].index("street profile 0")]
-        return abs(np.corrcoef(means, y)[0, 1])
+        matrix = TableEncoder(use_columns=["street"]).fit_transform(X, y, **roles)
+        return max(abs(np.corrcoef(column, y)[0, 1]) for column in matrix.T if np.ptp(column))
 
     assert leak(groups=cases) < 0.2 < 0.5 < leak()
 

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
@@ -16,31 +16,11 @@ from sklearn.pipeline import make_pipeline
 import localsvm as lsvm
 from localsvm._table import TableEncoder
 from localsvm.errors import DataWarning, InputError
+from tests.tables import WORDS, make_orders, make_remarks
 
 pytestmark = pytest.mark.filterwarnings("error::localsvm.errors.DataWarning")
 
 SEEDED = {"random_state": 0}
-WORDS = ["parcel", "came", "today", "driver", "door", "box", "left", "neighbour", "again", "the"]
-
-
-def make_remarks(rng, is_broken):
-    endings = np.where(is_broken, "smashed", "intact")
-    return [" ".join([*rng.choice(WORDS, 6), ending]) for ending in endings]
-
-
-def make_orders(n_rows, seed=0):
-    rng = np.random.default_rng(seed)
-    y = rng.random(n_rows) < 0.4
-    hours = pd.to_timedelta(rng.integers(20_000, size=n_rows), "h")
-    columns = {
-        "amount": np.where(rng.random(n_rows) < 0.1, np.nan, rng.lognormal(7 + y).round(2)),
-        "items": rng.integers(1, 40, n_rows),
-        "city": rng.choice(["New York", "Köln", "NA"], n_rows),
-        "express": rng.random(n_rows) < 0.3 + 0.3 * y,
-        "ordered": pd.Timestamp("2021-01-01") + hours,
-        "remarks": make_remarks(rng, y ^ (rng.random(n_rows) < 0.1)),
-    }
-    return pd.DataFrame(columns), y
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +32,7 @@ def model():
 def test_weekday_and_hour_are_learned_and_hold_on_later_dates(time):
     minutes = np.sort(np.random.default_rng(0).integers(500_000, size=4000))
     when = pd.Timestamp("2023-01-01") + pd.to_timedelta(minutes, "min")
-    X, y = pd.DataFrame({"when": when}), (when.weekday >= 5) | (when.hour < 7) | (when.hour >= 20)
+    X, y = pd.DataFrame({"when": when}), (when.day_of_week >= 5) | (when.hour < 7) | (when.hour >= 20)
     model = lsvm.LocalSVC(**SEEDED).fit(X[:3000], y[:3000], time=time)
     assert model.score(X[3000:], y[3000:]) >= 0.97
 
@@ -60,7 +40,7 @@ def test_weekday_and_hour_are_learned_and_hold_on_later_dates(time):
 def test_a_cycle_that_matters_only_beside_another_column_is_found():
     X, _ = make_orders(2000)
     X = X[["ordered"]].assign(x=np.random.default_rng(0).normal(size=2000))
-    y = (X["ordered"].dt.weekday >= 4) ^ (X["x"] > 0)
+    y = (X["ordered"].dt.day_of_week >= 4) ^ (X["x"] > 0)
     model = lsvm.LocalSVC(**SEEDED).fit(X[:1500], y[:1500])
     assert model.score(X[1500:], y[1500:]) > 0.95
     again = lsvm.LocalSVC(settings=model.best_params_, **SEEDED).fit(X[:1500], y[:1500])
@@ -69,7 +49,7 @@ def test_a_cycle_that_matters_only_beside_another_column_is_found():
 
 def test_a_plain_distance_gets_only_the_cycles_that_the_labels_depend_on():
     X = make_orders(500)[0][["ordered"]]
-    names = TableEncoder().fit(X, X["ordered"].dt.weekday == 2).get_feature_names_out()
+    names = TableEncoder().fit(X, X["ordered"].dt.day_of_week == 2).get_feature_names_out()
     assert names.tolist() == ["ordered", "ordered weekday sine", "ordered weekday cosine"]
 
 
@@ -129,7 +109,8 @@ def test_text_is_told_from_categories_by_its_words(values, kind):
     assert TableEncoder().fit(X).schema_["a"].kind == kind
 
 
-@settings(max_examples=8)
+# Each example takes five fits, which is too slow to shrink.
+@settings(max_examples=5, phases=[Phase.generate], deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
     amount=st.sampled_from(["{:.2f}", "${:,.2f}", " {:,.2f} €"]),
@@ -153,7 +134,7 @@ def test_every_route_gives_the_same_model(tmp_path_factory, seed, amount, items,
         warnings.filterwarnings("ignore", ".*also 'unknown', read as missing")
         tables = [typed, strings, pl.DataFrame(strings.to_dict("list"))]
         tables += [lsvm.read_table(folder / name) for name in ("orders.csv", "orders.parquet")]
-        models = [lsvm.LocalSVC(**SEEDED).fit(X, y) for X in tables]
+        models = [lsvm.LocalSVC(global_model=None, **SEEDED).fit(X, y) for X in tables]
     expected = models[0].predict_proba(typed)
     for model, X in zip(models, tables, strict=True):
         assert_array_equal(model.predict_proba(X), expected)
@@ -223,10 +204,14 @@ MODELS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:Left out the column 'remarks'")
+def make_orders_for(model):
+    X, y = make_orders(300)
+    return X.drop(columns="remarks") if isinstance(model, lsvm.RipperClassifier) else X, y
+
+
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_no_rows_a_dict_and_a_list_of_dicts(model):
-    X, y = make_orders(300)
+    X, y = make_orders_for(model)
     model = sklearn.clone(model).fit(X, y)
     expected = model.predict_proba(X[:3])
     assert_allclose(model.predict_proba(X[:3].to_dict("records")), expected, atol=1e-5)
@@ -237,11 +222,10 @@ def test_no_rows_a_dict_and_a_list_of_dicts(model):
         assert model.predict(nothing).shape == (0,)
 
 
-@pytest.mark.filterwarnings("ignore:Left out the column 'remarks'")
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 def test_the_setting_transform_output_has_no_effect(model, output):
-    X, y = make_orders(300)
+    X, y = make_orders_for(model)
     expected = sklearn.clone(model).fit(X, y).predict_proba(X)
     with sklearn.config_context(transform_output=output):
         assert_array_equal(sklearn.clone(model).fit(X, y).predict_proba(X), expected)

@@ -16,6 +16,7 @@ from localsvm._persistence import shards_of
 from localsvm._tuning import sampling as search_sampling
 from localsvm.errors import DataWarning, InputError
 from tests._cluster.tables import FALK, board, fit, untidy, write
+from tests.tables import X_NEW, Y_NEW, make_cases, make_orders
 
 QUERIES = board(4000, seed=1)
 X, Y = QUERIES.drop("y"), QUERIES["y"].to_numpy()
@@ -153,6 +154,31 @@ def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monk
     assert model.shard_rows_.sum() == 30_000 - 600
     assert model.validation_score_ == pytest.approx(model.score(X, Y), abs=0.03)
     assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(model.score(X, Y), abs=0.03)
+
+
+@pytest.mark.parametrize("groups", ["ward", None], ids=["near-copies", "copies"])
+def test_localsvc_claims_what_it_gets_on_new_groups(client, tmp_path, groups):
+    X, y, cases = make_cases(600, 5, jitter=0.01 if groups else 0)
+    table = pl.DataFrame({**X, "y": y} | ({"ward": cases} if groups else {}))
+    model = fit(client, tmp_path, table, LocalSVC(random_state=0), groups=groups)
+    assert model.validation_score_ == pytest.approx(model.score(X_NEW, Y_NEW), abs=0.06)
+
+
+def test_falksvc_is_calibrated_on_other_groups(client, tmp_path):
+    X, y, cases = make_cases(600, 5, jitter=0.01)
+    table = pl.DataFrame({**X, "y": y, "ward": cases})
+    model = fit(client, tmp_path, table, FALK, groups="ward")
+    confidence = model.predict_proba(X_NEW).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X_NEW, Y_NEW), abs=0.06)
+
+
+def test_text_dates_and_time_reach_the_shards(client, tmp_path):
+    X, y = make_orders(2500)
+    table = pl.DataFrame(X.to_dict("list") | {"y": y})
+    fit(client, tmp_path, table, LocalSVC(random_state=0), time="ordered")
+    model = localsvm.load(tmp_path / "model")
+    assert model.validation_report_["split"] == "the latest rows by ordered"
+    assert model.score(*make_orders(1000, seed=1)) > 0.87
 
 
 @pytest.mark.parametrize("global_model", ["kernel", "trees", None])

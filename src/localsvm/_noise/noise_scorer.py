@@ -40,9 +40,10 @@ class NoiseScorer(NamedTuple):
         scorer, labels = scorer or self.method(data, runner), data.samples.labels
         scores = scorer.score_all(self.params, np.random.RandomState(self.seed))
         scores = add_votes_of_copies(scores, data, runner)
-        posterior = cautious_posterior if self.cautious else plain_posterior
-        noise, other_class, _ = posterior(scores, labels)
-        if self.cautious:
+        if not self.cautious:
+            noise, other_class, _ = plain_posterior(scores, labels)
+        else:
+            noise, other_class, _ = cautious_posterior(scores, labels, data.grouping.groups)
             # Each class's safest row is taken as right, so that no threshold can erase a class.
             order = np.argsort(noise, kind="stable")
             noise[order[np.unique(labels[order], return_index=True)[1]]] = 0

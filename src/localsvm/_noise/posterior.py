@@ -13,7 +13,7 @@ from scipy.special import expit, logit, softmax
 
 from localsvm._core import fit_softmax
 from localsvm._noise.local_scores import LocalScores
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._typing import Flags, Floats, Ints, Longs
 
 # The softmax has few parameters, so it is fitted on a sample of about this many scores.
 _MAX_FITTED_SCORES, _MIN_FITTED_ROWS_PER_CLASS = 200_000, 200
@@ -48,10 +48,10 @@ def plain_posterior(scores: LocalScores, labels: Ints) -> Posterior:
     return Posterior(1 - of_label, _best_other_class(proba, labels), _nll(of_label))
 
 
-def cautious_posterior(scores: LocalScores, labels: Ints) -> Posterior:
+def cautious_posterior(scores: LocalScores, labels: Ints, groups: Longs | None = None) -> Posterior:
     """The share of each label's probability that flips account for."""
     features = [scores.margins, np.log(scores.class_shares)]
-    flip_rates = estimate_flip_rates(_fit_true_classes(features, labels), labels)
+    flip_rates = estimate_flip_rates(_fit_true_classes(features, labels), labels, groups)
     proba = _fit_true_classes(features, labels, flip_rates)
     trust = _trust_in_flips(proba, flip_rates)
     # The probability of each true class together with the row's own label.
@@ -61,20 +61,26 @@ def cautious_posterior(scores: LocalScores, labels: Ints) -> Posterior:
     return Posterior(noise_scores, _best_other_class(joint, labels), _nll(of_label))
 
 
-def estimate_flip_rates(proba: Floats, labels: Ints) -> Floats:
+def estimate_flip_rates(proba: Floats, labels: Ints, groups: Longs | None = None) -> Floats:
     """(true class, label) The labels' shares in the core of each class's region."""
     n_classes, predicted = proba.shape[1], proba.argmax(axis=1)
     order = np.lexsort((-proba.max(axis=1), predicted))
     regions = np.split(labels[order], np.cumsum(np.bincount(predicted, minlength=n_classes))[:-1])
-    counts = np.array(
-        [np.bincount(_core(found, own), minlength=n_classes) for own, found in enumerate(regions)]
-    )
+    weight = 1.0 if groups is None else 1 / _design_effect(predicted != labels, groups)
+    cores = [_core(found, own, weight) for own, found in enumerate(regions)]
+    counts = weight * np.array([np.bincount(core, minlength=n_classes) for core in cores])
     class_sizes = np.bincount(labels, None, n_classes)
     shrunk = counts + _SHRINKAGE_ROWS * _pooled_flip_rates(counts, class_sizes)
     return np.asarray(shrunk / shrunk.sum(axis=1, keepdims=True))
 
 
-def _pooled_flip_rates(counts: Longs, class_sizes: Longs) -> Floats:
+def _design_effect(is_other: Flags, groups: Longs) -> float:
+    """How many rows tell as much as one independent row: several, if whole groups are flipped."""
+    deviations = is_other - is_other.mean()
+    return max(1.0, np.sum(np.bincount(groups, deviations) ** 2) / max(np.sum(deviations**2), 1))
+
+
+def _pooled_flip_rates(counts: Floats, class_sizes: Longs) -> Floats:
     """The mean of two guesses: each label's rate in all other cores, and one rate for all flips.
 
     The latter is divided among the labels by their classes' sizes.
@@ -90,7 +96,7 @@ def _pooled_flip_rates(counts: Longs, class_sizes: Longs) -> Floats:
     return np.asarray(rates + np.diag(1 - rates.sum(axis=1)))
 
 
-def _core(labels: Ints, own_class: int) -> Ints:
+def _core(labels: Ints, own_class: int, row_weight: float) -> Ints:
     """The longest prefix of `labels` whose rate of other labels is about the lowest of any prefix.
 
     `labels` come most confident first. The core is most of the region if the rate of other labels
@@ -100,8 +106,8 @@ def _core(labels: Ints, own_class: int) -> Ints:
         return labels
     sizes = np.ceil(_CORE_SHARES * len(labels)).astype(int)
     n_other = np.cumsum(labels != own_class)[sizes - 1]
-    rates = (n_other + 1) / (sizes + 2)
-    lowest = np.min(rates + np.sqrt(rates * (1 - rates) / sizes))
+    rates = (row_weight * n_other + 1) / (row_weight * sizes + 2)
+    lowest = np.min(rates + np.sqrt(rates * (1 - rates) / (row_weight * sizes)))
     return labels[: sizes[n_other <= lowest * sizes].max()]
 
 

@@ -153,7 +153,7 @@ class Request(NamedTuple):
         weights, schema = given["column_weights"], encoder.schema_
         names = [columns.name_weight(at, schema.names) for at in range(columns.n_weights)]
         # A date's cycles may differ from table to table, so only whole columns are compared.
-        cycles = tuple(f" {cycle}" for cycle in get_args(Cycle))
+        cycles = tuple(f" ({cycle})" for cycle in get_args(Cycle))
         absent = [name for name in weights if name not in schema and not name.endswith(cycles)]
         if absent and not any(name in schema for name in weights):
             raise InputError(
