@@ -37,5 +37,3 @@ def make_cases(n_cases, n_rows_each=1, jitter=0.0, seed=0):
 
 
 X_NEW, Y_NEW, _ = make_cases(5000, seed=99)
-
-

@@ -32,7 +32,10 @@ def model():
 def test_weekday_and_hour_are_learned_and_hold_on_later_dates(time):
     minutes = np.sort(np.random.default_rng(0).integers(500_000, size=4000))
     when = pd.Timestamp("2023-01-01") + pd.to_timedelta(minutes, "min")
-    X, y = pd.DataFrame({"when": when}), (when.day_of_week >= 5) | (when.hour < 7) | (when.hour >= 20)
+    X, y = (
+        pd.DataFrame({"when": when}),
+        (when.day_of_week >= 5) | (when.hour < 7) | (when.hour >= 20),
+    )
     model = lsvm.LocalSVC(**SEEDED).fit(X[:3000], y[:3000], time=time)
     assert model.score(X[3000:], y[3000:]) >= 0.97
 

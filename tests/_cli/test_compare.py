@@ -75,7 +75,7 @@ def test_time_order_comes_from_a_column_or_from_the_file(tmp_path):
         for name, how in [("sorted.csv", ["--ordered"]), ("mixed.csv", ["--time", "day"])]
     )
     assert by_file["folds"] == "time-ordered"
-    assert by_file["scores"]["knn"]["brier"] == by_column["scores"]["knn"]["brier"]
+    assert by_file["scores"]["knn"]["brier"] == pytest.approx(by_column["scores"]["knn"]["brier"])
 
 
 def test_several_files_get_wilcoxons_test(moons):

@@ -60,7 +60,8 @@ def test_a_repeated_identifier_is_warned_of_with_both_flags_that_overrule_it(tab
 
 def test_the_summary_warns_of_a_column_that_gives_away_the_label(table):
     table.assign(refund=np.where(table["y"], 5, 0)).to_csv("data.csv", index=False)
-    assert "refund alone nearly gives away the label" in succeed(*FIT).err
+    assert "each of ward, refund nearly gives away the label" in succeed(*FIT).err
+    assert "refund alone nearly gives away the label" in succeed(*FIT, "--group", "ward").err
 
 
 @pytest.mark.parametrize(

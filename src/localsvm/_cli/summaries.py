@@ -198,7 +198,8 @@ def _split_facts(report: Mapping[str, Any]) -> Facts:
             if len(leaks) == 1
             else f"each of {list_some(leaks)} nearly gives"
         )
-        yield "Warning", f"{alone} away the label; --drop what is not known when you predict"
+        advice = "--drop what is not known when you predict, and name a repeated ID with --group"
+        yield "Warning", f"{alone} away the label; {advice}"
 
 
 def format_settings(settings: Mapping[str, Any]) -> str:
