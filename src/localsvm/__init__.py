@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from localsvm._compare import compare as compare
     from localsvm._estimators import KNNSVC as KNNSVC
     from localsvm._estimators import FaLKSVC as FaLKSVC
+    from localsvm._estimators import FaLKSVR as FaLKSVR
     from localsvm._estimators import KernelKNeighborsClassifier as KernelKNeighborsClassifier
     from localsvm._estimators import LocalGridSearchCV as LocalGridSearchCV
     from localsvm._estimators import LocalSVC as LocalSVC
+    from localsvm._estimators import LocalSVR as LocalSVR
     from localsvm._estimators import RipperClassifier as RipperClassifier
     from localsvm._io import read_table as read_table
     from localsvm._noise import FaLKFilter as FaLKFilter
@@ -27,11 +29,13 @@ if TYPE_CHECKING:
 _PACKAGE_OF: dict[str, str] = {
     "FaLKFilter": "_noise",
     "FaLKSVC": "_estimators",
+    "FaLKSVR": "_estimators",
     "KNNSVC": "_estimators",
     "KNNSVMFilter": "_noise",
     "KernelKNeighborsClassifier": "_estimators",
     "LocalGridSearchCV": "_estimators",
     "LocalSVC": "_estimators",
+    "LocalSVR": "_estimators",
     "RipperClassifier": "_estimators",
     "RuleSVC": "_rule_svc",
     "RuleSet": "_rules",

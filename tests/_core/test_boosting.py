@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from localsvm._core import Booster, Dataset, Targets, Task, boosting
+from localsvm._core import Booster, Classification, Dataset, Targets, boosting
 from localsvm._engine import Runner, make_rows
 from tests._core.datasets import make_dataset
 
@@ -55,7 +55,7 @@ def test_boosting_stops_at_the_best_round_and_can_go_on():
     assert booster.best_round == 5
     booster.grow(500, Runner())
     losses = [
-        tested.log_losses(booster.export(n).score(make_rows(queries), Runner())).mean()
+        tested.losses(booster.export(n).score(make_rows(queries), Runner())).mean()
         for n in range(1, 100)
     ]
     assert 5 < booster.best_round == np.argmin(losses) + 1 < 70
@@ -72,7 +72,9 @@ def test_an_average_scores_as_the_mean_of_both():
 @pytest.mark.parametrize("present", [[1], [0, 2], [0, 1, 3]])
 def test_a_class_without_rows_is_never_predicted(present):
     X, y = make_table(300, max(len(present), 2))
-    targets = Targets.unweighted(Task.unweighted(np.arange(4)), np.array(present)[y % len(present)])
+    targets = Targets.unweighted(
+        Classification.unweighted(np.arange(4)), np.array(present)[y % len(present)]
+    )
     trees = grow(Dataset.from_matrix(X, targets, Runner()), 20).export(20)
     assert_array_equal(np.unique(trees.score(make_rows(X), Runner()).argmax(axis=1)), present)
 

@@ -109,7 +109,7 @@ def test_the_global_model_equals_a_linear_one_on_whitened_kernel_values(
     X, y, queries = request.getfixturevalue(problem)
     weights, params = rng.uniform(0.5, 2, len(y)), LocalModelParams(kernel="laplace", gamma=0.3)
     model = LandmarkModel(make_dataset(X, y, weights), params, 50, Runner())
-    fitted = model.fit_logistic(2, Runner()) if loss == "logistic" else model.fit_squared(2)
+    fitted = model.fit(2, Runner()) if loss == "logistic" else model.fit_squared(2)
     predictor = model.make_predictor(fitted)
     scores, landmarks = predictor.score(make_rows(queries), 1, Runner()), predictor.rows.dense
 

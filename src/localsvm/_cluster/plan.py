@@ -243,7 +243,7 @@ def _tune(
     embedding, params = fit.embedding, fit.settings.local
     features = Features(embedding.encoder.schema_, embedding.encoder, [], embedding.factors)
     attributes = {
-        "best_params_": fit.settings.describe(embedding, spec.n_rows),
+        "best_params_": fit.describe(spec.n_rows),
         "stages_": fit.summaries,
         "feature_importances_": fit.importances,
         "validation_report_": fit.report,

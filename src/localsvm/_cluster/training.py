@@ -288,6 +288,6 @@ def _calibrate(
             "validation_report_": attributes["validation_report_"]
             | report_unseen(calibration.loss, scores, targets),
         }
-        calibration = calibration.with_class_weights(task.class_weights)
+        calibration = calibration.finish(scores, targets)
     accuracy = attributes["validation_report_"]["accuracy"]
     return calibration, attributes | {"validation_score_": accuracy}

@@ -1,6 +1,6 @@
 """What every estimator is built from: data, local models, calibration and scores."""
 
-from localsvm._core.arguments import check_arguments
+from localsvm._core.arguments import check_arguments, check_coverage
 from localsvm._core.boosting import BoostedTrees, Booster, count_trees
 from localsvm._core.calibration import (
     MAX_SLOPE,
@@ -10,11 +10,12 @@ from localsvm._core.calibration import (
     fit_softmax,
     platt_smoothing,
 )
-from localsvm._core.classifier import ScoreClassifier, log_odds
+from localsvm._core.classification import Classification, weigh_classes
 from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
 from localsvm._core.fitting import LocalFit, fit_local_models, train_hinge
 from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
+from localsvm._core.intervals import ConformalIntervals
 from localsvm._core.landmarks import LandmarkModel
 from localsvm._core.layout import LARGEST_VALUE, Layout
 from localsvm._core.local_cv import (
@@ -27,9 +28,24 @@ from localsvm._core.local_cv import (
     nearest_among,
     score_held_out,
 )
-from localsvm._core.metrics import accuracy, auc, balanced_accuracy, brier_losses, mean_auc
+from localsvm._core.metrics import (
+    accuracy,
+    auc,
+    balanced_accuracy,
+    brier_losses,
+    mean_auc,
+    regression_scores,
+)
 from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams, Loss
 from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
+from localsvm._core.regression import Regression, TargetScaling, list_target_scalings
+from localsvm._core.score_model import (
+    ScoreClassifier,
+    ScoreModel,
+    ScoreRegressor,
+    TaskOfEstimatorMixin,
+    log_odds,
+)
 from localsvm._core.search import climb
 from localsvm._core.stages import (
     STAGE_KINDS,
@@ -43,7 +59,8 @@ from localsvm._core.stages import (
     expected_labels,
     report_unseen,
 )
-from localsvm._core.task import Targets, Task, encode_targets, read_targets, weigh_classes
+from localsvm._core.targets import encode_targets, read_targets
+from localsvm._core.task import Targets, Task
 
 __all__ = [
     "ALL_ROWS",
@@ -59,6 +76,8 @@ __all__ = [
     "Booster",
     "Calibration",
     "CellPredictor",
+    "Classification",
+    "ConformalIntervals",
     "CoverKind",
     "Dataset",
     "HeldOutScores",
@@ -70,12 +89,17 @@ __all__ = [
     "LocalPredictor",
     "Loss",
     "NeighborStore",
+    "Regression",
     "ScoreClassifier",
+    "ScoreModel",
+    "ScoreRegressor",
     "StageKind",
     "StageScores",
     "Stages",
+    "TargetScaling",
     "Targets",
     "Task",
+    "TaskOfEstimatorMixin",
     "accuracy",
     "add_up",
     "auc",
@@ -83,6 +107,7 @@ __all__ = [
     "brier_losses",
     "by_stage",
     "check_arguments",
+    "check_coverage",
     "choose_cover",
     "climb",
     "count_effective_rows",
@@ -99,12 +124,14 @@ __all__ = [
     "hold_out_by_fold",
     "join_folds",
     "leave_one_out",
+    "list_target_scalings",
     "log_odds",
     "mean_auc",
     "nearest_among",
     "neighbor_metric",
     "platt_smoothing",
     "read_targets",
+    "regression_scores",
     "report_unseen",
     "resolve_cover",
     "score_held_out",

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from localsvm._core.regression import TargetScaling
 from localsvm._core.stages import STAGE_KINDS
 from localsvm._table import ScalingMode
 from localsvm.errors import InputError
@@ -67,6 +68,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: _is_word(value, ["ovr"]),
     ),
     "degree": ("a whole number from 1 to 100", lambda v: _is_whole(v) and 1 <= v <= 100),
+    "epsilon": ("a number of at least 0", lambda value: _is_number(value) and value >= 0),
     "error_score": _one_of("signed", "absolute"),
     "gamma": (
         "a positive number, 'scale', 'auto' or 'local'",
@@ -93,7 +95,6 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "reduced": _BOOLEAN,
     "routing": _one_of("neighbor", "center"),
     "rule_fraction": _PROPER_FRACTION,
-    "scoring": _one_of("accuracy", "balanced_accuracy"),
     "settings": (
         "None or a dict, such as a fitted model's best_params_",
         lambda value: value is None or isinstance(value, Mapping),
@@ -127,6 +128,7 @@ _ALLOWED_SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_neighbors": _COUNT,
     "residuals": _BOOLEAN,
     "scaling": _one_of(*get_args(ScalingMode)),
+    "target_scaling": _one_of(*get_args(TargetScaling)),
     "all_cycles": _BOOLEAN,
     "keep_trends": _BOOLEAN,
     "stages": ("a list of at least one of 'kernel', 'trees' and 'local'", _is_stage_list),
@@ -138,7 +140,7 @@ def _check_settings(settings: Mapping[str, Any]) -> None:
     for name, value in settings.items():
         if name not in _ALLOWED_SETTINGS:
             raise InputError(
-                f"settings has the unknown key {name!r}. It takes a LocalSVC's best_params_."
+                f"settings has the unknown key {name!r}. It takes a fitted model's best_params_."
             )
         expected, is_valid = _ALLOWED_SETTINGS[name]
         if not is_valid(value):
@@ -162,3 +164,10 @@ def check_arguments(arguments: Mapping[str, Any], *, tunable: Collection[str] = 
             "gamma='local' needs kernel='rbf': a polynomial kernel's gamma decides who the "
             "neighbours are."
         )
+
+
+def check_coverage(coverage: Any) -> None:
+    """Refuse a bad `coverage` of an interval. A ball's has the same name, and may be 1."""
+    expected, is_valid = _ALLOWED["confidence"]
+    if not is_valid(coverage):
+        raise InputError(f"coverage must be a share {expected}, such as 0.9, not {coverage!r}.")

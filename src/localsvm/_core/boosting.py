@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from localsvm._core.dataset import Dataset
 from localsvm._core.task import Targets
-from localsvm._engine import LEAF, Rows, Runner, Trees, limit_openmp, score_trees
-from localsvm._typing import Floats, Longs
+from localsvm._engine import LEAF, Rows, Runner, Samples, Trees, limit_openmp, score_trees
+from localsvm._typing import Flags, Floats, Longs
 
 #: Fewer columns for each split did better alone on small tables, but added less to a kernel model.
 _TREE_SETTINGS = {"learning_rate": 0.1, "max_features": 0.7, "l2_regularization": 1.0}
@@ -25,6 +25,8 @@ _N_LEAVES, _MANY_ROWS = 31, 50_000
 #: Boosting stops after this many rounds in which the held-out loss fell by less than `_TOL`. With
 #: more than two classes a round grows a tree for each, so it waits only half as long.
 _PATIENCE, _TOL = 20, 1e-5
+#: The squared error of a standardised target may be a hundred times as small as a log loss.
+_SQUARED_TOL = 1e-7
 #: A leaf holds this many rows, or on a small table this share of them.
 _LEAF_ROWS, _LEAF_SHARE = 10, 0.03
 _N_BINS, _MAX_BINNING_ROWS = 255, 50_000
@@ -45,7 +47,7 @@ class BoostedTrees(NamedTuple):
     biases: Floats
 
     def score(self, queries: Rows, runner: Runner) -> Floats:
-        """Logits, (n_queries, n_classes)."""
+        """(n_queries, n_classes) Logits, or a regression's scores."""
         matrix = _project(queries.dense, self.inputs, self.factors)
         return score_trees(self.trees, matrix, self.biases, runner)
 
@@ -61,18 +63,29 @@ class BoostedTrees(NamedTuple):
         return self._replace(trees=both, biases=(self.biases + other.biases) / 2)
 
 
-class _Booster(HistGradientBoostingClassifier):
+class _Cancellable:
     """Also stops on Ctrl-C, which reaches a worker thread only as the flag `cancelled`."""
 
+    cancelled: Flags
+
     def _should_stop(self, scores: Any) -> bool:
-        return bool(self.cancelled[0] or super()._should_stop(scores))
+        return bool(self.cancelled[0] or super()._should_stop(scores))  # type: ignore[misc]
+
+
+class _Classifier(_Cancellable, HistGradientBoostingClassifier):
+    pass
+
+
+class _Regressor(_Cancellable, HistGradientBoostingRegressor):
+    pass
 
 
 class Booster:
     """Grows trees on `data`, which has one sample a row, and can go on where it stopped.
 
     `groups`, (n_columns,), comes from `group_columns`. With `held_out`, boosting stops once it no
-    longer helps those rows. With `like`, categories are ordered as for those trees.
+    longer helps those rows. With `like`, categories are ordered as for those trees. `settings`
+    replace our arguments for scikit-learn.
     """
 
     def __init__(
@@ -82,42 +95,44 @@ class Booster:
         seed: int,
         held_out: tuple[Rows, Targets] | None = None,
         like: BoostedTrees | None = None,
+        **settings: Any,
     ) -> None:
-        targets, n = data.targets, data.n_rows
-        self._n_classes, self._present = data.task.n_classes, np.unique(targets.labels)
-        self._inputs, self._factors = (
-            like[:2] if like else _merge_indicators(data.rows.dense, groups, targets)
-        )
+        task, samples, n = data.task, data.samples, data.n_rows
+        self._n_classes, self._present = task.n_classes, np.unique(samples.labels)
+        self._inputs, self._factors = like[:2] if like else _merge_indicators(data, groups)
         matrix = _project(data.rows.dense, self._inputs, self._factors)
         # scikit-learn would find the bins again in every call, and slowly if rows have weights.
         # The rows are drawn at random, since every k-th may fall in step with a cycle in the table.
         some = np.random.default_rng(seed).permutation(n)[:_MAX_BINNING_ROWS]
         self._edges = [_find_edges(column) for column in matrix[some].T]
-        self._arguments: dict[str, Any] = {"X": self._bin(matrix), "y": targets.labels}
-        if np.ptp(targets.sample_weight):
-            self._arguments["sample_weight"] = targets.sample_weight
+        self._arguments: dict[str, Any] = {"X": self._bin(matrix), "y": _read_y(samples)}
+        if np.ptp(samples.weights):
+            self._arguments["sample_weight"] = samples.weights
 
         # scikit-learn consults `_should_stop` only if it has rows to score, so it gets one.
-        self._arguments |= {"X_val": self._arguments["X"][:1], "y_val": targets.labels[:1]}
+        self._arguments |= {"X_val": self._arguments["X"][:1], "y_val": _read_y(samples)[:1]}
         self._stops_early = False
-        if held_out and (is_known := np.isin(held_out[1].labels, self._present)).any():
-            (rows, tested), self._stops_early = held_out, True
-            self._arguments |= {
-                "X_val": self._bin(_project(rows.dense[is_known], self._inputs, self._factors)),
-                "y_val": tested.labels[is_known],
-                "sample_weight_val": tested.sample_weight[is_known],
-            }
-        self._model = _Booster(
+        if held_out:
+            rows, (_, labels, weights, _) = held_out
+            tested = task.make_samples(labels, weights)
+            if (is_known := np.isin(tested.labels, self._present)).any():
+                self._stops_early = True
+                self._arguments |= {
+                    "X_val": self._bin(_project(rows.dense[is_known], self._inputs, self._factors)),
+                    "y_val": _read_y(tested)[is_known],
+                    "sample_weight_val": weights[is_known],
+                }
+        self._model = (_Regressor if task.is_regression else _Classifier)(
             max_leaf_nodes=_N_LEAVES * (2 if n >= _MANY_ROWS * count_trees(self._n_classes) else 1),
             min_samples_leaf=int(np.clip(_LEAF_SHARE * n, 1, _LEAF_ROWS)),
             early_stopping=True,
-            tol=_TOL,
+            tol=_SQUARED_TOL if task.is_regression else _TOL,
             warm_start=True,
             random_state=seed,
             **_TREE_SETTINGS,
-        )
+        ).set_params(**settings)
         self._rounds: list[list[Any]] = []
-        self._has_stopped = len(self._present) < 2 or not len(groups)
+        self._has_stopped = not np.ptp(_read_y(samples)) or not len(groups)
         #: Whether `grow` keeps more than one thread busy.
         self.is_parallel = matrix.size >= _MIN_PARALLEL_VALUES
 
@@ -153,7 +168,7 @@ class Booster:
     def export(self, n_rounds: int) -> BoostedTrees:
         """A copy of the first rounds' trees, with thresholds on values in place of bins."""
         biases = np.full(self._n_classes, _ABSENT)
-        biases[self._present] = 0
+        biases[self._present] = self._arguments["y"].mean() if self._n_classes == 1 else 0
         # Of two classes, only the second has trees.
         labels = self._present[-1:] if len(self._present) == 2 else self._present
         if not self._rounds:
@@ -198,6 +213,10 @@ def count_trees(n_classes: int) -> int:
     return 1 if n_classes == 2 else n_classes
 
 
+def _read_y(samples: Samples) -> Any:
+    return samples.values if len(samples.values) else samples.labels
+
+
 def _find_edges(values: Floats) -> Floats:
     """Thresholds midway between distinct values, which cut them into bins of about equal count."""
     distinct, counts = np.unique(values, return_counts=True)
@@ -208,19 +227,19 @@ def _find_edges(values: Floats) -> Floats:
     return np.asarray(edges[np.unique(bins, return_index=True)[1]])
 
 
-def _merge_indicators(dense: Floats, groups: Longs, targets: Targets) -> tuple[Longs, Floats]:
+def _merge_indicators(data: Dataset, groups: Longs) -> tuple[Longs, Floats]:
     """The `inputs` and `factors` of `BoostedTrees`."""
-    factors, n = (groups >= 0).astype(np.float64), len(dense)
+    dense, (rows, labels, weights, values) = data.rows.dense, data.samples
+    factors = (groups >= 0).astype(np.float64)
     _, inputs, sizes = np.unique(groups.clip(0), return_inverse=True, return_counts=True)
-    by_class = sparse.csr_array(
-        (targets.sample_weight, (targets.labels, np.arange(n))), (targets.task.n_classes, n)
-    )
-    shares = by_class.sum(axis=1) / by_class.sum()
+    amounts = weights * values if len(values) else weights
+    by_class = sparse.csr_array((amounts, (labels, rows)), (data.task.n_classes, len(dense)))
+    shares = by_class.sum(axis=1) / weights.sum()
     for group in np.flatnonzero(sizes > 1):
         columns = np.flatnonzero((inputs == group) & (groups >= 0))
         if len(columns) > 1:
-            counts = (by_class @ (dense[:, columns] > 0)).T
-            totals = counts.sum(axis=1, keepdims=True)
+            has_value = dense[:, columns] > 0
+            counts, totals = (by_class @ has_value).T, (weights @ has_value)[:, None]
             effects = (counts - totals * shares) / (totals + _PRIOR_ROWS)
             # With more than two classes, the order follows the effects' first principal component.
             direction = np.linalg.svd(effects * np.sqrt(totals), full_matrices=False)[2][0]

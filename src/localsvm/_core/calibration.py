@@ -1,9 +1,9 @@
-"""Turns class scores into probabilities, by a softmax that is fitted on held-out rows."""
+"""Weighs scores on held-out rows: by a softmax for classes, and by least squares for numbers."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import lsq_linear, minimize
 
 from localsvm._engine import one_blas_thread
 from localsvm._typing import Floats, Ints, Longs
@@ -88,6 +88,26 @@ def fit_softmax(
     start = np.append(np.ones(n_slopes), np.zeros(n_classes))
     with one_blas_thread():
         best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 40, "ftol": tol})
+    return best.x[:n_slopes], best.x[n_slopes:]
+
+
+def fit_linear(
+    scores: Sequence[Floats], values: Floats, weights: Floats, prior_precision: float
+) -> tuple[Floats, Floats]:
+    """As `fit_softmax`, for scores of shape (n_rows, 1) that each estimate `values`.
+
+    Where the rows are few or noisy, the slopes lean towards an average, and the offset to zero.
+    """
+    roots, n_slopes = np.sqrt(weights / weights.sum()), len(scores)
+    design = np.column_stack([*scores, np.ones(len(values))]) * roots[:, None]
+    prior = np.append(np.full(n_slopes, 1 / n_slopes), 0)
+    noise = np.sum((design @ prior - values * roots) ** 2) / count_effective_rows(weights)
+    pull = np.sqrt(prior_precision * noise + 1e-16) * np.eye(n_slopes + 1)
+    bounds = ([0] * n_slopes + [-np.inf], [MAX_SLOPE] * n_slopes + [np.inf])
+    with one_blas_thread():
+        best = lsq_linear(
+            np.vstack([design, pull]), np.append(values * roots, pull @ prior), bounds, "bvls"
+        )
     return best.x[:n_slopes], best.x[n_slopes:]
 
 

@@ -46,7 +46,7 @@ def enlarge_cells(
 
 
 def _trial_errors(data: Dataset, params: LocalModelParams, runner: Runner) -> tuple[float, float]:
-    """The error rates, on the same held-out rows, of their cells' models and of the rival."""
+    """The mean errors, on the same held-out rows, of their cells' models and of the rival."""
     cover, samples, rng = data.cover(params, runner), data.samples, np.random.default_rng(0)
     cells = np.sort(rng.permutation(cover.n_models)[:_N_CELLS])
     is_held_out = np.isin(cover.model_of_row, cells) & (rng.random(data.n_rows) < 0.5)
@@ -66,8 +66,8 @@ def _trial_errors(data: Dataset, params: LocalModelParams, runner: Runner) -> tu
         )
         chosen = model_of_query[:, None]
         scores = score_models(models, data.rows, kernel, scheme, queries, chosen, runner)
-        is_wrong = scores.argmax(axis=1) != samples.labels[tested]
-        return float(np.average(is_wrong, weights=samples.weights[tested]))
+        errors = data.task.errors(data.targets.labels[tested], scores)
+        return float(np.average(errors, weights=samples.weights[tested]))
 
     own_cells = np.searchsorted(cells, cover.model_of_row[samples.rows[tested]])
     drawn = rng.permutation(np.flatnonzero(~is_held_out))[: _RIVAL_FACTOR * params.n_neighbors]

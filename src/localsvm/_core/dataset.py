@@ -70,8 +70,7 @@ class Dataset:
     @classmethod
     def _from_rows(cls, layout: Layout, rows: Rows, targets: Targets) -> Self:
         task, labels, weights, grouping = targets
-        every = np.arange(len(labels))
-        samples = Samples(every.astype(np.int32), labels, weights)
+        every, samples = np.arange(len(labels)), task.make_samples(labels, weights)
         return cls(task, layout, rows, samples, weights, every, every, grouping=grouping)
 
     @property
@@ -81,7 +80,8 @@ class Dataset:
     @property
     def targets(self) -> Targets:
         """The samples' labels and weights."""
-        return Targets(self.task, self.samples.labels, self.sample_weight, self.grouping)
+        labels = self.task.read_samples(self.samples)
+        return Targets(self.task, labels, self.sample_weight, self.grouping)
 
     def take(self, samples: Longs) -> Self:
         """A new dataset with one row for each of these samples."""
@@ -93,21 +93,28 @@ class Dataset:
         weights = self.sample_weight * class_weights[self.samples.labels]
         return replace(self, samples=self.samples._replace(weights=weights))
 
-    def merge_duplicates(self, runner: Runner) -> Self:
-        """Keep each distinct row once. Samples that agree in all else add up their weights."""
+    def merge_duplicates(self, runner: Runner, *, average: bool = False) -> Self:
+        """Keep each distinct row once. Samples that agree in all else add up their weights.
+
+        With `average`, a row keeps only the mean of its values, which is all that least squares
+        learns from them.
+        """
         first_copies, distinct = find_unique_rows(self.rows, runner)
         if len(first_copies) == self.n_rows:
             return self
-        n_classes, rule_prediction = self.task.n_classes, self.rule_prediction
-        keys = distinct.astype(np.int64) * n_classes + self.samples.labels
+        (_, labels, weights, values), rule_prediction = self.samples, self.rule_prediction
+        kinds = np.unique(values, return_inverse=True)[1] if len(values) and not average else labels
+        keys = distinct.astype(np.int64) * (kinds.max() + 1) + kinds
         if rule_prediction is not None:
-            keys = keys * n_classes + rule_prediction
+            keys = keys * self.task.n_classes + rule_prediction
         _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
-        weights = add_up(merged, self.samples.weights)
+        totals = add_up(merged, weights)
+        if len(values):
+            values = add_up(merged, weights * values) / totals if average else values[kept]
         return replace(
             self,
             rows=select_rows(self.rows, first_copies),
-            samples=Samples(distinct[kept], self.samples.labels[kept], weights),
+            samples=Samples(distinct[kept], labels[kept], totals, values),
             sample_weight=add_up(merged, self.sample_weight),
             sample_of_input=merged,
             rule_prediction=None if rule_prediction is None else rule_prediction[kept],

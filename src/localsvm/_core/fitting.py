@@ -38,7 +38,7 @@ def fit_local_models(
     """Fit one model on each neighbourhood of a cover of `data`.
 
     Merge the duplicates in `data` first, or the copies of one row may fill a neighbourhood. Least
-    squares subtracts `baseline`, (n_samples, n_classes), from its labels of ±1.
+    squares subtracts `baseline`, (n_samples, n_classes), from its labels of ±1, or its values.
     """
     params = enlarge_cells(data, resolve_cover(data, params), params, runner)
     cover = data.cover(params, runner)

@@ -4,6 +4,8 @@ It minimises Σ w · loss + αᵀKα / 2C, where K is the kernel among those row
 too coarse for detail, but learns what the table shares from far more rows than a local model has.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
@@ -52,6 +54,7 @@ class LandmarkModel:
         self._kernel = resolve_gamma(params.make_kernel(), self._landmarks)
         self._n_classes, self._n_machines = n_classes, 1 if n_classes == 2 else n_classes
         self._labels, self._weights = samples.labels, samples.weights.astype(np.float32)
+        self._values = samples.values.astype(np.float32)
 
         among_landmarks = kernel_matrix(self._kernel, data.rows, chosen, self._landmarks)
         self._penalty = np.pad(among_landmarks + _JITTER * np.eye(len(chosen)), (0, 1))
@@ -68,23 +71,14 @@ class LandmarkModel:
 
         runner.map(fill, len(self._chunks), 1)
 
-    def fit_squared(self, C: float) -> Floats:
-        """The coefficients of ridge regression on labels of ±1, one class against the rest."""
-        roots = np.sqrt(self._weights)[:, None]
-        weighted = self._design * roots
-        targets = np.where(self._labels[:, None] == np.arange(self._n_machines), roots, -roots)
-        system = _cross_products(weighted) + self._penalty / C
-        return np.asarray(np.linalg.solve(system, weighted.T @ targets))
+    def fit(self, C: float, runner: Runner, start: Floats | None = None) -> Floats:
+        """The coefficients under the task's loss. Those of a similar C are a good `start`."""
+        return self.fit_squared(C) if len(self._values) else self._fit_logistic(C, runner, start)
 
-    def fit_logistic(self, C: float, runner: Runner, start: Floats | None = None) -> Floats:
-        """The coefficients under the logistic loss. Those of a similar C are a good `start`."""
-        shape = (self._design.shape[1], self._n_machines)
-        coefficients = np.zeros(shape) if start is None else start
-        for _ in range(_N_ROUNDS):
-            coefficients, has_converged = self._descend(coefficients, C, runner)
-            if has_converged:
-                break
-        return coefficients
+    def fit_squared(self, C: float) -> Floats:
+        """The coefficients of ridge regression on the values, or on labels of ±1 for each class."""
+        products, sides = self._normal_equations
+        return np.asarray(np.linalg.solve(products + self._penalty / C, sides))
 
     def make_predictor(self, coefficients: Floats) -> BallPredictor:
         """Its scores are the machines' outputs; with two classes, the one and its negative."""
@@ -96,6 +90,23 @@ class LandmarkModel:
         scheme = MulticlassScheme(self._n_classes, one_vs_rest=not is_binary, votes=False)
         owners = np.zeros(1, np.int32)
         return BallPredictor(self._layout, self._landmarks, self._kernel, scheme, models, owners)
+
+    @cached_property
+    def _normal_equations(self) -> tuple[Floats, Singles]:
+        roots = np.sqrt(self._weights)[:, None]
+        signs = np.where(self._labels[:, None] == np.arange(self._n_machines), roots, -roots)
+        targets = signs * self._values[:, None] if len(self._values) else signs
+        weighted = self._design * roots
+        return _cross_products(weighted), weighted.T @ targets
+
+    def _fit_logistic(self, C: float, runner: Runner, start: Floats | None) -> Floats:
+        shape = (self._design.shape[1], self._n_machines)
+        coefficients = np.zeros(shape) if start is None else start
+        for _ in range(_N_ROUNDS):
+            coefficients, has_converged = self._descend(coefficients, C, runner)
+            if has_converged:
+                break
+        return coefficients
 
     def _descend(self, start: Floats, C: float, runner: Runner) -> tuple[Floats, bool]:
         """A few steps of L-BFGS, in coordinates in which the curvature at `start` is about 1."""

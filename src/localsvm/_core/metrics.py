@@ -1,13 +1,13 @@
 """The scores of predictions, for tuning, comparisons and reports alike.
 
-`labels` has shape (n_rows,) and holds class numbers. A number beyond the last column of `scores`
-or `proba` stands for a class that the model never saw.
+For classes, `labels` has shape (n_rows,) and holds class numbers. A number beyond the last column
+of `scores` or `proba` stands for a class that the model never saw.
 """
 
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
 
 from localsvm._typing import Floats, Ints, Longs
 
@@ -52,3 +52,14 @@ def brier_losses(labels: Ints | Longs, proba: Floats) -> Floats:
     is_known = labels < proba.shape[1]
     own = proba[np.arange(len(proba)), labels * is_known] * is_known
     return np.asarray((proba**2).sum(axis=1) - 2 * own + 1)
+
+
+def regression_scores(
+    y: Floats, predicted: Floats, weights: Floats | None = None
+) -> dict[str, float]:
+    """RMSE, MAE and R². Of a single row, R² is NaN."""
+    return {
+        "rmse": float(root_mean_squared_error(y, predicted, sample_weight=weights)),
+        "mae": float(mean_absolute_error(y, predicted, sample_weight=weights)),
+        "r2": float(r2_score(y, predicted, sample_weight=weights)) if len(y) > 1 else np.nan,
+    }

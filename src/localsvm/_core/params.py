@@ -11,15 +11,15 @@ ALL_ROWS = 2**31 - 1
 #: the model eight times as large, for a point of accuracy.
 MAX_PAIRED_CLASSES = 64
 
-#: "hinge" is the SVM, "squared" is kernel ridge regression, and "residual" the same on what a
-#: global model leaves. The others need the rules' predictions: "correction" is the Local Model SVM,
-#: and "hinge_on_errors" an SVM on their errors.
+#: "hinge" is the SVM, or with an `epsilon` ε-SVR. "squared" is kernel ridge regression, and
+#: "residual" the same on what a global model leaves. The others need the rules' predictions:
+#: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
 Loss = Literal["hinge", "squared", "residual", "correction", "hinge_on_errors"]
 CoverKind = Literal["balls", "cells"]
 
 
 class LocalModelParams(NamedTuple):
-    """Fields that `FaLKSVC` has as arguments mean the same as there."""
+    """Fields that `FaLKSVC` or `FaLKSVR` has as arguments mean the same, but for scaled targets."""
 
     loss: Loss = "hinge"
     kernel: Literal["linear", "poly", "rbf", "laplace", "laplace_l1"] = "rbf"
@@ -40,10 +40,16 @@ class LocalModelParams(NamedTuple):
     coverage: float | None = 0.5
     routing: Literal["neighbor", "center"] = "neighbor"
     n_blend: int = 1
+    #: Negative for classes.
+    epsilon: float = -1.0
 
     @classmethod
     def from_arguments(
-        cls, arguments: Mapping[str, Any], n_features: int, variance: Callable[[], float]
+        cls,
+        arguments: Mapping[str, Any],
+        n_features: int,
+        variance: Callable[[], float],
+        target_scale: float = 1.0,
     ) -> Self:
         """From an estimator's `get_params()`. `variance` gives `X.var()`, if gamma needs it."""
         casts = {"n_neighbors": int, "C": float, "tol": float, "coverage": float, "n_blend": int}
@@ -52,6 +58,10 @@ class LocalModelParams(NamedTuple):
         if arguments["kernel"] == "poly":
             casts |= {"degree": int, "coef0": float}
         params = cls(**{name: casts[name](v) for name, v in arguments.items() if name in casts})
+        if "epsilon" in arguments:
+            # With all three divided as the target is, the problem stays the same.
+            scaled = {name: arguments[name] / target_scale for name in ("C", "epsilon", "tol")}
+            params = params._replace(**scaled)
         # These two arguments describe balls, so whoever changes them wants balls.
         if params.cover == "auto" and (params.coverage, params.routing) != (0.5, "neighbor"):
             params = params._replace(cover="balls")
@@ -79,7 +89,7 @@ class LocalModelParams(NamedTuple):
         return self._replace(cover=cover, multi_class="ovr" if has_many else "ovo_margin")
 
     def make_options(self) -> SolverOptions:
-        return SolverOptions(self.tol, self.max_iter, 1e6 * self.cache_size)
+        return SolverOptions(self.tol, self.max_iter, 1e6 * self.cache_size, self.epsilon)
 
     def make_kernel(self) -> Kernel:
         kind = KERNEL_KINDS[self.kernel]
@@ -87,8 +97,8 @@ class LocalModelParams(NamedTuple):
 
     def make_scheme(self, n_classes: int) -> MulticlassScheme:
         """Two classes always share one binary SVM."""
-        multi_class = "ovr" if self.is_least_squares else self.multi_class
-        multi_class = multi_class if n_classes > 2 else "ovo_margin"
+        multi_class: str = "ovr" if self.is_least_squares else self.multi_class
+        multi_class = {1: "ovr", 2: "ovo_margin"}.get(n_classes, multi_class)
         return MulticlassScheme(
             n_classes, one_vs_rest=multi_class == "ovr", votes=multi_class == "ovo"
         )

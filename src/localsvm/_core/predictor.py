@@ -200,7 +200,7 @@ class NeighborStore:
     @classmethod
     def from_dataset(cls, data: Dataset, kernel: Kernel, runner: Runner) -> Self:
         """`data` must have one sample a row."""
-        _, labels, weights = data.samples
+        _, labels, weights, _ = data.samples
         index = data.index(runner, kernel)
         return cls(data.layout, data.rows, kernel, labels, weights, data.input_rows, index)
 

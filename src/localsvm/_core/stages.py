@@ -1,7 +1,8 @@
-"""A model in stages, f = global + local, and the softmax that combines their scores.
+"""A model in stages, f = global + local, and the calibration that combines their scores.
 
-The global stages are a kernel model and boosted trees, and both give logits. The local models learn
-either the labels or, as corrections, what the global kernel model leaves of them.
+The global stages are a kernel model and boosted trees. Both give logits or, in a regression, the
+scaled target. The local models learn either the labels or, as corrections, what the global kernel
+model leaves of them.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,12 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from localsvm._core.boosting import BoostedTrees
-from localsvm._core.calibration import count_effective_rows, fit_softmax, platt_smoothing
+from localsvm._core.calibration import (
+    count_effective_rows,
+    fit_linear,
+    fit_softmax,
+    platt_smoothing,
+)
 from localsvm._core.layout import Layout
 from localsvm._core.predictor import LocalPredictor
 from localsvm._core.task import Targets
@@ -41,6 +47,8 @@ _PRIOR_SLOPES: dict[str, list[float]] = {
     "residual": [1, 0.5],
 }
 _PRIOR_PRECISION = 3.0
+#: A regression's slopes add up to about 1, so each is known to within about a fifth.
+_LINEAR_PRECISION = 25.0
 #: The logarithm of a probability below which a class is hardly a candidate.
 _UNLIKELY = -2.5
 
@@ -82,13 +90,13 @@ def by_stage(kinds: Iterable[StageKind], stacked: Floats) -> StageScores:
     return dict(zip(kinds, stacked.swapaxes(0, 1), strict=True))
 
 
-def expected_labels(logits: Floats) -> Floats:
-    """The kernel stage's estimate of labels of ±1. Corrections learn the rest."""
-    return np.asarray(2 * softmax(logits, axis=1) - 1)
+def expected_labels(scores: Floats) -> Floats:
+    """The kernel stage's estimate of labels of ±1, or of values. Corrections learn the rest."""
+    return scores if scores.shape[1] == 1 else np.asarray(2 * softmax(scores, axis=1) - 1)
 
 
 class Calibration(NamedTuple):
-    """Logits as a weighted sum of the stages' scores, and of transforms of them."""
+    """A weighted sum of the stages' scores, and of transforms of them."""
 
     loss: LocalLoss
     #: For each stage, that of its scores, and that of their transform if it has one.
@@ -101,37 +109,45 @@ class Calibration(NamedTuple):
         """Fit to held-out rows, which are in random order. The class weights play no part."""
         some = slice(max(_MIN_CALIBRATION_ROWS, _MAX_CALIBRATION_SCORES // targets.task.n_classes))
         terms = _terms(loss, {kind: each[some] for kind, each in scores.items()})
-        labels, weights = targets.labels[some], targets.sample_weight[some]
+        weights = targets.sample_weight[some]
+        samples = targets.task.make_samples(targets.labels[some], weights)
         flat = [term for of_stage in terms.values() for term in of_stage]
-        priors = [_PRIOR_SLOPES[loss if k == "local" else "global"][: len(terms[k])] for k in terms]
-        slopes, offsets = fit_softmax(
-            flat,
-            labels,
-            weights,
-            smoothing=platt_smoothing(count_effective_rows(weights)),
-            prior_slopes=[slope / len(terms) for of_stage in priors for slope in of_stage],
-            prior_precision=_PRIOR_PRECISION,
-        )
+        if targets.task.is_regression:
+            slopes, offsets = fit_linear(flat, samples.values, weights, _LINEAR_PRECISION)
+        else:
+            priors = [
+                _PRIOR_SLOPES[loss if k == "local" else "global"][: len(terms[k])] for k in terms
+            ]
+            slopes, offsets = fit_softmax(
+                flat,
+                samples.labels,
+                weights,
+                smoothing=platt_smoothing(count_effective_rows(weights)),
+                prior_slopes=[slope / len(terms) for of_stage in priors for slope in of_stage],
+                prior_precision=_PRIOR_PRECISION,
+            )
         parts = np.split(slopes, np.cumsum([len(each) for each in terms.values()]))
         return cls(loss, dict(zip(terms, parts, strict=False)), offsets)
 
-    def with_class_weights(self, class_weights: Floats) -> Self:
-        """They multiply the odds."""
-        return self._replace(offsets=self.offsets + np.log(class_weights))
+    def finish(self, scores: StageScores, targets: Targets) -> Self:
+        """With the task's final offsets, given the held-out rows. It is then fit to predict."""
+        added = targets.task.final_offsets(targets, self.combine(scores))
+        return self._replace(offsets=self.offsets + added)
 
-    def logits(self, scores: StageScores) -> Floats:
+    def combine(self, scores: StageScores) -> Floats:
         """(n_rows, n_classes)"""
         return np.asarray(sum(self._parts(scores).values()) + self.offsets)
 
     def shares(self, scores: StageScores) -> dict[StageKind, float]:
-        """Each stage's share in how far the logits vary between these rows."""
+        """Each stage's share in how far the combined scores vary between these rows."""
         parts = self._parts(scores)
         if self.loss == "residual" and "local" in parts:
             # The transform is of the corrected scores, most of which the kernel stage gave.
             given = self._parts({**scores, "local": 0 * scores["local"]})["local"]
             parts["kernel"], parts["local"] = parts["kernel"] + given, parts["local"] - given
-        centered = (part - part.mean(axis=1, keepdims=True) for part in parts.values())
-        spreads = np.array([np.sqrt(part.var(axis=0).sum()) for part in centered]) + 1e-12
+        if len(self.offsets) > 1:  # Only the differences between logits matter.
+            parts = {kind: part - part.mean(axis=1, keepdims=True) for kind, part in parts.items()}
+        spreads = np.array([np.sqrt(part.var(axis=0).sum()) for part in parts.values()]) + 1e-12
         return dict(zip(parts, (spreads / spreads.sum()).tolist(), strict=True))
 
     def _parts(self, scores: StageScores) -> dict[StageKind, Floats]:
@@ -143,18 +159,20 @@ class Calibration(NamedTuple):
 
 
 def _terms(loss: LocalLoss, scores: StageScores) -> dict[StageKind, list[Floats]]:
-    """What each stage gives to the softmax."""
+    """What each stage gives to the weighted sum."""
     terms = {kind: [each] for kind, each in scores.items()}
     if "kernel" in scores and scores["kernel"].shape[1] > 2:
         # This lets a coarse model rule classes out, and leave the choice among the rest to others.
         terms["kernel"].append(np.minimum(log_softmax(scores["kernel"], axis=1), _UNLIKELY))
     if (local := scores.get("local")) is None:
         return terms
+    if loss == "residual":
+        local = local + expected_labels(scores["kernel"])
+    if local.shape[1] == 1:
+        return terms | {"local": [local]}
     if loss == "hinge":  # An SVM's score says little beyond the margin.
         terms["local"].append(np.tanh(local))
         return terms
-    if loss == "residual":
-        local = local + expected_labels(scores["kernel"])
     # A least-squares score estimates 2p - 1. This is log p, with p kept above zero by a softplus.
     terms["local"].append(np.log(np.logaddexp(0, 10 * np.maximum(local + 1, -10))))
     return terms
@@ -168,8 +186,12 @@ def describe_stages(
     def own_loss(kind: StageKind) -> float:
         is_correction = kind == "local" and calibration.loss == "residual"
         own = {k: v for k, v in scores.items() if k == kind or (is_correction and k == "kernel")}
-        logits = Calibration.fit(calibration.loss, own, targets).logits(own)
-        return float(targets.log_losses(logits).mean())
+        alone = Calibration.fit(calibration.loss, own, targets)
+        if targets.task.is_regression:
+            return float(
+                targets.task.report(targets, alone.finish(own, targets).combine(own))["rmse"]
+            )
+        return float(targets.losses(alone.combine(own)).mean())
 
     shares = calibration.shares(scores)
     return [{"kind": kind, "weight": shares[kind], "loss": own_loss(kind)} for kind in shares]
@@ -179,19 +201,17 @@ def report_unseen(loss: LocalLoss, scores: StageScores, targets: Targets) -> dic
     """`validation_report_`. Each of these held-out rows is calibrated on others of them."""
     grouping, n_rows = targets.grouping, len(targets.labels)
     if grouping.times is None or not np.ptp(grouping.times):
-        folds = Splitter.in_order(targets.labels, grouping).folds(_REPORT_FOLDS)
+        folds = Splitter.in_order(targets.strata, grouping).folds(_REPORT_FOLDS)
     else:
         # One fold, since offsets that followed the periods would count as skill. Groups may span
         # it: a few slopes can learn nothing of them, and the stages never saw these.
-        by_time = Splitter.in_order(targets.labels, grouping._replace(groups=None))
+        by_time = Splitter.in_order(targets.strata, grouping._replace(groups=None))
         folds = [by_time.hold_out(round(_REPORTED_SHARE * n_rows))]
-    logits = []
+    combined = []
     for train, test in folds:
         train = train if len(train) else test  # A single row was held out.
         fitted, tested = ({k: v[rows] for k, v in scores.items()} for rows in (train, test))
-        calibration = Calibration.fit(loss, fitted, targets.take(train))
-        logits.append(calibration.with_class_weights(targets.task.class_weights).logits(tested))
+        known = targets.take(train)
+        combined.append(Calibration.fit(loss, fitted, known).finish(fitted, known).combine(tested))
     reported = targets.take(np.concatenate([fold.test for fold in folds]))
-    return reported.report(targets.task.link(np.concatenate(logits))) | {
-        "split": grouping.describe()
-    }
+    return targets.task.report(reported, np.concatenate(combined)) | {"split": grouping.describe()}

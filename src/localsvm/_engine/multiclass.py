@@ -1,4 +1,7 @@
-"""Reduces a multiclass problem to binary SVMs (machines), and their outputs to class scores."""
+"""Reduces a multiclass problem to binary SVMs (machines), and their outputs to class scores.
+
+Regression is the case of one class: its single machine, against `REST`, gives the single score.
+"""
 
 from typing import NamedTuple
 
@@ -59,19 +62,19 @@ def list_machines(
 
 
 @inner
-def is_constant(class_pairs: Ints, n_machines: int) -> bool:
-    """Whether the model saw only one class, and so needs no training."""
-    return bool(n_machines == 1 and class_pairs[0, 1] == REST)
+def is_constant(scheme: MulticlassScheme, class_pairs: Ints, n_machines: int) -> bool:
+    """Whether the model saw only one of several classes, and so needs no training."""
+    return bool(scheme.n_classes > 1 and n_machines == 1 and class_pairs[0, 1] == REST)
 
 
 @inner
 def set_up_problem(
-    labels: Ints, weights: Floats, class_pair: Ints, C: float, problem: DualProblem
+    labels: Ints, values: Floats, weights: Floats, class_pair: Ints, C: float, problem: DualProblem
 ) -> int:
     """Initialise `problem` at zero for the machine of `class_pair`, (2,); return its size.
 
-    `labels`, (size,), and `weights` are by position in the block. Samples of weight zero are held
-    out: they join every machine's problem with zero bounds, only to be scored.
+    `labels`, (size,), `values` and `weights` are by position in the block. Samples of weight zero
+    are held out: they join every machine's problem with zero bounds, only to be scored.
     """
     n = 0
     for t in range(len(labels)):
@@ -85,7 +88,8 @@ def set_up_problem(
             problem.positions[n], problem.coefficients[n] = t, 0.0
             problem.lower[n] = 0.0 if is_positive else -bound
             problem.upper[n] = bound if is_positive else 0.0
-            problem.gradient[n] = 0.0 if bound == 0 else 1.0 if is_positive else -1.0
+            y = values[t] - problem.epsilon if problem.epsilon >= 0 else 2.0 * is_positive - 1
+            problem.gradient[n] = 0.0 if bound == 0 else y
             n += 1
     return n
 

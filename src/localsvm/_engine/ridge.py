@@ -1,8 +1,8 @@
 """Kernel ridge regression on each of many neighbourhoods, solved exactly by Cholesky's method.
 
 Each machine solves (K + 1 + diag(1 / (C w))) α = y − b, where y is ±1 for its class against the
-rest and b is what an earlier model already predicts. The 1 is the kernel of the bias. All machines
-of a model share one factorisation.
+rest, or a regression's target, and b is what an earlier model already predicts. The 1 is the kernel
+of the bias. All machines of a model share one factorisation.
 """
 
 import numpy as np
@@ -57,7 +57,7 @@ def train_ridge(
     n_machines = (
         1 if n_classes == 2 else min(n_classes, capacity if baseline is None else n_classes)
     )
-    scheme = MulticlassScheme(n_classes, one_vs_rest=n_classes > 2, votes=False)
+    scheme = MulticlassScheme(n_classes, one_vs_rest=n_classes != 2, votes=False)
     subtracted = np.zeros((0, n_classes)) if baseline is None else np.ascontiguousarray(baseline)
 
     def train_chunk(workspace: Workspace, chunk: slice) -> PackedModels:
@@ -115,7 +115,7 @@ def _train(
             )
         models.machine_starts[model + 1] = first + n_machines
         n_support, n_terms = models.support_starts[model], models.term_starts[first]
-        if is_constant(class_pairs, n_machines):
+        if is_constant(scheme, class_pairs, n_machines):
             models.origin_rows[model], models.gammas[model] = NO_ORIGIN, given_kernel.gamma
             models.support_starts[model + 1] = n_support
             models.biases[first], models.term_starts[first + 1] = 1.0, n_terms
@@ -133,7 +133,8 @@ def _train(
                 label = class_pairs[machine, 0]
                 for t in range(size):
                     known = baseline[members[t], label] if len(baseline) else 0.0
-                    solution[machine * size + t] = (1.0 if labels[t] == label else -1.0) - known
+                    y = workspace.values[t] if len(samples.values) else 2 * (labels[t] == label) - 1
+                    solution[machine * size + t] = y - known
             if solve_positive(system, matrix, size, shape.n_padded, n_machines):
                 break
             jitter *= 10

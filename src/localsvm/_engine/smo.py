@@ -1,4 +1,4 @@
-"""The C-SVC dual problem, solved by sequential minimal optimisation (SMO).
+"""The dual problems of C-SVC and ε-SVR, solved by sequential minimal optimisation (SMO).
 
 With signed coefficients b = y·α:
 
@@ -13,6 +13,10 @@ second-order rule of
 
     R.-E. Fan, P.-H. Chen and C.-J. Lin. Working set selection using second order information
     for training support vector machines. JMLR 6, 2005.
+
+ε-SVR has the same form, with two variables a row: one in [0, C·weight] with y − ε in place of y,
+and one in [−C·weight, 0] with y + ε. At most one of them is ever non-zero, so a row keeps only one,
+and changes it for the other while it is zero. That halves the problem.
 
 Most variables never move, so the solver works in rounds. A round selects a working set of the free
 variables and the worst violators, takes SMO steps on it in float32, and then updates the whole
@@ -81,10 +85,12 @@ class DualProblem(NamedTuple):
     #: b = y·α.
     coefficients: Floats
     gradient: Floats
+    #: As in `SolverOptions`.
+    epsilon: float
 
 
 class SolverOptions(NamedTuple):
-    """The settings of training that are not part of the problem."""
+    """The settings that all machines share, whatever their kernel and C."""
 
     tol: float = 1e-3
     #: The most steps for one machine; -1 chooses by its size.
@@ -92,6 +98,8 @@ class SolverOptions(NamedTuple):
     #: The limit of each kernel cache, on each thread. A larger one recomputes fewer rows of a large
     #: problem, and costs a small one nothing, since untouched pages are never mapped.
     cache_bytes: float = 400e6
+    #: The half-width of ε-SVR's tube. Negative for C-SVC.
+    epsilon: float = -1.0
 
 
 class SolverState(NamedTuple):
@@ -124,8 +132,10 @@ class SolverState(NamedTuple):
     callback: Callback
 
 
-def make_problem(capacity: int) -> DualProblem:
-    return DualProblem(np.empty(capacity, np.int32), *(np.empty(capacity) for _ in range(4)))
+def make_problem(capacity: int, epsilon: float) -> DualProblem:
+    lower, upper, coefficients, gradient = (np.empty(capacity) for _ in range(4))
+    positions = np.empty(capacity, np.int32)
+    return DualProblem(positions, lower, upper, coefficients, gradient, float(epsilon))
 
 
 def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> SolverState:
@@ -145,6 +155,29 @@ def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> 
         np.zeros(1, np.int64),
         NO_CALLBACK,
     )
+
+
+@inner
+def _choose_signs(problem: DualProblem, n: int) -> float:
+    """For ε-SVR: give each row at zero the one of its two variables that violates more.
+
+    Returns the mean of max(g over I_up) and min(g over I_low), over both variables of every row.
+    """
+    _, lower, upper, coefficients, gradient, epsilon = problem
+    g_max, g_min = -np.inf, np.inf
+    for t in range(n):
+        value, g = coefficients[t], gradient[t]
+        to_other = 2 * epsilon if value == 0 and lower[t] < upper[t] else np.inf
+        g_max = max(g_max, g if value < upper[t] else g - to_other)
+        g_min = min(g_min, g if value > lower[t] else g + to_other)
+    middle = (g_max + g_min) / 2
+    for t in range(n):
+        low, high = lower[t], upper[t]
+        sign = 1.0 if high > 0 else -1.0
+        changes = (coefficients[t] == 0) & (low < high) & (sign * (middle - gradient[t]) > epsilon)
+        lower[t], upper[t] = -high if changes else low, -low if changes else high
+        gradient[t] += 2 * sign * epsilon if changes else 0.0
+    return float(middle)
 
 
 @inner
@@ -396,7 +429,7 @@ def solve(
     The coefficients must be feasible and agree with the gradient, so a warm start is allowed.
     `set_kernel` must have been called with the same `kernel`, `shape` and `size`.
     """
-    positions, lower, upper, coefficients, gradient = problem
+    positions, lower, upper, coefficients, gradient, epsilon = problem
     (
         tolerance,
         max_steps,
@@ -417,9 +450,11 @@ def solve(
     is_batched = batch_size(gram, shape) > 1
     n_working = n_steps = effort = 0
     while True:
+        middle = _choose_signs(problem, n) if epsilon >= 0 else 0.0
         n_working, g_max, g_min = _choose_working_set(
             problem, n, kkt_violation, candidates, selected, n_working
         )
+        middle = middle if epsilon >= 0 else (g_max + g_min) / 2
         # A tolerance below the float32 kernel's rounding error can take millions of steps that gain
         # nothing, so a solve that is taking long relaxes it.
         rounding_error = _FLOAT32_ROUNDOFF * _norm(coefficients, n)
@@ -435,12 +470,13 @@ def solve(
             state64[_VALUE, w] = coefficients[t]
             state64[_LOWER, w], state64[_UPPER, w] = lower[t], upper[t]
             # Only differences between gradients matter, so centring them saves float32's precision.
-            state32[_GRADIENT, w] = gradient[t] - (g_max + g_min) / 2
+            state32[_GRADIENT, w] = gradient[t] - middle
             state32[_DIAGONAL, w] = gram.diagonal[positions[t]]
             state32[_UP_MASK, w] = 0 if w < n_working and coefficients[t] < upper[t] else _MASKED
             state32[_LOW_MASK, w] = 0 if w < n_working and coefficients[t] > lower[t] else _MASKED
 
-        target = max(0.9 * tol, (1e-3 if n_working == n else _ROUND_TARGET) * (g_max - g_min))
+        has_all = n_working == n and epsilon < 0
+        target = max(0.9 * tol, (1e-3 if has_all else _ROUND_TARGET) * (g_max - g_min))
         steps_left = n_allowed = min(100 * m, max_steps - n_steps)
         priorities = kkt_violation[0][: n_working if is_batched else 0]
         while True:
@@ -489,4 +525,4 @@ def solve(
         if lower[t] < coefficients[t] < upper[t]:
             total, n_free = total + gradient[t], n_free + 1
     converged = g_max - g_min <= tol and rounding_error < _MARGIN_WIDTH
-    return total / n_free if n_free else (g_max + g_min) / 2, converged
+    return total / n_free if n_free else middle, converged

@@ -57,6 +57,8 @@ class Samples(NamedTuple):
     labels: Ints
     #: (n_samples,) factors of C.
     weights: Floats
+    #: (n_samples,) the targets of a regression, whose labels are all 0. Otherwise empty.
+    values: Floats = np.zeros(0)
 
 
 class TrainedModels(NamedTuple):
@@ -81,9 +83,10 @@ class Workspace(NamedTuple):
     gram: Gram
     problem: DualProblem
     solver: SolverState
-    #: (capacity,) each: the labels and weights of the loaded samples.
+    #: (capacity,) each: the labels, weights and any values of the loaded samples.
     labels: Ints
     weights: Floats
+    values: Floats
     #: (n_classes,) for `list_machines`.
     present: Ints
 
@@ -124,9 +127,10 @@ def map_lists(
             make_gram(
                 rows, capacity, max_entries, options.cache_bytes, keep_pairwise=keep_pairwise
             ),
-            make_problem(capacity),
+            make_problem(capacity, options.epsilon),
             make_solver(capacity, options.tol, max_steps, runner.cancelled),
             np.empty(capacity, np.int32),
+            np.empty(capacity),
             np.empty(capacity),
             np.empty(n_classes, np.int32),
         )
@@ -281,13 +285,12 @@ def trim_models(models: PackedModels) -> PackedModels:
 
 @inner
 def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
-    """Copy the row indices, labels and weights of `members`, (size,), into the workspace."""
+    """Copy the samples `members`, (size,), into the workspace."""
     for t in range(len(members)):
         workspace.gram.block.row_indices[t] = samples.rows[members[t]]
-        workspace.labels[t], workspace.weights[t] = (
-            samples.labels[members[t]],
-            samples.weights[members[t]],
-        )
+        workspace.labels[t] = samples.labels[members[t]]
+        workspace.weights[t] = samples.weights[members[t]]
+        workspace.values[t] = samples.values[members[t]] if len(samples.values) else 0.0
 
 
 @inner
@@ -324,7 +327,7 @@ def _train(
         )
         models.machine_starts[model + 1] = first + n_machines
         n_support, n_terms = models.support_starts[model], models.term_starts[first]
-        if is_constant(class_pairs, n_machines):
+        if is_constant(scheme, class_pairs, n_machines):
             models.origin_rows[model], models.gammas[model] = NO_ORIGIN, given_kernel.gamma
             models.support_starts[model + 1] = n_support
             models.biases[first], models.term_starts[first + 1] = 1.0, n_terms
@@ -338,9 +341,8 @@ def _train(
             support_index[t] = 0
         # The cached kernel is divided by `scale`, so C and the solution are multiplied by it.
         for machine in range(first, first + n_machines):
-            n = set_up_problem(
-                labels, workspace.weights, models.class_pairs[machine], C * scale, problem
-            )
+            pair, weights = models.class_pairs[machine], workspace.weights
+            n = set_up_problem(labels, workspace.values, weights, pair, C * scale, problem)
             models.biases[machine], converged = solve(
                 kernel, gram, shape, size, problem, n, workspace.solver
             )

@@ -140,15 +140,15 @@ def cross_validate(
 def _increase_C(problem: DualProblem, n: int, factor: float) -> None:
     """Multiply C by `factor`, and keep the solution as a warm start.
 
-    If most support vectors are at their bound they will probably stay there, so the coefficients
-    are scaled up too.
+    If most of a classifier's support vectors are at their bound they will probably stay there, so
+    the coefficients are scaled up too.
     """
     n_at_bound = n_support = 0
     for t in range(n):
         value = problem.coefficients[t]
         n_support += value != 0
         n_at_bound += value != 0 and not problem.lower[t] < value < problem.upper[t]
-    growth = factor if 2 * n_at_bound > n_support else 1.0
+    growth = factor if 2 * n_at_bound > n_support and problem.epsilon < 0 else 1.0
     for t in range(n):
         y = 1.0 if problem.upper[t] > 0 else -1.0 if problem.lower[t] < 0 else 0.0
         problem.lower[t] *= factor
@@ -213,12 +213,11 @@ def _validate(
                     weights[t] = 0.0 if folds[t] == fold else samples.weights[members[t]]
                 n_machines = list_machines(scheme, labels, weights, workspace.present, class_pairs)
                 for machine in range(n_machines):
-                    n = set_up_problem(
-                        labels, weights, class_pairs[machine], C_values[0] * scale, problem
-                    )
+                    pair, C = class_pairs[machine], C_values[0] * scale
+                    n = set_up_problem(labels, workspace.values, weights, pair, C, problem)
                     for c in range(len(C_values)):
                         bias = 1.0
-                        if not is_constant(class_pairs, n_machines):
+                        if not is_constant(scheme, class_pairs, n_machines):
                             if c:
                                 _increase_C(problem, n, C_values[c] / C_values[c - 1])
                             bias, _ = solve(kernel, gram, shape, size, problem, n, workspace.solver)

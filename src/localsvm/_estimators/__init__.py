@@ -1,20 +1,28 @@
-"""One thin file for each public classifier."""
+"""One thin file for each public classifier and regressor."""
 
-from localsvm._estimators.falk import FaLKSVC, count_votes
+from localsvm._estimators.falk import BaseFaLK
+from localsvm._estimators.falk_svc import FaLKSVC, count_votes
+from localsvm._estimators.falk_svr import FaLKSVR
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._estimators.local_svc import LocalSVC, name_stage, rank_importances
+from localsvm._estimators.local_svc import LocalSVC
+from localsvm._estimators.local_svr import LocalSVR
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
 from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, fit_ripper, ripper_schema
+from localsvm._estimators.staged import StagedModel, name_stage, rank_importances, validation_score
 
 __all__ = [
     "KNNSVC",
+    "BaseFaLK",
     "FaLKSVC",
+    "FaLKSVR",
     "KernelKNeighborsClassifier",
     "LocalGridSearchCV",
     "LocalSVC",
+    "LocalSVR",
     "RipperClassifier",
+    "StagedModel",
     "count_training_rows",
     "count_votes",
     "deciding_rows",
@@ -23,4 +31,5 @@ __all__ = [
     "name_stage",
     "rank_importances",
     "ripper_schema",
+    "validation_score",
 ]

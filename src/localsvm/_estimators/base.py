@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import is_regressor
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -14,6 +14,7 @@ from localsvm._core import (
     Dataset,
     LocalModelParams,
     ScoreClassifier,
+    ScoreModel,
     check_arguments,
     encode_targets,
 )
@@ -27,6 +28,7 @@ from localsvm._table import (
     drop_column,
     open_table,
     read_grouping,
+    read_numeric_target,
 )
 from localsvm._typing import Floats
 from localsvm.errors import InputError
@@ -35,8 +37,8 @@ from localsvm.errors import InputError
 _MATRIX = {"accept_sparse": "csr", "ensure_all_finite": False}
 
 
-class MatrixClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of numeric rows, dense or sparse, which it does not scale."""
+class MatrixModel(ScoreModel):
+    """A model of numeric rows, dense or sparse, which it does not scale."""
 
     #: The column that `groups` named. It is no feature, so later tables may have it or not.
     _group_column: str | None = None
@@ -60,7 +62,7 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         time: Any = None,
     ) -> Dataset:
         """The rows whose weight is not zero, with the class weights applied."""
-        self.__dict__.pop("classes_", None)  # If this fit is interrupted, the model is unfitted.
+        self._start_fit()
         grouping = Grouping()
         if groups is not None or time is not None:
             grouping = read_grouping(table := open_table(X), groups, time)
@@ -68,9 +70,12 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError("X has no column names, so groups must hold a value for each row.")
         self._group_column = grouping.group_name if isinstance(groups, str) else None
         try:
+            regression, class_weight = is_regressor(self), getattr(self, "class_weight", None)
+            y = read_numeric_target(y) if regression else y
             X, y = validate_data(self, self._without_groups(X), y, **_MATRIX)
-            check_classification_targets(y)
-            targets, kept = encode_targets(y, sample_weight, self.class_weight)
+            if not regression:
+                check_classification_targets(y)
+            targets, kept = encode_targets(y, sample_weight, class_weight, regression=regression)
         except ValueError as error:
             raise InputError(str(error)) from error
         X = X if len(kept) == len(y) else X[kept]
@@ -98,7 +103,10 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
 
     def _make_params(self, data: Dataset, runner: Runner) -> LocalModelParams:
         return LocalModelParams.from_arguments(
-            self.get_params(), data.layout.n_features, lambda: data.variance(runner)
+            self.get_params(),
+            data.layout.n_features,
+            lambda: data.variance(runner),
+            data.task.scale,
         )
 
     @property
@@ -106,7 +114,7 @@ class MatrixClassifier(ClassifierMixin, BaseEstimator):
         return getattr(self, "feature_names_in_", None)
 
 
-class SVMClassifier(GroupedFitMixin, ScoreClassifier, MatrixClassifier):
+class SVMClassifier(GroupedFitMixin, ScoreClassifier, MatrixModel):
     """Decides by the SVMs' raw scores, and has probabilities only if it is asked to."""
 
     def _has_probabilities(self) -> bool:

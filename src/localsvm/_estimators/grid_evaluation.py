@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from localsvm._core import (
     Dataset,
@@ -34,14 +35,15 @@ _DRAWS_PER_CENTER = 10
 class Predictions(NamedTuple):
     #: (n_held_out,)
     samples: Ints
-    #: (n_candidates, n_held_out)
-    labels: Ints
+    #: (n_candidates, n_held_out) As in `Targets`.
+    labels: NDArray[Any]
 
 
 def _params_maker(training: Dataset, runner: Runner) -> Callable[[Arguments], LocalModelParams]:
     """A function from arguments to settings, in which `gamma="scale"` refers to `training`."""
     width, variance = training.layout.n_features, cache(lambda: training.variance(runner))
-    return lambda arguments: LocalModelParams.from_arguments(arguments, width, variance)
+    scale = training.task.scale
+    return lambda arguments: LocalModelParams.from_arguments(arguments, width, variance, scale)
 
 
 def _predict_grid(
@@ -56,19 +58,21 @@ def _predict_grid(
     # Candidates that differ only in k, C and the kernel's numbers are solved together.
     families = defaultdict(list)
     for number, params in enumerate(every):
-        others = (params.kernel, params.multi_class, params.tol, candidates[number]["class_weight"])
+        class_weight = candidates[number].get("class_weight")
+        others = (params.kernel, params.multi_class, params.tol, params.epsilon, class_weight)
         families[neighbor_metric(params.make_kernel()), params.cover, repr(others)].append(number)
 
-    def best_class(scores: Floats) -> Ints:
-        return np.asarray(scores.argmax(axis=-1), np.int32)
+    def to_labels(scores: Floats) -> Any:
+        is_regression = data.task.is_regression
+        return data.task.decode(scores) if is_regression else scores.argmax(-1).astype(np.int32)
 
     labels = {}
     for numbers in families.values():
         family = [every[number] for number in numbers]
         ks = sorted({params.n_neighbors for params in family})
         folds = make_folds(family[0], ks)
-        weighted = _with_class_weight(data, candidates[numbers[0]]["class_weight"])
-        found = score_held_out(weighted, folds, family, runner, "Searching", best_class)
+        weighted = _with_class_weight(data, candidates[numbers[0]].get("class_weight"))
+        found = score_held_out(weighted, folds, family, runner, "Searching", to_labels)
         for number, params, by_k in zip(numbers, family, found, strict=True):
             labels[number] = by_k[:, ks.index(params.n_neighbors)]
     return Predictions(held_out_samples(folds), np.array([labels[n] for n in sorted(labels)]))
@@ -141,7 +145,7 @@ class SampledNeighborhoods:
     def predict(self, candidates: list[Arguments]) -> tuple[Predictions, Longs]:
         """The predictions of candidates of one k, and each neighbourhood's offset in them."""
         starts, samples = self.data.list_samples(self._inner)
-        labels = np.empty((len(candidates), len(samples)), np.int32)
+        labels = np.empty((len(candidates), len(samples)), self.data.targets.labels.dtype)
         is_global = np.array([self._is_global(self._make_params(each)) for each in candidates])
         for numbers in filter(len, (np.flatnonzero(is_global), np.flatnonzero(~is_global))):
             chosen = [candidates[number] for number in numbers]

@@ -1,21 +1,30 @@
-"""Model selection that uses locality, for `FaLKSVC` and `KNNSVC`."""
+"""Model selection that uses locality, for `FaLKSVC`, `FaLKSVR` and `KNNSVC`."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import Dataset, accuracy, balanced_accuracy, check_arguments, climb
+from localsvm._core import (
+    Dataset,
+    TaskOfEstimatorMixin,
+    accuracy,
+    balanced_accuracy,
+    check_arguments,
+    climb,
+)
 from localsvm._engine import Runner
-from localsvm._estimators.falk import FaLKSVC
+from localsvm._estimators.falk import BaseFaLK
+from localsvm._estimators.falk_svc import FaLKSVC
+from localsvm._estimators.falk_svr import FaLKSVR
 from localsvm._estimators.grid_evaluation import (
     Arguments,
     Predictions,
@@ -29,34 +38,49 @@ from localsvm.errors import InputError
 
 _SEARCHABLE = (
     *("n_neighbors", "C", "gamma", "gamma_quantile", "kernel", "degree", "coef0"),
-    *("class_weight", "multi_class", "tol"),
+    *("class_weight", "multi_class", "epsilon", "tol"),
 )
+#: The first of each task is the default.
+_SCORINGS = {
+    "classifier": ("accuracy", "balanced_accuracy"),
+    "regressor": (
+        "r2",
+        "neg_root_mean_squared_error",
+        "neg_mean_squared_error",
+        "neg_mean_absolute_error",
+    ),
+}
 _Grid = Mapping[str, Sequence[Any]]
 
 
-def _has_probabilities(search: "LocalGridSearchCV") -> bool:
-    return hasattr(getattr(search, "best_estimator_", search.estimator), "predict_proba")
+def _offers(method: str) -> Any:
+    return available_if(
+        lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
+    )
 
 
-class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
     """Finds the best settings for a local SVM without fitting the whole model for each.
 
     For `FaLKSVC`, it cross-validates the inner rows of a few neighbourhoods that mix classes,
     trying k in ascending order until the score falls. Those are the hard parts of the data, so the
-    scores rank settings but understate accuracy. For `KNNSVC`, it gives `GridSearchCV`'s scores,
-    with each query's neighbours and distances shared across the grid.
+    scores rank settings but understate accuracy. For `FaLKSVR` it does the same on any
+    neighbourhoods. For `KNNSVC`, it gives `GridSearchCV`'s scores, with each query's neighbours and
+    distances shared across the grid.
 
     Parameters
     ----------
-    estimator : FaLKSVC or KNNSVC
+    estimator : FaLKSVC, FaLKSVR or KNNSVC
         Its arguments hold wherever the grid does not set them.
     param_grid : dict or list of dicts
         As in `GridSearchCV`, over `n_neighbors` and the SVM's arguments.
     cv : int, default=5
         The number of folds. For `KNNSVC`, also any of scikit-learn's splitters, which then alone
         decides the folds.
-    scoring : {"accuracy", "balanced_accuracy"}, default="accuracy"
-        What the best setting maximises.
+    scoring : str or None, default=None
+        What the best setting maximises: "accuracy" or "balanced_accuracy"; for `FaLKSVR`, "r2",
+        "neg_root_mean_squared_error", "neg_mean_squared_error" or "neg_mean_absolute_error". None
+        is the first of each.
     n_scored : int, default=5000
         About the most rows on which a setting is scored; beyond that, they are sampled.
     n_jobs : int or None, default=-1
@@ -68,7 +92,7 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
 
     Attributes
     ----------
-    best_estimator_ : FaLKSVC or KNNSVC
+    best_estimator_ : FaLKSVC, FaLKSVR or KNNSVC
         Fitted on all rows, with the best setting.
     best_params_ : dict
         That setting.
@@ -80,7 +104,7 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         `params`, `param_<name>`, `mean_test_score`, `std_test_score` (over folds, or
         neighbourhoods) and `rank_test_score`. A k that was not reached scores NaN.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted; only of a classifier.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -97,11 +121,11 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
 
     def __init__(
         self,
-        estimator: FaLKSVC | KNNSVC,
+        estimator: FaLKSVC | FaLKSVR | KNNSVC,
         param_grid: _Grid | Sequence[_Grid],
         *,
         cv: Any = 5,
-        scoring: Literal["accuracy", "balanced_accuracy"] = "accuracy",
+        scoring: str | None = None,
         n_scored: int = 5000,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -115,6 +139,10 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+
+    @property
+    def _inner_estimator(self) -> Any:
+        return self.estimator
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -137,7 +165,7 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         X : array-like or sparse matrix of shape (n_rows, n_features)
             Finite numbers.
         y : array-like of shape (n_rows,)
-            The labels.
+            The labels, or the numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight. A row of weight zero is left out.
         groups : str or array-like of shape (n_rows,), optional
@@ -158,7 +186,7 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         data = clone(self.estimator)._read_training(X, y, sample_weight, runner, groups, time)
 
-        if isinstance(self.estimator, FaLKSVC):
+        if isinstance(self.estimator, BaseFaLK):
             means, stds = self._search_neighborhoods(data, candidates, rng, runner)
         else:
             folds = self._split(data.with_copies_grouped(), np.asarray(y).ravel(), rng)
@@ -174,7 +202,7 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Predict each row's class with the best estimator.
+        """Predict each row's class or number with the best estimator.
 
         Parameters
         ----------
@@ -185,8 +213,9 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         -------
         ndarray of shape (n_rows,)
         """
-        return self._best().predict(X)
+        return np.asarray(self._best().predict(X))
 
+    @_offers("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: ArrayLike) -> Floats:
         """Compute the best estimator's raw scores.
 
@@ -199,9 +228,9 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         -------
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
         """
-        return self._best().decision_function(X)
+        return np.asarray(self._best().decision_function(X))
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @_offers("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Predict probabilities with the best estimator, which needs `probability=True`.
 
@@ -216,24 +245,27 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         """
         return np.asarray(self._best().predict_proba(X))
 
-    def _best(self) -> FaLKSVC | KNNSVC:
+    def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
-        best: FaLKSVC | KNNSVC = self.best_estimator_
-        return best
+        return self.best_estimator_
 
     def _read_grid(self) -> list[Arguments]:
-        if not isinstance(self.estimator, FaLKSVC | KNNSVC):
-            raise InputError(
-                f"LocalGridSearchCV tunes FaLKSVC and KNNSVC, not {type(self.estimator).__name__}."
-            )
+        if not isinstance(self.estimator, BaseFaLK | KNNSVC):
+            name = type(self.estimator).__name__
+            raise InputError(f"LocalGridSearchCV tunes FaLKSVC, FaLKSVR and KNNSVC, not {name}.")
+        scorings = _SCORINGS[get_tags(self.estimator).estimator_type]
+        if self.scoring not in (None, *scorings):
+            expected = " or ".join(map(repr, scorings))
+            raise InputError(f"scoring must be {expected}, not {self.scoring!r}.")
         try:
             grid = list(ParameterGrid(self.param_grid)) or [{}]
         except (TypeError, ValueError) as error:
             raise InputError(str(error)) from None
-        if unknown := {name for params in grid for name in params} - set(_SEARCHABLE):
+        searchable = [name for name in _SEARCHABLE if hasattr(self.estimator, name)]
+        if unknown := {name for params in grid for name in params} - set(searchable):
             raise InputError(
                 f"A local search cannot judge {', '.join(sorted(unknown))}. "
-                f"It takes {', '.join(_SEARCHABLE)}; use GridSearchCV for the rest."
+                f"It takes {', '.join(searchable)}; use GridSearchCV for the rest."
             )
         return grid
 
@@ -242,7 +274,8 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
     ) -> tuple[Floats, Floats]:
         """Each candidate's score, and its deviation over the neighbourhoods; NaN if not reached."""
         if not isinstance(self.cv, int | np.integer) or self.cv < 2:
-            raise InputError(f"For FaLKSVC, cv must be a number of folds above 1, not {self.cv!r}.")
+            name = type(self.estimator).__name__
+            raise InputError(f"For {name}, cv must be a number of folds above 1, not {self.cv!r}.")
         sample = SampledNeighborhoods(data, candidates, int(self.cv), self.n_scored, rng, runner)
         ks = np.array([min(each["n_neighbors"], sample.data.n_rows) for each in candidates])
         means, stds = np.full((2, len(candidates)), np.nan)
@@ -305,14 +338,23 @@ class LocalGridSearchCV(GroupedFitMixin, ClassifierMixin, MetaEstimatorMixin, Ba
         return np.mean(by_fold, axis=0), np.std(by_fold, axis=0)
 
     def _score(self, data: Dataset, found: Predictions) -> Floats:
-        metric = accuracy if self.scoring == "accuracy" else balanced_accuracy
-        truth = data.targets.take(found.samples)
-        return np.asarray(metric(truth.labels, found.labels, truth.sample_weight))
+        task, labels, weights, _ = data.targets.take(found.samples)
+        if not task.is_regression:
+            metric = balanced_accuracy if self.scoring == "balanced_accuracy" else accuracy
+            return np.asarray(metric(labels, found.labels, weights))
+        power = 1 if self.scoring == "neg_mean_absolute_error" else 2
+        errors: Floats = np.average(abs(found.labels - labels) ** power, axis=-1, weights=weights)
+        if self.scoring in (None, "r2"):
+            # Against the whole table's variance, since a neighbourhood's own may be tiny.
+            return 1 - errors / task.scale**2
+        return -(errors**0.5 if self.scoring == "neg_root_mean_squared_error" else errors)
 
     def _publish_results(self) -> None:
         """Set the attributes that follow from the grid's scores, after a fit or a load."""
         grid, means = self._grid, self._means
-        ranks = rankdata(-np.nan_to_num(means.round(12), nan=-1), method="min").astype(np.int32)
+        # Rounded, so that equal accuracies tie. An error may be of any size.
+        rounded = (means / (np.nanmax(abs(means), initial=0) or 1)).round(12)
+        ranks = rankdata(-np.nan_to_num(rounded, nan=-2), method="min").astype(np.int32)
         names = sorted({name for params in grid for name in params})
         self.cv_results_ = {
             "params": grid,

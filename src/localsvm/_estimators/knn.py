@@ -5,17 +5,18 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import NeighborStore, check_arguments
 from localsvm._engine import RBF, find_other_neighbors
-from localsvm._estimators.base import MatrixClassifier
+from localsvm._estimators.base import MatrixModel
 from localsvm._table import has_no_rows
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
 
-class KernelKNeighborsClassifier(MatrixClassifier):
+class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
     """A vote among the training rows nearest by `K(a, a) + K(b, b) - 2 K(a, b)`.
 
     Linear and RBF kernels give the Euclidean neighbours; polynomial ones give others. Equally
@@ -55,6 +56,8 @@ class KernelKNeighborsClassifier(MatrixClassifier):
     >>> model.fit([[-2.0], [1.0]], ["far", "near"]).predict([[2.0]]).tolist()
     ['far']
     """
+
+    _task_attribute = "classes_"
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from localsvm._engine import Runner
-from localsvm._estimators.falk import FaLKSVC
+from localsvm._estimators.falk_svc import FaLKSVC
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
 from localsvm._typing import Longs

@@ -82,7 +82,7 @@ class ShardedModel(ScoreClassifier):
     def _score_batches(self, X: Any) -> Iterable[Floats]:
         for stacked in self._shards.score_in_batches(X):
             scores = by_stage(self._shards.manifest.stage_kinds, stacked)
-            yield self._calibration.logits(scores) if self._calibration else scores["local"]
+            yield self._calibration.combine(scores) if self._calibration else scores["local"]
 
     def _has_probabilities(self) -> bool:
         return self._shards.manifest.calibration is not None

@@ -22,7 +22,14 @@ from localsvm._table.formats import (
 )
 from localsvm._table.free_text import N_BUCKETS
 from localsvm._table.grouping import NEGLIGIBLE_COPIES, Grouping, read_grouping, route_grouping
-from localsvm._table.labels import match_labels, number_labels, read_labels
+from localsvm._table.labels import (
+    has_fractions,
+    match_labels,
+    number_labels,
+    quantile_bins,
+    read_labels,
+    read_numeric_target,
+)
 from localsvm._table.names import default_name
 from localsvm._table.numeric import NumberEncoder, SparseEncoder
 from localsvm._table.parsing import (
@@ -100,6 +107,7 @@ __all__ = [
     "find_shown_marks",
     "group_columns",
     "guess_readings",
+    "has_fractions",
     "has_no_rows",
     "infer_columns",
     "is_missing",
@@ -114,9 +122,11 @@ __all__ = [
     "parse_iso_date",
     "parse_number",
     "parse_plain_number",
+    "quantile_bins",
     "read_grouping",
     "read_labels",
     "read_numbers",
+    "read_numeric_target",
     "route_grouping",
     "stored_columns",
     "take_columns",

@@ -17,7 +17,7 @@ from localsvm._table.columns import Column
 from localsvm._table.compact import CompactColumns
 from localsvm._table.formats import ColumnKind
 from localsvm._table.grouping import Grouping
-from localsvm._table.labels import read_labels
+from localsvm._table.labels import quantile_bins, read_labels, read_numeric_target
 from localsvm._table.numeric import NumberEncoder, SparseEncoder, as_csr, row_blocks
 from localsvm._table.scaling import ScalingMode
 from localsvm._table.schema import Schema
@@ -29,6 +29,7 @@ from localsvm._table.target_encoding import (
     BinnedTargetEncoder,
     FoldTargets,
     commonest_classes,
+    grade,
 )
 from localsvm._table.text_encoder import MAX_TEXT_SCORES, TextEncoder
 from localsvm._table.training_table import TrainingTable
@@ -38,6 +39,8 @@ from localsvm.errors import InputError
 _Values = dict[str, Any]
 # Binned target means are fitted on at most this many rows; more would cost time and add little.
 _MAX_BINNING_ROWS = 100_000
+# To test whether a number depends on a date's cycle, it is cut into this many classes.
+_N_TESTED_BINS = 4
 
 
 # The last argument keeps scikit-learn's `transform_output` setting from turning output into frames.
@@ -71,6 +74,8 @@ class TableEncoder(
     all_cycles : bool, default=False
         Whether to use all of a date's calendar features. Otherwise only those are used that the
         labels depend on, since idle ones would blur every distance.
+    regression : bool, default=False
+        Whether y holds numbers to predict, and not classes.
 
     Attributes
     ----------
@@ -96,11 +101,13 @@ class TableEncoder(
         use_columns: Any = None,
         keep_trends: bool = False,
         all_cycles: bool = False,
+        regression: bool = False,
     ) -> None:
         self.scaling = scaling
         self.use_columns = use_columns
         self.keep_trends = keep_trends
         self.all_cycles = all_cycles
+        self.regression = regression
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None) -> Self:
         """Learn each column's kind, scale and categories.
@@ -179,7 +186,7 @@ class TableEncoder(
         """
         if self.schema_.sparse or self._encoded_classes is None:
             return [self.transform(table)] * len(masks)
-        targets = y == self._encoded_classes[:, None]
+        targets = self._make_targets(y)
         return [
             self._encode(table, FoldTargets.of(targets, is_labelled, table.grouping))
             for is_labelled in masks
@@ -372,7 +379,8 @@ class TableEncoder(
         for name, *_ in self._columns("date"):
             cycles = find_cycles(table.values[name], only_repeated=name in table.trends)
             if y is not None and not self.all_cycles:
-                labels = read_labels(y, table.n_rows)
+                labels = self._read_labels(y, table.n_rows)
+                labels = quantile_bins(labels, _N_TESTED_BINS) if self.regression else labels
                 cycles = [
                     cycle for cycle in cycles if is_related(table.values[name], cycle, labels)
                 ]
@@ -390,10 +398,17 @@ class TableEncoder(
         is_wide = any(len(each.categories) >= MAX_WIDTH for each in self._columns("category"))
         if y is None or not (self.scaling == "profiled" or is_wide or has_text):
             return None, None
-        labels = read_labels(y, n_rows)
+        labels = self._read_labels(y, n_rows)
         most = MAX_TEXT_SCORES if has_text else MAX_ENCODED_CLASSES
-        self._encoded_classes = commonest_classes(labels, most)
-        return labels, labels == self._encoded_classes[:, None]
+        self._encoded_classes = np.zeros(1) if self.regression else commonest_classes(labels, most)
+        return labels, self._make_targets(labels)
+
+    def _read_labels(self, y: Any, n_rows: int) -> NDArray[Any]:
+        return (read_numeric_target if self.regression else read_labels)(y, n_rows)
+
+    def _make_targets(self, labels: NDArray[Any]) -> Any:
+        assert self._encoded_classes is not None
+        return grade(labels) if self.regression else labels == self._encoded_classes[:, None]
 
     def _encode(self, table: TrainingTable, fold_targets: FoldTargets | None = None) -> Floats:
         """With `fold_targets` the rows are training rows, and none is encoded by its own label."""

@@ -1,4 +1,4 @@
-"""Class labels from any container."""
+"""Class labels, or the numbers that a regression predicts, from any container."""
 
 import warnings
 from collections.abc import Iterable
@@ -14,10 +14,12 @@ from localsvm._messages import plural, quote_some
 from localsvm._table.cells import is_missing
 from localsvm._table.parsing import parse_boolean, parse_plain_number
 from localsvm._table.text import fold, index_unique, match_texts
-from localsvm._typing import Longs
+from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+#: Sums of its square must not overflow.
+_LARGEST_TARGET = 1e140
 
 
 def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
@@ -25,13 +27,7 @@ def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
 
     Raises `InputError` if labels are missing, continuous, of mixed types or not `n_rows` in number.
     """
-    labels = _as_vector(y)
-    if n_rows is not None and len(labels) != n_rows:
-        raise InputError(
-            f"X has {plural(n_rows, 'row')} but y has {plural(len(labels), 'label')}: "
-            "inconsistent numbers of samples."
-        )
-    _check_present(labels)
+    labels = _read_vector(y, n_rows)
     if labels.dtype == object:
         labels = _narrow(labels)
     if labels.dtype.kind == "c":
@@ -41,9 +37,42 @@ def read_labels(y: Any, n_rows: int | None = None) -> NDArray[Any]:
         if len(continuous):
             raise InputError(
                 f"Unknown label type: continuous. y holds values such as {continuous[0]}, but a "
-                "classifier needs classes. Bin the values, or make them text if they are classes."
+                "classifier needs classes. To predict the numbers, use LocalSVR or FaLKSVR. If "
+                "they are classes, make them text."
             )
     return labels
+
+
+def read_numeric_target(y: Any, n_rows: int | None = None) -> Floats:
+    """Return `y` as (n_rows,) finite floats, or raise `InputError`."""
+    given = _read_vector(y, n_rows)
+    if given.dtype.kind == "c":
+        raise InputError("Complex data not supported as a target.")
+    if given.dtype.kind in "mM":
+        raise InputError("y holds dates or durations. Give it as a number of days or seconds.")
+    try:
+        values = given.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"A regressor needs numbers in y ({error}). To predict classes, use LocalSVC."
+        ) from None
+    _check_present(values)
+    if (is_huge := abs(values) > _LARGEST_TARGET).any():
+        raise InputError(
+            f"y holds infinity, or a number too large to square, in "
+            f"{plural(is_huge.sum(), 'row')}, first at position {is_huge.argmax()}. Drop those rows."
+        )
+    return values
+
+
+def has_fractions(y: NDArray[Any]) -> bool:
+    """Whether `y` holds numbers that are not whole, and so cannot be classes."""
+    return y.dtype.kind == "f" and bool((np.floor(y) < y).any())
+
+
+def quantile_bins(values: Floats, n_bins: int) -> Longs:
+    """Each value's number among up to `n_bins` bins of about equal count."""
+    return np.searchsorted(np.quantile(values, np.arange(1, n_bins) / n_bins), values)
 
 
 def match_labels(labels: Iterable[Any], classes: Iterable[Any]) -> Longs:
@@ -87,6 +116,17 @@ def _value(label: str) -> float | str:
     text = fold(label)
     number = _BOOLEANS.get(text, parse_plain_number(text))
     return text if number is None else number
+
+
+def _read_vector(y: Any, n_rows: int | None) -> NDArray[Any]:
+    labels = _as_vector(y)
+    if n_rows is not None and len(labels) != n_rows:
+        raise InputError(
+            f"X has {plural(n_rows, 'row')} but y has {plural(len(labels), 'label')}: "
+            "inconsistent numbers of samples."
+        )
+    _check_present(labels)
+    return labels
 
 
 def _as_vector(y: Any) -> NDArray[Any]:

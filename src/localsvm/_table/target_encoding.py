@@ -1,10 +1,15 @@
-"""Target encoding: represents a value by the class frequencies among the rows that have it."""
+"""Target encoding: represents a value by the class frequencies among the rows that have it.
+
+A regression's target counts as one class, which a row has to a degree: see `grade`.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from localsvm._table.grouping import Grouping
 from localsvm._table.splits import Splitter
@@ -63,6 +68,11 @@ def commonest_classes(labels: NDArray[Any], most: int) -> NDArray[Any]:
     return classes[np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else most]]
 
 
+def grade(y: Floats) -> Floats:
+    """(1, n_rows) Numbers as their normal scores, moved to about [0, 1]. No outlier counts much."""
+    return np.asarray(0.5 + ndtri((rankdata(y) - 0.5) / len(y)) / 4)[None]
+
+
 def target_means(
     codes: NDArray[Any], n_levels: int, targets: Floats, prior_targets: Floats | None = None
 ) -> Floats:
@@ -86,10 +96,12 @@ def target_means(
     counts = np.bincount(levels, minlength=n_levels)
     n_rows, n_seen = len(codes), np.count_nonzero(counts)
     means = []
-    priors = (targets if prior_targets is None else prior_targets).mean(1)
-    for target, prior in zip(targets, priors, strict=True):
+    priors = targets if prior_targets is None else prior_targets
+    is_graded = targets.dtype.kind == "f"
+    for target, overall in zip(targets, priors, strict=True):
+        prior = overall.mean()
         excess = np.bincount(levels, target, n_levels) - prior * counts
-        variance = max(prior * (1 - prior), 1e-12)
+        variance = max(overall.var() if is_graded else prior * (1 - prior), 1e-12)
         # The share of the variance that lies between values, by the method of moments.
         excess_chi2 = np.sum(excess**2 / np.maximum(counts, 1)) / variance - n_seen
         between = np.clip(excess_chi2 / max(n_rows - n_seen, 1), 1e-9, 0.9)

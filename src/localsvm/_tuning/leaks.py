@@ -3,7 +3,7 @@
 import numpy as np
 
 from localsvm._table import Fold, TrainingTable
-from localsvm._typing import Ints
+from localsvm._typing import Ints, Longs
 
 #: Such a column alone makes at most this share of the errors that guessing by the classes' shares
 #: makes. Guessing must make this many, or that could be luck.
@@ -12,7 +12,7 @@ _MAX_ERROR_SHARE, _MIN_ERRORS = 0.1, 15
 _MAX_ROWS = 3000
 
 
-def find_leaks(table: TrainingTable, labels: Ints, fold: Fold) -> list[str]:
+def find_leaks(table: TrainingTable, labels: Ints | Longs, fold: Fold) -> list[str]:
     """Each test row gets the label of the training row that is next below it in one column."""
     train, test = (np.random.default_rng(0).permutation(rows)[:_MAX_ROWS] for rows in fold)
     shares = np.bincount(labels[train], minlength=labels.max() + 1) / len(train)

@@ -119,11 +119,10 @@ def _descend(
 
 
 def _is_near_chance(validation: Validation, trial: Trial) -> bool:
-    """Whether it does hardly better than the classes' shares alone."""
+    """Whether it does hardly better than a model that sees no columns."""
     tested = validation.test_targets
-    shares = np.bincount(tested.labels, tested.sample_weight, validation.n_classes) + 1e-9
-    by_shares = tested.log_losses(np.tile(np.log(shares), (len(tested.labels), 1)))
-    return bool(trial.loss > _NEAR_CHANCE * by_shares.mean())
+    guesses = np.tile(tested.task.guess(tested), (len(tested.labels), 1))
+    return bool(trial.loss > _NEAR_CHANCE * tested.losses(guesses).mean())
 
 
 def list_encodings(
@@ -142,7 +141,7 @@ def list_encodings(
         if ranges.max() <= _SAME_UNIT * np.quantile(ranges, 0.25):
             encodings.insert(0, shared)
         encodings.append(validation.encode(fit_encoder("standard")))
-    n_profiles = n_numbers * (1 if validation.n_classes == 2 else validation.n_classes)
+    n_profiles = n_numbers * (1 if validation.n_classes <= 2 else validation.n_classes)
     if len(validation.targets.labels) >= _MIN_PROFILED_ROWS and 0 < n_profiles <= _MAX_PROFILES:
         encodings.append(validation.encode(fit_encoder("profiled")))
     return encodings

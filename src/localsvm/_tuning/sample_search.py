@@ -1,10 +1,10 @@
 """The whole search, on a random sample of a table: the metric first, and then each stage."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from localsvm._core import StageKind, Targets, count_trees
+from localsvm._core import Regression, StageKind, Targets, count_trees, list_target_scalings
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder, TrainingTable, warn_of_left_out
 from localsvm._tuning.column_weights import source_spreads
@@ -26,6 +26,7 @@ from localsvm._tuning.settings import (
     Settings,
 )
 from localsvm._tuning.stage_search import StageSearch
+from localsvm._tuning.target_search import choose_target_scaling
 from localsvm._tuning.validation import FoldFeatures, StageResult, Trial, Validation
 from localsvm._typing import Floats
 from localsvm.errors import InputError
@@ -54,8 +55,9 @@ class SampleSearch:
         n_rows: int,
     ) -> None:
         self._request, self._runner, self._n_rows = request, runner, n_rows
+        make_encoder = partial(TableEncoder, regression=targets.task.is_regression)
         self._encoders = cache(
-            lambda scaling, **options: TableEncoder(scaling, **options).fit(table, targets.labels)
+            lambda scaling, **options: make_encoder(scaling, **options).fit(table, targets.labels)
         )
         self._options = {name: True for name in DATE_OPTIONS if (request.given or {}).get(name)}
         encoder = self._fit_encoder(request.given_scaling())
@@ -66,6 +68,8 @@ class SampleSearch:
         self._first = self.validation.encode(encoder)
         has_dates = any(column.kind == "date" for column in table.schema.columns)
         is_judged = request.given is None and self.validation.n_training >= MIN_METRIC_ROWS
+        if targets.task.is_regression:
+            self._scale_target(targets.labels, is_judged=is_judged)
         if is_judged and (has_dates or table.trends):
             self._choose_date_options()
         left_out = self._first.encoder.left_out_
@@ -150,17 +154,29 @@ class SampleSearch:
     def _fit_encoder(self, scaling: ScalingMode) -> TableEncoder:
         return self._encoders(scaling, **self._options)
 
+    def _try_roughly(self, validation: Validation, features: FoldFeatures) -> Trial:
+        """A quick model, and the first trees if the table gets any."""
+        stages = dict(validation.try_quickly(features, GLOBAL_PARAMS).stages)
+        if "trees" in self._request.allowed and self._allows_trees():
+            stages["trees"] = FoldTrees(validation, features, self.seed).grow(FIRST_TREES)
+        return validation.combine(features, stages)
+
+    def _scale_target(self, y: Floats, *, is_judged: bool) -> None:
+        """Give the validation the task whose scaling of y is asked for, or does best."""
+        given = (self._request.given or {}).get("target_scaling", "standard")
+        scalings = list_target_scalings(y) if is_judged else [given]
+        candidates = [self.validation.with_task(Regression.fit(y, each)) for each in scalings]
+        # Loaded features hold their targets, so each task needs its own.
+        fresh = partial(self._first.with_weights, self._first.weights)
+        self.validation = choose_target_scaling(
+            candidates, lambda validation: self._try_roughly(validation, fresh())
+        )
+        self._first = fresh()
+
     def _choose_date_options(self) -> None:
         """Turn on each of `DATE_OPTIONS` whose further features clearly help."""
         validation = self.validation
-
-        @cache
-        def evaluate(features: FoldFeatures) -> Trial:
-            stages = dict(validation.try_quickly(features, GLOBAL_PARAMS).stages)
-            if "trees" in self._request.allowed and self._allows_trees():
-                stages["trees"] = FoldTrees(validation, features, self.seed).grow(FIRST_TREES)
-            return validation.combine(features, stages)
-
+        evaluate = cache(partial(self._try_roughly, validation))
         for name in DATE_OPTIONS:
             options = self._options | {name: True}
             encoder = self._encoders(self._first.encoder.scaling, **options)

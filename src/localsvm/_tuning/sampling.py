@@ -16,7 +16,7 @@ _SAMPLE_CELLS, _FEWEST_ROWS = 4_000_000, 4000
 _UNSEEN_SHARE, _UNSEEN_ROWS = 0.15, (3000, 6000)
 #: If this share is enough for that, it stays out of training, and nothing is fitted twice.
 UNUSED_SHARE = 0.05
-#: More are held out, up to this share, until so many are not of the commonest class.
+#: More are held out, up to this share, until so many are not of the commonest stratum.
 _MAX_UNSEEN_SHARE, _RARE_ROWS = 0.25, 100
 #: A few groups, or a few days, would not stand for all. With either, the unseen rows are drawn from
 #: this share of the table, all of which is held out.
@@ -42,7 +42,7 @@ def divide_rows(
     n_sampled, n_unseen = _count_sampled(n_rows, width), _count_unseen(n_rows)
     sample, unseen = splitter.order, None
     if n_given >= n_sampled + n_unseen:
-        rare_share = 1 - np.bincount(targets.labels).max() / n_given
+        rare_share = max(1 - np.bincount(targets.strata).max() / n_given, 1 / n_given)
         n_unseen = max(n_unseen, int(min(_RARE_ROWS / rare_share, _MAX_UNSEEN_SHARE * n_given)))
         n_held_out = n_unseen
         if targets.grouping.is_declared:
@@ -51,7 +51,7 @@ def divide_rows(
         sample = sample[np.isin(sample, train)][:n_sampled]
         unseen = Fold(train, test[:n_unseen] if targets.grouping.is_declared else test)
     sampled = targets.take(sample)
-    in_order = Splitter.in_order(sampled.labels, sampled.grouping)
+    in_order = Splitter.in_order(sampled.strata, sampled.grouping)
     return Division(sample, in_order.folds(_count_folds(len(sample)), _ENOUGH_TEST_ROWS), unseen)
 
 

@@ -27,6 +27,8 @@ GLOBAL_PARAMS = BASE_PARAMS._replace(C=10.0)
 
 #: Least squares takes time as the cube of this, and memory as its square.
 MAX_RIDGE_NEIGHBORS = 2000
+#: With more, a regression trains ε-SVR with this ε, in deviations of the target.
+_EPSILON = 0.05
 #: A global stage keeps a score for each row and class, and corrections a coefficient. With more
 #: classes than this, "auto" uses local models alone.
 MAX_GLOBAL_CLASSES = 30
@@ -68,7 +70,7 @@ class Settings(NamedTuple):
 
 
 class Request(NamedTuple):
-    """What `LocalSVC`'s arguments leave to the data, and what they decide."""
+    """What the estimator's arguments leave to the data, and what they decide."""
 
     #: The stages that may be used, and those of them that are never dropped.
     allowed: tuple[StageKind, ...] = ("local",)
@@ -104,8 +106,8 @@ class Request(NamedTuple):
     def constrain(self, params: LocalModelParams, n_classes: int) -> LocalModelParams:
         """These settings of the local models, as far as the request allows them."""
         params = params._replace(**self.fixed)
-        if params.n_neighbors > MAX_RIDGE_NEIGHBORS:
-            return params._replace(loss="hinge")
+        if params.n_neighbors > MAX_RIDGE_NEIGHBORS or params.loss == "hinge":
+            return params._replace(loss="hinge", epsilon=_EPSILON if n_classes == 1 else -1.0)
         can_correct = "kernel" in self.allowed and n_classes <= MAX_GLOBAL_CLASSES
         is_refused = params.loss == "residual" and not can_correct
         return params._replace(loss="squared") if is_refused else params

@@ -20,8 +20,8 @@ from localsvm._tuning.settings import BASE_PARAMS, Request, global_params
 from localsvm._tuning.validation import StageResult, Trial, Validation
 
 #: A stage that saves less than this share of the loss has earned no weight. Where the loss is
-#: near zero, what counts is the gain on all test rows together.
-_IDLE_GAIN, _IDLE_TOTAL_GAIN = 0.0001, 0.5
+#: near zero, what counts is the gain in lucky rows.
+_IDLE_GAIN, _IDLE_ROWS = 0.0001, 0.5
 #: The share of the loss that a slower choice must save, by the table's rows. On a large table it
 #: costs more time, and dense local models need it less than the sample suggests.
 _COSTLY_GAINS = ([50_000, 400_000], [0.0, 0.03])
@@ -80,7 +80,7 @@ class StageSearch:
         ):
             return best.stages["local"]
 
-        if self._validation.n_classes > MAX_PAIRED_CLASSES:
+        if self._data.task.is_regression or self._validation.n_classes > MAX_PAIRED_CLASSES:
             best = self._try(best, kernel="rbf", gamma=3.0)
         else:
             best = self._try_hinge(best)
@@ -165,7 +165,7 @@ def _drop(
     required: Collection[StageKind],
 ) -> Trial:
     """Drop one stage after another, while one saves less of the loss than its entry asks."""
-    slack = _IDLE_TOTAL_GAIN / len(trial.losses)
+    slack = _IDLE_ROWS * trial.negligible_gain
     while len(trial.stages) > 1:
         is_corrected, rivals = trial.calibration.loss == "residual", []
         for kind in trial.stages:

@@ -8,9 +8,12 @@ import numpy as np
 from localsvm._core import (
     BoostedTrees,
     Calibration,
+    ConformalIntervals,
+    Regression,
     StageKind,
     Stages,
     Targets,
+    Task,
     describe_stages,
     report_unseen,
 )
@@ -23,6 +26,7 @@ from localsvm._tuning.sample_search import SampleSearch
 from localsvm._tuning.sampling import UNUSED_SHARE
 from localsvm._tuning.settings import Request, Settings
 from localsvm._tuning.stage_search import drop_costly_stages, drop_idle_stages
+from localsvm._tuning.target_search import warn_of_clipping
 from localsvm._tuning.training_set import TrainingSet
 from localsvm._tuning.validation import FoldFeatures, StageResult, Trial, Validation
 from localsvm._typing import Floats, Longs
@@ -34,6 +38,8 @@ _MORE_ROUNDS = 1.2
 
 
 class StagedFit(NamedTuple):
+    #: The one given, but with a regression's scaling chosen.
+    task: Task
     embedding: Embedding
     settings: Settings
     stages: Stages
@@ -45,6 +51,15 @@ class StagedFit(NamedTuple):
     #: As `LocalSVC`'s `stages_` and `validation_report_`.
     summaries: list[dict[str, Any]]
     report: dict[str, Any]
+    #: Only of a regression.
+    intervals: ConformalIntervals | None
+
+    def describe(self, n_rows: int) -> dict[str, Any]:
+        """As `best_params_`, for a table of this length."""
+        described = self.settings.describe(self.embedding, n_rows)
+        if isinstance(self.task, Regression):
+            described["target_scaling"] = self.task.scaling
+        return described
 
 
 def fit_stages(
@@ -62,7 +77,10 @@ def fit_stages(
     n_rows = n_rows or table.n_rows
     search = SampleSearch(table, targets, request, rng, runner, n_rows)
     validation, unseen, trial = search.validation, search.unseen, None
-    leaks = find_leaks(validation.table, validation.targets.labels, validation.folds[0])
+    targets = targets._replace(task=(task := validation.targets.task))
+    if isinstance(task, Regression):
+        warn_of_clipping(task, targets.labels)
+    leaks = find_leaks(validation.table, validation.targets.strata, validation.folds[0])
     if request.given is None and table.n_rows >= _MIN_SEARCH_ROWS:
         settings, trial = search.choose_stages()
         trial = drop_costly_stages(validation, trial, request.required, n_rows)
@@ -94,15 +112,22 @@ def fit_stages(
     calibration, tested = trial.calibration, validation.test_targets
     summaries = describe_stages(calibration, trial.scores, tested)
     tree_share = sum(each["weight"] for each in summaries if each["kind"] == "trees")
+    calibration, intervals = calibration.finish(trial.scores, tested), None
+    if task.is_regression:
+        matrix = embedding.weigh(validation.test_matrix(trial.features))
+        scores = calibration.combine(trial.scores)
+        intervals = ConformalIntervals.fit(matrix, scores, tested, runner)
     return StagedFit(
+        task,
         embedding,
         settings,
         replace(stages, n_blend=settings.local.n_blend),
-        calibration.with_class_weights(targets.task.class_weights),
+        calibration,
         held_out,
         search.importances(embedding, tree_share),
         summaries,
         report_unseen(calibration.loss, trial.scores, tested) | {"leaks": leaks},
+        intervals,
     )
 
 
@@ -143,7 +168,7 @@ def _is_enough(fold: Fold, targets: Targets, n_rows: int) -> bool:
     """Whether this fold's models lack so few rows, and no class, that they can be final."""
     # The margin is for copies, which are held out whole.
     is_most = len(targets.labels) - len(fold.train) <= 1.01 * UNUSED_SHARE * n_rows
-    has_classes = len(np.unique(targets.labels[fold.train])) == targets.task.n_classes
+    has_classes = len(np.unique(targets.labels[fold.train])) >= targets.task.n_classes
     return is_most and has_classes and not targets.grouping.is_declared
 
 

@@ -35,7 +35,8 @@ class TrainingSet:
     def __init__(self, matrix: Any, targets: Targets, embedding: Embedding, runner: Runner) -> None:
         # Trees count rows, so copies must stay apart for them.
         self._unmerged = Dataset.from_matrix(matrix, targets, runner)
-        self.data, self._encoder = self._unmerged.merge_duplicates(runner), embedding.encoder
+        self.data = self._unmerged.merge_duplicates(runner, average=True)
+        self._encoder = embedding.encoder
         self._last_fit: tuple[LocalModelParams, LandmarkModel, Floats] | None = None
 
     def fit_kernel(self, params: LocalModelParams, runner: Runner) -> LocalPredictor:
@@ -48,7 +49,7 @@ class TrainingSet:
                 data = data.take(np.random.default_rng(0).permutation(n_samples)[:_MAX_KERNEL_ROWS])
             n_landmarks = int(np.clip(n_samples // _ROWS_PER_LANDMARK, *_LANDMARKS))
             model, start = LandmarkModel(data, params, n_landmarks, runner), None
-        self._last_fit = params, model, model.fit_logistic(params.C, runner, start)
+        self._last_fit = params, model, model.fit(params.C, runner, start)
         return model.make_predictor(self._last_fit[2])
 
     def fit_local(

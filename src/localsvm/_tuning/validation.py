@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from localsvm._core import (
     STAGE_KINDS,
@@ -15,6 +16,7 @@ from localsvm._core import (
     StageKind,
     StageScores,
     Targets,
+    Task,
 )
 from localsvm._engine import Rows, Runner
 from localsvm._table import Fold, TableEncoder, TrainingTable
@@ -26,8 +28,6 @@ _Result = TypeVar("_Result")
 
 #: A quick trial is ridge regression on this many rows and landmarks, with this C.
 _QUICK_ROWS, _QUICK_LANDMARKS, _QUICK_C = 5000, 256, 3.0
-#: A gain in the log loss of all test rows together that about one lucky row would give.
-_NEGLIGIBLE_GAIN = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,8 @@ class Trial(NamedTuple):
     calibration: Calibration
     #: (n_test_rows,)
     losses: Floats
+    #: The gain in the mean loss that about one lucky row would give.
+    negligible_gain: float
 
     @property
     def loss(self) -> float:
@@ -83,7 +85,7 @@ class Trial(NamedTuple):
         """By this share of the loss, and by more than luck would often give."""
         gains = other.losses - self.losses
         margin = 0.5 * gains.std() / len(gains) ** 0.5 + min_gain * other.loss
-        return bool(gains.mean() > margin + _NEGLIGIBLE_GAIN / len(gains))
+        return bool(gains.mean() > margin + other.negligible_gain)
 
 
 class Validation:
@@ -95,6 +97,9 @@ class Validation:
         self.table, self.targets, self.folds, self.runner = table, targets, folds, runner
         self.test_targets = targets.take(np.concatenate([fold.test for fold in folds]))
         self.n_training, self.n_classes = len(folds[0].train), targets.task.n_classes
+
+    def with_task(self, task: Task) -> "Validation":
+        return Validation(self.table, self.targets._replace(task=task), self.folds, self.runner)
 
     def encode(self, encoder: TableEncoder) -> FoldFeatures:
         """The table under a fitted encoder, with all column weights 1."""
@@ -114,6 +119,11 @@ class Validation:
             )
         return features.loaded
 
+    def test_matrix(self, features: FoldFeatures) -> Any:
+        """The rows of `test_targets`, without column weights."""
+        parts = [each[fold.test] for each, fold in zip(features.matrices, self.folds, strict=True)]
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
     def each_fold(self, work: Callable[[int, Runner], _Result]) -> list[_Result]:
         """The folds run side by side, and each may use up to half of the threads."""
         runner, n_folds = self.runner, len(self.folds)
@@ -125,8 +135,9 @@ class Validation:
         scores = {kind: stage.scores for kind, stage in stages.items()}
         loss: LocalLoss = stages["local"].settings.loss if "local" in stages else "squared"
         calibration = Calibration.fit(loss, scores, self.test_targets)
-        losses = self.test_targets.log_losses(calibration.logits(scores))
-        return Trial(features, stages, calibration, losses)
+        losses = self.test_targets.losses(calibration.combine(scores))
+        one_row = self.targets.task.loss_of_one_row(float(losses.mean()))
+        return Trial(features, stages, calibration, losses, one_row / len(losses))
 
     def try_quickly(
         self, features: FoldFeatures, params: LocalModelParams, C: float = _QUICK_C

@@ -1,0 +1,89 @@
+"""The task of predicting a class."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax, softmax
+
+from localsvm._core.metrics import accuracy, balanced_accuracy, mean_auc
+from localsvm._core.task import Targets, Task
+from localsvm._engine import Samples
+from localsvm._typing import Floats, Ints
+from localsvm.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Classification(Task):
+    """A label is a position in `classes`, and calibrated scores are logits."""
+
+    classes: NDArray[Any]
+    class_weights: Floats
+
+    is_regression = False
+    scale = 1.0
+
+    @classmethod
+    def unweighted(cls, classes: NDArray[Any]) -> Self:
+        return cls(classes, np.ones(len(classes)))
+
+    def make_samples(self, labels: Ints, weights: Floats) -> Samples:
+        return Samples(np.arange(len(labels), dtype=np.int32), labels, weights)
+
+    def read_samples(self, samples: Samples) -> Ints:
+        return samples.labels
+
+    def stratify(self, labels: Ints) -> Ints:
+        return labels
+
+    def decode(self, scores: Floats) -> NDArray[Any]:
+        return np.asarray(self.classes[scores.argmax(axis=-1)])
+
+    def losses(self, labels: Ints, scores: Floats) -> Floats:
+        return np.asarray(-log_softmax(scores, axis=1)[np.arange(len(scores)), labels])
+
+    def errors(self, labels: Ints, scores: Floats) -> Floats:
+        return np.asarray(scores.argmax(axis=1) != labels, np.float64)
+
+    def loss_of_one_row(self, mean_loss: float) -> float:
+        return 1.0
+
+    def guess(self, targets: Targets) -> Floats:
+        totals = np.bincount(targets.labels, targets.sample_weight, self.n_classes)
+        return np.asarray(np.log(totals + 1e-9))
+
+    def final_offsets(self, targets: Targets, scores: Floats) -> Floats:
+        """The class weights multiply the odds."""
+        return np.log(self.class_weights)
+
+    def report(self, targets: Targets, scores: Floats) -> dict[str, Any]:
+        labels, weights, proba = targets.labels, targets.sample_weight, softmax(scores, axis=1)
+        totals, predicted = np.bincount(labels, weights), proba.argmax(axis=1)
+        return {
+            "n_rows": len(proba),
+            "accuracy": float(accuracy(labels, predicted, weights)),
+            "balanced_accuracy": float(balanced_accuracy(labels, predicted, weights)),
+            "auc": float(np.nan_to_num(mean_auc(labels, proba, weights), nan=0.5)),
+            "majority_accuracy": float(totals.max() / totals.sum()),
+            "majority_balanced_accuracy": 1 / int(np.count_nonzero(totals)),
+        }
+
+
+def weigh_classes(class_weight: Any, classes: Any, labels: Any, sample_weight: Floats) -> Floats:
+    """The `class_weight` argument as an array of shape (n_classes,).
+
+    scikit-learn's `compute_class_weight` cannot balance a class whose rows all have weight zero.
+    """
+    if class_weight == "balanced":
+        totals = np.bincount(labels, sample_weight, len(classes))
+        mean_total = totals.sum() / max(1, np.count_nonzero(totals))
+        return np.asarray(mean_total / np.where(totals > 0, totals, np.inf))
+    given = class_weight or {}
+    # A class that is named with weight zero may already have been dropped.
+    named = {label for label, weight in given.items() if weight}
+    if named - set(classes) and set(classes) - set(given):
+        raise InputError(
+            f"class_weight names {list(given)}, but the classes are {classes.tolist()}."
+        )
+    return np.array([given.get(label, 1) for label in classes], np.float64)

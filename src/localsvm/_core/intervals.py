@@ -1,0 +1,99 @@
+"""Conformal prediction intervals, whose width follows the local noise.
+
+A few small trees learn the size of the held-out residuals from the row and its prediction. Each
+residual is divided by the size that trees which never saw it expect. An interval reaches a quantile
+of those ratios, times the size that is expected at the query.
+
+    J. Lei, M. G'Sell, A. Rinaldo, R. Tibshirani and L. Wasserman. Distribution-free predictive
+    inference for regression. JASA 113, 2018. Section 5.2.
+"""
+
+import math
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from localsvm._core.boosting import BoostedTrees, Booster
+from localsvm._core.dataset import Dataset
+from localsvm._core.layout import Layout
+from localsvm._core.regression import Regression
+from localsvm._core.task import Targets, Task
+from localsvm._engine import Runner, make_rows
+from localsvm._table import Splitter
+from localsvm._typing import Floats
+from localsvm.errors import DataWarning
+
+#: The trees learn log(|residual| + this share of their mean), which a residual near 0 cannot ruin.
+_FLOOR = 0.1
+#: They are few and small, since residuals are mostly noise. On fewer rows there are none.
+_N_ROUNDS, _MIN_ROWS = 20, 200
+_TREE_SETTINGS: dict[str, Any] = {"learning_rate": 0.2, "max_leaf_nodes": 6, "min_samples_leaf": 30}
+
+
+class ConformalIntervals(NamedTuple):
+    #: The trees' last column is the prediction, and the others are `layout`'s dense ones.
+    layout: Layout
+    trees: BoostedTrees
+    #: (n_held_out,) Each residual over its expected size, ascending.
+    ratios: Floats
+    #: (n_held_out,) The sum of the rows' weights up to each, as a share of all.
+    shares: Floats
+
+    @classmethod
+    def fit(cls, matrix: Any, scores: Floats, targets: Targets, runner: Runner) -> Self:
+        """From held-out rows in random order: their matrix, and their final scores."""
+        task, layout = targets.task, Layout.plan(matrix)
+        assert isinstance(task, Regression)
+        predicted = task.encode(task.decode(scores))
+        residuals = abs(task.encode(targets.labels) - predicted)
+        inputs = np.column_stack([layout.arrange(matrix, runner).dense, predicted])
+        # Values that were clipped in training must not set the floor either.
+        floor = _FLOOR * np.sqrt(task.losses(targets.labels, scores)).mean() + 1e-100
+        sizes = Targets(Regression(), np.log(residuals + floor), targets.sample_weight)
+        data = Dataset.from_matrix(inputs, sizes, runner)
+
+        def grow(rows: Any) -> BoostedTrees:
+            booster = Booster(data.take(rows), np.arange(inputs.shape[1]), 0, **_TREE_SETTINGS)
+            booster.grow(_N_ROUNDS * (len(inputs) >= _MIN_ROWS), runner)
+            return booster.export(_N_ROUNDS)
+
+        if len(inputs) < _MIN_ROWS:
+            trees = grow(np.arange(len(inputs)))
+            expected = trees.score(data.rows, runner)[:, 0]
+        else:
+            halves, expected = [], np.empty(len(inputs))
+            for train, test in Splitter.in_order(sizes.strata, targets.grouping).blocks(2):
+                halves.append(grow(train))
+                expected[test] = halves[-1].score(make_rows(inputs[test]), runner)[:, 0]
+            trees = halves[0].average(halves[1])
+        ratios = residuals / np.exp(expected)
+        order = np.argsort(ratios)
+        totals = np.cumsum(targets.sample_weight[order])
+        return cls(layout, trees, ratios[order], totals / totals[-1])
+
+    def predict(
+        self, task: Task, matrix: Any, scores: Floats, coverage: float, runner: Runner
+    ) -> Floats:
+        """(n_rows, 2) The bounds, which are infinite if the held-out rows were too few."""
+        # The query counts as one more row, which may have the highest ratio of all.
+        needed = coverage * (1 + 1 / len(self.ratios))
+        ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-12)]
+        if ratio == math.inf:
+            warnings.warn(
+                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9):,} "
+                f"held-out rows, and training had {len(self.ratios):,}. The bounds are infinite.",
+                DataWarning,
+                stacklevel=2,
+            )
+        assert isinstance(task, Regression)
+        answers = task.decode(scores.round(12))
+        predicted, sizes, start = task.encode(answers), [], 0
+        for queries in self.layout.batches(matrix, len(self.trees.inputs) * 2, runner):
+            own = predicted[start : (start := start + len(queries.dense))]
+            sizes.append(self.trees.score(make_rows(np.column_stack([queries.dense, own])), runner))
+        bounds = task.invert(predicted[:, None] + ratio * np.exp(np.concatenate(sizes)) * [-1, 1])
+        # A target that never crossed zero, such as a price, is not expected to.
+        least, most = 0 if task.low >= 0 else -math.inf, 0 if task.high <= 0 else math.inf
+        lower, upper = bounds[:, 0].clip(least, answers), bounds[:, 1].clip(answers, most)
+        return np.column_stack([lower, upper])

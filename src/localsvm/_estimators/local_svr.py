@@ -1,0 +1,108 @@
+"""The regressor that needs no settings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from localsvm._core import ScoreRegressor, check_coverage
+from localsvm._engine import Runner
+from localsvm._estimators.staged import StagedModel
+from localsvm._table import has_no_rows
+from localsvm._tuning import StagedFit
+from localsvm._typing import Floats, Seed
+
+
+class LocalSVR(StagedModel, ScoreRegressor):
+    """`LocalSVC` for numbers: it encodes a raw table, tunes itself, and gives intervals.
+
+    It scales y itself, and compresses long tails where that helps. It predicts the mean of y, and
+    stays within the range that y had in training.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default="auto"
+        How many distinct rows each local model trains on.
+    C : float or "auto", default="auto"
+        The cost of a training error, in the scaled y. Lower values regularise more.
+    gamma, metric, global_model, settings, use_columns, n_jobs, verbose, random_state
+        As in `LocalSVC`.
+
+    Attributes
+    ----------
+    stages_ : list of dict
+        As in `LocalSVC`. A stage's "loss" is its RMSE alone on held-out rows.
+    validation_score_ : float
+        R² on held-out rows; NaN below 10 rows.
+    validation_report_ : dict
+        Their "n_rows", "rmse", "mae" and "r2"; the same for predicting their mean, as "mean_rmse",
+        "mean_mae" and "mean_r2"; and "split" and "leaks", as in `LocalSVC`.
+    best_params_, feature_importances_, left_out_, encoder_, n_features_in_, feature_names_in_
+        As in `LocalSVC`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(2000, noise=1, random_state=0)
+    >>> model = LocalSVR(random_state=0).fit(X[::2], y[::2])
+    >>> lower, upper = model.predict_interval(X[1::2], coverage=0.9).T
+    >>> bool(0.85 < ((lower <= y[1::2]) & (y[1::2] <= upper)).mean() < 0.95)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int | Literal["auto"] = "auto",
+        C: float | Literal["auto"] = "auto",
+        gamma: float | Literal["auto"] = "auto",
+        metric: Literal["auto", "euclidean"] = "auto",
+        global_model: Literal["auto", "kernel", "trees"] | None = "auto",
+        settings: Mapping[str, Any] | None = None,
+        use_columns: Sequence[str] | None = None,
+        n_jobs: int | None = -1,
+        verbose: int = 0,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.C = C
+        self.gamma = gamma
+        self.metric = metric
+        self.global_model = global_model
+        self.settings = settings
+        self.use_columns = use_columns
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Predict a range for each row's target, which is wider where the noise is larger.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+        coverage : float, default=0.9
+            The share of new rows whose target should lie in its range, if they are like the rows
+            that were held out in training.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper bound. They hold the prediction between them.
+
+        Warns
+        -----
+        DataWarning
+            If too few rows were held out for this coverage. The ranges are then unbounded.
+        """
+        self._check_fitted()
+        check_coverage(coverage)
+        runner, parts = Runner(self.n_jobs), () if has_no_rows(X) else self._embed_and_score(X)
+        bounds = (self._intervals.predict(self._task, *part, coverage, runner) for part in parts)
+        return np.concatenate([np.zeros((0, 2)), *bounds])
+
+    def _keep(self, fit: StagedFit) -> None:
+        super()._keep(fit)
+        assert fit.intervals
+        self._intervals = fit.intervals

@@ -1,0 +1,52 @@
+"""Chooses how a regression's target is scaled, by the errors in its own units."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from localsvm._core import Regression
+from localsvm._messages import plural
+from localsvm._tuning.validation import Trial, Validation
+from localsvm._typing import Floats
+from localsvm.errors import DataWarning
+
+#: With long tails, a few rows decide the squared error. So a less robust scaling must gain this
+#: many standard errors, or this share of the error, which no luck with unforeseeable values gives.
+_STANDARD_ERRORS, _CLEAR_GAIN = 1.5, 0.2
+
+
+def choose_target_scaling(
+    candidates: list[Validation], evaluate: Callable[[Validation], Trial]
+) -> Validation:
+    """The candidates differ only in their task, and the most robust comes first."""
+
+    def predict(validation: Validation) -> Floats:
+        trial, tested = evaluate(validation), validation.test_targets
+        calibration = trial.calibration.finish(trial.scores, tested)
+        return tested.task.decode(calibration.combine(trial.scores))
+
+    best, *rivals = candidates
+    of_best = predict(best) if rivals else np.zeros(0)
+    for rival in rivals:
+        of_rival, (task, y, weights, _) = predict(rival), rival.test_targets
+        assert isinstance(task, Regression)
+        y = y.clip(task.low, task.high)
+        errors = [weights * ((each - y) / task.scale) ** 2 for each in (of_best, of_rival)]
+        gains = errors[0] - errors[1]
+        luck = _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5
+        if gains.mean() > min(luck, _CLEAR_GAIN * errors[0].mean()):
+            best, of_best = rival, of_rival
+    return best
+
+
+def warn_of_clipping(task: Regression, y: Floats) -> None:
+    far = y[(y < task.low) | (y > task.high)]
+    if len(far):
+        warnings.warn(
+            f"The target has {plural(len(far), 'value')} far beyond the rest, such as "
+            f"{far[abs(far - task.origin).argmax()]:g}, which the columns do not explain. Training "
+            f"clips it to between {task.low:g} and {task.high:g}; the held-out scores do not.",
+            DataWarning,
+            stacklevel=2,
+        )
