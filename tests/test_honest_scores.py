@@ -8,13 +8,16 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import localsvm as lsvm
-from localsvm._table import TableEncoder
-from localsvm.errors import DataWarning, InputError
+from localsvm._core import Dataset, LocalModelParams, cell_size, encode_targets
+from localsvm._engine import Runner
+from localsvm._table import Grouping, TableEncoder
+from localsvm.errors import DataWarning, GuaranteeWarning, InputError
 from tests._rule_svc.problems import FIXED, HALVES, make_island
 from tests.tables import X_NEW, Y_NEW, make_cases
 
@@ -172,7 +175,7 @@ def test_metadata_routing_passes_groups_and_time():
         model = make_pipeline(StandardScaler(), lsvm.LocalSVC(**SEEDED))
         found = cross_validate(model, X, y, cv=GroupKFold(2), params=params, return_estimator=True)
     splits = {each[-1].validation_report_["split"] for each in found["estimator"]}
-    assert splits == {"the latest rows, in whole groups by the given groups"}
+    assert splits == {"the latest rows, in whole groups"}
 
 
 ESTIMATORS = [
@@ -195,7 +198,7 @@ ESTIMATORS = [
         ({"groups": np.arange(7)}, "one value for each of the 60 rows"),
         ({"groups": np.zeros(60)}, "same group"),
         ({"groups": [None, *range(59)]}, "group is missing in 1 row"),
-        ({"time": ["early", "late"] * 30}, "numbers or dates, not text such as 'early'"),
+        ({"time": ["early", "late"] * 30}, "numbers or dates, but 'time' holds 'early'"),
         ({"time": "when"}, "names the column 'when'"),
     ],
 )
@@ -212,3 +215,85 @@ def test_two_groups_that_are_the_two_classes_still_give_a_model(model, is_timed)
     X, y = make_island(120)
     model = sklearn.clone(model).fit(X, y, groups=y, time=y if is_timed else None)
     assert len(model.predict(X) if hasattr(model, "predict") else model.sample_indices_) > 0
+
+
+@pytest.mark.parametrize("n_early", [1, 2])
+def test_a_class_that_first_appears_late_is_learned_and_does_not_take_over(n_early):
+    rng = np.random.default_rng(0)
+    y = np.where(np.arange(3000) > 2700, n_early, rng.integers(n_early, size=3000))
+    X = rng.normal(size=(3000, 3)) + 4 * np.eye(3)[y]
+    with pytest.warns(DataWarning, match="only the held-out|without regard to the time"):
+        model = lsvm.LocalSVC(**SEEDED).fit(X, y, time=range(3000))
+    assert model.score(X, y) > 0.98
+    assert ("latest" in model.validation_report_["split"]) == (n_early == 2)
+
+
+def test_a_category_that_fixes_a_few_other_columns_is_no_identifier():
+    rng = np.random.default_rng(0)
+    car = rng.integers(60, size=1000)
+    X = pd.DataFrame({"model": [f"m{c}" for c in car], "doors": car % 4, "make": car // 6})
+    assert TableEncoder().fit(X.assign(age=rng.random(1000)), car % 2).left_out_ == {}
+
+
+def test_a_column_passed_as_a_series_is_as_its_name():
+    X, y, cases = make_cases(100, 4, jitter=0.01)
+    X = X.assign(ward=cases)
+    assert TableEncoder().fit(X, y, groups=X["ward"]).left_out_ == {"ward": "group"}
+    assert TableEncoder().fit(X, y, groups=X["ward"] // 2).left_out_ == {}
+
+
+@pytest.mark.parametrize("kind", [lsvm.FaLKSVC, lsvm.KNNSVC])
+def test_a_column_of_times_is_no_feature_of_a_matrix(kind):
+    X, y, _ = make_cases(300)
+    timed = X.assign(day=pd.date_range("2024-01-01", periods=300))
+    predicted = kind().fit(timed, y, time="day").predict(timed)
+    assert_array_equal(predicted, kind().fit(X, y).predict(X))
+
+
+def test_months_that_are_the_time_are_no_category():
+    X, y, _ = make_cases(600)
+    X = X.assign(month=[f"2024-{1 + row // 50:02}" for row in range(600)])
+    assert TableEncoder().fit(X, y, time="month").left_out_ == {"month": "rises with the time"}
+
+
+def test_a_routed_fold_may_hold_a_single_group():
+    X, y, _ = make_cases(200)
+    folds = {"cv": LeaveOneGroupOut(), "params": {"groups": np.arange(200) % 2}}
+    with sklearn.config_context(enable_metadata_routing=True), pytest.warns(DataWarning):
+        assert cross_validate(lsvm.FaLKSVC(), X, y, **folds)["test_score"].min() > 0.6
+
+
+def test_compare_passes_groups_to_a_search_whose_folds_need_them():
+    X, y, cases = make_cases(100, 4, jitter=0.01)
+    search = GridSearchCV(DecisionTreeClassifier(), {"max_depth": [1, 2]}, cv=GroupKFold(2))
+    assert not lsvm.compare({"search": search}, X, y, groups=cases, cv=2).failures
+
+
+@pytest.mark.parametrize(
+    "rules", [lsvm.RipperClassifier(use_columns=["a"]), DecisionTreeClassifier(max_depth=3)]
+)
+def test_no_rule_learner_sees_the_column_of_groups(rules):
+    X, y, cases = make_cases(40, 20, jitter=1)
+    grouped = X.assign(ward=[f"w{case}" for case in cases])
+    model = lsvm.RuleSVC(rules, tau=0.5, **SEEDED).fit(grouped, y, groups="ward")
+    assert_array_equal(model.predict(X), model.predict(grouped))
+
+
+def test_a_new_limit_counts_groups_as_training_did():
+    X, y, cases = make_cases(300, 4, jitter=0.01)
+    fresh, _, fresh_cases = make_cases(200, 10, jitter=0.01, seed=1)
+    X, fresh = X.assign(ward=cases), fresh.assign(ward=fresh_cases)
+    model = lsvm.RuleSVC(use_columns=["ward"], **SEEDED).fit(X, y, groups="ward")
+    told = model.with_tau(0.1, fresh, groups=fresh_cases)
+    assert model.with_tau(0.1, fresh).lambda_ == told.lambda_
+    model = lsvm.RuleSVC(**SEEDED).fit(X.drop(columns="ward"), y, groups=cases)
+    with pytest.warns(GuaranteeWarning, match="came in groups"):
+        model.with_tau(0.1, fresh)
+
+
+def test_the_trial_of_cells_holds_out_whole_groups():
+    X, y, cases = make_cases(1000, 6, jitter=0.001)
+    targets = encode_targets(y)[0]._replace(grouping=Grouping(cases, group_name="case"))
+    data = Dataset.from_matrix(X.to_numpy(), targets, Runner())
+    params = LocalModelParams(n_neighbors=500, cover="cells", C=100, gamma=3)
+    assert min(cell_size._trial_errors(data, params, Runner())) > 0.2

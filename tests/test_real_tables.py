@@ -99,7 +99,7 @@ def test_a_model_file_holds_none_of_the_text(model, tmp_path):
 @pytest.mark.parametrize(
     ("values", "kind"),
     [
-        (make_remarks(np.random.default_rng(0), [True] * 40) * 10, "text"),
+        (make_remarks(np.random.default_rng(0), [True] * 40) * 5, "text"),
         (
             ["Bank transfer by standing order", "Credit card on file, charged monthly"] * 50,
             "category",
@@ -154,6 +154,7 @@ def test_read_table_names_its_arguments(tmp_path):
 
 
 @pytest.mark.parametrize("others", [[], ["1.5", "2"], ["EU", "US"], [None]])
+@pytest.mark.filterwarnings("ignore:In column .* the rules take")
 def test_a_rule_reads_a_cell_alike_in_any_batch(others):
     rules = lsvm.RuleSet.parse("if x is missing then 1\nelse 0")
     alone = rules.predict(pd.DataFrame({"x": ["NA"]}))
@@ -232,3 +233,57 @@ def test_the_setting_transform_output_has_no_effect(model, output):
     expected = sklearn.clone(model).fit(X, y).predict_proba(X)
     with sklearn.config_context(transform_output=output):
         assert_array_equal(sklearn.clone(model).fit(X, y).predict_proba(X), expected)
+
+
+def test_rules_can_test_long_values_that_repeat():
+    rng = np.random.default_rng(0)
+    titles = [f"{a} manager of {b} sales" for a in WORDS for b in WORDS[:5]]
+    for n_rows, arguments in (2000, {}), (400, {"use_columns": ["job"]}):
+        X = pd.DataFrame({"job": rng.choice(titles, n_rows), "age": rng.random(n_rows)})
+        y = X["job"].isin(titles[:4])
+        assert lsvm.RipperClassifier(**arguments, **SEEDED).fit(X, y).score(X, y) > 0.99
+
+
+def test_rules_leave_out_the_time():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400), "a": np.arange(400) % 7})
+    with pytest.warns(DataWarning, match="rises with the time"):
+        model = lsvm.RipperClassifier(**SEEDED).fit(X, X.index // 100 == 1, time="day")
+    assert "day" not in str(model.rules_)
+
+
+def test_a_category_spelt_like_a_missing_value_stays_one_in_learned_rules():
+    X = pd.DataFrame({"region": ["NA", "EU", "AS", None] * 50}, dtype=object)
+    y = X["region"].isna()
+    learned = lsvm.RuleSet.parse(str(lsvm.RipperClassifier(**SEEDED).fit(X, y).rules_))
+    assert_array_equal(learned.predict(X), y)
+    assert not learned.predict(X[:1])[0]
+    as_released = lsvm.RuleSet.parse(str(learned).replace("match region exactly", ""))
+    assert_array_equal(as_released.predict(X), y)
+    written = "if region is missing then true\nelse false"
+    with pytest.warns(DataWarning, match="match region exactly"):
+        assert lsvm.RuleSet.parse(written).predict(X)[0]
+    assert_array_equal(lsvm.RuleSet.parse(f"match region exactly\n{written}").predict(X), y)
+
+
+@pytest.mark.parametrize("condition", ["day = 2024-02-01", "n = 1234", "n in (1234)", "n != 12.5"])
+def test_rules_compare_text_as_its_column_is_read(condition):
+    X = pd.DataFrame({"day": ["01/02/2024", "31/01/2024"], "n": ["1,234", "12.5"]})
+    rules = lsvm.RuleSet.parse(f"if {condition} then true\nelse false")
+    assert rules.predict(X).tolist() == [True, False]
+
+
+def test_a_rule_does_not_guess_at_an_ambiguous_cell():
+    with pytest.raises(InputError, match="'1,234', which is ambiguous"):
+        lsvm.RuleSet.parse("if n = 1234 then true\nelse false").predict({"n": ["1,234"]})
+
+
+def test_many_censored_values_are_not_read_as_missing():
+    X = pd.DataFrame({"crp": ["<0.5"] * 200 + [*map(str, range(100))] * 2})
+    with pytest.warns(DataWarning, match="read as categories because it also holds '<0.5'"):
+        assert TableEncoder().fit(X).schema_["crp"].kind == "category"
+
+
+def test_a_batch_that_overrules_the_order_of_dates_warns():
+    encoder = TableEncoder().fit(pd.DataFrame({"day": [f"{d}/03/2024" for d in range(10, 30)]}))
+    with pytest.warns(DataWarning, match="'01/12/2024' is not read as it was then"):
+        encoder.transform(pd.DataFrame({"day": ["01/12/2024", "01/13/2024"]}))

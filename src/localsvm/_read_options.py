@@ -6,6 +6,7 @@ They are outside `_io` because `--help` shows them, and must not wait for Polars
 import io
 import sys
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal
 
 from localsvm._messages import argument
@@ -54,6 +55,8 @@ class ReadOptions:
             raise _refuse("decimal", f"takes a point or a comma, not {self.decimal!r}")
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise _refuse("date_order", f"takes dmy, mdy or ymd, not {self.date_order!r}")
+        if not isinstance(self.skip_rows, Integral):
+            raise _refuse("skip_rows", f"takes a whole number, not {self.skip_rows!r}")
         if self.skip_rows < 0:
             raise _refuse("skip_rows", f"cannot be negative, but is {self.skip_rows}")
         if self.skip_rows > sys.maxsize:

@@ -75,3 +75,18 @@ def test_the_summary_warns_of_a_column_that_gives_away_the_label(table):
 )
 def test_bad_flags_are_refused(flags, cause):
     assert cause in fail(*FIT, *flags.split())
+
+
+def test_a_dropped_identifier_still_groups_the_rows(table):
+    table.rename(columns={"ward": "patient_id"}).to_csv("data.csv", index=False)
+    held_out = succeed(*FIT, "--drop", "patient_id", "--json").json["held_out"]
+    assert held_out["split"] == "whole groups by patient_id"
+    assert held_out["accuracy"] < 0.85
+
+
+def test_like_asks_for_the_earlier_groups_and_time():
+    succeed(*FIT, "--group", "ward", "--time", "day")
+    again = ("fit", *DATA, "-o", "again", "--like", "model")
+    assert "repeat --group" in succeed(*again, "--time", "day").err
+    assert "repeat --time" in succeed(*again, "--group", "ward").err
+    assert "repeat --" not in succeed(*again, "--group", "ward", "--ordered").err

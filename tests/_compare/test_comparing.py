@@ -113,7 +113,7 @@ def test_groups_and_times_together_reach_the_models():
 
     rows = np.arange(240)
     result = compare({"spy": Spy()}, rows[:, None], rows % 2, groups=rows % 60, times=rows // 10)
-    assert result.folds == "grouped, time-ordered"
+    assert "grouped, time-ordered folds" in str(result)
     assert len(seen) >= 5
     for trained, groups, times in seen:
         assert (groups.tolist(), times.tolist()) == ([*trained % 60], [*trained // 10])

@@ -63,6 +63,7 @@ def test_conditions_in_any_container_and_batch(premise, rows):
     assert rows_meeting(premise, TABLE[:0]) == []
 
 
+@pytest.mark.filterwarnings("ignore:In column .* the rules take")
 def test_words_such_as_na_are_missing_unless_the_column_is_known_to_hold_categories():
     assert rows_meeting("charges is missing", TABLE) == [1, 2]
     table = pd.DataFrame({"v": ["NA", "EU", " "]})

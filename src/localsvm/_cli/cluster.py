@@ -55,7 +55,7 @@ def fit_on_cluster(
     with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
         scan = scan_table(tasks, data, columns.target, reading, columns.choices)
         table = _summarize_scan(scan)
-        settings.warn_of_dropped(scan.roles.formats)
+        settings.warn_of_other_roles(scan.roles.formats, columns)
         estimator = settings.build(scan.classes.tolist(), seed, scan.roles.features.choices.use)
         if not is_quiet:
             print_facts(table_facts(table, data))

@@ -78,7 +78,7 @@ def _fit_locally(
         raise UsageError("A model is saved to a file, not to standard output")
     check_output(output, data, settings.rules, settings.tau_data)
     table = columns.read(data, reading)
-    settings.warn_of_dropped(getattr(table.X, "columns", ()))
+    settings.warn_of_other_roles(getattr(table.X, "columns", ()), columns)
     model = settings.build(np.unique(table.y).tolist(), seed, table.use)
     if not is_quiet:
         print_facts(data_facts(table))

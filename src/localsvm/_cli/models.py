@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 from cyclopts import Group, Parameter
 
 from localsvm._cli.console import UsageError, shows_progress
-from localsvm._cli.options import PositiveInt
+from localsvm._cli.options import Columns, PositiveInt
 from localsvm._messages import quote, quote_some
 from localsvm.errors import DataWarning
 
@@ -145,10 +145,11 @@ class ModelOptions:
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
 
     @cached_property
-    def _earlier(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The arguments that `--like` gives, and that model's notes on its training data."""
+    def _earlier(self) -> tuple[dict[str, Any], dict[str, Any], str]:
+        """The arguments that `--like` gives, and that model's notes and split."""
         from localsvm._estimators import LocalSVC
         from localsvm._io import load_classifier
+        from localsvm._table import GROUP
 
         model, notes = load_classifier(str(self.like))
         estimator = getattr(
@@ -158,18 +159,26 @@ class ModelOptions:
             raise UsageError(
                 f"--like takes a model that --model auto made; {self.like} is another kind"
             )
-        return {"settings": model.best_params_, "class_weight": estimator.class_weight}, notes
+        arguments = {"settings": model.best_params_, "class_weight": estimator.class_weight}
+        grouped = {"group": GROUP in model.left_out_.values()}
+        return arguments, notes | grouped, model.validation_report_.get("split", "")
 
-    def warn_of_dropped(self, columns: Collection[str]) -> None:
-        """Warn if `--like`'s model dropped any of these columns, perhaps for leaking the label."""
-        left_out = self._earlier[1].get("left_out", {}) if self.like is not None else {}
-        if names := [
-            name for name, why in left_out.items() if why == "dropped" and name in columns
-        ]:
-            message = (
-                f"{self.like} was fitted without {quote_some(names)}. To match it, repeat --drop."
-            )
-            warnings.warn(message, DataWarning, stacklevel=2)
+    def warn_of_other_roles(self, names: Collection[str], roles: Columns) -> None:
+        """Warn if `--like`'s model had flags for these columns that `roles` do not repeat."""
+        if self.like is None:
+            return
+        _, notes, split = self._earlier
+        left_out = notes.get("left_out", {})
+        dropped = [name for name in left_out if left_out[name] == "dropped" and name in names]
+        lacking = {
+            f"without {quote_some(dropped)}. To match it, repeat --drop": dropped,
+            f"holding out {split}. To match it, repeat --group": notes.get("group")
+            and not roles.group,
+            f"holding out {split}. To match it, repeat --time": "latest" in split
+            and not (roles.time or roles.ordered),
+        }
+        for advice in filter(lacking.get, lacking):
+            warnings.warn(f"{self.like} was fitted {advice}.", DataWarning, stacklevel=2)
 
     @cached_property
     def _rule_arguments(self) -> dict[str, Any]:

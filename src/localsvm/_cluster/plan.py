@@ -290,7 +290,7 @@ def _fit_steps(spec: JobSpec, sample: Sample) -> tuple[EncodedSample, Grouping]:
         schema = encoder.schema_
     else:
         grouping = read_grouping(open_table(X), roles.get("groups"), roles.get("time"))
-        schema = _numeric_schema(X.drop(roles["groups"]) if "groups" in roles else X)
+        schema = _numeric_schema(X.drop([name for name in roles.values() if isinstance(name, str)]))
         matrix = read_matrix(schema, X)
     for scaler in scalers:
         # The extreme rows make a range exact, but would bias a mean or a quantile.

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import make_pipeline
@@ -29,10 +28,12 @@ from localsvm._messages import quote
 from localsvm._table import (
     Grouping,
     TableEncoder,
+    as_column_name,
     count_rows,
     drop_column,
+    fit_grouped,
+    open_table,
     read_labels,
-    route_grouping,
     take_rows,
 )
 from localsvm.errors import InputError, UnseenCategoryWarning
@@ -128,6 +129,7 @@ def compare(
         labels = read_labels(y, count_rows(X))
         if len(np.unique(labels)) < 2:
             raise InputError("y needs at least two classes.")
+        groups = groups if groups is None else as_column_name(open_table(X), groups)
         grouping = find_grouping(X, groups, times, used := _find_used_columns(estimators))
         if isinstance(groups, str) and grouping.group_name not in used:
             X = drop_column(X, grouping.group_name)
@@ -261,17 +263,12 @@ def _fit_and_score(
     """Fit `model` on the split's training rows, and score and time it on the test rows."""
     train, test = split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
-    groups, times, *_ = grouping.take(train)
-    # Models find copies themselves. A single group or time would leave them nothing to hold out.
-    groups = groups if grouping.group_name else None
-    roles = route_grouping(
-        model, *(v if v is not None and np.ptp(v) else None for v in (groups, times))
-    )
     try:
         start = time.perf_counter()
-        # Under metadata routing, a pipeline would refuse arguments that name its steps.
-        with config_context(enable_metadata_routing=False if roles else None):
-            model.fit(X_train, y[train], **roles)
+        with warnings.catch_warnings():
+            # In one fold's rows a column may be so, though it is not in the table.
+            warnings.filterwarnings("ignore", r"Left out .* \((constant|empty)\)")
+            fit_grouped(model, X_train, y[train], grouping.take(train))
         fitted = time.perf_counter()
         with warnings.catch_warnings():
             # A rare category is often only in the test rows, and each fit would warn of it.

@@ -49,10 +49,16 @@ def _trial_errors(data: Dataset, params: LocalModelParams, runner: Runner) -> tu
     """The mean errors, on the same held-out rows, of their cells' models and of the rival."""
     cover, samples, rng = data.cover(params, runner), data.samples, np.random.default_rng(0)
     cells = np.sort(rng.permutation(cover.n_models)[:_N_CELLS])
-    is_held_out = np.isin(cover.model_of_row, cells) & (rng.random(data.n_rows) < 0.5)
+    is_tested = is_held_out = np.isin(cover.model_of_row, cells)
+    if data.grouping.is_declared:
+        train, test = data.split_rows(np.random.RandomState(0)).hold_out(data.n_rows // 3)
+        is_tested = is_tested & np.isin(np.arange(data.n_rows), test)
+        is_held_out = ~np.isin(np.arange(data.n_rows), train)
+    else:
+        is_held_out &= rng.random(data.n_rows) < 0.5
     # Each cell's nearest row stays, so that no list is empty.
     is_held_out[cover.neighborhoods.members[cover.neighborhoods.starts[cells]]] = False
-    tested = np.flatnonzero(is_held_out[samples.rows])
+    tested = np.flatnonzero((is_tested & is_held_out)[samples.rows])
     if not len(tested):
         return 0.0, 0.0
     queries = select_rows(data.rows, samples.rows[tested])

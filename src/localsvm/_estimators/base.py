@@ -1,7 +1,8 @@
 """What the estimators on plain numeric matrices share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from localsvm._table import (
     GroupedFitMixin,
     Grouping,
     Schema,
+    as_column_name,
     default_name,
     drop_column,
     open_table,
@@ -40,8 +42,9 @@ _MATRIX = {"accept_sparse": "csr", "ensure_all_finite": False}
 class MatrixModel(ScoreModel):
     """A model of numeric rows, dense or sparse, which it does not scale."""
 
-    #: The column that `groups` named. It is no feature, so later tables may have it or not.
-    _group_column: str | None = None
+    #: The columns that `groups` and `time` named. They are no features, so later tables may have
+    #: them or not.
+    _role_columns: Sequence[str] = ()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,14 +68,17 @@ class MatrixModel(ScoreModel):
         self._start_fit()
         grouping = Grouping()
         if groups is not None or time is not None:
-            grouping = read_grouping(table := open_table(X), groups, time)
-            if isinstance(groups, str) and not table.named:
-                raise InputError("X has no column names, so groups must hold a value for each row.")
-        self._group_column = grouping.group_name if isinstance(groups, str) else None
+            table = open_table(X)
+            groups, time = as_column_name(table, groups), as_column_name(table, time)
+            grouping = read_grouping(table, groups, time)
+            if not table.named and any(isinstance(each, str) for each in (groups, time)):
+                raise InputError("X has no column names, so groups and time must hold the values.")
+        named = ((groups, grouping.group_name), (time, grouping.time_name))
+        self._role_columns = [name for given, name in named if isinstance(given, str)]
         try:
             regression, class_weight = is_regressor(self), getattr(self, "class_weight", None)
             y = read_numeric_target(y) if regression else y
-            X, y = validate_data(self, self._without_groups(X), y, **_MATRIX)
+            X, y = validate_data(self, self._without_roles(X), y, **_MATRIX)
             if not regression:
                 check_classification_targets(y)
             targets, kept = encode_targets(y, sample_weight, class_weight, regression=regression)
@@ -88,7 +94,7 @@ class MatrixModel(ScoreModel):
         if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
             return self._read_dicts(X)
         try:
-            return validate_data(self, self._without_groups(X), reset=False, **_MATRIX)
+            return validate_data(self, self._without_roles(X), reset=False, **_MATRIX)
         except ValueError as error:
             raise InputError(str(error)) from None
 
@@ -98,8 +104,8 @@ class MatrixModel(ScoreModel):
         columns = [Column(name, position) for position, name in enumerate(names)]
         return np.column_stack([*Schema(n_features, columns, {}, is_named).read(X).values()])
 
-    def _without_groups(self, X: Any) -> Any:
-        return X if self._group_column is None else drop_column(X, self._group_column)
+    def _without_roles(self, X: Any) -> Any:
+        return reduce(drop_column, self._role_columns, X)
 
     def _make_params(self, data: Dataset, runner: Runner) -> LocalModelParams:
         return LocalModelParams.from_arguments(

@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from localsvm._core import check_arguments
 from localsvm._rules import RuleScore, learn_rule_set, rule_list
 from localsvm._table import (
+    TREND,
     GroupedFitMixin,
     Schema,
     TableInputMixin,
     TrainingTable,
     has_no_rows,
     read_labels,
+    warn_of_left_out,
 )
 from localsvm._typing import Floats, Seed
 
@@ -93,6 +95,7 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
         """
         table = TrainingTable.read(X, groups, time, self.use_columns, reads_text=False)
         fit_ripper(self, X, table, y)
+        warn_of_left_out({k: why for k, why in self._schema.left_out.items() if why == TREND})
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -141,7 +144,10 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
 def fit_ripper(model: RipperClassifier, X: Any, table: TrainingTable, y: Any) -> None:
     """As `model.fit`, where `X` has already been read into `table`."""
     check_arguments(model.get_params())
-    table = replace(table, schema=table.schema.without_text())
+    schema = table.schema.without_text()
+    # A rule on a period that has passed would never fire again.
+    trends = dict.fromkeys(table.trends if len(table.trends) < len(schema.used) else (), TREND)
+    table = replace(table, schema=schema.with_left_out(schema.left_out | trends))
     classes, labels = np.unique(read_labels(y, table.n_rows), return_inverse=True)
     limits = model.max_rules, model.max_conditions
     model.rules_, model._rule_classes, model._counts = learn_rule_set(

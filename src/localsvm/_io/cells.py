@@ -105,13 +105,15 @@ class CellParser:
         """Decide the format of a column of text from these rows, and return it parsed."""
         self._conventions.pop(name, None)
         text = clean_text(rows.cells[name], self._missing)
-        if not (readings := guess_readings(_distinct(text), self._given)):
+        cells = text.drop_nulls()
+        counts = dict(zip(_distinct(cells), cells.unique_counts(), strict=True))
+        if not (readings := guess_readings(counts, self._given)):
             self._formats[name] = AS_TEXT
             return self.parse(rows, name)
         reading = self._choose(rows, text, readings)
         self._formats[name] = reading.format
         advice = f"pass {argument('categorical', [name])}"
-        warn_of_missing_words(name, reading.format, advice)
+        warn_of_missing_words(name, reading.format, counts, advice)
         return self._apply(text, reading)
 
     def _number_cells(self, rows: RowBatch) -> list[pl.Series]:

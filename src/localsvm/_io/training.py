@@ -17,7 +17,7 @@ from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile
 from localsvm._messages import argument, plural, quote, quote_some
 from localsvm._read_options import ReadOptions
-from localsvm._table import TextFormat
+from localsvm._table import TextFormat, group_by_dropped, has_identifier_name
 from localsvm.errors import DataWarning, InputError
 
 
@@ -87,9 +87,17 @@ def read_training(
     X, roles = features.split_off_grouping(X)
     y, lines, n_unlabelled = labels.finish()
     left_out, use = features.left_out, features.choices.use
-    return TrainingData(
+    data = TrainingData(
         file, target, X, y, lines, n_unlabelled, left_out, None, formats, roles, use
     )
+    # To drop a customer's ID does not make that customer's rows independent.
+    identifiers = [*filter(has_identifier_name, features.choices.drop)]
+    if identifiers and "groups" not in roles:
+        grouping = group_by_dropped(data.cells(identifiers))
+        roles |= (
+            {"groups": pl.Series(grouping.group_name, grouping.groups)} if grouping.matters else {}
+        )
+    return data
 
 
 def read_libsvm(file: TableFile) -> TrainingData:

@@ -472,7 +472,7 @@ _EMBEDDING = Record(
 # Classifiers.
 
 _SLOPE = OrNone(Number(float, MIN_SLOPE, MAX_SLOPE))
-_GROUP_COLUMN = Field("group_column", OrNone(Value(str)), "_group_column")
+_ROLE_COLUMNS = Field("role_columns", ListOf(Value(str)), "_role_columns")
 _STORE = Value(
     NeighborStore,
     defines=lambda store: {"features": store.layout.n_features, "classes": store.labels.max() + 1},
@@ -494,14 +494,14 @@ _FALK = Estimator(
     Field("cover", Value(str, check=lambda cover: cover in get_args(CoverKind)), "cover_"),
     Field("n_iter", Number(int, 0), "n_iter_"),
     Field("support", IndexArray(None, below="inputs"), "support_"),
-    _GROUP_COLUMN,
+    _ROLE_COLUMNS,
 )
 _KNNSVC = Estimator(
     Field("memory", _STORE, "_store"),
     Field("global", OrNone(predictor_on("features")), "_global"),
     Field("slope", _SLOPE, "_slope"),
     Field("support", IndexArray(None), "support_"),
-    _GROUP_COLUMN,
+    _ROLE_COLUMNS,
 )
 _GRID_SEARCH = Estimator(
     Field("best", Value(FaLKSVC | KNNSVC), "best_estimator_"),
@@ -581,6 +581,7 @@ _RULE_FIT = Record(
     Field("spots", _WEAK_SPOTS, "weak_spots"),
     Field("fingerprint", _FINGERPRINT),
     Field("report", Value(dict)),
+    Field("group_name", Value(str)),
     check=lambda fit: all(
         spot.fired in range(len(fit.rules.names)) and spot.label in range(len(fit.rules.classes))
         for spot, _ in fit.weak_spots

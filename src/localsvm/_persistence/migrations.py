@@ -37,7 +37,7 @@ def _local_svc_from_2(state: State) -> State:
 
 
 def _rule_svc_from_3(state: State) -> State:
-    return state | {"fit": state["fit"] | {"report": {}}}
+    return state | {"fit": state["fit"] | {"report": {}, "group_name": ""}}
 
 
 def _adding(**fields: Any) -> Callable[[State], State]:
@@ -49,8 +49,8 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     1: {"FaLKSVC": _falk_from_1},
     2: {"LocalSVC": _local_svc_from_2},
     3: {
-        "FaLKSVC": _adding(group_column=None),
-        "KNNSVC": _adding(group_column=None),
+        "FaLKSVC": _adding(role_columns=[]),
+        "KNNSVC": _adding(role_columns=[]),
         "RuleSVC": _rule_svc_from_3,
         "StackedRuleSVC": _rule_svc_from_3,
         # Each column keeps its kind, so text that is now read as dates or words stays categories.

@@ -1,6 +1,7 @@
 """Whatever may stand as the rules: a `RuleSet`, a classifier, or functions that may abstain."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,15 @@ from sklearn.frozen import FrozenEstimator
 from localsvm._estimators import RipperClassifier, fit_ripper, ripper_schema
 from localsvm._messages import quote_some
 from localsvm._rules import Constant, RuleSet, as_labels, rule_list
-from localsvm._table import Schema, TrainingTable, count_rows, is_missing
+from localsvm._table import (
+    GROUP,
+    Schema,
+    TrainingTable,
+    count_rows,
+    drop_column,
+    fit_grouped,
+    is_missing,
+)
 from localsvm._typing import Ints, Longs
 from localsvm.errors import InputError
 
@@ -44,6 +53,12 @@ class RuleAdapter(NamedTuple):
         """Whether the first rule that matches decides."""
         return isinstance(self.source, RuleSet) and not rule_list(self.source).is_vote
 
+    @property
+    def hidden_columns(self) -> list[str]:
+        """The column of groups, which a classifier that learns from these rows must not see."""
+        is_hidden = needs_learning(self.source) and self.schema.named
+        return [name for name, why in self.schema.left_out.items() if why == GROUP and is_hidden]
+
     def premise(self, fired: int) -> str:
         """An entry's conditions, if it is a written rule."""
         return (
@@ -62,6 +77,7 @@ class RuleAdapter(NamedTuple):
         if isinstance(self.source, list):
             return self._count_votes(_call_all(self.source, X, self.classes))
         name = type(_unfrozen(self.source)).__name__
+        X = reduce(drop_column, self.hidden_columns, X)
         predicted = _call(self.source.predict, name, X, self.classes)
         if (predicted == _ABSTAINS).any():
             raise InputError(f"{name} must give every row a class. Only functions may abstain.")
@@ -110,7 +126,8 @@ def fit_rules(
         if type(learner) is RipperClassifier and learner.use_columns is None:
             fit_ripper(learner, X, table, classes[labels])
         else:
-            learner.fit(X, classes[labels])
+            X = reduce(drop_column, RuleAdapter(learner, classes, schema).hidden_columns, X)
+            fit_grouped(learner, X, classes[labels], table.grouping)
         rules = learner
     if isinstance(ripper := _unfrozen(rules), RipperClassifier):
         # A frozen one may come from another table, and its rules must then fit this one.

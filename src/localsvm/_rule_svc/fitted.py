@@ -8,6 +8,7 @@ import numpy as np
 
 from localsvm._core import accuracy, check_arguments
 from localsvm._engine import Runner
+from localsvm._messages import argument
 from localsvm._rule_svc.adapter import RuleAdapter
 from localsvm._rule_svc.budget import Budget
 from localsvm._rule_svc.correction import Correction
@@ -15,9 +16,17 @@ from localsvm._rule_svc.fingerprint import Fingerprint
 from localsvm._rule_svc.results import RuleOverrides, TauPoint
 from localsvm._rule_svc.scores import CorrectedScores
 from localsvm._rule_svc.weak_spots import Spot, WeakSpot
-from localsvm._table import Grouping, Schema, TrainingTable, has_no_rows
+from localsvm._table import (
+    GROUP,
+    Grouping,
+    Schema,
+    group_later_table,
+    has_no_rows,
+    match_texts,
+    open_table,
+)
 from localsvm._typing import Floats, Longs
-from localsvm.errors import DataWarning, InputError
+from localsvm.errors import DataWarning, GuaranteeWarning, InputError
 
 
 class RuleFit(NamedTuple):
@@ -37,6 +46,8 @@ class RuleFit(NamedTuple):
     fingerprint: Fingerprint
     #: "split" and "leaks", as in `LocalSVC.validation_report_`.
     report: dict[str, Any]
+    #: As in the training rows' `Grouping`.
+    group_name: str
 
     def score(self, X: Any, runner: Runner) -> CorrectedScores:
         if has_no_rows(X):
@@ -52,10 +63,20 @@ class RuleFit(NamedTuple):
         """Of a new table: by copies, and by `groups` or else training's column, if `X` has it."""
         if has_no_rows(X):
             raise InputError("The limit cannot be set on a table without rows.")
-        schema = self.correction.embedding.encoder.schema_
+        schema, name = self.correction.embedding.encoder.schema_, self.group_name
+        has_column = bool(name) and match_texts([name], open_table(X).names_or_defaults())[0] >= 0
+        if groups is None and has_column and schema.left_out.get(name, GROUP) == GROUP:
+            groups = name
+        elif groups is None and name and not has_column:
+            warnings.warn(
+                "The training rows came in groups, and this table does not show them. If its rows "
+                f"do too, tau is guaranteed only if you pass {argument('groups')}.",
+                GuaranteeWarning,
+                stacklevel=3,
+            )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # Scoring these rows has warned.
-            return TrainingTable.read_again(X, schema, Grouping()).regroup(X, groups)
+            return group_later_table(X, schema, groups)
 
     def has_seen(self, X: Any) -> bool:
         """Whether the model, or its rules, are known to have learned from rows of `X`."""

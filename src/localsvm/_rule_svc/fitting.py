@@ -29,6 +29,7 @@ from localsvm._rule_svc.tuning import tune_correction
 from localsvm._rule_svc.weak_spots import RuledRows, confirm_spots, find_spots
 from localsvm._rules import RuleSet, rule_list
 from localsvm._table import (
+    GROUP,
     Fold,
     Grouping,
     Schema,
@@ -57,25 +58,26 @@ def fit_rule_model(
     `arguments` are those of `RuleSVC`, and `roles` its `groups` and `time`. Neither result depends
     on τ: the `Budget` holds the error scores from which any τ gets its threshold.
     """
-    read, targets = read_targets(X, y, use_columns=arguments["use_columns"], **roles)
+    table, targets = read_targets(X, y, use_columns=arguments["use_columns"], **roles)
     task, labels, grouping = targets.task, targets.labels, targets.grouping
     seed = int(check_random_state(arguments["random_state"]).randint(2**31 - 1))
     held_out_rows, rule_rows, svm_rows = _split(len(labels), grouping, arguments, seed)
 
     report = {
         "split": grouping.describe(),
-        "leaks": find_leaks(read, labels, Fold(svm_rows, held_out_rows)),
+        "leaks": find_leaks(table, labels, Fold(svm_rows, held_out_rows)),
     }
 
     if isinstance(given := arguments["rules"], RuleSet):
         given.check(X, task.classes[labels])
-    for_rules = take_rows(X, rule_rows), read.take(rule_rows), labels[rule_rows]
+    for_rules = take_rows(X, rule_rows), table.take(rule_rows), labels[rule_rows]
     rules = fit_rules(given, *for_rules, task.classes, seed)
-    table = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
-    training, held_out, read = table.take(svm_rows), table.take(held_out_rows), read.take(svm_rows)
+    ruled = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
+    training, held_out = ruled.take(svm_rows), ruled.take(held_out_rows)
+    table = table.take(svm_rows)
 
-    embedding, data = _embed(training, read, task, arguments["preprocess"], seed, runner)
-    cv = CorrectionCV(data, training, read.grouping, seed, runner)
+    embedding, data = _embed(training, table, task, arguments["preprocess"], seed, runner)
+    cv = CorrectionCV(data, training, table.grouping, seed, runner)
     params = tune_correction(cv, loss, arguments["C"], arguments["gamma"])
     local_fit = fit_local_models(data, params, runner)
     cv_scores, cv_labels, svm_weight = cv.evaluate(params)
@@ -95,12 +97,12 @@ def fit_rule_model(
         else:
             scores, truth = cv_scores, cv_labels
             budget = Budget.of(_score(training, correction, runner).error_scores(), None)
-            splitter = Splitter.shuffled(read.n_rows, seed, read.grouping)
-            train, test = splitter.hold_out(int(_SPOT_CHECK_SHARE * read.n_rows))
+            splitter = Splitter.shuffled(table.n_rows, seed, table.grouping)
+            train, test = splitter.hold_out(int(_SPOT_CHECK_SHARE * table.n_rows))
             # From here on, these serve only to find weak spots and to measure them.
-            held_out, training, read = training.take(test), training.take(train), read.take(train)
+            held_out, training, table = training.take(test), training.take(train), table.take(train)
 
-    schema = _keep_needed_columns(read.schema, rules)
+    schema = _keep_needed_columns(table.schema, rules)
     best_params = {"C": params.C, "gamma": float(np.median(local_fit.predictor.models.gammas))}
     is_wrong = scores.rule_prediction != truth
     return RuleFit(
@@ -112,9 +114,10 @@ def fit_rule_model(
         held_out=scores,
         held_out_labels=truth,
         error_curve=fit_error_curve(scores.error_scores(arguments["error_score"]), is_wrong),
-        weak_spots=confirm_spots(list(find_spots(training, read, seed)), held_out, rules, schema),
+        weak_spots=confirm_spots(list(find_spots(training, table, seed)), held_out, rules, schema),
         fingerprint=fingerprint,
         report=report,
+        group_name=grouping.group_name,
     ), budget
 
 
@@ -141,33 +144,33 @@ def _split(
 
 
 def _embed(
-    table: RuledRows, read: TrainingTable, task: Task, preprocess: bool, seed: int, runner: Runner
+    ruled: RuledRows, table: TrainingTable, task: Task, preprocess: bool, seed: int, runner: Runner
 ) -> tuple[Embedding, Dataset]:
     """Turn the correction's rows into the matrix that its kernel sees."""
-    labels = table.labels
+    labels = ruled.labels
     if preprocess and len(labels) >= _MIN_METRIC_ROWS and np.ptp(labels):
         # Encoded again, because these rows may lack a class.
-        targets = encode_targets(labels)[0]._replace(grouping=read.grouping)
-        embedding = learn_embedding(read, targets, np.random.RandomState(seed), runner)
-        matrix = embedding.transform_training(read, targets.labels)
+        targets = encode_targets(labels)[0]._replace(grouping=table.grouping)
+        embedding = learn_embedding(table, targets, np.random.RandomState(seed), runner)
+        matrix = embedding.transform_training(table, targets.labels)
     else:
         encoder = TableEncoder(scaling="robust" if preprocess else "none")
-        matrix = encoder.fit_transform(read, labels)
+        matrix = encoder.fit_transform(table, labels)
         embedding = Embedding(encoder, np.ones(encoder.compact_columns().n_weights))
     data = Dataset.from_matrix(matrix, Targets.unweighted(task, labels), runner)
-    data = replace(data, rule_prediction=table.rule_prediction.astype(np.int32))
+    data = replace(data, rule_prediction=ruled.rule_prediction.astype(np.int32))
     return embedding, data.merge_duplicates(runner)
 
 
-def _score(table: RuledRows, correction: Correction, runner: Runner) -> CorrectedScores:
+def _score(ruled: RuledRows, correction: Correction, runner: Runner) -> CorrectedScores:
     nothing = np.zeros((0, len(correction.svm_weight)))
-    outputs = correction.outputs(table.X, runner) if len(table.labels) else nothing
-    return CorrectedScores(table.fired, table.rule_prediction, outputs, correction.rule_weight)
+    outputs = correction.outputs(ruled.X, runner) if len(ruled.labels) else nothing
+    return CorrectedScores(ruled.fired, ruled.rule_prediction, outputs, correction.rule_weight)
 
 
 def _keep_needed_columns(schema: Schema, rules: RuleAdapter) -> Schema:
     """The table's schema, in which no column that the rules read is left out."""
     if not isinstance(rules.source, RuleSet):  # A classifier or a function may read any column.
-        return schema.with_left_out({})
+        return schema.with_left_out(dict.fromkeys(rules.hidden_columns, GROUP))
     named = {schema.names[at] for at in match_texts(rule_list(rules.source).columns, schema.names)}
     return schema.with_left_out({k: why for k, why in schema.left_out.items() if k not in named})

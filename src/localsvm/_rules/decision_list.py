@@ -12,7 +12,7 @@ from localsvm._rules.checking import check_values, describe_unknown_class, warn_
 from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
 from localsvm._rules.parsing import parse_lines
-from localsvm._rules.provenance import matches_fingerprint
+from localsvm._rules.provenance import has_fingerprint, matches_fingerprint
 from localsvm._rules.syntax import ExactMatch, Rule, Value, Vote
 from localsvm._table import Schema, match_labels, read_labels
 from localsvm.errors import RuleError, RuleWarning
@@ -140,7 +140,8 @@ class RuleList:
 
     def _matcher(self, X: Any, schema: Schema | None = None) -> Matcher:
         conditions = (condition for rule in self.rules for condition in rule.conditions)
-        return Matcher(X, conditions, self._exact_columns, schema)
+        is_learned = has_fingerprint(line.comment for line in self._lines)
+        return Matcher(X, conditions, self._exact_columns, schema, is_learned)
 
     def _decide(self, matcher: Matcher) -> NDArray[np.intp]:
         indices = range(len(self.rules) - 1)

@@ -1,6 +1,7 @@
 """Applies conditions to the columns of a table."""
 
 import operator
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
@@ -11,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._rules.syntax import Condition, Constant, Value, quote_text
+from localsvm._messages import quote, quote_some
+from localsvm._rules.syntax import Condition, Constant, ExactMatch, Value, quote_text
 from localsvm._table import (
-    Cells,
     Column,
     ColumnKind,
     NumberCells,
@@ -21,15 +22,18 @@ from localsvm._table import (
     Table,
     TextCells,
     TextFormat,
+    choose_reading,
     default_name,
+    guess_readings,
     infer_columns,
     is_missing_text,
+    list_readings,
     match_texts,
     open_table,
     read_numbers,
 )
 from localsvm._typing import Flags
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 _ORDER_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -38,7 +42,8 @@ class Matcher:
     """Reads the columns of `X` that `conditions` name, once, and tests conditions on them.
 
     In the columns named in `exact`, case and outer spaces count. With the `schema` of a training
-    table, columns are found and read as they were then. An absent column raises `RuleError`.
+    table, columns are found and read as they were then. `is_learned` says that a program wrote the
+    conditions. An absent column raises `RuleError`.
     """
 
     def __init__(
@@ -47,6 +52,7 @@ class Matcher:
         conditions: Iterable[Condition],
         exact: Collection[str] = (),
         schema: Schema | None = None,
+        is_learned: bool = False,
     ) -> None:
         table = open_table(X)
         self.n_rows = table.n_rows
@@ -57,7 +63,11 @@ class Matcher:
         self.columns: dict[str, NumberColumn | TextColumn] = {}
         for (name, on_column), (position, trained) in zip(by_name.items(), located, strict=True):
             is_exact = match_texts([name], list(exact)) != [-1]
-            self.columns[name] = _wrap_column(table.cells(position), on_column, is_exact, trained)
+            cells = table.cells(position)
+            if isinstance(cells, NumberCells):
+                self.columns[name] = NumberColumn(cells.values, cells.kind)
+            else:
+                self.columns[name] = TextColumn(cells, on_column, trained, is_exact, is_learned)
 
     def rows_meeting(self, conditions: Iterable[Condition]) -> Flags:
         """Whether each row meets all these conditions, (n_rows,)."""
@@ -121,16 +131,22 @@ class TextColumn:
     """Tests conditions on categories, or on numbers or dates as text, once per distinct text."""
 
     def __init__(
-        self, cells: TextCells, conditions: list[Condition], is_exact: bool, trained: Column | None
+        self,
+        cells: TextCells,
+        conditions: list[Condition],
+        trained: Column | None,
+        is_exact: bool,
+        is_learned: bool,
     ) -> None:
         self.cells, self.is_exact, self.trained = cells, is_exact, trained
+        self._is_learned = is_learned
         self.name = conditions[0].column
         self.bounds = [
             condition for condition in conditions if condition.operator in _ORDER_OPERATORS
         ]
         values = (constant.value for condition in conditions for constant in condition.constants)
         self.words = list(dict.fromkeys(value for value in values if isinstance(value, str)))
-        self._parsed: dict[ColumnKind, NDArray[np.float64]] = {}
+        self._parsed: dict[ColumnKind, list[NDArray[np.float64]]] = {}
 
     def rows_meeting(self, condition: Condition) -> Flags:
         """Whether each row meets the condition, (n_rows,). A missing value fails any comparison."""
@@ -153,18 +169,30 @@ class TextColumn:
             text_codes, word_codes = self._match_codes
             return np.asarray(text_codes == word_codes[value])
         kind = _kind_of(value)
-        return np.asarray(self._parse(kind) == as_number(value, kind))
+        first, *others = (each == as_number(value, kind) for each in self._parse(kind))
+        if len(doubtful := np.flatnonzero(np.not_equal(first, others or [first]).any(axis=0))):
+            raise InputError(
+                f"Column {self.name!r} holds {quote(self.cells.texts[doubtful[0]])}, which is "
+                f"ambiguous. Convert the column to {kind}s."
+            )
+        return np.asarray(first)
 
     def can_hold(self, value: Value) -> bool:
         """Whether any text reads as the same kind of value as `value`, or all are missing."""
         is_unparsed = np.isnan(self._parse(_kind_of(value)))
         return not is_unparsed.all() or all(map(is_missing_text, self.cells.texts))
 
-    def _parse(self, kind: ColumnKind) -> NDArray[np.float64]:
+    def _parse(self, kind: ColumnKind) -> list[NDArray[np.float64]]:
+        """Each distinct text's value or NaN, under each reading that the column may have."""
         if kind not in self._parsed:
-            is_trained = self.trained and self.trained.kind == kind
-            format = self.trained.format if self.trained and is_trained else TextFormat(kind)
-            self._parsed[kind] = np.array([*map(format.parse, self.cells.texts)], np.float64)
+            texts, trained = self.cells.texts, self.trained
+            filled = [text for text in texts if not is_missing_text(text)]
+            readings = list_readings(filled, kind, max_unread=len(filled))
+            chosen = choose_reading(readings, [trained.convention] if trained else [])
+            self._parsed[kind] = [
+                np.array([*map(each.format.parse, texts)], np.float64)
+                for each in ([chosen] if chosen else readings)
+            ]
         return self._parsed[kind]
 
     @cached_property
@@ -172,15 +200,26 @@ class TextColumn:
         """Whether each distinct text, such as "NA", is a missing value, (n_texts,).
 
         It is among numbers and dates, but not among categories. Training tells which these are, or
-        else the rules do: categories if they name one. The table's other rows never decide.
+        else the rules do: categories if they name one or match it exactly. The table's other rows
+        decide only for the first release's learned rules, which say neither.
         """
         texts, trained = self.cells.texts, self.trained
         if self.bounds or (trained and not trained.holds_words):
             missing = np.zeros(len(texts) + 1, np.bool_)
             missing[self.cells.codes] = ~self._numbers.present
             return missing[:-1]
-        is_category = bool(trained or self.words or self.cells.categorical)
-        return np.array([not is_category and is_missing_text(text) for text in texts], np.bool_)
+        is_category = trained or self.words or self.cells.categorical or self.is_exact
+        words = [text for text in texts if is_missing_text(text) and not is_category]
+        if 0 < len(words) < len(texts) and not guess_readings(dict.fromkeys(texts, 1)):
+            if self._is_learned:
+                return np.zeros(len(texts), np.bool_)
+            warnings.warn(
+                f"In column {self.name!r}, the rules take {quote_some(words)} as missing. If that "
+                f"is a category, add the line: {ExactMatch(self.name)}",
+                DataWarning,
+                stacklevel=2,
+            )
+        return np.isin(np.array(texts, object), words)
 
     @cached_property
     def _match_codes(self) -> tuple[NDArray[np.intp], dict[str, int]]:
@@ -200,7 +239,9 @@ class TextColumn:
     @cached_property
     def _numbers(self) -> NumberColumn:
         """The column as numbers or dates: it held such, or a rule compares it with < or >."""
-        column = inferred = self.trained or infer_columns([self.name], [self.cells])[0]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* is read as categories")  # An error follows.
+            column = inferred = self.trained or infer_columns([self.name], [self.cells])[0]
         if column.holds_words:
             column = column._replace(kind=_kind_of(self.bounds[0].constants[0].value))
         # In `Age > 60` beside `Age = "refused"`, the word is known not to be a number.
@@ -218,14 +259,6 @@ def _kind_of(value: Value) -> ColumnKind:
     if isinstance(value, datetime):
         return "date"
     return "boolean" if isinstance(value, bool) else "number"
-
-
-def _wrap_column(
-    cells: Cells, conditions: list[Condition], is_exact: bool, trained: Column | None
-) -> NumberColumn | TextColumn:
-    if isinstance(cells, NumberCells):
-        return NumberColumn(cells.values, cells.kind)
-    return TextColumn(cells, conditions, is_exact, trained)
 
 
 def _locate(

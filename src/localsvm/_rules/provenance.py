@@ -50,6 +50,10 @@ def write_fingerprint(X: Any, names: Sequence[str]) -> str:
     return f"# Learned from {table.n_rows} rows, fingerprint {'-'.join(parts)}"
 
 
+def has_fingerprint(comments: Iterable[str]) -> bool:
+    return any(map(_COMMENT.search, comments))
+
+
 def matches_fingerprint(comments: Iterable[str], X: Any) -> bool:
     """Whether any comment holds the fingerprint of `X`.
 

@@ -1,6 +1,6 @@
 """Turns a learned rule's bin ranges into readable conditions, with rounded thresholds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from fractions import Fraction
@@ -11,7 +11,7 @@ import numpy as np
 from localsvm._engine import AT_MOST, EQUAL, MISSING, PRESENT
 from localsvm._rules.search import BinnedTable, BinRange, Body, merge_bounds
 from localsvm._rules.syntax import Condition, Constant, Value
-from localsvm._table import Schema, match_texts
+from localsvm._table import Schema, is_missing_text, match_texts
 from localsvm._typing import Ints
 
 _EPOCH = datetime(1970, 1, 1)
@@ -44,16 +44,21 @@ def _group_bounds(conditions: list[Condition]) -> tuple[Condition, ...]:
 
 
 def columns_needing_exact_match(conditions: Iterable[Condition], schema: Schema) -> list[str]:
-    """The columns in which a named category would match another too, as "a" matches "A"."""
+    """The columns in which a named category would match another too, as "a" matches "A".
+
+    So do those whose category "NA" would be taken for missing, as no rule names a category.
+    """
     named: dict[str, set[str]] = {}
     for condition in conditions:
-        if condition.constants and isinstance(value := condition.constants[0].value, str):
-            named.setdefault(condition.column, set()).add(value)
-    return [
-        name
-        for name, words in named.items()
-        if sum(at >= 0 for at in match_texts(schema[name].categories, list(words))) > len(words)
-    ]
+        values = (constant.value for constant in condition.constants[:1])
+        named.setdefault(condition.column, set()).update(v for v in values if isinstance(v, str))
+
+    def is_confused(categories: Sequence[str], words: set[str]) -> bool:
+        if not words:
+            return any(map(is_missing_text, categories))
+        return sum(at >= 0 for at in match_texts(categories, list(words))) > len(words)
+
+    return [name for name, words in named.items() if is_confused(schema[name].categories, words)]
 
 
 def _to_condition(

@@ -21,7 +21,14 @@ from localsvm._table.formats import (
     warn_of_missing_words,
 )
 from localsvm._table.free_text import N_BUCKETS
-from localsvm._table.grouping import NEGLIGIBLE_COPIES, Grouping, read_grouping, route_grouping
+from localsvm._table.grouping import (
+    NEGLIGIBLE_COPIES,
+    Grouping,
+    as_column_name,
+    fit_grouped,
+    read_grouping,
+    route_grouping,
+)
 from localsvm._table.labels import (
     has_fractions,
     match_labels,
@@ -44,6 +51,7 @@ from localsvm._table.parsing import (
 )
 from localsvm._table.scaling import Scaling, ScalingMode
 from localsvm._table.schema import Schema
+from localsvm._table.screening import GROUP, TREND, has_identifier_name
 from localsvm._table.sparse_columns import stored_columns, take_columns
 from localsvm._table.splits import Fold, Splitter
 from localsvm._table.tables import (
@@ -59,16 +67,23 @@ from localsvm._table.tables import (
 from localsvm._table.target_encoding import BinnedTargetEncoder
 from localsvm._table.text import match_texts, tidy
 from localsvm._table.text_encoder import TextEncoder
-from localsvm._table.training_table import TrainingTable, warn_of_left_out
+from localsvm._table.training_table import (
+    TrainingTable,
+    group_by_dropped,
+    group_later_table,
+    warn_of_left_out,
+)
 from localsvm._table.usual_values import UsualValues
 
 __all__ = [
     "DATE_ORDERS",
     "DECIMAL_MARKS",
+    "GROUP",
     "MISSING",
     "MISSING_WORDS",
     "NEGLIGIBLE_COPIES",
     "N_BUCKETS",
+    "TREND",
     "UNIT",
     "UNSEEN",
     "BinnedTargetEncoder",
@@ -98,6 +113,7 @@ __all__ = [
     "TrainingTable",
     "UsualValues",
     "are_codes",
+    "as_column_name",
     "choose_reading",
     "count_rows",
     "default_name",
@@ -105,9 +121,13 @@ __all__ = [
     "find_ambiguous",
     "find_copies",
     "find_shown_marks",
+    "fit_grouped",
+    "group_by_dropped",
     "group_columns",
+    "group_later_table",
     "guess_readings",
     "has_fractions",
+    "has_identifier_name",
     "has_no_rows",
     "infer_columns",
     "is_missing",

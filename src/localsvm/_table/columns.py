@@ -54,7 +54,9 @@ class Column(NamedTuple):
 def infer_columns(names: Sequence[str], cells: Sequence[Cells]) -> list[Column]:
     """Decide each training column's kind and categories. Doubtful text gives a `DataWarning`."""
     readings = [
-        guess_readings(each.texts) if isinstance(each, TextCells) and not each.categorical else []
+        guess_readings(_count_texts(each))
+        if isinstance(each, TextCells) and not each.categorical
+        else []
         for each in cells
     ]
     shown = find_shown_marks(readings)
@@ -91,11 +93,17 @@ def read_codes(column: Column, cells: Cells) -> tuple[NDArray[np.int32], list[st
     return np.array(renumber, np.int32)[codes], unseen
 
 
+def _count_texts(cells: TextCells) -> dict[str, int]:
+    counts = np.bincount(cells.codes[cells.codes != MISSING], minlength=len(cells.texts))
+    return dict(zip(cells.texts, counts.tolist(), strict=True))
+
+
 def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: set[str]) -> Column:
     if isinstance(cells, NumberCells):
         return column._replace(kind=cells.kind)
     if readings and (reading := choose_reading(readings, shown)):
-        warn_of_missing_words(column.name, reading.format, "give it a categorical dtype")
+        advice = "give it a categorical dtype"
+        warn_of_missing_words(column.name, reading.format, _count_texts(cells), advice)
         return column.with_format(reading.format)
     if readings:
         warnings.warn(
@@ -132,4 +140,13 @@ def _parse_texts(column: Column, texts: list[str]) -> dict[str, float]:
             f"Column {column.name!r} holds {quote(find_ambiguous(readings)[0])}, which is "
             f"ambiguous. Convert the column to {column.kind}s."
         )
+    if column.convention and reading.format.convention not in (None, column.convention):
+        doubtful = (t for t in texts if column.format.parse(t) not in (None, reading.values[t]))
+        if text := next(doubtful, None):
+            warnings.warn(
+                f"Column {column.name!r} spells its {column.kind}s otherwise than in training, so "
+                f"{quote(text)} is not read as it was then.",
+                DataWarning,
+                stacklevel=2,
+            )
     return reading.values | flags

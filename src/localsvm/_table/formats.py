@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from localsvm._messages import quote_some
+from localsvm._messages import plural, quote_some
 from localsvm._table.dates import list_orders, parse_date
 from localsvm._table.parsing import (
     DECIMAL_MARKS,
@@ -50,21 +50,28 @@ class Reading(NamedTuple):
     values: dict[str, float]
 
 
-def guess_readings(texts: Sequence[str], given: Mapping[str, str | None] = {}) -> list[Reading]:
-    """As `list_readings`, for whichever kind fits these distinct texts. Empty for categories.
+def guess_readings(
+    counts: Mapping[str, int], given: Mapping[str, str | None] = {}
+) -> list[Reading]:
+    """As `list_readings`, for whichever kind fits a column. Empty for categories.
 
-    `given` holds the user's convention for "number" and for "date".
+    `counts` has the rows of each distinct text, and `given` the user's convention for "number" and
+    for "date".
     """
-    texts = [text for text in texts if not is_missing_text(text)]
+    texts = [text for text in counts if not is_missing_text(text)]
     if texts and all(text.strip().lower() in ("true", "false") for text in texts):
         return list_readings(texts, "boolean")
     if are_codes(texts):
         return []
     n_words = max(_MAX_OTHER_WORDS, int(_MAX_OTHER_SHARE * len(texts)))
     n_words = min(n_words, max(len(texts) - _MIN_DISTINCT_VALUES, 0))
-    return list_readings(texts, "number", given.get("number"), n_words) or list_readings(
+    readings = list_readings(texts, "number", given.get("number"), n_words) or list_readings(
         texts, "date", given.get("date"), n_words
     )
+    # A word with a digit, such as "<0.5", tells a value. Only as a rare slip may it be lost.
+    words = readings[0].format.missing_words if readings else ()
+    n_lost = sum(counts[word] for word in words if any(map(str.isdigit, word)))
+    return readings if n_lost <= max(1, _MAX_OTHER_SHARE * sum(counts.values())) else []
 
 
 def are_codes(texts: Collection[str]) -> bool:
@@ -125,11 +132,14 @@ def find_shown_marks(readings_by_column: Collection[Sequence[Reading]]) -> set[s
     return {mark for mark in DECIMAL_MARKS if mark in conventions}
 
 
-def warn_of_missing_words(name: str, format: TextFormat, advice: str) -> None:
+def warn_of_missing_words(
+    name: str, format: TextFormat, counts: Mapping[str, int], advice: str
+) -> None:
     if format.missing_words:
+        rows = plural(sum(counts[word] for word in format.missing_words), "row")
         warnings.warn(
             f"Column {name!r} holds {format.kind}s and also {quote_some(format.missing_words)}, "
-            f"read as missing. If its values are categories, {advice}.",
+            f"read as missing in {rows}. If its values are categories, {advice}.",
             DataWarning,
             stacklevel=2,
         )

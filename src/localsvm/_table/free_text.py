@@ -25,12 +25,17 @@ _MIN_RECURRING_SHARE = 0.3
 _MIN_TEXTS, _SAMPLE_SIZE = 10, 1000
 # So few values that repeat are a list of choices, however long each is.
 _MAX_CHOICES = 32
+# So are values with this many rows each, unless this share of the rows has a value of its own.
+_CHOICE_ROWS, _MIN_SINGLE_SHARE = 10, 0.05
 
 
 def is_free_text(cells: TextCells) -> bool:
     """Whether a column holds phrases whose words recur, and not a list of categories."""
     n_distinct, n_filled = len(cells.texts), np.count_nonzero(cells.codes != MISSING)
     if n_distinct < _MIN_TEXTS or (n_distinct <= _MAX_CHOICES and 2 * n_distinct < n_filled):
+        return False
+    n_single = np.count_nonzero(np.bincount(cells.codes[cells.codes != MISSING]) == 1)
+    if n_filled >= _CHOICE_ROWS * n_distinct and n_single < _MIN_SINGLE_SHARE * n_filled:
         return False
     sample = [
         _WORD.findall(text.lower()) for text in cells.texts[:: n_distinct // _SAMPLE_SIZE + 1]

@@ -1,11 +1,14 @@
 """Which rows belong together and which come later: the arguments `groups` and `time` of a fit."""
 
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from localsvm._messages import plural, quote, quote_some
@@ -15,12 +18,14 @@ from localsvm._table.copies import is_common
 from localsvm._table.tables import Table, open_column
 from localsvm._table.text import match_texts, tidy
 from localsvm._typing import Floats, Longs
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 #: Copies must not chain groups into one that holds more than this share of the rows.
 _MAX_JOINED_SHARE = 0.2
 #: Fewer copies than this share of the rows cannot move a score by a point.
 NEGLIGIBLE_COPIES = 0.01
+#: The name of groups that no column holds.
+_UNNAMED = "the given groups"
 
 
 class Grouping(NamedTuple):
@@ -36,7 +41,7 @@ class Grouping(NamedTuple):
     time_name: str = ""
 
     def take(self, rows: Any) -> "Grouping":
-        groups, times = (None if each is None else each[rows] for each in self[:2])
+        groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))
         return self._replace(groups=groups, times=times)
 
     @property
@@ -68,7 +73,7 @@ class Grouping(NamedTuple):
             by = f" by {self.time_name}" if self.time_name else ""
             parts.append(f"the latest rows{by}")
         if self.group_name:
-            parts.append(f"whole groups by {self.group_name}")
+            parts.append(f"whole groups by {self.group_name}".removesuffix(f" by {_UNNAMED}"))
         if not parts:
             return "at random" if self.groups is None else "at random, identical rows together"
         return ", in ".join(parts)
@@ -79,13 +84,22 @@ def read_grouping(table: Table, groups: Any, time: Any) -> Grouping:
     grouping = Grouping()
     if groups is not None:
         name, cells = _find_cells(table, groups, "groups")
-        numbers = _check_values(number_values(cells), "group")
-        grouping = Grouping(numbers.astype(np.int64), group_name=name or "the given groups")
+        if _is_varied(numbers := number_values(cells), "group", name):
+            grouping = Grouping(numbers.astype(np.int64), group_name=name or _UNNAMED)
     if time is not None:
         name, cells = _find_cells(table, time, "time")
-        times = _check_values(_read_times(name or "time", cells), "time")
-        grouping = grouping._replace(times=times, time_name=name)
+        if _is_varied(times := _read_times(name or "time", cells), "time", name):
+            grouping = grouping._replace(times=times, time_name=name)
     return grouping
+
+
+def as_column_name(table: Table, values: Any) -> Any:
+    """`groups` or `time` as a column's name, if it is that column itself, as `table["ward"]` is."""
+    name = getattr(values, "name", None)
+    if not (isinstance(name, str) and table.named and name in table.names_or_defaults()):
+        return values
+    given, own = (number_values(_find_cells(table, each, name)[1]) for each in (values, name))
+    return name if np.array_equal(given, own, equal_nan=True) else values
 
 
 def group_by_identifier(name: str, cells: Cells) -> Grouping:
@@ -108,7 +122,23 @@ def route_grouping(model: Any, groups: Any, time: Any) -> dict[str, Any]:
             for name, values in route_grouping(part, groups, time).items()
         }
     given = {"groups": groups, "time": time}
-    return {k: v for k, v in given.items() if v is not None and has_fit_parameter(model, k)}
+    # A search passes the groups on to a splitter that asks for them.
+    for_splitter = get_routing_for_object(getattr(model, "cv", None)).consumes("split", given)
+    return {
+        name: values
+        for name, values in given.items()
+        if values is not None and (has_fit_parameter(model, name) or name in for_splitter)
+    }
+
+
+def fit_grouped(model: Any, X: Any, y: Any, grouping: Grouping) -> None:
+    """Fit any scikit-learn model, with the groups and times for the parts that take them."""
+    # Models find copies themselves. A single group or time would leave them nothing to hold out.
+    given = (grouping.groups if grouping.group_name else None, grouping.times)
+    roles = route_grouping(model, *(v if v is not None and np.ptp(v) else None for v in given))
+    # Under metadata routing, a pipeline would refuse arguments that name its steps.
+    with config_context(enable_metadata_routing=False if roles else None):
+        model.fit(X, y, **roles)
 
 
 def find_column(table: Table, name: str, argument: str) -> int:
@@ -130,18 +160,23 @@ def number_values(cells: Cells) -> Floats:
     return np.append(numbers, np.nan)[cells.codes]
 
 
-def _find_cells(table: Table, values: Any, argument: str) -> tuple[str, Cells]:
-    """The column's name, which is empty if it has none, and its cells."""
-    if isinstance(values, str):
-        position = find_column(table, values, argument)
-        return table.names_or_defaults()[position], table.cells(position)
+def check_length(table: Table, values: Any, argument: str) -> Table:
+    """An argument's values as a table of one column, if there is one for each row."""
     column = open_column(values)
     if column is None or column.n_rows != table.n_rows:
         raise InputError(
             f"{argument} must be a column's name, or have one value for each of the "
             f"{table.n_rows:,} rows."
         )
-    name = getattr(values, "name", None)
+    return column
+
+
+def _find_cells(table: Table, values: Any, argument: str) -> tuple[str, Cells]:
+    """The column's name, which is empty if it has none, and its cells."""
+    if isinstance(values, str):
+        position = find_column(table, values, argument)
+        return table.names_or_defaults()[position], table.cells(position)
+    column, name = check_length(table, values, argument), getattr(values, "name", None)
     return name if isinstance(name, str) else "", column.cells(0)
 
 
@@ -157,14 +192,22 @@ def _read_times(name: str, cells: Cells) -> Floats:
     if all(map(str.isdecimal, digits)) and len({*map(len, digits)}) == 1:
         return number_values(cells)
     example = texts[codes[np.argmax(codes != MISSING)]]
-    raise InputError(f"The times must all be numbers or dates, not text such as {quote(example)}.")
+    raise InputError(
+        f"The times must all be numbers or dates, but {quote(name)} holds {quote(example)}."
+    )
 
 
-def _check_values(values: Floats, noun: str) -> Floats:
+def _is_varied(values: Floats, noun: str, name: str) -> bool:
     if n_missing := int(np.count_nonzero(np.isnan(values))):
+        where = f" of column {quote(name)}" if name else ""
         raise InputError(
-            f"The {noun} is missing in {plural(n_missing, 'row')}; every row needs one."
+            f"The {noun} is missing in {plural(n_missing, 'row')}{where}; every row needs one."
         )
-    if len(values) and (values == values[0]).all():
+    if not len(values) or (values != values[0]).any():
+        return True
+    if not get_config()["enable_metadata_routing"]:
         raise InputError(f"All rows have the same {noun}, so none can be held out.")
-    return values
+    # scikit-learn routes its own folds' values here, and such a fold may hold just one.
+    message = f"All rows have the same {noun}, so they are held out without regard to it."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return False

@@ -59,8 +59,8 @@ def read_numeric_target(y: Any, n_rows: int | None = None) -> Floats:
     _check_present(values)
     if (is_huge := abs(values) > _LARGEST_TARGET).any():
         raise InputError(
-            f"y holds infinity, or a number too large to square, in "
-            f"{plural(is_huge.sum(), 'row')}, first at position {is_huge.argmax()}. Drop those rows."
+            f"y holds infinity, or a number too large to square, in {plural(is_huge.sum(), 'row')}"
+            f", first at position {is_huge.argmax()}. Drop those rows."
         )
     return values
 

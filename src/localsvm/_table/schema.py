@@ -60,18 +60,26 @@ class Schema:
 
     @classmethod
     def infer(
-        cls, X: Any, *, keep: Collection[str] = (), leave_out: Mapping[str, str] = {}
+        cls,
+        X: Any,
+        *,
+        keep: Collection[str] = (),
+        leave_out: Mapping[str, str] = {},
+        categorical: Collection[str] = (),
     ) -> Self:
         """Learn the columns of a training table.
 
         Those named in `keep` are never left out, and `leave_out` gives the reasons for others that
-        always are. Raises `InputError` if the table is empty or repeats a column's name.
+        always are. The text columns in `categorical` are categories. Raises `InputError` if the
+        table is empty or repeats a column's name.
         """
         table = open_table(X)
         _check_trainable(table)
         if sparse.issparse(X):
             return cls(table.n_columns, [], {}, named=False)
         cells = [table.cells(position) for position in range(table.n_columns)]
+        for at in match_texts([*categorical], table.names_or_defaults()):
+            cells[at] = as_texts(cells[at])._replace(categorical=True)
         columns = infer_columns(table.names_or_defaults(), cells)
         left_out = _screen(columns, cells, table.named, keep, leave_out)
         # Identifiers may be personal, so keep them out of model files.

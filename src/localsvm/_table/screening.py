@@ -37,8 +37,9 @@ _SAMPLE_SIZE = 1000
 # An identifier that repeats has at least so many values, and at most so many rows for each. Beyond
 # that it is a category, as a shop is. If its name says that it is a person's, it may repeat more.
 _REPEATS, _REPEATS_OF_PERSON = (30, 25), (10, 100)
-# Without a telling name, it must fix the values of two other columns, and of this share of them.
-_MIN_FIXED_COLUMNS, _MIN_FIXED_SHARE = 2, 0.25
+# Without a telling name it may repeat less, and must fix the values of this many other columns and
+# of this share of them. A product fixes its brand and price, and is still a category.
+_REPEATS_OF_OTHERS, _MIN_FIXED_COLUMNS, _MIN_FIXED_SHARE = (30, 12), 3, 0.5
 # A column counts as fixed if it changes this seldom between the rows of one value. By chance, it
 # must change far more often.
 _MAX_CHANGES, _MIN_CHANCE_CHANGES = 0.02, 0.2
@@ -79,6 +80,10 @@ def reason_to_leave_out(column: Column, cells: Cells, named: bool) -> str | None
     return None
 
 
+def has_identifier_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(words := _words(name)) or _PERSON_NAME.fullmatch(words))
+
+
 def is_repeated_identifier(
     column: Column, cells: Cells, named: bool, used: Sequence[Cells]
 ) -> bool:
@@ -98,7 +103,9 @@ def is_repeated_identifier(
     values = number_values(cells)
     filled = np.flatnonzero(~np.isnan(values))
     n_distinct = len(np.unique(values[filled]))
-    fewest, most_rows = _REPEATS_OF_PERSON if is_person else _REPEATS
+    fewest, most_rows = (
+        _REPEATS_OF_PERSON if is_person else _REPEATS if has_id_name else _REPEATS_OF_OTHERS
+    )
     if not (fewest <= n_distinct < len(filled) < most_rows * n_distinct):
         return False
     others = [each for each in used if each is not cells]

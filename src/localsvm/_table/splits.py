@@ -54,7 +54,7 @@ class Splitter(NamedTuple):
 
     @classmethod
     def _of(cls, order: Longs, labels: Ints | Longs, grouping: Grouping, rng: Any) -> Self:
-        groups, times = (_rank(each) for each in grouping[:2])
+        groups, times = _rank(grouping.groups), _rank(grouping.times)
         if groups is not None:
             # A group counts as its rarest class, so that every part gets some of that.
             by_rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))

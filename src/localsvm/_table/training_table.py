@@ -12,18 +12,25 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from localsvm._messages import argument, inflect, quote_some
-from localsvm._table.columns import Column
+from localsvm._table.columns import Column, infer_columns
 from localsvm._table.copies import find_copies
-from localsvm._table.grouping import Grouping, find_column, group_by_identifier, read_grouping
+from localsvm._table.grouping import (
+    Grouping,
+    as_column_name,
+    check_length,
+    find_column,
+    group_by_identifier,
+    read_grouping,
+)
 from localsvm._table.numeric import as_csr
 from localsvm._table.schema import Schema
 from localsvm._table.screening import (
     CONSTANT,
     EMPTY,
-    FREE_TEXT,
     GROUP,
     IDENTIFIER,
     REPEATED_IDENTIFIER,
+    is_repeated_identifier,
 )
 from localsvm._table.tables import Table, open_table, take_rows
 from localsvm._table.text import match_texts
@@ -63,13 +70,18 @@ class TrainingTable:
         """Infer the schema, warn of each column that is left out, and find the groups.
 
         `groups`, `time` and `use_columns` are the user's arguments. Only `rows` are read, by
-        default all. Unless it `reads_text`, free text is left out.
+        default all. Unless it `reads_text`, free text is left out, or read as categories if
+        `use_columns` names it.
         """
         if rows is not None:
-            groups, time = (_take_argument(X, each, rows) for each in (groups, time))
+            groups, time = (
+                _take_argument(X, "groups", groups, rows),
+                _take_argument(X, "time", time, rows),
+            )
             X = take_rows(X, rows)
         table = open_table(X)
         table = table._replace(fetch=cache(table.fetch))
+        groups = as_column_name(table, groups)
         grouping, keep = read_grouping(table, groups, time), _find_names(table, use_columns)
         if sparse.issparse(X):
             if isinstance(groups, str):
@@ -80,9 +92,12 @@ class TrainingTable:
         is_feature = not isinstance(groups, str) or grouping.group_name in keep
         reasons = {} if is_feature else {grouping.group_name: GROUP}
         schema = Schema.infer(table, keep=keep, leave_out=reasons)
-        schema = schema if reads_text else schema.without_text()
+        if not reads_text:
+            if texts := [name for name in keep if schema[name].kind == "text"]:
+                schema = Schema.infer(table, keep=keep, leave_out=reasons, categorical=texts)
+            schema = schema.without_text()
         if groups is None:
-            grouping = _group_unasked(table, schema)._replace(
+            grouping = _group_unasked(table, schema.left_out)._replace(
                 times=grouping.times, time_name=grouping.time_name
             )
         values = schema.learn_values(table, rising=grouping.time_name)
@@ -101,18 +116,6 @@ class TrainingTable:
             schema, as_csr(X) if schema.sparse else schema.view(table), table.n_rows, grouping
         )
 
-    def regroup(self, X: Any, groups: Any) -> Grouping:
-        """The groups of a later table `X`, whose values these are.
-
-        Without `groups`, they come from any column of `X` that was an identifier in training.
-        """
-        table = open_table(X)
-        grouping = read_grouping(table, groups, None)
-        if groups is None:
-            grouping = _group_unasked(table, self.schema)
-        columns = [self.values] if self.schema.sparse else [*self.values.values()]
-        return grouping.with_copies(find_copies(columns))
-
     def take(self, rows: Longs) -> Self:
         if self.schema.sparse:
             values = self.values[rows]
@@ -128,6 +131,36 @@ class TrainingTable:
         return result
 
 
+def group_later_table(X: Any, schema: Schema, groups: Any) -> Grouping:
+    """The groups and the copies in a table like the one that `schema` was learned from.
+
+    Without `groups`, they come from any column of `X` that was an identifier in training.
+    """
+    table = open_table(X)
+    grouping = (
+        _group_unasked(table, schema.left_out)
+        if groups is None
+        else read_grouping(table, groups, None)
+    )
+    columns = [as_csr(X)] if schema.sparse else [*schema.view(table).values()]
+    return grouping.with_copies(find_copies(columns))
+
+
+def group_by_dropped(X: Any) -> Grouping:
+    """By a repeated identifier among these columns, which the user does not want as features."""
+    table = open_table(X)
+    names = table.names_or_defaults()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)
+        columns = infer_columns(names, cells := [*map(table.cells, range(len(names)))])
+    found = {
+        column.name: REPEATED_IDENTIFIER
+        for column, own in zip(columns, cells, strict=True)
+        if is_repeated_identifier(column, own, table.named, [])
+    }
+    return _group_unasked(table, found)
+
+
 def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
     """One warning for each reason. `grouped_by` is an identifier that groups the rows unasked."""
     by_reason = defaultdict(list)
@@ -135,9 +168,9 @@ def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
         if name == grouped_by:
             _warn(
                 f"Column {name!r} looks like an identifier that repeats, so it is left out, and "
-                "rows that share it are held out together. To learn from it, pass "
-                f"{argument('use_columns', [name])}; to group the rows otherwise, pass "
-                f"{argument('groups')}."
+                "rows that share it are held out together. To learn from it, for later rows of the "
+                f"same ones, pass {argument('use_columns', [name])}; to group the rows otherwise, "
+                f"pass {argument('groups')}."
             )
         elif reason != GROUP:
             by_reason[reason].append(name)
@@ -149,14 +182,12 @@ def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
 def _advise(reason: str, name: str) -> str:
     if reason in (EMPTY, CONSTANT):
         return ""
-    if reason == FREE_TEXT:
-        return " Rules can test such a column only if it is declared categorical."
     return f" To learn from {name!r} anyway, pass {argument('use_columns', [name])}."
 
 
 def _is_trend(column: Column, values: Any, grouping: Grouping) -> bool:
     if grouping.times is None or column.kind not in ("number", "date"):
-        return False
+        return column.name == grouping.time_name
     some = np.flatnonzero(~np.isnan(values))[:: len(values) // _TREND_ROWS + 1]
     values, times = values[some], grouping.times[some]
     if len(some) < 2 or not (np.ptp(values) and np.ptp(times)):
@@ -165,10 +196,10 @@ def _is_trend(column: Column, values: Any, grouping: Grouping) -> bool:
     return bool(correlation >= _MIN_TREND_CORRELATION[column.kind])
 
 
-def _group_unasked(table: Table, schema: Schema) -> Grouping:
+def _group_unasked(table: Table, left_out: Mapping[str, str]) -> Grouping:
     """By the identifier that repeats most, if any does."""
-    reasons = (IDENTIFIER, REPEATED_IDENTIFIER, GROUP)
-    names = [name for name, reason in schema.left_out.items() if reason in reasons]
+    reasons = (IDENTIFIER, REPEATED_IDENTIFIER)
+    names = [name for name, reason in left_out.items() if reason in reasons]
     positions = zip(names, match_texts(names, table.names_or_defaults()), strict=True)
     found = [group_by_identifier(name, table.cells(at)) for name, at in positions if at >= 0]
     sizes = [
@@ -187,10 +218,12 @@ def _find_names(table: Table, use_columns: Any) -> Collection[str]:
     return {table.names_or_defaults()[find_column(table, name, "use_columns")] for name in wanted}
 
 
-def _take_argument(X: Any, values: Any, rows: Longs) -> Any:
-    """These rows of `groups` or `time`. One of the wrong length is left for `read_grouping`."""
-    is_aligned = hasattr(values, "__len__") and len(values) == open_table(X).n_rows
-    return take_rows(values, rows) if is_aligned and not isinstance(values, str) else values
+def _take_argument(X: Any, name: str, values: Any, rows: Longs) -> Any:
+    """These rows of `groups` or `time`."""
+    if values is None or isinstance(values, str):
+        return values
+    check_length(open_table(X), values, name)
+    return take_rows(values, rows)
 
 
 def _warn(message: str) -> None:

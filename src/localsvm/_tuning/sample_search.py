@@ -62,7 +62,7 @@ class SampleSearch:
         self._options = {name: True for name in DATE_OPTIONS if (request.given or {}).get(name)}
         encoder = self._fit_encoder(request.given_scaling())
         width = table.values.nnz / table.n_rows if table.schema.sparse else len(encoder.sources_)
-        sample, folds, self.unseen = divide_rows(targets, width, n_rows, rng)
+        sample, folds, self.unseen, targets = divide_rows(targets, width, n_rows, rng)
         self.seed = rng.randint(2**30)
         self.validation = Validation(table.take(sample), targets.take(sample), folds, runner)
         self._first = self.validation.encode(encoder)
@@ -72,6 +72,8 @@ class SampleSearch:
             self._scale_target(targets.labels, is_judged=is_judged)
         if is_judged and (has_dates or table.trends):
             self._choose_date_options()
+        #: Of the whole table, as the search has come to treat them.
+        self.targets = targets._replace(task=self.validation.targets.task)
         left_out = self._first.encoder.left_out_
         warn_of_left_out({name: left_out[name] for name in table.trends if name in left_out})
 

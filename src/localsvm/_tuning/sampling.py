@@ -1,12 +1,15 @@
 """Divides a table for the search: a sample in folds, and rows that the search never sees."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from localsvm._core import Targets
+from localsvm._messages import plural, quote_some
 from localsvm._table import Fold, Splitter
-from localsvm._typing import Longs
+from localsvm._typing import Ints, Longs
+from localsvm.errors import DataWarning
 
 #: The sample is this share of the rows, within these bounds. Of a wide table it has only this many
 #: cells, but still the fewest rows.
@@ -23,6 +26,8 @@ _MAX_UNSEEN_SHARE, _RARE_ROWS = 0.25, 100
 _GROUPED_SHARE = 0.2
 #: Folds of the sample are run until this many rows have been held out.
 _ENOUGH_TEST_ROWS = 1500
+#: This share of the held-out rows cannot move a score much.
+_NEGLIGIBLE_SHARE = 0.005
 
 
 class Division(NamedTuple):
@@ -32,12 +37,58 @@ class Division(NamedTuple):
     folds: list[Fold]
     #: Of the whole table. Its test rows are outside the sample. None if the table is too short.
     unseen: Fold | None
+    #: Those of the whole table, without their times if the folds had to ignore them.
+    targets: Targets
 
 
 def divide_rows(
     targets: Targets, width: float, n_rows: int, rng: np.random.RandomState
 ) -> Division:
     """`n_rows` is the length of the table, of which `targets` may be only a part."""
+    division = _divide(targets, width, n_rows, rng)
+    if targets.task.is_regression or not targets.grouping.is_declared:
+        return division
+    # A calibration would make up for a class that its models never saw, and the final ones do.
+    sample, folds, unseen, _ = division
+    labels, sampled = targets.labels, targets.labels[sample]
+    folds, unseens = _keep_known(folds, sampled), _keep_known([unseen] if unseen else [], labels)
+    if folds and (unseens or not unseen):
+        _warn_of_new_classes(division)
+        return Division(sample, folds, unseens[0] if unseens else None, targets)
+    if targets.grouping.times is None:
+        return division
+    warnings.warn(
+        "The later rows do not hold two classes that the earlier ones have too, so rows are held "
+        "out without regard to the time. The scores may be too high for later rows.",
+        DataWarning,
+        stacklevel=2,
+    )
+    timeless = targets._replace(grouping=targets.grouping._replace(times=None))
+    return divide_rows(timeless, width, n_rows, rng)
+
+
+def _keep_known(folds: list[Fold], labels: Ints) -> list[Fold]:
+    """The folds, testing only classes that they train on; none unless two such classes are left."""
+    known = [Fold(train, test[np.isin(labels[test], labels[train])]) for train, test in folds]
+    tested = {label for fold in known for label in np.unique(labels[fold.test])}
+    return [fold for fold in known if len(fold.test)] if len(tested) > 1 else []
+
+
+def _warn_of_new_classes(division: Division) -> None:
+    sample, folds, unseen, (task, labels, *_) = division
+    labels, folds = (labels, [unseen]) if unseen else (labels[sample], folds)
+    new = np.concatenate([labels[te][~np.isin(labels[te], labels[tr])] for tr, te in folds])
+    if len(new) > _NEGLIGIBLE_SHARE * sum(len(fold.test) for fold in folds):
+        warnings.warn(
+            f"The held-out scores leave out {plural(len(new), 'row')} of a class that only the "
+            f"held-out groups or times have: {quote_some(task.classes[np.unique(new)])}. The final "
+            "model learns from them.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def _divide(targets: Targets, width: float, n_rows: int, rng: np.random.RandomState) -> Division:
     splitter, n_given = targets.split(rng), len(targets.labels)
     n_sampled, n_unseen = _count_sampled(n_rows, width), _count_unseen(n_rows)
     sample, unseen = splitter.order, None
@@ -52,7 +103,8 @@ def divide_rows(
         unseen = Fold(train, test[:n_unseen] if targets.grouping.is_declared else test)
     sampled = targets.take(sample)
     in_order = Splitter.in_order(sampled.strata, sampled.grouping)
-    return Division(sample, in_order.folds(_count_folds(len(sample)), _ENOUGH_TEST_ROWS), unseen)
+    folds = in_order.folds(_count_folds(len(sample)), _ENOUGH_TEST_ROWS)
+    return Division(sample, folds, unseen, targets)
 
 
 def _count_sampled(n_rows: int, width: float) -> int:

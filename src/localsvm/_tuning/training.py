@@ -77,7 +77,7 @@ def fit_stages(
     n_rows = n_rows or table.n_rows
     search = SampleSearch(table, targets, request, rng, runner, n_rows)
     validation, unseen, trial = search.validation, search.unseen, None
-    targets = targets._replace(task=(task := validation.targets.task))
+    targets, task = search.targets, search.targets.task
     if isinstance(task, Regression):
         warn_of_clipping(task, targets.labels)
     leaks = find_leaks(validation.table, validation.targets.strata, validation.folds[0])
