@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier, early_stopping
+from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -19,15 +19,15 @@ from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, Result, evaluate
 
 
-def intelex_svc() -> Any:
+def intelex_svc(name: str = "SVC") -> Any:
     """The class of the fastest exact SVM, or None where it does not run."""
     if not find_spec("sklearnex"):
         print("Skipping the exact SVMs: scikit-learn-intelex does not run here.")
         return None
-    from sklearnex.svm import SVC as IntelSVC
+    from sklearnex import svm
 
     logging.getLogger("sklearnex").setLevel(logging.ERROR)
-    return IntelSVC
+    return getattr(svm, name)
 
 
 @cache
@@ -62,9 +62,10 @@ def as_categories(case: Case) -> Case:
 
 
 def fit_catboost(X: pd.DataFrame, y: np.ndarray) -> Any:
-    from catboost import CatBoostClassifier
+    from catboost import CatBoostClassifier, CatBoostRegressor
 
-    model = CatBoostClassifier(thread_count=THREADS, verbose=False, allow_writing_files=False)
+    kind = CatBoostRegressor if y.dtype.kind == "f" else CatBoostClassifier
+    model = kind(thread_count=THREADS, verbose=False, allow_writing_files=False)
     return model.fit(X, y, cat_features=list(X.select_dtypes("category")))
 
 
@@ -80,8 +81,9 @@ def fit_tuned_svm(X: np.ndarray, y: np.ndarray, svm: type = SVC) -> Any:
 
 def fit_lightgbm(X: Any, y: np.ndarray) -> Any:
     test, train = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) // 10])
-    test = test[np.isin(y[test], y[train])]
-    model = LGBMClassifier(
+    is_regression = y.dtype.kind == "f"
+    test = test if is_regression else test[np.isin(y[test], y[train])]
+    model = (LGBMRegressor if is_regression else LGBMClassifier)(
         n_estimators=1000, num_leaves=63, reg_lambda=1, n_jobs=THREADS, verbose=-1
     )
     stop = early_stopping(30, verbose=False)

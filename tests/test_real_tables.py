@@ -154,11 +154,11 @@ def test_read_table_names_its_arguments(tmp_path):
 
 
 @pytest.mark.parametrize("others", [[], ["1.5", "2"], ["EU", "US"], [None]])
-@pytest.mark.filterwarnings("ignore:In column .* the rules take")
 def test_a_rule_reads_a_cell_alike_in_any_batch(others):
     rules = lsvm.RuleSet.parse("if x is missing then 1\nelse 0")
     alone = rules.predict(pd.DataFrame({"x": ["NA"]}))
-    assert rules.predict(pd.DataFrame({"x": ["NA", *others]}))[0] == alone[0]
+    with warnings.catch_warnings(action="ignore"):
+        assert rules.predict(pd.DataFrame({"x": ["NA", *others]}))[0] == alone[0]
 
 
 @pytest.mark.parametrize(("name", "as_table"), [("dose", pd.DataFrame), ("x0", np.asarray)])

@@ -75,7 +75,8 @@ def test_held_out_rows_teach_nothing(monkeypatch):
     seed = np.random.RandomState(0).randint(2**31 - 1)
     held, *_ = _split(600, Grouping(), model.get_params(), seed)
     X_other, y_other = X.copy(), y.copy()
-    X_other.loc[held, "tenure"], X_other.loc[held, "town"], y_other[held] = 500, "New St", "leaves"
+    X_other.loc[held, "tenure"] = 500 + np.arange(len(held))  # Copies would change the split.
+    X_other.loc[held, "town"], y_other[held] = "New St", "leaves"
     other = RuleSVC(model.rules, random_state=0).fit(X_other, y_other)
     assert len(held) == 150
     assert len(model.support_)

@@ -63,11 +63,11 @@ def test_conditions_in_any_container_and_batch(premise, rows):
     assert rows_meeting(premise, TABLE[:0]) == []
 
 
-@pytest.mark.filterwarnings("ignore:In column .* the rules take")
 def test_words_such_as_na_are_missing_unless_the_column_is_known_to_hold_categories():
     assert rows_meeting("charges is missing", TABLE) == [1, 2]
     table = pd.DataFrame({"v": ["NA", "EU", " "]})
-    assert rows_meeting("v is missing", table) == [0, 2]
+    with pytest.warns(UserWarning, match="match v exactly"):
+        assert rows_meeting("v is missing", table) == [0, 2]
     assert rows_meeting("v is missing", table.astype("category")) == [2]
     assert rows_meeting('v is missing and v != "EU"', table) == []
 

@@ -15,12 +15,12 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
     n_neighbors : int, default=1000
         How many distinct rows each local model trains on; for cells, on average. With all rows,
         this is `SVR`.
-    cover, coverage, routing
+    cover, coverage, routing : default="auto", 0.5, "neighbor"
         As in `FaLKSVC`.
     n_blend : int, default=5
         Average the models of this many nearest rows, or centres. With 1, the prediction jumps where
         one model hands over to the next.
-    kernel, gamma, gamma_quantile, degree, coef0
+    kernel, gamma, gamma_quantile, degree, coef0 : default="rbf", "scale", 0.5, 3, 0.0
         As in `FaLKSVC`.
     C : float, default=1.0
         The cost of a unit of error beyond `epsilon`. It should grow with the spread of y.
@@ -28,7 +28,7 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
         Errors up to this size cost nothing. It is in the units of y.
     tol : float, default=1e-3
         The solver's stopping tolerance, in the units of y.
-    cache_size, max_iter, shrinking, n_jobs, verbose
+    cache_size, max_iter, shrinking, n_jobs, verbose : default=400, -1, True, -1, 0
         As in `FaLKSVC`.
     random_state : int, RandomState or None, default=None
         Accepted, as in `FaLKSVC`, and has no effect: nothing is random.

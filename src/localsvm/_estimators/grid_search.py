@@ -40,7 +40,6 @@ _SEARCHABLE = (
     *("n_neighbors", "C", "gamma", "gamma_quantile", "kernel", "degree", "coef0"),
     *("class_weight", "multi_class", "epsilon", "tol"),
 )
-#: The first of each task is the default.
 _SCORINGS = {
     "classifier": ("accuracy", "balanced_accuracy"),
     "regressor": (
@@ -77,10 +76,10 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
     cv : int, default=5
         The number of folds. For `KNNSVC`, also any of scikit-learn's splitters, which then alone
         decides the folds.
-    scoring : str or None, default=None
+    scoring : str, default="accuracy"
         What the best setting maximises: "accuracy" or "balanced_accuracy"; for `FaLKSVR`, "r2",
-        "neg_root_mean_squared_error", "neg_mean_squared_error" or "neg_mean_absolute_error". None
-        is the first of each.
+        "neg_root_mean_squared_error", "neg_mean_squared_error" or "neg_mean_absolute_error". There
+        the default stands for "r2".
     n_scored : int, default=5000
         About the most rows on which a setting is scored; beyond that, they are sampled.
     n_jobs : int or None, default=-1
@@ -125,7 +124,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
         param_grid: _Grid | Sequence[_Grid],
         *,
         cv: Any = 5,
-        scoring: str | None = None,
+        scoring: str = "accuracy",
         n_scored: int = 5000,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -254,7 +253,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             name = type(self.estimator).__name__
             raise InputError(f"LocalGridSearchCV tunes FaLKSVC, FaLKSVR and KNNSVC, not {name}.")
         scorings = _SCORINGS[get_tags(self.estimator).estimator_type]
-        if self.scoring not in (None, *scorings):
+        if self.scoring not in ("accuracy", *scorings):
             expected = " or ".join(map(repr, scorings))
             raise InputError(f"scoring must be {expected}, not {self.scoring!r}.")
         try:
@@ -344,7 +343,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             return np.asarray(metric(labels, found.labels, weights))
         power = 1 if self.scoring == "neg_mean_absolute_error" else 2
         errors: Floats = np.average(abs(found.labels - labels) ** power, axis=-1, weights=weights)
-        if self.scoring in (None, "r2"):
+        if self.scoring in ("accuracy", "r2"):
             # Against the whole table's variance, since a neighbourhood's own may be tiny.
             return 1 - errors / task.scale**2
         return -(errors**0.5 if self.scoring == "neg_root_mean_squared_error" else errors)

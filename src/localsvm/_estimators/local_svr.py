@@ -25,7 +25,9 @@ class LocalSVR(StagedModel, ScoreRegressor):
         How many distinct rows each local model trains on.
     C : float or "auto", default="auto"
         The cost of a training error, in the scaled y. Lower values regularise more.
-    gamma, metric, global_model, settings, use_columns, n_jobs, verbose, random_state
+    gamma, metric, global_model : default="auto"
+        As in `LocalSVC`.
+    settings, use_columns, n_jobs, verbose, random_state : default=None, None, -1, 0, None
         As in `LocalSVC`.
 
     Attributes

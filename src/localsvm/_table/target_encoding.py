@@ -41,9 +41,11 @@ class FoldTargets(NamedTuple):
 
     @classmethod
     def of(cls, targets: Floats, is_labelled: Flags, grouping: Grouping) -> Self:
-        labelled, folds = np.flatnonzero(is_labelled), np.zeros(len(is_labelled), np.int64)
-        splitter = Splitter.shuffled(len(labelled), 0, grouping.take(labelled))
-        folds[labelled] = splitter.parts(_N_FOLDS)
+        folds = np.random.default_rng(0).permutation(len(is_labelled)) % _N_FOLDS
+        if grouping.groups is not None or grouping.times is not None:
+            labelled = np.flatnonzero(is_labelled)
+            splitter = Splitter.shuffled(len(labelled), 0, grouping.take(labelled))
+            folds[labelled] = splitter.parts(_N_FOLDS)
         return cls(targets, is_labelled, folds)
 
     def list_folds(self, n_folds: int = _N_FOLDS) -> Iterator[tuple[Flags, Flags]]:
