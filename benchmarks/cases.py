@@ -68,9 +68,11 @@ class Cases:
         if name == "covtype":
             table = self._read("covtype7")
             return table.assign(**{"class": (table["class"] == 2).astype(int)})
-        for kind in ("classes", "amounts"):
-            if (path := self.folder / f"{kind}/{name}.parquet").exists():
-                return pd.read_parquet(path).rename(columns={"target": "class"})
+        if (path := self.folder / f"classes/{name}.parquet").exists():
+            return pd.read_parquet(path).rename(columns={"target": "class"})
+        if (path := self.folder / f"amounts/{name}.parquet").exists():
+            table = pd.read_parquet(path).astype({"target": float})
+            return table.rename(columns={"target": "class"})
         path = self.folder / f"large/{name.replace('covtype7', 'covtype')}.parquet"
         if name == "covtype7" and not path.exists():
             return fetch_covtype(as_frame=True).frame.rename(columns={"Cover_Type": "class"})

@@ -156,12 +156,14 @@ def beside_exact(cases: Cases, slow: bool) -> None:
 
 
 def as_matrix(case: Case) -> Case:
-    """The number columns and the target, standardised."""
-    numbers = (X.select_dtypes("number") for X in (case.X_train, case.X_test))
-    y_train, y_test = (
-        (y - case.y_train.mean()) / case.y_train.std() for y in (case.y_train, case.y_test)
-    )
-    return standardize(Case(case.name, next(numbers), y_train, next(numbers), y_test))
+    """Standardised numbers, dates and target, and indicators for categories of up to 20 values."""
+    coded = as_categories(case)
+    categories = coded.X_train.select_dtypes("category")
+    wide = [name for name, column in categories.items() if column.nunique() > 20]
+    train, test = (X.drop(columns=wide) for X in (coded.X_train, coded.X_test))
+    mean, deviation = case.y_train.mean(), case.y_train.std()
+    y_train, y_test = ((y - mean) / deviation for y in (case.y_train, case.y_test))
+    return standardize(Case(case.name, train, y_train, test, y_test))
 
 
 def evaluate(model: Any, case: Case) -> tuple[float, float, float]:

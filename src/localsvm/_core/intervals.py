@@ -24,11 +24,17 @@ from localsvm._table import Splitter
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning
 
-#: The trees learn log(|residual| + this share of their mean), which a residual near 0 cannot ruin.
-_FLOOR = 0.1
+#: The trees learn sizes between this share of the mean and this quantile. Their gamma loss, which
+#: makes them predict the logarithm of the mean size, takes no zeros and gives way to outliers.
+_FLOOR, _CEILING = 0.02, 0.99
 #: They are few and small, since residuals are mostly noise. On fewer rows there are none.
 _N_ROUNDS, _MIN_ROWS = 20, 200
-_TREE_SETTINGS: dict[str, Any] = {"learning_rate": 0.2, "max_leaf_nodes": 6, "min_samples_leaf": 30}
+_TREE_SETTINGS: dict[str, Any] = {
+    "loss": "gamma",
+    "learning_rate": 0.2,
+    "max_leaf_nodes": 6,
+    "min_samples_leaf": 30,
+}
 
 
 class ConformalIntervals(NamedTuple):
@@ -48,9 +54,9 @@ class ConformalIntervals(NamedTuple):
         predicted = task.encode(task.decode(scores))
         residuals = abs(task.encode(targets.labels) - predicted)
         inputs = np.column_stack([layout.arrange(matrix, runner).dense, predicted])
-        # Values that were clipped in training must not set the floor either.
-        floor = _FLOOR * np.sqrt(task.losses(targets.labels, scores)).mean() + 1e-100
-        sizes = Targets(Regression(), np.log(residuals + floor), targets.sample_weight)
+        capped = residuals.clip(0, np.quantile(residuals, _CEILING))
+        relative = capped / (capped.mean() or 1) + _FLOOR
+        sizes = Targets(Regression(), relative, targets.sample_weight)
         data = Dataset.from_matrix(inputs, sizes, runner)
 
         def grow(rows: Any) -> BoostedTrees:

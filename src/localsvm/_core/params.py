@@ -58,12 +58,13 @@ class LocalModelParams(NamedTuple):
         if arguments["kernel"] == "poly":
             casts |= {"degree": int, "coef0": float}
         params = cls(**{name: casts[name](v) for name, v in arguments.items() if name in casts})
-        if "epsilon" in arguments:
+        if is_regression := "epsilon" in arguments:
             # With all three divided as the target is, the problem stays the same.
             scaled = {name: arguments[name] / target_scale for name in ("C", "epsilon", "tol")}
             params = params._replace(**scaled)
         # These two arguments describe balls, so whoever changes them wants balls.
-        if params.cover == "auto" and (params.coverage, params.routing) != (0.5, "neighbor"):
+        defaults = (0.75 if is_regression else 0.5, "neighbor")
+        if params.cover == "auto" and (params.coverage, params.routing) != defaults:
             params = params._replace(cover="balls")
         if params.kernel == "linear":
             return params

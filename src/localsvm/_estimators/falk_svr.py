@@ -12,12 +12,12 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
 
     Parameters
     ----------
-    n_neighbors : int, default=1000
+    n_neighbors : int, default=2000
         How many distinct rows each local model trains on; for cells, on average. With all rows,
-        this is `SVR`.
-    cover, coverage, routing : default="auto", 0.5, "neighbor"
+        this is `SVR`. A smooth target gains more from distant rows than classes do.
+    cover, coverage, routing : default="auto", 0.75, "neighbor"
         As in `FaLKSVC`.
-    n_blend : int, default=5
+    n_blend : int, default=10
         Average the models of this many nearest rows, or centres. With 1, the prediction jumps where
         one model hands over to the next.
     kernel, gamma, gamma_quantile, degree, coef0 : default="rbf", "scale", 0.5, 3, 0.0
@@ -50,11 +50,11 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
     def __init__(
         self,
         *,
-        n_neighbors: int = 1000,
+        n_neighbors: int = 2000,
         cover: Literal["auto", "balls", "cells"] = "auto",
-        coverage: float = 0.5,
+        coverage: float = 0.75,
         routing: Literal["neighbor", "center"] = "neighbor",
-        n_blend: int = 5,
+        n_blend: int = 10,
         kernel: Literal["linear", "poly", "rbf"] = "rbf",
         C: float = 1.0,
         epsilon: float = 0.1,

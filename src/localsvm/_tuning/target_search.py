@@ -31,8 +31,11 @@ def choose_target_scaling(
     for rival in rivals:
         of_rival, (task, y, weights, _) = predict(rival), rival.test_targets
         assert isinstance(task, Regression)
-        y = y.clip(task.low, task.high)
-        errors = [weights * ((each - y) / task.scale) ** 2 for each in (of_best, of_rival)]
+        assert isinstance(other := best.targets.task, Regression)
+        # Values that both clip say nothing of either.
+        low, high = min(task.low, other.low), max(task.high, other.high)
+        y, *predictions = np.clip([y, of_best, of_rival], low, high)
+        errors = [weights * ((each - y) / task.scale) ** 2 for each in predictions]
         gains = errors[0] - errors[1]
         luck = _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5
         if gains.mean() > min(luck, _CLEAR_GAIN * errors[0].mean()):
