@@ -4,11 +4,11 @@ import time
 
 import numpy as np
 import polars as pl
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
-from localsvm import FaLKFilter, FaLKSVC, LocalSVC, RipperClassifier, RuleSVC
+from localsvm import FaLKFilter, FaLKSVC, LocalSVC, LocalSVR, RipperClassifier, RuleSVC
 from localsvm.report import write_report
 
 
@@ -30,8 +30,24 @@ def classify() -> None:
         print(f"   {name:29} {accuracy:.1%} in {time.perf_counter() - start:.2f} s", flush=True)
 
 
+def regress() -> None:
+    print("\n2. Predict how far diabetes advances in a year, for 442 patients")
+    X_train, X_test, y_train, y_test = train_test_split(
+        *load_diabetes(return_X_y=True), random_state=0
+    )
+    model = LocalSVR(random_state=0).fit(X_train, y_train)
+    error, of_mean = (
+        np.mean(abs(y_test - each)) for each in (model.predict(X_test), y_train.mean())
+    )
+    lower, upper = model.predict_interval(X_test, coverage=0.9).T
+    print(f"   Off by {error:.0f} points on average; the mean is off by {of_mean:.0f}")
+    print(
+        f"   90% intervals hold {np.mean((lower <= y_test) & (y_test <= upper)):.0%} of the values"
+    )
+
+
 def find_wrong_labels() -> None:
-    print("\n2. Find 90 labels that we changed on purpose")
+    print("\n3. Find 90 labels that we changed on purpose")
     X, y = load_digits(return_X_y=True)
     rng = np.random.default_rng(0)
     changed = rng.choice(len(y), 90, replace=False)
@@ -41,7 +57,7 @@ def find_wrong_labels() -> None:
 
 
 def correct_rules() -> None:
-    print("\n3. Correct one readable rule for breast tumours, on at most 15% of cases")
+    print("\n4. Correct one readable rule for breast tumours, on at most 15% of cases")
     data = load_breast_cancer()
     table = pl.DataFrame(data.data, schema=list(data.feature_names))
     diagnosis = data.target_names[data.target]
@@ -58,5 +74,6 @@ def correct_rules() -> None:
 
 if __name__ == "__main__":
     classify()
+    regress()
     find_wrong_labels()
     correct_rules()

@@ -26,6 +26,20 @@ def make_orders(n_rows, seed=0):
     return pd.DataFrame(columns), y
 
 
+def make_prices(n_rows, seed=0):
+    """Orders from 60 shops, and a price that depends on the shop, the weekday and the remarks."""
+    table, _ = make_orders(n_rows, seed)
+    rng = np.random.default_rng(seed + 1)
+    shop = rng.integers(60, size=n_rows)
+    effects = [
+        shop % 5,
+        3 * (table["ordered"].dt.day_of_week > 4),
+        3 * table["remarks"].str.endswith("smashed"),
+    ]
+    price = 10 + sum(effects) + table["items"] / 10 + rng.normal(0, 0.3, n_rows)
+    return table.assign(shop=[f"s{number}" for number in shop]), price.to_numpy().round(2)
+
+
 def make_cases(n_cases, n_rows_each=1, jitter=0.0, seed=0):
     """Rows, labels and case numbers. A case's rows share a noisy label, and differ by `jitter`."""
     rng = np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 """Puts counts and users' text into messages."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ _FLAGS = {
     name: "--" + name.replace("_", "-")
     for name in (
         *("categorical", "date_order", "decimal", "delimiter", "drop", "encoding", "missing"),
-        *("no_header", "sheet", "skip_rows", "target", "time"),
+        *("no_header", "sheet", "skip_rows", "target", "task", "time"),
     )
 } | {"groups": "--group", "use_columns": "--use"}
 _ARGUMENT = re.compile(rf"""(?<=\s)({"|".join(_FLAGS)})=(?:\[?"([^"]*)"\]?|True|\.\.\.)""")
@@ -26,6 +27,14 @@ def inflect(count: int, noun: str) -> str:
     if count == 1:
         return noun
     return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+
+
+def format_number(value: float, unit: float | None = None) -> str:
+    """Four significant digits of `unit`, by default the value: "180,796", "0.02500", "1.5e-09"."""
+    size = abs(value if unit is None else unit) or abs(value)
+    if not (1e-5 <= size < 1e15 and abs(value) < 1e15):
+        return f"{value:.4g}"
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(size)))}f}"
 
 
 def quote(value: object) -> str:

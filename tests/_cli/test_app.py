@@ -35,10 +35,10 @@ def test_messages_are_one_harmless_line():
 
 
 def raise_on_loading(monkeypatch, error):
-    def load_classifier(path):
+    def load_model(path):
         raise error
 
-    monkeypatch.setattr("localsvm._io.load_classifier", load_classifier)
+    monkeypatch.setattr("localsvm._io.load_model", load_model)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -175,3 +176,50 @@ def test_prediction_refuses_clearly(folder, arguments, cause):
     train("train")
     Path("theirs.model").write_text("svm_type c_svc\nkernel_type rbf\n")
     assert cause in fail(*arguments.split(), main=libsvm_predict.main)
+
+
+def write_numbers():
+    rng = np.random.default_rng(0)
+    for name, size in (("train", 150), ("test", 200)):
+        X = rng.normal(size=(size, 4)).round(3)
+        y = 20 + 3 * np.sin(X[:, 0]) + X[:, 1] + rng.normal(size=size)
+        dump_svmlight_file(X, y.round(2), name, zero_based=False)
+
+
+def assert_same_lines(ours, theirs):
+    """The words must be equal, and the numbers nearly."""
+    assert re.sub(r"= [\d.]+", "", ours) == re.sub(r"= [\d.]+", "", theirs)
+    numbers = [[*map(float, re.findall(r"= ([\d.]+)", text))] for text in (ours, theirs)]
+    assert len(numbers[0]) == 2
+    assert numbers[0] == pytest.approx(numbers[1], rel=1e-3)
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["", "-t 0 -p 0.5", "-t 1 -d 2 -r 1 -c 3", "-c 30 -g 0.7 -p 0"])
+def test_regression_gives_libsvms_numbers_and_lines(folder, flags):
+    write_numbers()
+    flags = f"-s 3 -q -e 1e-5 {flags}"
+    oracle(f"svm-train {flags} train theirs.model")
+    train(f"{flags} train")
+    said = oracle("svm-predict test theirs.model theirs")
+    assert_same_lines(predict("test train.model ours").out, said)
+    assert np.loadtxt("ours") == pytest.approx(np.loadtxt("theirs"), abs=2e-3)
+    assert_same_lines(train(f"{flags} -v 4 train").out, oracle(f"svm-train {flags} -v 4 train"))
+
+
+@needs_libsvm
+def test_regressions_probability_model_is_libsvms(folder):
+    write_numbers()
+    oracle("svm-train -s 3 -b 1 train theirs.model")
+    train("-s 3 -b 1 train")
+    said = (
+        predict("-b 1 test train.model ours").out,
+        oracle("svm-predict -b 1 test theirs.model theirs"),
+    )
+    ours, theirs = (float(re.search(r"sigma=([\d.]+)", text)[1]) for text in said)
+    assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+def test_model_selection_tunes_a_regression(folder):
+    write_numbers()
+    assert "-c 4 -g -0.5" in train("-s 3 -L 1 -N 100 -C 0.001:4 -G 1000:-0.5 train model").out

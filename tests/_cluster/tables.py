@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from localsvm import FaLKSVC, cluster
+from localsvm._tuning import sampling as search_sampling
 from localsvm.datasets import make_checkerboard
 
 FALK = FaLKSVC(n_neighbors=60, C=10, gamma="local", probability=True, random_state=0)
@@ -34,3 +35,9 @@ def fit(client, folder, table, estimator=FALK, shard_rows=1000, **options):
     return cluster.fit(
         estimator, data, target="y", out=out, client=client, shard_rows=shard_rows, **options
     )
+
+
+def set_limits(sample_rows, unseen_rows):
+    defaults = search_sampling._SAMPLE_ROWS, search_sampling._UNSEEN_ROWS
+    search_sampling._SAMPLE_ROWS, search_sampling._UNSEEN_ROWS = sample_rows, unseen_rows
+    return defaults

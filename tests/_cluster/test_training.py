@@ -13,9 +13,8 @@ from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling
 from localsvm._core import CellPredictor
 from localsvm._persistence import shards_of
-from localsvm._tuning import sampling as search_sampling
 from localsvm.errors import DataWarning, InputError
-from tests._cluster.tables import FALK, board, fit, untidy, write
+from tests._cluster.tables import FALK, board, fit, set_limits, untidy, write
 from tests.tables import X_NEW, Y_NEW, make_cases, make_orders
 
 QUERIES = board(4000, seed=1)
@@ -26,12 +25,6 @@ X, Y = QUERIES.drop("y"), QUERIES["y"].to_numpy()
 def small_samples(monkeypatch):
     """As in a large table, most rows are not in the sample."""
     monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 1500)
-
-
-def set_limits(sample_rows, unseen_rows):
-    defaults = search_sampling._SAMPLE_ROWS, search_sampling._UNSEEN_ROWS
-    search_sampling._SAMPLE_ROWS, search_sampling._UNSEEN_ROWS = sample_rows, unseen_rows
-    return defaults
 
 
 def on_one_machine(estimator, table):

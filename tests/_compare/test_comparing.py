@@ -8,12 +8,12 @@ import sklearn
 from scipy import sparse, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import make_classification, make_moons
-from sklearn.dummy import DummyClassifier
+from sklearn.datasets import make_classification, make_friedman1, make_moons
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import cross_validate
+from sklearn.model_selection import cross_val_score, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -246,3 +246,19 @@ def test_several_data_sets_get_wilcoxons_test():
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         compare(**{"estimators": MODELS, "X": X, "y": Y} | arguments)
+
+
+def test_regressors_are_scored_as_scikit_learn_scores_them():
+    X, y = make_friedman1(150, random_state=0)
+    models = {"mean": DummyRegressor(), "linear": LinearRegression()}
+    result = compare(models, X, y)
+    for name, scoring in (
+        ("rmse", "neg_root_mean_squared_error"),
+        ("mae", "neg_mean_absolute_error"),
+        ("r2", "r2"),
+    ):
+        expected = cross_val_score(models["linear"], X, y, cv=result.folds, scoring=scoring)
+        assert result.scores["linear"][name] == pytest.approx(abs(expected))
+    assert (result.scoring, result.best) == ("rmse", "linear")
+    assert "linear has the best RMSE" in str(result)
+    assert compare(models, {"a": X, "b": X}, {"a": y, "b": 1e6 * y}).scoring == "r2"

@@ -62,6 +62,35 @@ def test_solutions_meet_the_kkt_conditions(seed, n, digits, name, C):
     assert (margins[alpha > 0] < 1.005).all()
 
 
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    seed=st.integers(0, 1000),
+    n=st.sampled_from([2, 3, 33, 400, 1500]),
+    digits=st.sampled_from([0, 8]),
+    name=st.sampled_from(list(KERNELS)),
+    C=st.sampled_from([0.01, 1.0, 20.0]),
+    epsilon=st.sampled_from([0.0, 0.1, 1.0, 50.0]),
+)
+def test_regression_meets_the_kkt_conditions(seed, n, digits, name, C, epsilon):
+    X, _, weights = make_problem(seed, n, digits)
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + np.random.default_rng(seed).normal(0, 0.3, n)
+    rows, indices, kernel = make_rows(X), np.arange(n, dtype=np.int32), KERNELS[name]
+    samples, lists = Samples(indices, 0 * indices, weights, y), IndexLists.from_table(indices[None])
+    scheme, options = MulticlassScheme(1, True, False), SolverOptions(epsilon=epsilon)
+    models = train_svms(rows, samples, lists, kernel, scheme, C, options, Runner()).models
+    beta = np.zeros(n)
+    beta[models.support] = models.coefficients
+    assert (abs(beta) <= C * weights * (1 + 1e-12)).all()
+    assert abs(beta.sum()) <= 1e-9 * abs(beta).sum()
+
+    outputs = score_models(models, rows, kernel, scheme, rows, 0 * indices[:, None], Runner())[:, 0]
+    K = pairwise_kernels(X, metric=name, filter_params=True, **kernel._asdict())
+    assert np.ptp(outputs - K @ beta) < 0.01
+    residuals, is_below_bound = y - outputs, abs(beta) < C * weights * (1 - 1e-12)
+    assert (abs(residuals[is_below_bound]) < epsilon + 0.005).all()
+    assert ((residuals * np.sign(beta))[beta != 0] > epsilon - 0.005).all()
+
+
 @pytest.mark.parametrize("cache_bytes", [1, 50_000])
 def test_a_small_kernel_cache_changes_nothing(cache_bytes):
     problem = (*make_problem(0, 600), KERNELS["rbf"], 5.0)

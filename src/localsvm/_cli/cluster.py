@@ -15,7 +15,7 @@ from localsvm.errors import InputError
 
 if TYPE_CHECKING:
     from localsvm._cluster import TableScan
-    from localsvm._io import PredictionCounts
+    from localsvm._io import RunningScores
 
 Cluster = Annotated[
     str | None,
@@ -53,10 +53,14 @@ def fit_on_cluster(
     check_arguments({"n_jobs": settings.n_jobs})
     folder, n_jobs = check_request(output, shard_rows), settings.n_jobs or -1
     with connect(address, n_jobs=n_jobs, verbose=shows_progress()) as tasks:
-        scan = scan_table(tasks, data, columns.target, reading, columns.choices)
+        scan = scan_table(
+            tasks, data, columns.target, reading, columns.choices, settings.wanted_task
+        )
         table = _summarize_scan(scan)
         settings.warn_of_other_roles(scan.roles.formats, columns)
-        estimator = settings.build(scan.classes.tolist(), seed, scan.roles.features.choices.use)
+        estimator = settings.build(
+            scan.spread or scan.classes.tolist(), seed, scan.roles.features.choices.use
+        )
         if not is_quiet:
             print_facts(table_facts(table, data))
         start = time.perf_counter()
@@ -67,7 +71,7 @@ def fit_on_cluster(
 
 def predict_on_cluster(
     address: str, model: str, data: str, output: str | None, **request: Any
-) -> "PredictionCounts":
+) -> "RunningScores":
     """Write predictions into the folder `output`. `request` holds the fields of `Request`."""
     _check_arguments(data, output)
     from localsvm._cluster import Request, score
@@ -89,6 +93,8 @@ def _check_arguments(data: str, output: str | None) -> None:
 
 def _summarize_scan(scan: "TableScan") -> dict[str, Any]:
     """Return what `summarize_data` does, for a table that only the cluster has read."""
+    from localsvm._cli.summaries import summarize_target
+
     return {
         "file": scan.pieces.name,
         "format": "Parquet",
@@ -96,5 +102,4 @@ def _summarize_scan(scan: "TableScan") -> dict[str, Any]:
         "n_unlabelled": scan.n_unlabelled,
         "n_columns": len(scan.roles.columns) - 1,
         "target": scan.roles.target,
-        "class_counts": dict(zip(map(str, scan.classes), scan.counts.tolist(), strict=True)),
-    }
+    } | summarize_target(scan.spread or (scan.classes, scan.counts))

@@ -1,7 +1,7 @@
 """`localsvm compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -14,11 +14,15 @@ from localsvm._cli.options import (
     Data,
     Reading,
     Seed,
+    TaskFlag,
+    narrow_task,
 )
-from localsvm._read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from localsvm._io import TaskChoice, TrainingData
 
 # Repeats `MODEL_NAMES`, whose import would slow `--help`.
-_ModelName = Literal["majority", "knn", "svm", "trees", "local-svm", "rule-svm"]
+_ModelName = Literal["majority", "mean", "linear", "knn", "svm", "trees", "local-svm", "rule-svm"]
 
 
 def compare(
@@ -28,14 +32,16 @@ def compare(
     columns: Columns = DEFAULT_COLUMNS,
     model: tuple[_ModelName, ...] = (),
     baseline: _ModelName | None = None,
-    scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier"] = "accuracy",
+    task: TaskFlag = "auto",
+    scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier", "rmse", "mae", "r2"]
+    | None = None,
     folds: int = 5,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Cross-validate local SVMs and the usual classifiers on the same folds.
+    """Cross-validate local SVMs and the usual models on the same folds.
 
     Parameters
     ----------
@@ -46,12 +52,13 @@ def compare(
     baseline
         The model that the others are tested against; by default, the best.
     scoring
-        The score that ranks the models and is tested.
+        The score that ranks the models and is tested; by default, `accuracy` or `rmse`.
     folds
         The number of folds.
     output
         An HTML page to write.
     """
+    from localsvm._cli.summaries import data_facts
     from localsvm._compare import compare as compare_models
     from localsvm._compare import make_baselines
     from localsvm._io import check_output
@@ -63,16 +70,24 @@ def compare(
         raise UsageError("The page is written to a file; standard output has the table")
     if output:
         check_output(output, *paths)
-    tables = {str(path): _read(path, columns, reading) for path in paths}
-    names = _choose_models(model, baseline, [table["X"] for table in tables.values()])
+    task, read = _narrow_task(task, [*model, baseline], scoring), {}
+    for path in paths:
+        read[str(path)] = table = columns.read(path, reading, task)
+        print_facts(data_facts(table))
+        task = "regression" if table.is_regression else "classification"  # The first file decides.
+    tables, regression = (
+        {name: _as_arguments(each) for name, each in read.items()},
+        task == "regression",
+    )
+    names = _choose_models(model, baseline, [each.X for each in read.values()], regression)
     arguments = tables[str(data)]
     if len(tables) > 1:
         arguments = {key: {name: tables[name][key] for name in tables} for key in arguments}
     result = compare_models(
-        make_baselines(names, seed, columns.use or None),
+        make_baselines(names, seed, columns.use or None, regression),
         **arguments,
         cv=folds,
-        scoring=scoring,
+        scoring=scoring or "accuracy",
         baseline=baseline,
         preprocess=False,
         verbose=int(shows_progress()),
@@ -86,25 +101,38 @@ def compare(
         print_saved(output)
 
 
-def _read(path: Path, columns: Columns, reading: ReadOptions) -> dict[str, Any]:
-    """Return `compare`'s arguments for one file: `X`, `y`, and any `groups` or `times`."""
-    from localsvm._cli.summaries import data_facts
+def _narrow_task(task: "TaskChoice", models: list[Any], scoring: str | None) -> "TaskChoice":
+    from localsvm._compare import MODEL_NAMES, is_of_numbers
 
-    table = columns.read(path, reading)
-    print_facts(data_facts(table))
+    of_classes, of_numbers = (
+        [f"the model {name}" for name in models if name in own and name not in other]
+        for own, other in (MODEL_NAMES, MODEL_NAMES[::-1])
+    )
+    if scoring:
+        (of_numbers if is_of_numbers(scoring) else of_classes).append(f"--scoring {scoring}")
+    return narrow_task(task, of_classes, of_numbers)
+
+
+def _as_arguments(table: "TrainingData") -> dict[str, Any]:
+    """Return `compare`'s arguments for one file: `X`, `y`, and any `groups` or `times`."""
     names = {"groups": "groups", "time": "times"}
     return {"X": table.X, "y": table.y} | {names[role]: v for role, v in table.roles.items()}
 
 
-def _choose_models(chosen: tuple[str, ...], baseline: str | None, tables: list[Any]) -> list[str]:
+def _choose_models(
+    chosen: tuple[str, ...], baseline: str | None, tables: list[Any], regression: bool
+) -> list[str]:
     """Return the baseline and the `chosen` models, by default all that suit every table."""
     from localsvm._compare import MODEL_NAMES, find_too_costly
 
+    names = MODEL_NAMES[regression]
     if not chosen:
         too_costly = {name: why for X in tables for name, why in find_too_costly(X).items()}
         too_costly.pop(str(baseline), None)
         print_facts(
-            ("Skipped", f"{name}: {why}; --model runs it") for name, why in too_costly.items()
+            ("Skipped", f"{name}: {why}; --model runs it")
+            for name, why in too_costly.items()
+            if name in names
         )
-        chosen = tuple(name for name in MODEL_NAMES if name not in too_costly)
-    return [name for name in MODEL_NAMES if name in (*chosen, baseline)]
+        chosen = tuple(name for name in names if name not in too_costly)
+    return [name for name in names if name in (*chosen, baseline)]

@@ -38,7 +38,7 @@ def fit(
     settings: ModelOptions = DEFAULT_MODEL,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Train a classifier on a table, and save it."""
+    """Train a classifier or a regressor on a table, and save it."""
     from localsvm._cli.summaries import column_kind_facts, model_facts
 
     settings.arguments()  # A wrong flag is refused before the file is read.
@@ -71,15 +71,16 @@ def _fit_locally(
 
     from localsvm._cli.rule_svm import fit_with_tau_data
     from localsvm._cli.summaries import data_facts, summarize_data, summarize_model
-    from localsvm._io import adopt_formats, check_output
+    from localsvm._io import TargetSummary, adopt_formats, check_output
     from localsvm._persistence import save_with_notes
 
     if str(output) == "-":
         raise UsageError("A model is saved to a file, not to standard output")
     check_output(output, data, settings.rules, settings.tau_data)
-    table = columns.read(data, reading)
+    table = columns.read(data, reading, settings.wanted_task)
     settings.warn_of_other_roles(getattr(table.X, "columns", ()), columns)
-    model = settings.build(np.unique(table.y).tolist(), seed, table.use)
+    target = TargetSummary.of(table.y) if table.is_regression else np.unique(table.y).tolist()
+    model = settings.build(target, seed, table.use)
     if not is_quiet:
         print_facts(data_facts(table))
 

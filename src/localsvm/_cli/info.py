@@ -10,16 +10,19 @@ _MAX_NAMES_SHOWN = 40
 
 
 def info(model: ModelFile, /, *, as_json: AsJson = False) -> None:
-    """Describe a saved model: its classes, columns and settings."""
+    """Describe a saved model: its target, columns and settings."""
     from localsvm._cli.summaries import model_facts, summarize_model
-    from localsvm._io import load_classifier
+    from localsvm._io import load_model
 
-    summary = summarize_model(*load_classifier(model))
+    summary = summarize_model(*load_model(model))
     if as_json:
         print_json(summary)
         return
     facts = [("Target", summary["target"])] if summary["target"] else []
-    facts.append(("Classes", list_some(summary["classes"], _MAX_NAMES_SHOWN)))
+    classes = summary["classes"]
+    facts.append(
+        ("Classes", list_some(classes, _MAX_NAMES_SHOWN)) if classes else ("Task", "regression")
+    )
     if summary["n_rows"]:
         facts.append(("Trained on", plural(summary["n_rows"], "row")))
     columns = summary["columns"]

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 from localsvm._cli.console import UsageError
 from localsvm._cli.libsvm_flags import parse_flags, run_like_libsvm, switch
 from localsvm.errors import InputError
+
+if TYPE_CHECKING:
+    from localsvm._io import ScoringData
 
 _USAGE = """\
 Usage: localsvm-predict [options] test_file model_file output_file
@@ -25,40 +28,81 @@ def _predict(words: list[str]) -> None:
     if len(paths) != 3:
         raise UsageError("expected [options] test_file model_file output_file")
 
-    import numpy as np
+    from sklearn.base import is_regressor
 
-    from localsvm._io import (
-        PredictionCounts,
-        ScoringData,
-        check_output,
-        load_classifier,
-        open_output,
-    )
+    from localsvm._io import ScoringData, check_output, load_model, open_output
 
     test_path, model_path, output = paths
     check_output(output, test_path, model_path)
     _refuse_libsvm_model(Path(model_path))
-    model, notes = load_classifier(model_path)
-    order = notes.get("label_order")
-    if not isinstance(order, list) or sorted(order, key=str) != sorted(model.classes_, key=str):
+    model, notes = load_model(model_path)
+    order, sigma = notes.get("label_order"), notes.get("sigma")
+    if is_regressor(model):
+        is_ours, has_proba = "layout" in notes, isinstance(sigma, float)
+    else:
+        is_ours = isinstance(order, list) and sorted(order, key=str) == sorted(
+            model.classes_, key=str
+        )
+        has_proba = hasattr(model, "predict_proba")
+    if not is_ours:
         raise InputError(f"{model_path} is not from localsvm-train; use `localsvm predict`")
-    with_proba, has_proba = flags.get("-b", False), hasattr(model, "predict_proba")
+    with_proba = flags.get("-b", False)
     if with_proba and not has_proba:
         raise InputError(f"{model_path} gives no probabilities; train it with -b 1")
-    if has_proba and not with_proba and "-q" not in flags:
-        print("Model supports probability estimates, but disabled in prediction.")
+    lines = []
+    if has_proba and not with_proba:
+        lines = ["Model supports probability estimates, but disabled in prediction."]
+    elif with_proba and is_regressor(model):
+        lines = [
+            "Prob. model for test data: target value = predicted value + z,",
+            f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={sigma:g}",
+        ]
 
-    data, counts = ScoringData(test_path, model, notes), PredictionCounts()
+    data = ScoringData(test_path, model, notes)
     with open_output(output) as stream:
-        if with_proba:
-            stream.write(f"labels {' '.join(map(str, order))}\n".encode())
-        for batch in data.batches():
-            labels, lines = _predict_batch(model, batch.X, order, with_proba)
-            counts.add(np.searchsorted(model.classes_, labels), batch.truth)
-            stream.write("".join(f"{line}\n" for line in lines).encode())
-    if "-q" not in flags and counts.accuracy is not None:
-        ratio = f"{counts.n_correct}/{counts.n_labelled}"
-        print(f"Accuracy = {100 * counts.accuracy:g}% ({ratio}) (classification)")
+        if is_regressor(model):
+            lines += _write_numbers(model, data, stream)
+        else:
+            lines += _write_classes(model, data, stream, notes["label_order"], with_proba)
+    for line in () if "-q" in flags else lines:
+        print(line)
+
+
+def _write_numbers(model: Any, data: "ScoringData", stream: IO[bytes]) -> list[str]:
+    """Write each row's prediction, and return the lines that tell the scores."""
+    import numpy as np
+
+    from localsvm._io import libsvm_regression_scores
+
+    pairs = []
+    for batch in data.batches():
+        predicted = model.predict(batch.X)
+        stream.write("".join(f"{value:.17g}\n" for value in predicted).encode())
+        pairs.append(np.array([batch.truth, predicted])[:, ~np.isnan(batch.truth)])
+    y, predicted = np.hstack(pairs)
+    scores = libsvm_regression_scores(y, predicted) if len(y) else {}
+    return [f"{name} = {value:g} (regression)" for name, value in scores.items()]
+
+
+def _write_classes(
+    model: Any, data: "ScoringData", stream: IO[bytes], order: list[int], with_proba: bool
+) -> list[str]:
+    """Do as `_write_numbers`, for a classifier."""
+    import numpy as np
+
+    from localsvm._io import PredictionCounts
+
+    counts = PredictionCounts()
+    if with_proba:
+        stream.write(f"labels {' '.join(map(str, order))}\n".encode())
+    for batch in data.batches():
+        labels, lines = _predict_batch(model, batch.X, order, with_proba)
+        counts.add(np.searchsorted(model.classes_, labels), batch.truth)
+        stream.write("".join(f"{line}\n" for line in lines).encode())
+    if (accuracy := counts.summarize()["accuracy"]) is None:
+        return []
+    ratio = f"{counts.n_correct}/{counts.n_labelled}"
+    return [f"Accuracy = {100 * accuracy:g}% ({ratio}) (classification)"]
 
 
 def _refuse_libsvm_model(path: Path) -> None:

@@ -26,24 +26,26 @@ _USAGE = """\
 Usage: localsvm-train [options] training_set_file [model_file]
 
 As in svm-train:
-  -s 0        C-SVC, the only type
+  -s type     0 C-SVC (default), 3 epsilon-SVR
   -t kernel   0 linear, 1 polynomial, 2 RBF (default 2)
   -d degree   of the polynomial kernel (default 3)
   -g gamma    default 1/features; -0.5 sets each local width from the median distance
   -r coef0    of the polynomial kernel (default 0)
   -c cost     default 1
+  -p epsilon  the error that costs epsilon-SVR nothing (default 0.1)
   -e epsilon  the solver's tolerance (default 0.001)
   -b 0|1      train for probabilities (default 0)
   -wi weight  multiply the cost of class i, as in -w1 or -w-1
-  -v n        print the accuracy of n-fold cross-validation, and save no model
+  -v n        print the scores of n-fold cross-validation, and save no model
   -q          quiet
   -m size     megabytes of kernel cache for each thread (default 400)
-  -h -n -p are accepted, and have no effect
+  -h -n are accepted, and have no effect
 
 For local models:
-  -K k        rows in a neighbourhood (default 1000); with all rows, this is LIBSVM's SVM
+  -K k        rows in a neighbourhood (default 1000; 2000 with -s 3); all rows give LIBSVM's SVM
   -O cover    0 chooses (default), 1 the published balls, 2 cells, which suit many features
-  -P share    of a ball that its model is responsible for (default 0.5); without -O, balls
+  -P share    of a ball that its model is responsible for (default 0.5; 0.75 with -s 3);
+              without -O, it chooses balls
   -L 0|1      choose k, cost and gamma by local model selection (default 0), among:
   -N k:k:...  -C cost:cost:...  -G gamma:gamma:..."""
 
@@ -56,6 +58,7 @@ _READERS = {
     "-C": grid(positive),
     "-G": grid(number),
 }
+_EPSILON_SVR = 3
 _KERNELS: dict[int, Literal["linear", "poly", "rbf"]] = {0: "linear", 1: "poly", 2: "rbf"}
 _COVERS: dict[int, Literal["auto", "balls", "cells"]] = {0: "auto", 1: "balls", 2: "cells"}
 # For each grid: the flag that fixes its value, and the values to try if neither is given.
@@ -75,21 +78,24 @@ def _train(words: list[str]) -> None:
     flags, paths = parse_flags(words, _READERS)
     _check(flags, paths)
 
-    from localsvm._io import check_output, label_order, libsvm_cv_accuracy
+    from localsvm._io import check_output, label_order, libsvm_sigma
     from localsvm._persistence import save_with_notes
 
     output = paths[1] if len(paths) == 2 else f"{Path(paths[0]).name}.model"
     if "-v" not in flags:
         check_output(output, paths[0])
-    data = _read(paths[0])
+    data = _read(paths[0], is_regression=flags.get("-s") == _EPSILON_SVR)
     model = _model(flags, data)
     if "-v" in flags:
-        accuracy = libsvm_cv_accuracy(model, data.X, data.y, flags["-v"])
-        print(f"Cross Validation Accuracy = {100 * accuracy:g}%")
+        _cross_validate(model, data, flags["-v"])
         return
     model.fit(data.X, data.y)
-    best = getattr(model, "best_estimator_", model)
-    save_with_notes(best, output, data.notes | {"label_order": label_order(data.y)})
+    best, notes = getattr(model, "best_estimator_", model), data.notes
+    if not data.is_regression:
+        notes["label_order"] = label_order(data.y)
+    elif flags.get("-b"):
+        notes["sigma"] = libsvm_sigma(best, data.X, data.y)
+    save_with_notes(best, output, notes)
     if "-q" not in flags:
         if best is not model:
             gamma = -best.gamma_quantile if best.gamma == "local" else best.gamma
@@ -97,9 +103,21 @@ def _train(words: list[str]) -> None:
         print(f"Total nSV = {len(best.support_)}")
 
 
+def _cross_validate(model: Any, data: "TrainingData", n_folds: int) -> None:
+    from localsvm._io import libsvm_cv_accuracy, libsvm_cv_predict, libsvm_regression_scores
+
+    if data.is_regression:
+        predicted = libsvm_cv_predict(model, data.X, data.y, n_folds)
+        for name, value in libsvm_regression_scores(data.y, predicted).items():
+            print(f"Cross Validation {name} = {value:g}")
+    else:
+        accuracy = libsvm_cv_accuracy(model, data.X, data.y, n_folds)
+        print(f"Cross Validation Accuracy = {100 * accuracy:g}%")
+
+
 def _check(flags: Flags, paths: list[str]) -> None:
-    if flags.get("-s", 0) != 0:
-        raise UsageError(f"-s {flags['-s']} is not supported; only -s 0 (C-SVC) is")
+    if flags.get("-s", 0) not in (0, _EPSILON_SVR):
+        raise UsageError(f"-s {flags['-s']} is not supported; use 0 (C-SVC) or 3 (epsilon-SVR)")
     if flags.get("-t", 2) not in _KERNELS:
         raise UsageError(
             f"-t {flags['-t']} is not supported; use 0 (linear), 1 (polynomial) or 2 (RBF)"
@@ -116,8 +134,8 @@ def _check(flags: Flags, paths: list[str]) -> None:
         raise UsageError("expected [options] training_set_file [model_file]")
 
 
-def _read(path: str) -> "TrainingData":
-    """Read a file in LIBSVM's format, with its labels as integers."""
+def _read(path: str, *, is_regression: bool) -> "TrainingData":
+    """Read a file in LIBSVM's format, with any classes as integers."""
     from dataclasses import replace
 
     import numpy as np
@@ -127,7 +145,9 @@ def _read(path: str) -> "TrainingData":
     file = open_file(path)
     if file.format != "LIBSVM":
         raise InputError(f"{file.name} is not in LIBSVM's format; `localsvm fit` reads tables")
-    data = read_libsvm(file)
+    if is_regression:
+        return read_libsvm(file, "regression")
+    data = read_libsvm(file, "classification")
     spellings, first_rows, codes = np.unique(data.y, return_index=True, return_inverse=True)
     labels = []
     for spelling, line in zip(map(str, spellings), data.lines[first_rows], strict=True):
@@ -135,14 +155,15 @@ def _read(path: str) -> "TrainingData":
             labels.append(whole(spelling))
         except ValueError:
             raise InputError(
-                f"{file.name}, line {line}: the label {quote(spelling)} is not a whole number"
+                f"{file.name}, line {line}: the label {quote(spelling)} is not a whole number; "
+                "to predict numbers, pass -s 3"
             ) from None
     return replace(data, y=np.array(labels)[codes])
 
 
 def _model(flags: Flags, data: "TrainingData") -> Any:
-    """Return an unfitted `FaLKSVC`, or with `-L 1` a grid search over one."""
-    from localsvm._estimators import FaLKSVC, LocalGridSearchCV
+    """Return an unfitted `FaLKSVC` or `FaLKSVR`, or with `-L 1` a grid search over one."""
+    from localsvm._estimators import FaLKSVC, FaLKSVR, LocalGridSearchCV
 
     def gamma_arguments(gamma: float) -> dict[str, Any]:
         """Translate `-g`: a negative value is a quantile, and 0 means 1 / n_features."""
@@ -150,18 +171,22 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
             return {"gamma": "local", "gamma_quantile": -gamma}
         return {"gamma": gamma or 1 / max(1, data.layout.highest_index if data.layout else 1)}
 
-    model = FaLKSVC(
-        n_neighbors=flags.get("-K", 1000),
+    model: Any
+    if data.is_regression:
+        model = FaLKSVR(epsilon=flags.get("-p", 0.1))
+    else:
+        weights = _class_weights(flags, set(data.y.tolist())) or None
+        model = FaLKSVC(class_weight=weights, probability=flags.get("-b", False))
+    model.set_params(
+        n_neighbors=flags.get("-K", model.n_neighbors),
         cover=_COVERS[flags.get("-O", 1 if "-P" in flags else 0)],
-        coverage=flags.get("-P", 0.5),
+        coverage=flags.get("-P", model.coverage),
         kernel=_KERNELS[flags.get("-t", 2)],
         C=flags.get("-c", 1.0),
         degree=flags.get("-d", 3),
         coef0=flags.get("-r", 0.0),
         tol=flags.get("-e", 0.001),
         cache_size=flags.get("-m", 400),
-        class_weight=_class_weights(flags, set(data.y.tolist())) or None,
-        probability=flags.get("-b", False),
         verbose=int(shows_progress() and "-q" not in flags),
         random_state=0,
         **gamma_arguments(flags.get("-g", 0)),

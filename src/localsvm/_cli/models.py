@@ -5,14 +5,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from cyclopts import Group, Parameter
 
 from localsvm._cli.console import UsageError, shows_progress
-from localsvm._cli.options import Columns, PositiveInt
+from localsvm._cli.options import Columns, PositiveInt, TaskFlag, narrow_task
 from localsvm._messages import quote, quote_some
 from localsvm.errors import DataWarning
+
+if TYPE_CHECKING:
+    from localsvm._io import TargetSummary, TaskChoice
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 
@@ -36,11 +39,13 @@ class ModelOptions:
         `auto` tunes itself. `falk`, `knnsvm` and `knn` use the settings that you give.
         `rule-svm` corrects readable rules.
     no_scale
-        Leave numbers as they are, not scaled. Not for `auto`.
+        Leave numbers as they are, not scaled, and take SVR's defaults as they are. Not for `auto`.
     n_neighbors
         The number of rows in a neighbourhood.
     C
         The cost of a training error.
+    epsilon
+        The error that costs nothing, when `falk` regresses.
     gamma
         The kernel's coefficient, as in `SVC`: a number, `scale`, `local` or `auto`.
     gamma_quantile
@@ -96,9 +101,11 @@ class ModelOptions:
     """
 
     model: ModelName = "auto"
+    task: TaskFlag = "auto"
     no_scale: bool = False
     n_neighbors: Annotated[int | None, Parameter(alias="-k")] = None
     C: Annotated[float | None, Parameter(name=["--C", "-C"])] = None
+    epsilon: float | None = None
     gamma: float | Literal["scale", "local", "auto"] | None = None
     gamma_quantile: float | None = None
     kernel: Literal["linear", "poly", "rbf"] | None = None
@@ -126,9 +133,27 @@ class ModelOptions:
     error_score: Literal["signed", "absolute"] | None = None
     n_jobs: int | None = None
 
+    @property
+    def wanted_task(self) -> "TaskChoice":
+        """`--task`, as far as the other flags leave a choice."""
+        flags: dict[str, Any] = {
+            "--class-weight": self.class_weight,
+            "--probability": self.probability,
+        }
+        flags |= {"--multi-class": self.multi_class}
+        flags |= {f"--model {self.model}": self.model not in ("auto", "falk")}
+        of_classes, of_numbers = (
+            [*filter(flags.get, flags)],
+            ["--epsilon"] * (self.epsilon is not None),
+        )
+        if self.like is not None:
+            is_regressor = "target_scaling" in self._earlier[0]["settings"]
+            (of_numbers if is_regressor else of_classes).append(f"--like {self.like}")
+        return narrow_task(self.task, of_classes, of_numbers)
+
     def arguments(self) -> dict[str, Any]:
         """Return the estimator's arguments that the user gave; refuse another model's flag."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        values = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         given = {name: v for name, v in values.items() if v is not None and v is not False}
         for name in given:
             if name not in _flags_of(self.model):
@@ -147,19 +172,21 @@ class ModelOptions:
     @cached_property
     def _earlier(self) -> tuple[dict[str, Any], dict[str, Any], str]:
         """The arguments that `--like` gives, and that model's notes and split."""
-        from localsvm._estimators import LocalSVC
-        from localsvm._io import load_classifier
+        from localsvm._estimators import StagedModel
+        from localsvm._io import load_model
         from localsvm._table import GROUP
 
-        model, notes = load_classifier(str(self.like))
+        model, notes = load_model(str(self.like))
         estimator = getattr(
             model, "estimator_", model
         )  # A sharded model holds its arguments there.
-        if not isinstance(estimator, LocalSVC):
+        if not isinstance(estimator, StagedModel):
             raise UsageError(
                 f"--like takes a model that --model auto made; {self.like} is another kind"
             )
-        arguments = {"settings": model.best_params_, "class_weight": estimator.class_weight}
+        arguments = {"settings": model.best_params_}
+        if hasattr(estimator, "class_weight"):
+            arguments["class_weight"] = estimator.class_weight
         grouped = {"group": GROUP in model.left_out_.values()}
         return arguments, notes | grouped, model.validation_report_.get("split", "")
 
@@ -199,10 +226,10 @@ class ModelOptions:
             rules = RipperClassifier(max_rules=self.max_rules, max_conditions=self.max_conditions)
         return {"rules": rules, "preprocess": not self.no_scale}
 
-    def build(self, classes: Sequence[Any], seed: int, use: Sequence[str] = ()) -> Any:
-        """Return the unfitted model, which takes the raw table. `classes` are the labels.
+    def build(self, target: "list[Any] | TargetSummary", seed: int, use: Sequence[str] = ()) -> Any:
+        """Return the unfitted model, which takes the raw table.
 
-        `use` is for its argument `use_columns`.
+        `target` lists the classes, or sums up the numbers. `use` is for `use_columns`.
         """
         from sklearn.pipeline import Pipeline
 
@@ -211,35 +238,49 @@ class ModelOptions:
         defaults: dict[str, Any] = {"random_state": seed, "verbose": int(shows_progress())}
         defaults |= {"use_columns": list(use)} if use else {}
         accepted = {name: v for name, v in defaults.items() if name in _flags_of(self.model)}
+        regression = not isinstance(target, list)
+        if not isinstance(target, list) and self.model == "falk" and not self.no_scale:
+            # SVR's defaults, as if the target had a deviation of 1.
+            unit = float(f"{target.deviation or 1:.2g}")
+            accepted |= {"C": unit, "epsilon": unit / 10, "tol": unit / 1000}
         arguments = accepted | self.arguments()
         if self.class_weight:
-            arguments["class_weight"] = _class_weights(self.class_weight, classes)
-        estimator = _estimator_class(self.model)(**arguments)
+            arguments["class_weight"] = _class_weights(self.class_weight, target)
+        estimator = _estimator_classes(self.model)[regression](**arguments)
         if self.model not in _NEED_ENCODING:
             return estimator
-        encoder = TableEncoder("none" if self.no_scale else "range", defaults.get("use_columns"))
+        scaling: Any = "none" if self.no_scale else "range"
+        encoder = TableEncoder(scaling, defaults.get("use_columns"), regression=regression)
         return Pipeline([("table", encoder), ("model", estimator)])
 
 
 DEFAULT_MODEL = ModelOptions()
 
 
-def _estimator_class(model: ModelName) -> Any:
-    from localsvm._estimators import KNNSVC, FaLKSVC, KernelKNeighborsClassifier, LocalSVC
+def _estimator_classes(model: ModelName) -> tuple[Any, ...]:
+    """Return the classifier, and then the regressor if there is one."""
+    from localsvm._estimators import (
+        KNNSVC,
+        FaLKSVC,
+        FaLKSVR,
+        KernelKNeighborsClassifier,
+        LocalSVC,
+        LocalSVR,
+    )
     from localsvm._rule_svc import RuleSVC
 
     return {
-        "auto": LocalSVC,
-        "falk": FaLKSVC,
-        "knnsvm": KNNSVC,
-        "knn": KernelKNeighborsClassifier,
-        "rule-svm": RuleSVC,
+        "auto": (LocalSVC, LocalSVR),
+        "falk": (FaLKSVC, FaLKSVR),
+        "knnsvm": (KNNSVC,),
+        "knn": (KernelKNeighborsClassifier,),
+        "rule-svm": (RuleSVC,),
     }[model]
 
 
 def _flags_of(model: ModelName) -> set[str]:
-    """Return the names of the arguments and further flags that this model takes."""
-    names = set(_estimator_class(model)().get_params(deep=False))
+    """Return the names of the arguments and further flags that this model takes, in either task."""
+    names = {name for kind in _estimator_classes(model) for name in kind().get_params(deep=False)}
     return names.union(_OTHER_FLAGS.get(model, ()))
 
 

@@ -1,8 +1,9 @@
 """Arguments that several commands share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter, validators
 
@@ -12,7 +13,7 @@ from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
 if TYPE_CHECKING:
-    from localsvm._io import ColumnChoices, TrainingData
+    from localsvm._io import ColumnChoices, TaskChoice, TrainingData
 
 _DATA = Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input.")
 Data = Annotated[Path, _DATA]
@@ -30,6 +31,10 @@ Seed = Annotated[
     Parameter(help="Seeds every random choice.", validator=validators.Number(gte=0, lt=2**32)),
 ]
 PositiveInt = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+TaskFlag = Annotated[
+    Literal["auto", "classification", "regression"],
+    Parameter(help="Whether the target holds classes or numbers. `auto` regresses fractions."),
+]
 AsJson = Annotated[
     bool, Parameter(name="--json", help="Print the summary as JSON on standard output.")
 ]
@@ -74,19 +79,32 @@ class Columns:
             raise UsageError("Give only one of --time and --ordered")
         return ColumnChoices(self.drop, self.categorical, self.use, self.group, self.time)
 
-    def read(self, data: Path, reading: ReadOptions) -> "TrainingData":
-        """Read the file's labelled rows, which must hold two classes or more."""
+    def read(
+        self, data: Path, reading: ReadOptions, task: "TaskChoice" = "classification"
+    ) -> "TrainingData":
+        """Read the file's labelled rows, which must hold numbers, or two classes or more."""
         from localsvm._io import read_training
 
-        table = read_training(data, self.target, reading, self.choices)
+        table = read_training(data, self.target, reading, self.choices, task)
         if self.ordered:
             table = replace(table, roles=table.roles | {"time": table.lines})
-        if (table.y == table.y[0]).all():
+        if not table.is_regression and (table.y == table.y[0]).all():
             raise InputError(
                 f"Column {quote(table.target)} has only the class {quote(table.y[0])}; "
                 "at least two are needed"
             )
         return table
+
+
+def narrow_task(
+    task: "TaskChoice", of_classes: Sequence[str], of_numbers: Sequence[str]
+) -> "TaskChoice":
+    """Return the task that `--task` leaves, given the flags that only one of the two takes."""
+    of_classes = [*of_classes, *["--task classification"] * (task == "classification")]
+    of_numbers = [*of_numbers, *["--task regression"] * (task == "regression")]
+    if of_classes and of_numbers:
+        raise UsageError(f"{of_classes[0]} is for classes, and {of_numbers[0]} for numbers")
+    return "classification" if of_classes else "regression" if of_numbers else "auto"
 
 
 #: The default values of `Columns` and `Reading` in commands' signatures.

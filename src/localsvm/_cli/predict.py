@@ -2,12 +2,14 @@
 
 from collections import deque
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from localsvm._cli.cluster import Cluster, predict_on_cluster
 from localsvm._cli.console import (
+    Facts,
+    Summary,
     UsageError,
     check_json_output,
     print_facts,
@@ -26,7 +28,7 @@ from localsvm._cli.options import (
 from localsvm._messages import plural
 
 if TYPE_CHECKING:
-    from localsvm._io import PredictionCounts
+    from localsvm._io import RunningScores
 
 
 def predict(
@@ -36,6 +38,7 @@ def predict(
     *,
     output: Annotated[str | None, Parameter(alias="-o")] = None,
     proba: bool = False,
+    interval: Annotated[float | None, Parameter(metavar="SHARE")] = None,
     explain: bool = False,
     keep: Keep = (),
     target: Column = None,
@@ -43,7 +46,7 @@ def predict(
     as_json: AsJson = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Predict the class of each row of a file of any length.
+    """Predict the class or the number for each row of a file of any length.
 
     Parameters
     ----------
@@ -51,71 +54,80 @@ def predict(
         The CSV, TSV or Parquet file to write; by default, standard output.
     proba
         Add a column of probabilities for each class.
+    interval
+        Add the columns `lower` and `upper`, which hold this share of the true numbers, such as 0.9.
     explain
         For `rule-svm`, add the rule that fired, whether it was overruled, the probability that
         it is wrong, and the most influential training rows.
     target
         The column of true labels, if its name is not the one in training.
     """
+    outputs: dict[str, Any] = {"proba": proba, "interval": interval}
     if cluster is None:
         paths = (Path(data), None if output is None else Path(output))
-        counts, data = _predict_locally(
-            model, *paths, proba, explain, keep, target, as_json, reading
+        scores, data = _predict_locally(
+            model, *paths, outputs, explain, keep, target, as_json, reading
         )
     elif explain:
         raise UsageError("--explain cannot go with --cluster")
     else:
-        counts = predict_on_cluster(
-            cluster, model, data, output, proba=proba, keep=keep, target=target, options=reading
+        scores = predict_on_cluster(
+            cluster, model, data, output, **outputs, keep=keep, target=target, options=reading
         )
 
     if as_json:
-        print_json({**vars(counts), "accuracy": counts.accuracy, "output": output})
+        print_json(scores.summarize() | {"output": output})
     else:
-        _print_summary(counts, data, output)
+        print_facts(_facts(scores.summarize(), data, output))
 
 
 def _predict_locally(
     model: str,
     data: Path,
     output: Path | None,
-    proba: bool,
+    outputs: dict[str, Any],
     explain: bool,
     keep: Keep,
     target: str | None,
     as_json: bool,
     reading: Reading,
-) -> tuple["PredictionCounts", str]:
-    """Predict without a cluster; return the counts, and a description of the file."""
+) -> tuple["RunningScores", str]:
+    """Predict without a cluster; return the scores, and a description of the file."""
     from localsvm._cli.rule_svm import explanation_columns
     from localsvm._io import (
-        PredictionCounts,
         ScoringData,
         check_table_output,
-        load_classifier,
+        load_model,
         predict_batches,
+        start_scores,
         write_table,
     )
 
     check_json_output(as_json, output)
     check_table_output(output or "-", model, data)
-    classifier, notes = load_classifier(model)
-    extra = [explanation_columns(classifier, notes)] if explain else []
-    rows = ScoringData(data, classifier, notes, reading, target=target, keep=keep)
-    counts = PredictionCounts()
-    batches = predict_batches(classifier, rows, counts, proba=proba, extra=extra)
+    fitted, notes = load_model(model)
+    extra = [explanation_columns(fitted, notes)] if explain else []
+    rows = ScoringData(data, fitted, notes, reading, target=target, keep=keep)
+    scores = start_scores(fitted)
+    batches = predict_batches(fitted, rows, scores, **outputs, extra=extra)
     if output is not None and str(output) != "-":
         write_table(with_row_progress(batches), output)
     elif as_json:
         deque(with_row_progress(batches), maxlen=0)
     else:
         write_table(batches, "-")
-    return counts, rows.file.description
+    return scores, rows.file.description
 
 
-def _print_summary(counts: "PredictionCounts", source: str, output: str | None) -> None:
+def _facts(scores: Summary, source: str, output: str | None) -> Facts:
+    from localsvm._cli.summaries import format_errors
+
     destination = f", into {output}" if output and Path(output) != Path("-") else ""
-    print_facts([("Predicted", f"{plural(counts.n_rows, 'row')} of {source}{destination}")])
-    if counts.accuracy is not None:
-        labelled = plural(counts.n_labelled, "labelled row")
-        print_facts([("Accuracy", f"{counts.accuracy:.2%} ({counts.n_correct:,} of {labelled})")])
+    yield "Predicted", f"{plural(scores['n_rows'], 'row')} of {source}{destination}"
+    labelled = plural(scores["n_labelled"], "labelled row")
+    if scores.get("accuracy") is not None:
+        yield "Accuracy", f"{scores['accuracy']:.2%} ({scores['n_correct']:,} of {labelled})"
+    if scores.get("rmse") is not None:
+        yield "Errors", f"{format_errors(scores)}, on {labelled}"
+    if scores.get("coverage") is not None:
+        yield "Intervals", f"hold {scores['coverage']:.1%} of those rows' targets"

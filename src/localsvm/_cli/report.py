@@ -31,15 +31,15 @@ def report(
     title
         The page's heading.
     """
-    from localsvm._io import ScoringData, check_output, load_classifier, open_output
+    from localsvm._io import ScoringData, check_output, load_model, open_output
     from localsvm._report import render_report
 
     check_output(output, model, data)
-    classifier, notes = load_classifier(model)
-    rows = ScoringData(data, classifier, notes, reading, target=target)
+    fitted, notes = load_model(model)
+    rows = ScoringData(data, fitted, notes, reading, target=target)
     X, y = rows.labelled()
     title = title or f"Predicting {rows.target} in {Path(rows.file.name).name}"
-    page = render_report(classifier, X, y, title=title, may_have_seen=notes.get("n_rows") == len(y))
+    page = render_report(fitted, X, y, title=title, may_have_seen=notes.get("n_rows") == len(y))
     with open_output(output) as stream:
         stream.write(page)
     source = f"{plural(len(y), 'labelled row')} of {rows.file.description}"

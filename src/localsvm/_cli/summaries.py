@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
 from localsvm._estimators import name_stage, rank_importances
-from localsvm._io import TrainingData, find_schema
-from localsvm._messages import list_some, plural
+from localsvm._io import TargetSummary, TrainingData, find_schema
+from localsvm._messages import format_number, list_some, plural
 from localsvm._persistence import ShardedModel, shards_of
 
 # These change how a fit runs, not what the model is.
@@ -22,12 +23,11 @@ _RUN_SETTINGS = ("verbose", "n_jobs", "random_state")
 # Keys of `best_params_`: those that other lines tell or that are too long, and the beginnings of
 # those that matter without local models.
 _UNSHOWN_SETTINGS = ("stages", "residuals", "column_weights", "default_weight")
-_GLOBAL_SETTINGS = ("scaling", "metric", "global_")
+_GLOBAL_SETTINGS = ("scaling", "metric", "global_", "target_")
 
 
 def summarize_data(data: TrainingData) -> Summary:
-    """Return a training file's name, size and class counts."""
-    classes, counts = np.unique(data.y, return_counts=True)
+    """Return a training file's name and size, and its class counts or its target's spread."""
     return {
         "file": data.file.name,
         "format": data.file.format,
@@ -35,8 +35,17 @@ def summarize_data(data: TrainingData) -> Summary:
         "n_unlabelled": data.n_unlabelled,
         "n_columns": data.X.shape[1] - 1 if data.layout else len(data.file.columns) - 1,
         "target": data.target,
-        "class_counts": dict(zip(map(str, classes), counts.tolist(), strict=True)),
-    }
+    } | summarize_target(
+        TargetSummary.of(data.y) if data.is_regression else np.unique(data.y, return_counts=True)
+    )
+
+
+def summarize_target(target: TargetSummary | tuple[Any, Any]) -> Summary:
+    """`target` is a summary of numbers, or the classes and their counts."""
+    if isinstance(target, TargetSummary):
+        return {"target_spread": {k: v for k, v in target._asdict().items() if k != "n_rows"}}
+    classes, counts = target
+    return {"class_counts": dict(zip(map(str, classes), counts.tolist(), strict=True))}
 
 
 def data_facts(data: TrainingData) -> Facts:
@@ -47,13 +56,20 @@ def table_facts(summary: Summary, source: str) -> Facts:
     """Describe a `summarize_data` result; `source` describes the file."""
     size = f"{plural(summary['n_rows'], 'row')}, {plural(summary['n_columns'], 'column')}"
     yield "Read", f"{source}: {size} and the target"
+    if spread := summary.get("target_spread"):
+        mean, deviation, low, high = (
+            format_number(v, spread["deviation"]) for v in spread.values()
+        )
+        numbers = f"numbers from {low} to {high}; mean {mean}, deviation {deviation}"
+        yield "Target", f"{summary['target']}: {numbers}"
+        return
     by_size = sorted(summary["class_counts"].items(), key=lambda item: -item[1])
     shares = (f"{label} ({n_rows / summary['n_rows']:.1%})" for label, n_rows in by_size)
     yield "Target", f"{summary['target']}: {list_some(shares)}"
 
 
 def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
-    """Return a fitted classifier's columns, settings and held-out scores.
+    """Return a fitted model's columns, settings and held-out scores.
 
     `notes` are those that its model file keeps on the training data.
     """
@@ -71,7 +87,8 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
         {
             "model": type(configured).__name__,
             "target": notes.get("target"),
-            "classes": model.classes_.tolist(),
+            "task": "regression" if is_regressor(model) else "classification",
+            "classes": None if is_regressor(model) else model.classes_.tolist(),
             "n_rows": notes.get("n_rows"),
             "n_features": model.n_features_in_ - ("layout" in notes),
             "columns": kinds or dict.fromkeys(names, "number"),
@@ -178,7 +195,11 @@ def _stage_facts(stages: list[Summary], chosen: Summary) -> Facts:
 
 def _held_out_facts(report: Mapping[str, Any]) -> Facts:
     if not report:
-        yield "Held out", "no rows; `localsvm predict` on a labelled file gives the accuracy"
+        yield "Held out", "no rows; `localsvm predict` on a labelled file gives the scores"
+        return
+    if "rmse" in report:
+        yield "Held out", f"{format_errors(report)}, on {plural(report['n_rows'], 'row')}"
+        yield "Their mean", format_errors(report, "mean_")
         return
     accuracy, balanced = report["accuracy"], report["balanced_accuracy"]
     auc = f", AUC {report['auc']:.3f}" if np.isfinite(report["auc"] or np.nan) else ""
@@ -200,6 +221,13 @@ def _split_facts(report: Mapping[str, Any]) -> Facts:
         )
         advice = "--drop what is not known when you predict, and name a repeated ID with --group"
         yield "Warning", f"{alone} away the label; {advice}"
+
+
+def format_errors(scores: Mapping[str, Any], prefix: str = "") -> str:
+    """Format as "RMSE 1.250, MAE 0.9000, R² 0.871"."""
+    rmse, mae, r2 = (scores[prefix + name] for name in ("rmse", "mae", "r2"))
+    explained = "" if r2 is None else f", R² {round(r2, 3) + 0:.3f}"
+    return f"RMSE {format_number(rmse)}, MAE {format_number(mae)}{explained}"
 
 
 def format_settings(settings: Mapping[str, Any]) -> str:

@@ -16,10 +16,12 @@ from localsvm._cluster.sampling import LabelledRows, Sample
 from localsvm._cluster.scan import ColumnRoles
 from localsvm._core import (
     Calibration,
+    ConformalIntervals,
     CoverKind,
     Dataset,
     HeldOutScores,
     LocalModelParams,
+    Regression,
     Stages,
     Targets,
     Task,
@@ -28,12 +30,14 @@ from localsvm._core import (
     fit_slope,
 )
 from localsvm._engine import Runner, make_rows, one_blas_thread
-from localsvm._estimators import FaLKSVC, LocalSVC
+from localsvm._estimators import FaLKSVC, FaLKSVR, LocalSVC, LocalSVR, StagedModel
 from localsvm._messages import quote_some
 from localsvm._persistence import (
     CALIBRATION,
     FEATURES,
+    INTERVALS,
     PARTITION,
+    REGRESSION,
     SCALERS,
     STAGES,
     Features,
@@ -62,7 +66,7 @@ _PLAN_FILE = "plan"
 
 
 def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
-    """Return unfitted copies of a pipeline's preprocessing steps, if any, and of the classifier.
+    """Return unfitted copies of a pipeline's preprocessing steps, if any, and of the model.
 
     Raise `InputError` for an estimator that a cluster cannot train, or one with bad arguments.
     """
@@ -70,17 +74,17 @@ def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
     *steps, last = [step for _, step in estimator.steps] if is_pipeline else [estimator]
     steps = [step for step in steps if step not in (None, "passthrough")]
     scalers = steps[1:] if steps and type(steps[0]) is TableEncoder else steps
-    if type(last) is LocalSVC and not steps:
+    if type(last) in (LocalSVC, LocalSVR) and not steps:
         check_arguments(last.get_params(), tunable=["n_neighbors", "C", "gamma"])
-    elif type(last) is FaLKSVC and all(type(step) in SCALERS for step in scalers):
+    elif type(last) in (FaLKSVC, FaLKSVR) and all(type(step) in SCALERS for step in scalers):
         check_arguments(last.get_params())
-        if not last.break_ties:
+        if not getattr(last, "break_ties", True):
             raise InputError("A sharded model always breaks tied votes; leave break_ties=True.")
     else:
         names = " + ".join(type(step).__name__ for step in (*steps, last))
         raise InputError(
-            "A cluster trains a LocalSVC, or a FaLKSVC alone or in a Pipeline after "
-            f"scikit-learn's scalers; not {names}."
+            "A cluster trains a LocalSVC or LocalSVR, or a FaLKSVC or FaLKSVR alone or in a "
+            f"Pipeline after scikit-learn's scalers; not {names}."
         )
     return clone(steps), clone(last)
 
@@ -92,6 +96,7 @@ class JobSpec(NamedTuple):
     steps: list[Any]
     estimator: Any
     roles: ColumnRoles
+    #: A regression's is only a stand-in, until the plan has scaled the target.
     task: Task
     #: (n_classes,) The rows of each class in the whole table.
     class_counts: Longs
@@ -114,7 +119,8 @@ class TunedSettings(NamedTuple):
     global_stages: Stages
     #: From the sample's own test rows. A calibration set, if the table has one, replaces it.
     calibration: Calibration
-    #: `LocalSVC`'s fitted attributes, by name.
+    intervals: ConformalIntervals | None
+    #: The estimator's fitted attributes, by name.
     attributes: dict[str, Any]
 
 
@@ -131,7 +137,9 @@ class Plan(NamedTuple):
     halo_widths: Floats
     #: The kind of cover of all shards, so that their scores share a scale. None for a single shard.
     cover: CoverKind | None
-    #: None for a `FaLKSVC`, which is not tuned.
+    #: The task, if it is one.
+    regression: Regression | None
+    #: None for a `FaLKSVC` or `FaLKSVR`, which is not tuned.
     tuned: TunedSettings | None
     #: A `FaLKSVC`'s calibration if it is from the sample, as shards know no groups or times.
     slope: float | None
@@ -152,6 +160,7 @@ _TUNED_FIELDS = Record(
     Field("params", _PARAMS_FIELDS),
     Field("global_stages", STAGES),
     Field("calibration", CALIBRATION),
+    Field("intervals", OrNone(INTERVALS)),
     Field("attributes", Spec()),
 )
 _PLAN_FIELDS = Record(
@@ -160,6 +169,7 @@ _PLAN_FIELDS = Record(
         Field(key, Spec())
         for key in ("fingerprint", "job_id", "seed", "halo_widths", "cover", "slope")
     ),
+    Field("regression", OrNone(REGRESSION)),
     Field("features", FEATURES),
     Field("partition", PARTITION),
     Field("tuned", OrNone(_TUNED_FIELDS)),
@@ -192,12 +202,14 @@ def make_plan(
 ) -> tuple[Plan, EncodedSample]:
     """Fit the encoding on the sample, tune if the estimator asks for it, and cut the shards."""
     rng, slope = np.random.RandomState(seed), None
-    if isinstance(spec.estimator, LocalSVC):
-        encoded, tuned = _tune(spec, sample.rows, rng, runner)
+    if spec.task.is_regression:
+        spec = spec._replace(task=Regression.fit(sample.rows.labels))
+    if isinstance(spec.estimator, StagedModel):
+        encoded, tuned, task = _tune(spec, sample.rows, rng, runner)
         params = tuned.params
     else:
-        (encoded, grouping), tuned = _fit_steps(spec, sample), None
-        if spec.estimator.probability and grouping.is_declared:
+        (encoded, grouping), tuned, task = _fit_steps(spec, sample), None, spec.task
+        if getattr(spec.estimator, "probability", False) and grouping.is_declared:
             slope = _calibrate(spec, encoded.matrix, sample.rows.labels, grouping, rng, runner)
         # The table's variance is not known yet, but neither k nor the cover depends on it.
         arguments = spec.estimator.get_params()
@@ -221,6 +233,7 @@ def make_plan(
         partition,
         halo_widths,
         cover,
+        task if isinstance(task, Regression) else None,
         tuned,
         slope,
     )
@@ -229,8 +242,8 @@ def make_plan(
 
 def _tune(
     spec: JobSpec, rows: LabelledRows, rng: np.random.RandomState, runner: Runner
-) -> tuple[EncodedSample, TunedSettings]:
-    """Fit a `LocalSVC` on the sample. The shards fit its local stage again, on all rows."""
+) -> tuple[EncodedSample, TunedSettings, Task]:
+    """Fit the stages on the sample. The shards fit the local stage again, on all rows."""
     (X, roles), arguments = (
         spec.roles.features.split_off_grouping(rows.X),
         spec.estimator.get_params(),
@@ -252,8 +265,10 @@ def _tune(
     # rows have copies, the sample's own calibration and scores stand, as they do with groups.
     held_out = fit.held_out[:0] if _has_copies(table, spec.n_rows) else fit.held_out
     matrix = features.checked(embedding.transform_training(table, rows.labels, held_out))
-    tuned = TunedSettings(params, replace(fit.stages, local=None), fit.calibration, attributes)
-    return EncodedSample(features, matrix, held_out), tuned
+    tuned = TunedSettings(
+        params, replace(fit.stages, local=None), fit.calibration, fit.intervals, attributes
+    )
+    return EncodedSample(features, matrix, held_out), tuned, fit.task
 
 
 def _has_copies(sample: TrainingTable, n_rows: int) -> bool:
@@ -279,7 +294,7 @@ def _calibrate(
 
 @config_context(transform_output="default")  # type: ignore[untyped-decorator]
 def _fit_steps(spec: JobSpec, sample: Sample) -> tuple[EncodedSample, Grouping]:
-    """Fit the preprocessing steps of a `FaLKSVC`, of which there may be none."""
+    """Fit the preprocessing steps of a `FaLKSVC` or `FaLKSVR`, of which there may be none."""
     X, labels = LabelledRows.concat([sample.rows, sample.extremes])
     X, roles = spec.roles.features.split_off_grouping(X)
     n_sampled, scalers, encoder = len(sample.rows.labels), clone(spec.steps), None
@@ -306,7 +321,7 @@ def _numeric_schema(X: pl.DataFrame) -> Schema:
     schema = Schema.infer(X, keep=X.columns)
     if others := [name for name in schema.names if schema[name].kind not in ("number", "boolean")]:
         raise InputError(
-            f"FaLKSVC takes only numbers, and not {quote_some(others)}. Drop such columns, or use "
-            "LocalSVC, which encodes them."
+            f"FaLKSVC and FaLKSVR take only numbers, and not {quote_some(others)}. Drop such "
+            "columns, or use LocalSVC or LocalSVR, which encode them."
         )
     return schema

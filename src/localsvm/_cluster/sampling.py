@@ -1,14 +1,15 @@
 """Draws the sample on which a training job is planned."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from localsvm._cluster.scan import ColumnRoles
 from localsvm._io import TableFile, concat_batches
-from localsvm._typing import Flags, Floats, Ints, Longs
+from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import InputError
 
 # The sample has about this many cells, within these bounds on its rows. A larger one gives more
@@ -28,10 +29,10 @@ def estimate_width(roles: ColumnRoles) -> int:
 
 
 class LabelledRows(NamedTuple):
-    """Parsed rows that are not yet encoded, and their class numbers, (n_rows,)."""
+    """Parsed rows that are not yet encoded, and their labels as in `Targets`."""
 
     X: pl.DataFrame
-    labels: Ints
+    labels: NDArray[Any]
 
     @classmethod
     def concat(cls, parts: Sequence["LabelledRows"]) -> Self:
@@ -87,7 +88,8 @@ class Sampler(NamedTuple):
         """Yield each batch of a piece, and a mask, (n_rows,), of its rows in the sample."""
         rng = np.random.default_rng([self.seed, piece])
         for X, labels in self.roles.labelled_batches(file, self.label_codes):
-            yield LabelledRows(X, labels), rng.random(len(labels)) < self.rates[labels]
+            rates = self.rates if self.roles.is_regression else self.rates[labels]
+            yield LabelledRows(X, labels), rng.random(len(labels)) < rates
 
     def sample_piece(self, piece: int, file: TableFile) -> Sample | None:
         """Return a piece's part of the sample, or None if the piece has no labelled row."""

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,24 +13,31 @@ from numpy.typing import NDArray
 
 from localsvm._cluster.pieces import Pieces, cut_into_pieces, is_empty
 from localsvm._cluster.tasks import TaskRunner, delayed_task
+from localsvm._core import Regression
 from localsvm._io import (
     MAX_CLASSES,
     MISSING_LABELS,
+    REGRESSION_HINT,
     CellParser,
     ColumnChoices,
     Features,
+    NumberReader,
+    RowBatch,
     TableFile,
+    TargetSummary,
+    TaskChoice,
     choose_features,
     classes_from_counts,
     find_target,
     infer_formats,
     label_text,
+    settle_task,
     warn_of_unlabelled,
 )
 from localsvm._messages import plural, quote
 from localsvm._read_options import ReadOptions
 from localsvm._table import TextFormat
-from localsvm._typing import Ints, Longs
+from localsvm._typing import Longs
 from localsvm.errors import InputError
 
 # A task gives up beyond this, so that a target of identifiers cannot fill the client's memory.
@@ -49,24 +57,30 @@ class ColumnRoles(NamedTuple):
     #: The other columns that are read, and how.
     features: Features
     formats: dict[str, TextFormat]
+    is_regression: bool
 
     def labelled_batches(
         self, file: TableFile, label_codes: dict[str, int]
-    ) -> Iterator[tuple[pl.DataFrame, Ints]]:
-        """Yield the parsed features and the class numbers, (n_rows,), of each batch of a piece.
+    ) -> Iterator[tuple[pl.DataFrame, NDArray[Any]]]:
+        """Yield the parsed features and the labels, as in `Targets`, of each batch of a piece.
 
-        Rows whose label is not in `label_codes` are left out.
+        Rows without a number, or whose label is not in `label_codes`, are left out.
         """
-        parser = CellParser(file, self.formats)
+        parser, numbers = CellParser(file, self.formats), NumberReader(file, self.target)
         for rows in file.read({}):
-            cells = rows.cells[self.target].cast(pl.String)  # The scan found that this works.
-            # Cleaning text is slow, so only the distinct values are cleaned.
-            distinct = cells.drop_nulls().unique()
-            codes = [label_codes.get(t, -1) for t in label_text(distinct, self.missing_labels)]
-            coded = cells.replace_strict(distinct, codes, default=-1, return_dtype=pl.Int32)
-            labels = coded.to_numpy()
-            if (is_kept := labels >= 0).any():
+            if self.is_regression:
+                is_kept = ~np.isnan(labels := numbers.read(rows))
+            else:
+                is_kept = (labels := self._number_classes(rows, label_codes)) >= 0
+            if is_kept.any():
                 yield parser.convert(rows.filter(is_kept)), labels[is_kept]
+
+    def _number_classes(self, rows: RowBatch, label_codes: dict[str, int]) -> NDArray[Any]:
+        cells = rows.cells[self.target].cast(pl.String)  # The scan found that this works.
+        # Cleaning text is slow, so only the distinct values are cleaned.
+        distinct = cells.drop_nulls().unique()
+        codes = [label_codes.get(t, -1) for t in label_text(distinct, self.missing_labels)]
+        return cells.replace_strict(distinct, codes, default=-1, return_dtype=pl.Int32).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -76,11 +90,13 @@ class TableScan:
     pieces: Pieces
     roles: ColumnRoles
     options: ReadOptions
-    #: Each (n_classes,): the sorted classes, and the rows of each.
+    #: Each (n_classes,): the sorted classes, and the rows of each. A regression has one.
     classes: NDArray[Any]
     counts: Longs
     #: The index in `classes` of each spelling of a label.
     label_codes: dict[str, int]
+    #: Only of a regression.
+    spread: TargetSummary | None
     n_unlabelled: int
     #: A hash of the features, the target and the division into pieces, on which the sample depends.
     digest: str
@@ -103,25 +119,34 @@ def scan_table(
     target: str | None,
     options: ReadOptions,
     choices: ColumnChoices,
+    task: TaskChoice,
 ) -> TableScan:
     """Read the whole table once, and warn of rows without a label. Arguments are as in `fit`."""
     pieces = cut_into_pieces(data, options)
-    roles = _find_roles(tasks, pieces, target, choices)
+    roles = _find_roles(tasks, pieces, target, choices, task)
     scans = (delayed_task(_scan_piece, roles, inputs=[file]) for file in pieces.files)
     found: list[_PieceScan] = tasks.run("Reading", scans)
     labelled = sum((piece.labelled for piece in found), Counter[str]())
     unlabelled = sum((piece.unlabelled for piece in found), Counter[str | None]())
-    if not labelled:
+    spread = reduce(TargetSummary.join, (piece.spread for piece in found))
+    if not (labelled or spread.n_rows):
         raise InputError(f"{pieces.name} has no label in column {quote(roles.target)}")
-    n_unlabelled = unlabelled.total()
-    warn_of_unlabelled(n_unlabelled, pl.Series(list(unlabelled), dtype=pl.String))
+    n_unlabelled, words = unlabelled.total(), pl.Series(list(unlabelled), dtype=pl.String)
+    warn_of_unlabelled(n_unlabelled, words, roles.is_regression)
 
-    spellings, class_of_spelling = classes_from_counts(roles.target, labelled, roles.target_dtype)
+    digest = hashlib.sha256(b"".join(piece.digest for piece in found)).hexdigest()
+    if roles.is_regression:
+        classes, counts = Regression.classes, np.array([spread.n_rows])
+        return TableScan(pieces, roles, options, classes, counts, {}, spread, n_unlabelled, digest)
+    spellings, class_of_spelling = classes_from_counts(
+        roles.target, labelled, roles.target_dtype, task == "auto"
+    )
     classes, codes = np.unique(class_of_spelling, return_inverse=True)
     counts = np.bincount(codes, [labelled[text] for text in spellings]).astype(np.int64)
     label_codes = dict(zip(spellings, codes.tolist(), strict=True))
-    digest = hashlib.sha256(b"".join(piece.digest for piece in found)).hexdigest()
-    return TableScan(pieces, roles, options, classes, counts, label_codes, n_unlabelled, digest)
+    return TableScan(
+        pieces, roles, options, classes, counts, label_codes, None, n_unlabelled, digest
+    )
 
 
 def _find_roles(
@@ -129,10 +154,11 @@ def _find_roles(
     pieces: Pieces,
     target: str | None,
     choices: ColumnChoices,
+    task: TaskChoice,
 ) -> ColumnRoles:
     """Infer the roles from the first piece that has rows."""
     for file in pieces.files:
-        call = delayed_task(_infer_roles, pieces.name, target, choices, inputs=[file])
+        call = delayed_task(_infer_roles, pieces.name, target, choices, task, inputs=[file])
         [roles] = tasks.run("", [call])
         if isinstance(roles, ColumnRoles):
             return roles
@@ -143,6 +169,7 @@ def _infer_roles(
     table_name: str,
     target: str | None,
     choices: ColumnChoices,
+    task: TaskChoice,
     file: TableFile,
 ) -> ColumnRoles | None:
     if is_empty(file):
@@ -153,28 +180,42 @@ def _infer_roles(
     is_declared = target in features.choices.categorical
     missing_labels = [*([] if is_declared else MISSING_LABELS), *file.options.missing]
     formats = infer_formats(file, features)
-    return ColumnRoles(file.columns, target, dtype, missing_labels, features, formats)
+    task = settle_task(task, is_declared)
+    is_regression = NumberReader(file, target).is_regression(file.first_batch, task)
+    return ColumnRoles(
+        file.columns, target, dtype, missing_labels, features, formats, is_regression
+    )
 
 
 class _PieceScan(NamedTuple):
     #: The number of rows with each spelling of a label, and of a missing label.
     labelled: Counter[str]
     unlabelled: Counter[str | None]
+    #: Of a regression's targets, which `labelled` does not count.
+    spread: TargetSummary
     digest: bytes
 
 
 def _scan_piece(roles: ColumnRoles, file: TableFile) -> _PieceScan:
     """Count a piece's labels and hash its cells. Raise `InputError` if the target is unusable."""
     labelled, unlabelled, digest = Counter[str](), Counter[str | None](), hashlib.sha256()
+    spread, numbers = TargetSummary(), NumberReader(file, roles.target)
     for rows in file.read({}):
         used = pl.DataFrame(
             [rows.cells[file.find(name)] for name in (*roles.formats, roles.target)]
         )
-        distinct, counts = used.to_series(-1).alias("label").value_counts()
+        cells = used.to_series(-1)
+        if roles.is_regression:
+            y = numbers.read_strictly(rows)
+            spread, cells = (
+                spread.join(TargetSummary.of(y[~np.isnan(y)])),
+                cells.filter(np.isnan(y)),
+            )
+        distinct, counts = cells.alias("label").value_counts()
         distinct = distinct.alias(roles.target)
         labels, spellings = label_text(distinct, roles.missing_labels), label_text(distinct, [])
         for label, spelling, count in zip(labels, spellings, counts, strict=True):
-            if label is None:
+            if label is None or roles.is_regression:
                 unlabelled[spelling] += count
             else:
                 labelled[label] += count
@@ -182,8 +223,8 @@ def _scan_piece(roles: ColumnRoles, file: TableFile) -> _PieceScan:
             raise InputError(
                 f"Column {quote(roles.target)} has far more than the limit of "
                 f"{plural(MAX_CLASSES, 'value')}; the target must hold classes, not amounts or "
-                "identifiers"
+                f"identifiers. {REGRESSION_HINT}"
             )
         # Hash categories as text: Polars' codes for them depend on what the process read before.
         digest.update(used.cast({pl.Categorical: pl.String}).hash_rows().to_numpy().tobytes())
-    return _PieceScan(labelled, unlabelled, digest.digest())
+    return _PieceScan(labelled, unlabelled, spread, digest.digest())

@@ -9,7 +9,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,13 @@ from localsvm._cluster.shuffle import ShuffleWriter, read_shuffled, read_shuffle
 from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
 from localsvm._engine import Runner
 from localsvm._io import (
-    PredictionCounts,
+    RunningScores,
     ScoringData,
     TableFile,
-    check_proba,
-    load_classifier,
+    check_outputs,
+    load_model,
     predict_batches,
+    start_scores,
 )
 from localsvm._persistence import (
     WORK,
@@ -55,6 +56,7 @@ def predict(
     out: str | os.PathLike[str],
     client: Client | str | None = None,
     proba: bool = False,
+    interval: float | None = None,
     keep: Sequence[str] = (),
     target: str | None = None,
     verbose: int = 0,
@@ -63,8 +65,8 @@ def predict(
 
     Parameters
     ----------
-    model : fitted classifier, str or path-like
-        Any of localsvm's classifiers, sharded or not, or the path of a saved one.
+    model : fitted estimator, str or path-like
+        Any of localsvm's classifiers and regressors, sharded or not, or the path of a saved one.
     data : str, path-like or Dask dataframe
         A Parquet file, a folder of them or a glob, anywhere that fsspec opens.
     out : str or path-like
@@ -75,6 +77,8 @@ def predict(
         machine. None is the current client or, without one, "local".
     proba : bool, default=False
         Add a column `probability_<class>` for each class, after `prediction`.
+    interval : float or None, default=None
+        For a `LocalSVR`, add the columns `lower` and `upper`, with this coverage.
     keep : str or list of str, default=()
         Columns to copy to the output, before `prediction`.
     target : str or None, default=None
@@ -87,19 +91,20 @@ def predict(
     -------
     dict
         The counts of rows `n_rows`, `n_labelled`, `n_correct` and `n_unknown_class` (with a label
-        unseen in training), and `accuracy`, which is None if no row has a label.
+        unseen in training), and `accuracy`, which is None if no row has a label. For a regressor,
+        `n_rows`, `n_labelled`, `rmse`, `mae`, `r2` and the intervals' `coverage`.
     """
     if target is not None:
         check_column_name("target", target)
-    request = Request(proba, as_column_names("keep", keep), target, ReadOptions())
-    counts = score(model, data, out, client, request, verbose)
-    return asdict(counts) | {"accuracy": counts.accuracy}
+    request = Request(proba, interval, as_column_names("keep", keep), target, ReadOptions())
+    return score(model, data, out, client, request, verbose).summarize()
 
 
 class Request(NamedTuple):
-    """How to read the table and what to write. The first three are as in `predict`."""
+    """How to read the table and what to write. The first four are as in `predict`."""
 
     proba: bool
+    interval: float | None
     keep: Sequence[str]
     target: str | None
     options: ReadOptions
@@ -112,12 +117,12 @@ def score(
     client: Client | str | None,
     request: Request,
     verbose: int,
-) -> PredictionCounts:
+) -> RunningScores:
     """Do as `predict`, with the options for reading that the command line adds."""
     notes = shards_of(model).manifest.notes if isinstance(model, ShardedModel) else {}
     if isinstance(model, str | os.PathLike):
-        model, notes = load_classifier(os.fspath(model))
-    check_proba(model, request.proba)
+        model, notes = load_model(os.fspath(model))
+    check_outputs(model, request.proba, request.interval)
     folder, pieces = Folder(out), cut_into_pieces(data, request.options)
     if any(path.startswith(f"{folder.path}/") for path in pieces.paths):
         raise InputError(f"The output {folder.name} holds the data; choose another name")
@@ -132,7 +137,7 @@ def score(
             _replace_predictions(job.scratch, folder)
         finally:
             folder.remove(WORK)
-    return PredictionCounts(*map(sum, zip(*map(astuple, by_piece), strict=True)))
+    return reduce(lambda first, second: first.join(second), by_piece)
 
 
 class _ScoringJob(NamedTuple):
@@ -179,25 +184,25 @@ class _ScoringJob(NamedTuple):
 
     def predict_from_scores(
         self, shards: list[int], piece: int, model: ShardedModel, file: TableFile
-    ) -> PredictionCounts:
+    ) -> RunningScores:
         """Do as `predict_piece`, with the scores that these shards sent back."""
         if not (rows := read_shuffled(self.scratch, [f"scores-{at}" for at in shards], piece)):
-            return PredictionCounts()
+            return start_scores(model)
         scored = _PrecomputedShards(shards_of(model), rows["scores"][np.argsort(rows["position"])])
         return self.predict_piece(piece, ShardedModel(scored), file)
 
-    def predict_piece(self, piece: int, model: Any, file: TableFile) -> PredictionCounts:
+    def predict_piece(self, piece: int, model: Any, file: TableFile) -> RunningScores:
         """Write a piece's predictions to the scratch folder, unless the piece is empty."""
-        counts = PredictionCounts()
+        counts, (proba, interval, *_) = start_scores(model), self.request
         if not is_empty(file):
             data = self._open(model, file)
-            frame = pl.concat(predict_batches(model, data, counts, proba=self.request.proba))
+            frame = pl.concat(predict_batches(model, data, counts, proba=proba, interval=interval))
             frame.write_parquet(saved := io.BytesIO())
             self.scratch.write(f"predictions-{piece:06}.parquet", saved.getvalue())
         return counts
 
     def _open(self, model: Any, file: TableFile) -> ScoringData:
-        _, keep, target, options = self.request
+        _, _, keep, target, options = self.request
         return ScoringData(file, model, self.notes, options, target=target, keep=keep)
 
 
@@ -217,7 +222,7 @@ class _PrecomputedShards(Shards):
 
 def _run_sharded(
     tasks: TaskRunner, job: _ScoringJob, model: ShardedModel, files: list[Any]
-) -> list[PredictionCounts]:
+) -> list[RunningScores]:
     """Run the two shuffles, write the predictions, and return each piece's counts."""
     remote_model = delayed_value(_open_sharded_model, shards_of(model).folder)
     shuffles = (
@@ -237,7 +242,7 @@ def _run_sharded(
 
 def _run_unsharded(
     tasks: TaskRunner, job: _ScoringJob, model: Any, files: list[Any]
-) -> list[PredictionCounts]:
+) -> list[RunningScores]:
     """Predict each piece with a copy of the whole model, and return each piece's counts."""
     write_model(model, saved := io.BytesIO())
     job.scratch.write(_MODEL_FILE, saved.getvalue())

@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 from distributed import Client
+from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 
 from localsvm._cluster.pieces import as_column_names, check_column_name
@@ -19,17 +20,19 @@ from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_v
 from localsvm._cluster.training_tasks import ShardSummary, TrainingJob
 from localsvm._core import (
     Calibration,
+    ConformalIntervals,
     HeldOutScores,
     LocalModelParams,
     Targets,
-    Task,
     by_stage,
     describe_stages,
     encode_targets,
     fit_slope,
     report_unseen,
 )
-from localsvm._io import ColumnChoices
+from localsvm._engine import Runner
+from localsvm._estimators import validation_score
+from localsvm._io import ColumnChoices, TaskChoice
 from localsvm._persistence import (
     MANIFEST,
     SHARD_NAME,
@@ -68,13 +71,14 @@ def fit(
 
     Parameters
     ----------
-    estimator : LocalSVC, FaLKSVC, or a Pipeline of scikit-learn's scalers and a FaLKSVC
-        Gives the settings, and is not changed. Its `verbose` shows progress.
+    estimator : LocalSVC, LocalSVR, FaLKSVC or FaLKSVR
+        The last two may end a Pipeline of scikit-learn's scalers. It gives the settings, and is not
+        changed. Its `verbose` shows progress.
     data : str, path-like or Dask dataframe
         A Parquet file, a folder of them or a glob, anywhere that fsspec opens. It is read three
         times.
     target : str
-        The column of labels. Rows without a label are left out.
+        The column of labels or numbers. Rows without one are left out.
     out : str or path-like
         The model's folder, which every worker must see: new, empty, or an earlier model's. If an
         interrupted job with the same data and settings left shards there, they are reused.
@@ -98,16 +102,17 @@ def fit(
     ShardedModel
         The fitted model, which reads its shards from `out`.
     """
-    _, classifier = unpack_estimator(estimator)
+    _, last = unpack_estimator(estimator)
     folder = check_request(out, shard_rows)
     check_column_name("target", target)
     drop, categorical = as_column_names("drop", drop), as_column_names("categorical", categorical)
     for argument, name in (("groups", groups), ("time", time)):
         check_column_name(argument, "" if name is None else name)
-    use = as_column_names("use_columns", getattr(classifier, "use_columns", None) or ())
+    use = as_column_names("use_columns", getattr(last, "use_columns", None) or ())
     choices = ColumnChoices(drop, categorical, use, groups, time)
-    with connect(client, n_jobs=classifier.n_jobs, verbose=classifier.verbose) as tasks:
-        scan = scan_table(tasks, data, target, ReadOptions(), choices)
+    with connect(client, n_jobs=last.n_jobs, verbose=last.verbose) as tasks:
+        task: TaskChoice = "regression" if is_regressor(last) else "classification"
+        scan = scan_table(tasks, data, target, ReadOptions(), choices, task)
         model, _ = train(tasks, estimator, scan, folder, shard_rows)
     return model
 
@@ -161,9 +166,10 @@ def train(
 
 
 def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSpec:
-    steps, classifier = unpack_estimator(estimator)
+    steps, last = unpack_estimator(estimator)
     # One row for each class, weighted by its count, gives the class weights of the whole table.
-    targets, kept = encode_targets(scan.classes, scan.counts, classifier.class_weight)
+    weights = scan.counts, getattr(last, "class_weight", None)
+    targets, kept = encode_targets(scan.classes, *weights, regression=scan.roles.is_regression)
     renumbered = {old: new for new, old in enumerate(kept.tolist())}
     label_codes = {
         label: renumbered[old] for label, old in scan.label_codes.items() if old in renumbered
@@ -171,13 +177,13 @@ def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSp
     default_rows = _SHARD_CELLS // (estimate_width(scan.roles) + _OVERHEAD_COLUMNS)
     shard_rows = int(shard_rows or max(default_rows, _MIN_DEFAULT_SHARD_ROWS))
     # These two change no result, so they must neither stop a job from resuming nor be saved.
-    classifier.set_params(verbose=0, n_jobs=-1)
-    settings = [(type(step).__name__, step.get_params()) for step in (*steps, classifier)]
+    last.set_params(verbose=0, n_jobs=-1)
+    settings = [(type(step).__name__, step.get_params()) for step in (*steps, last)]
     reading = (repr(scan.roles), repr(scan.options))
     fingerprint = joblib.hash([version("localsvm"), scan.digest, reading, settings, shard_rows])
     return JobSpec(
         steps,
-        classifier,
+        last,
         scan.roles,
         targets.task,
         scan.counts[kept],
@@ -226,6 +232,7 @@ def _train_other_shards(
             job.spec.estimator.get_params(),
             plan.features.width,
             lambda: job.table_variance(moments),
+            (plan.regression or job.spec.task).scale,
         )
     fits = (
         delayed_task(job.train_shard, shard, len(files), params, inputs=[remote_plan])
@@ -241,16 +248,18 @@ def _write_manifest(
     folder, spec = job.folder, job.spec
     names, found = [shard_name(plan.job_id, at) for at in range(len(summaries))], folder.sizes()
     rows = np.array([summary.n_rows for summary in summaries])
-    calibration, attributes = _calibrate(spec.task, plan, summaries)
+    calibration, intervals, attributes = _calibrate(job, plan, summaries)
     Manifest(
         job=plan.job_id,
         estimator=spec.estimator,
         classes=spec.task.classes,
+        regression=plan.regression,
         features=plan.features,
         partition=plan.partition,
         n_blend=int(plan.tuned.params.n_blend if plan.tuned else spec.estimator.n_blend),
         global_stages=plan.tuned.global_stages if plan.tuned else None,
         calibration=calibration,
+        intervals=intervals,
         sizes=np.array([found[name] for name in names]),
         rows=rows,
         cut_share=float(sum(summary.n_cut for summary in summaries) / rows.sum()),
@@ -262,21 +271,22 @@ def _write_manifest(
 
 
 def _calibrate(
-    task: Task, plan: Plan, summaries: list[ShardSummary]
-) -> tuple[Calibration | None, dict[str, Any]]:
+    job: TrainingJob, plan: Plan, summaries: list[ShardSummary]
+) -> tuple[Calibration | None, ConformalIntervals | None, dict[str, Any]]:
     """Fit one calibration to the held-out scores of all shards.
 
-    Return it, or None for a `FaLKSVC` without probabilities, and the model's fitted attributes.
+    Return it, any intervals and the fitted attributes, as the `Manifest` holds them.
     """
+    task = plan.regression or job.spec.task
     parts = [summary.held_out for summary in summaries if summary.held_out]
     held_out = HeldOutScores.concat(parts) if parts else None
     if plan.tuned is None:
         if (slope := fit_slope(*held_out) if held_out else plan.slope) is None:
-            return None, {}
+            return None, None, {}
         slopes = np.array([slope, 0])
-        return Calibration("hinge", {"local": slopes}, np.zeros(task.n_classes)), {}
+        return Calibration("hinge", {"local": slopes}, np.zeros(task.n_classes)), None, {}
 
-    calibration, attributes = plan.tuned.calibration, plan.tuned.attributes
+    _, _, calibration, intervals, attributes = plan.tuned
     if held_out is not None:
         # A calibration may use only the first rows, which must not all come from the first shards.
         order = np.random.RandomState(plan.seed).permutation(len(held_out.labels))
@@ -289,5 +299,8 @@ def _calibrate(
             | report_unseen(calibration.loss, scores, targets),
         }
         calibration = calibration.finish(scores, targets)
-    accuracy = attributes["validation_report_"]["accuracy"]
-    return calibration, attributes | {"validation_score_": accuracy}
+        if intervals:
+            matrix, combined = job.calibration_matrix(plan)[order], calibration.combine(scores)
+            intervals = ConformalIntervals.fit(matrix, combined, targets, Runner(1))
+    score = validation_score(attributes["validation_report_"])
+    return calibration, intervals, attributes | {"validation_score_": score}

@@ -21,7 +21,7 @@ from localsvm._engine import Cover, Runner
 from localsvm._io import TableFile
 from localsvm._persistence import WORK, Folder, read_shard, score_stages, shard_name, write_model
 from localsvm._tuning import fit_local_stage
-from localsvm._typing import Flags, Floats, Ints
+from localsvm._typing import Flags, Floats
 from localsvm.errors import ModelFileError
 
 # Scratch files that planning writes.
@@ -62,7 +62,7 @@ class Moments(NamedTuple):
 
 
 class TrainingJob(NamedTuple):
-    """Its public methods are the Dask tasks of the job's stages, except `table_variance`."""
+    """The Dask tasks of the job's stages, and two readers of their files for the client."""
 
     #: The model's folder.
     folder: Folder
@@ -120,6 +120,12 @@ class TrainingJob(NamedTuple):
         about_table_mean = variances + (means - np.average(means, weights=sizes)) ** 2
         return float(np.average(about_table_mean, weights=sizes))
 
+    def calibration_matrix(self, plan: Plan) -> Floats:
+        """Return the rows behind the held-out scores of all shards, in the same order."""
+        shards = range(plan.partition.n_shards)
+        parts = (read_shuffled(self.scratch, [_CALIBRATION_FILE], shard) for shard in shards)
+        return np.concatenate([rows["matrix"] for rows in parts if rows])
+
     def check_shard(self, shard: int, plan: Plan) -> ShardSummary | None:
         """Return the summary of a shard that an earlier run wrote, or None if it is damaged."""
         width, n_classes = plan.features.width, self.spec.task.n_classes
@@ -135,7 +141,7 @@ class TrainingJob(NamedTuple):
         """Fit local models on a shard's rows and its halo, and write the shard's file."""
         runner = Runner(1)  # The worker's other threads train other shards.
         names = [_SAMPLE_FILE, *(_piece_file(plan, piece) for piece in range(n_pieces))]
-        data = self._merge_duplicates(**read_shuffled(self.scratch, names, shard))
+        data = self._merge_duplicates(plan, **read_shuffled(self.scratch, names, shard))
         if not plan.tuned:  # `LocalSVC` applies its class weights in calibration instead.
             data = data.with_class_weights(self.spec.task.class_weights)
         if plan.cover:
@@ -153,21 +159,22 @@ class TrainingJob(NamedTuple):
         return summary
 
     def _add_to_shards(
-        self, writer: ShuffleWriter, matrix: Floats, labels: Ints, plan: Plan, is_pending: Flags
+        self, writer: ShuffleWriter, matrix: Floats, labels: Any, plan: Plan, is_pending: Flags
     ) -> None:
         # Equal rows always share a shard, so many copies of one row could exhaust its memory. Send
         # one copy, with their number.
-        data = self._merge_duplicates(matrix, labels, np.ones(len(labels)))
-        matrix, labels = data.rows.dense[data.samples.rows], data.samples.labels
+        data = self._merge_duplicates(plan, matrix, labels, np.ones(len(labels)))
+        matrix, labels = data.rows.dense[data.samples.rows], data.targets.labels
         for shard, rows, _ in plan.partition.gather(matrix, plan.halo_widths):
             if is_pending[shard]:
                 counts = data.sample_weight[rows]
                 writer.add(shard, matrix=matrix[rows], labels=labels[rows], counts=counts)
 
-    def _merge_duplicates(self, matrix: Floats, labels: Ints, counts: Floats) -> Dataset:
+    def _merge_duplicates(self, plan: Plan, matrix: Floats, labels: Any, counts: Floats) -> Dataset:
         """`counts`, (n_rows,), is the number of the table's rows that each row stands for."""
-        runner, targets = Runner(1), Targets(self.spec.task, labels, counts)
-        return Dataset.from_matrix(matrix, targets, runner).merge_duplicates(runner)
+        runner, targets = Runner(1), Targets(plan.regression or self.spec.task, labels, counts)
+        data = Dataset.from_matrix(matrix, targets, runner)
+        return data.merge_duplicates(runner, average=plan.tuned is not None)
 
     def _score_held_out(
         self,
@@ -190,7 +197,7 @@ class TrainingJob(NamedTuple):
                 fitted.predictor, plan.tuned.global_stages, rows["matrix"], params.n_blend, runner
             )
             return HeldOutScores(scores, rows["labels"], np.ones(len(scores)))
-        if not self.spec.estimator.probability or plan.slope is not None:
+        if not getattr(self.spec.estimator, "probability", False) or plan.slope is not None:
             return None
         rng = np.random.RandomState([plan.seed, shard])
         return HeldOutScores.of_fit(data, fitted, rng, runner, 1 / plan.partition.n_shards)

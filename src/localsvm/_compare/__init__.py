@@ -1,4 +1,4 @@
-"""Cross-validated comparison of classifiers, with significance tests.
+"""Cross-validated comparison of models, with significance tests.
 
 `compare` splits the rows (`folds`), scores each model on each fold (`scoring`), and returns a
 result (`results`) that tests the differences (`significance`) and prints itself (`summary`).
@@ -8,7 +8,7 @@ result (`results`) that tests the differences (`significance`) and prints itself
 from localsvm._compare.baselines import MODEL_NAMES, find_too_costly, make_baselines
 from localsvm._compare.cross_validation import compare
 from localsvm._compare.results import Comparison, Survey, baseline_tests, summarize
-from localsvm._compare.scoring import METRICS
+from localsvm._compare.scoring import METRICS, is_of_numbers
 from localsvm._compare.summary import format_difference
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "compare",
     "find_too_costly",
     "format_difference",
+    "is_of_numbers",
     "make_baselines",
     "summarize",
 ]

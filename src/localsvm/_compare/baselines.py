@@ -1,22 +1,25 @@
 """The models that `localsvm compare` runs: ours, and the usual alternatives, each tuned."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from threadpoolctl import threadpool_limits
 
-from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC
+from localsvm._core import TaskOfEstimatorMixin
+from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC, LocalSVR
 from localsvm._rule_svc import RuleSVC
 from localsvm._table import (
     Splitter,
@@ -28,7 +31,11 @@ from localsvm._table import (
     take_columns,
 )
 
-MODEL_NAMES = ("majority", "knn", "svm", "trees", "local-svm", "rule-svm")
+#: For classes, and for numbers.
+MODEL_NAMES = (
+    ("majority", "knn", "svm", "trees", "local-svm", "rule-svm"),
+    ("mean", "linear", "knn", "svm", "trees", "local-svm"),
+)
 
 # SVC's training time grows at least with the square of the rows.
 _MAX_EXACT_SVM_ROWS = 20_000
@@ -42,22 +49,38 @@ _MIN_ROWS_TO_STOP_EARLY = 1000
 # table more than the threads gain.
 _MIN_ROWS_FOR_THREADS = 50_000
 
-#: Takes `X`, `y`, a splitter of their rows and a seed, and returns a fitted model.
-_Build = Callable[[Any, NDArray[Any], Splitter, int], Any]
+
+class _Rows(NamedTuple):
+    """A fold's training rows, and a way to divide them."""
+
+    X: Any
+    y: NDArray[Any]
+    is_regression: bool
+    splitter: Splitter
 
 
-def make_baselines(names: Iterable[str], seed: int, use_columns: Any = None) -> dict[str, Any]:
+#: Also takes a seed, and returns a fitted model.
+_Build = Callable[[_Rows, int], Any]
+
+
+def make_baselines(
+    names: Iterable[str], seed: int, use_columns: Any = None, regression: bool = False
+) -> dict[str, Any]:
     """Return, for some of `MODEL_NAMES`, unfitted models that take the raw table."""
 
     def with_encoder(build: _Build) -> Any:
-        return make_pipeline(TableEncoder(use_columns=use_columns), _BuiltAtFit(build, seed))
+        encoder = TableEncoder(use_columns=use_columns, regression=regression)
+        return make_pipeline(encoder, _BuiltAtFit(build, seed, regression))
 
+    staged = LocalSVR if regression else LocalSVC
     factories: dict[str, Callable[[], Any]] = {
         "majority": DummyClassifier,
+        "mean": DummyRegressor,
+        "linear": lambda: with_encoder(_ridge),
         "knn": lambda: with_encoder(_nearest_neighbors),
         "svm": lambda: with_encoder(_exact_svm),
         "trees": lambda: with_encoder(_boosted_trees),
-        "local-svm": lambda: LocalSVC(use_columns=use_columns, random_state=seed),
+        "local-svm": lambda: staged(use_columns=use_columns, random_state=seed),
         "rule-svm": lambda: RuleSVC(use_columns=use_columns, random_state=seed),
     }
     return {name: factories[name]() for name in names}
@@ -77,21 +100,24 @@ def _if_model_has(method: str) -> Any:
     return available_if(lambda self: hasattr(self.model_, method))
 
 
-class _BuiltAtFit(ClassifierMixin, BaseEstimator):
+class _BuiltAtFit(TaskOfEstimatorMixin, BaseEstimator):
     """Builds its model in `fit`, so that the settings can depend on the fold's training rows."""
 
-    def __init__(self, build: _Build, seed: int) -> None:
-        self.build, self.seed = build, seed
+    def __init__(self, build: _Build, seed: int, regression: bool) -> None:
+        self.build, self.seed, self.regression = build, seed, regression
+        self._inner_estimator = DummyRegressor() if regression else DummyClassifier()
 
     def fit(self, X: Any, y: NDArray[Any], groups: Any = None, time: Any = None) -> Self:
         self._stored_columns = stored_columns(X) if sparse.issparse(X) else np.arange(X.shape[1])
         X = self._convert_sparse(X)
         copies = find_copies([X] if sparse.issparse(X) else [*X.T])
         grouping = read_grouping(open_table(X), groups, time).with_copies(copies)
-        labels, rng = np.unique(y, return_inverse=True)[1], np.random.RandomState(self.seed)
+        labels = np.unique(np.zeros(len(y)) if self.regression else y, return_inverse=True)[1]
+        splitter = Splitter.stratified(labels, np.random.RandomState(self.seed), grouping)
         with threadpool_limits(1 if len(y) < _MIN_ROWS_FOR_THREADS else None, "openmp"):
-            self.model_ = self.build(X, y, Splitter.stratified(labels, rng, grouping), self.seed)
-        self.classes_ = self.model_.classes_
+            self.model_ = self.build(_Rows(X, y, self.regression, splitter), self.seed)
+        if not self.regression:
+            self.classes_ = self.model_.classes_
         return self
 
     def predict(self, X: Any) -> Any:
@@ -119,39 +145,53 @@ class _BuiltAtFit(ClassifierMixin, BaseEstimator):
         return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
 
 
-def _nearest_neighbors(X: Any, y: NDArray[Any], splitter: Splitter, seed: int) -> Any:
-    grid = {"n_neighbors": [1, 3, 7, 15, 31, 63]}
-    return _grid_search(KernelKNeighborsClassifier(kernel="linear"), grid, splitter, len(y)).fit(
-        X, y
-    )
+def _ridge(rows: _Rows, seed: int) -> Any:
+    return _grid_search(Ridge(), {"alpha": np.logspace(-2, 4, 7)}, rows, len(rows.y))
 
 
-def _exact_svm(X: Any, y: NDArray[Any], splitter: Splitter, seed: int) -> Any:
-    if sparse.issparse(X):
+def _nearest_neighbors(rows: _Rows, seed: int) -> Any:
+    ks = [1, 3, 7, 15, 31, 63]
+    if rows.is_regression:  # scikit-learn's refuses more neighbours than there are rows.
+        model, ks = KNeighborsRegressor(), [k for k in ks if k <= max(len(rows.y) // 4, 1)]
+    else:
+        model = KernelKNeighborsClassifier(kernel="linear")
+    return _grid_search(model, {"n_neighbors": ks}, rows, len(rows.y))
+
+
+def _exact_svm(rows: _Rows, seed: int) -> Any:
+    if sparse.issparse(X := rows.X):
         variances = mean_variance_axis(take_columns(X, stored_columns(X)), axis=0)[1]
     else:
         variances = X.var(axis=0)
-    grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1)}
-    return _grid_search(SVC(cache_size=1000), grid, splitter, _MAX_TUNING_ROWS).fit(X, y)
+    unit = (rows.y.std() or 1) if rows.is_regression else 1
+    model = SVR(epsilon=unit / 10, tol=unit / 1000) if rows.is_regression else SVC()
+    grid = {
+        "C": unit * np.array([1, 10, 100]),
+        "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1),
+    }
+    return _grid_search(model.set_params(cache_size=1000), grid, rows, _MAX_TUNING_ROWS)
 
 
-def _boosted_trees(X: Any, y: NDArray[Any], splitter: Splitter, seed: int) -> Any:
-    model = HistGradientBoostingClassifier(l2_regularization=1, random_state=seed)
+def _boosted_trees(rows: _Rows, seed: int) -> Any:
+    X, y, is_regression, splitter = rows
+    kind = HistGradientBoostingRegressor if is_regression else HistGradientBoostingClassifier
+    model = kind(l2_regularization=1, random_state=seed)
     train, test = splitter.hold_out(max(len(y) // 10, 1))
-    if len(y) < _MIN_ROWS_TO_STOP_EARLY or len(np.unique(y[train])) < len(np.unique(y)):
+    lacks_class = not is_regression and len(np.unique(y[train])) < len(np.unique(y))
+    if len(y) < _MIN_ROWS_TO_STOP_EARLY or lacks_class:
         leaf = min(20, len(y) // 10 + 1)
         return model.set_params(early_stopping=False, min_samples_leaf=leaf).fit(X, y)
     model.set_params(early_stopping=True, max_iter=1000, max_leaf_nodes=63, n_iter_no_change=30)
     return model.fit(X[train], y[train], X_val=X[test], y_val=y[test])
 
 
-def _grid_search(model: Any, grid: dict[str, Any], splitter: Splitter, max_train: int) -> Any:
-    """Return a search on three folds of at most `max_train` rows; on one, for a long table."""
-    order = splitter.order
+def _grid_search(model: Any, grid: dict[str, Any], rows: _Rows, max_train: int) -> Any:
+    """Return a fitted search, on three folds of at most `max_train` rows; a long table gets one."""
+    order = rows.splitter.order
     splits = [
         (order[np.isin(order, train)][:max_train], test[:_MAX_TUNING_ROWS])
-        for train, test in splitter.folds(3)
+        for train, test in rows.splitter.folds(3)
     ]
-    return GridSearchCV(
-        model, grid, cv=splits[-1:] if len(order) > 2 * _MAX_TUNING_ROWS else splits
-    )
+    splits = splits[-1:] if len(order) > 2 * _MAX_TUNING_ROWS else splits
+    scoring = "neg_mean_squared_error" if rows.is_regression else None
+    return GridSearchCV(model, grid, cv=splits, scoring=scoring).fit(rows.X, rows.y)

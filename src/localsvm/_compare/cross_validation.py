@@ -1,4 +1,4 @@
-"""`compare`: several classifiers on the same folds."""
+"""`compare`: several models on the same folds."""
 
 import time
 import warnings
@@ -16,13 +16,14 @@ from sklearn.utils.parallel import Parallel, delayed
 from localsvm._compare.folds import Split, find_grouping, make_folds
 from localsvm._compare.results import Comparison, Failure, Survey
 from localsvm._compare.scoring import (
-    METRICS,
     TIMES,
     Scoring,
-    find_metric,
+    check_scoring,
+    list_metrics,
     score_auc_and_brier,
     score_labels,
 )
+from localsvm._core import regression_scores
 from localsvm._engine import Runner
 from localsvm._messages import quote
 from localsvm._table import (
@@ -34,6 +35,7 @@ from localsvm._table import (
     fit_grouped,
     open_table,
     read_labels,
+    read_numeric_target,
     take_rows,
 )
 from localsvm.errors import InputError, UnseenCategoryWarning
@@ -50,6 +52,7 @@ class _SplitData(NamedTuple):
     grouping: Grouping
     folds: list[Split]
     fold_kind: str
+    is_regression: bool
 
 
 def compare(
@@ -67,7 +70,7 @@ def compare(
     verbose: int = 0,
     random_state: int | np.random.RandomState | None = 0,
 ) -> Any:
-    """Cross-validate classifiers on the same folds, and test their differences.
+    """Cross-validate classifiers, or regressors, on the same folds, and test their differences.
 
     Each fold fits a fresh copy of each estimator, so whatever preprocessing and tuning it holds
     sees only that fold's training rows.
@@ -75,13 +78,13 @@ def compare(
     Parameters
     ----------
     estimators : dict
-        scikit-learn classifiers, by name.
+        scikit-learn classifiers, or regressors, by name.
     X : table, array or sparse matrix of shape (n_rows, n_features), or dict
         The features. For several data sets, a dict of them by name.
     y : array-like of shape (n_rows,), or dict
-        The labels. For several data sets, a dict with the same names as `X`.
+        The labels or numbers. For several data sets, a dict with the same names as `X`.
     cv : int, splitter or list of (train, test) positions, default=5
-        A number means that many shuffled, stratified folds.
+        A number means that many shuffled folds, stratified by class.
     groups : str, array-like of shape (n_rows,), or dict, optional
         A column's name, or each row's group, such as its customer. A group is never on both sides
         of a fold, and such a column is no feature. For several data sets, a dict for those that
@@ -89,8 +92,10 @@ def compare(
     times : str, array-like of shape (n_rows,), or dict, optional
         Numbers or dates, given as `groups` is. Each fold trains on the past, and is tested on the
         next period. It needs a number for `cv`. Models that take `groups` or `time` get both.
-    scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, default="accuracy"
-        All four are measured; this one ranks the models and is tested.
+    scoring : str, default="accuracy"
+        "accuracy", "balanced_accuracy", "auc" or "brier"; for regressors, "rmse", "mae" or "r2".
+        All are measured; this one ranks the models and is tested. For regressors the default stands
+        for "rmse" or, with several data sets, "r2".
     baseline : str, optional
         The model that the others are tested against; by default, the best.
     preprocess : "auto" or bool, default="auto"
@@ -123,22 +128,27 @@ def compare(
     >>> result.best, result.test("local", "global").p_corrected < 0.05
     ('local', True)
     """
-    _check_options(estimators, scoring, baseline, preprocess)
+    is_regression = _check_options(estimators, baseline, preprocess)
+    if is_regression and scoring == "accuracy":
+        scoring = "r2" if isinstance(y, Mapping) else "rmse"
+    check_scoring(scoring, is_regression)
 
     def prepare(X: Any, y: Any, groups: Any, times: Any) -> _SplitData:
-        labels = read_labels(y, count_rows(X))
-        if len(np.unique(labels)) < 2:
+        labels = (read_numeric_target if is_regression else read_labels)(y, count_rows(X))
+        if not is_regression and len(np.unique(labels)) < 2:
             raise InputError("y needs at least two classes.")
         groups = groups if groups is None else as_column_name(open_table(X), groups)
         grouping = find_grouping(X, groups, times, used := _find_used_columns(estimators))
         if isinstance(groups, str) and grouping.group_name not in used:
             X = drop_column(X, grouping.group_name)
-        return _SplitData(X, labels, grouping, *make_folds(X, labels, cv, grouping, random_state))
+        folds = make_folds(X, labels, cv, grouping, random_state, is_regression)
+        return _SplitData(X, labels, grouping, *folds, is_regression)
 
     def run(data: _SplitData, title: str) -> Comparison:
         encoded = _models_to_encode(estimators, data.X, preprocess)
+        encoder = TableEncoder(regression=is_regression)
         models = {
-            name: make_pipeline(TableEncoder(), model) if name in encoded else model
+            name: make_pipeline(encoder, model) if name in encoded else model
             for name, model in estimators.items()
         }
         scores, failures = _cross_validate(models, data, n_jobs, Runner(1, verbose), title)
@@ -159,21 +169,27 @@ def compare(
     return Survey(comparisons, scoring, baseline)
 
 
-def _check_options(estimators: Any, scoring: str, baseline: str | None, preprocess: Any) -> None:
+def _check_options(estimators: Any, baseline: str | None, preprocess: Any) -> bool:
+    """Return whether the estimators are regressors."""
     is_named = isinstance(estimators, Mapping) and all(isinstance(key, str) for key in estimators)
     if not (is_named and estimators):
-        raise InputError('estimators must be a dict of classifiers by name: {"SVM": SVC(), ...}.')
+        raise InputError('estimators must be a dict of models by name: {"SVM": SVC(), ...}.')
     for name, model in estimators.items():
         methods = ("fit", "predict", "get_params")
         if isinstance(model, type) or not all(hasattr(model, method) for method in methods):
-            raise InputError(f"{quote(name)} must be an instance of a classifier, not {model!r}.")
-        if hasattr(model, "__sklearn_tags__") and is_regressor(model):
-            raise InputError(f"{quote(name)} is a regressor; only classifiers can be compared.")
-    find_metric(scoring)
+            raise InputError(f"{quote(name)} must be an instance of an estimator, not {model!r}.")
+    regressors = [
+        name
+        for name, model in estimators.items()
+        if hasattr(model, "__sklearn_tags__") and is_regressor(model)
+    ]
+    if regressors and len(regressors) < len(estimators):
+        raise InputError(f"{quote(regressors[0])} is a regressor, so all the models must be.")
     if baseline is not None and baseline not in list(estimators):
         raise InputError(f"The baseline {baseline!r} is not one of {', '.join(estimators)}.")
     if preprocess not in (True, False, "auto"):
         raise InputError(f'preprocess must be "auto", True or False, not {preprocess!r}.')
+    return bool(regressors)
 
 
 def _find_used_columns(estimators: Mapping[str, Any]) -> list[str]:
@@ -230,15 +246,12 @@ def _cross_validate(
     models: Mapping[str, Any], data: _SplitData, n_jobs: int | None, runner: Runner, title: str
 ) -> tuple[dict[str, dict[str, NDArray[np.float64]]], list[Failure]]:
     """Return `scores[model][metric]`, each of shape (n_folds,), and the failures."""
-    n_folds = len(data.folds)
-    scores = {name: {m: np.full(n_folds, np.nan) for m in (*METRICS, *TIMES)} for name in models}
+    n_folds, metrics = len(data.folds), (*list_metrics(data.is_regression), *TIMES)
+    scores = {name: {metric: np.full(n_folds, np.nan) for metric in metrics} for name in models}
     failures = []
     fits = [(name, fold) for fold in range(n_folds) for name in models]
     results = Parallel(n_jobs, return_as="generator")(
-        delayed(_fit_and_score)(
-            clone(models[name]), data.X, data.y, data.grouping, data.folds[fold]
-        )
-        for name, fold in fits
+        delayed(_fit_and_score)(clone(models[name]), data, data.folds[fold]) for name, fold in fits
     )
     with runner.progress(title, len(fits)) as advance:
         for (name, fold), result in zip(fits, results, strict=True):
@@ -257,11 +270,9 @@ def _cross_validate(
     return scores, failures
 
 
-def _fit_and_score(
-    model: Any, X: Any, y: NDArray[Any], grouping: Grouping, split: Split
-) -> _ScoresOrError:
+def _fit_and_score(model: Any, data: _SplitData, split: Split) -> _ScoresOrError:
     """Fit `model` on the split's training rows, and score and time it on the test rows."""
-    train, test = split
+    (X, y, grouping, *_), (train, test) = data, split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     try:
         start = time.perf_counter()
@@ -275,6 +286,8 @@ def _fit_and_score(
             warnings.simplefilter("ignore", UnseenCategoryWarning)
             predicted = model.predict(X_test)
             seconds = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
+            if data.is_regression:
+                return seconds | regression_scores(y[test], np.ravel(predicted))
             auc_and_brier = score_auc_and_brier(model, X_test, y, test)
         return seconds | score_labels(y[test], predicted) | auc_and_brier
     except Exception as error:  # A third party's model may raise anything.

@@ -42,13 +42,14 @@ def find_grouping(X: Any, groups: Any, times: Any, use_columns: Collection[str])
 
 
 def make_folds(
-    X: Any, y: NDArray[Any], cv: Any, grouping: Grouping, random_state: Any
+    X: Any, y: NDArray[Any], cv: Any, grouping: Grouping, random_state: Any, is_regression: bool
 ) -> tuple[list[Split], str]:
     """Return the folds, and their kind, such as "stratified" or "grouped".
 
-    `y` has shape (n_rows,). `cv` and `random_state` are those of `compare`.
+    `y` has shape (n_rows,). `cv` and `random_state` are those of `compare`. A regression's rows
+    count as one class.
     """
-    groups, times, *_ = grouping
+    groups, times = grouping.groups, grouping.times
     if not isinstance(cv, Integral):
         if times is not None:
             raise InputError("Time-ordered folds take a number of folds.")
@@ -56,17 +57,21 @@ def make_folds(
             raise InputError(f"cv must be a number of folds, a splitter or splits, not {cv!r}.")
         splits = check_cv(cv).split(X, y, groups if grouping.group_name else None)
         return _check_splits(splits, len(y)), "given"
-    n_folds, labels = int(cv), np.unique(y, return_inverse=True)[1]
+    n_folds, labels = (
+        int(cv),
+        np.unique(np.zeros(len(y)) if is_regression else y, return_inverse=True)[1],
+    )
     if n_folds < 2:
         raise InputError(f"At least 2 folds are needed, not {n_folds}.")
     is_grouped = grouping._replace(times=None).matters
     if times is not None:
         _require_enough(len(np.unique(times)), "different times", n_folds, n_extra=1)
     else:
-        _require_enough(np.bincount(labels).max(), "rows in the largest class", n_folds)
+        what = "rows" if is_regression else "rows in the largest class"
+        _require_enough(np.bincount(labels).max(), what, n_folds)
         if groups is None or not is_grouped:
             stratified = StratifiedKFold(n_folds, shuffle=True, random_state=random_state)
-            return list(stratified.split(y, y)), "stratified"
+            return list(stratified.split(y, labels)), "shuffled" if is_regression else "stratified"
         _require_enough(len(np.unique(groups)), "groups", n_folds)
     grouping = grouping if is_grouped else grouping._replace(groups=None)
     splitter = Splitter.stratified(labels, check_random_state(random_state), grouping)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._compare.folds import Split
-from localsvm._compare.scoring import METRICS, TIMES, find_metric
+from localsvm._compare.scoring import METRICS, TIMES, check_scoring, is_of_numbers
 from localsvm._compare.significance import (
     PairedTest,
     SignedRankTest,
@@ -132,7 +132,7 @@ class _Result(ABC):
         """Return the models' names, best first, and those without a score last."""
         means, sign = self.means, METRICS[self.scoring].sign
         # Rounded, so that floating-point error does not reorder models that tie.
-        signed = {name: round(sign * means[name][self.scoring], 12) for name in means}
+        signed = {name: float(f"{sign * means[name][self.scoring]:.12g}") for name in means}
         return sorted(signed, key=lambda name: np.inf if np.isnan(signed[name]) else -signed[name])
 
     def _ranking(self) -> Ranking:
@@ -145,7 +145,7 @@ class _Result(ABC):
     ) -> Iterator[NDArray[np.float64]]:
         """Yield each of the two models' scores, all NaN for a model that failed."""
         scoring = self.scoring if scoring is None else scoring
-        find_metric(scoring)
+        check_scoring(scoring, is_of_numbers(self.scoring))
         for name in first, second:
             if name not in self.scores:
                 raise InputError(f"{name!r} is not one of {', '.join(self.scores)}.")
@@ -175,8 +175,8 @@ class Comparison(_Result):
     ----------
     scores : dict
         `scores[model][metric]` has shape (n_folds,), with NaN for what was not measured. The
-        metrics are `accuracy`, `balanced_accuracy`, `auc`, `brier`, `fit_seconds` and
-        `predict_seconds`.
+        metrics are `accuracy`, `balanced_accuracy`, `auc` and `brier`, or for regressors `rmse`,
+        `mae` and `r2`; and `fit_seconds` and `predict_seconds`.
     scoring : str
         The metric that ranks the models and is tested.
     means : dict
@@ -208,7 +208,7 @@ class Comparison(_Result):
         ----------
         first, second : str
             The names of two models.
-        scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, optional
+        scoring : str, optional
             The score to test; by default, the one that ranks the models.
 
         Returns
@@ -281,7 +281,7 @@ class Survey(_Result):
         ----------
         first, second : str
             The names of two models.
-        scoring : {"accuracy", "balanced_accuracy", "auc", "brier"}, optional
+        scoring : str, optional
             The score to test; by default, the one that ranks the models.
 
         Returns

@@ -9,32 +9,50 @@ from localsvm._core import accuracy, balanced_accuracy, brier_losses, mean_auc
 from localsvm._table import number_labels
 from localsvm.errors import InputError
 
-Scoring = Literal["accuracy", "balanced_accuracy", "auc", "brier"]
+Scoring = Literal["accuracy", "balanced_accuracy", "auc", "brier", "rmse", "mae", "r2"]
 
 
 class Metric(NamedTuple):
     """How a score is shown and ranked."""
 
     title: str
-    is_percent: bool = False
+    heading: str
+    #: "share" is shown in percent, and "target" has the target's unit, of any size.
+    unit: Literal["share", "target", "none"] = "none"
     #: Multiplies a score so that higher is better.
     sign: int = 1
 
+    @property
+    def is_percent(self) -> bool:
+        return self.unit == "share"
 
-METRICS = {
-    "accuracy": Metric("accuracy", is_percent=True),
-    "balanced_accuracy": Metric("balanced accuracy", is_percent=True),
-    "auc": Metric("AUC"),
-    "brier": Metric("Brier score", sign=-1),
+
+_OF_CLASSES = {
+    "accuracy": Metric("accuracy", "Accuracy", "share"),
+    "balanced_accuracy": Metric("balanced accuracy", "Balanced", "share"),
+    "auc": Metric("AUC", "AUC"),
+    "brier": Metric("Brier score", "Brier", sign=-1),
 }
+_OF_NUMBERS = {
+    "rmse": Metric("RMSE", "RMSE", "target", sign=-1),
+    "mae": Metric("MAE", "MAE", "target", sign=-1),
+    "r2": Metric("R²", "R²"),
+}
+METRICS = _OF_CLASSES | _OF_NUMBERS
 TIMES = ("fit_seconds", "predict_seconds")
 
 
-def find_metric(scoring: str) -> Metric:
-    """Return the metric called `scoring`, or raise `InputError`."""
-    if not isinstance(scoring, str) or scoring not in METRICS:
-        raise InputError(f"scoring must be one of {', '.join(METRICS)}, not {scoring!r}.")
-    return METRICS[scoring]
+def list_metrics(is_regression: bool) -> list[str]:
+    return [*(_OF_NUMBERS if is_regression else _OF_CLASSES)]
+
+
+def is_of_numbers(scoring: str) -> bool:
+    return scoring in _OF_NUMBERS
+
+
+def check_scoring(scoring: str, is_regression: bool) -> None:
+    if scoring not in (names := list_metrics(is_regression)):
+        raise InputError(f"scoring must be one of {', '.join(names)}, not {scoring!r}.")
 
 
 def score_labels(y: NDArray[Any], predicted: Any) -> dict[str, float]:

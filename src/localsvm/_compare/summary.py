@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from localsvm._compare.scoring import METRICS, TIMES
+from localsvm._compare.scoring import METRICS, TIMES, is_of_numbers, list_metrics
 from localsvm._compare.significance import LEVEL, PairedTest, SignedRankTest
-from localsvm._messages import escape_controls
+from localsvm._messages import escape_controls, format_number
 
 _NOT_MEASURED = "-"
 _LINE_WIDTH = 80
@@ -53,9 +53,10 @@ def summarize_folds(
 
     `tests` has each model's test against the baseline, and `folds` describes the folds in words.
     """
-    header = ["Model", "Accuracy", "Balanced", "AUC", "Brier", "Fit s", "Predict s"]
+    metrics = list_metrics(is_of_numbers(ranking.scoring))
+    header = ["Model", *(METRICS[metric].heading for metric in metrics), "Fit s", "Predict s"]
     mean_rows = [
-        [name, *(_format_score(means[metric], metric) for metric in (*METRICS, *TIMES))]
+        [name, *(_format_score(means[metric], metric) for metric in (*metrics, *TIMES))]
         for name, means in ranking.means.items()
     ]
     test_rows = [
@@ -165,6 +166,8 @@ def join_names(names: list[str]) -> str:
 
 def format_difference(value: float, metric: str) -> str:
     """Format a difference of two scores with its sign; for accuracies, in percentage points."""
+    if METRICS[metric].unit == "target":
+        return "+" * bool(value >= 0) + format_number(value)
     return f"{100 * value:+.2f}" if METRICS[metric].is_percent else f"{value:+.4f}"
 
 
@@ -173,6 +176,8 @@ def _format_score(value: float, metric: str) -> str:
         return _NOT_MEASURED
     if metric in TIMES:
         return f"{value:.2f}"
+    if METRICS[metric].unit == "target":
+        return format_number(value)
     return f"{value:.2%}" if METRICS[metric].is_percent else f"{value:.4f}"
 
 

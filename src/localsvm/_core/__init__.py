@@ -40,11 +40,13 @@ from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, Local
 from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
 from localsvm._core.regression import Regression, TargetScaling, list_target_scalings
 from localsvm._core.score_model import (
+    IntervalMixin,
     ScoreClassifier,
     ScoreModel,
     ScoreRegressor,
     TaskOfEstimatorMixin,
     log_odds,
+    predict_with_intervals,
 )
 from localsvm._core.search import climb
 from localsvm._core.stages import (
@@ -81,6 +83,7 @@ __all__ = [
     "CoverKind",
     "Dataset",
     "HeldOutScores",
+    "IntervalMixin",
     "LandmarkModel",
     "Layout",
     "LocalFit",
@@ -130,6 +133,7 @@ __all__ = [
     "nearest_among",
     "neighbor_metric",
     "platt_smoothing",
+    "predict_with_intervals",
     "read_targets",
     "regression_scores",
     "report_unseen",

@@ -81,7 +81,7 @@ class ConformalIntervals(NamedTuple):
     def predict(
         self, task: Task, matrix: Any, scores: Floats, coverage: float, runner: Runner
     ) -> Floats:
-        """(n_rows, 2) The bounds, which are infinite if the held-out rows were too few."""
+        """(n_rows, 3) The prediction and its bounds, infinite if too few rows were held out."""
         # The query counts as one more row, which may have the highest ratio of all.
         needed = coverage * (1 + 1 / len(self.ratios))
         ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-12)]
@@ -102,4 +102,4 @@ class ConformalIntervals(NamedTuple):
         # A target that never crossed zero, such as a price, is not expected to.
         least, most = 0 if task.low >= 0 else -math.inf, 0 if task.high <= 0 else math.inf
         lower, upper = bounds[:, 0].clip(least, answers), bounds[:, 1].clip(answers, most)
-        return np.column_stack([lower, upper])
+        return np.column_stack([answers, lower, upper])

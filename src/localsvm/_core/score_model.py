@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from localsvm._core.arguments import check_coverage
 from localsvm._core.classification import Classification
+from localsvm._core.intervals import ConformalIntervals
 from localsvm._core.task import Task
+from localsvm._engine import Runner
 from localsvm._table import has_no_rows
 from localsvm._typing import Floats
 from localsvm.errors import InputError
@@ -111,6 +114,7 @@ class ScoreClassifier(ClassifierMixin, ScoreModel):
             raise InputError("This model was fitted without probability=True; fit it again.")
         return np.concatenate([softmax(self._slope * scores, axis=1) for scores in batches])
 
+    @available_if(is_classifier)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """Compute the scores that decide. The Notes of the class say what they measure.
 
@@ -139,6 +143,52 @@ class ScoreClassifier(ClassifierMixin, ScoreModel):
     @_task.setter
     def _task(self, task: Task) -> None:
         self.classes_ = task.classes
+
+
+class IntervalMixin(ScoreModel):
+    """Offers `predict_interval`. A subclass provides `_embed_and_score`."""
+
+    #: None in a model that turns out to have none.
+    _intervals: ConformalIntervals | None
+
+    @available_if(lambda model: getattr(model, "_intervals", True))  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Predict a range for each row's target, which is wider where the noise is larger.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+        coverage : float, default=0.9
+            The share of new rows whose target should lie in its range, if they are like the rows
+            that were held out in training.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper bound. They hold the prediction between them.
+
+        Warns
+        -----
+        DataWarning
+            If too few rows were held out for this coverage. The ranges are then unbounded.
+        """
+        return predict_with_intervals(self, X, coverage)[:, 1:]
+
+    def _embed_and_score(self, X: Any) -> Iterator[tuple[Any, Floats]]:
+        """For each part of X, the matrix that the stages see, and their combined scores."""
+        raise NotImplementedError
+
+
+def predict_with_intervals(model: IntervalMixin, X: Any, coverage: float) -> Floats:
+    """(n_rows, 3) The predictions, the lower bounds and the upper ones, from one pass."""
+    model._check_fitted()
+    check_coverage(coverage)
+    intervals, runner = model._intervals, Runner(getattr(model, "n_jobs", -1))
+    assert intervals
+    parts = () if has_no_rows(X) else model._embed_and_score(X)
+    found = (intervals.predict(model._task, *part, coverage, runner) for part in parts)
+    return np.concatenate([np.zeros((0, 3)), *found])
 
 
 class TaskOfEstimatorMixin:

@@ -3,17 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
-from localsvm._core import ScoreRegressor, check_coverage
-from localsvm._engine import Runner
+from localsvm._core import IntervalMixin, ScoreRegressor
 from localsvm._estimators.staged import StagedModel
-from localsvm._table import has_no_rows
 from localsvm._tuning import StagedFit
-from localsvm._typing import Floats, Seed
+from localsvm._typing import Seed
 
 
-class LocalSVR(StagedModel, ScoreRegressor):
+class LocalSVR(StagedModel, IntervalMixin, ScoreRegressor):
     """`LocalSVC` for numbers: it encodes a raw table, tunes itself, and gives intervals.
 
     It scales y itself, and compresses long tails where that helps. It predicts the mean of y, and
@@ -77,34 +73,6 @@ class LocalSVR(StagedModel, ScoreRegressor):
         self.verbose = verbose
         self.random_state = random_state
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
-        """Predict a range for each row's target, which is wider where the noise is larger.
-
-        Parameters
-        ----------
-        X : table or matrix of shape (n_rows, n_features)
-            With the columns that `fit` was given.
-        coverage : float, default=0.9
-            The share of new rows whose target should lie in its range, if they are like the rows
-            that were held out in training.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The lower and the upper bound. They hold the prediction between them.
-
-        Warns
-        -----
-        DataWarning
-            If too few rows were held out for this coverage. The ranges are then unbounded.
-        """
-        self._check_fitted()
-        check_coverage(coverage)
-        runner, parts = Runner(self.n_jobs), () if has_no_rows(X) else self._embed_and_score(X)
-        bounds = (self._intervals.predict(self._task, *part, coverage, runner) for part in parts)
-        return np.concatenate([np.zeros((0, 2)), *bounds])
-
     def _keep(self, fit: StagedFit) -> None:
         super()._keep(fit)
-        assert fit.intervals
         self._intervals = fit.intervals

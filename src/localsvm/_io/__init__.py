@@ -12,26 +12,42 @@ from localsvm._io.formats import open_file, read_rule_text
 from localsvm._io.labels import (
     MAX_CLASSES,
     MISSING_LABELS,
+    REGRESSION_HINT,
     classes_from_counts,
     find_classes,
     label_text,
 )
-from localsvm._io.libsvm_conventions import label_order, libsvm_cv_accuracy, predict_by_votes
+from localsvm._io.libsvm_conventions import (
+    label_order,
+    libsvm_cv_accuracy,
+    libsvm_cv_predict,
+    libsvm_regression_scores,
+    libsvm_sigma,
+    predict_by_votes,
+)
 from localsvm._io.names import match_name, name_columns, normalize_name
+from localsvm._io.numeric_target import NumberReader, TargetSummary, TaskChoice
 from localsvm._io.predictions import (
     ExtraColumns,
-    PredictionCounts,
-    check_proba,
+    check_outputs,
     predict_batches,
 )
 from localsvm._io.reader import read_table
-from localsvm._io.scoring import ScoringData, adopt_formats, find_schema, load_classifier
+from localsvm._io.running_scores import PredictionCounts, RunningScores, start_scores
+from localsvm._io.scoring import (
+    ScoringData,
+    adopt_formats,
+    find_schema,
+    is_fitted_regressor,
+    load_model,
+)
 from localsvm._io.table_file import RowBatch, TableFile, concat_batches
 from localsvm._io.training import (
     TrainingData,
     find_target,
     read_libsvm,
     read_training,
+    settle_task,
     warn_of_unlabelled,
 )
 from localsvm._io.writers import (
@@ -45,18 +61,23 @@ from localsvm._io.writers import (
 __all__ = [
     "MAX_CLASSES",
     "MISSING_LABELS",
+    "REGRESSION_HINT",
     "CellParser",
     "ColumnChoices",
     "ExtraColumns",
     "Features",
+    "NumberReader",
     "PredictionCounts",
     "RowBatch",
+    "RunningScores",
     "ScoringData",
     "TableFile",
+    "TargetSummary",
+    "TaskChoice",
     "TrainingData",
     "adopt_formats",
     "check_output",
-    "check_proba",
+    "check_outputs",
     "check_table_output",
     "choose_features",
     "classes_from_counts",
@@ -66,10 +87,14 @@ __all__ = [
     "find_schema",
     "find_target",
     "infer_formats",
+    "is_fitted_regressor",
     "label_order",
     "label_text",
     "libsvm_cv_accuracy",
-    "load_classifier",
+    "libsvm_cv_predict",
+    "libsvm_regression_scores",
+    "libsvm_sigma",
+    "load_model",
     "match_name",
     "name_columns",
     "normalize_name",
@@ -81,6 +106,8 @@ __all__ = [
     "read_rule_text",
     "read_table",
     "read_training",
+    "settle_task",
+    "start_scores",
     "warn_of_unlabelled",
     "write_table",
 ]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, cast_to_text, is_text
@@ -25,6 +26,7 @@ from localsvm._table import (
     number_pattern,
     warn_of_missing_words,
 )
+from localsvm._typing import Floats
 
 #: The formats of a column that stays text, and of one that is declared categorical.
 AS_TEXT, AS_CATEGORIES = TextFormat("text"), TextFormat("category")
@@ -149,6 +151,16 @@ class CellParser:
             problem = f"is not a {kind} like the rest{_BAD_CELL_ADVICE}"
             raise self.file.bad_cell(rows, name, text.is_in(list(unread)), problem)
         return self._apply(text, self._choose(rows, text, readings))
+
+    def parse_numbers(self, rows: RowBatch, name: str) -> Floats:
+        """Return a number column as (n_rows,), with NaN for what is missing or is no number."""
+        if (values := self.cast_plain(rows).get(name)) is None:
+            text = clean_text(rows.cells[name], self._missing)
+            texts, mark = _distinct(text), self._conventions.get(name) or self._given["number"]
+            readings = list_readings(texts, "number", mark, len(texts))
+            values = self._apply(text, self._choose(rows, text, readings))
+        is_number = values.dtype.is_numeric() or values.dtype == pl.Boolean
+        return values.cast(pl.Float64).to_numpy() if is_number else np.full(len(rows), np.nan)
 
     def _apply(self, text: pl.Series, reading: Reading) -> pl.Series:
         kind, convention, _ = reading.format

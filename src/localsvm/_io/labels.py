@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from localsvm._io.cells import clean_text
 from localsvm._io.names import decode_argument, normalize_name
-from localsvm._messages import quote, quote_some
-from localsvm._table import MISSING_WORDS, match_labels
+from localsvm._messages import argument, quote, quote_some
+from localsvm._table import MISSING_WORDS, match_labels, parse_number
 from localsvm.errors import DataWarning, InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
 MAX_CLASSES = 1_000
+#: So many are not in doubt.
+_FEW_CLASSES = 20
+REGRESSION_HINT = f"To predict them as numbers, pass {argument('task', 'regression')}"
 
 #: Lower-case spellings of a missing label. "None" and "-" are left out: they are often classes.
 MISSING_LABELS = sorted(MISSING_WORDS - {"none", "-"})
@@ -32,25 +35,25 @@ def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
     return clean_text(cells, missing).str.normalize("NFC")
 
 
-def to_class_labels(text: pl.Series, dtype: pl.DataType) -> NDArray[Any]:
+def to_class_labels(text: pl.Series, dtype: pl.DataType, may_regress: bool) -> NDArray[Any]:
     """Return `y`, of shape (n_rows,), from the labels' `text` and their `dtype` in the file."""
     counts = dict(text.alias("label").value_counts().iter_rows())
-    spellings, classes = classes_from_counts(text.name, counts, dtype)
+    spellings, classes = classes_from_counts(text.name, counts, dtype, may_regress)
     labels: NDArray[Any] = classes[text.cast(pl.Enum(spellings)).to_physical().to_numpy()]
     return labels
 
 
 def classes_from_counts(
-    column: str, counts: Mapping[str, int], dtype: pl.DataType
+    column: str, counts: Mapping[str, int], dtype: pl.DataType, may_regress: bool
 ) -> tuple[list[str], NDArray[Any]]:
     """Return the distinct spellings of the labels, commonest first, and the class of each.
 
     `counts` is the number of rows with each spelling, and `dtype` the type of `column` in the file.
     The classes have shape (n_spellings,), and repeat where two spellings mean the same number. Too
-    many classes raise `InputError`.
+    many classes raise `InputError`. `may_regress` says that the user could ask for regression.
     """
     spellings = sorted(counts, key=lambda label: (-counts[label], label))
-    _check_class_count(column, spellings, sum(counts.values()))
+    _check_class_count(column, spellings, sum(counts.values()), may_regress)
     # `+1`, `1` and `1.0` are one class, which keeps its commonest spelling.
     commonest: dict[str, str] = {}
     merged = [commonest.setdefault(_strip_plus_and_decimals(label), label) for label in spellings]
@@ -71,18 +74,23 @@ def _strip_plus_and_decimals(label: str) -> str:
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(label)) else label
 
 
-def _check_class_count(column: str, spellings: list[str], n_rows: int) -> None:
+def _check_class_count(column: str, spellings: list[str], n_rows: int, may_regress: bool) -> None:
     """Refuse, or warn of, a target with so many values that they may not be classes."""
+    if len(spellings) <= _FEW_CLASSES:
+        return
     found = f"Column {quote(column)} has {len(spellings):,} different values"
+    are_numbers = may_regress and all(
+        parse_number(text) is not None for text in spellings[:_FEW_CLASSES]
+    )
+    hint = f". {REGRESSION_HINT}" if are_numbers else ""
     if len(spellings) > MAX_CLASSES:
         raise InputError(
             f"{found}, above the limit of {MAX_CLASSES:,} classes; the target must hold classes, "
-            "not amounts or identifiers"
+            f"not amounts or identifiers{hint}"
         )
-    if len(spellings) > max(20, n_rows / 2):
-        warnings.warn(
-            f"{found} in {n_rows:,} rows. Does it really hold classes?", DataWarning, stacklevel=2
-        )
+    if hint or len(spellings) > n_rows / 2:
+        doubt = f", which are taken as classes{hint}." if hint else ". Does it really hold classes?"
+        warnings.warn(f"{found} in {n_rows:,} rows{doubt}", DataWarning, stacklevel=2)
 
 
 def _warn_of_case_variants(classes: Iterable[str]) -> None:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from localsvm._estimators import count_votes
+from localsvm._typing import Floats
+from localsvm.errors import InputError
 
 
 def label_order(y: NDArray[Any]) -> list[int]:
@@ -44,6 +46,33 @@ def libsvm_cv_accuracy(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> flo
             predicted = np.full(len(held_out), order[0] if order else np.nan)
         n_correct += int(np.sum(predicted == y[held_out]))
     return n_correct / len(y)
+
+
+def libsvm_cv_predict(model: Any, X: Any, y: Floats, n_folds: int) -> Floats:
+    """Return a regressor's held-out predictions, on the folds that `svm-train -v` would use."""
+    if len(y) < 2:
+        raise InputError("Cross-validation needs two rows or more")
+    predicted = np.empty(len(y))
+    for held_out in _stratified_folds(np.zeros(len(y)), n_folds):
+        train = np.setdiff1d(np.arange(len(y)), held_out)
+        predicted[held_out] = clone(model).fit(X[train], y[train]).predict(X[held_out])
+    return predicted
+
+
+def libsvm_regression_scores(y: Floats, predicted: Floats) -> dict[str, float]:
+    """Return LIBSVM's two scores, by its names for them."""
+    is_varied = np.ptp(y) and np.ptp(predicted)
+    correlation = np.corrcoef(y, predicted)[0, 1] if is_varied else np.nan
+    return {
+        "Mean squared error": float(np.mean((y - predicted) ** 2)),
+        "Squared correlation coefficient": float(correlation**2),
+    }
+
+
+def libsvm_sigma(model: Any, X: Any, y: Floats) -> float:
+    """Return the scale of the Laplace distribution that `svm-train -b 1` fits to the errors."""
+    errors = abs(y - libsvm_cv_predict(model, X, y, 5))
+    return float(errors[errors <= 5 * 2**0.5 * errors.mean()].mean())  # Within five deviations.
 
 
 def _stratified_folds(y: NDArray[Any], n_folds: int) -> list[NDArray[np.intp]]:

@@ -1,85 +1,73 @@
-"""Predicts a file batch by batch, and counts the correct predictions."""
+"""Predicts a file batch by batch, and scores the predictions."""
 
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.base import is_regressor
 
-from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED, ScoringBatch, ScoringData, find_schema
+from localsvm._core import check_coverage, predict_with_intervals
+from localsvm._io.running_scores import RunningScores
+from localsvm._io.scoring import ScoringBatch, ScoringData, find_schema
 from localsvm._messages import plural, quote, quote_some
 from localsvm._table import UNSEEN, Schema
+from localsvm._typing import Floats
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
 #: A function that takes a batch's `X` and returns further output columns.
 ExtraColumns = Callable[[Any], pl.DataFrame]
 
 
-@dataclass
-class PredictionCounts:
-    """Running counts of rows: all, labelled, correct, and with a label unseen in training."""
-
-    n_rows: int = 0
-    n_labelled: int = 0
-    n_correct: int = 0
-    n_unknown_class: int = 0
-
-    @property
-    def accuracy(self) -> float | None:
-        """The share of labelled rows that are correct, or None if no row has a label."""
-        return self.n_correct / self.n_labelled if self.n_labelled else None
-
-    def add(self, predicted: NDArray[Any], truth: NDArray[Any]) -> None:
-        """Count one batch.
-
-        Both arrays have shape (n_rows,) and hold indices into `classes_`; `truth` is a
-        `ScoringBatch.truth`.
-        """
-        self.n_rows += len(truth)
-        self.n_labelled += int(np.sum(truth != UNLABELLED))
-        self.n_correct += int(np.sum(truth == predicted))
-        self.n_unknown_class += int(np.sum(truth == UNKNOWN_CLASS))
-
-
-def check_proba(model: Any, proba: bool) -> None:
-    """Raise `InputError` if `proba` asks for probabilities and the model gives none."""
+def check_outputs(model: Any, proba: bool, interval: float | None) -> None:
+    """Raise `InputError` unless the model gives the probabilities or intervals asked for."""
+    if proba and is_regressor(model):
+        raise InputError("This model predicts numbers, so it gives no probabilities")
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("This model gives no probabilities; fit it again with --probability")
+    if interval is not None:
+        check_coverage(interval)
+        if not hasattr(model, "predict_interval"):
+            raise InputError("Only a LocalSVR gives intervals; --model auto fits one to numbers")
 
 
 def predict_batches(
     model: Any,
     data: ScoringData,
-    counts: PredictionCounts,
+    scores: RunningScores,
     *,
     proba: bool = False,
+    interval: float | None = None,
     extra: Sequence[ExtraColumns] = (),
 ) -> Iterator[pl.DataFrame]:
-    """Yield a frame of output for each batch of `data`, and add the batch to `counts`.
+    """Yield a frame of output for each batch of `data`, and add the batch to `scores`.
 
     The columns are the kept ones, `prediction`, `probability_<class>` for each class if `proba`,
-    and then those that the `extra` functions return. Warnings about the data come once, at the end.
+    `lower` and `upper` if `interval` gives a coverage, and then those that the `extra` functions
+    return. Warnings about the data come once, at the end.
     """
-    check_proba(model, proba)
+    check_outputs(model, proba, interval)
     warning_counter = _DataWarningCounter(find_schema(model))
     for batch in data.batches():
         with warnings.catch_warnings():
             # The model would warn for each batch; the user wants the count for the file.
             warnings.simplefilter("ignore", UnseenCategoryWarning)
-            predicted, columns = _predict(model, batch, proba)
+            if is_regressor(model):
+                predicted, columns = _predict_numbers(model, batch.X, interval)
+            else:
+                predicted, columns = _predict_classes(model, batch, proba)
             columns += [column for make in extra for column in make(batch.X)]
             warning_counter.add(batch.X)
-        counts.add(predicted, batch.truth)
+        scores.add(predicted, batch.truth)
         if clashes := [column.name for column in columns if column.name in data.keep.values()]:
             raise InputError(f"Cannot keep {quote_some(clashes)}: the output has such a column")
         kept = [batch.rows.cells[source].alias(name) for source, name in data.keep.items()]
         yield pl.DataFrame([*kept, *columns])
     warning_counter.warn()
-    if n_unknown := counts.n_unknown_class:
+    if n_unknown := scores.summarize().get("n_unknown_class"):
         message = f"Counted as wrong: {plural(n_unknown, 'row')} with a label unseen in training."
         warnings.warn(message, DataWarning, stacklevel=2)
 
@@ -120,7 +108,15 @@ class _DataWarningCounter:
             warnings.warn(message, UnseenCategoryWarning, stacklevel=2)
 
 
-def _predict(model: Any, batch: ScoringBatch, proba: bool) -> tuple[NDArray[Any], list[pl.Series]]:
+def _predict_numbers(model: Any, X: Any, interval: float | None) -> tuple[Floats, list[pl.Series]]:
+    """Return the predictions and any bounds, both as an array and as the output columns."""
+    found = predict_with_intervals(model, X, interval) if interval else model.predict(X)[:, None]
+    return found, [*map(pl.Series, ["prediction", "lower", "upper"], found.T)]
+
+
+def _predict_classes(
+    model: Any, batch: ScoringBatch, proba: bool
+) -> tuple[NDArray[Any], list[pl.Series]]:
     """Return the predicted indices into `classes_`, of shape (n_rows,), and the output columns."""
     classes, columns = model.classes_, []
     if proba:

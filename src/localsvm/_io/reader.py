@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from scipy import sparse
 
 from localsvm._io.features import ColumnChoices, choose_features, read_features
 from localsvm._io.formats import open_file
+from localsvm._io.numeric_target import TaskChoice
 from localsvm._io.training import read_libsvm, read_training
 from localsvm._read_options import ReadOptions
+from localsvm.errors import InputError
 
 
 def read_table(
     path: str | PathLike[str],
     *,
     target: str | None = None,
+    task: TaskChoice = "auto",
     drop: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
     use_columns: str | Sequence[str] = (),
@@ -37,6 +40,8 @@ def read_table(
         The file. Its content tells its format.
     target : str, optional
         The column of labels. Rows without one are left out. A LIBSVM file takes any name.
+    task : {"auto", "classification", "regression"}, default="auto"
+        Whether the target holds classes or numbers. "auto" takes numbers with fractions as numbers.
     drop : str or list of str, optional
         Columns to leave out.
     categorical : str or list of str, optional
@@ -72,6 +77,8 @@ def read_table(
     InputError
         If the file is damaged, or ambiguous. The message names the argument that settles it.
     """
+    if task not in get_args(TaskChoice):
+        raise InputError(f"task must be 'auto', 'classification' or 'regression', not {task!r}.")
     options = ReadOptions(
         delimiter=delimiter,
         decimal=decimal,
@@ -86,9 +93,9 @@ def read_table(
     if target is None and (file := open_file(Path(path), options)).format != "LIBSVM":
         return read_features(file, choose_features(file, None, choices), file.batches)[0]
     data = (
-        read_libsvm(file)
+        read_libsvm(file, task)
         if target is None
-        else read_training(Path(path), str(target), options, choices)
+        else read_training(Path(path), str(target), options, choices, task)
     )
     X = data.X
     if data.layout:  # Its last column is for the higher indices of later files, and is empty.

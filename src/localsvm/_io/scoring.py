@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -19,6 +20,7 @@ from localsvm._io.formats import open_file
 from localsvm._io.labels import MISSING_LABELS, find_classes, label_text
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.names import match_name, nearest_names
+from localsvm._io.numeric_target import NumberReader
 from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, concat_batches
 from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
@@ -32,13 +34,14 @@ UNLABELLED, UNKNOWN_CLASS = -2, -1
 
 
 class ScoringBatch(NamedTuple):
-    """Consecutive rows of a file: raw, as the model's input, and their true classes."""
+    """Consecutive rows of a file: raw, as the model's input, and their true targets."""
 
     rows: RowBatch
     #: What the model's `predict` takes.
     X: Any
-    #: Shape (n_rows,). An index into the model's `classes_`, `UNLABELLED` or `UNKNOWN_CLASS`.
-    truth: NDArray[np.int64]
+    #: Shape (n_rows,). An index into the model's `classes_`, `UNLABELLED` or `UNKNOWN_CLASS`. For
+    #: a regressor, the number or NaN.
+    truth: NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,22 @@ class _TrainingNotes:
         return cls(target, texts[0], texts[1], layout and SparseLayout(**layout))
 
 
-def load_classifier(path: str | Path) -> tuple[Any, dict[str, Any]]:
-    """Return the fitted classifier in a model file, and the notes on its training data."""
+def load_model(path: str | Path) -> tuple[Any, dict[str, Any]]:
+    """Return the classifier or regressor in a model file, and the notes on its training data."""
     model, notes = load_with_notes(path)
-    if not (hasattr(model, "predict") and hasattr(model, "classes_")):
-        raise ModelFileError(f"{path} holds a {type(model).__name__}, not a fitted classifier")
+    if not (
+        (hasattr(model, "predict") and hasattr(model, "classes_")) or is_fitted_regressor(model)
+    ):
+        raise ModelFileError(
+            f"{path} holds a {type(model).__name__}, not a fitted classifier or regressor"
+        )
     _TrainingNotes.parse(notes, model.n_features_in_)
     return model, notes
+
+
+def is_fitted_regressor(model: Any) -> bool:
+    is_estimator = hasattr(model, "__sklearn_tags__") and hasattr(model, "predict")
+    return is_estimator and is_regressor(model) and hasattr(model, "n_features_in_")
 
 
 def find_schema(model: Any) -> Schema | None:
@@ -91,7 +103,7 @@ def adopt_formats(model: Any, formats: Mapping[str, TextFormat]) -> None:
 class ScoringData:
     """The rows of a file, parsed into the input that `model` takes.
 
-    `path` may be an open `TableFile`, and `notes` are those from `load_classifier`. `target` names
+    `path` may be an open `TableFile`, and `notes` are those from `load_model`. `target` names
     the column of true labels, by default the one in training if the file has it. `keep` names
     columns to copy to the output.
     """
@@ -134,21 +146,26 @@ class ScoringData:
     def batches(self) -> Iterator[ScoringBatch]:
         """Yield all rows in order. Each call starts from the top of the file."""
         is_sparse = self.file.format == "LIBSVM"
+        read_truth: Callable[[RowBatch], NDArray[Any]] = self._true_classes
+        if is_regressor(self._model) and self.target:
+            read_truth = NumberReader(self.file, self.target).read
         for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
             X = self._sparse_features(rows) if is_sparse else self._table_features(rows)
-            yield ScoringBatch(rows, X, self._true_classes(rows))
+            yield ScoringBatch(rows, X, read_truth(rows))
 
     def labelled(self) -> tuple[Any, NDArray[Any]]:
         """Return `X` and `y` for the rows whose label the model knows, and warn of the others."""
         if self.target is None:
             raise InputError(f"Name the column of {self.file.name} that has labels with --target")
         features, truths = zip(*((batch.X, batch.truth) for batch in self.batches()), strict=True)
-        truth = np.concatenate(truths)
-        known = np.flatnonzero(truth >= 0)
+        truth, has_numbers = np.concatenate(truths), is_regressor(self._model)
+        known = np.flatnonzero(~np.isnan(truth) if has_numbers else truth >= 0)
         if n_left_out := len(truth) - len(known):
-            message = f"Left out {plural(n_left_out, 'row')} without a label that the model knows."
+            lacking = "a target" if has_numbers else "a label that the model knows"
+            message = f"Left out {plural(n_left_out, 'row')} without {lacking}."
             warnings.warn(message, DataWarning, stacklevel=2)
-        return concat_batches(features)[known], self._model.classes_[truth[known]]
+        y = truth[known] if has_numbers else self._model.classes_[truth[known]]
+        return concat_batches(features)[known], y
 
     def _model_formats(self) -> dict[str, TextFormat]:
         """Return the format of each column that the model uses; empty for a plain matrix."""
@@ -270,10 +287,10 @@ class ScoringData:
         # A scaler that centres or shifts its columns takes no sparse matrix.
         return matrix if get_tags(self._model).input_tags.sparse else matrix.toarray()
 
-    def _true_classes(self, rows: RowBatch) -> NDArray[np.int64]:
+    def _true_classes(self, rows: RowBatch) -> NDArray[Any]:
         """Return the `ScoringBatch.truth` of these rows."""
         if self.target is None:
-            return np.full(len(rows), UNLABELLED)
+            return np.full(len(rows), np.nan if is_regressor(self._model) else UNLABELLED)
         text = label_text(rows.cells[self.target], [])
         labels = text.drop_nulls().unique().to_list()
         missing = {spelling.lower() for spelling in (*MISSING_LABELS, *self.file.options.missing)}

@@ -14,10 +14,11 @@ from localsvm._io.features import ColumnChoices, choose_features, read_features
 from localsvm._io.formats import open_file
 from localsvm._io.labels import MISSING_LABELS, label_text, to_class_labels
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
+from localsvm._io.numeric_target import NumberReader, TaskChoice
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile
 from localsvm._messages import argument, plural, quote, quote_some
 from localsvm._read_options import ReadOptions
-from localsvm._table import TextFormat, group_by_dropped, has_identifier_name
+from localsvm._table import TextFormat, group_by_dropped, has_identifier_name, take_rows
 from localsvm.errors import DataWarning, InputError
 
 
@@ -34,6 +35,8 @@ class TrainingData:
     #: Each row's line in the file; see `RowBatch.lines`.
     lines: NDArray[np.int64]
     n_unlabelled: int
+    #: Whether `y` holds numbers to predict, and not classes.
+    is_regression: bool
     #: The reason, by name, for each column that is not in `X`.
     left_out: dict[str, str]
     #: Only for LIBSVM's format.
@@ -70,6 +73,7 @@ def read_training(
     target: str | None = None,
     options: ReadOptions | None = None,
     choices: ColumnChoices = ColumnChoices(),  # noqa: B008
+    task: TaskChoice = "classification",
 ) -> TrainingData:
     """Read a whole file into features and labels, leaving out rows without a label.
 
@@ -79,16 +83,17 @@ def read_training(
     if file.format == "LIBSVM":
         if any(choices):
             raise InputError(f"{file.name} is in LIBSVM's format, and has no columns to name")
-        return read_libsvm(file)
+        return read_libsvm(file, task)
     target = find_target(file, target)
     features = choose_features(file, target, choices)
-    labels = _LabelCollector(file, target, is_categorical=target in features.choices.categorical)
+    is_categorical = target in features.choices.categorical
+    labels = _LabelCollector(file, target, settle_task(task, is_categorical), is_categorical)
     X, formats = read_features(file, features, labels.labelled_batches)
+    X, y, lines, n_unlabelled, is_regression = labels.finish(X)
     X, roles = features.split_off_grouping(X)
-    y, lines, n_unlabelled = labels.finish()
     left_out, use = features.left_out, features.choices.use
     data = TrainingData(
-        file, target, X, y, lines, n_unlabelled, left_out, None, formats, roles, use
+        file, target, X, y, lines, n_unlabelled, is_regression, left_out, None, formats, roles, use
     )
     # To drop a customer's ID does not make that customer's rows independent.
     identifiers = [*filter(has_identifier_name, features.choices.drop)]
@@ -100,13 +105,20 @@ def read_training(
     return data
 
 
-def read_libsvm(file: TableFile) -> TrainingData:
+def read_libsvm(file: TableFile, task: TaskChoice) -> TrainingData:
     """Do as `read_training`, for an open file in LIBSVM's format."""
-    labels = _LabelCollector(file, LABEL_COLUMN, is_categorical=False)
+    labels = _LabelCollector(file, LABEL_COLUMN, task, is_categorical=False)
     by_index = parse_features(file, labels.labelled_batches())
     layout = SparseLayout.of_training(by_index)
     X = layout.arrange(by_index, file.name)
-    return TrainingData(file, LABEL_COLUMN, X, *labels.finish(), {}, layout)
+    return TrainingData(file, LABEL_COLUMN, *labels.finish(X), {}, layout)
+
+
+def settle_task(task: TaskChoice, is_categorical: bool) -> TaskChoice:
+    """A target that is declared categorical holds classes."""
+    if is_categorical and task == "regression":
+        raise InputError("The target cannot be both categorical and that of a regression")
+    return "classification" if is_categorical else task
 
 
 def find_target(file: TableFile, target: str | None) -> str:
@@ -130,39 +142,58 @@ class _LabelCollector:
     With `is_categorical`, spellings such as "NA" are classes.
     """
 
-    def __init__(self, file: TableFile, target: str, *, is_categorical: bool) -> None:
-        self.file, self.target = file, target
+    def __init__(
+        self, file: TableFile, target: str, task: TaskChoice, is_categorical: bool
+    ) -> None:
+        self.file, self.target, self._task = file, target, task
         self._missing = [*([] if is_categorical else MISSING_LABELS), *file.options.missing]
-        self._texts: list[pl.Series] = []
-        self._lines: list[NDArray[np.int64]] = []
+        self._labelled: list[RowBatch] = []
         self._unlabelled: list[pl.Series] = []
 
     def labelled_batches(self, hints: DtypeHints | None = None) -> Iterator[RowBatch]:
         """Yield each batch without its unlabelled rows, and record its labels."""
         for rows in self.file.batches(hints):
             cells = rows.cells[self.target]
-            text = label_text(cells, self._missing)
-            labelled = rows.filter(text.is_not_null().to_numpy())
-            self._texts.append(text.drop_nulls())
-            self._lines.append(labelled.lines)
-            self._unlabelled.append(cells.filter(text.is_null()))
+            is_labelled = label_text(cells, self._missing).is_not_null()
+            labelled = rows.filter(is_labelled.to_numpy())
+            self._labelled.append(RowBatch(labelled.cells[self.target].to_frame(), labelled.lines))
+            self._unlabelled.append(cells.filter(~is_labelled))
             yield labelled
 
-    def finish(self) -> tuple[NDArray[Any], NDArray[np.int64], int]:
-        """Return `y` and its line numbers, both (n_rows,), and the number of unlabelled rows."""
-        text, unlabelled = pl.concat(self._texts), pl.concat(self._unlabelled)
-        if text.is_empty():
+    def finish(self, X: Any) -> tuple[Any, NDArray[Any], NDArray[np.int64], int, bool]:
+        """Given the rows that were yielded, return the fields of `TrainingData` from `X` on."""
+        frames, lines = zip(*((each.cells, each.lines) for each in self._labelled), strict=True)
+        rows, unlabelled = RowBatch(pl.concat(frames), np.concatenate(lines)), self._unlabelled
+        cells, numbers = rows.cells[self.target], NumberReader(self.file, self.target)
+        if is_regression := len(rows) > 0 and numbers.is_regression(rows, self._task):
+            y = numbers.read_strictly(rows)
+            if (is_word := np.isnan(y)).any():  # Such as "unknown", in place of a number.
+                unlabelled = [*unlabelled, cells.filter(is_word)]
+                X, y, rows = (
+                    take_rows(X, np.flatnonzero(~is_word)),
+                    y[~is_word],
+                    rows.filter(~is_word),
+                )
+        if not len(rows):
             raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
-        warn_of_unlabelled(len(unlabelled), unlabelled)
-        return to_class_labels(text, unlabelled.dtype), np.concatenate(self._lines), len(unlabelled)
+        left_out = pl.concat(unlabelled)
+        warn_of_unlabelled(len(left_out), left_out, is_regression)
+        if not is_regression:
+            y = to_class_labels(label_text(cells, []), cells.dtype, self._task == "auto")
+        return X, y, rows.lines, len(left_out), is_regression
 
 
-def warn_of_unlabelled(n_rows: int, cells: pl.Series) -> None:
+def warn_of_unlabelled(n_rows: int, cells: pl.Series, is_regression: bool) -> None:
     """Warn that `n_rows` rows were left out, if any; `cells` are their raw target values."""
     if not n_rows:
         return
-    message = f"Left out {plural(n_rows, 'row')} without a label."
-    if spellings := sorted(label_text(cells, []).drop_nulls().unique()):
+    spellings = sorted(label_text(cells, []).drop_nulls().unique())
+    message = (
+        f"Left out {plural(n_rows, 'row')} without a {'target' if is_regression else 'label'}."
+    )
+    if spellings and is_regression:
+        message += f" In place of a number, they hold {quote_some(spellings)}."
+    elif spellings:
         message += f" If {quote_some(spellings)} is a class, name the target with "
         message += f"{argument('categorical')}."
     warnings.warn(message, DataWarning, stacklevel=2)

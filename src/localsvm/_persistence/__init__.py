@@ -3,7 +3,7 @@
 from localsvm._persistence.features import SCALERS, Features, read_matrix
 from localsvm._persistence.fields import Field, OrNone, Record, Spec
 from localsvm._persistence.folder import Folder, locate
-from localsvm._persistence.format import CALIBRATION, STAGES
+from localsvm._persistence.format import CALIBRATION, INTERVALS, REGRESSION, STAGES
 from localsvm._persistence.manifest import (
     FEATURES,
     MANIFEST,
@@ -22,8 +22,10 @@ from localsvm._persistence.shards import Shards, read_shard, score_stages
 __all__ = [
     "CALIBRATION",
     "FEATURES",
+    "INTERVALS",
     "MANIFEST",
     "PARTITION",
+    "REGRESSION",
     "SCALERS",
     "SHARD_NAME",
     "STAGES",

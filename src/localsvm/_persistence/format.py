@@ -20,12 +20,15 @@ from localsvm._core import (
     BoostedTrees,
     Calibration,
     CellPredictor,
+    ConformalIntervals,
     CoverKind,
     Layout,
     LocalLoss,
     LocalPredictor,
     NeighborStore,
+    Regression,
     Stages,
+    TargetScaling,
 )
 from localsvm._engine import (
     LAPLACE_L1,
@@ -43,9 +46,11 @@ from localsvm._engine import (
 from localsvm._estimators import (
     KNNSVC,
     FaLKSVC,
+    FaLKSVR,
     KernelKNeighborsClassifier,
     LocalGridSearchCV,
     LocalSVC,
+    LocalSVR,
     RipperClassifier,
     ripper_schema,
 )
@@ -290,7 +295,11 @@ STAGES = Value(
 
 def _read_slopes(saved: Any, scope: Scope) -> dict[str, Any]:
     require(saved and set(saved) <= set(STAGE_KINDS))
-    sizes = {"kernel": 2 if scope["classes"] > 2 else 1, "trees": 1, "local": 2}
+    sizes = {
+        "kernel": 2 if scope["classes"] > 2 else 1,
+        "trees": 1,
+        "local": min(scope["classes"], 2),
+    }
     return {kind: FloatArray(sizes[kind]).read(saved[kind], scope) for kind in saved}
 
 
@@ -309,6 +318,39 @@ def _is_stage_summary(summary: dict[str, Any]) -> bool:
 
 
 STAGE_SUMMARIES = ListOf(Value(dict, check=_is_stage_summary))
+
+# Regression.
+
+_BOUND = Value(float, check=lambda bound: bound == bound)
+REGRESSION = Record(
+    Regression,
+    Field("origin", Number(float)),
+    Field("width", Number(float, 0)),
+    Field("center", Number(float)),
+    Field("scale", Number(float, check=lambda scale: scale > 0)),
+    Field("low", _BOUND),
+    Field("high", _BOUND),
+    Field("is_skewed", _FLAG),
+    Field("scaling", Value(str, check=lambda scaling: scaling in get_args(TargetScaling))),
+    check=lambda task: task.low <= task.high,
+    defines=lambda _: {"classes": 1},
+)
+_INTERVALS = Record(
+    ConformalIntervals,
+    Field("layout", _LAYOUT),
+    Field(
+        "trees",
+        Converted(
+            _BOOSTED_TREES.write, lambda saved, _: _BOOSTED_TREES.read(saved, {"classes": 1})
+        ),
+    ),
+    Field("ratios", FloatArray("held out", largest=_ANY_FLOAT, check=len)),
+    Field("shares", FloatArray("held out")),
+    check=lambda fitted: len(fitted.trees.inputs) == len(fitted.layout.dense) + 1,
+)
+INTERVALS = Value(
+    ConformalIntervals, defines=lambda fitted: {"encoded columns": fitted.layout.n_features}
+)
 
 # Tables.
 
@@ -469,7 +511,7 @@ _EMBEDDING = Record(
     Field("weights", _per_compact_input("weighted features")),
 )
 
-# Classifiers.
+# Classifiers and regressors.
 
 _SLOPE = OrNone(Number(float, MIN_SLOPE, MAX_SLOPE))
 _ROLE_COLUMNS = Field("role_columns", ListOf(Value(str)), "_role_columns")
@@ -482,9 +524,9 @@ _NEIGHBORHOODS = Record(
     Field("members", IndexArray("members", below="inputs", dtype=np.int32)),
     Field("starts", Offsets("models", "members")),
 )
-_FALK = Estimator(
+_TARGET = Field("target", REGRESSION, "_task")
+_FALK_FIELDS = (
     Field("atlas", predictor_on("features"), "_predictor"),
-    Field("slope", _SLOPE, "_slope"),
     Field(
         "distinct_row",
         IndexArray("inputs", below="inputs", low=-1, dtype=np.int32),
@@ -504,13 +546,13 @@ _KNNSVC = Estimator(
     _ROLE_COLUMNS,
 )
 _GRID_SEARCH = Estimator(
-    Field("best", Value(FaLKSVC | KNNSVC), "best_estimator_"),
+    Field("best", Value(FaLKSVC | FaLKSVR | KNNSVC), "best_estimator_"),
     Field("params", ListOf(Value(dict), defines=lambda grid: {"candidates": len(grid)}), "_grid"),
     Field("mean_test_score", Array(np.float64, "candidates"), "_means"),
     Field("std_test_score", Array(np.float64, "candidates"), "_stds"),
     finish=LocalGridSearchCV._publish_results,
 )
-_LOCAL_SVC = Estimator(
+_STAGED_FIELDS = (
     Field("embedding", _EMBEDDING, "_embedding"),
     Field("stages", STAGES, "_stages"),
     Field("summaries", STAGE_SUMMARIES, "stages_"),
@@ -518,7 +560,21 @@ _LOCAL_SVC = Estimator(
     Field("best_params", Value(dict), "best_params_"),
     Field("importances", _per_compact_input("compact features"), "_importances"),
     Field("report", Value(dict), "validation_report_"),
-    is_consistent=lambda model: model._calibration.slopes.keys() == set(model._stages.kinds),
+)
+
+
+def _has_all_slopes(model: Any) -> bool:
+    return bool(model._calibration.slopes.keys() == set(model._stages.kinds))
+
+
+_FALK_SVC = Estimator(*_FALK_FIELDS, Field("slope", _SLOPE, "_slope"))
+_FALK_SVR = Estimator(_TARGET, *_FALK_FIELDS)
+_LOCAL_SVC = Estimator(*_STAGED_FIELDS, is_consistent=_has_all_slopes)
+_LOCAL_SVR = Estimator(
+    _TARGET,
+    *_STAGED_FIELDS,
+    Field("intervals", INTERVALS, "_intervals"),
+    is_consistent=_has_all_slopes,
 )
 
 # Rules.
@@ -605,7 +661,9 @@ _RULE_SVC = Estimator(
 SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     "Atlas": (BallPredictor, _BALL_PREDICTOR),
     "CellPredictor": (CellPredictor, _CELL_PREDICTOR),
-    "FaLKSVC": (FaLKSVC, _FALK),
+    "ConformalIntervals": (ConformalIntervals, _INTERVALS),
+    "FaLKSVC": (FaLKSVC, _FALK_SVC),
+    "FaLKSVR": (FaLKSVR, _FALK_SVR),
     "FrozenEstimator": (FrozenEstimator, None),
     "KNNSVC": (KNNSVC, _KNNSVC),
     "KernelKNeighborsClassifier": (
@@ -614,6 +672,7 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     ),
     "LocalGridSearchCV": (LocalGridSearchCV, _GRID_SEARCH),
     "LocalSVC": (LocalSVC, _LOCAL_SVC),
+    "LocalSVR": (LocalSVR, _LOCAL_SVR),
     "MaxAbsScaler": (MaxAbsScaler, None),
     "Memory": (NeighborStore, _NEIGHBOR_STORE),
     "MinMaxScaler": (MinMaxScaler, None),

@@ -5,9 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_regressor
 
-from localsvm._core import Calibration, StageKind, Stages
-from localsvm._estimators import FaLKSVC, LocalSVC
+from localsvm._core import (
+    Calibration,
+    Classification,
+    ConformalIntervals,
+    Regression,
+    StageKind,
+    Stages,
+    Task,
+)
+from localsvm._estimators import BaseFaLK, StagedModel
 from localsvm._persistence.features import SCALERS, Features
 from localsvm._persistence.fields import (
     Field,
@@ -21,7 +30,7 @@ from localsvm._persistence.fields import (
     require,
 )
 from localsvm._persistence.folder import Folder
-from localsvm._persistence.format import CALIBRATION, FITTED_ENCODER, STAGES
+from localsvm._persistence.format import CALIBRATION, FITTED_ENCODER, INTERVALS, REGRESSION, STAGES
 from localsvm._persistence.migrations import calibration_in_stages, summarize_local_stage
 from localsvm._persistence.model_file import read_values, refusing_damage
 from localsvm._persistence.partition import Partition
@@ -45,23 +54,31 @@ class Manifest(NamedTuple):
     #: Names the shards' files, so that a new job leaves an old model whole until it ends.
     job: str
     #: Not fitted: it holds the arguments.
-    estimator: FaLKSVC | LocalSVC
+    estimator: BaseFaLK | StagedModel
+    #: As in the `Task`, which is `regression` unless that is None.
     classes: NDArray[Any]
+    regression: Regression | None
     features: Features
     partition: Partition
     n_blend: int
-    #: A `LocalSVC`'s global stages, if it has any. The shards hold the local one.
+    #: A `StagedModel`'s global stages, if it has any. The shards hold the local one.
     global_stages: Stages | None
-    #: From scores to logits; none for a `FaLKSVC` without probabilities.
+    #: None for a `FaLKSVR`, and a `FaLKSVC` without probabilities.
     calibration: Calibration | None
+    #: Only of a `LocalSVR`.
+    intervals: ConformalIntervals | None
     #: For each shard, its file's bytes and its own rows.
     sizes: Longs
     rows: Longs
     #: As `ShardedModel.cut_share_`.
     cut_share: float
-    #: `LocalSVC`'s fitted attributes, by name.
+    #: A `StagedModel`'s fitted attributes, by name.
     attributes: dict[str, Any]
     notes: dict[str, Any]
+
+    @property
+    def task(self) -> Task:
+        return self.regression or Classification.unweighted(self.classes)
 
     @property
     def stage_kinds(self) -> list[StageKind]:
@@ -103,10 +120,12 @@ def _parse(saved: dict[str, Any]) -> Manifest:
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """It knew no global stages."""
+    """It knew no global stages, and no regression."""
     calibration, attributes = saved["calibration"], saved["findings"]
     return saved | {
         "global_stages": None,
+        "regression": None,
+        "intervals": None,
         "calibration": calibration and calibration_in_stages(calibration),
         "findings": attributes and attributes | {"stages_": summarize_local_stage()},
     }
@@ -116,7 +135,8 @@ def _stages_fit_shards(manifest: Manifest) -> bool:
     """Every stage has its slopes, and takes the dense rows that the shards take."""
     slopes = manifest.calibration.slopes if manifest.calibration else ["local"]
     is_dense = manifest.global_stages is None or manifest.global_stages.layout.is_dense
-    return is_dense and sorted(slopes) == sorted(manifest.stage_kinds)
+    has_task = is_regressor(manifest.estimator) == manifest.task.is_regression
+    return has_task and is_dense and sorted(slopes) == sorted(manifest.stage_kinds)
 
 
 def _is_tree(partition: Partition) -> Any:
@@ -148,19 +168,21 @@ PARTITION = Record(
 )
 _CLASSES = Value(
     np.ndarray,
-    check=lambda classes: classes.ndim == 1 and len(classes) > 1,
+    check=lambda classes: classes.ndim == 1 and len(classes),
     defines=lambda classes: {"classes": len(classes)},
 )
 _MANIFEST = Record(
     Manifest,
     Field("job", Value(str, check=lambda job: SHARD_NAME.fullmatch(shard_name(job, 0)))),
-    Field("estimator", Value(FaLKSVC | LocalSVC)),
+    Field("estimator", Value(BaseFaLK | StagedModel)),
     Field("classes", _CLASSES),
+    Field("regression", OrNone(REGRESSION)),
     Field("features", FEATURES),
     Field("partition", PARTITION),
     Field("n_blend", Number(int, 1)),
     Field("global_stages", OrNone(STAGES)),
     Field("calibration", OrNone(CALIBRATION)),
+    Field("intervals", OrNone(INTERVALS)),
     Field("sizes", IndexArray("shards")),
     Field("rows", IndexArray("shards")),
     Field("cut_share", Number(float)),

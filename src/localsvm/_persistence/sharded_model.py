@@ -1,15 +1,24 @@
 """A model that was trained in shards, opened from its folder. It predicts without Dask."""
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
-from localsvm._core import ScoreClassifier, by_stage, log_odds
-from localsvm._estimators import LocalSVC
+from localsvm._core import (
+    IntervalMixin,
+    ScoreClassifier,
+    Task,
+    TaskOfEstimatorMixin,
+    by_stage,
+    log_odds,
+)
+from localsvm._estimators import StagedModel
 from localsvm._persistence.folder import Folder
 from localsvm._persistence.shards import Shards
+from localsvm._table import count_rows, take_rows
 from localsvm._typing import Floats
-from localsvm.errors import InputError
+from localsvm.errors import DataWarning, InputError
 
 _ATTRIBUTES = (
     "best_params_",
@@ -20,7 +29,7 @@ _ATTRIBUTES = (
 )
 
 
-class ShardedModel(ScoreClassifier):
+class ShardedModel(TaskOfEstimatorMixin, IntervalMixin, ScoreClassifier):
     """What `localsvm.cluster.fit` returns, and `localsvm.load` makes of its folder.
 
     It takes the raw table, and reads each shard when a row first needs it.
@@ -33,8 +42,8 @@ class ShardedModel(ScoreClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    estimator_ : FaLKSVC or LocalSVC
+        The labels, sorted; only of a classifier.
+    estimator_ : FaLKSVC, FaLKSVR, LocalSVC or LocalSVR
         Not fitted: it holds the arguments. Its `n_jobs` sets the threads of prediction.
     n_shards_ : int
         The number of shards.
@@ -45,18 +54,24 @@ class ShardedModel(ScoreClassifier):
     left_out_ : dict
         The reason, by name, for each column that is not used.
     best_params_, stages_, feature_importances_, validation_score_, validation_report_
-        For a `LocalSVC`, as there.
+        For a `LocalSVC` or `LocalSVR`, as there.
 
     Notes
     -----
-    `decision_function` is as the estimator's. Probabilities are calibrated over all shards.
+    It has the estimator's methods of prediction. Probabilities and intervals are calibrated over
+    all shards.
     """
+
+    _task_attribute = "estimator_"
 
     def __init__(self, path: str | os.PathLike[str] | Shards) -> None:
         self.path = path
         self._shards = path if isinstance(path, Shards) else Shards(Folder(path))
         manifest = self._shards.manifest
-        self.classes_, self.estimator_ = manifest.classes, manifest.estimator
+        self.estimator_ = self._inner_estimator = manifest.estimator
+        self._intervals = manifest.intervals
+        if not manifest.regression:
+            self.classes_ = manifest.classes
         self.n_shards_, self.shard_rows_ = len(manifest.rows), manifest.rows
         self.cut_share_ = manifest.cut_share
         self.schema_ = manifest.features.schema
@@ -65,7 +80,7 @@ class ShardedModel(ScoreClassifier):
         for name in manifest.attributes.keys() & _ATTRIBUTES:
             setattr(self, name, manifest.attributes[name])
         self._calibration = manifest.calibration
-        if manifest.calibration and not isinstance(self.estimator_, LocalSVC):
+        if manifest.calibration and not isinstance(self.estimator_, StagedModel):
             # A FaLKSVC decides by raw scores, and its calibration is only a slope.
             self._calibration, self._slope = None, float(manifest.calibration.slopes["local"][0])
 
@@ -79,13 +94,27 @@ class ShardedModel(ScoreClassifier):
         """
         raise InputError("A sharded model is trained by localsvm.cluster.fit.")
 
+    @property  # type: ignore[misc]
+    def _task(self) -> Task:  # type: ignore[override]
+        return self._shards.manifest.task
+
+    def _embed_and_score(self, X: Any) -> Iterator[tuple[Any, Floats]]:
+        # The scores may have come from other machines, so the rows are embedded here again.
+        start, n_rows = 0, count_rows(X)
+        for scores in self._score_batches(X):
+            rows = slice(start, start := start + len(scores))
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                part = X if len(scores) == n_rows else take_rows(X, rows)
+                matrix = self._shards.manifest.features.transform(part)
+            yield matrix, scores
+
     def _score_batches(self, X: Any) -> Iterable[Floats]:
         for stacked in self._shards.score_in_batches(X):
             scores = by_stage(self._shards.manifest.stage_kinds, stacked)
             yield self._calibration.combine(scores) if self._calibration else scores["local"]
 
     def _has_probabilities(self) -> bool:
-        return self._shards.manifest.calibration is not None
+        return not self._task.is_regression and self._shards.manifest.calibration is not None
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores) if self._calibration else super()._decision_values(scores)

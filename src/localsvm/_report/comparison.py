@@ -12,6 +12,7 @@ from localsvm._compare import (
     Survey,
     baseline_tests,
     format_difference,
+    is_of_numbers,
     summarize,
 )
 from localsvm._io import check_output, open_output
@@ -23,7 +24,7 @@ _MARGIN = 3
 
 
 def write_comparison(result: Comparison | Survey, path: str | PathLike[str]) -> None:
-    """Write a comparison of classifiers as one HTML page, which needs no other file.
+    """Write a comparison of models as one HTML page, which needs no other file.
 
     Parameters
     ----------
@@ -41,6 +42,7 @@ def write_comparison(result: Comparison | Survey, path: str | PathLike[str]) -> 
         chart=_difference_chart(result),
         baseline=result.baseline,
         metric=METRICS[result.scoring],
+        is_regression=is_of_numbers(result.scoring),
         is_survey=isinstance(result, Survey),
     )
     with open_output(Path(path)) as file:

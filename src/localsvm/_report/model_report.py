@@ -1,4 +1,4 @@
-"""The HTML report on one fitted classifier."""
+"""The HTML report on one fitted model."""
 
 import os
 from typing import Any
@@ -9,34 +9,36 @@ from sklearn.pipeline import Pipeline
 
 from localsvm._atomic import atomic_write
 from localsvm._core import mean_auc
-from localsvm._estimators import LocalSVC, RipperClassifier, evaluate_ripper, name_stage
+from localsvm._estimators import RipperClassifier, StagedModel, evaluate_ripper, name_stage
+from localsvm._io import is_fitted_regressor
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
+from localsvm._report.regression import regressor_page_values
 from localsvm._report.scores import (
     calibration_bins,
     column_importances,
     score_predictions,
 )
 from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
-from localsvm._table import count_rows, number_labels, read_labels
+from localsvm._table import count_rows, number_labels, read_labels, read_numeric_target
 from localsvm.errors import InputError
 
 
 def write_report(
     model: Any, X: Any, y: Any, path: str | os.PathLike[str], *, title: str | None = None
 ) -> None:
-    """Write one HTML page, which works offline, on how a fitted classifier does on `X` and `y`.
+    """Write one HTML page, which works offline, on how a fitted model does on `X` and `y`.
 
     Parameters
     ----------
-    model : classifier
-        Any fitted scikit-learn classifier or pipeline. For `RuleSVC` and `StackedRuleSVC`, the
+    model : classifier or regressor
+        Any fitted scikit-learn estimator or pipeline. For `RuleSVC` and `StackedRuleSVC`, the
         page is about the rules and their correction.
     X : table or matrix of shape (n_rows, n_features)
         Rows that the model did not train on. Given their own training table, `RuleSVC` and
         `StackedRuleSVC` report on the rows that they held out.
     y : array-like of shape (n_rows,)
-        The true labels.
+        The true labels or numbers.
     path : str or path-like
         The file to write. An existing one is replaced only when the page is complete.
     title : str, optional
@@ -55,25 +57,29 @@ def render_report(
     `may_have_seen` adds a warning that `X` may be the training table. A rule model ignores it,
     because it recognises its training rows itself.
     """
-    if not (hasattr(model, "predict") and hasattr(model, "classes_")):
-        raise InputError(f"A report needs a fitted classifier, which {model!r:.60} is not.")
+    regression = is_fitted_regressor(model)
+    if not (regression or (hasattr(model, "predict") and hasattr(model, "classes_"))):
+        raise InputError(
+            f"A report needs a fitted classifier or regressor, which {model!r:.60} is not."
+        )
     if not count_rows(X):
         raise InputError("A report needs at least one labelled row.")
-    y = read_labels(y, count_rows(X))
+    y = (read_numeric_target if regression else read_labels)(y, count_rows(X))
     last = model[-1] if isinstance(model, Pipeline) else model
     if isinstance(last, BaseRuleSVC):
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
         template, values = "rules.html", _rule_page_values(last, X, y)
     else:
-        template, values = "classifier.html", _classifier_page_values(model, X, y)
+        template = "regressor.html" if regression else "classifier.html"
+        values = (regressor_page_values if regression else _classifier_page_values)(model, X, y)
         values |= {"may_have_seen": may_have_seen, "stages": _stage_rows(last)}
     page = render(template, title=title or "Model report", class_name=type(last).__name__, **values)
     return page.encode(errors="replace")
 
 
 def _stage_rows(model: Any) -> list[dict[str, Any]]:
-    """A `LocalSVC`'s `stages_`, each with its name."""
-    if not isinstance(getattr(model, "estimator_", model), LocalSVC):
+    """A `StagedModel`'s `stages_`, each with its name."""
+    if not isinstance(getattr(model, "estimator_", model), StagedModel):
         return []
     return [each | {"name": name_stage(each["kind"], model.best_params_)} for each in model.stages_]
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from localsvm._messages import plural
+from localsvm._messages import format_number, plural
 
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
@@ -51,6 +51,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "percent": _percent,
+        "amount": format_number,
         "limit": lambda share: f"{100 * share:g}%",
         "number": "{:,}".format,
         "plural": plural,

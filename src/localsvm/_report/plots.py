@@ -5,6 +5,7 @@ They hold no column or class names, for whose alphabets Matplotlib's fonts may l
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -16,9 +17,19 @@ from matplotlib.ticker import MaxNLocator
 from localsvm._report.page import as_svg
 from localsvm._report.scores import CalibrationBin
 from localsvm._rule_svc import TauPoint
+from localsvm._typing import Floats
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c2570c", "#667085"
+_DOTS: dict[str, Any] = {
+    "linestyle": "",
+    "marker": "o",
+    "ms": 3.5,
+    "mew": 0,
+    "color": _BLUE,
+    "alpha": 0.35,
+}
 _STYLE = {
+    "axes.formatter.limits": (-4, 7),
     "font.size": 11,
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
     "axes.spines.top": False,
@@ -49,23 +60,52 @@ def plot_tau_curve(curve: list[TauPoint], at_tau: TauPoint) -> Markup:
 
 def plot_calibration(bins: list[CalibrationBin]) -> Markup:
     """Plot a reliability diagram, with error bars."""
-    predicted, observed, low, high = np.transpose(bins)
-    error_bars = np.maximum([observed - low, high - observed], 0)
     with _chart("Predicted probability", "Observed frequency") as (figure, axes):
-        axes.plot([0, 1], [0, 1], color=_GREY, linestyle="--", label="Perfect")
-        axes.errorbar(predicted, observed, error_bars, fmt="o", color=_BLUE, label="This model")
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        axes.legend(loc="upper left")
+        _plot_shares(axes, bins, 0)
         return as_svg(figure, "Predicted probabilities against observed frequencies")
 
 
+def plot_coverage(bins: list[CalibrationBin]) -> Markup:
+    """Plot the share of cases inside their intervals against the share that was asked for."""
+    with _chart("Coverage asked for", "Cases inside") as (figure, axes):
+        _plot_shares(axes, bins, min(0.45, *(each.low for each in bins)))
+        return as_svg(figure, "The intervals' coverage against that asked for")
+
+
+def plot_truth(y: Floats, predicted: Floats) -> Markup:
+    with _chart("Predicted", "True", in_percent=False) as (figure, axes):
+        axes.plot(predicted, y, **_DOTS)
+        ends = [predicted.min(), predicted.max()]
+        axes.plot(ends, ends, color="#1a2230", linestyle="--")
+        return as_svg(figure, "True values against predictions")
+
+
+def plot_residuals(residuals: Floats, predicted: Floats, means: Floats) -> Markup:
+    """`means` is (n_bins, 2): the mean prediction and residual of rows with similar predictions."""
+    with _chart("Predicted", "True minus predicted", in_percent=False) as (figure, axes):
+        axes.plot(predicted, residuals, **_DOTS)
+        axes.axhline(0, color="#1a2230", linestyle="--")
+        axes.plot(*means.T, color=_ORANGE, linewidth=2, marker="o", ms=4)
+        return as_svg(figure, "Residuals against predictions")
+
+
+def _plot_shares(axes: Axes, bins: list[CalibrationBin], lowest: float) -> None:
+    predicted, observed, low, high = np.transpose(bins)
+    error_bars = np.maximum([observed - low, high - observed], 0)
+    axes.plot([lowest, 1], [lowest, 1], color=_GREY, linestyle="--", label="Perfect")
+    axes.errorbar(predicted, observed, error_bars, fmt="o", color=_BLUE, label="This model")
+    axes.set(xlim=(lowest - 0.02, 1.02), ylim=(lowest - 0.02, 1.02))
+    axes.legend(loc="upper left")
+
+
 @contextmanager
-def _chart(xlabel: str, ylabel: str) -> Iterator[tuple[Figure, Axes]]:
-    """Yield a figure and its axes, both in percent, unaffected by the user's Matplotlib style."""
+def _chart(xlabel: str, ylabel: str, *, in_percent: bool = True) -> Iterator[tuple[Figure, Axes]]:
+    """Yield a figure and its axes, unaffected by the user's Matplotlib style."""
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(5.6, 3.4), layout="constrained")
         axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+            if in_percent:
+                axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
         yield figure, axes

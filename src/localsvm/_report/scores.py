@@ -1,4 +1,4 @@
-"""The numbers that any classifier's report shows."""
+"""The numbers that any model's report shows."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import binomtest
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 
 from localsvm._core import accuracy, balanced_accuracy
 from localsvm._estimators import rank_importances
@@ -65,7 +66,7 @@ class CalibrationBin(NamedTuple):
 class Importances(NamedTuple):
     """The most important columns, each with its importance, highest first."""
 
-    #: True if each value is the accuracy lost by shuffling; else they are the model's own weights.
+    #: True if each value is the score lost by shuffling; else they are the model's own weights.
     by_permutation: bool
     columns: list[tuple[str, float]]
 
@@ -91,7 +92,7 @@ def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scor
     return Scores(
         n_rows,
         float(accuracy(labels, predicted)),
-        _wilson_interval(labels == predicted),
+        wilson_interval(labels == predicted),
         float(balanced_accuracy(labels, predicted)),
         sizes.max() / n_rows,
         classes,
@@ -113,7 +114,7 @@ def calibration_bins(proba: Floats, occurred: Flags) -> list[CalibrationBin]:
             groups.append(rows)
             start = stop
     return [
-        CalibrationBin(proba[rows].mean(), occurred[rows].mean(), *_wilson_interval(occurred[rows]))
+        CalibrationBin(proba[rows].mean(), occurred[rows].mean(), *wilson_interval(occurred[rows]))
         for rows in groups
     ]
 
@@ -140,7 +141,7 @@ def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | Non
 
 
 def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
-    """Return the accuracy lost by shuffling each column, with shape (n_columns,)."""
+    """Return the accuracy, or the R², lost by shuffling each column, with shape (n_columns,)."""
     # scikit-learn's `permutation_importance` takes neither Polars frames nor sparse matrices.
     rng = np.random.default_rng(0)
     n_rows = min(_MAX_PERMUTED_PREDICTIONS // n_columns, 5000, 10 * len(y))
@@ -152,8 +153,9 @@ def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int
         warnings.simplefilter("ignore", DataWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
         tables = (_permute_column(X, column, order) for column in range(n_columns))
-        accuracies = [accuracy(y, model.predict(table)) for table in tables]
-        return np.asarray(accuracy(y, model.predict(X)) - np.array(accuracies))
+        score = accuracy if hasattr(model, "classes_") else r2_score
+        scores = [score(y, model.predict(table)) for table in tables]
+        return np.asarray(score(y, model.predict(X)) - np.array(scores))
 
 
 def _permute_column(X: Any, column: int, order: Longs) -> Any:
@@ -169,7 +171,7 @@ def _permute_column(X: Any, column: int, order: Longs) -> Any:
     return array
 
 
-def _wilson_interval(occurred: Flags) -> tuple[float, float]:
+def wilson_interval(occurred: Flags) -> tuple[float, float]:
     """Return the 95% confidence interval of the share of true values."""
     low, high = binomtest(int(occurred.sum()), len(occurred)).proportion_ci(method="wilson")
     return float(low), float(high)

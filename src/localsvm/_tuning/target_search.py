@@ -30,8 +30,9 @@ def choose_target_scaling(
     of_best = predict(best) if rivals else np.zeros(0)
     for rival in rivals:
         of_rival, (task, y, weights, _) = predict(rival), rival.test_targets
+        other = best.targets.task
         assert isinstance(task, Regression)
-        assert isinstance(other := best.targets.task, Regression)
+        assert isinstance(other, Regression)
         # Values that both clip say nothing of either.
         low, high = min(task.low, other.low), max(task.high, other.high)
         y, *predictions = np.clip([y, of_best, of_rival], low, high)

@@ -1,0 +1,89 @@
+"""How well a model does on a file, added up batch by batch."""
+
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_regressor
+
+from localsvm._io.numeric_target import TargetSummary
+from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED
+from localsvm._typing import Floats
+
+
+@dataclass
+class PredictionCounts:
+    """Running counts of rows: all, labelled, correct, and with a label unseen in training."""
+
+    n_rows: int = 0
+    n_labelled: int = 0
+    n_correct: int = 0
+    n_unknown_class: int = 0
+
+    def add(self, predicted: NDArray[Any], truth: NDArray[Any]) -> None:
+        """Count one batch.
+
+        Both arrays have shape (n_rows,) and hold indices into `classes_`; `truth` is a
+        `ScoringBatch.truth`.
+        """
+        self.n_rows += len(truth)
+        self.n_labelled += int(np.sum(truth != UNLABELLED))
+        self.n_correct += int(np.sum(truth == predicted))
+        self.n_unknown_class += int(np.sum(truth == UNKNOWN_CLASS))
+
+    def join(self, other: Any) -> "PredictionCounts":
+        return PredictionCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def summarize(self) -> dict[str, Any]:
+        """The counts, and the accuracy, which is None if no row has a label."""
+        accuracy = self.n_correct / self.n_labelled if self.n_labelled else None
+        return vars(self) | {"accuracy": accuracy}
+
+
+@dataclass
+class PredictionErrors:
+    """Running sums over the rows that have a target."""
+
+    n_rows: int = 0
+    squared_error: float = 0.0
+    absolute_error: float = 0.0
+    #: Of the rows that got an interval: all, and those whose target it holds.
+    n_intervals: int = 0
+    n_covered: int = 0
+    targets: TargetSummary = TargetSummary()  # noqa: RUF009
+
+    def add(self, predicted: Floats, truth: Floats) -> None:
+        """Count one batch. `predicted` is (n_rows, 1), or with the bounds (n_rows, 3)."""
+        self.n_rows += len(truth)
+        (values, *bounds), truth = predicted[~np.isnan(truth)].T, truth[~np.isnan(truth)]
+        self.squared_error += float(np.sum((values - truth) ** 2))
+        self.absolute_error += float(np.sum(abs(values - truth)))
+        self.targets = self.targets.join(TargetSummary.of(truth))
+        if bounds:
+            self.n_intervals += len(truth)
+            self.n_covered += int(np.sum((bounds[0] <= truth) & (truth <= bounds[1])))
+
+    def join(self, other: Any) -> "PredictionErrors":
+        pairs = zip(astuple(self)[:-1], astuple(other)[:-1], strict=True)
+        sums: Any = map(sum, pairs)
+        return PredictionErrors(*sums, targets=self.targets.join(other.targets))  # type: ignore[misc]
+
+    def summarize(self) -> dict[str, Any]:
+        """The counts of rows, and the scores; each is None if these rows cannot tell it."""
+        n, variance = self.targets.n_rows, self.targets.deviation**2
+        return {
+            "n_rows": self.n_rows,
+            "n_labelled": n,
+            "rmse": (self.squared_error / n) ** 0.5 if n else None,
+            "mae": self.absolute_error / n if n else None,
+            "r2": 1 - self.squared_error / n / variance if variance else None,
+            "coverage": self.n_covered / self.n_intervals if self.n_intervals else None,
+        }
+
+
+RunningScores = PredictionCounts | PredictionErrors
+
+
+def start_scores(model: Any) -> RunningScores:
+    return PredictionErrors() if is_regressor(model) else PredictionCounts()

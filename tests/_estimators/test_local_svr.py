@@ -1,0 +1,199 @@
+"""`LocalSVR` on awkward targets and tables, and its intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.metrics import r2_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import localsvm
+from localsvm import LocalSVR
+from localsvm._tuning import sampling, training
+from localsvm.errors import DataWarning, InputError
+from tests.tables import make_prices
+
+N = 1500
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(N + 3000, 4))
+SIGNAL, NOISE = np.sin(2 * X[:, 0]) + X[:, 1] / 2, RNG.normal(size=len(X))
+
+
+def fit(y, table=X, **options):
+    return LocalSVR(random_state=0, **options).fit(table[:N], y[:N])
+
+
+def is_covered(model, rows, y, coverage=0.9):
+    lower, upper = model.predict_interval(rows, coverage).T
+    return (lower <= y) & (y <= upper)
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    deviation = 0.1 + abs(X[:, 3])
+    y = SIGNAL + deviation * NOISE
+    return fit(y), y[N:], deviation[N:]
+
+
+@parametrize_with_checks(
+    [LocalSVR(metric="euclidean")],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "SVR fails it too"
+        for kind in ("dense", "sparse")
+    },
+)
+def test_scikit_learn_checks(monkeypatch, estimator, check):
+    # No search: these checks fit a hundred times, and test the interface.
+    monkeypatch.setattr(training, "_MIN_SEARCH_ROWS", 1000)
+    check(estimator)
+
+
+#: A target, and its true mean or, if it has none, its median.
+TARGETS = {
+    "large offset": (1e12 + SIGNAL + 0.2 * NOISE, 1e12 + SIGNAL),
+    "tiny": (1e-12 * (SIGNAL + 0.2 * NOISE), 1e-12 * SIGNAL),
+    "heavy tails": (SIGNAL + 0.2 * RNG.standard_cauchy(len(X)), SIGNAL),
+    "skewed": (np.exp(SIGNAL + 0.5 * NOISE), np.exp(SIGNAL + 0.125)),
+    "many zeros": (np.maximum(SIGNAL - 0.8, 0), np.maximum(SIGNAL - 0.8, 0)),
+    "rare but foreseeable": (SIGNAL + 100 * (X[:, 2] > 2.4), SIGNAL + 100 * (X[:, 2] > 2.4)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The target has")
+@pytest.mark.parametrize("name", TARGETS)
+def test_it_finds_the_mean_of_an_awkward_target(name):
+    y, mean = TARGETS[name]
+    model = fit(y)
+    assert r2_score(mean[N:], predicted := model.predict(X[N:])) > 0.8
+    assert abs(predicted.mean() - mean[N:].mean()) < 0.1 * mean.std()
+    assert 0.87 < is_covered(model, X[N:], y[N:]).mean() < 0.97
+    assert y.min() < 0 or model.predict_interval(X[N:]).min() >= 0
+
+
+def test_a_few_absurd_values_are_clipped_aloud():
+    y = np.where(np.arange(len(X)) % 300 == 7, 9_999_999, SIGNAL + 0.2 * NOISE)
+    with pytest.warns(DataWarning, match="5 values far beyond the rest, such as 1e\\+07"):
+        model = fit(y)
+    assert r2_score(SIGNAL[N:], model.predict(X[N:])) > 0.9
+
+
+@pytest.mark.parametrize("n_rows", [2, 12, 400])
+@pytest.mark.parametrize("value", [0.0, 1e9 + 0.1])
+def test_a_constant_target_is_predicted_exactly(n_rows, value):
+    model = LocalSVR(random_state=0).fit(X[:n_rows], np.full(n_rows, value))
+    assert (model.predict(X[-9:]) == value).all()
+    assert (model.predict_interval(X[-9:], 0.5) == value).all()
+
+
+def test_the_report_is_true_of_new_rows(uneven):
+    model, y, _ = uneven
+    report, errors = model.validation_report_, model.predict(X[N:]) - y
+    found = [np.mean(errors**2) ** 0.5, abs(errors).mean(), y.std(), abs(y - y.mean()).mean()]
+    assert_allclose([report[k] for k in ("rmse", "mae", "mean_rmse", "mean_mae")], found, rtol=0.1)
+    assert model.validation_score_ == report["r2"] == pytest.approx(model.score(X[N:], y), abs=0.07)
+    assert report["mean_r2"] == pytest.approx(0)
+    assert sum(stage["weight"] for stage in model.stages_) == pytest.approx(1)
+    assert model.feature_importances_.argmax() == 0
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9, 0.97])
+def test_intervals_cover_what_is_asked_and_hold_the_prediction(uneven, coverage):
+    model, y, _ = uneven
+    assert is_covered(model, X[N:], y, coverage).mean() == pytest.approx(coverage, abs=0.035)
+    assert is_covered(model, X[N:], model.predict(X[N:]), coverage).all()
+
+
+def test_the_width_follows_the_noise(uneven):
+    model, y, deviation = uneven
+    thirds = np.array_split(np.argsort(deviation), 3)
+    widths, covered = np.ptp(model.predict_interval(X[N:]), axis=1), is_covered(model, X[N:], y)
+    assert min(covered[rows].mean() for rows in thirds) >= 0.85
+    assert widths[thirds[2]].mean() > 2.5 * widths[thirds[0]].mean()
+
+
+def test_an_interval_depends_on_no_other_row(uneven):
+    model, *_ = uneven
+    assert_array_equal(model.predict_interval(X[5:6]), model.predict_interval(X[:900])[5:6])
+    assert model.predict_interval(X[:0]).shape == (0, 2)
+
+
+def test_a_coverage_beyond_the_held_out_rows_is_unbounded(uneven):
+    with pytest.warns(DataWarning, match="needs 9,999 held-out rows"):
+        assert np.isinf(uneven[0].predict_interval(X[:2], 0.9999)).all()
+
+
+@pytest.mark.parametrize("coverage", [0, 1, 90, "0.9"])
+def test_a_bad_coverage_is_refused(uneven, coverage):
+    with pytest.raises(InputError, match="coverage must be a share"):
+        uneven[0].predict_interval(X, coverage)
+
+
+def test_rows_that_the_search_never_saw_calibrate_a_long_table(monkeypatch):
+    monkeypatch.setattr(sampling, "_SAMPLE_ROWS", (400, 400))
+    monkeypatch.setattr(sampling, "_UNSEEN_ROWS", (500, 500))
+    model = fit(y := SIGNAL + 0.3 * NOISE)
+    assert model.validation_report_["n_rows"] == 500
+    assert 0.86 < is_covered(model, X[N:], y[N:]).mean() < 0.95
+
+
+def test_with_groups_the_claim_and_the_intervals_are_for_new_groups():
+    y, cases = SIGNAL + NOISE, np.arange(N) // 4
+    near = X[cases] + 0.01 * X[N : 2 * N]
+    model = LocalSVR(random_state=0).fit(near, y[cases], groups=cases)
+    assert model.validation_score_ == pytest.approx(model.score(X[N:], y[N:]), abs=0.1)
+    assert is_covered(model, X[N:], y[N:]).mean() > 0.85
+
+
+def test_with_time_the_claim_is_for_later_rows():
+    day = np.arange(N)
+    table, y = np.column_stack([X[:N], day]), SIGNAL[:N] + np.cumsum(NOISE[:N]) / 5
+    naive, timed = (LocalSVR(random_state=0).fit(table, y, time=time) for time in (None, day))
+    assert timed.validation_report_["rmse"] > 2 * naive.validation_report_["rmse"]
+
+
+def test_it_learns_from_categories_dates_and_text_and_survives_a_file(tmp_path):
+    table, price = make_prices(N + 500)
+    model = fit(price, table)
+    assert model.score(table[N:], price[N:]) > 0.9
+    localsvm.save(model, tmp_path / "model")
+    loaded = localsvm.load(tmp_path / "model")
+    assert_array_equal(loaded.predict_interval(table), model.predict_interval(table))
+    again = fit(price, table, settings=model.best_params_)
+    assert again.best_params_ == model.best_params_
+    assert again.score(table[N:], price[N:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "kinds"),
+    [
+        ({"global_model": None}, {"local"}),
+        ({"global_model": "kernel", "n_neighbors": 100}, {"kernel", "local"}),
+        ({"global_model": None, "n_neighbors": 3000}, {"local"}),
+    ],
+)
+def test_the_stages_can_be_chosen_and_threads_change_nothing(options, kinds):
+    y = SIGNAL + 0.2 * NOISE
+    one, two = (fit(y, n_jobs=n_jobs, **options) for n_jobs in (1, 2))
+    assert {stage["kind"] for stage in one.stages_} == kinds
+    assert one.score(X[N:], y[N:]) > 0.9
+    assert_array_equal(one.predict_interval(X), two.predict_interval(X))
+
+
+def test_a_wide_sparse_matrix_gets_intervals():
+    words = sparse.random_array((len(X), 400), density=0.02, rng=0, format="csr")
+    y = words @ np.random.default_rng(0).normal(size=400) + 0.1 * NOISE
+    model = fit(y, words)
+    assert model.score(words[N:], y[N:]) > 0.7
+    assert 0.87 < is_covered(model, words[N:], y[N:]).mean() < 0.97
+
+
+def test_weights_move_the_mean():
+    table, y = pd.DataFrame({"side": ["a", "b"] * 200}), np.tile([0.0, 10, 4, 14], 100)
+    model = LocalSVR(random_state=0).fit(table, y, np.tile([3, 1, 1, 3], 100))
+    assert_allclose(model.predict(table[:2]), [1, 13], atol=0.3)
+
+
+def test_a_column_that_gives_away_the_target_is_reported():
+    y = SIGNAL + NOISE
+    assert fit(y, np.column_stack([X, 100 * y])).validation_report_["leaks"] == ["x4"]
