@@ -125,6 +125,7 @@ def small_tables(cases: Cases) -> None:
         for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
             case = Case(name, X.iloc[train], y[train], X.iloc[test], y[test])
             plain = standardize(case)
+            plain = Case(name, plain.X_train, *number_labels(plain))
             peers = (fit(plain.X_train, plain.y_train) for fit in (fit_tuned_svm, fit_lightgbm))
             folds.append(
                 [accuracy(fit_ours(case), case), *(accuracy(each, plain) for each in peers)]

@@ -139,7 +139,7 @@ def test_every_spelling_of_a_label_is_one_class(folder):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("-s 3 train", "only -s 0"),
+        ("-s 4 train", "use 0 (C-SVC) or 3"),
         ("-t 4 train", "-t 4 is not supported"),
         ("-c 0 train", "-c takes a number above 0"),
         ("-x 1 train", "unknown option -x"),

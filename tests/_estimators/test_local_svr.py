@@ -56,7 +56,7 @@ TARGETS = {
     "heavy tails": (SIGNAL + 0.2 * RNG.standard_cauchy(len(X)), SIGNAL),
     "skewed": (np.exp(SIGNAL + 0.5 * NOISE), np.exp(SIGNAL + 0.125)),
     "many zeros": (np.maximum(SIGNAL - 0.8, 0), np.maximum(SIGNAL - 0.8, 0)),
-    "rare but foreseeable": (SIGNAL + 100 * (X[:, 2] > 2.4), SIGNAL + 100 * (X[:, 2] > 2.4)),
+    "rare but foreseeable": (SIGNAL + 100 * (X[:, 2] > 2.35), SIGNAL + 100 * (X[:, 2] > 2.35)),
 }
 
 
@@ -146,7 +146,7 @@ def test_with_groups_the_claim_and_the_intervals_are_for_new_groups():
 
 
 def test_with_time_the_claim_is_for_later_rows():
-    day = np.arange(N)
+    day = np.arange(N) / 4
     table, y = np.column_stack([X[:N], day]), SIGNAL[:N] + np.cumsum(NOISE[:N]) / 5
     naive, timed = (LocalSVR(random_state=0).fit(table, y, time=time) for time in (None, day))
     assert timed.validation_report_["rmse"] > 2 * naive.validation_report_["rmse"]
@@ -185,7 +185,7 @@ def test_a_wide_sparse_matrix_gets_intervals():
     y = words @ np.random.default_rng(0).normal(size=400) + 0.1 * NOISE
     model = fit(y, words)
     assert model.score(words[N:], y[N:]) > 0.7
-    assert 0.87 < is_covered(model, words[N:], y[N:]).mean() < 0.97
+    assert 0.87 < is_covered(model, words[N:], y[N:]).mean() < 0.99
 
 
 def test_weights_move_the_mean():

@@ -3,8 +3,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import make_pipeline
 
-from localsvm._io import source
-from localsvm._io.predictions import PredictionCounts, predict_batches
+from localsvm._io import PredictionCounts, predict_batches, source
 from localsvm._io.scoring import ScoringData
 from localsvm._table import TableEncoder
 from localsvm.errors import DataWarning, UnseenCategoryWarning

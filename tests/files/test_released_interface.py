@@ -75,6 +75,22 @@ ADDED |= {"localsvm.read_table", "localsvm.read_table(path) 0"} | {
         *("skip_rows=0", "no_header=False", "sheet=None"),
     )
 }
+ADDED |= {
+    "localsvm.read_table(task='auto') keyword",
+    "localsvm.cluster.predict(interval=None) keyword",
+    "localsvm fit --task",
+    "localsvm fit --epsilon",
+    "localsvm compare --task",
+    "localsvm predict --interval",
+}
+#: New with all their arguments and methods, or inherited from scikit-learn until now.
+ADDED_WHOLE = (
+    "localsvm.FaLKSVR",
+    "localsvm.LocalSVR",
+    "localsvm.LocalGridSearchCV.score",
+    "localsvm.cluster.ShardedModel.score",
+    "localsvm.cluster.ShardedModel.predict_interval",
+)
 
 
 def public_objects():
@@ -118,4 +134,4 @@ def test_the_public_interface_is_the_releases_and_what_was_added_on_purpose(monk
     monkeypatch.setenv("COLUMNS", "200")
     released, now = set((SAVED / "v1-interface.txt").read_text().splitlines()), {*list_interface()}
     assert released - now == set()
-    assert now - released == ADDED
+    assert {line for line in now - released if not line.startswith(ADDED_WHOLE)} == ADDED

@@ -42,7 +42,12 @@ def find_grouping(X: Any, groups: Any, times: Any, use_columns: Collection[str])
 
 
 def make_folds(
-    X: Any, y: NDArray[Any], cv: Any, grouping: Grouping, random_state: Any, is_regression: bool
+    X: Any,
+    y: NDArray[Any],
+    cv: Any,
+    grouping: Grouping,
+    random_state: Any,
+    is_regression: bool = False,
 ) -> tuple[list[Split], str]:
     """Return the folds, and their kind, such as "stratified" or "grouped".
 

@@ -10,7 +10,8 @@ of those ratios, times the size that is expected at the query.
 
 import math
 import warnings
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,7 +38,8 @@ _TREE_SETTINGS: dict[str, Any] = {
 }
 
 
-class ConformalIntervals(NamedTuple):
+@dataclass(frozen=True)
+class ConformalIntervals:
     #: The trees' last column is the prediction, and the others are `layout`'s dense ones.
     layout: Layout
     trees: BoostedTrees
@@ -87,7 +89,7 @@ class ConformalIntervals(NamedTuple):
         ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-12)]
         if ratio == math.inf:
             warnings.warn(
-                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9):,} "
+                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-6):,} "
                 f"held-out rows, and training had {len(self.ratios):,}. The bounds are infinite.",
                 DataWarning,
                 stacklevel=2,

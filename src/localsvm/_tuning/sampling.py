@@ -103,7 +103,7 @@ def _divide(targets: Targets, width: float, n_rows: int, rng: np.random.RandomSt
         unseen = Fold(train, test[:n_unseen] if targets.grouping.is_declared else test)
     sampled = targets.take(sample)
     in_order = Splitter.in_order(sampled.strata, sampled.grouping)
-    folds = in_order.folds(_count_folds(len(sample)), _ENOUGH_TEST_ROWS)
+    folds = in_order.folds(_count_folds(len(sample), targets.task.is_regression), _ENOUGH_TEST_ROWS)
     return Division(sample, folds, unseen, targets)
 
 
@@ -117,8 +117,9 @@ def _count_unseen(n_rows: int) -> int:
     return int(np.clip(share * n_rows, *_UNSEEN_ROWS))
 
 
-def _count_folds(n_sampled: int) -> int:
+def _count_folds(n_sampled: int, is_regression: bool) -> int:
     """A fold holds out a fifth. At middling sizes it holds out more, to need fewer folds."""
-    if n_sampled <= 1000 or n_sampled >= 7500:
+    # Models on fewer rows err more than the final one, which would make the intervals too wide.
+    if n_sampled <= 1000 or n_sampled >= (3750 if is_regression else 7500):
         return 5
     return 3 if n_sampled < 6000 else 4
