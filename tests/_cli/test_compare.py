@@ -24,8 +24,8 @@ def test_the_default_baselines_on_a_raw_table(moons, tmp_path):
     page = tmp_path / "page.html"
     outcome = succeed("compare", moons, "--target", "side", "--folds", 2, "--json", "-o", page)
     means = outcome.json["means"]
-    assert tuple(means) == baselines.MODEL_NAMES[0]
-    assert set(get_args(_ModelName)) == set().union(*baselines.MODEL_NAMES)
+    assert tuple(means) == baselines.MODEL_NAMES["classification"]
+    assert set(get_args(_ModelName)) == set().union(*baselines.MODEL_NAMES.values())
     assert means.pop("majority")["accuracy"] == 0.5
     assert min(scores["accuracy"] for scores in means.values()) > 0.7
     assert not outcome.json["failures"]
@@ -50,7 +50,7 @@ def test_a_libsvm_file(tmp_path):
 
 def test_slow_models_are_skipped_with_a_message(moons, monkeypatch):
     monkeypatch.setattr(baselines, "_MAX_EXACT_SVM_ROWS", 100)
-    monkeypatch.setattr("localsvm._compare.MODEL_NAMES", (("majority", "svm"), ()))
+    monkeypatch.setattr("localsvm._compare.MODEL_NAMES", {"classification": ("majority", "svm")})
     outcome = succeed("compare", moons, "--target", "side", "--folds", 2, "--json")
     assert list(outcome.json["means"]) == ["majority"]
     assert "svm: an exact SVM is slow" in outcome.err

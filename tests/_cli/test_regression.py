@@ -167,3 +167,34 @@ def test_compare_runs_the_baselines_for_numbers(table):
     assert errors["mean"] == pytest.approx(table["price"].std(), rel=0.05)
     assert "Comparison of regressors" in Path("page.html").read_text("utf-8")
     assert "is for classes" in fail("compare", *DATA, "--model", "majority", "--scoring", "mae")
+
+
+@pytest.mark.parametrize("labels", [["1.1", "1.10", "2.1"], ["10%", "20%"], ["1,000", "2,000"]])
+def test_a_few_values_that_are_not_plain_numbers_stay_classes(table, labels):
+    table.assign(price=np.resize(labels, len(table))).to_csv("data.csv", index=False)
+    assert succeed(*FALK, "--json").json["classes"] == labels
+
+
+def test_a_few_fractions_are_regressed_aloud_unless_declared_categorical(table):
+    halves = table.assign(price=np.resize(["0.5", "1.5"], len(table)))
+    halves.to_csv("data.csv", index=False)
+    assert "If its 2 values are classes, pass --task classification" in succeed(*FALK).err
+    halves.astype({"price": "category"}).to_parquet("data.parquet")
+    assert set(localsvm.read_table("data.parquet", target="price")[1]) == {"0.5", "1.5"}
+
+
+def test_the_target_has_the_decimal_mark_of_other_columns_or_else_of_training(table):
+    Path("data.csv").write_text('a,price\n"0,5",1.480\n"1,5",950\n"2,5",2.300\n')
+    _, y = localsvm.read_table("data.csv", target="price", task="regression")
+    assert y.tolist() == [1480, 950, 2300]
+    succeed(*FALK, "--task", "regression")
+    Path("new.csv").write_text("a,price\n1,1.480\n")
+    assert succeed("predict", "model", "new.csv", "--json").json["mae"] < 500
+
+
+def test_many_unreadable_targets_are_refused_in_training_and_counted_in_scores(table):
+    succeed(*FALK)
+    price = table["price"].map("{} kg".format).where(table.index >= 270, table["price"])
+    table.assign(price=price).to_csv("data.csv", index=False)
+    assert "leave out 30 rows whose target is not a" in succeed("predict", "model", "data.csv").err
+    assert "line 272, column 'price'" in fail(*FALK)

@@ -91,3 +91,12 @@ def test_the_command_regresses_fractions(client, tmp_path):
     assert summary["model"] == "FaLKSVR"
     assert summary["target_spread"]["deviation"] == pytest.approx(table["y"].std(ddof=0))
     assert succeed("predict", model, data, "--json").json["r2"] > 0.9
+
+
+def test_fractions_in_a_later_piece_ask_for_regression_too(client, tmp_path):
+    table = waves(400).with_columns(y=np.append(np.arange(200) % 2, np.arange(200) % 2 + 0.5))
+    (data := tmp_path / "data").mkdir()
+    write(table[:200], data / "0.parquet"), write(table[200:], data / "1.parquet")
+    flags = ("--model", "falk", "--cluster", client.scheduler.address, "--json")
+    summary = succeed("fit", data, "--target", "y", "-o", tmp_path / "model", *flags).json
+    assert summary["model"] == "FaLKSVR"

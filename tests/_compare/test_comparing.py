@@ -79,7 +79,7 @@ def test_on_shuffled_labels_no_model_beats_guessing():
     noise, y = rng.normal(size=(200, 30)), rng.permutation(200) % 2
     # Encoding many categories by their labels, on all rows, would give the labels away.
     table = pd.DataFrame(noise).add_prefix("x").assign(shop=[f"s{n // 3}" for n in range(200)])
-    result = compare(make_baselines(MODEL_NAMES[0], 0), table, y, cv=3)
+    result = compare(make_baselines(MODEL_NAMES["classification"], 0), table, y, cv=3)
     # The 99.9% bound for a coin on 200 rows.
     assert max(means["accuracy"] for means in result.means.values()) < 0.61
     assert not result.failures

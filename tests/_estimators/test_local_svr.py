@@ -71,11 +71,39 @@ def test_it_finds_the_mean_of_an_awkward_target(name):
     assert y.min() < 0 or model.predict_interval(X[N:]).min() >= 0
 
 
-def test_a_few_absurd_values_are_clipped_aloud():
-    y = np.where(np.arange(len(X)) % 300 == 7, 9_999_999, SIGNAL + 0.2 * NOISE)
-    with pytest.warns(DataWarning, match="5 values far beyond the rest, such as 1e\\+07"):
-        model = fit(y)
-    assert r2_score(SIGNAL[N:], model.predict(X[N:])) > 0.9
+@pytest.mark.parametrize(
+    ("n_rows", "n_absurd", "value"), [(N, 5, 1234567), (N, 40, 9999999), (55, 1, 9999999)]
+)
+def test_a_few_absurd_values_are_clipped_aloud(n_rows, n_absurd, value):
+    y = np.where(np.arange(n_rows) < n_absurd, value, (X[:, 1] + 0.2 * NOISE)[:n_rows])
+    with pytest.warns(DataWarning, match=f"has {n_absurd} values? far beyond the rest"):
+        model = fit(y, X[:n_rows])
+    assert r2_score(X[N:, 1], model.predict(X[N:])) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_claims_add_up_to_the_whole_tables_total(monkeypatch, seed):
+    monkeypatch.setattr(sampling, "_ENOUGH_TEST_ROWS", 1)
+    y = (X[:, 0] + NOISE > 2.2) * np.exp(1.2 * X[::-1, 3])
+    model = LocalSVR(settings={"target_scaling": "compressed"}, random_state=seed).fit(X[:N], y[:N])
+    assert model.predict(X[N:]).mean() == pytest.approx(y[:N].mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_change_in_the_latest_rows_is_learned_and_counted_once(monkeypatch, seed):
+    monkeypatch.setattr(sampling, "_SAMPLE_ROWS", (500, 500))
+    monkeypatch.setattr(sampling, "_UNSEEN_ROWS", (300, 300))
+    has_new_plan = (np.arange(len(X)) > 0.8 * N) & (X[:, 3] > 0)
+    table, y = np.column_stack([X[:, 0], has_new_plan]), X[:, 0] + 5 * has_new_plan + 0.3 * NOISE
+    model = LocalSVR(random_state=seed).fit(table[:N], y[:N], time=range(N))
+    assert model.score(table[N:], y[N:]) > 0.8
+
+
+def test_a_few_heavy_rows_leave_too_few_for_an_interval():
+    weights = np.where(np.arange(N) < 5, 2000, 1)
+    model = LocalSVR(settings={}, random_state=0).fit(X[:N], (SIGNAL + NOISE)[:N], weights)
+    with pytest.warns(DataWarning, match="training had 7"):
+        assert np.isinf(model.predict_interval(X[:2])).all()
 
 
 @pytest.mark.parametrize("n_rows", [2, 12, 400])

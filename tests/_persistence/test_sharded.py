@@ -1,4 +1,4 @@
-"""The folder in `saved_shards` is of manifest version 1. It must open for ever: never remake it."""
+"""The folders in `saved_shards` must open for ever: never remake them."""
 
 import pickle
 import shutil
@@ -35,6 +35,14 @@ def test_a_folder_of_version_1_predicts_as_it_did(name):
     assert model.n_shards_ > 1
     assert_array_equal(model.predict(table), table["prediction"])
     assert_allclose(model.predict_proba(table), chances, atol=1e-4)
+
+
+def test_a_folder_of_version_2_predicts_as_it_did():
+    model, table = localsvm.load(SAVED / "v2-local-svr"), pl.read_csv(SAVED / "v2-local-svr.csv")
+    assert model.n_shards_ > 1
+    assert [stage["kind"] for stage in model.stages_] == ["kernel", "trees", "local"]
+    assert_allclose(model.predict(table), table["prediction"], atol=0.05)
+    assert_allclose(model.predict_interval(table), table["lower", "upper"], atol=0.05)
 
 
 def test_shards_are_read_on_demand_and_make_way(folder, monkeypatch):

@@ -14,10 +14,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 
@@ -71,6 +72,9 @@ ON_IRIS = {
     "v3-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), TABLE),
     "v3-trees": (lsvm.LocalSVC(settings={"stages": ["trees"]}, **SEEDED), TABLE),
 }
+ORDER_TABLE = pd.read_parquet(SAVED / "orders.parquet")
+ORDERS = ORDER_TABLE.drop(columns=["price", "returned"]), ORDER_TABLE["returned"]
+PRICES = ORDERS[0], ORDER_TABLE["price"]
 CUSTOMERS = customers.TABLE, customers.CHURN
 RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
     "v1-mixed-auto": (lsvm.LocalSVC(class_weight="balanced", **SEEDED), *CUSTOMERS),
@@ -90,6 +94,23 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         *CUSTOMERS,
     ),
     "v3-mixed-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), *CUSTOMERS),
+    "v4-text-and-dates": (
+        lsvm.LocalSVC(settings=ALL_STAGES | {"all_cycles": True}, **SEEDED),
+        *ORDERS,
+    ),
+    "v4-text-rule-svm": (lsvm.RuleSVC(tau=0.3, **SEEDED), *ORDERS),
+    "v4-falk-svr": (lsvm.FaLKSVR(n_neighbors=40), IRIS.data, IRIS.target),
+    "v4-search-svr": (
+        lsvm.LocalGridSearchCV(lsvm.FaLKSVR(), {"C": [1, 9]}, **SEEDED),
+        IRIS.data,
+        IRIS.target,
+    ),
+    "v4-local-svr": (
+        lsvm.LocalSVR(settings=ALL_STAGES | {"target_scaling": "compressed"}, **SEEDED),
+        TABLE,
+        3.0**IRIS.target,
+    ),
+    "v4-mixed-local-svr": (lsvm.LocalSVR(**SEEDED), *PRICES),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),
@@ -102,6 +123,7 @@ MOST_ROWS = 600
 
 def answers(model, X):
     methods = ("predict_proba", "decision_function", "error_probability")
+    methods = ("predict", "predict_interval") if is_regressor(model) else methods
     scores = [getattr(model, name)(X[:MOST_ROWS]) for name in methods if hasattr(model, name)]
     return np.column_stack(scores)
 

@@ -75,16 +75,13 @@ def compare(
         read[str(path)] = table = columns.read(path, reading, task)
         print_facts(data_facts(table))
         task = "regression" if table.is_regression else "classification"  # The first file decides.
-    tables, regression = (
-        {name: _as_arguments(each) for name, each in read.items()},
-        task == "regression",
-    )
-    names = _choose_models(model, baseline, [each.X for each in read.values()], regression)
+    tables = {name: _as_arguments(each) for name, each in read.items()}
+    names = _choose_models(model, baseline, [each.X for each in read.values()], task)
     arguments = tables[str(data)]
     if len(tables) > 1:
         arguments = {key: {name: tables[name][key] for name in tables} for key in arguments}
     result = compare_models(
-        make_baselines(names, seed, columns.use or None, regression),
+        make_baselines(names, seed, columns.use or None, task == "regression"),
         **arguments,
         cv=folds,
         scoring=scoring or "accuracy",
@@ -105,8 +102,8 @@ def _narrow_task(task: "TaskChoice", models: list[Any], scoring: str | None) -> 
     from localsvm._compare import MODEL_NAMES, is_of_numbers
 
     of_classes, of_numbers = (
-        [f"the model {name}" for name in models if name in own and name not in other]
-        for own, other in (MODEL_NAMES, MODEL_NAMES[::-1])
+        [f"the model {name}" for name in models if name and name not in MODEL_NAMES[other]]
+        for other in ("regression", "classification")
     )
     if scoring:
         (of_numbers if is_of_numbers(scoring) else of_classes).append(f"--scoring {scoring}")
@@ -120,12 +117,12 @@ def _as_arguments(table: "TrainingData") -> dict[str, Any]:
 
 
 def _choose_models(
-    chosen: tuple[str, ...], baseline: str | None, tables: list[Any], regression: bool
+    chosen: tuple[str, ...], baseline: str | None, tables: list[Any], task: str
 ) -> list[str]:
     """Return the baseline and the `chosen` models, by default all that suit every table."""
     from localsvm._compare import MODEL_NAMES, find_too_costly
 
-    names = MODEL_NAMES[regression]
+    names = MODEL_NAMES[task]
     if not chosen:
         too_costly = {name: why for X in tables for name, why in find_too_costly(X).items()}
         too_costly.pop(str(baseline), None)

@@ -146,7 +146,9 @@ def _read(path: str, *, is_regression: bool) -> "TrainingData":
     if file.format != "LIBSVM":
         raise InputError(f"{file.name} is not in LIBSVM's format; `localsvm fit` reads tables")
     if is_regression:
-        return read_libsvm(file, "regression")
+        if (data := read_libsvm(file, "regression")).n_unlabelled:
+            raise InputError(f"{file.name} has a line that does not start with a number")
+        return data
     data = read_libsvm(file, "classification")
     spellings, first_rows, codes = np.unique(data.y, return_index=True, return_inverse=True)
     labels = []

@@ -136,19 +136,20 @@ class ModelOptions:
     @property
     def wanted_task(self) -> "TaskChoice":
         """`--task`, as far as the other flags leave a choice."""
-        flags: dict[str, Any] = {
+        flags = {
             "--class-weight": self.class_weight,
             "--probability": self.probability,
+            "--multi-class": self.multi_class,
+            f"--model {self.model}": self.model not in ("auto", "falk"),
         }
-        flags |= {"--multi-class": self.multi_class}
-        flags |= {f"--model {self.model}": self.model not in ("auto", "falk")}
-        of_classes, of_numbers = (
-            [*filter(flags.get, flags)],
-            ["--epsilon"] * (self.epsilon is not None),
-        )
+        of_classes = [flag for flag, is_given in flags.items() if is_given]
+        of_numbers = [] if self.epsilon is None else ["--epsilon"]
         if self.like is not None:
-            is_regressor = "target_scaling" in self._earlier[0]["settings"]
-            (of_numbers if is_regressor else of_classes).append(f"--like {self.like}")
+            from sklearn.base import is_regressor
+
+            (of_numbers if is_regressor(self._earlier[0]) else of_classes).append(
+                f"--like {self.like}"
+            )
         return narrow_task(self.task, of_classes, of_numbers)
 
     def arguments(self) -> dict[str, Any]:
@@ -166,46 +167,39 @@ class ModelOptions:
         if self.global_model == "none":
             arguments["global_model"] = None
         if self.like is not None:
-            return self._earlier[0] | arguments
+            return _arguments_like(self._earlier[0]) | arguments
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
 
     @cached_property
-    def _earlier(self) -> tuple[dict[str, Any], dict[str, Any], str]:
-        """The arguments that `--like` gives, and that model's notes and split."""
-        from localsvm._estimators import StagedModel
+    def _earlier(self) -> tuple[Any, dict[str, Any]]:
+        """The model that `--like` names, and its notes on its training data."""
         from localsvm._io import load_model
-        from localsvm._table import GROUP
 
         model, notes = load_model(str(self.like))
-        estimator = getattr(
-            model, "estimator_", model
-        )  # A sharded model holds its arguments there.
-        if not isinstance(estimator, StagedModel):
+        if not hasattr(model, "stages_"):
             raise UsageError(
                 f"--like takes a model that --model auto made; {self.like} is another kind"
             )
-        arguments = {"settings": model.best_params_}
-        if hasattr(estimator, "class_weight"):
-            arguments["class_weight"] = estimator.class_weight
-        grouped = {"group": GROUP in model.left_out_.values()}
-        return arguments, notes | grouped, model.validation_report_.get("split", "")
+        return model, notes
 
     def warn_of_other_roles(self, names: Collection[str], roles: Columns) -> None:
         """Warn if `--like`'s model had flags for these columns that `roles` do not repeat."""
+        from localsvm._table import GROUP
+
+        def warn(how: str, flag: str) -> None:
+            message = f"{self.like} was fitted {how}. To match it, repeat {flag}."
+            warnings.warn(message, DataWarning, stacklevel=3)
+
         if self.like is None:
             return
-        _, notes, split = self._earlier
-        left_out = notes.get("left_out", {})
-        dropped = [name for name in left_out if left_out[name] == "dropped" and name in names]
-        lacking = {
-            f"without {quote_some(dropped)}. To match it, repeat --drop": dropped,
-            f"holding out {split}. To match it, repeat --group": notes.get("group")
-            and not roles.group,
-            f"holding out {split}. To match it, repeat --time": "latest" in split
-            and not (roles.time or roles.ordered),
-        }
-        for advice in filter(lacking.get, lacking):
-            warnings.warn(f"{self.like} was fitted {advice}.", DataWarning, stacklevel=2)
+        model, notes = self._earlier
+        left_out, split = notes.get("left_out", {}), model.validation_report_.get("split", "")
+        if dropped := [name for name in left_out if left_out[name] == "dropped" and name in names]:
+            warn(f"without {quote_some(dropped)}", "--drop")
+        if GROUP in model.left_out_.values() and not roles.group:
+            warn(f"holding out {split}", "--group")
+        if "latest" in split and not (roles.time or roles.ordered):
+            warn(f"holding out {split}", "--time")
 
     @cached_property
     def _rule_arguments(self) -> dict[str, Any]:
@@ -276,6 +270,13 @@ def _estimator_classes(model: ModelName) -> tuple[Any, ...]:
         "knn": (KernelKNeighborsClassifier,),
         "rule-svm": (RuleSVC,),
     }[model]
+
+
+def _arguments_like(model: Any) -> dict[str, Any]:
+    """Return the arguments that retrain a model in stages without a search."""
+    given = getattr(model, "estimator_", model).get_params()  # A sharded model holds them there.
+    weights = {"class_weight": given["class_weight"]} if "class_weight" in given else {}
+    return {"settings": model.best_params_} | weights
 
 
 def _flags_of(model: ModelName) -> set[str]:

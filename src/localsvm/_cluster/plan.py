@@ -137,7 +137,7 @@ class Plan(NamedTuple):
     halo_widths: Floats
     #: The kind of cover of all shards, so that their scores share a scale. None for a single shard.
     cover: CoverKind | None
-    #: The task, if it is one.
+    #: The task of a regression, with the target scaled by the sample.
     regression: Regression | None
     #: None for a `FaLKSVC` or `FaLKSVR`, which is not tuned.
     tuned: TunedSettings | None

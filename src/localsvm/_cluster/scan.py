@@ -36,7 +36,7 @@ from localsvm._io import (
 )
 from localsvm._messages import plural, quote
 from localsvm._read_options import ReadOptions
-from localsvm._table import TextFormat
+from localsvm._table import TextFormat, has_fractions
 from localsvm._typing import Longs
 from localsvm.errors import InputError
 
@@ -90,7 +90,8 @@ class TableScan:
     pieces: Pieces
     roles: ColumnRoles
     options: ReadOptions
-    #: Each (n_classes,): the sorted classes, and the rows of each. A regression has one.
+    #: Each (n_classes,): the sorted classes, and the rows of each. A regression counts
+    #: as one class.
     classes: NDArray[Any]
     counts: Longs
     #: The index in `classes` of each spelling of a label.
@@ -129,6 +130,14 @@ def scan_table(
     labelled = sum((piece.labelled for piece in found), Counter[str]())
     unlabelled = sum((piece.unlabelled for piece in found), Counter[str | None]())
     spread = reduce(TargetSummary.join, (piece.spread for piece in found))
+    may_regress = task == "auto" and roles.target not in roles.features.choices.categorical
+    if (
+        may_regress
+        and roles.target_dtype.is_numeric()
+        and has_fractions(np.array([*labelled], float))
+    ):
+        # The first rows' targets were whole numbers.
+        return scan_table(tasks, data, target, options, choices, "regression")
     if not (labelled or spread.n_rows):
         raise InputError(f"{pieces.name} has no label in column {quote(roles.target)}")
     n_unlabelled, words = unlabelled.total(), pl.Series(list(unlabelled), dtype=pl.String)
@@ -139,7 +148,7 @@ def scan_table(
         classes, counts = Regression.classes, np.array([spread.n_rows])
         return TableScan(pieces, roles, options, classes, counts, {}, spread, n_unlabelled, digest)
     spellings, class_of_spelling = classes_from_counts(
-        roles.target, labelled, roles.target_dtype, task == "auto"
+        roles.target, labelled, roles.target_dtype, may_regress
     )
     classes, codes = np.unique(class_of_spelling, return_inverse=True)
     counts = np.bincount(codes, [labelled[text] for text in spellings]).astype(np.int64)

@@ -193,7 +193,7 @@ class _ScoringJob(NamedTuple):
 
     def predict_piece(self, piece: int, model: Any, file: TableFile) -> RunningScores:
         """Write a piece's predictions to the scratch folder, unless the piece is empty."""
-        counts, (proba, interval, *_) = start_scores(model), self.request
+        counts, proba, interval = start_scores(model), self.request.proba, self.request.interval
         if not is_empty(file):
             data = self._open(model, file)
             frame = pl.concat(predict_batches(model, data, counts, proba=proba, interval=interval))
@@ -202,7 +202,7 @@ class _ScoringJob(NamedTuple):
         return counts
 
     def _open(self, model: Any, file: TableFile) -> ScoringData:
-        _, _, keep, target, options = self.request
+        keep, target, options = self.request.keep, self.request.target, self.request.options
         return ScoringData(file, model, self.notes, options, target=target, keep=keep)
 
 

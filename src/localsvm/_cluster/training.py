@@ -232,7 +232,7 @@ def _train_other_shards(
             job.spec.estimator.get_params(),
             plan.features.width,
             lambda: job.table_variance(moments),
-            (plan.regression or job.spec.task).scale,
+            job.task(plan).scale,
         )
     fits = (
         delayed_task(job.train_shard, shard, len(files), params, inputs=[remote_plan])
@@ -277,7 +277,7 @@ def _calibrate(
 
     Return it, any intervals and the fitted attributes, as the `Manifest` holds them.
     """
-    task = plan.regression or job.spec.task
+    task = job.task(plan)
     parts = [summary.held_out for summary in summaries if summary.held_out]
     held_out = HeldOutScores.concat(parts) if parts else None
     if plan.tuned is None:
@@ -286,7 +286,8 @@ def _calibrate(
         slopes = np.array([slope, 0])
         return Calibration("hinge", {"local": slopes}, np.zeros(task.n_classes)), None, {}
 
-    _, _, calibration, intervals, attributes = plan.tuned
+    calibration, intervals = plan.tuned.calibration, plan.tuned.intervals
+    attributes = plan.tuned.attributes
     if held_out is not None:
         # A calibration may use only the first rows, which must not all come from the first shards.
         order = np.random.RandomState(plan.seed).permutation(len(held_out.labels))

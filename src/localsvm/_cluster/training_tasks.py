@@ -15,6 +15,7 @@ from localsvm._core import (
     LocalFit,
     LocalModelParams,
     Targets,
+    Task,
     fit_local_models,
 )
 from localsvm._engine import Cover, Runner
@@ -71,6 +72,9 @@ class TrainingJob(NamedTuple):
     @property
     def scratch(self) -> Folder:
         return self.folder / WORK
+
+    def task(self, plan: Plan) -> Task:
+        return plan.regression or self.spec.task
 
     def plan(self, seed: int, *parts: Sample | None) -> None:
         """Join the pieces' parts of the sample, save a plan, and shuffle the sample's rows.
@@ -172,7 +176,7 @@ class TrainingJob(NamedTuple):
 
     def _merge_duplicates(self, plan: Plan, matrix: Floats, labels: Any, counts: Floats) -> Dataset:
         """`counts`, (n_rows,), is the number of the table's rows that each row stands for."""
-        runner, targets = Runner(1), Targets(plan.regression or self.spec.task, labels, counts)
+        runner, targets = Runner(1), Targets(self.task(plan), labels, counts)
         data = Dataset.from_matrix(matrix, targets, runner)
         return data.merge_duplicates(runner, average=plan.tuned is not None)
 

@@ -31,11 +31,10 @@ from localsvm._table import (
     take_columns,
 )
 
-#: For classes, and for numbers.
-MODEL_NAMES = (
-    ("majority", "knn", "svm", "trees", "local-svm", "rule-svm"),
-    ("mean", "linear", "knn", "svm", "trees", "local-svm"),
-)
+MODEL_NAMES = {
+    "classification": ("majority", "knn", "svm", "trees", "local-svm", "rule-svm"),
+    "regression": ("mean", "linear", "knn", "svm", "trees", "local-svm"),
+}
 
 # SVC's training time grows at least with the square of the rows.
 _MAX_EXACT_SVM_ROWS = 20_000

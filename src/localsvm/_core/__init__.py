@@ -36,9 +36,16 @@ from localsvm._core.metrics import (
     mean_auc,
     regression_scores,
 )
-from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams, Loss
+from localsvm._core.params import (
+    ALL_ROWS,
+    MAX_PAIRED_CLASSES,
+    REGRESSION_COVERAGE,
+    CoverKind,
+    LocalModelParams,
+    Loss,
+)
 from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
-from localsvm._core.regression import Regression, TargetScaling, list_target_scalings
+from localsvm._core.regression import Regression, TargetScaling, is_code, list_target_scalings
 from localsvm._core.score_model import (
     IntervalMixin,
     ScoreClassifier,
@@ -72,6 +79,7 @@ __all__ = [
     "MAX_PAIRED_CLASSES",
     "MAX_SLOPE",
     "MIN_SLOPE",
+    "REGRESSION_COVERAGE",
     "STAGE_KINDS",
     "BallPredictor",
     "BoostedTrees",
@@ -125,6 +133,7 @@ __all__ = [
     "fold_owned_rows",
     "held_out_samples",
     "hold_out_by_fold",
+    "is_code",
     "join_folds",
     "leave_one_out",
     "list_target_scalings",

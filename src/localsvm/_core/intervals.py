@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from localsvm._core.boosting import BoostedTrees, Booster
+from localsvm._core.calibration import count_effective_rows
 from localsvm._core.dataset import Dataset
 from localsvm._core.layout import Layout
 from localsvm._core.regression import Regression
@@ -63,7 +64,7 @@ class ConformalIntervals:
 
         def grow(rows: Any) -> BoostedTrees:
             booster = Booster(data.take(rows), np.arange(inputs.shape[1]), 0, **_TREE_SETTINGS)
-            booster.grow(_N_ROUNDS * (len(inputs) >= _MIN_ROWS), runner)
+            booster.grow(_N_ROUNDS if len(inputs) >= _MIN_ROWS else 0, runner)
             return booster.export(_N_ROUNDS)
 
         if len(inputs) < _MIN_ROWS:
@@ -85,20 +86,21 @@ class ConformalIntervals:
     ) -> Floats:
         """(n_rows, 3) The prediction and its bounds, infinite if too few rows were held out."""
         # The query counts as one more row, which may have the highest ratio of all.
-        needed = coverage * (1 + 1 / len(self.ratios))
-        ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-12)]
+        n_rows = count_effective_rows(np.diff(self.shares, prepend=0))
+        needed = coverage * (1 + 1 / n_rows)
+        ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-9)]
         if ratio == math.inf:
             warnings.warn(
                 f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-6):,} "
-                f"held-out rows, and training had {len(self.ratios):,}. The bounds are infinite.",
+                f"held-out rows, and training had {n_rows:,.0f}. The bounds are infinite.",
                 DataWarning,
                 stacklevel=2,
             )
         assert isinstance(task, Regression)
         answers = task.decode(scores.round(12))
-        predicted, sizes, start = task.encode(answers), [], 0
+        predicted, sizes = task.encode(answers), list[Floats]()
         for queries in self.layout.batches(matrix, len(self.trees.inputs) * 2, runner):
-            own = predicted[start : (start := start + len(queries.dense))]
+            own = predicted[sum(map(len, sizes)) :][: len(queries.dense)]
             sizes.append(self.trees.score(make_rows(np.column_stack([queries.dense, own])), runner))
         bounds = task.invert(predicted[:, None] + ratio * np.exp(np.concatenate(sizes)) * [-1, 1])
         # A target that never crossed zero, such as a price, is not expected to.

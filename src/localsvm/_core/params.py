@@ -10,6 +10,8 @@ ALL_ROWS = 2**31 - 1
 #: With more classes, cells train one against the rest. At 100 classes, a machine for each pair made
 #: the model eight times as large, for a point of accuracy.
 MAX_PAIRED_CLASSES = 64
+#: `FaLKSVR`'s default. It blends more models than `FaLKSVC`, so each may answer for more rows.
+REGRESSION_COVERAGE = 0.75
 
 #: "hinge" is the SVM, or with an `epsilon` ε-SVR. "squared" is kernel ridge regression, and
 #: "residual" the same on what a global model leaves. The others need the rules' predictions:
@@ -63,7 +65,7 @@ class LocalModelParams(NamedTuple):
             scaled = {name: arguments[name] / target_scale for name in ("C", "epsilon", "tol")}
             params = params._replace(**scaled)
         # These two arguments describe balls, so whoever changes them wants balls.
-        defaults = (0.75 if is_regression else 0.5, "neighbor")
+        defaults = (REGRESSION_COVERAGE if is_regression else 0.5, "neighbor")
         if params.cover == "auto" and (params.coverage, params.routing) != defaults:
             params = params._replace(cover="balls")
         if params.kernel == "linear":

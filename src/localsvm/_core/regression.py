@@ -10,7 +10,7 @@ from localsvm._core.metrics import regression_scores
 from localsvm._core.task import Targets, Task
 from localsvm._engine import Samples
 from localsvm._table import quantile_bins
-from localsvm._typing import Floats, Longs
+from localsvm._typing import Flags, Floats, Longs
 
 #: All three end by standardising. "clipped" first pulls in values that lie far beyond the rest.
 #: "compressed" does that too, after an inverse hyperbolic sine: a logarithm that takes any sign.
@@ -46,22 +46,32 @@ class Regression(Task):
     #: Whether one tail is compressed more than the other, which moves the mean.
     is_skewed: bool = False
     scaling: TargetScaling = "standard"
+    #: Of the clipped y, over all training rows.
+    mean: float = 0.0
 
     is_regression = True
     classes = np.zeros(1, np.int32)
     class_weights = np.ones(1)
 
     @classmethod
-    def fit(cls, y: Floats, scaling: TargetScaling | None = None) -> Self:
+    def fit(
+        cls, y: Floats, scaling: TargetScaling | None = None, weights: Floats | None = None
+    ) -> Self:
         """Without a `scaling`, y is standardised and the predictions have no bounds."""
-        task = cls(origin=float(np.median(y)), scaling=scaling or "standard")
+        task, usual = (
+            cls(origin=float(np.median(y)), scaling=scaling or "standard"),
+            _without_codes(y),
+        )
         if scaling == "compressed":
-            task = replace(task, **_plan_compression(y))
+            task = replace(task, **_plan_compression(usual))
         if scaling:
-            kept = y if scaling == "standard" else y[~_is_far(task.encode(y))]
+            kept = y if scaling == "standard" else y[~_is_far(task.encode(y), task.encode(usual))]
             task = replace(task, low=float(kept.min()), high=float(kept.max()))
-        values = task.encode(y.clip(task.low, task.high))
-        return replace(task, center=float(values.mean()), scale=float(values.std()) or 1.0)
+        values = task.encode(clipped := y.clip(task.low, task.high))
+        mean = float(np.average(clipped, weights=weights))
+        return replace(
+            task, center=float(values.mean()), scale=float(values.std()) or 1.0, mean=mean
+        )
 
     def encode(self, y: Floats) -> Floats:
         """The scores that stand for these values, (n_rows,). They are not clipped."""
@@ -105,9 +115,14 @@ class Regression(Task):
     def final_offsets(self, targets: Targets, scores: Floats) -> Floats:
         """A mean of logarithms is too low for the mean, so the offset makes the total right."""
         y, weights = targets.labels.clip(self.low, self.high), targets.sample_weight
+        wanted = np.average(y, weights=weights)
+        if self.is_skewed and targets.grouping.times is None:
+            # These rows' mean differs from the table's by their columns, and by luck.
+            explained, left = self.decode(scores).var(), np.var(y - self.decode(scores))
+            wanted += (self.mean - wanted) * left / (explained + left or 1)
 
         def excess(offset: float) -> float:
-            return float(weights @ (self.decode(scores + offset) - y))
+            return float(np.average(self.decode(scores + offset), weights=weights) - wanted)
 
         if not (self.is_skewed and excess(-_MAX_OFFSET) < 0 < excess(_MAX_OFFSET)):
             return np.zeros(1)
@@ -126,11 +141,20 @@ class Regression(Task):
 def list_target_scalings(y: Floats) -> list[TargetScaling]:
     """Those that could suit y, the most robust first."""
     is_worthwhile: dict[TargetScaling, Any] = {
-        "compressed": _plan_compression(y),
-        "clipped": _is_far(y).any(),
+        "compressed": _plan_compression(usual := _without_codes(y)),
+        "clipped": _is_far(y, usual).any(),
         "standard": True,
     }
     return [scaling for scaling, holds in is_worthwhile.items() if holds]
+
+
+def is_code(y: Floats) -> Flags:
+    """Whether each value is all nines, as 9999 and -99 are, and so may stand for "unknown"."""
+    return np.isin(abs(y), 10.0 ** np.arange(2, 16) - 1)
+
+
+def _without_codes(y: Floats) -> Floats:
+    return y[~is_code(y)] if is_code(y).mean() < 0.5 else y
 
 
 def _bulk(values: Floats) -> tuple[float, float]:
@@ -143,8 +167,8 @@ def _bulk(values: Floats) -> tuple[float, float]:
     return float(min(others[n_cut], median)), float(max(others[-1 - n_cut], median))
 
 
-def _is_far(values: Floats) -> Any:
-    low, high = _bulk(values)
+def _is_far(values: Floats, usual: Floats) -> Any:
+    low, high = _bulk(usual)
     return (values < 2 * low - high) | (values > 2 * high - low)
 
 

@@ -134,6 +134,14 @@ class Calibration(NamedTuple):
         added = targets.task.final_offsets(targets, self.combine(scores))
         return self._replace(offsets=self.offsets + added)
 
+    def find_bias(self, scores: StageScores, targets: Targets) -> Floats:
+        """(n_classes,) What the offsets lack, to be right on average for these rows."""
+        combined, weights = self.combine(scores), targets.sample_weight
+        samples = targets.task.make_samples(targets.labels, weights)
+        if targets.task.is_regression:
+            return np.average(samples.values[:, None] - combined, axis=0, weights=weights)
+        return fit_softmax([combined], samples.labels, weights, slope_bounds=(1, 1))[1]
+
     def combine(self, scores: StageScores) -> Floats:
         """(n_rows, n_classes)"""
         return np.asarray(sum(self._parts(scores).values()) + self.offsets)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from localsvm._core import ScoreRegressor
+from localsvm._core import REGRESSION_COVERAGE, ScoreRegressor
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._typing import Seed
 
@@ -52,7 +52,7 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
         *,
         n_neighbors: int = 2000,
         cover: Literal["auto", "balls", "cells"] = "auto",
-        coverage: float = 0.75,
+        coverage: float = REGRESSION_COVERAGE,
         routing: Literal["neighbor", "center"] = "neighbor",
         n_blend: int = 10,
         kernel: Literal["linear", "poly", "rbf"] = "rbf",

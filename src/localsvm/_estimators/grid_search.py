@@ -345,7 +345,8 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
         errors: Floats = np.average(abs(found.labels - labels) ** power, axis=-1, weights=weights)
         if self.scoring in ("accuracy", "r2"):
             # Against the whole table's variance, since a neighbourhood's own may be tiny.
-            return 1 - errors / task.scale**2
+            variance = np.cov(data.targets.labels, aweights=data.sample_weight, ddof=0)
+            return np.asarray(1 - errors / (variance or 1))
         return -(errors**0.5 if self.scoring == "neg_root_mean_squared_error" else errors)
 
     def _publish_results(self) -> None:

@@ -119,7 +119,9 @@ class CellParser:
         return self._apply(text, reading)
 
     def _number_cells(self, rows: RowBatch) -> list[pl.Series]:
-        return [rows.cells[name] for name, each in self._formats.items() if each.kind == "number"]
+        present = set(rows.cells.columns)
+        names = (name for name, each in self._formats.items() if each.kind == "number")
+        return [rows.cells[name] for name in names if name in present]
 
     def _cast(self, columns: list[pl.Series], marks: Iterable[str]) -> dict[str, pl.Series]:
         """Cast the columns of whole numbers, and those whose decimal mark is one of `marks`."""
@@ -154,7 +156,9 @@ class CellParser:
 
     def parse_numbers(self, rows: RowBatch, name: str) -> Floats:
         """Return a number column as (n_rows,), with NaN for what is missing or is no number."""
-        if (values := self.cast_plain(rows).get(name)) is None:
+        if (
+            values := self.cast_plain(RowBatch(rows.cells[name].to_frame(), rows.lines)).get(name)
+        ) is None:
             text = clean_text(rows.cells[name], self._missing)
             texts, mark = _distinct(text), self._conventions.get(name) or self._given["number"]
             readings = list_readings(texts, "number", mark, len(texts))

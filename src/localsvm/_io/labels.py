@@ -17,8 +17,8 @@ from localsvm.errors import DataWarning, InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
 MAX_CLASSES = 1_000
-#: So many are not in doubt.
-_FEW_CLASSES = 20
+#: Up to this many values may well be classes, even if they are numbers.
+FEW_CLASSES = 20
 REGRESSION_HINT = f"To predict them as numbers, pass {argument('task', 'regression')}"
 
 #: Lower-case spellings of a missing label. "None" and "-" are left out: they are often classes.
@@ -76,11 +76,11 @@ def _strip_plus_and_decimals(label: str) -> str:
 
 def _check_class_count(column: str, spellings: list[str], n_rows: int, may_regress: bool) -> None:
     """Refuse, or warn of, a target with so many values that they may not be classes."""
-    if len(spellings) <= _FEW_CLASSES:
+    if len(spellings) <= FEW_CLASSES:
         return
     found = f"Column {quote(column)} has {len(spellings):,} different values"
     are_numbers = may_regress and all(
-        parse_number(text) is not None for text in spellings[:_FEW_CLASSES]
+        parse_number(text) is not None for text in spellings[:FEW_CLASSES]
     )
     hint = f". {REGRESSION_HINT}" if are_numbers else ""
     if len(spellings) > MAX_CLASSES:

@@ -1,14 +1,19 @@
 """Reads a target column as numbers, and decides whether a file asks for regression."""
 
+import warnings
+from collections import Counter
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from localsvm._io.cells import CellParser, clean_text
-from localsvm._io.table_file import RowBatch, TableFile, is_text
+from localsvm._io.labels import FEW_CLASSES
+from localsvm._io.table_file import RowBatch, TableFile
+from localsvm._messages import argument, quote
 from localsvm._table import MISSING_WORDS, TextFormat, guess_readings, has_fractions
 from localsvm._typing import Floats
+from localsvm.errors import DataWarning
 
 #: "auto" regresses a target with fractions.
 TaskChoice = Literal["auto", "classification", "regression"]
@@ -18,7 +23,7 @@ _SAMPLE_SIZE = 2000
 
 
 class TargetSummary(NamedTuple):
-    """Of some rows' numbers."""
+    """The size and the spread of a regression's target, which can be gathered batch by batch."""
 
     n_rows: int = 0
     mean: float = 0.0
@@ -31,7 +36,7 @@ class TargetSummary(NamedTuple):
         return cls(len(y), *map(float, (y.mean(), y.std(), y.min(), y.max()))) if len(y) else cls()
 
     def join(self, other: "TargetSummary") -> "TargetSummary":
-        """Of the rows of both."""
+        """The summary of the rows of both."""
         n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
         share = other.n_rows / (n_rows or 1)
         within = (1 - share) * self.deviation**2 + share * other.deviation**2
@@ -41,11 +46,24 @@ class TargetSummary(NamedTuple):
 
 
 class NumberReader:
-    """Parses a file's target column as the features' numbers are."""
+    """Parses a file's target column as the features' numbers are.
 
-    def __init__(self, file: TableFile, target: str) -> None:
+    `mark` is the decimal mark that the target had in training, which settles what the file leaves
+    open.
+    """
+
+    def __init__(self, file: TableFile, target: str, mark: str | None = None) -> None:
         self._file, self._target = file, target
-        self._parser = CellParser(file, {target: TextFormat()})
+        # The other columns are there only to show the file's decimal mark.
+        formats = dict.fromkeys(file.columns, TextFormat()) | {target: TextFormat("number", mark)}
+        self._parser = CellParser(file, formats)
+        #: The rows so far whose cell is neither missing nor a number, by its text.
+        self.words = Counter[str]()
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark of the cells so far, if any depended on one."""
+        return self._parser.formats[self._target].convention
 
     def read(self, rows: RowBatch) -> Floats:
         """(n_rows,) NaN where the cell is missing or is no number; infinity raises `InputError`."""
@@ -53,26 +71,50 @@ class NumberReader:
         if (is_infinite := np.isinf(values)).any():
             problem = "is infinite, so it cannot be a target"
             raise self._file.bad_cell(rows, self._target, pl.Series(is_infinite), problem)
+        if np.isnan(values).any():
+            self.words.update(self._text(rows).filter(np.isnan(values)).drop_nulls())
         return values
 
     def read_strictly(self, rows: RowBatch) -> Floats:
         """As `read`, but a word raises `InputError`, unless it is one of a few among numbers."""
         values = self.read(rows)
-        if np.isnan(values).any():
-            is_word = self._text(rows).is_not_null() & pl.Series(np.isnan(values))
-            if is_word.any() and not self._guess(rows):
-                problem = "is not a number, as a regression's target must be"
+        if self.words and not self._guess(rows):
+            is_word = self._text(rows).is_in([*self.words]).fill_null(False)
+            problem = (
+                f"is not a number; correct it, name it with {argument('missing')}, or predict "
+                f"classes with {argument('task', 'classification')}"
+            )
+            if is_word.any():
                 raise self._file.bad_cell(rows, self._target, is_word, problem)
         return values
 
     def is_regression(self, rows: RowBatch, task: TaskChoice) -> bool:
         """Whether `task`, for a target with these cells, is regression."""
-        if task != "auto":
-            return task == "regression"
         cells = rows.cells[self._target]
-        if not (cells.dtype.is_numeric() or (is_text(cells) and self._guess(rows))):
+        if task != "auto" or not (cells.dtype.is_numeric() or cells.dtype == pl.String):
+            return task == "regression"
+        if cells.n_unique() > FEW_CLASSES:
+            values = self._parser.parse_numbers(rows, self._target)
+            return has_fractions(values) and 2 * np.isnan(values).sum() < len(values)
+        # So few values are classes, as 10% or 1.1 beside 1.10 are, unless they are plain numbers.
+        texts = clean_text(
+            cells.unique(), [*MISSING_WORDS, *self._file.options.missing]
+        ).drop_nulls()
+        numbers = texts.cast(pl.Float64, strict=False)
+        spellings = texts.str.replace(r"\.0*$", "").n_unique()
+        if (
+            numbers.has_nulls()
+            or numbers.n_unique() < spellings
+            or not has_fractions(numbers.to_numpy())
+        ):
             return False
-        return has_fractions(self._parser.parse_numbers(rows, self._target))
+        warnings.warn(
+            f"Column {quote(self._target)} has fractions, so it is predicted as a number. If its "
+            f"{numbers.n_unique()} values are classes, pass {argument('task', 'classification')}.",
+            DataWarning,
+            stacklevel=2,
+        )
+        return True
 
     def _text(self, rows: RowBatch) -> pl.Series:
         return clean_text(rows.cells[self._target], [*MISSING_WORDS, *self._file.options.missing])

@@ -65,9 +65,8 @@ class PredictionErrors:
             self.n_covered += int(np.sum((bounds[0] <= truth) & (truth <= bounds[1])))
 
     def join(self, other: Any) -> "PredictionErrors":
-        pairs = zip(astuple(self)[:-1], astuple(other)[:-1], strict=True)
-        sums: Any = map(sum, pairs)
-        return PredictionErrors(*sums, targets=self.targets.join(other.targets))  # type: ignore[misc]
+        sums = {k: v + vars(other)[k] for k, v in vars(self).items() if k != "targets"}
+        return PredictionErrors(**sums, targets=self.targets.join(other.targets))
 
     def summarize(self) -> dict[str, Any]:
         """The counts of rows, and the scores; each is None if these rows cannot tell it."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
 from localsvm._rule_svc import BaseRuleSVC, list_schemas
-from localsvm._table import Schema, TextFormat, list_readings
+from localsvm._table import DECIMAL_MARKS, Schema, TextFormat, list_readings
 from localsvm.errors import DataWarning, InputError, ModelFileError
 
 #: In `ScoringBatch.truth`, the codes for a missing label and for one unseen in training.
@@ -52,6 +52,7 @@ class _TrainingNotes:
     missing: Sequence[str] = ()
     columns: Sequence[str] = ()
     layout: SparseLayout | None = None
+    target_mark: str | None = None
 
     @classmethod
     def parse(cls, saved: Mapping[str, Any], n_features: int) -> "_TrainingNotes":
@@ -64,7 +65,8 @@ class _TrainingNotes:
             for group in texts
         ):
             raise ModelFileError("The model file's notes on its training data are damaged")
-        return cls(target, texts[0], texts[1], layout and SparseLayout(**layout))
+        mark = saved.get("target_mark") if saved.get("target_mark") in DECIMAL_MARKS else None
+        return cls(target, texts[0], texts[1], layout and SparseLayout(**layout), mark)
 
 
 def load_model(path: str | Path) -> tuple[Any, dict[str, Any]]:
@@ -146,12 +148,18 @@ class ScoringData:
     def batches(self) -> Iterator[ScoringBatch]:
         """Yield all rows in order. Each call starts from the top of the file."""
         is_sparse = self.file.format == "LIBSVM"
-        read_truth: Callable[[RowBatch], NDArray[Any]] = self._true_classes
+        numbers = None
         if is_regressor(self._model) and self.target:
-            read_truth = NumberReader(self.file, self.target).read
+            numbers = NumberReader(self.file, self.target, self._notes.target_mark)
         for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
             X = self._sparse_features(rows) if is_sparse else self._table_features(rows)
-            yield ScoringBatch(rows, X, read_truth(rows))
+            yield ScoringBatch(rows, X, numbers.read(rows) if numbers else self._true_classes(rows))
+        if numbers and numbers.words:
+            message = (
+                f"The scores leave out {plural(numbers.words.total(), 'row')} whose target is not "
+                f"a number, such as {quote_some([*numbers.words][:3])}."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
 
     def labelled(self) -> tuple[Any, NDArray[Any]]:
         """Return `X` and `y` for the rows whose label the model knows, and warn of the others."""

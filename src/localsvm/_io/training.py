@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,8 @@ class TrainingData:
     roles: dict[str, Any] = field(default_factory=dict)
     #: The argument `use_columns`.
     use: Sequence[str] = ()
+    #: The decimal mark of a regression's target, if any cell had one.
+    target_mark: str | None = None
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -57,6 +59,8 @@ class TrainingData:
             "n_rows": len(self.y),
             "left_out": self.left_out,
         }
+        if self.target_mark:
+            notes["target_mark"] = self.target_mark
         if self.layout:
             return notes | {"layout": asdict(self.layout)}
         return notes | {"columns": self.file.columns}
@@ -89,12 +93,10 @@ def read_training(
     is_categorical = target in features.choices.categorical
     labels = _LabelCollector(file, target, settle_task(task, is_categorical), is_categorical)
     X, formats = read_features(file, features, labels.labelled_batches)
-    X, y, lines, n_unlabelled, is_regression = labels.finish(X)
-    X, roles = features.split_off_grouping(X)
+    data = labels.finish(X)
+    X, roles = features.split_off_grouping(data.X)
     left_out, use = features.left_out, features.choices.use
-    data = TrainingData(
-        file, target, X, y, lines, n_unlabelled, is_regression, left_out, None, formats, roles, use
-    )
+    data = replace(data, X=X, left_out=left_out, formats=formats, roles=roles, use=use)
     # To drop a customer's ID does not make that customer's rows independent.
     identifiers = [*filter(has_identifier_name, features.choices.drop)]
     if identifiers and "groups" not in roles:
@@ -111,7 +113,7 @@ def read_libsvm(file: TableFile, task: TaskChoice) -> TrainingData:
     by_index = parse_features(file, labels.labelled_batches())
     layout = SparseLayout.of_training(by_index)
     X = layout.arrange(by_index, file.name)
-    return TrainingData(file, LABEL_COLUMN, *labels.finish(X), {}, layout)
+    return replace(labels.finish(X), layout=layout)
 
 
 def settle_task(task: TaskChoice, is_categorical: bool) -> TaskChoice:
@@ -160,8 +162,8 @@ class _LabelCollector:
             self._unlabelled.append(cells.filter(~is_labelled))
             yield labelled
 
-    def finish(self, X: Any) -> tuple[Any, NDArray[Any], NDArray[np.int64], int, bool]:
-        """Given the rows that were yielded, return the fields of `TrainingData` from `X` on."""
+    def finish(self, X: Any) -> TrainingData:
+        """Pair the labels with `X`, which holds the rows that were yielded."""
         frames, lines = zip(*((each.cells, each.lines) for each in self._labelled), strict=True)
         rows, unlabelled = RowBatch(pl.concat(frames), np.concatenate(lines)), self._unlabelled
         cells, numbers = rows.cells[self.target], NumberReader(self.file, self.target)
@@ -180,7 +182,18 @@ class _LabelCollector:
         warn_of_unlabelled(len(left_out), left_out, is_regression)
         if not is_regression:
             y = to_class_labels(label_text(cells, []), cells.dtype, self._task == "auto")
-        return X, y, rows.lines, len(left_out), is_regression
+        mark = numbers.mark if is_regression else None
+        return TrainingData(
+            self.file,
+            self.target,
+            X,
+            y,
+            rows.lines,
+            len(left_out),
+            is_regression,
+            {},
+            target_mark=mark,
+        )
 
 
 def warn_of_unlabelled(n_rows: int, cells: pl.Series, is_regression: bool) -> None:

@@ -332,6 +332,7 @@ REGRESSION = Record(
     Field("high", _BOUND),
     Field("is_skewed", _FLAG),
     Field("scaling", Value(str, check=lambda scaling: scaling in get_args(TargetScaling))),
+    Field("mean", Number(float)),
     check=lambda task: task.low <= task.high,
     defines=lambda _: {"classes": 1},
 )

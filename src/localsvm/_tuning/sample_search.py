@@ -63,13 +63,19 @@ class SampleSearch:
         encoder = self._fit_encoder(request.given_scaling())
         width = table.values.nnz / table.n_rows if table.schema.sparse else len(encoder.sources_)
         sample, folds, self.unseen, targets = divide_rows(targets, width, n_rows, rng)
+        #: The rows of the table that the final calibration is fitted to.
+        self.tested_rows = (
+            self.unseen.test
+            if self.unseen
+            else sample[np.concatenate([fold.test for fold in folds])]
+        )
         self.seed = rng.randint(2**30)
         self.validation = Validation(table.take(sample), targets.take(sample), folds, runner)
         self._first = self.validation.encode(encoder)
         has_dates = any(column.kind == "date" for column in table.schema.columns)
         is_judged = request.given is None and self.validation.n_training >= MIN_METRIC_ROWS
         if targets.task.is_regression:
-            self._scale_target(targets.labels, is_judged=is_judged)
+            self._scale_target(targets, is_judged=is_judged)
         if is_judged and (has_dates or table.trends):
             self._choose_date_options()
         #: Of the whole table, as the search has come to treat them.
@@ -128,6 +134,25 @@ class SampleSearch:
             )
         return settings, self.choose_metric().features
 
+    def finish_embedding(self, features: FoldFeatures) -> Embedding:
+        """With times, a column that varies only in later rows gets a typical weight."""
+        embedding, first = features.embedding(), self.validation.folds[0]
+        is_learned = self._request.learns_metric and self._request.given is None
+        if (
+            self.targets.grouping.times is None
+            or not is_learned
+            or embedding.encoder.schema_.sparse
+        ):
+            return embedding
+        spreads = source_spreads(
+            features.matrices[0][first.train], embedding.encoder.compact_columns()
+        )
+        weights, is_judged = embedding.weights, spreads > 1e-9
+        typical = np.sqrt(np.mean(weights[is_judged] ** 2)) if is_judged.any() else 1.0
+        return embedding._replace(
+            weights=np.where(is_judged, weights, np.maximum(weights, typical))
+        )
+
     def importances(self, embedding: Embedding, tree_share: float) -> Floats:
         """For each compact input, its share in the metric and, by `tree_share`, in the trees' gain.
 
@@ -163,11 +188,12 @@ class SampleSearch:
             stages["trees"] = FoldTrees(validation, features, self.seed).grow(FIRST_TREES)
         return validation.combine(features, stages)
 
-    def _scale_target(self, y: Floats, *, is_judged: bool) -> None:
+    def _scale_target(self, targets: Targets, *, is_judged: bool) -> None:
         """Give the validation the task whose scaling of y is asked for, or does best."""
-        given = (self._request.given or {}).get("target_scaling", "standard")
-        scalings = list_target_scalings(y) if is_judged else [given]
-        candidates = [self.validation.with_task(Regression.fit(y, each)) for each in scalings]
+        y, given = targets.labels, (self._request.given or {}).get("target_scaling")
+        scalings = [given] if given else list_target_scalings(y)[: None if is_judged else 1]
+        tasks = (Regression.fit(y, each, targets.sample_weight) for each in scalings)
+        candidates = [*map(self.validation.with_task, tasks)]
         # Loaded features hold their targets, so each task needs its own.
         fresh = partial(self._first.with_weights, self._first.weights)
         self.validation = choose_target_scaling(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from localsvm._core import Regression
+from localsvm._core import Regression, is_code
 from localsvm._messages import plural
 from localsvm._tuning.validation import Trial, Validation
 from localsvm._typing import Floats
@@ -36,6 +36,9 @@ def choose_target_scaling(
         # Values that both clip say nothing of either.
         low, high = min(task.low, other.low), max(task.high, other.high)
         y, *predictions = np.clip([y, of_best, of_rival], low, high)
+        if is_code(y[(y < other.low) | (y > other.high)]).any():
+            # A rare loss belongs in the mean, but a code must be foreseen to be worth keeping.
+            predictions = [each + np.mean(y - each) for each in predictions]
         errors = [weights * ((each - y) / task.scale) ** 2 for each in predictions]
         gains = errors[0] - errors[1]
         luck = _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5

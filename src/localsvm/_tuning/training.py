@@ -88,10 +88,11 @@ def fit_stages(
     else:
         settings, features = search.given_stages()
 
-    embedding = features.embedding()
+    embedding = search.finish_embedding(features)
     if unseen:
         validation, trial = Validation(table, targets, [unseen], runner), None
         features = validation.embed(embedding)
+    latest = None
     with runner.progress("Training", 2) as advance:
         trial = trial or _validate(validation, features, settings, search.seed)
         trial = drop_idle_stages(validation, trial, request.required)
@@ -107,6 +108,10 @@ def fit_stages(
             held_out, matrix = np.arange(0), embedding.transform_training(table, targets.labels)
             training = TrainingSet(matrix, targets, embedding, runner)
             stages = _refit(training, trial, earlier, search.seed, runner)
+            if targets.grouping.times is not None:
+                latest = stages.score(
+                    stages.layout.arrange(matrix[search.tested_rows], runner), runner
+                )
         advance(1)
 
     calibration, tested = trial.calibration, validation.test_targets
@@ -117,6 +122,11 @@ def fit_stages(
         matrix = embedding.weigh(validation.test_matrix(trial.features))
         scores = calibration.combine(trial.scores)
         intervals = ConformalIntervals.fit(matrix, scores, tested, runner)
+    if latest:
+        # The offsets made up for drift that validation's stages never saw. The final ones have.
+        calibration = calibration._replace(
+            offsets=calibration.offsets + trial.calibration.find_bias(latest, tested)
+        )
     return StagedFit(
         task,
         embedding,
