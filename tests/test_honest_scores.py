@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
@@ -40,6 +40,32 @@ def test_copies_are_held_out_together_unasked():
     model = lsvm.LocalSVC(**SEEDED).fit(X, y)
     assert_is_honest(model, X, y, cases)
     assert model.validation_report_["split"] == "at random, identical rows together"
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_later_copy_takes_its_twins_labels_only_if_copies_agree(container):
+    X, y, cases = make_cases(300, 3)
+    X = container(X.to_numpy())
+    model = lsvm.LocalSVC(**SEEDED).fit(X, y)
+    assert model.score(X, y) == 1
+    assert_allclose(model.predict_proba(X[:1]), model.predict_proba(X)[:1])
+    assert lsvm.LocalSVC(**SEEDED).fit(X, y, groups=cases).score(X, y) < 0.95
+    drawn_anew = np.random.default_rng(0).random(len(y)) < 0.5
+    assert lsvm.LocalSVC(**SEEDED).fit(X, drawn_anew)._copies is None
+
+
+def test_class_weights_multiply_the_odds_of_a_copy_too():
+    X, y, _ = make_cases(300, 3)
+    plain, weighted = (
+        lsvm.LocalSVC(class_weight=each, **SEEDED).fit(X, y) for each in (None, {1: 9})
+    )
+    assert_allclose(weighted.decision_function(X), plain.decision_function(X) + np.log(9))
+
+
+def test_a_row_that_chance_could_repeat_is_not_remembered():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(4, size=(600, 6)), rng.random(600) < 0.5
+    assert lsvm.LocalSVC(**SEEDED).fit(X.repeat(2, axis=0), y.repeat(2))._copies is None
 
 
 def test_copies_in_a_sparse_matrix_are_held_out_together():

@@ -11,9 +11,9 @@ from scipy import sparse
 import localsvm as lsvm
 from localsvm._cli import libsvm_predict, libsvm_train
 from localsvm._persistence.format import SAVED_CLASSES
-from localsvm._rule_svc.fingerprint import _direction
 from localsvm._rules import rule_list
 from localsvm._table import Schema, TableEncoder, take_columns
+from localsvm._tuning.keys import _direction
 from localsvm.errors import RuleError
 from tests._cli.commands import fail, succeed
 

@@ -28,6 +28,7 @@ from localsvm._table import TableEncoder
 from localsvm.errors import ModelFileError
 from tests.files import customers
 from tests.files.customers import SAVED
+from tests.tables import make_cases
 
 IRIS = load_iris(as_frame=True)
 LABELS = IRIS.target_names[IRIS.target]
@@ -111,6 +112,7 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         3.0**IRIS.target,
     ),
     "v4-mixed-local-svr": (lsvm.LocalSVR(**SEEDED), *PRICES),
+    "v5-copies": (lsvm.LocalSVC(**SEEDED), *make_cases(100, 3)[:2]),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),

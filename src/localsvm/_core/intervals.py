@@ -98,9 +98,10 @@ class ConformalIntervals:
             )
         assert isinstance(task, Regression)
         answers = task.decode(scores.round(12))
-        predicted, sizes = task.encode(answers), list[Floats]()
+        predicted, sizes, start = task.encode(answers), [], 0
         for queries in self.layout.batches(matrix, len(self.trees.inputs) * 2, runner):
-            own = predicted[sum(map(len, sizes)) :][: len(queries.dense)]
+            own = predicted[start : start + len(queries.dense)]
+            start += len(own)
             sizes.append(self.trees.score(make_rows(np.column_stack([queries.dense, own])), runner))
         bounds = task.invert(predicted[:, None] + ratio * np.exp(np.concatenate(sizes)) * [-1, 1])
         # A target that never crossed zero, such as a price, is not expected to.

@@ -58,10 +58,8 @@ class Regression(Task):
         cls, y: Floats, scaling: TargetScaling | None = None, weights: Floats | None = None
     ) -> Self:
         """Without a `scaling`, y is standardised and the predictions have no bounds."""
-        task, usual = (
-            cls(origin=float(np.median(y)), scaling=scaling or "standard"),
-            _without_codes(y),
-        )
+        task = cls(origin=float(np.median(y)), scaling=scaling or "standard")
+        usual = _without_codes(y)
         if scaling == "compressed":
             task = replace(task, **_plan_compression(usual))
         if scaling:

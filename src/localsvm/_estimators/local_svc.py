@@ -1,10 +1,11 @@
 """The classifier that needs no settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from localsvm._core import ScoreClassifier, log_odds
 from localsvm._estimators.staged import StagedModel
+from localsvm._tuning import StagedFit
 from localsvm._typing import Floats, Seed
 
 
@@ -106,6 +107,14 @@ class LocalSVC(StagedModel, ScoreClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+
+    def _keep(self, fit: StagedFit) -> None:
+        super()._keep(fit)
+        self._copies = fit.copies
+
+    def _score_batches(self, X: Any) -> Iterator[Floats]:
+        for matrix, logits in self._embed_and_score(X):
+            yield self._copies.adjust(matrix, logits) if self._copies else logits
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)

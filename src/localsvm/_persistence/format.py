@@ -103,7 +103,7 @@ from localsvm._table import (
     TextEncoder,
     UsualValues,
 )
-from localsvm._tuning import Embedding
+from localsvm._tuning import CopyLabels, Embedding
 
 _ANY_FLOAT = 1e308
 _FLAG = Value(bool | np.bool_)
@@ -570,7 +570,16 @@ def _has_all_slopes(model: Any) -> bool:
 
 _FALK_SVC = Estimator(*_FALK_FIELDS, Field("slope", _SLOPE, "_slope"))
 _FALK_SVR = Estimator(_TARGET, *_FALK_FIELDS)
-_LOCAL_SVC = Estimator(*_STAGED_FIELDS, is_consistent=_has_all_slopes)
+_COPY_LABELS = Record(
+    CopyLabels,
+    Field("keys", FloatArray("copies", check=lambda keys: (np.diff(keys) >= 0).all())),
+    Field("labels", IndexArray("copies", below="classes", dtype=np.int32)),
+    Field("class_weights", FloatArray("classes", check=_is_positive)),
+    Field("prior_rows", Number(float, check=lambda rows: rows > 0)),
+)
+_LOCAL_SVC = Estimator(
+    *_STAGED_FIELDS, Field("copies", OrNone(_COPY_LABELS), "_copies"), is_consistent=_has_all_slopes
+)
 _LOCAL_SVR = Estimator(
     _TARGET,
     *_STAGED_FIELDS,

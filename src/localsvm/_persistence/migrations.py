@@ -57,6 +57,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "Schema": _adding(conventions={}, usual=[[], np.zeros((0, 6))]),
         "TableEncoder": _adding(trends=[], cycles={}, texts={}),
     },
+    4: {"LocalSVC": _adding(copies=None)},
 }
 
 

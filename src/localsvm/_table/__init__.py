@@ -5,7 +5,7 @@ from localsvm._table.categories import CategoryEncoder
 from localsvm._table.cells import MISSING, UNSEEN, Cells, NumberCells, TextCells, is_missing
 from localsvm._table.columns import Column, infer_columns, read_numbers
 from localsvm._table.compact import CompactColumns
-from localsvm._table.copies import find_copies
+from localsvm._table.copies import find_copies, repeats_by_chance
 from localsvm._table.dates import DATE_ORDERS, parse_iso_date
 from localsvm._table.encoder import TableEncoder, group_columns
 from localsvm._table.formats import (
@@ -147,6 +147,7 @@ __all__ = [
     "read_labels",
     "read_numbers",
     "read_numeric_target",
+    "repeats_by_chance",
     "route_grouping",
     "stored_columns",
     "take_columns",

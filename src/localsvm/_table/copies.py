@@ -42,7 +42,7 @@ def find_copies(columns: Sequence[Any]) -> Longs | None:
     _, firsts, kind_of_row, counts = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    is_copied = ~(is_common(counts, n_rows) | _repeats_by_chance(columns, rows[firsts]))
+    is_copied = ~(is_common(counts, n_rows) | repeats_by_chance(columns, rows[firsts]))
     if not is_copied.any() or n_rows - len(rows) + len(counts) < _MIN_DISTINCT_ROWS:
         return None
     numbers = np.arange(n_rows)
@@ -55,14 +55,14 @@ def is_common(counts: Longs, n_rows: int) -> Any:
     return counts > max(_COMMON_ROWS, _COMMON_SHARE * n_rows)
 
 
-def _repeats_by_chance(columns: Sequence[Any], rows: Longs) -> Any:
-    """Whether a table of independent columns would be expected to hold each of these rows."""
+def repeats_by_chance(columns: Sequence[Any], rows: Longs, n_times: float = 1) -> Any:
+    """Whether independent columns would be expected to give each of these rows `n_times`."""
     expected = np.full(len(rows), float(columns[0].shape[0]))
     for column in columns:
-        if not len(likely := np.flatnonzero(expected >= 1)):
+        if not len(likely := np.flatnonzero(expected >= n_times)):
             break
         expected[likely] *= _shares(column, rows[likely])
-    return expected >= 1
+    return expected >= n_times
 
 
 def _shares(column: Any, rows: Longs) -> Any:

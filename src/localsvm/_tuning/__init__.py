@@ -1,6 +1,8 @@
 """Fits `LocalSVC`'s stages on a raw table, and chooses its encoding, metric and settings."""
 
+from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
+from localsvm._tuning.keys import KEY_ROUNDING, find_keys, row_keys
 from localsvm._tuning.leaks import find_leaks
 from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
 from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
@@ -8,13 +10,17 @@ from localsvm._tuning.training_set import fit_local_stage
 
 __all__ = [
     "BASE_PARAMS",
+    "KEY_ROUNDING",
+    "CopyLabels",
     "Embedding",
     "Request",
     "Settings",
     "StagedFit",
+    "find_keys",
     "find_leaks",
     "fit_local_stage",
     "fit_stages",
     "fixed_params",
     "learn_embedding",
+    "row_keys",
 ]

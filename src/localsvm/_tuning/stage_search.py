@@ -136,9 +136,10 @@ class StageSearch:
         k = ALL_ROWS if self._n_rows <= _MAX_SINGLE_ROWS else _LARGER_NEIGHBORS[_local(hinge).cover]
         if _local(hinge).cover == "balls":
             return self._try(hinge, _CLEAR_GAIN, n_neighbors=k)
-        # Cells are for many dimensions, where nearness says little. So more rows win a tie.
+        # Cells are for many dimensions, where nearness says little. So more rows win a tie, and
+        # a sample, of which a small cell holds far more than of the table, must show a clear lead.
         larger = self._evaluate(_local(hinge)._replace(n_neighbors=k))
-        return hinge if hinge.beats(larger) else larger
+        return hinge if hinge.beats(larger, 0 if k == ALL_ROWS else _CLEAR_GAIN) else larger
 
 
 def drop_idle_stages(

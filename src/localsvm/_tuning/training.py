@@ -19,6 +19,7 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner
 from localsvm._table import Fold, TrainingTable
+from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.fold_trees import MAX_TREES, FoldTrees, beside_trees
 from localsvm._tuning.leaks import find_leaks
@@ -53,6 +54,7 @@ class StagedFit(NamedTuple):
     report: dict[str, Any]
     #: Only of a regression.
     intervals: ConformalIntervals | None
+    copies: CopyLabels | None
 
     def describe(self, n_rows: int) -> dict[str, Any]:
         """As `best_params_`, for a table of this length."""
@@ -138,6 +140,7 @@ def fit_stages(
         summaries,
         report_unseen(calibration.loss, trial.scores, tested) | {"leaks": leaks},
         intervals,
+        CopyLabels.fit(table, targets, embedding, tested, trial.calibration.combine(trial.scores)),
     )
 
 

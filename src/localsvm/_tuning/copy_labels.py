@@ -1,0 +1,97 @@
+"""Lets a row that is a copy of training rows take their labels into account.
+
+Copies are held out together, so the stages are weighed for rows that are new. But a table with many
+copies will meet more of them, and their labels may say more than any model.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from localsvm._core import Targets
+from localsvm._table import TrainingTable, repeats_by_chance
+from localsvm._tuning.embedding import Embedding
+from localsvm._tuning.keys import find_keys, row_keys
+from localsvm._typing import Floats, Ints, Longs
+
+#: The values of `prior_rows` that are tried. At the last, the copies hardly count.
+_PRIOR_ROWS = np.geomspace(0.02, 2000, 26)
+#: The log-likelihood that the copies' labels must gain on the held-out rows.
+_MIN_GAIN = 5.0
+#: A row that chance would give this often may be met again without being the same case.
+_CHANCE_COPIES = 0.02
+_ROWS_PER_PART = 50_000
+
+
+@dataclass(frozen=True)
+class CopyLabels:
+    #: (n_rows,) each, in ascending order of `keys`: the training rows that chance would not repeat.
+    keys: Floats
+    labels: Ints
+    #: (n_classes,)
+    class_weights: Floats
+    #: Beside a row's copies, the stages' probabilities count as this many rows.
+    prior_rows: float
+
+    @classmethod
+    def fit(
+        cls,
+        table: TrainingTable,
+        targets: Targets,
+        embedding: Embedding,
+        tested: Targets,
+        logits: Floats,
+    ) -> Self | None:
+        """None unless copies help the held-out rows, `tested`, beyond their `logits`."""
+        if (
+            targets.task.is_regression
+            or targets.grouping.is_declared
+            or not targets.grouping.matters
+        ):
+            return None
+        if (prior_rows := _fit_prior_rows(tested, softmax(logits, axis=1))) is None:
+            return None
+        columns = [table.values] if table.schema.sparse else [*table.values.values()]
+        rows = np.arange(table.n_rows)
+        if not len(rows := rows[~repeats_by_chance(columns, rows, _CHANCE_COPIES)]):
+            return None
+        parts = np.array_split(rows, len(rows) // _ROWS_PER_PART + 1)
+        keys = np.concatenate([row_keys(embedding.transform(table.take(part))) for part in parts])
+        order = np.argsort(keys, kind="stable")
+        return cls(keys[order], targets.labels[rows[order]], targets.task.class_weights, prior_rows)
+
+    def adjust(self, matrix: Any, logits: Floats) -> Floats:
+        """The logits of these encoded rows, once their copies in training have had their say."""
+        first, stop = find_keys(self.keys, row_keys(matrix))
+        copied, offsets = np.flatnonzero(stop > first), np.log(self.class_weights)
+        counts = self._count_labels(first[copied], stop[copied])
+        prior = self.prior_rows * softmax(logits[copied] - offsets, axis=1)
+        adjusted = logits.copy()
+        adjusted[copied] = np.log(counts + prior + 1e-300) + offsets
+        return adjusted
+
+    def _count_labels(self, first: Longs, stop: Longs) -> Floats:
+        """(len(first), n_classes) How often each label occurs in each of these ranges of `keys`."""
+        starts = np.arange(len(self.class_weights)) * len(self.keys)
+        before, after = (self._by_class.searchsorted(starts + at[:, None]) for at in (first, stop))
+        return np.asarray(after - before, np.float64)
+
+    @cached_property
+    def _by_class(self) -> Longs:
+        """label × n_rows + position, ascending. A class's rows in a range are consecutive."""
+        return np.sort(self.labels.astype(np.int64) * len(self.keys) + np.arange(len(self.keys)))
+
+
+def _fit_prior_rows(tested: Targets, proba: Floats) -> float | None:
+    """The value under which each row's label is likeliest, given those of its other copies."""
+    assert tested.grouping.groups is not None
+    groups = np.unique(tested.grouping.groups, return_inverse=True)[1]
+    with_label = np.unique(groups * proba.shape[1] + tested.labels, return_inverse=True)[1]
+    n_others, n_agreeing = (np.bincount(each)[each] - 1 for each in (groups, with_label))
+    own = proba[np.arange(len(proba)), tested.labels] + 1e-12
+    shares = (n_agreeing + _PRIOR_ROWS[:, None] * own) / (n_others + _PRIOR_ROWS[:, None])
+    gains = np.log(shares / own).sum(axis=1)
+    return float(_PRIOR_ROWS[gains.argmax()]) if gains.max() > _MIN_GAIN else None
