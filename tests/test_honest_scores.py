@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 import localsvm as lsvm
 from localsvm._core import Dataset, LocalModelParams, cell_size, encode_targets
 from localsvm._engine import Runner
-from localsvm._table import Grouping, TableEncoder
+from localsvm._table import Grouping, TableEncoder, find_copies
 from localsvm.errors import DataWarning, GuaranteeWarning, InputError
 from tests._rule_svc.problems import FIXED, HALVES, make_island
 from tests.tables import X_NEW, Y_NEW, make_cases
@@ -66,6 +66,12 @@ def test_a_row_that_chance_could_repeat_is_not_remembered():
     rng = np.random.default_rng(0)
     X, y = rng.integers(4, size=(600, 6)), rng.random(600) < 0.5
     assert lsvm.LocalSVC(**SEEDED).fit(X.repeat(2, axis=0), y.repeat(2))._copies is None
+
+
+@pytest.mark.parametrize("value", range(8))
+def test_a_single_copy_is_found_whatever_its_hash(value):
+    column = np.append(np.arange(20.0) + 100, [value, value])
+    assert_array_equal(find_copies([column, -column]), [*range(21), 20])
 
 
 def test_copies_in_a_sparse_matrix_are_held_out_together():

@@ -36,7 +36,8 @@ def find_copies(columns: Sequence[Any]) -> Longs | None:
         ordered = np.sort(hashes)
         if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
             return None
-        is_repeated = np.isin(hashes, repeated)
+        # NumPy 2.0's other method, a lookup table, overflows on the upper half of uint64.
+        is_repeated = np.isin(hashes, repeated, kind="sort")
         rows, hashes = rows[is_repeated], hashes[is_repeated]
 
     _, firsts, kind_of_row, counts = np.unique(
