@@ -268,7 +268,7 @@ def _tune(
     tuned = TunedSettings(
         params, replace(fit.stages, local=None), fit.calibration, fit.intervals, attributes
     )
-    return EncodedSample(features, matrix, held_out), tuned, fit.task
+    return EncodedSample(features, matrix, held_out), tuned, fit.targets.task
 
 
 def _has_copies(sample: TrainingTable, n_rows: int) -> bool:

@@ -1,7 +1,7 @@
 """What every estimator is built from: data, local models, calibration and scores."""
 
 from localsvm._core.arguments import check_arguments, check_coverage
-from localsvm._core.boosting import BoostedTrees, Booster, count_trees
+from localsvm._core.boosting import BoostedTrees, Booster
 from localsvm._core.calibration import (
     MAX_SLOPE,
     MIN_SLOPE,
@@ -69,7 +69,7 @@ from localsvm._core.stages import (
     report_unseen,
 )
 from localsvm._core.targets import encode_targets, read_targets
-from localsvm._core.task import Targets, Task
+from localsvm._core.task import Targets, Task, count_outputs
 
 __all__ = [
     "ALL_ROWS",
@@ -122,7 +122,7 @@ __all__ = [
     "choose_cover",
     "climb",
     "count_effective_rows",
-    "count_trees",
+    "count_outputs",
     "describe_stages",
     "encode_targets",
     "expected_labels",

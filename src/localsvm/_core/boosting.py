@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from localsvm._core.dataset import Dataset
-from localsvm._core.task import Targets
+from localsvm._core.task import Targets, count_outputs
 from localsvm._engine import LEAF, Rows, Runner, Samples, Trees, limit_openmp, score_trees
 from localsvm._typing import Flags, Floats, Longs
 
@@ -122,8 +122,9 @@ class Booster:
                     "y_val": _read_y(tested)[is_known],
                     "sample_weight_val": weights[is_known],
                 }
+        is_long = n >= _MANY_ROWS * count_outputs(self._n_classes)
         self._model = (_Regressor if task.is_regression else _Classifier)(
-            max_leaf_nodes=_N_LEAVES * (2 if n >= _MANY_ROWS * count_trees(self._n_classes) else 1),
+            max_leaf_nodes=_N_LEAVES * (2 if is_long else 1),
             min_samples_leaf=int(np.clip(_LEAF_SHARE * n, 1, _LEAF_ROWS)),
             early_stopping=True,
             tol=_SQUARED_TOL if task.is_regression else _TOL,
@@ -145,14 +146,14 @@ class Booster:
 
     def grow(self, max_rounds: int, runner: Runner) -> None:
         """Go on until there are this many rounds in all."""
-        n_careful = -(-_CAREFUL_TREES // count_trees(self._n_classes))
+        n_careful = -(-_CAREFUL_TREES // count_outputs(self._n_classes))
         self._grow(min(max_rounds, n_careful), {}, runner)
         self._grow(max_rounds, _LATER_SETTINGS, runner)
 
     def _grow(self, max_rounds: int, changes: dict[str, float], runner: Runner) -> None:
         if self._has_stopped or len(self._rounds) >= max_rounds:
             return
-        patience = _PATIENCE // min(count_trees(self._n_classes), 2)
+        patience = _PATIENCE // min(count_outputs(self._n_classes), 2)
         patience = patience if self._stops_early else max_rounds + 1
         self._model.set_params(max_iter=max_rounds, n_iter_no_change=patience, **changes)
         self._model.cancelled = runner.cancelled
@@ -206,11 +207,6 @@ class Booster:
     def _bin(self, matrix: Floats) -> Floats:
         columns = zip(self._edges, matrix.T, strict=True)
         return np.array([edges.searchsorted(column) for edges, column in columns], np.float64).T
-
-
-def count_trees(n_classes: int) -> int:
-    """The trees of one round."""
-    return 1 if n_classes == 2 else n_classes
 
 
 def _read_y(samples: Samples) -> Any:

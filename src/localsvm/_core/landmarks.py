@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import BallPredictor
+from localsvm._core.task import count_outputs
 from localsvm._engine import (
     REST,
     MulticlassScheme,
@@ -52,7 +53,7 @@ class LandmarkModel:
         chosen = np.unique(samples.rows[_choose_landmarks(samples.labels, n_landmarks)])
         self._layout, self._landmarks = data.layout, select_rows(data.rows, chosen)
         self._kernel = resolve_gamma(params.make_kernel(), self._landmarks)
-        self._n_classes, self._n_machines = n_classes, 1 if n_classes == 2 else n_classes
+        self._n_classes, self._n_machines = n_classes, count_outputs(n_classes)
         self._labels, self._weights = samples.labels, samples.weights.astype(np.float32)
         self._values = samples.values.astype(np.float32)
 

@@ -100,3 +100,8 @@ class Targets(NamedTuple):
         """Each row's loss, weighted so that their mean is the weighted mean."""
         losses = self.task.losses(self.labels, scores)
         return np.asarray(losses * self.sample_weight / self.sample_weight.mean())
+
+
+def count_outputs(n_classes: int) -> int:
+    """The scores that a model must learn, such as the trees of a round. Two classes share one."""
+    return 1 if n_classes == 2 else n_classes

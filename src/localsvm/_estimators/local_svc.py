@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from localsvm._core import ScoreClassifier, log_odds
 from localsvm._estimators.staged import StagedModel
-from localsvm._tuning import StagedFit
+from localsvm._table import TrainingTable
+from localsvm._tuning import CopyLabels, StagedFit
 from localsvm._typing import Floats, Seed
 
 
@@ -108,9 +109,9 @@ class LocalSVC(StagedModel, ScoreClassifier):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _keep(self, fit: StagedFit) -> None:
-        super()._keep(fit)
-        self._copies = fit.copies
+    def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
+        super()._keep(fit, table)
+        self._copies = CopyLabels.fit(table, fit)
 
     def _score_batches(self, X: Any) -> Iterator[Floats]:
         for matrix, logits in self._embed_and_score(X):

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from localsvm._core import IntervalMixin, ScoreRegressor
 from localsvm._estimators.staged import StagedModel
+from localsvm._table import TrainingTable
 from localsvm._tuning import StagedFit
 from localsvm._typing import Seed
 
@@ -73,6 +74,6 @@ class LocalSVR(StagedModel, IntervalMixin, ScoreRegressor):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _keep(self, fit: StagedFit) -> None:
-        super()._keep(fit)
+    def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
+        super()._keep(fit, table)
         self._intervals = fit.intervals

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from localsvm._core import ScoreModel, check_arguments, read_targets
 from localsvm._engine import Runner, one_blas_thread
-from localsvm._table import GroupedFitMixin, TableEncoder, TableInputMixin
+from localsvm._table import GroupedFitMixin, TableEncoder, TableInputMixin, TrainingTable
 from localsvm._tuning import Request, StagedFit, fit_stages
 from localsvm._typing import Floats, Longs
 
@@ -59,11 +59,11 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         request = Request.from_arguments(self.get_params(), targets.task.n_classes)
         with one_blas_thread():
             fit = fit_stages(table, targets, request, rng, runner)
-        self._keep(fit)
+        self._keep(fit, table)
         self.best_params_, self.stages_ = self._describe(fit, len(targets.labels)), fit.summaries
         self.validation_report_ = fit.report if len(targets.labels) >= _MIN_REPORTED_ROWS else {}
         self.encoder_.schema_.set_input_attributes(self)
-        self._task = fit.task
+        self._task = fit.targets.task
         return self
 
     @property
@@ -86,7 +86,7 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         """What `score` gives on held-out rows."""
         return validation_score(self.validation_report_)
 
-    def _keep(self, fit: StagedFit) -> None:
+    def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
         self._embedding, self._importances = fit.embedding, fit.importances
         self._stages, self._calibration = fit.stages, fit.calibration
 

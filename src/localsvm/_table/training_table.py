@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self, TypeVar
 
@@ -86,8 +86,7 @@ class TrainingTable:
         if sparse.issparse(X):
             if isinstance(groups, str):
                 raise InputError("With a sparse matrix, groups must hold a value for each row.")
-            schema, values = Schema.infer(X), as_csr(X)
-            return cls(schema, values, table.n_rows, grouping.with_copies(find_copies([values])))
+            return cls(Schema.infer(X), as_csr(X), table.n_rows, grouping).with_copies_grouped()
 
         is_feature = not isinstance(groups, str) or grouping.group_name in keep
         reasons = {} if is_feature else {grouping.group_name: GROUP}
@@ -103,10 +102,9 @@ class TrainingTable:
         values = schema.learn_values(table, rising=grouping.time_name)
         if values:
             warn_of_left_out(schema.left_out, grouping.group_name if groups is None else "")
-            grouping = grouping.with_copies(find_copies([*values.values()]))
         trends = (name for name in values if name not in keep)
         trends = (name for name in trends if _is_trend(schema[name], values[name], grouping))
-        return cls(schema, values, table.n_rows, grouping, tuple(trends))
+        return cls(schema, values, table.n_rows, grouping, tuple(trends)).with_copies_grouped()
 
     @classmethod
     def read_again(cls, X: Any, schema: Schema, grouping: Grouping) -> Self:
@@ -115,6 +113,15 @@ class TrainingTable:
         return cls(
             schema, as_csr(X) if schema.sparse else schema.view(table), table.n_rows, grouping
         )
+
+    @property
+    def columns(self) -> list[Any]:
+        """As `find_copies` takes them."""
+        return [self.values] if self.schema.sparse else [*self.values.values()]
+
+    def with_copies_grouped(self) -> Self:
+        copies = find_copies(self.columns) if self.columns else None
+        return replace(self, grouping=self.grouping.with_copies(copies))
 
     def take(self, rows: Longs) -> Self:
         if self.schema.sparse:
@@ -142,8 +149,7 @@ def group_later_table(X: Any, schema: Schema, groups: Any) -> Grouping:
         if groups is None
         else read_grouping(table, groups, None)
     )
-    columns = [as_csr(X)] if schema.sparse else [*schema.view(table).values()]
-    return grouping.with_copies(find_copies(columns))
+    return TrainingTable.read_again(X, schema, grouping).with_copies_grouped().grouping
 
 
 def group_by_dropped(X: Any) -> Grouping:

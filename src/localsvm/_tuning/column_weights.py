@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from localsvm._core import Layout, LocalPredictor, add_up
+from localsvm._core import Dataset, Layout, LocalPredictor, add_up
 from localsvm._engine import Rows, Runner, kernel_matrix, select_rows
 from localsvm._table import CompactColumns
 from localsvm._typing import Floats, Longs
@@ -36,11 +36,14 @@ def dense_sources(layout: Layout, columns: CompactColumns) -> Longs:
     return columns.sources[columns.locate(layout.dense)]
 
 
-def weights_from_gains(gains: Floats, layout: Layout, columns: CompactColumns) -> Floats:
-    """Weights from how much trees gained by each dense column, (n_dense,)."""
-    sources = dense_sources(layout, columns)
-    by_source = add_up(sources, gains)[sources]
-    return _normalize(_by_source(by_source**_GAIN_POWER, layout, columns))
+def weights_from_gains(gains: Floats, data: Dataset, columns: CompactColumns) -> Floats:
+    """Weights from how much trees on `data` gained by each dense column, (n_dense,)."""
+    sources = dense_sources(data.layout, columns)
+    weights = add_up(sources, gains)[sources] ** _GAIN_POWER
+    # No tree can judge a column that is constant here, though it may vary in other or later rows.
+    if (varies := add_up(sources, np.ptp(data.rows.dense, axis=0))[sources] > 0).any():
+        weights[~varies] = _typical(weights[varies])
+    return _normalize(_by_source(weights, data.layout, columns))
 
 
 def reweigh(

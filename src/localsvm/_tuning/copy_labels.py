@@ -13,8 +13,8 @@ from scipy.special import softmax
 
 from localsvm._core import Targets
 from localsvm._table import TrainingTable, repeats_by_chance
-from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.keys import find_keys, row_keys
+from localsvm._tuning.training import StagedFit
 from localsvm._typing import Floats, Ints, Longs
 
 #: The values of `prior_rows` that are tried. At the last, the copies hardly count.
@@ -37,26 +37,15 @@ class CopyLabels:
     prior_rows: float
 
     @classmethod
-    def fit(
-        cls,
-        table: TrainingTable,
-        targets: Targets,
-        embedding: Embedding,
-        tested: Targets,
-        logits: Floats,
-    ) -> Self | None:
-        """None unless copies help the held-out rows, `tested`, beyond their `logits`."""
-        if (
-            targets.task.is_regression
-            or targets.grouping.is_declared
-            or not targets.grouping.matters
-        ):
+    def fit(cls, table: TrainingTable, fit: StagedFit) -> Self | None:
+        """None unless copies help the held-out rows beyond the stages' scores."""
+        targets, embedding = fit.targets, fit.embedding
+        if targets.grouping.is_declared or not targets.grouping.matters:
             return None
-        if (prior_rows := _fit_prior_rows(tested, softmax(logits, axis=1))) is None:
+        if (prior_rows := _fit_prior_rows(fit.tested, softmax(fit.tested_scores, axis=1))) is None:
             return None
-        columns = [table.values] if table.schema.sparse else [*table.values.values()]
         rows = np.arange(table.n_rows)
-        if not len(rows := rows[~repeats_by_chance(columns, rows, _CHANCE_COPIES)]):
+        if not len(rows := rows[~repeats_by_chance(table.columns, rows, _CHANCE_COPIES)]):
             return None
         parts = np.array_split(rows, len(rows) // _ROWS_PER_PART + 1)
         keys = np.concatenate([row_keys(embedding.transform(table.take(part))) for part in parts])

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from localsvm._core import Booster, count_trees
+from localsvm._core import Booster, count_outputs
 from localsvm._engine import Runner
 from localsvm._tuning.column_weights import dense_sources, weights_from_gains
 from localsvm._tuning.validation import FoldFeatures, StageResult, Validation
@@ -38,7 +38,7 @@ class FoldTrees:
     def grow(self, max_trees: int) -> StageResult:
         """Go on until each fold has this many trees, or its test rows gain no more."""
         runner, boosters = self._validation.runner, self._boosters
-        max_rounds = max(max_trees // count_trees(self._validation.n_classes), _MIN_ROUNDS)
+        max_rounds = max(max_trees // count_outputs(self._validation.n_classes), _MIN_ROUNDS)
         # One after the other: side by side, they would mostly wait for the GIL.
         for booster in boosters:
             booster.grow(max_rounds, runner)
@@ -54,7 +54,7 @@ class FoldTrees:
         folds = zip(self._boosters, self._loaded, strict=True)
         return np.array(
             [
-                weights_from_gains(booster.gains(), training.data.layout, self._columns)
+                weights_from_gains(booster.gains(), training.data, self._columns)
                 for booster, (training, _) in folds
             ]
         )

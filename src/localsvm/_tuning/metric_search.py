@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from localsvm._core import count_outputs
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder
 from localsvm._tuning.column_weights import reweigh
@@ -141,7 +142,7 @@ def list_encodings(
         if ranges.max() <= _SAME_UNIT * np.quantile(ranges, 0.25):
             encodings.insert(0, shared)
         encodings.append(validation.encode(fit_encoder("standard")))
-    n_profiles = n_numbers * (1 if validation.n_classes <= 2 else validation.n_classes)
+    n_profiles = n_numbers * count_outputs(validation.n_classes)
     if len(validation.targets.labels) >= _MIN_PROFILED_ROWS and 0 < n_profiles <= _MAX_PROFILES:
         encodings.append(validation.encode(fit_encoder("profiled")))
     return encodings

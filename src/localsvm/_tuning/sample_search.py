@@ -4,7 +4,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from localsvm._core import Regression, StageKind, Targets, count_trees, list_target_scalings
+from localsvm._core import Regression, StageKind, Targets, count_outputs, list_target_scalings
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder, TrainingTable, warn_of_left_out
 from localsvm._tuning.column_weights import source_spreads
@@ -54,7 +54,7 @@ class SampleSearch:
         runner: Runner,
         n_rows: int,
     ) -> None:
-        self._request, self._runner, self._n_rows = request, runner, n_rows
+        self._request, self._runner, self.n_rows = request, runner, n_rows
         make_encoder = partial(TableEncoder, regression=targets.task.is_regression)
         self._encoders = cache(
             lambda scaling, **options: make_encoder(scaling, **options).fit(table, targets.labels)
@@ -92,7 +92,7 @@ class SampleSearch:
         if self._request.given is None:
             encodings = list_encodings(validation, first, self._fit_encoder)
         tree_weights = self._trees.column_weights() if self._trees else None
-        is_thorough = self._n_rows > 2 * len(validation.targets.labels)
+        is_thorough = self.n_rows > 2 * len(validation.targets.labels)
         return search_metric(validation, encodings, tree_weights, is_thorough=is_thorough)
 
     def choose_stages(self) -> tuple[Settings, Trial]:
@@ -100,7 +100,7 @@ class SampleSearch:
         validation, stages = self.validation, dict[StageKind, StageResult]()
         with self._runner.progress("Tuning", 4) as advance:
             start = self.choose_metric()
-            search = StageSearch(validation, self._request, start, self._n_rows)
+            search = StageSearch(validation, self._request, start, self.n_rows)
             advance(1)
             if "kernel" in self._request.allowed:
                 stages["kernel"] = search.tune_kernel_model()
@@ -133,25 +133,6 @@ class SampleSearch:
                 [embedding.weights] * len(self._first.weights)
             )
         return settings, self.choose_metric().features
-
-    def finish_embedding(self, features: FoldFeatures) -> Embedding:
-        """With times, a column that varies only in later rows gets a typical weight."""
-        embedding, first = features.embedding(), self.validation.folds[0]
-        is_learned = self._request.learns_metric and self._request.given is None
-        if (
-            self.targets.grouping.times is None
-            or not is_learned
-            or embedding.encoder.schema_.sparse
-        ):
-            return embedding
-        spreads = source_spreads(
-            features.matrices[0][first.train], embedding.encoder.compact_columns()
-        )
-        weights, is_judged = embedding.weights, spreads > 1e-9
-        typical = np.sqrt(np.mean(weights[is_judged] ** 2)) if is_judged.any() else 1.0
-        return embedding._replace(
-            weights=np.where(is_judged, weights, np.maximum(weights, typical))
-        )
 
     def importances(self, embedding: Embedding, tree_share: float) -> Floats:
         """For each compact input, its share in the metric and, by `tree_share`, in the trees' gain.
@@ -221,7 +202,7 @@ class SampleSearch:
             return (
                 validation.n_training >= MIN_METRIC_ROWS
                 and validation.n_classes <= MAX_GLOBAL_CLASSES
-                and 0 < width * count_trees(validation.n_classes) <= _MAX_ROUND_COLUMNS
+                and 0 < width * count_outputs(validation.n_classes) <= _MAX_ROUND_COLUMNS
             )
         if not width:
             raise InputError(

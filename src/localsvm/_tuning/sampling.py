@@ -8,7 +8,7 @@ import numpy as np
 from localsvm._core import Targets
 from localsvm._messages import plural, quote_some
 from localsvm._table import Fold, Splitter
-from localsvm._typing import Ints, Longs
+from localsvm._typing import Flags, Ints, Longs
 from localsvm.errors import DataWarning
 
 #: The sample is this share of the rows, within these bounds. Of a wide table it has only this many
@@ -67,9 +67,14 @@ def divide_rows(
     return divide_rows(timeless, width, n_rows, rng)
 
 
+def _is_known(fold: Fold, labels: Ints) -> Flags:
+    """For each test row, whether the training rows have its class."""
+    return np.isin(labels[fold.test], labels[fold.train])
+
+
 def _keep_known(folds: list[Fold], labels: Ints) -> list[Fold]:
     """The folds, testing only classes that they train on; none unless two such classes are left."""
-    known = [Fold(train, test[np.isin(labels[test], labels[train])]) for train, test in folds]
+    known = [Fold(fold.train, fold.test[_is_known(fold, labels)]) for fold in folds]
     tested = {label for fold in known for label in np.unique(labels[fold.test])}
     return [fold for fold in known if len(fold.test)] if len(tested) > 1 else []
 
@@ -77,7 +82,7 @@ def _keep_known(folds: list[Fold], labels: Ints) -> list[Fold]:
 def _warn_of_new_classes(division: Division) -> None:
     sample, folds, unseen, (task, labels, *_) = division
     labels, folds = (labels, [unseen]) if unseen else (labels[sample], folds)
-    new = np.concatenate([labels[te][~np.isin(labels[te], labels[tr])] for tr, te in folds])
+    new = np.concatenate([labels[fold.test[~_is_known(fold, labels)]] for fold in folds])
     if len(new) > _NEGLIGIBLE_SHARE * sum(len(fold.test) for fold in folds):
         warnings.warn(
             f"The held-out scores leave out {plural(len(new), 'row')} of a class that only the "

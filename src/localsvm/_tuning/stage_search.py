@@ -103,10 +103,9 @@ class StageSearch:
             return self._enlarge(hinge) if is_better else least_squares
         # Elsewhere it wins a tie: it keeps fewer rows, and affords a larger k.
         larger = hinge if least_squares.beats(hinge, _CLEAR_GAIN) else self._enlarge(hinge)
-        # A sample underrates the larger k, so there the hinge loss is judged at its better one.
-        is_sample = self._n_rows > _MAX_SINGLE_ROWS
-        judged = hinge if is_sample and hinge.loss < larger.loss else larger
-        return least_squares if least_squares.beats(judged, min_gain) else larger
+        # A sample underrates the larger k, so least squares must beat the better of the two.
+        better = min(hinge, larger, key=lambda trial: trial.loss)
+        return least_squares if least_squares.beats(better, min_gain) else larger
 
     def _evaluate(self, params: LocalModelParams) -> Trial:
         params = self._request.constrain(params, self._validation.n_classes)
