@@ -93,8 +93,19 @@ def test_the_command_regresses_fractions(client, tmp_path):
     assert succeed("predict", model, data, "--json").json["r2"] > 0.9
 
 
-def test_fractions_in_a_later_piece_ask_for_regression_too(client, tmp_path):
-    table = waves(400).with_columns(y=np.append(np.arange(200) % 2, np.arange(200) % 2 + 0.5))
+def test_the_targets_decimal_mark_is_kept_for_later_files(client, tmp_path):
+    table = waves(200).with_columns(pl.col("y").round(1).cast(pl.String).str.replace(r"\.", ","))
+    flags = ("--model", "falk", "--cluster", client.scheduler.address)
+    data, model = write(table, tmp_path / "data.parquet"), tmp_path / "model"
+    succeed("fit", data, "--target", "y", "-o", model, *flags)
+    (new := tmp_path / "new.csv").write_text("a,b,y\n0,1,1.010\n")
+    assert succeed("predict", model, new, "--json").json["mae"] < 200
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.String])
+def test_fractions_in_a_later_piece_ask_for_regression_too(client, tmp_path, dtype):
+    y = pl.Series(np.append(np.arange(200) % 2, np.arange(200) % 40 + 0.5)).cast(dtype)
+    table = waves(400).with_columns(y=y)
     (data := tmp_path / "data").mkdir()
     write(table[:200], data / "0.parquet"), write(table[200:], data / "1.parquet")
     flags = ("--model", "falk", "--cluster", client.scheduler.address, "--json")

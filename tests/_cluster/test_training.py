@@ -157,6 +157,15 @@ def test_localsvc_claims_what_it_gets_on_new_groups(client, tmp_path, groups):
     assert model.validation_score_ == pytest.approx(model.score(X_NEW, Y_NEW), abs=0.06)
 
 
+def test_a_dropped_identifier_still_groups_the_rows(client, tmp_path):
+    X, y, cases = make_cases(300, 5, jitter=0.01)
+    table = pl.DataFrame({**X, "y": y, "patient_id": cases})
+    model = fit(client, tmp_path, table, LocalSVC(settings={}, random_state=0), drop="patient_id")
+    assert model.validation_report_["split"] == "whole groups by patient_id"
+    assert model.validation_score_ == pytest.approx(model.score(X_NEW, Y_NEW), abs=0.08)
+    assert model.left_out_ == {"patient_id": "dropped"}
+
+
 def test_falksvc_is_calibrated_on_other_groups(client, tmp_path):
     X, y, cases = make_cases(600, 5, jitter=0.01)
     table = pl.DataFrame({**X, "y": y, "ward": cases})

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from localsvm._cluster.pieces import Pieces, cut_into_pieces, is_empty
 from localsvm._cluster.tasks import TaskRunner, delayed_task
 from localsvm._core import Regression
 from localsvm._io import (
+    FEW_CLASSES,
     MAX_CLASSES,
     MISSING_LABELS,
     REGRESSION_HINT,
@@ -73,7 +74,9 @@ class ColumnRoles(NamedTuple):
             else:
                 is_kept = (labels := self._number_classes(rows, label_codes)) >= 0
             if is_kept.any():
-                yield parser.convert(rows.filter(is_kept)), labels[is_kept]
+                kept = rows.filter(is_kept)
+                identifiers = [kept.cells[name] for name in self.features.identifiers]
+                yield parser.convert(kept).hstack(identifiers), labels[is_kept]
 
     def _number_classes(self, rows: RowBatch, label_codes: dict[str, int]) -> NDArray[Any]:
         cells = rows.cells[self.target].cast(pl.String)  # The scan found that this works.
@@ -101,6 +104,8 @@ class TableScan:
     n_unlabelled: int
     #: A hash of the features, the target and the division into pieces, on which the sample depends.
     digest: str
+    #: The decimal mark of a regression's target, if any cell had one.
+    target_mark: str | None = None
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -111,7 +116,7 @@ class TableScan:
             "n_rows": int(self.counts.sum()),
             "left_out": self.roles.features.left_out,
             "columns": self.roles.columns,
-        }
+        } | ({"target_mark": self.target_mark} if self.target_mark else {})
 
 
 def scan_table(
@@ -131,11 +136,7 @@ def scan_table(
     unlabelled = sum((piece.unlabelled for piece in found), Counter[str | None]())
     spread = reduce(TargetSummary.join, (piece.spread for piece in found))
     may_regress = task == "auto" and roles.target not in roles.features.choices.categorical
-    if (
-        may_regress
-        and roles.target_dtype.is_numeric()
-        and has_fractions(np.array([*labelled], float))
-    ):
+    if may_regress and _hold_fractions(labelled, roles.target_dtype):
         # The first rows' targets were whole numbers.
         return scan_table(tasks, data, target, options, choices, "regression")
     if not (labelled or spread.n_rows):
@@ -146,7 +147,10 @@ def scan_table(
     digest = hashlib.sha256(b"".join(piece.digest for piece in found)).hexdigest()
     if roles.is_regression:
         classes, counts = Regression.classes, np.array([spread.n_rows])
-        return TableScan(pieces, roles, options, classes, counts, {}, spread, n_unlabelled, digest)
+        mark = next((piece.mark for piece in found if piece.mark), None)
+        return TableScan(
+            pieces, roles, options, classes, counts, {}, spread, n_unlabelled, digest, mark
+        )
     spellings, class_of_spelling = classes_from_counts(
         roles.target, labelled, roles.target_dtype, may_regress
     )
@@ -156,6 +160,13 @@ def scan_table(
     return TableScan(
         pieces, roles, options, classes, counts, label_codes, None, n_unlabelled, digest
     )
+
+
+def _hold_fractions(labels: Collection[str], dtype: pl.DataType) -> bool:
+    """Whether these distinct labels are numbers, not all whole. A few texts may be classes."""
+    numbers = pl.Series([*labels], dtype=pl.String).cast(pl.Float64, strict=False)
+    are_numbers = dtype.is_numeric() or (len(labels) > FEW_CLASSES and not numbers.has_nulls())
+    return are_numbers and has_fractions(numbers.to_numpy())
 
 
 def _find_roles(
@@ -202,6 +213,7 @@ class _PieceScan(NamedTuple):
     unlabelled: Counter[str | None]
     #: Of a regression's targets, which `labelled` does not count.
     spread: TargetSummary
+    mark: str | None
     digest: bytes
 
 
@@ -236,4 +248,4 @@ def _scan_piece(roles: ColumnRoles, file: TableFile) -> _PieceScan:
             )
         # Hash categories as text: Polars' codes for them depend on what the process read before.
         digest.update(used.cast({pl.Categorical: pl.String}).hash_rows().to_numpy().tobytes())
-    return _PieceScan(labelled, unlabelled, spread, digest.digest())
+    return _PieceScan(labelled, unlabelled, spread, numbers.mark, digest.digest())

@@ -10,6 +10,7 @@ from localsvm._io.cells import CellParser
 from localsvm._io.features import ColumnChoices, Features, choose_features, infer_formats
 from localsvm._io.formats import open_file, read_rule_text
 from localsvm._io.labels import (
+    FEW_CLASSES,
     MAX_CLASSES,
     MISSING_LABELS,
     REGRESSION_HINT,
@@ -59,6 +60,7 @@ from localsvm._io.writers import (
 )
 
 __all__ = [
+    "FEW_CLASSES",
     "MAX_CLASSES",
     "MISSING_LABELS",
     "REGRESSION_HINT",

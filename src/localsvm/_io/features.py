@@ -11,7 +11,7 @@ from localsvm._io.cells import AS_CATEGORIES, AS_TEXT, CellParser, find_padded_c
 from localsvm._io.names import normalize_name
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, concat_batches, is_text
 from localsvm._messages import argument, quote
-from localsvm._table import TextFormat
+from localsvm._table import TextFormat, group_by_dropped, has_identifier_name
 from localsvm.errors import DataWarning, InputError
 
 
@@ -33,11 +33,25 @@ class Features(NamedTuple):
     #: The reason, by name, for each column that is no feature, but for the target and the group.
     left_out: dict[str, str]
 
-    def split_off_grouping(self, X: Any) -> tuple[Any, dict[str, Any]]:
-        """Return the table to fit, and `groups` and `time` as far as they are given."""
+    @property
+    def identifiers(self) -> list[str]:
+        """The dropped columns that may group the rows, which stay related without their ID."""
         drop, _, _, group, time = self.choices
-        roles: dict[str, Any] = {"groups": group, "time": X[time] if time in drop else time}
-        X = X.drop(time) if time in drop else X
+        names = (name for name in drop if name != time and has_identifier_name(name))
+        return [*dict.fromkeys(names)] if group is None else []
+
+    def split_off_grouping(self, X: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """Return the table to fit, and `groups` and `time` as far as there are any.
+
+        `X` holds the columns that are read, and the cells of `identifiers`.
+        """
+        drop, _, _, group, time = self.choices
+        roles: dict[str, Any] = {"groups": group, "time": time}
+        if self.identifiers and (found := group_by_dropped(X[self.identifiers])).matters:
+            roles["groups"] = pl.Series(found.group_name, found.groups)
+        X = X.drop(self.identifiers)
+        if time is not None and time in drop:
+            X, roles["time"] = X.drop(time), X[time]
         return X, {role: value for role, value in roles.items() if value is not None}
 
 

@@ -18,7 +18,7 @@ from localsvm._io.numeric_target import NumberReader, TaskChoice
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile
 from localsvm._messages import argument, plural, quote, quote_some
 from localsvm._read_options import ReadOptions
-from localsvm._table import TextFormat, group_by_dropped, has_identifier_name, take_rows
+from localsvm._table import TextFormat, take_rows
 from localsvm.errors import DataWarning, InputError
 
 
@@ -94,17 +94,10 @@ def read_training(
     labels = _LabelCollector(file, target, settle_task(task, is_categorical), is_categorical)
     X, formats = read_features(file, features, labels.labelled_batches)
     data = labels.finish(X)
-    X, roles = features.split_off_grouping(data.X)
+    X = data.X.hstack(data.cells(features.identifiers)) if features.identifiers else data.X
+    X, roles = features.split_off_grouping(X)
     left_out, use = features.left_out, features.choices.use
-    data = replace(data, X=X, left_out=left_out, formats=formats, roles=roles, use=use)
-    # To drop a customer's ID does not make that customer's rows independent.
-    identifiers = [*filter(has_identifier_name, features.choices.drop)]
-    if identifiers and "groups" not in roles:
-        grouping = group_by_dropped(data.cells(identifiers))
-        roles |= (
-            {"groups": pl.Series(grouping.group_name, grouping.groups)} if grouping.matters else {}
-        )
-    return data
+    return replace(data, X=X, left_out=left_out, formats=formats, roles=roles, use=use)
 
 
 def read_libsvm(file: TableFile, task: TaskChoice) -> TrainingData:
