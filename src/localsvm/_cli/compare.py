@@ -33,7 +33,17 @@ def compare(
     model: tuple[_ModelName, ...] = (),
     baseline: _ModelName | None = None,
     task: TaskFlag = "auto",
-    scoring: Literal["accuracy", "balanced_accuracy", "auc", "brier", "rmse", "mae", "r2"]
+    scoring: Literal[
+        "accuracy",
+        "balanced_accuracy",
+        "auc",
+        "average_precision",
+        "log_loss",
+        "brier",
+        "rmse",
+        "mae",
+        "r2",
+    ]
     | None = None,
     folds: int = 5,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,

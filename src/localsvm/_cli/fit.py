@@ -1,6 +1,7 @@
 """`localsvm fit`."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +19,7 @@ from localsvm._cli.options import (
     Reading,
     Seed,
 )
+from localsvm._cli.thresholds import NO_THRESHOLD, ThresholdOptions, score_threshold
 
 if TYPE_CHECKING:
     from localsvm._io import TrainingData
@@ -36,19 +38,26 @@ def fit(
     ] = None,
     as_json: AsJson = False,
     settings: ModelOptions = DEFAULT_MODEL,
+    deciding: ThresholdOptions = NO_THRESHOLD,
     reading: Reading = DEFAULT_READING,
 ) -> None:
     """Train a classifier or a regressor on a table, and save it."""
     from localsvm._cli.summaries import column_kind_facts, model_facts
 
     settings.arguments()  # A wrong flag is refused before the file is read.
+    has_threshold = deciding.value() is not None
+    if cluster is not None and (has_threshold or settings.has_earlier_threshold):
+        raise UsageError("A sharded model stores no threshold; give it to `localsvm predict`")
+    if has_threshold and settings.model in ("falk", "knnsvm"):
+        settings = replace(settings, probability=True)
     if cluster is not None:
         job = (cluster, data, output, columns, settings, reading)
         summary = fit_on_cluster(*job, seed=seed, shard_rows=shard_rows, is_quiet=as_json)
     elif shard_rows is not None:
         raise UsageError("--shard-rows needs --cluster")
     else:
-        summary = _fit_locally(Path(data), Path(output), columns, settings, reading, seed, as_json)
+        paths = (Path(data), Path(output))
+        summary = _fit_locally(*paths, columns, settings, deciding, reading, seed, as_json)
 
     if as_json:
         print_json(summary | {"output": output})
@@ -62,6 +71,7 @@ def _fit_locally(
     output: Path,
     columns: Columns,
     settings: ModelOptions,
+    deciding: ThresholdOptions,
     reading: Reading,
     seed: int,
     is_quiet: bool,
@@ -81,6 +91,9 @@ def _fit_locally(
     settings.warn_of_other_roles(getattr(table.X, "columns", ()), columns)
     target = TargetSummary.of(table.y) if table.is_regression else np.unique(table.y).tolist()
     model = settings.build(target, seed, table.use)
+    classes = target if isinstance(target, list) else []
+    if threshold := deciding.choose(classes, settings.threshold_like(classes)):
+        deciding.check_estimator(model[-1] if hasattr(model, "steps") else model)
     if not is_quiet:
         print_facts(data_facts(table))
 
@@ -93,8 +106,12 @@ def _fit_locally(
     seconds = time.perf_counter() - start
     # `predict --explain` names training rows by their lines.
     lines = {"lines": table.lines} if settings.model == "rule-svm" else {}
-    save_with_notes(model, output, table.notes | lines)
-    return summarize_data(table) | summarize_model(model, table.notes) | {"seconds": seconds}
+    notes = table.notes | lines
+    if threshold:
+        model = threshold.wrap(model)
+        notes["at_threshold"] = score_threshold(model)
+    save_with_notes(model, output, notes)
+    return summarize_data(table) | summarize_model(model, notes) | {"seconds": seconds}
 
 
 def _fit_arguments(model: Any, table: "TrainingData") -> dict[str, Any]:

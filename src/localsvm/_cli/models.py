@@ -15,6 +15,7 @@ from localsvm._messages import quote, quote_some
 from localsvm.errors import DataWarning
 
 if TYPE_CHECKING:
+    from localsvm._core import Threshold
     from localsvm._io import TargetSummary, TaskChoice
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
@@ -77,7 +78,7 @@ class ModelOptions:
     global_model
         What `auto` may add to its local models: a kernel model, boosted trees, both or `none`.
     like
-        An earlier `auto` model, whose settings and class weights are used without a search.
+        An earlier `auto` model, whose settings, class weights and threshold are used again.
     rules
         The rule file that `rule-svm` corrects; without it, rules are learned.
     max_rules
@@ -171,16 +172,34 @@ class ModelOptions:
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
 
     @cached_property
-    def _earlier(self) -> tuple[Any, dict[str, Any]]:
-        """The model that `--like` names, and its notes on its training data."""
+    def _earlier(self) -> "tuple[Any, dict[str, Any], Threshold | None]":
+        """The model that `--like` names, its notes on its training data, and its threshold."""
+        from localsvm._core import split_threshold
         from localsvm._io import load_model
 
         model, notes = load_model(str(self.like))
+        model, threshold = split_threshold(model)
         if not hasattr(model, "stages_"):
             raise UsageError(
                 f"--like takes a model that --model auto made; {self.like} is another kind"
             )
-        return model, notes
+        return model, notes, threshold
+
+    @property
+    def has_earlier_threshold(self) -> bool:
+        return self.like is not None and self._earlier[2] is not None
+
+    def threshold_like(self, classes: Sequence[Any]) -> "Threshold | None":
+        """That of `--like`'s model, if it has one, for a table of these classes."""
+        if not self.has_earlier_threshold:
+            return None
+        model, _, threshold = self._earlier
+        if model.classes_.tolist() != list(classes):
+            raise UsageError(
+                f"The threshold of {self.like} is for the classes {quote_some(model.classes_)}, "
+                f"and this table has {quote_some(classes)}"
+            )
+        return threshold
 
     def warn_of_other_roles(self, names: Collection[str], roles: Columns) -> None:
         """Warn if `--like`'s model had flags for these columns that `roles` do not repeat."""
@@ -192,7 +211,7 @@ class ModelOptions:
 
         if self.like is None:
             return
-        model, notes = self._earlier
+        model, notes, _ = self._earlier
         left_out, split = notes.get("left_out", {}), model.validation_report_.get("split", "")
         if dropped := [name for name in left_out if left_out[name] == "dropped" and name in names]:
             warn(f"without {quote_some(dropped)}", "--drop")

@@ -25,6 +25,7 @@ from localsvm._cli.options import (
     ModelFile,
     Reading,
 )
+from localsvm._cli.thresholds import NO_THRESHOLD, ThresholdOptions, threshold_facts
 from localsvm._messages import plural
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def predict(
     target: Column = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
+    deciding: ThresholdOptions = NO_THRESHOLD,
     reading: Reading = DEFAULT_READING,
 ) -> None:
     """Predict the class or the number for each row of a file of any length.
@@ -66,11 +68,15 @@ def predict(
     if cluster is None:
         paths = (Path(data), None if output is None else Path(output))
         scores, data = _predict_locally(
-            model, *paths, outputs, explain, keep, target, as_json, reading
+            model, *paths, outputs, deciding, explain, keep, target, as_json, reading
         )
     elif explain:
         raise UsageError("--explain cannot go with --cluster")
     else:
+        from localsvm._io import load_model
+
+        if deciding.value() is not None:
+            outputs["threshold"] = deciding.for_model(load_model(model)[0])
         scores = predict_on_cluster(
             cluster, model, data, output, **outputs, keep=keep, target=target, options=reading
         )
@@ -86,6 +92,7 @@ def _predict_locally(
     data: Path,
     output: Path | None,
     outputs: dict[str, Any],
+    deciding: ThresholdOptions,
     explain: bool,
     keep: Keep,
     target: str | None,
@@ -106,6 +113,8 @@ def _predict_locally(
     check_json_output(as_json, output)
     check_table_output(output or "-", model, data)
     fitted, notes = load_model(model)
+    if deciding.value() is not None:
+        fitted = deciding.for_model(fitted).wrap(fitted)
     extra = [explanation_columns(fitted, notes)] if explain else []
     rows = ScoringData(data, fitted, notes, reading, target=target, keep=keep)
     scores = start_scores(fitted)
@@ -127,6 +136,7 @@ def _facts(scores: Summary, source: str, output: str | None) -> Facts:
     labelled = plural(scores["n_labelled"], "labelled row")
     if scores.get("accuracy") is not None:
         yield "Accuracy", f"{scores['accuracy']:.2%} ({scores['n_correct']:,} of {labelled})"
+    yield from threshold_facts(scores, scores)
     if scores.get("rmse") is not None:
         yield "Errors", f"{format_errors(scores)}, on {labelled}"
     if scores.get("coverage") is not None:

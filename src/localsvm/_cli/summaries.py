@@ -13,6 +13,8 @@ from sklearn.pipeline import Pipeline
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
+from localsvm._cli.thresholds import threshold_facts
+from localsvm._core import split_threshold
 from localsvm._estimators import name_stage, rank_importances
 from localsvm._io import TargetSummary, TrainingData, find_schema
 from localsvm._messages import format_number, list_some, plural
@@ -73,6 +75,7 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
 
     `notes` are those that its model file keeps on the training data.
     """
+    model, threshold = split_threshold(model)
     estimator = model[-1] if isinstance(model, Pipeline) else model
     schema = find_schema(model)
     # `configured` holds the user's arguments. `encoder` is only for a model with fixed scaling.
@@ -97,9 +100,11 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
             "settings": _relevant_settings(configured),
             "chosen": getattr(estimator, "best_params_", {}),
             "stages": getattr(estimator, "stages_", []),
-            "held_out": getattr(estimator, "validation_report_", {}),
+            "held_out": getattr(estimator, "validation_report_", {})
+            | notes.get("at_threshold", {}),
             "importances": _importances(estimator, names, notes),
         }
+        | (threshold.describe(model.classes_) if threshold else {})
         | summarize_rules(estimator)
         | _summarize_shards(model)
     )
@@ -170,7 +175,8 @@ def model_facts(summary: Summary) -> Facts:
     }:
         yield "Settings", format_settings(given)
     yield from _stage_facts(summary["stages"], chosen)
-    yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary["held_out"])
+    yield from threshold_facts(summary, summary["held_out"])
+    yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary)
     yield from _split_facts(summary["held_out"])
     weights = summary["importances"]
     if len(set(weights.values())) > 1:
@@ -193,21 +199,35 @@ def _stage_facts(stages: list[Summary], chosen: Summary) -> Facts:
         yield "Chose", format_settings(shown)
 
 
-def _held_out_facts(report: Mapping[str, Any]) -> Facts:
-    if not report:
+def _held_out_facts(summary: Summary) -> Facts:
+    if not (report := summary["held_out"]):
         yield "Held out", "no rows; `localsvm predict` on a labelled file gives the scores"
         return
     if "rmse" in report:
         yield "Held out", f"{format_errors(report)}, on {plural(report['n_rows'], 'row')}"
         yield "Their mean", format_errors(report, "mean_")
         return
-    accuracy, balanced = report["accuracy"], report["balanced_accuracy"]
-    auc = f", AUC {report['auc']:.3f}" if np.isfinite(report["auc"] or np.nan) else ""
     rows = plural(report["n_rows"], "row")
-    yield "Held out", f"accuracy {accuracy:.1%}, balanced {balanced:.1%}{auc}, on {rows}"
-    accuracy, balanced = report["majority_accuracy"], report["majority_balanced_accuracy"]
-    auc = auc and ", AUC 0.500"
-    yield "Majority", f"accuracy {accuracy:.1%}, balanced {balanced:.1%}{auc}"
+    # A threshold that was set in Python has no held-out scores.
+    rows += ", without the threshold" if "threshold" in summary and "recall" not in report else ""
+    yield "Held out", f"{_format_class_scores(report)}, on {rows}"
+    majority = {
+        name.removeprefix("majority_"): v for name, v in report.items() if "majority" in name
+    }
+    yield "Majority", _format_class_scores(majority | {"auc": report["auc"] and 0.5})
+
+
+def _format_class_scores(scores: Mapping[str, Any]) -> str:
+    """Those that are known; an older model file has fewer."""
+    formats = {
+        "accuracy": "accuracy {:.1%}",
+        "balanced_accuracy": "balanced {:.1%}",
+        "auc": "AUC {:.3f}",
+        "average_precision": "average precision {:.3f}",
+        "log_loss": "log loss {:.3f}",
+    }
+    known = (name for name in formats if scores.get(name) is not None and np.isfinite(scores[name]))
+    return ", ".join(formats[name].format(scores[name]) for name in known)
 
 
 def _split_facts(report: Mapping[str, Any]) -> Facts:

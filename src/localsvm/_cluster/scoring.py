@@ -19,6 +19,7 @@ from distributed import Client
 from localsvm._cluster.pieces import as_column_names, check_column_name, cut_into_pieces, is_empty
 from localsvm._cluster.shuffle import ShuffleWriter, read_shuffled, read_shuffled_in_batches
 from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
+from localsvm._core import Threshold
 from localsvm._engine import Runner
 from localsvm._io import (
     RunningScores,
@@ -108,6 +109,11 @@ class Request(NamedTuple):
     keep: Sequence[str]
     target: str | None
     options: ReadOptions
+    #: In place of any that the model has.
+    threshold: Threshold | None = None
+
+    def with_threshold(self, model: Any) -> Any:
+        return self.threshold.wrap(model) if self.threshold else model
 
 
 def score(
@@ -187,12 +193,13 @@ class _ScoringJob(NamedTuple):
     ) -> RunningScores:
         """Do as `predict_piece`, with the scores that these shards sent back."""
         if not (rows := read_shuffled(self.scratch, [f"scores-{at}" for at in shards], piece)):
-            return start_scores(model)
+            return start_scores(self.request.with_threshold(model))
         scored = _PrecomputedShards(shards_of(model), rows["scores"][np.argsort(rows["position"])])
         return self.predict_piece(piece, ShardedModel(scored), file)
 
     def predict_piece(self, piece: int, model: Any, file: TableFile) -> RunningScores:
         """Write a piece's predictions to the scratch folder, unless the piece is empty."""
+        model = self.request.with_threshold(model)
         counts, proba, interval = start_scores(model), self.request.proba, self.request.interval
         if not is_empty(file):
             data = self._open(model, file)

@@ -28,7 +28,7 @@ from localsvm._core import (
     describe_stages,
     encode_targets,
     fit_slope,
-    report_unseen,
+    score_unseen,
 )
 from localsvm._engine import Runner
 from localsvm._estimators import validation_score
@@ -297,7 +297,7 @@ def _calibrate(
         attributes = attributes | {
             "stages_": describe_stages(calibration, scores, targets),
             "validation_report_": attributes["validation_report_"]
-            | report_unseen(calibration.loss, scores, targets),
+            | score_unseen(calibration.loss, scores, targets).report(),
         }
         calibration = calibration.finish(scores, targets)
         if intervals:

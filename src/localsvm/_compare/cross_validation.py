@@ -20,8 +20,8 @@ from localsvm._compare.scoring import (
     Scoring,
     check_scoring,
     list_metrics,
-    score_auc_and_brier,
     score_labels,
+    score_outputs,
 )
 from localsvm._core import regression_scores
 from localsvm._engine import Runner
@@ -93,7 +93,8 @@ def compare(
         Numbers or dates, given as `groups` is. Each fold trains on the past, and is tested on the
         next period. It needs a number for `cv`. Models that take `groups` or `time` get both.
     scoring : str, default="accuracy"
-        "accuracy", "balanced_accuracy", "auc" or "brier"; for regressors, "rmse", "mae" or "r2".
+        "accuracy", "balanced_accuracy", "auc", "average_precision", "log_loss" or "brier"; for
+        regressors, "rmse", "mae" or "r2".
         All are measured; this one ranks the models and is tested. For regressors the default stands
         for "rmse" or, with several data sets, "r2".
     baseline : str, optional
@@ -288,7 +289,7 @@ def _fit_and_score(model: Any, data: _SplitData, split: Split) -> _ScoresOrError
             seconds = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
             if data.is_regression:
                 return seconds | regression_scores(y[test], np.ravel(predicted))
-            auc_and_brier = score_auc_and_brier(model, X_test, y, test)
-        return seconds | score_labels(y[test], predicted) | auc_and_brier
+            of_outputs = score_outputs(model, X_test, y, test)
+        return seconds | score_labels(y[test], predicted) | of_outputs
     except Exception as error:  # A third party's model may raise anything.
         return f"{type(error).__name__}: {' '.join(str(error).split())}"

@@ -16,6 +16,7 @@ from localsvm._compare.scoring import METRICS, TIMES, check_scoring, is_of_numbe
 from localsvm._compare.significance import (
     PairedTest,
     SignedRankTest,
+    adjust_for_pairs,
     paired_test,
     signed_rank_test,
 )
@@ -138,7 +139,24 @@ class _Result(ABC):
     def _ranking(self) -> Ranking:
         means = self.means
         ranked = {name: means[name] for name in self._ranked()}
-        return Ranking(self.scoring, ranked, self.best, self.baseline)
+        against_baseline = {
+            first if second == self.baseline else second: test["p_adjusted"]
+            for (first, second), test in self._test_pairs().items()
+            if self.baseline in (first, second)
+        }
+        return Ranking(self.scoring, ranked, self.best, self.baseline, against_baseline)
+
+    def _test_pairs(self) -> dict[tuple[str, str], dict[str, Any]]:
+        """Each pair's test, with `p_adjusted`: the best of many models is partly lucky."""
+        tests = {pair: self.test(*pair) for pair in combinations(self._ranked(), 2)}
+        p_values = [
+            test.p_corrected if isinstance(test, PairedTest) else test.p_wilcoxon
+            for test in tests.values()
+        ]
+        return {
+            pair: tests[pair]._asdict() | {"p_adjusted": float(p)}
+            for pair, p in zip(tests, adjust_for_pairs(p_values), strict=True)
+        }
 
     def _paired_scores(
         self, first: str, second: str, scoring: str | None
@@ -153,8 +171,8 @@ class _Result(ABC):
 
     def _as_dict(self) -> dict[str, Any]:
         tests = [
-            {"first": first, "second": second} | self.test(first, second)._asdict()
-            for first, second in combinations(self._ranked(), 2)
+            {"first": first, "second": second} | test
+            for (first, second), test in self._test_pairs().items()
         ]
         names = {"scoring": self.scoring, "best": self.best, "baseline": self.baseline}
         return names | {"means": self.means, "tests": tests, "scores": self.scores}
@@ -175,8 +193,8 @@ class Comparison(_Result):
     ----------
     scores : dict
         `scores[model][metric]` has shape (n_folds,), with NaN for what was not measured. The
-        metrics are `accuracy`, `balanced_accuracy`, `auc` and `brier`, or for regressors `rmse`,
-        `mae` and `r2`; and `fit_seconds` and `predict_seconds`.
+        metrics are `accuracy`, `balanced_accuracy`, `auc`, `average_precision`, `log_loss` and
+        `brier`, or for regressors `rmse`, `mae` and `r2`; and `fit_seconds` and `predict_seconds`.
     scoring : str
         The metric that ranks the models and is tested.
     means : dict
@@ -219,7 +237,9 @@ class Comparison(_Result):
         """
         n_train, n_test = np.sum([(len(train), len(test)) for train, test in self.folds], axis=0)
         scores, others = self._paired_scores(first, second, scoring)
-        return paired_test(scores, others, n_test / n_train)
+        counts_rows = METRICS[scoring or self.scoring].is_percent
+        n_tested = n_test / len(self.folds)
+        return paired_test(scores, others, n_test / n_train, n_tested, counts_rows=counts_rows)
 
     def _failed(self) -> set[str]:
         return {failure.model for failure in self.failures}

@@ -5,11 +5,30 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._core import accuracy, balanced_accuracy, brier_losses, mean_auc
+from localsvm._core import (
+    accuracy,
+    average_precision,
+    balanced_accuracy,
+    brier_losses,
+    log_losses,
+    mean_auc,
+    rarer_class,
+)
 from localsvm._table import number_labels
+from localsvm._typing import Floats
 from localsvm.errors import InputError
 
-Scoring = Literal["accuracy", "balanced_accuracy", "auc", "brier", "rmse", "mae", "r2"]
+Scoring = Literal[
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "average_precision",
+    "log_loss",
+    "brier",
+    "rmse",
+    "mae",
+    "r2",
+]
 
 
 class Metric(NamedTuple):
@@ -31,6 +50,8 @@ _OF_CLASSES = {
     "accuracy": Metric("accuracy", "Accuracy", "share"),
     "balanced_accuracy": Metric("balanced accuracy", "Balanced", "share"),
     "auc": Metric("AUC", "AUC"),
+    "average_precision": Metric("average precision", "AP"),
+    "log_loss": Metric("log loss", "Log loss", sign=-1),
     "brier": Metric("Brier score", "Brier", sign=-1),
 }
 _OF_NUMBERS = {
@@ -66,10 +87,10 @@ def score_labels(y: NDArray[Any], predicted: Any) -> dict[str, float]:
     }
 
 
-def score_auc_and_brier(
+def score_outputs(
     model: Any, X_test: Any, y: NDArray[Any], test: NDArray[np.intp]
 ) -> dict[str, float]:
-    """Return the AUC and the Brier score, or those of them that the model has the outputs for.
+    """Return the scores of the model's probabilities, or else those of its decision values.
 
     `y` holds the labels of all rows, and `test` the positions of `X_test`'s rows among them. They
     come apart because a fold may test only on classes that its training rows lack.
@@ -77,17 +98,22 @@ def score_auc_and_brier(
     if not hasattr(model, "classes_"):
         return {}
     labels, classes = number_labels(y, model.classes_)
-    labels = labels[test]
+    labels, positive = labels[test], rarer_class(labels)
+
+    def score_ranking(scores: Floats) -> dict[str, float]:
+        precision = average_precision(labels, scores, positive=positive)
+        return {"auc": mean_auc(labels, scores), "average_precision": precision}
+
     if hasattr(model, "predict_proba"):
         proba = np.asarray(model.predict_proba(X_test), float)
         # As in scikit-learn, two classes count only one column's error, so the range is 0 to 1.
         brier = float(brier_losses(labels, proba).mean()) / (2 if len(classes) == 2 else 1)
-        return {"auc": mean_auc(labels, proba), "brier": brier}
+        return score_ranking(proba) | {"log_loss": log_losses(labels, proba).mean(), "brier": brier}
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X_test), float)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
         if scores.shape == (len(test), len(model.classes_)) and not _has_pairwise_scores(model):
-            return {"auc": mean_auc(labels, scores)}
+            return score_ranking(scores)
     return {}
 
 

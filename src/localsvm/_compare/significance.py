@@ -54,7 +54,14 @@ class SignedRankTest(NamedTuple):
     p_wilcoxon: float
 
 
-def paired_test(first: ArrayLike, second: ArrayLike, test_to_train: float) -> PairedTest:
+def paired_test(
+    first: ArrayLike,
+    second: ArrayLike,
+    test_to_train: float,
+    n_tested: float = np.inf,
+    *,
+    counts_rows: bool = False,
+) -> PairedTest:
     """Student's paired t-test, plain and as corrected by Nadeau and Bengio (2003).
 
     Folds share training rows, so their scores vary less than independent ones would, and the plain
@@ -62,12 +69,16 @@ def paired_test(first: ArrayLike, second: ArrayLike, test_to_train: float) -> Pa
     the 1/n in the variance of the mean; `test_to_train` is that ratio.
 
     `first` and `second` have shape (n_folds,). A fold on which either is NaN does not count.
+    A fold tests `n_tested` rows, and `counts_rows` says that its score is a share of them.
     """
     differences = _differences(first, second)
     n = len(differences)
     if n < 2:
         return PairedTest(_mean(differences), *[np.nan] * 4)
     mean, variance = _mean(differences), float(differences.var(ddof=1))
+    if np.ptp(differences) <= 0.99 * counts_rows / n_tested:
+        # Folds often agree to the row by chance. The rows that differ still vary as a count does.
+        variance = max(variance, abs(mean) / n_tested)
     plain, corrected = (float(np.sqrt(variance * (1 / n + extra))) for extra in (0, test_to_train))
     margin = float(stats.t.isf(LEVEL / 2, n - 1)) * corrected
 
@@ -77,6 +88,15 @@ def paired_test(first: ArrayLike, second: ArrayLike, test_to_train: float) -> Pa
         )
 
     return PairedTest(mean, mean - margin, mean + margin, p_value(plain), p_value(corrected))
+
+
+def adjust_for_pairs(p_values: ArrayLike) -> NDArray[np.float64]:
+    """Holm's adjustment: of all these tests, any is wrongly significant only as often as one."""
+    p = np.asarray(p_values, np.float64)
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
+    return adjusted
 
 
 def signed_rank_test(first: ArrayLike, second: ArrayLike) -> SignedRankTest:

@@ -1,5 +1,6 @@
 """Puts a comparison's figures into tables and sentences, for the terminal and the HTML page."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -13,8 +14,6 @@ from localsvm._messages import escape_controls, format_number
 
 _NOT_MEASURED = "-"
 _LINE_WIDTH = 80
-# With fewer data sets, Wilcoxon's p is above 5% even for a model that wins on all of them.
-_MIN_DATA_SETS = 6
 
 #: Mean scores, by model and then by metric.
 Means = dict[str, dict[str, float]]
@@ -28,6 +27,8 @@ class Ranking(NamedTuple):
     means: Means
     best: str | None
     baseline: str | None
+    #: The p-value of each other model against the baseline, adjusted over all pairs of models.
+    p_adjusted: dict[str, float]
 
 
 class TextTable(NamedTuple):
@@ -54,7 +55,7 @@ def summarize_folds(
     `tests` has each model's test against the baseline, and `folds` describes the folds in words.
     """
     metrics = list_metrics(is_of_numbers(ranking.scoring))
-    header = ["Model", *(METRICS[metric].heading for metric in metrics), "Fit s", "Predict s"]
+    header = ["Model", *(METRICS[metric].heading for metric in metrics), "Fit s", "Pred s"]
     mean_rows = [
         [name, *(_format_score(means[metric], metric) for metric in (*metrics, *TIMES))]
         for name, means in ranking.means.items()
@@ -64,6 +65,7 @@ def summarize_folds(
             name,
             format_difference(test.difference, ranking.scoring),
             _format_interval(test.low, test.high, ranking.scoring),
+            _format_p(ranking.p_adjusted[name]),
             _format_p(test.p_corrected),
             _format_p(test.p_plain),
         ]
@@ -71,10 +73,11 @@ def summarize_folds(
     ]
     tables = [
         TextTable(f"Means over {folds}", header, mean_rows),
-        _difference_table(ranking, ["95% interval", "p corrected", "p plain"], test_rows),
+        _difference_table(
+            ranking, ["95% interval", "p adjusted", "p corrected", "p plain"], test_rows
+        ),
     ]
-    differences = {name: (test.difference, test.p_corrected) for name, test in tests.items()}
-    verdict = _verdict(ranking, differences, "the corrected t-test")
+    verdict = _verdict(ranking, tests, "the corrected t-test")
     return TextSummary([table for table in tables if table.rows], verdict, notes)
 
 
@@ -98,18 +101,22 @@ def summarize_data_sets(
             name,
             format_difference(test.difference, scoring),
             *map(str, (test.n_higher, test.n_equal, test.n_lower)),
+            _format_p(ranking.p_adjusted[name]),
             _format_p(test.p_wilcoxon),
         ]
         for name, test in tests.items()
     ]
     tables = [
         TextTable(f"Cross-validated {METRICS[scoring].title}", ["Data set", *models], mean_rows),
-        _difference_table(ranking, ["Higher", "Equal", "Lower", "p Wilcoxon"], test_rows),
+        _difference_table(
+            ranking, ["Higher", "Equal", "Lower", "p adjusted", "p Wilcoxon"], test_rows
+        ),
     ]
-    if len(data_sets) < _MIN_DATA_SETS:
-        notes = [*notes, f"Wilcoxon's test needs {_MIN_DATA_SETS} data sets to show a difference."]
-    differences = {name: (test.difference, test.p_wilcoxon) for name, test in tests.items()}
-    verdict = _verdict(ranking, differences, "Wilcoxon's test")
+    # A model that wins on all n data sets gets p = 2 / 2^n, before the adjustment.
+    n_needed = int(math.log2(2 * max(math.comb(len(models), 2), 1) / LEVEL)) + 1
+    if len(data_sets) < n_needed:
+        notes = [*notes, f"Wilcoxon's test needs {n_needed} data sets to show a difference."]
+    verdict = _verdict(ranking, tests, "Wilcoxon's test")
     return TextSummary([table for table in tables if table.rows], verdict, notes)
 
 
@@ -142,15 +149,17 @@ def _difference_table(ranking: Ranking, header: list[str], rows: list[list[str]]
     return TextTable(caption, ["Model", "Difference", *header], rows)
 
 
-def _verdict(ranking: Ranking, differences: dict[str, tuple[float, float]], test_name: str) -> str:
-    """Say which model is best, from each model's difference from the baseline and its p-value."""
+def _verdict(
+    ranking: Ranking, tests: Mapping[str, PairedTest | SignedRankTest], test_name: str
+) -> str:
+    """Say which model is best, from each model's test against the baseline."""
     metric = METRICS[ranking.scoring]
     if ranking.best is None:
         return f"No model has a mean {metric.title}, so none is ranked."
     by_verb: dict[str, list[str]] = {"beats": [], "loses to": [], "cannot be told from": []}
-    for name, (difference, p) in differences.items():
-        if not np.isnan(p):
-            verb = "beats" if metric.sign * difference < 0 else "loses to"
+    for name, test in tests.items():
+        if not np.isnan(p := ranking.p_adjusted[name]):
+            verb = "beats" if metric.sign * test.difference < 0 else "loses to"
             by_verb[verb if p < LEVEL else "cannot be told from"].append(name)
     clauses = [f"{verb} {join_names(names)}" for verb, names in by_verb.items() if names]
     verdict = f"{ranking.best} has the best {metric.title}."

@@ -31,9 +31,12 @@ from localsvm._core.local_cv import (
 from localsvm._core.metrics import (
     accuracy,
     auc,
+    average_precision,
     balanced_accuracy,
     brier_losses,
+    log_losses,
     mean_auc,
+    rarer_class,
     regression_scores,
 )
 from localsvm._core.params import (
@@ -63,13 +66,15 @@ from localsvm._core.stages import (
     StageKind,
     Stages,
     StageScores,
+    UnseenScores,
     by_stage,
     describe_stages,
     expected_labels,
-    report_unseen,
+    score_unseen,
 )
 from localsvm._core.targets import encode_targets, read_targets
 from localsvm._core.task import Targets, Task, count_outputs
+from localsvm._core.thresholds import Threshold, ThresholdClassifier, split_threshold, wrapped_model
 
 __all__ = [
     "ALL_ROWS",
@@ -111,9 +116,13 @@ __all__ = [
     "Targets",
     "Task",
     "TaskOfEstimatorMixin",
+    "Threshold",
+    "ThresholdClassifier",
+    "UnseenScores",
     "accuracy",
     "add_up",
     "auc",
+    "average_precision",
     "balanced_accuracy",
     "brier_losses",
     "by_stage",
@@ -137,17 +146,21 @@ __all__ = [
     "join_folds",
     "leave_one_out",
     "list_target_scalings",
+    "log_losses",
     "log_odds",
     "mean_auc",
     "nearest_among",
     "neighbor_metric",
     "platt_smoothing",
     "predict_with_intervals",
+    "rarer_class",
     "read_targets",
     "regression_scores",
-    "report_unseen",
     "resolve_cover",
     "score_held_out",
+    "score_unseen",
+    "split_threshold",
     "train_hinge",
     "weigh_classes",
+    "wrapped_model",
 ]

@@ -5,9 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
+from scipy.special import entr, log_softmax, softmax
 
-from localsvm._core.metrics import accuracy, balanced_accuracy, mean_auc
+from localsvm._core.metrics import (
+    accuracy,
+    average_precision,
+    balanced_accuracy,
+    log_losses,
+    mean_auc,
+)
 from localsvm._core.task import Targets, Task
 from localsvm._engine import Samples
 from localsvm._typing import Floats, Ints
@@ -60,13 +66,20 @@ class Classification(Task):
     def report(self, targets: Targets, scores: Floats) -> dict[str, Any]:
         labels, weights, proba = targets.labels, targets.sample_weight, softmax(scores, axis=1)
         totals, predicted = np.bincount(labels, weights), proba.argmax(axis=1)
+        shares = totals[totals > 0] / totals.sum()
+        guessed_precision = shares.min() if self.n_classes == 2 else shares.mean()
+        precision = average_precision(labels, proba, weights)
         return {
             "n_rows": len(proba),
             "accuracy": float(accuracy(labels, predicted, weights)),
             "balanced_accuracy": float(balanced_accuracy(labels, predicted, weights)),
             "auc": float(np.nan_to_num(mean_auc(labels, proba, weights), nan=0.5)),
-            "majority_accuracy": float(totals.max() / totals.sum()),
-            "majority_balanced_accuracy": 1 / int(np.count_nonzero(totals)),
+            "average_precision": float(np.nan_to_num(precision, nan=guessed_precision)),
+            "log_loss": float(np.average(log_losses(labels, proba), weights=weights)),
+            "majority_accuracy": float(shares.max()),
+            "majority_balanced_accuracy": 1 / len(shares),
+            "majority_average_precision": float(guessed_precision),
+            "majority_log_loss": float(entr(shares).sum()),
         }
 
 

@@ -7,7 +7,13 @@ of `scores` or `proba` stands for a class that the model never saw.
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
+from sklearn.metrics import (
+    average_precision_score,
+    mean_absolute_error,
+    r2_score,
+    roc_auc_score,
+    root_mean_squared_error,
+)
 
 from localsvm._typing import Floats, Ints, Longs
 
@@ -47,11 +53,52 @@ def mean_auc(labels: Ints | Longs, scores: Floats, weights: Floats | None = None
     return float(np.mean(areas))
 
 
+def rarer_class(labels: Ints | Longs, weights: Floats | None = None) -> int:
+    """Of two classes; at a tie, the second."""
+    totals = np.bincount(labels, weights, 2)
+    return int(totals[1] <= totals[0])
+
+
+def average_precision(
+    labels: Ints | Longs,
+    scores: Floats,
+    weights: Floats | None = None,
+    positive: int | None = None,
+) -> float:
+    """The area under the curve of precision against recall; NaN if `labels` cannot tell it.
+
+    With two classes it is that of `positive`, by default the rarer. With more, it is the mean of
+    each class against the rest. `scores` is (n_rows, n_classes).
+    """
+    present = np.unique(labels)
+    if scores.shape[1] == 2:
+        present = present[
+            present == (rarer_class(labels, weights) if positive is None else positive)
+        ]
+    if not len(present) or (labels == labels[0]).all():
+        return np.nan
+    # A class that the model never saw gets one score for all rows.
+    columns = (scores[:, at] if at < scores.shape[1] else 0 * labels for at in present)
+    areas = [
+        average_precision_score(labels == label, column, sample_weight=weights)
+        for label, column in zip(present, columns, strict=True)
+    ]
+    return float(np.mean(areas))
+
+
+def log_losses(labels: Ints | Longs, proba: Floats) -> Floats:
+    """Minus the logarithm of each row's probability of its label, capped as in scikit-learn."""
+    return np.asarray(-np.log(np.maximum(_own_probabilities(labels, proba), np.finfo(float).eps)))
+
+
 def brier_losses(labels: Ints | Longs, proba: Floats) -> Floats:
     """Each row's squared distance from certainty in its label; `proba` is (n_rows, n_classes)."""
+    return np.asarray((proba**2).sum(axis=1) - 2 * _own_probabilities(labels, proba) + 1)
+
+
+def _own_probabilities(labels: Ints | Longs, proba: Floats) -> Floats:
     is_known = labels < proba.shape[1]
-    own = proba[np.arange(len(proba)), labels * is_known] * is_known
-    return np.asarray((proba**2).sum(axis=1) - 2 * own + 1)
+    return np.asarray(proba[np.arange(len(proba)), labels * is_known] * is_known)
 
 
 def regression_scores(

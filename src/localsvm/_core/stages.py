@@ -205,8 +205,20 @@ def describe_stages(
     return [{"kind": kind, "weight": shares[kind], "loss": own_loss(kind)} for kind in shares]
 
 
-def report_unseen(loss: LocalLoss, scores: StageScores, targets: Targets) -> dict[str, Any]:
-    """`validation_report_`. Each of these held-out rows is calibrated on others of them."""
+class UnseenScores(NamedTuple):
+    """The final scores, (n_rows, n_classes), of rows that neither trained nor calibrated them."""
+
+    targets: Targets
+    scores: Floats
+
+    def report(self) -> dict[str, Any]:
+        """As `validation_report_`."""
+        targets = self.targets
+        return targets.task.report(targets, self.scores) | {"split": targets.grouping.describe()}
+
+
+def score_unseen(loss: LocalLoss, scores: StageScores, targets: Targets) -> UnseenScores:
+    """Each of these held-out rows is calibrated on others of them."""
     grouping, n_rows = targets.grouping, len(targets.labels)
     if grouping.times is None or not np.ptp(grouping.times):
         folds = Splitter.in_order(targets.strata, grouping).folds(_REPORT_FOLDS)
@@ -222,4 +234,4 @@ def report_unseen(loss: LocalLoss, scores: StageScores, targets: Targets) -> dic
         known = targets.take(train)
         combined.append(Calibration.fit(loss, fitted, known).finish(fitted, known).combine(tested))
     reported = targets.take(np.concatenate([fold.test for fold in folds]))
-    return targets.task.report(reported, np.concatenate(combined)) | {"split": grouping.describe()}
+    return UnseenScores(reported, np.concatenate(combined))

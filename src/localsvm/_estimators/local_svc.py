@@ -112,6 +112,8 @@ class LocalSVC(StagedModel, ScoreClassifier):
     def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
         super()._keep(fit, table)
         self._copies = CopyLabels.fit(table, fit)
+        # Not saved: `localsvm fit` scores its threshold on these rows.
+        self._unseen = fit.unseen if fit.targets.task.n_classes == 2 else None
 
     def _score_batches(self, X: Any) -> Iterator[Floats]:
         for matrix, logits in self._embed_and_score(X):

@@ -34,7 +34,12 @@ from localsvm._io.predictions import (
     predict_batches,
 )
 from localsvm._io.reader import read_table
-from localsvm._io.running_scores import PredictionCounts, RunningScores, start_scores
+from localsvm._io.running_scores import (
+    PredictionCounts,
+    RunningScores,
+    ThresholdCounts,
+    start_scores,
+)
 from localsvm._io.scoring import (
     ScoringData,
     adopt_formats,
@@ -76,6 +81,7 @@ __all__ = [
     "TableFile",
     "TargetSummary",
     "TaskChoice",
+    "ThresholdCounts",
     "TrainingData",
     "adopt_formats",
     "check_output",

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from localsvm._core import check_coverage, predict_with_intervals
+from localsvm._core import check_coverage, predict_with_intervals, split_threshold
 from localsvm._io.running_scores import RunningScores
 from localsvm._io.scoring import ScoringBatch, ScoringData, find_schema
 from localsvm._messages import plural, quote, quote_some
@@ -118,15 +118,18 @@ def _predict_classes(
     model: Any, batch: ScoringBatch, proba: bool
 ) -> tuple[NDArray[Any], list[pl.Series]]:
     """Return the predicted indices into `classes_`, of shape (n_rows,), and the output columns."""
-    classes, columns = model.classes_, []
+    classes, threshold, columns = model.classes_, split_threshold(model)[1], []
     if proba:
-        # `predict` is the arg-max of `predict_proba` for every model, so one pass serves both.
         probabilities = model.predict_proba(batch.X)
-        predicted = probabilities.argmax(axis=1)
         columns = [
             pl.Series(f"probability_{c}", probabilities[:, index])
             for index, c in enumerate(classes)
         ]
+    # Where the probabilities decide, one pass serves both.
+    if proba and threshold is None:
+        predicted = probabilities.argmax(axis=1)
+    elif proba and threshold and threshold.is_probability:
+        predicted = threshold.decide(probabilities)
     else:
         predicted = np.searchsorted(classes, model.predict(batch.X))
     return predicted, [pl.Series("prediction", classes.tolist()).gather(predicted), *columns]

@@ -1,12 +1,13 @@
 """How well a model does on a file, added up batch by batch."""
 
-from dataclasses import astuple, dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
+from localsvm._core import Threshold, split_threshold
 from localsvm._io.numeric_target import TargetSummary
 from localsvm._io.scoring import UNKNOWN_CLASS, UNLABELLED
 from localsvm._typing import Floats
@@ -32,13 +33,46 @@ class PredictionCounts:
         self.n_correct += int(np.sum(truth == predicted))
         self.n_unknown_class += int(np.sum(truth == UNKNOWN_CLASS))
 
-    def join(self, other: Any) -> "PredictionCounts":
-        return PredictionCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    def join(self, other: Any) -> Self:
+        return replace(self, **{k: v + vars(other)[k] for k, v in self._counts().items()})
 
     def summarize(self) -> dict[str, Any]:
         """The counts, and the accuracy, which is None if no row has a label."""
-        accuracy = self.n_correct / self.n_labelled if self.n_labelled else None
-        return vars(self) | {"accuracy": accuracy}
+        return self._counts() | {"accuracy": _share(self.n_correct, self.n_labelled)}
+
+    def _counts(self) -> dict[str, Any]:
+        return {name: count for name, count in vars(self).items() if name.startswith("n_")}
+
+
+@dataclass(kw_only=True)
+class ThresholdCounts(PredictionCounts):
+    """Also counts labelled rows that are positive, that are predicted so, and that are both."""
+
+    threshold: Threshold
+    classes: NDArray[Any]
+    n_positive: int = 0
+    n_predicted_positive: int = 0
+    n_true_positive: int = 0
+
+    def add(self, predicted: NDArray[Any], truth: NDArray[Any]) -> None:
+        super().add(predicted, truth)
+        is_positive = truth == self.threshold.positive
+        is_predicted = (predicted == self.threshold.positive) & (truth != UNLABELLED)
+        self.n_positive += int(is_positive.sum())
+        self.n_predicted_positive += int(is_predicted.sum())
+        self.n_true_positive += int((is_positive & is_predicted).sum())
+
+    def summarize(self) -> dict[str, Any]:
+        """With the threshold, and the recall and the precision at it."""
+        found = {
+            "recall": _share(self.n_true_positive, self.n_positive),
+            "precision": _share(self.n_true_positive, self.n_predicted_positive),
+        }
+        return super().summarize() | self.threshold.describe(self.classes) | found
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
 
 
 @dataclass
@@ -85,4 +119,6 @@ RunningScores = PredictionCounts | PredictionErrors
 
 
 def start_scores(model: Any) -> RunningScores:
+    if threshold := split_threshold(model)[1]:
+        return ThresholdCounts(threshold=threshold, classes=model.classes_)
     return PredictionErrors() if is_regressor(model) else PredictionCounts()

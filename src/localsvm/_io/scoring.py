@@ -15,6 +15,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from localsvm._core import split_threshold
 from localsvm._io.cells import AS_TEXT, CellParser
 from localsvm._io.formats import open_file
 from localsvm._io.labels import MISSING_LABELS, find_classes, label_text
@@ -89,6 +90,7 @@ def is_fitted_regressor(model: Any) -> bool:
 
 def find_schema(model: Any) -> Schema | None:
     """Return the schema of the table that a model was fitted on, or None for a plain matrix."""
+    model = split_threshold(model)[0]
     first = model[0] if isinstance(model, Pipeline) else model
     first = getattr(first, "best_estimator_", first)
     schema = getattr(getattr(first, "encoder_", first), "schema_", None)

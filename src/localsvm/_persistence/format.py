@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
@@ -29,6 +30,9 @@ from localsvm._core import (
     Regression,
     Stages,
     TargetScaling,
+    Threshold,
+    ThresholdClassifier,
+    split_threshold,
 )
 from localsvm._engine import (
     LAPLACE_L1,
@@ -666,6 +670,33 @@ _RULE_SVC = Estimator(
     finish=RuleSVC._apply_limit,
 )
 
+# Thresholds.
+
+
+def _write_threshold(wrapper: ThresholdClassifier) -> dict[str, Any]:
+    """What a tuned one found, and not how: its scorer and its folds may be any code."""
+    model, threshold = split_threshold(wrapper)
+    assert threshold
+    found = {key: vars(wrapper)[key] for key in _TUNED_THRESHOLD if key in vars(wrapper)}
+    return {"model": model, "threshold": _THRESHOLD.write(threshold), "found": found}
+
+
+def _read_threshold(saved: Any, scope: Scope) -> FixedThresholdClassifier:
+    require(len(saved["model"].classes_) == 2 and saved["found"].keys() <= {*_TUNED_THRESHOLD})
+    wrapper = _THRESHOLD.read(saved["threshold"], scope).wrap(saved["model"])
+    vars(wrapper).update(saved["found"])
+    return wrapper
+
+
+_TUNED_THRESHOLD = ("best_threshold_", "best_score_", "cv_results_")
+_THRESHOLD = Record(
+    Threshold,
+    Field("value", Number(float)),
+    Field("positive", Number(int, 0, 1)),
+    Field("is_probability", _FLAG),
+)
+_THRESHOLD_CLASSIFIER = Converted(_write_threshold, _read_threshold)
+
 #: The only classes that a file can hold, by their names in it, each with its specification.
 #: scikit-learn's have none: all that they learn is in public attributes.
 SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
@@ -674,6 +705,7 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     "ConformalIntervals": (ConformalIntervals, _INTERVALS),
     "FaLKSVC": (FaLKSVC, _FALK_SVC),
     "FaLKSVR": (FaLKSVR, _FALK_SVR),
+    "FixedThresholdClassifier": (FixedThresholdClassifier, _THRESHOLD_CLASSIFIER),
     "FrozenEstimator": (FrozenEstimator, None),
     "KNNSVC": (KNNSVC, _KNNSVC),
     "KernelKNeighborsClassifier": (
@@ -696,4 +728,5 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     "Stages": (Stages, _STAGES),
     "StandardScaler": (StandardScaler, None),
     "TableEncoder": (TableEncoder, _TABLE_ENCODER),
+    "TunedThresholdClassifierCV": (TunedThresholdClassifierCV, _THRESHOLD_CLASSIFIER),
 }

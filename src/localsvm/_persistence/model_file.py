@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from sklearn.pipeline import Pipeline
 
+from localsvm._core import split_threshold
 from localsvm._persistence.archive import read_archive, write_archive
 from localsvm._persistence.values import Packer, Unpacker, is_fitted, saved_name
 from localsvm.errors import ModelFileError
@@ -51,6 +52,7 @@ def read_values(file: IO[bytes]) -> dict[str, Any]:
 
 
 def _check_model(model: Any) -> None:
+    model = split_threshold(model)[0]
     if isinstance(model, Pipeline):
         for _, step in model.steps:
             if step not in (None, "passthrough"):

@@ -16,7 +16,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ----------
     model : estimator
         One of localsvm's, or a `Pipeline` of those and scikit-learn's `StandardScaler`,
-        `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler`.
+        `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler`. Either may be inside a
+        `FixedThresholdClassifier` or a `TunedThresholdClassifierCV`; both load as the former.
     path : str or path-like
         Used exactly as given. If saving fails or is interrupted, an existing file stays as it was.
 

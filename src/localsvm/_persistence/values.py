@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from localsvm._core import ThresholdClassifier, wrapped_model
 from localsvm._persistence.archive import PLAIN_KINDS
-from localsvm._persistence.fields import Estimator
+from localsvm._persistence.fields import Estimator, Spec
 from localsvm._persistence.format import SAVED_CLASSES
 from localsvm._persistence.migrations import migrate
 from localsvm.errors import ModelFileError
@@ -94,7 +96,9 @@ class Packer:
     def _pack_instance(self, value: Any) -> Any:
         name = saved_name(value) or _refuse(value)
         _, spec = SAVED_CLASSES[name]
-        if spec and not isinstance(spec, Estimator):
+        if isinstance(value, ThresholdClassifier):
+            _check_threshold(value)
+        if spec and _is_object(spec):
             return {"object": [name, self.pack(spec.write(value))]}
         params = value.get_params(deep=False)
         if isinstance(value, Pipeline):
@@ -159,7 +163,8 @@ def _refuse(value: Any) -> NoReturn:
     kind = type(value)
     raise ModelFileError(
         f"a model file cannot hold a {kind.__module__}.{kind.__qualname__}. It holds localsvm's "
-        "models, alone or in a Pipeline with scikit-learn's scalers; for others use joblib.dump"
+        "models, alone or in a Pipeline with scikit-learn's scalers and thresholds; for others use "
+        "joblib.dump"
     )
 
 
@@ -169,20 +174,33 @@ def _find_class(name: str) -> tuple[Any, Any]:
     return SAVED_CLASSES[name]
 
 
+def _is_object(spec: Spec | None) -> bool:
+    """Whether its fields are all that is saved of a class. An estimator has its arguments too."""
+    return spec is not None and not isinstance(spec, Estimator)
+
+
+def _check_threshold(wrapper: ThresholdClassifier) -> None:
+    is_fixed = isinstance(wrapper, FixedThresholdClassifier)
+    if not is_fitted(wrapped_model(wrapper) if is_fixed else wrapper):
+        raise ModelFileError(f"the {type(wrapper).__name__} is not fitted yet")
+    if (n_classes := len(getattr(wrapped_model(wrapper), "classes_", ()))) != 2:
+        raise ModelFileError(f"a threshold is for two classes, and its model has {n_classes}")
+
+
 def _is_learned(attribute: str) -> bool:
     return attribute.endswith("_") and not attribute.startswith("_") and attribute not in _COMMON
 
 
 def _build_object(name: str, state: dict[str, Any]) -> Any:
-    kind, spec = _find_class(name)
-    if issubclass(kind, BaseEstimator):
+    _, spec = _find_class(name)
+    if not _is_object(spec):
         raise ValueError("an estimator lacks its parameters")
     return spec.read(state, {})
 
 
 def _build_estimator(name: str, params: dict[str, Any], common: dict[str, Any], state: Any) -> Any:
     kind, spec = _find_class(name)
-    if not issubclass(kind, BaseEstimator):
+    if _is_object(spec):
         raise ValueError(f"a {name} is not an estimator")
     estimator = kind(**params)
     vars(estimator).update({key: common[key] for key in _COMMON if key in common})

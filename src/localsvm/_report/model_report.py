@@ -3,20 +3,19 @@
 import os
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from localsvm._atomic import atomic_write
-from localsvm._core import mean_auc
-from localsvm._estimators import RipperClassifier, StagedModel, evaluate_ripper, name_stage
+from localsvm._core import split_threshold
+from localsvm._estimators import StagedModel, name_stage
 from localsvm._io import is_fitted_regressor
+from localsvm._report.classification import classifier_page_values
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
 from localsvm._report.regression import regressor_page_values
 from localsvm._report.scores import (
     calibration_bins,
-    column_importances,
     score_predictions,
 )
 from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
@@ -65,13 +64,14 @@ def render_report(
     if not count_rows(X):
         raise InputError("A report needs at least one labelled row.")
     y = (read_numeric_target if regression else read_labels)(y, count_rows(X))
-    last = model[-1] if isinstance(model, Pipeline) else model
-    if isinstance(last, BaseRuleSVC):
+    inner, threshold = split_threshold(model)
+    last = inner[-1] if isinstance(inner, Pipeline) else inner
+    if isinstance(last, BaseRuleSVC) and not threshold:
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
         template, values = "rules.html", _rule_page_values(last, X, y)
     else:
         template = "regressor.html" if regression else "classifier.html"
-        values = (regressor_page_values if regression else _classifier_page_values)(model, X, y)
+        values = (regressor_page_values if regression else classifier_page_values)(model, X, y)
         values |= {"may_have_seen": may_have_seen, "stages": _stage_rows(last)}
     page = render(template, title=title or "Model report", class_name=type(last).__name__, **values)
     return page.encode(errors="replace")
@@ -104,27 +104,4 @@ def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, 
         "calibration_chart": plot_calibration(
             calibration_bins(evaluation.error_probability, is_wrong)
         ),
-    }
-
-
-def _classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any]:
-    """Return the variables of classifier.html."""
-    labels, classes = number_labels(y, model.classes_)
-    predicted, _ = number_labels(np.ravel(model.predict(X)), model.classes_)
-    chart, auc = None, np.nan
-    if hasattr(model, "predict_proba"):
-        proba = model.predict_proba(X)
-        # With two classes, the chart is of the second class; with more, of the predicted one.
-        shown_class = np.ones_like(labels) if len(model.classes_) == 2 else predicted
-        bins = calibration_bins(
-            proba[np.arange(len(shown_class)), shown_class], labels == shown_class
-        )
-        chart, auc = plot_calibration(bins), mean_auc(labels, proba)
-    return {
-        "scores": score_predictions(labels, predicted, classes),
-        "auc": None if np.isnan(auc) else auc,
-        "calibration_chart": chart,
-        "positive": str(classes[1]) if len(model.classes_) == 2 else None,
-        "importances": column_importances(model, X, y),
-        "rules": evaluate_ripper(model, X, y) if isinstance(model, RipperClassifier) else [],
     }

@@ -56,5 +56,6 @@ def _environment() -> Environment:
         "number": "{:,}".format,
         "plural": plural,
         "points": _points,
+        "times": lambda factor: "–" if math.isnan(factor) else f"{factor:.1f}×",
     }
     return environment

@@ -5,6 +5,7 @@ They hold no column or class names, for whose alphabets Matplotlib's fonts may l
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import matplotlib.style
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from localsvm._report.page import as_svg
+from localsvm._report.ranking import Ranking
 from localsvm._report.scores import CalibrationBin
 from localsvm._rule_svc import TauPoint
 from localsvm._typing import Floats
@@ -65,6 +67,21 @@ def plot_calibration(bins: list[CalibrationBin]) -> Markup:
         return as_svg(figure, "Predicted probabilities against observed frequencies")
 
 
+def plot_precision_recall(ranking: Ranking) -> Markup:
+    with _chart("Recall", "Precision") as (figure, axes):
+        _plot_selections(axes, ranking, "recall", "precision", ranking.positive_share)
+        axes.set_ylim(0, min(axes.get_ylim()[1], 1.02))
+        return as_svg(figure, "Precision against recall")
+
+
+def plot_lift(ranking: Ranking) -> Markup:
+    with _chart("Cases taken, from the highest score down", "Lift") as (figure, axes):
+        _plot_selections(axes, ranking, "share", "lift", 1)
+        axes.yaxis.set_major_formatter(lambda lift, _: f"{lift:g}×")
+        axes.set_ylim(bottom=0)
+        return as_svg(figure, "Lift against the share of cases taken")
+
+
 def plot_coverage(bins: list[CalibrationBin]) -> Markup:
     """Plot the share of cases inside their intervals against the share that was asked for."""
     with _chart("Coverage asked for", "Cases inside") as (figure, axes):
@@ -87,6 +104,17 @@ def plot_residuals(residuals: Floats, predicted: Floats, means: Floats) -> Marku
         axes.axhline(0, color="#1a2230", linestyle="--")
         axes.plot(*means.T, color=_ORANGE, linewidth=2, marker="o", ms=4)
         return as_svg(figure, "Residuals against predictions")
+
+
+def _plot_selections(axes: Axes, ranking: Ranking, x: str, y: str, at_random: float) -> None:
+    """Plot two fields of `Selection` against each other."""
+    point = attrgetter(x, y)
+    axes.plot(*np.transpose([*map(point, ranking.curve)]), color=_BLUE, lw=2, label="Any threshold")
+    axes.axhline(at_random, color=_GREY, linestyle="--", label="Cases taken at random")
+    if ranking.predicted.n_rows:
+        axes.plot(*point(ranking.predicted), "o", color=_ORANGE, ms=9, label="This model")
+    axes.set_xlim(-0.02, 1.02)
+    axes.legend(loc="best")
 
 
 def _plot_shares(axes: Axes, bins: list[CalibrationBin], lowest: float) -> None:

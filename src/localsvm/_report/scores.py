@@ -1,19 +1,19 @@
 """The numbers that any model's report shows."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import r2_score
 
-from localsvm._core import accuracy, balanced_accuracy
+from localsvm._core import accuracy, balanced_accuracy, log_losses
 from localsvm._estimators import rank_importances
-from localsvm._table import open_table, take_rows
+from localsvm._table import number_labels, open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import DataWarning
 
@@ -26,6 +26,11 @@ _MIN_BIN_ROWS = 30
 _MAX_PERMUTED_COLUMNS = 300
 _MAX_PERMUTED_PREDICTIONS = 60_000
 _MAX_COLUMNS_SHOWN = 12
+# The share of reports in which some idle column still gets a bar.
+_NOISE_LEVEL = 0.05
+
+#: Takes a table and its true labels or numbers, and gives each row's loss.
+_RowLosses = Callable[[Any, NDArray[Any]], Floats]
 
 
 class ClassScore(NamedTuple):
@@ -66,8 +71,9 @@ class CalibrationBin(NamedTuple):
 class Importances(NamedTuple):
     """The most important columns, each with its importance, highest first."""
 
-    #: True if each value is the score lost by shuffling; else they are the model's own weights.
-    by_permutation: bool
+    #: What shuffling a column costs: "log loss", "accuracy" or "R²". None if the values are the
+    #: model's own weights.
+    measure: str | None
     columns: list[tuple[str, float]]
 
 
@@ -125,9 +131,10 @@ def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | Non
     Returns None if the table is wide and the model has none.
     """
     table = open_table(X)
-    by_permutation = table.n_columns <= _MAX_PERMUTED_COLUMNS
-    if by_permutation:
-        losses = _permutation_importances(model, X, y, table.n_columns)
+    measure = None
+    if table.n_columns <= _MAX_PERMUTED_COLUMNS:
+        measure, row_losses = _choose_loss(model, y)
+        losses = _permutation_importances(row_losses, X, y, table.n_columns)
         columns = np.argsort(-losses, kind="stable")[: np.count_nonzero(losses > 0)]
         weights = losses[columns]
     else:
@@ -137,25 +144,39 @@ def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | Non
         weights = weights / weights.sum()
     names = table.names_or_defaults()
     top = zip(columns[:_MAX_COLUMNS_SHOWN].tolist(), weights.tolist(), strict=False)
-    return Importances(by_permutation, [(names[at], weight) for at, weight in top])
+    return Importances(measure, [(names[at], weight) for at, weight in top])
 
 
-def _permutation_importances(model: Any, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
-    """Return the accuracy, or the R², lost by shuffling each column, with shape (n_columns,)."""
+def _choose_loss(model: Any, y: NDArray[Any]) -> tuple[str, _RowLosses]:
+    """The log loss if possible: where a class is rare, a change in accuracy is mostly noise."""
+    if not hasattr(model, "classes_"):
+        variance = y.var() or 1
+        return "R²", lambda X, y: (np.ravel(model.predict(X)) - y) ** 2 / variance
+    if not hasattr(model, "predict_proba"):
+        return "accuracy", lambda X, y: (np.ravel(model.predict(X)) != y).astype(float)
+    classes = model.classes_
+    return "log loss", lambda X, y: log_losses(number_labels(y, classes)[0], model.predict_proba(X))
+
+
+def _permutation_importances(losses: _RowLosses, X: Any, y: NDArray[Any], n_columns: int) -> Floats:
+    """(n_columns,) The loss that shuffling each column adds; zero if that may be noise."""
     # scikit-learn's `permutation_importance` takes neither Polars frames nor sparse matrices.
     rng = np.random.default_rng(0)
     n_rows = min(_MAX_PERMUTED_PREDICTIONS // n_columns, 5000, 10 * len(y))
     # A short table is used several times, so that one unlucky shuffle counts for little.
-    rows = np.resize(rng.permutation(len(y)), n_rows)
+    n_distinct, rows = min(n_rows, len(y)), np.resize(rng.permutation(len(y)), n_rows)
     X, y, order = take_rows(X, rows), y[rows], rng.permutation(n_rows)
     with warnings.catch_warnings():
         # Predicting the unshuffled table has already given these, with the true counts of rows.
         warnings.simplefilter("ignore", DataWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
         tables = (_permute_column(X, column, order) for column in range(n_columns))
-        score = accuracy if hasattr(model, "classes_") else r2_score
-        scores = [score(y, model.predict(table)) for table in tables]
-        return np.asarray(score(y, model.predict(X)) - np.array(scores))
+        added = np.array([losses(table, y) for table in tables]) - losses(X, y)
+    # A row's repeats are no further evidence, so the noise is that of their means.
+    repeats = np.arange(n_rows) % n_distinct
+    by_row = np.array([np.bincount(repeats, each) for each in added]) / np.bincount(repeats)
+    noise = norm.isf(_NOISE_LEVEL / n_columns) * by_row.std(axis=1) / n_distinct**0.5
+    return np.where((means := by_row.mean(axis=1)) > noise, means, 0)
 
 
 def _permute_column(X: Any, column: int, order: Longs) -> Any:

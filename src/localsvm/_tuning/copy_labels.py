@@ -42,7 +42,9 @@ class CopyLabels:
         targets, embedding = fit.targets, fit.embedding
         if targets.grouping.is_declared or not targets.grouping.matters:
             return None
-        if (prior_rows := _fit_prior_rows(fit.tested, softmax(fit.tested_scores, axis=1))) is None:
+        tested, logits = fit.unseen
+        proba = softmax(logits - np.log(targets.task.class_weights), axis=1)
+        if (prior_rows := _fit_prior_rows(tested, proba)) is None:
             return None
         rows = np.arange(table.n_rows)
         if not len(rows := rows[~repeats_by_chance(table.columns, rows, _CHANCE_COPIES)]):

@@ -12,8 +12,9 @@ from localsvm._core import (
     StageKind,
     Stages,
     Targets,
+    UnseenScores,
     describe_stages,
-    report_unseen,
+    score_unseen,
 )
 from localsvm._engine import Runner
 from localsvm._table import TrainingTable
@@ -48,9 +49,8 @@ class StagedFit(NamedTuple):
     report: dict[str, Any]
     #: Only of a regression.
     intervals: ConformalIntervals | None
-    #: The rows that weighed the stages, and (n_rows, n_classes) their combined scores.
-    tested: Targets
-    tested_scores: Floats
+    #: The rows behind the report.
+    unseen: UnseenScores
 
     def describe(self, n_rows: int) -> dict[str, Any]:
         """As `best_params_`, for a table of this length."""
@@ -94,7 +94,7 @@ def fit_stages(
     calibration = trial.calibration.finish(trial.scores, tested)
     summaries = describe_stages(trial.calibration, trial.scores, tested)
     tree_share = sum(each["weight"] for each in summaries if each["kind"] == "trees")
-    intervals = None
+    unseen, intervals = score_unseen(calibration.loss, trial.scores, tested), None
     if targets.task.is_regression:
         matrix = embedding.weigh(validation.test_matrix(trial.features))
         intervals = ConformalIntervals.fit(
@@ -109,10 +109,9 @@ def fit_stages(
         final.held_out,
         search.importances(embedding, tree_share),
         summaries,
-        report_unseen(calibration.loss, trial.scores, tested) | {"leaks": leaks},
+        unseen.report() | {"leaks": leaks},
         intervals,
-        tested,
-        trial.calibration.combine(trial.scores),
+        unseen,
     )
 
 

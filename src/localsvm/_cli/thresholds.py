@@ -1,0 +1,147 @@
+"""`--threshold`, and the costs that give one, on `fit` and `predict`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from localsvm._cli.console import Facts, Summary, UsageError
+from localsvm._messages import plural, quote, quote_some
+
+if TYPE_CHECKING:
+    from localsvm._core import Threshold
+
+
+@Parameter(name="*", group=Group("Deciding between two classes", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class ThresholdOptions:
+    """When to predict the positive class.
+
+    Parameters
+    ----------
+    positive
+        The class that the threshold or the costs refer to.
+    threshold
+        Predict that class if its probability is at least this.
+    false_positive_cost
+        The cost of predicting that class wrongly. With the next flag, it sets the threshold.
+    false_negative_cost
+        The cost of missing a row of that class.
+    """
+
+    positive: Annotated[str | None, Parameter(metavar="CLASS", allow_leading_hyphen=True)] = None
+    threshold: Annotated[float | None, Parameter(metavar="P")] = None
+    false_positive_cost: Annotated[float | None, Parameter(metavar="COST")] = None
+    false_negative_cost: Annotated[float | None, Parameter(metavar="COST")] = None
+
+    @property
+    def has_costs(self) -> bool:
+        return (self.false_positive_cost, self.false_negative_cost) != (None, None)
+
+    def value(self) -> float | None:
+        """The threshold that the flags give, if any. Raise `UsageError` if they are wrong."""
+        if self.has_costs:
+            return self._value_of_costs()
+        if self.threshold is None and self.positive is not None:
+            raise UsageError("--positive needs --threshold, or the costs of the two errors")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise UsageError(f"--threshold is a probability, from 0 to 1, not {self.threshold:g}")
+        return self.threshold
+
+    def choose(self, classes: Sequence[Any], stored: "Threshold | None") -> "Threshold | None":
+        """The flags' threshold, or else the `stored` one. A regression has no `classes`."""
+        from localsvm._core import Threshold
+        from localsvm._io import find_classes
+
+        if (value := self.value()) is None:
+            return stored
+        if len(classes) != 2:
+            found = f"has {len(classes):,}" if len(classes) else "holds numbers"
+            raise UsageError(f"A threshold is for two classes, and the target {found}")
+        if self.positive is None and stored:
+            return Threshold(value, stored.positive)
+        if self.positive is None or (positive := find_classes([self.positive], classes)[0]) < 0:
+            given = "" if self.positive is None else f", not {quote(self.positive)}"
+            raise UsageError(
+                f"--positive must name the class that the threshold is for{given}; the classes are "
+                f"{quote_some(classes)}"
+            )
+        return Threshold(value, int(positive))
+
+    def for_model(self, model: Any) -> "Threshold":
+        """The flags' threshold, which they must give, for a fitted model."""
+        from localsvm._core import split_threshold
+
+        model, stored = split_threshold(model)
+        threshold = self.choose(getattr(model, "classes_", ()), stored)
+        assert threshold
+        last = model[-1] if hasattr(model, "steps") else model
+        self.check_estimator(getattr(last, "estimator_", last))  # A sharded model has it there.
+        if not hasattr(model, "predict_proba"):
+            raise UsageError("A threshold needs probabilities; fit again with --probability")
+        return threshold
+
+    def check_estimator(self, estimator: Any) -> None:
+        """Raise `UsageError` if a threshold would break what the estimator promises."""
+        from localsvm._rule_svc import BaseRuleSVC
+
+        if isinstance(estimator, BaseRuleSVC):
+            raise UsageError(
+                "A threshold would overrule the rules beyond their limit; fit with --class-weight"
+            )
+        if self.has_costs and getattr(estimator, "class_weight", None):
+            raise UsageError(
+                "Class weights raise a class's probabilities already, so costs would count twice. "
+                "Fit without --class-weight, or give --threshold"
+            )
+
+    def _value_of_costs(self) -> float:
+        """A row is positive once a miss is expected to cost as much as a false positive."""
+        wrong, missed = self.false_positive_cost, self.false_negative_cost
+        if self.threshold is not None:
+            raise UsageError("Give --threshold or the costs, not both")
+        if wrong is None or missed is None:
+            raise UsageError("Give both --false-positive-cost and --false-negative-cost")
+        if not (wrong > 0 and missed > 0 and math.isfinite(wrong + missed)):
+            raise UsageError("The costs of the two errors must be numbers above zero")
+        return wrong / (wrong + missed)
+
+
+NO_THRESHOLD = ThresholdOptions()
+
+
+def score_threshold(model: Any) -> Summary:
+    """The held-out scores at the threshold of a model that was just fitted, if it has any."""
+    from scipy.special import softmax
+
+    from localsvm._core import average_precision, balanced_accuracy, split_threshold
+    from localsvm._io import ThresholdCounts
+
+    estimator, threshold = split_threshold(model)
+    if not (threshold and getattr(estimator, "validation_report_", None)):
+        return {}
+    labels, proba = estimator._unseen.targets.labels, softmax(estimator._unseen.scores, axis=1)
+    counts = ThresholdCounts(threshold=threshold, classes=model.classes_)
+    predicted = threshold.decide(proba)
+    counts.add(predicted, labels)
+    return counts.summarize() | {
+        "balanced_accuracy": float(balanced_accuracy(labels, predicted)),
+        "average_precision": average_precision(labels, proba, positive=threshold.positive),
+        "majority_average_precision": float((labels == threshold.positive).mean()),
+    }
+
+
+def threshold_facts(summary: Summary, found: Summary) -> Facts:
+    """Describe a `Threshold`, and any `recall` and `precision` that were `found` at it."""
+    if "threshold" not in summary:
+        return
+    positive, score = summary["positive"], summary["threshold_on"]
+    yield "Threshold", f"predicts {positive} if its {score} is at least {summary['threshold']:.4g}"
+    if found.get("recall") is not None:
+        rows = plural(found["n_positive"], "row")
+        yield "Recall", f"finds {found['recall']:.1%} of the {rows} that are {positive}"
+    if found.get("precision") is not None:
+        rows = plural(found["n_predicted_positive"], "row")
+        yield "Precision", f"is right on {found['precision']:.1%} of the {rows} predicted so"

@@ -1,0 +1,78 @@
+"""The threshold between two classes, which scikit-learn's wrappers hold around a model."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+
+from localsvm._typing import Floats, Longs
+
+ThresholdClassifier: TypeAlias = FixedThresholdClassifier | TunedThresholdClassifierCV
+
+
+class Threshold(NamedTuple):
+    """A row is of the class `positive` if that class's score is at least `value`."""
+
+    value: float
+    #: A position in `classes_`.
+    positive: int
+    #: Otherwise the score is that of `decision_function`.
+    is_probability: bool = True
+
+    def decide(self, proba: Floats) -> Longs:
+        """(n_rows,) Positions in `classes_`, from scores of shape (n_rows, 2)."""
+        return np.where(proba[:, self.positive] >= self.value, self.positive, 1 - self.positive)
+
+    def describe(self, classes: NDArray[Any]) -> dict[str, Any]:
+        return {
+            "threshold": self.value,
+            "threshold_on": "probability" if self.is_probability else "score",
+            "positive": classes.tolist()[self.positive],
+        }
+
+    def wrap(self, model: Any) -> FixedThresholdClassifier:
+        """The fitted `model`, with this threshold in place of any that it has."""
+        model = split_threshold(model)[0]
+        wrapper = FixedThresholdClassifier(
+            model,
+            threshold=self.value,
+            pos_label=model.classes_.tolist()[self.positive],
+            response_method="predict_proba" if self.is_probability else "decision_function",
+        )
+        names = filter(lambda name: hasattr(model, name), ("n_features_in_", "feature_names_in_"))
+        vars(wrapper).update({name: getattr(model, name) for name in names}, estimator_=model)
+        return wrapper
+
+
+def wrapped_model(wrapper: ThresholdClassifier) -> Any:
+    """The model that gives the scores. A wrapper around a fitted one need not be fitted itself."""
+    return getattr(wrapper, "estimator_", wrapper.estimator)
+
+
+def _read_threshold(wrapper: ThresholdClassifier) -> Threshold:
+    """Of a wrapper that is ready to predict."""
+    model = wrapped_model(wrapper)
+    has_proba = wrapper.response_method != "decision_function" and hasattr(model, "predict_proba")
+    if isinstance(wrapper, TunedThresholdClassifierCV):
+        # scikit-learn has no public way to tell the class.
+        value, label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+    else:
+        value, label = wrapper.threshold, wrapper.pos_label
+    positive = 1 if label is None else model.classes_.tolist().index(label)
+    return Threshold(0.5 * has_proba if value == "auto" else float(value), positive, has_proba)
+
+
+def split_threshold(model: Any) -> tuple[Any, Threshold | None]:
+    """The model without a threshold, and the one that it had, around it or its last step."""
+    if isinstance(model, Pipeline):
+        last, threshold = split_threshold(model[-1])
+        steps = [*model.steps[:-1], (model.steps[-1][0], last)]
+        return (Pipeline(steps) if threshold else model), threshold
+    if not isinstance(model, ThresholdClassifier):
+        return model, None
+    inner = wrapped_model(model)
+    inner = inner.estimator if isinstance(inner, FrozenEstimator) else inner
+    return split_threshold(inner)[0], _read_threshold(model)
