@@ -1,5 +1,7 @@
 """Copies, groups and time: what a fit claims must hold on the rows that it will really see."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +24,7 @@ from tests._rule_svc.problems import FIXED, HALVES, make_island
 from tests.tables import X_NEW, Y_NEW, make_cases
 
 SEEDED = {"random_state": 0}
+QUICK = SEEDED | {"settings": {}}
 
 
 def auc_on_new_cases(model):
@@ -52,6 +55,27 @@ def test_a_later_copy_takes_its_twins_labels_only_if_copies_agree(container):
     assert lsvm.LocalSVC(**SEEDED).fit(X, y, groups=cases).score(X, y) < 0.95
     drawn_anew = np.random.default_rng(0).random(len(y)) < 0.5
     assert lsvm.LocalSVC(**SEEDED).fit(X, drawn_anew)._copies is None
+
+
+def test_rare_categories_of_one_encoding_make_no_copies():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(4, size=(3000, 3)), columns=[*"abc"])
+    X["city"] = [f"c{number}" for number in rng.zipf(1.1, len(X)) % 3000]
+    y, rows = rng.random(len(X)) < 0.5, np.r_[:1000, :400]
+    new = X[~X.duplicated()].loc[1000:]
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        matching, plain = (
+            lsvm.LocalSVC(match_copies=each, **QUICK).fit(X.iloc[rows], y[rows]).predict_proba(new)
+            for each in (True, False)
+        )
+    assert (abs(matching - plain) > 1e-9).mean() < 0.01
+
+
+def test_copies_are_not_matched_if_the_user_objects_or_weighs_the_rows():
+    X, y, _ = make_cases(300, 3)
+    assert lsvm.LocalSVC(**QUICK).fit(X, y).n_remembered_ == 900
+    assert lsvm.LocalSVC(match_copies=False, **QUICK).fit(X, y).n_remembered_ == 0
+    assert lsvm.LocalSVC(**QUICK).fit(X, y, 1 + np.arange(900) % 2).n_remembered_ == 0
 
 
 def test_class_weights_multiply_the_odds_of_a_copy_too():

@@ -175,6 +175,23 @@ def test_a_few_values_that_are_not_plain_numbers_stay_classes(table, labels):
     assert succeed(*FALK, "--json").json["classes"] == labels
 
 
+@pytest.mark.parametrize(
+    ("labels", "delimiter", "task", "advice"),
+    [
+        (["0,5", "1", "2,5"], ";", "regression", "classification"),
+        (["0,5", "1", "2,5"], ",", "classification", "regression"),
+        (["0.5", "2.50", "2.5"], ",", "classification", "regression"),
+    ],
+)
+def test_the_spelling_of_a_few_fractions_never_decides_in_silence(
+    table, labels, delimiter, task, advice
+):
+    table[["items"]].assign(price=labels * 100).to_csv("data.csv", index=False, sep=delimiter)
+    result = succeed(*FALK, "--json")
+    assert result.json["task"] == task
+    assert f"--task {advice}" in " ".join(result.err.split())
+
+
 def test_a_few_fractions_are_regressed_aloud_unless_declared_categorical(table):
     halves = table.assign(price=np.resize(["0.5", "1.5"], len(table)))
     halves.to_csv("data.csv", index=False)

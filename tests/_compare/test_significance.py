@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from localsvm._compare.significance import paired_test, signed_rank_test
+from localsvm._compare import Comparison, summarize
+from localsvm._compare.scoring import TIMES, list_metrics
+from localsvm._compare.significance import adjust_for_pairs, paired_test, signed_rank_test
 
 
 @pytest.mark.parametrize("n", [2, 5, 30])
@@ -50,3 +52,28 @@ def test_tied_data_sets_do_not_count():
     test = signed_rank_test([1, 2, 3, 4, 5, 6, 0.1 + 0.2], [0, 0, 0, 0, 0, 0, 0.3])
     assert test[1:] == (6, 1, 0, pytest.approx(2 / 64))
     assert signed_rank_test([1, 2], [1, 2]) == (0, 0, 2, 0, 1)
+
+
+def compare_counts(n_right, n_tested):
+    """A comparison of models that get these numbers of rows right, (n_models, n_folds)."""
+    rows = np.arange(n_tested * n_right.shape[1])
+    folds = [(np.setdiff1d(rows, test), test) for test in np.split(rows, n_right.shape[1])]
+    names = [*list_metrics(False), *TIMES]
+    scores = {f"m{at}": dict.fromkeys(names, each / n_tested) for at, each in enumerate(n_right)}
+    return Comparison(scores, [], folds, "accuracy", None, len(rows), "shuffled", [])
+
+
+@pytest.mark.parametrize("n_folds", [2, 5])
+def test_of_six_equal_models_one_rarely_beats_another(n_folds):
+    counts = np.random.default_rng(0).binomial(60, 0.8, (100, 6, n_folds))
+    assert sum("beats" in summarize(compare_counts(each, 60)).verdict for each in counts) <= 5
+
+
+def test_equal_differences_count_only_as_far_as_their_rows_do():
+    assert compare_counts(np.array([[41, 44], [40, 43]]), 50).test("m0", "m1").p_plain > 0.3
+    assert "beats m1" in repr(compare_counts(np.array([[50] * 5, [25] * 5]), 50))
+
+
+def test_holms_adjustment():
+    adjusted = adjust_for_pairs([0.04, np.nan, 0.01, 0.03, 0.5])
+    assert adjusted == pytest.approx([0.09, np.nan, 0.04, 0.09, 0.5], nan_ok=True)

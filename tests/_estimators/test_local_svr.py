@@ -99,6 +99,16 @@ def test_a_change_in_the_latest_rows_is_learned_and_counted_once(monkeypatch, se
     assert model.score(table[N:], y[N:]) > 0.8
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_intervals_reach_a_clipped_code_beyond_zero(sign):
+    is_code = np.random.default_rng(0).random(len(X)) < 0.2
+    y = sign * np.where(is_code, -99, 20 + 3 * X[:, 0] + NOISE)
+    with pytest.warns(DataWarning, match="clips"):
+        model = LocalSVR(settings={}, random_state=0).fit(X[:N], y[:N])
+    lower, upper = model.predict_interval(X[N:]).T
+    assert ((lower <= y[N:]) & (y[N:] <= upper)).mean() == pytest.approx(0.9, abs=0.04)
+
+
 def test_a_few_heavy_rows_leave_too_few_for_an_interval():
     weights = np.where(np.arange(N) < 5, 2000, 1)
     model = LocalSVR(settings={}, random_state=0).fit(X[:N], (SIGNAL + NOISE)[:N], weights)

@@ -176,7 +176,7 @@ def test_shuffling_does_not_repeat_a_warning_about_the_data(report):
 def test_very_wide_tables_use_the_models_own_weights():
     X = np.random.default_rng(0).uniform(size=(100, 400))
     y = X[:, 7] > 0.5
-    assert column_importances(DecisionTreeClassifier().fit(X, y), X, y) == (False, [("x7", 1.0)])
+    assert column_importances(DecisionTreeClassifier().fit(X, y), X, y) == (None, [("x7", 1.0)])
     assert column_importances(SVC().fit(X, y), X, y) is None
 
 

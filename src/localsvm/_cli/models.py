@@ -24,7 +24,7 @@ ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
 _NEED_ENCODING = ("falk", "knnsvm", "knn")
 # The flags that are not arguments of the estimator.
 _OTHER_FLAGS: dict[str, tuple[str, ...]] = dict.fromkeys(_NEED_ENCODING, ("no_scale",)) | {
-    "auto": ("like",),
+    "auto": ("like", "no_match_copies"),
     "rule-svm": ("no_scale", "max_rules", "max_conditions", "tau_data"),
 }
 
@@ -77,6 +77,8 @@ class ModelOptions:
         Whether `auto` may learn a weight for each column.
     global_model
         What `auto` may add to its local models: a kernel model, boosted trees, both or `none`.
+    no_match_copies
+        Never let `auto` use the labels of a row's copies in training, as after oversampling.
     like
         An earlier `auto` model, whose settings, class weights and threshold are used again.
     rules
@@ -122,6 +124,7 @@ class ModelOptions:
     n_blend: int | None = None
     metric: Literal["auto", "euclidean"] | None = None
     global_model: Literal["auto", "kernel", "trees", "none"] | None = None
+    no_match_copies: bool = False
     like: Annotated[str | None, Parameter(metavar="MODEL")] = None
     rules: Path | None = None
     max_rules: PositiveInt = None
@@ -141,6 +144,7 @@ class ModelOptions:
             "--class-weight": self.class_weight,
             "--probability": self.probability,
             "--multi-class": self.multi_class,
+            "--no-match-copies": self.no_match_copies,
             f"--model {self.model}": self.model not in ("auto", "falk"),
         }
         of_classes = [flag for flag, is_given in flags.items() if is_given]
@@ -167,6 +171,8 @@ class ModelOptions:
         arguments = {n: v for n, v in given.items() if n not in _OTHER_FLAGS.get(self.model, ())}
         if self.global_model == "none":
             arguments["global_model"] = None
+        if self.no_match_copies:
+            arguments["match_copies"] = False
         if self.like is not None:
             return _arguments_like(self._earlier[0]) | arguments
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
@@ -294,8 +300,8 @@ def _estimator_classes(model: ModelName) -> tuple[Any, ...]:
 def _arguments_like(model: Any) -> dict[str, Any]:
     """Return the arguments that retrain a model in stages without a search."""
     given = getattr(model, "estimator_", model).get_params()  # A sharded model holds them there.
-    weights = {"class_weight": given["class_weight"]} if "class_weight" in given else {}
-    return {"settings": model.best_params_} | weights
+    kept = {name: given[name] for name in ("class_weight", "match_copies") if name in given}
+    return {"settings": model.best_params_} | kept
 
 
 def _flags_of(model: ModelName) -> set[str]:

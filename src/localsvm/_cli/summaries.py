@@ -102,6 +102,7 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
             "stages": getattr(estimator, "stages_", []),
             "held_out": getattr(estimator, "validation_report_", {})
             | notes.get("at_threshold", {}),
+            "n_remembered": getattr(estimator, "n_remembered_", 0),
             "importances": _importances(estimator, names, notes),
         }
         | (threshold.describe(model.classes_) if threshold else {})
@@ -134,7 +135,7 @@ def _relevant_settings(estimator: Any) -> Summary:
     hidden += ["cache_size", "shrinking", "decision_function_shape"]
     hidden += [
         name
-        for name, usual in (("max_iter", -1), ("break_ties", True))
+        for name, usual in (("max_iter", -1), ("break_ties", True), ("match_copies", True))
         if settings.get(name) == usual
     ]
     if hasattr(estimator, "cover_"):
@@ -175,6 +176,10 @@ def model_facts(summary: Summary) -> Facts:
     }:
         yield "Settings", format_settings(given)
     yield from _stage_facts(summary["stages"], chosen)
+    if n_remembered := summary["n_remembered"]:
+        rows = plural(n_remembered, "training row")
+        advice = "if you made the copies, pass --no-match-copies"
+        yield "Copies", f"a later copy of any of {rows} leans towards its label; {advice}"
     yield from threshold_facts(summary, summary["held_out"])
     yield from rule_facts(summary) if "rules" in summary else _held_out_facts(summary)
     yield from _split_facts(summary["held_out"])

@@ -58,6 +58,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "break_ties": _BOOLEAN,
     "cache_size": _POSITIVE,
     "cautious": _BOOLEAN,
+    "match_copies": _BOOLEAN,
     "class_weight": ("None, 'balanced' or a dict of weights of at least 0", _is_class_weight),
     "coef0": ("a number", _is_number),
     "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),

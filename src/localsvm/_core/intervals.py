@@ -48,6 +48,9 @@ class ConformalIntervals:
     ratios: Floats
     #: (n_held_out,) The sum of the rows' weights up to each, as a share of all.
     shares: Floats
+    #: Of the held-out targets, which unlike the task's range are not clipped.
+    lowest: float
+    highest: float
 
     @classmethod
     def fit(cls, matrix: Any, scores: Floats, targets: Targets, runner: Runner) -> Self:
@@ -79,7 +82,8 @@ class ConformalIntervals:
         ratios = residuals / np.exp(expected)
         order = np.argsort(ratios)
         totals = np.cumsum(targets.sample_weight[order])
-        return cls(layout, trees, ratios[order], totals / totals[-1])
+        extremes = float(targets.labels.min()), float(targets.labels.max())
+        return cls(layout, trees, ratios[order], totals / totals[-1], *extremes)
 
     def predict(
         self, task: Task, matrix: Any, scores: Floats, coverage: float, runner: Runner
@@ -105,6 +109,7 @@ class ConformalIntervals:
             sizes.append(self.trees.score(make_rows(np.column_stack([queries.dense, own])), runner))
         bounds = task.invert(predicted[:, None] + ratio * np.exp(np.concatenate(sizes)) * [-1, 1])
         # A target that never crossed zero, such as a price, is not expected to.
-        least, most = 0 if task.low >= 0 else -math.inf, 0 if task.high <= 0 else math.inf
+        least = 0 if min(task.low, self.lowest) >= 0 else -math.inf
+        most = 0 if max(task.high, self.highest) <= 0 else math.inf
         lower, upper = bounds[:, 0].clip(least, answers), bounds[:, 1].clip(answers, most)
         return np.column_stack([answers, lower, upper])

@@ -6,7 +6,7 @@ from localsvm._estimators.falk_svr import FaLKSVR
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._estimators.local_svc import LocalSVC
+from localsvm._estimators.local_svc import LocalSVC, without_copies
 from localsvm._estimators.local_svr import LocalSVR
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
 from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, fit_ripper, ripper_schema
@@ -32,4 +32,5 @@ __all__ = [
     "rank_importances",
     "ripper_schema",
     "validation_score",
+    "without_copies",
 ]

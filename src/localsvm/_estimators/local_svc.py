@@ -1,7 +1,10 @@
 """The classifier that needs no settings."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from typing import Any, Literal
+
+from sklearn.pipeline import Pipeline
 
 from localsvm._core import ScoreClassifier, log_odds
 from localsvm._estimators.staged import StagedModel
@@ -34,6 +37,9 @@ class LocalSVC(StagedModel, ScoreClassifier):
         it, unless they are "auto".
     use_columns : list of str or None, default=None
         Columns to learn from even if they look like identifiers.
+    match_copies : bool, default=True
+        In a table with many copies of rows, let a later copy lean towards their labels if that
+        helps on held-out rows. Turn it off if you made the copies, as by oversampling.
     class_weight : dict, "balanced" or None, default=None
         Multiplies each class's odds, and so shifts the probabilities and the decision.
     n_jobs : int or None, default=-1
@@ -57,13 +63,16 @@ class LocalSVC(StagedModel, ScoreClassifier):
         if it was left out, or is sparse and empty.
     left_out_ : dict
         The reason, by name, for each column that is not used.
+    n_remembered_ : int
+        The training rows whose labels are kept for `match_copies`; usually 0.
     encoder_ : transformer
         Turns a table into numbers, before the columns are weighted.
     validation_score_ : float
         Accuracy on held-out rows; NaN below 10 rows.
     validation_report_ : dict
-        Also their number, balanced accuracy and AUC, the majority class's accuracies, how they were
-        chosen ("split"), and the columns that alone nearly give away the label ("leaks").
+        Also their number, balanced accuracy, AUC, average precision and log loss, those of
+        guessing, how they were chosen ("split"), and the columns that alone nearly give away the
+        label ("leaks").
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -92,6 +101,7 @@ class LocalSVC(StagedModel, ScoreClassifier):
         global_model: Literal["auto", "kernel", "trees"] | None = "auto",
         settings: Mapping[str, Any] | None = None,
         use_columns: Sequence[str] | None = None,
+        match_copies: bool = True,
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -104,14 +114,20 @@ class LocalSVC(StagedModel, ScoreClassifier):
         self.global_model = global_model
         self.settings = settings
         self.use_columns = use_columns
+        self.match_copies = match_copies
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
+    @property
+    def n_remembered_(self) -> int:
+        """The training rows whose labels are kept for `match_copies`."""
+        return len(self._copies.labels) if self._copies else 0
+
     def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
         super()._keep(fit, table)
-        self._copies = CopyLabels.fit(table, fit)
+        self._copies = CopyLabels.fit(table, fit) if self.match_copies else None
         # Not saved: `localsvm fit` scores its threshold on these rows.
         self._unseen = fit.unseen if fit.targets.task.n_classes == 2 else None
 
@@ -121,3 +137,13 @@ class LocalSVC(StagedModel, ScoreClassifier):
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)
+
+
+def without_copies(model: Any) -> Any:
+    """Any fitted model; but a `LocalSVC`, alone or in a pipeline, then scores every row as new."""
+    if isinstance(model, Pipeline):
+        return Pipeline([*model.steps[:-1], (model.steps[-1][0], without_copies(model[-1]))])
+    if isinstance(model, LocalSVC):
+        model = copy(model)
+        model._copies = None
+    return model

@@ -96,25 +96,28 @@ class NumberReader:
         if cells.n_unique() > FEW_CLASSES:
             values = self._parser.parse_numbers(rows, self._target)
             return has_fractions(values) and 2 * np.isnan(values).sum() < len(values)
-        # So few values are classes, as 10% or 1.1 beside 1.10 are, unless they are plain numbers.
-        texts = clean_text(
-            cells.unique(), [*MISSING_WORDS, *self._file.options.missing]
-        ).drop_nulls()
-        numbers = texts.cast(pl.Float64, strict=False)
-        spellings = texts.str.replace(r"\.0*$", "").n_unique()
-        if (
-            numbers.has_nulls()
-            or numbers.n_unique() < spellings
-            or not has_fractions(numbers.to_numpy())
-        ):
+        return self._are_few_numbers(self._text(rows).drop_nulls().unique())
+
+    def _are_few_numbers(self, texts: pl.Series) -> bool:
+        """So few values are classes, as 10% or 1.1 beside 1.10 are, unless plain numbers."""
+        pointed = texts.str.replace(",", ".", literal=True)
+        numbers = pointed.cast(pl.Float64, strict=False)
+        if numbers.has_nulls() or not has_fractions(numbers.to_numpy()):
             return False
-        warnings.warn(
-            f"Column {quote(self._target)} has fractions, so it is predicted as a number. If its "
-            f"{numbers.n_unique()} values are classes, pass {argument('task', 'classification')}.",
-            DataWarning,
-            stacklevel=2,
-        )
-        return True
+        mark = self._file.options.decimal or ("," if self._file.delimiter == ";" else ".")
+        has_one_spelling = numbers.n_unique() == pointed.str.replace(r"\.0*$", "").n_unique()
+        if are_numbers := has_one_spelling and (mark == "," or pointed.equals(texts)):
+            message = (
+                f"has fractions, so it is predicted as a number. If its {len(texts)} values "
+                f"are classes, pass {argument('task', 'classification')}"
+            )
+        else:
+            message = (
+                f"has only {len(texts)} values, which may be codes, so each is a class. If they "
+                f"are numbers, pass {argument('task', 'regression')}"
+            )
+        warnings.warn(f"Column {quote(self._target)} {message}.", DataWarning, stacklevel=2)
+        return are_numbers
 
     def _text(self, rows: RowBatch) -> pl.Series:
         return clean_text(rows.cells[self._target], [*MISSING_WORDS, *self._file.options.missing])

@@ -351,6 +351,8 @@ _INTERVALS = Record(
     ),
     Field("ratios", FloatArray("held out", largest=_ANY_FLOAT, check=len)),
     Field("shares", FloatArray("held out")),
+    Field("lowest", Number(float)),
+    Field("highest", Number(float)),
     check=lambda fitted: len(fitted.trees.inputs) == len(fitted.layout.dense) + 1,
 )
 INTERVALS = Value(

@@ -58,6 +58,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "TableEncoder": _adding(trends=[], cycles={}, texts={}),
     },
     4: {"LocalSVC": _adding(copies=None)},
+    5: {"ConformalIntervals": _adding(lowest=0.0, highest=0.0)},
 }
 
 

@@ -9,10 +9,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from localsvm._core import Targets
 from localsvm._table import TrainingTable, repeats_by_chance
+from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.keys import find_keys, row_keys
 from localsvm._tuning.training import StagedFit
 from localsvm._typing import Floats, Ints, Longs
@@ -39,20 +41,19 @@ class CopyLabels:
     @classmethod
     def fit(cls, table: TrainingTable, fit: StagedFit) -> Self | None:
         """None unless copies help the held-out rows beyond the stages' scores."""
-        targets, embedding = fit.targets, fit.embedding
-        if targets.grouping.is_declared or not targets.grouping.matters:
+        targets, (tested, logits) = fit.targets, fit.unseen
+        # A copy counts as one row, which would overrule the user's weights.
+        is_weighted = np.ptp(targets.sample_weight) > 0
+        if is_weighted or targets.grouping.is_declared or not targets.grouping.matters:
             return None
-        tested, logits = fit.unseen
         proba = softmax(logits - np.log(targets.task.class_weights), axis=1)
         if (prior_rows := _fit_prior_rows(tested, proba)) is None:
             return None
-        rows = np.arange(table.n_rows)
-        if not len(rows := rows[~repeats_by_chance(table.columns, rows, _CHANCE_COPIES)]):
+        keys, columns = _encode(table, fit.embedding)
+        rows = np.flatnonzero(~repeats_by_chance(columns, np.arange(len(keys)), _CHANCE_COPIES))
+        if not len(rows := rows[np.argsort(keys[rows], kind="stable")]):
             return None
-        parts = np.array_split(rows, len(rows) // _ROWS_PER_PART + 1)
-        keys = np.concatenate([row_keys(embedding.transform(table.take(part))) for part in parts])
-        order = np.argsort(keys, kind="stable")
-        return cls(keys[order], targets.labels[rows[order]], targets.task.class_weights, prior_rows)
+        return cls(keys[rows], targets.labels[rows], targets.task.class_weights, prior_rows)
 
     def adjust(self, matrix: Any, logits: Floats) -> Floats:
         """The logits of these encoded rows, once their copies in training have had their say."""
@@ -74,6 +75,22 @@ class CopyLabels:
     def _by_class(self) -> Longs:
         """label × n_rows + position, ascending. A class's rows in a range are consecutive."""
         return np.sort(self.labels.astype(np.int64) * len(self.keys) + np.arange(len(self.keys)))
+
+
+def _encode(table: TrainingTable, embedding: Embedding) -> tuple[Floats, list[Any]]:
+    """Each row's key, and the table's columns as far as their encoding tells values apart.
+
+    Rare categories may share one encoding. Chance then repeats a key, though not the row.
+    """
+    parts = np.array_split(np.arange(table.n_rows), table.n_rows // _ROWS_PER_PART + 1)
+    matrices = (embedding.transform(table.take(part)) for part in parts)
+    if table.schema.sparse:
+        return np.concatenate([*map(row_keys, matrices)]), table.columns
+    sources = embedding.encoder.sources_
+    factors = np.random.default_rng(0).uniform(1, 2, len(sources))
+    by_source = sparse.csr_array((factors, (np.arange(len(sources)), sources)))
+    keys, values = zip(*((row_keys(each), each @ by_source) for each in matrices), strict=True)
+    return np.concatenate(keys), [*np.vstack(values).T]
 
 
 def _fit_prior_rows(tested: Targets, proba: Floats) -> float | None:
