@@ -58,6 +58,14 @@ def test_flags_reach_the_estimator():
     assert (model.tau, model.preprocess, model.C) == (0, False, 2)
 
 
+def test_a_forbidden_direction_is_kept_in_the_model():
+    fit = (*FIT, "--rules", "mine.txt", "--tau", 1, "--no-scale")
+    assert "never=[('leaves', 'stays')]" in succeed(*fit, "--never", "leaves", "stays").err
+    assert set(localsvm.load("model").predict(X_NEW[X_NEW.contract == "monthly"])) == {"leaves"}
+    assert "The classes are 'leaves'" in fail(*fit, "--never", "leaves", "goes")
+    assert "--never" in fail(*fit, "--never", "leaves")
+
+
 def test_explanations_are_the_librarys_with_lines_of_the_training_file():
     succeed(*FIT, "--rules", "mine.txt", "--tau", 0.2)
     out = succeed("predict", "model", "new.csv", "--explain", "--keep", "id").out

@@ -56,6 +56,7 @@ ADDED = {
 RULE_MODELS = ("RuleSVC", "StackedRuleSVC")
 ON_TABLES = ("LocalSVC", "RipperClassifier", "FaLKFilter", "KNNSVMFilter", *RULE_MODELS)
 ADDED |= {f"localsvm.{kind}(use_columns=None) keyword" for kind in ON_TABLES}
+ADDED |= {f"localsvm.{kind}(never=None) keyword" for kind in RULE_MODELS} | {"localsvm fit --never"}
 ADDED |= {f"localsvm.{kind}.with_tau(groups=None) keyword" for kind in RULE_MODELS}
 ADDED |= {
     f"localsvm.{kind}.fit({role}=None) keyword"

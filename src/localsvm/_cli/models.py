@@ -86,6 +86,8 @@ class ModelOptions:
         The maximum number of conditions in a learned rule.
     tau
         The largest share of new rows on which the rules may be overruled; 0.1 by default.
+    never
+        Two classes: where the rules give the first, it never becomes the second. May be repeated.
     confidence
         The probability that this limit holds; 0.95 by default.
     tau_data
@@ -126,6 +128,9 @@ class ModelOptions:
     max_rules: PositiveInt = None
     max_conditions: PositiveInt = None
     tau: float | None = None
+    never: Annotated[
+        list[tuple[str, str]] | None, Parameter(metavar="FROM TO", allow_leading_hyphen=True)
+    ] = None
     confidence: float | None = None
     tau_data: Path | None = None
     validation_fraction: float | None = None

@@ -609,6 +609,7 @@ _RULE_ADAPTER = Record(
     RuleAdapter,
     Field("source", Spec(check=lambda source: hasattr(source, "predict"))),
     Field("schema", _INPUT_SCHEMA),
+    Field("never", Array(np.bool_, "classes", "classes")),
     shared={"classes": "class labels"},
     defines=lambda rules: {"rules": len(rules.names)},
 )
@@ -625,6 +626,7 @@ _HELD_OUT_SCORES = Record(
     CorrectedScores,
     Field("fired", IndexArray("held out", below="rules")),
     Field("claims", IndexArray("held out", below="classes"), "rule_prediction"),
+    Field("forbidden", Array(np.bool_, "held out", "classes")),
     Field("corrections", FloatArray("held out", "classes")),
     Field("authority", FloatArray("classes", check=_is_positive), "rule_weight"),
 )

@@ -40,6 +40,15 @@ def _rule_svc_from_3(state: State) -> State:
     return state | {"fit": state["fit"] | {"report": {}, "group_name": ""}}
 
 
+def _rule_svc_from_5(state: State) -> State:
+    """Every override was allowed."""
+    fit = state["fit"]
+    n_rows, n_classes = fit["evidence"]["corrections"].shape
+    rules = fit["guide"] | {"never": np.zeros((n_classes, n_classes), np.bool_)}
+    held_out = fit["evidence"] | {"forbidden": np.zeros((n_rows, n_classes), np.bool_)}
+    return state | {"fit": fit | {"guide": rules, "evidence": held_out}}
+
+
 def _adding(**fields: Any) -> Callable[[State], State]:
     return lambda state: state | fields
 
@@ -58,6 +67,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "TableEncoder": _adding(trends=[], cycles={}, texts={}),
     },
     4: {"LocalSVC": _adding(copies=None)},
+    5: {"RuleSVC": _rule_svc_from_5, "StackedRuleSVC": _rule_svc_from_5},
 }
 
 

@@ -20,8 +20,9 @@ from localsvm._table import (
     drop_column,
     fit_grouped,
     is_missing,
+    match_labels,
 )
-from localsvm._typing import Ints, Longs
+from localsvm._typing import Flags, Ints, Longs
 from localsvm.errors import InputError
 
 _ABSTAINS = -1
@@ -35,6 +36,8 @@ class RuleAdapter(NamedTuple):
     classes: NDArray[Any]
     #: The training table's columns, which tell a `RuleSet` how to read those of a new table.
     schema: Schema
+    #: (n_classes, n_classes) Whether the rules' class i must never be overruled in favour of j.
+    never: Flags
     #: For functions, the class of a row that none of them labels.
     default: int = 0
 
@@ -47,6 +50,13 @@ class RuleAdapter(NamedTuple):
         if isinstance(self.source, list):
             return [*map(_name_of, self.source), f"else {labels[self.default]}"]
         return [f"{type(_unfrozen(self.source)).__name__} says {label}" for label in labels]
+
+    @property
+    def are_locked(self) -> Flags:
+        """Whether each entry is a locked rule."""
+        if isinstance(self.source, RuleSet):
+            return np.array([rule.is_locked for rule in rule_list(self.source).rules])
+        return np.zeros(len(self.names), np.bool_)
 
     @property
     def is_ordered(self) -> bool:
@@ -68,8 +78,12 @@ class RuleAdapter(NamedTuple):
     def was_learned_from(self, X: Any) -> bool:
         return isinstance(self.source, RuleSet) and rule_list(self.source).was_learned_from(X)
 
-    def apply(self, X: Any) -> tuple[Longs, Longs]:
-        """For each row, the entry that fires and the index of its class."""
+    def apply(self, X: Any) -> tuple[Longs, Longs, Flags]:
+        """For each row, the entry that fires, its class, and which classes may not overrule it."""
+        fired, predicted = self._decide(X)
+        return fired, predicted, self.never[predicted] | self.are_locked[fired, None]
+
+    def _decide(self, X: Any) -> tuple[Longs, Longs]:
         if isinstance(self.source, RuleSet):
             rules = rule_list(self.source)
             fired = rules.apply(X, self.schema)
@@ -106,19 +120,47 @@ def check_rules(rules: Any) -> None:
         )
 
 
+def read_never(never: Any, classes: NDArray[Any]) -> Flags:
+    """The argument `never`, as `RuleAdapter` holds it."""
+    pairs = [] if never is None else never
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
+    ):
+        raise InputError(
+            f"never must be a list of pairs of classes, such as [('bad', 'good')], "
+            f"not {never!r:.60}."
+        )
+    forbidden = np.zeros((len(classes), len(classes)), np.bool_)
+    for pair in pairs:
+        source, target = match_labels(pair, classes)
+        if min(source, target) < 0 or source == target:
+            raise InputError(
+                f"Each pair in never must name two different classes, unlike {tuple(pair)!r}. "
+                f"The classes are {quote_some(classes, 10)}."
+            )
+        forbidden[source, target] = True
+    return forbidden
+
+
 def needs_learning(rules: Any) -> bool:
     return not isinstance(rules, RuleSet | FrozenEstimator | list | tuple)
 
 
 def fit_rules(
-    rules: Any, X: Any, table: TrainingTable, labels: Ints, classes: NDArray[Any], seed: int
+    rules: Any,
+    X: Any,
+    table: TrainingTable,
+    labels: Ints,
+    classes: NDArray[Any],
+    never: Flags,
+    seed: int,
 ) -> RuleAdapter:
     """Learn from these rows whatever `rules` leaves open. `table` is `X`, once it is read."""
     schema = table.schema
     if isinstance(rules, list | tuple):
         is_unlabelled = (_call_all(rules, X, classes) == _ABSTAINS).all(axis=0)
         default = np.bincount(labels[is_unlabelled] if is_unlabelled.any() else labels).argmax()
-        return RuleAdapter(list(rules), classes, schema, int(default))
+        return RuleAdapter(list(rules), classes, schema, never, int(default))
     if needs_learning(rules):
         learner = RipperClassifier() if rules is None else clone(rules)
         seeds = (name for name, value in learner.get_params().items() if value is None)
@@ -126,14 +168,14 @@ def fit_rules(
         if type(learner) is RipperClassifier and learner.use_columns is None:
             fit_ripper(learner, X, table, classes[labels])
         else:
-            X = reduce(drop_column, RuleAdapter(learner, classes, schema).hidden_columns, X)
+            X = reduce(drop_column, RuleAdapter(learner, classes, schema, never).hidden_columns, X)
             fit_grouped(learner, X, classes[labels], table.grouping)
         rules = learner
     if isinstance(ripper := _unfrozen(rules), RipperClassifier):
         # A frozen one may come from another table, and its rules must then fit this one.
         schema = ripper_schema(ripper) if ripper is rules else schema
-        return RuleAdapter(ripper.rules_, classes, schema)
-    return RuleAdapter(rules, classes, schema)
+        return RuleAdapter(ripper.rules_, classes, schema, never)
+    return RuleAdapter(rules, classes, schema, never)
 
 
 def _unfrozen(rules: Any) -> Any:

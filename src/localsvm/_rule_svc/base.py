@@ -95,14 +95,14 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
         ndarray of shape (n_rows,)
         """
         scores = self._score(X)
-        order = np.argsort(-scores.error_scores(), kind="stable")
+        order = np.argsort(-scores.override_scores(), kind="stable")
         allowed = order[: count_allowed(len(order), self._limit.tau)]
         predicted = scores.rule_prediction.copy()
         predicted[allowed] = scores.predict(1.0)[allowed]
         return np.asarray(self.classes_[predicted])
 
     def correction(self, X: Any) -> Floats:
-        """Compute the correction g, without λ.
+        """Compute the correction g, without λ, and without regard to locked rules or `never`.
 
         Parameters
         ----------
@@ -156,7 +156,7 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
         check_arguments({"tau": tau})
         model, is_fresh = copy.copy(self), self._limit.is_fresh
         if X is not None:
-            scores, grouping = self._score(X).error_scores(), self._fit.group_rows(X, groups)
+            scores, grouping = self._score(X).override_scores(), self._fit.group_rows(X, groups)
             model._budget = Budget.of(scores, float(self.confidence), grouping.groups)
             if not (is_fresh := not self._fit.has_seen(X)):
                 warnings.warn(

@@ -22,7 +22,7 @@ class Limit(NamedTuple):
 class Budget(NamedTuple):
     """The error scores of a set of rows, from which any τ gets its threshold."""
 
-    #: (n_rows,) Highest first. See `CorrectedScores.error_scores`.
+    #: (n_rows,) Highest first. See `CorrectedScores.override_scores`.
     scores: Floats
     #: None for a plain quantile, which promises nothing about other rows.
     confidence: float | None

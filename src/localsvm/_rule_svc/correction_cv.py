@@ -64,11 +64,13 @@ class CorrectionCV:
             models, data.rows, kernel, scheme, queries, model_of_row, self.runner
         )
 
-        fired, rule_prediction, labels = (column[rows] for column in self.table[1:])
+        fired, rule_prediction, forbidden, labels = (column[rows] for column in self.table[1:])
         rule_weight = svm_weight = np.ones(n_classes)
         if params.loss != "correction":
             rule_weight, svm_weight = fit_stacking_weights(outputs, rule_prediction, labels)
-        scores = CorrectedScores(fired, rule_prediction, svm_weight * outputs, rule_weight)
+        scores = CorrectedScores(
+            fired, rule_prediction, forbidden, svm_weight * outputs, rule_weight
+        )
         return CorrectionCVResult(scores, labels, svm_weight)
 
     def _training_lists(self, k: int) -> tuple[Dataset, IndexLists]:

@@ -52,7 +52,9 @@ class RuleFit(NamedTuple):
     def score(self, X: Any, runner: Runner) -> CorrectedScores:
         if has_no_rows(X):
             none, outputs = np.zeros(0, np.int64), np.zeros((0, len(self.rules.classes)))
-            return CorrectedScores(none, none, outputs, self.correction.rule_weight)
+            return CorrectedScores(
+                none, none, outputs.astype(bool), outputs, self.correction.rule_weight
+            )
         outputs = self.correction.outputs(X, runner)
         return CorrectedScores(*self.rules.apply(X), outputs, self.correction.rule_weight)
 

@@ -18,7 +18,7 @@ from localsvm._core import (
     read_targets,
 )
 from localsvm._engine import Runner
-from localsvm._rule_svc.adapter import RuleAdapter, fit_rules, needs_learning
+from localsvm._rule_svc.adapter import RuleAdapter, fit_rules, needs_learning, read_never
 from localsvm._rule_svc.budget import Budget
 from localsvm._rule_svc.correction import Correction
 from localsvm._rule_svc.correction_cv import CorrectionCV
@@ -60,6 +60,7 @@ def fit_rule_model(
     """
     table, targets = read_targets(X, y, use_columns=arguments["use_columns"], **roles)
     task, labels, grouping = targets.task, targets.labels, targets.grouping
+    never = read_never(arguments["never"], task.classes)
     seed = int(check_random_state(arguments["random_state"]).randint(2**31 - 1))
     held_out_rows, rule_rows, svm_rows = _split(len(labels), grouping, arguments, seed)
 
@@ -71,7 +72,7 @@ def fit_rule_model(
     if isinstance(given := arguments["rules"], RuleSet):
         given.check(X, task.classes[labels])
     for_rules = take_rows(X, rule_rows), table.take(rule_rows), labels[rule_rows]
-    rules = fit_rules(given, *for_rules, task.classes, seed)
+    rules = fit_rules(given, *for_rules, task.classes, never, seed)
     ruled = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
     training, held_out = ruled.take(svm_rows), ruled.take(held_out_rows)
     table = table.take(svm_rows)
@@ -93,10 +94,10 @@ def fit_rule_model(
         if arguments["validation_fraction"]:
             scores, truth = _score(held_out, correction, runner), held_out.labels
             groups = grouping.take(held_out_rows).groups
-            budget = Budget.of(scores.error_scores(), float(arguments["confidence"]), groups)
+            budget = Budget.of(scores.override_scores(), float(arguments["confidence"]), groups)
         else:
             scores, truth = cv_scores, cv_labels
-            budget = Budget.of(_score(training, correction, runner).error_scores(), None)
+            budget = Budget.of(_score(training, correction, runner).override_scores(), None)
             splitter = Splitter.shuffled(table.n_rows, seed, table.grouping)
             train, test = splitter.hold_out(int(_SPOT_CHECK_SHARE * table.n_rows))
             # From here on, these serve only to find weak spots and to measure them.
@@ -105,6 +106,7 @@ def fit_rule_model(
     schema = _keep_needed_columns(table.schema, rules)
     best_params = {"C": params.C, "gamma": float(np.median(local_fit.predictor.models.gammas))}
     is_wrong = scores.rule_prediction != truth
+    spots = list(find_spots(training, table, rules, seed))
     return RuleFit(
         schema=schema,
         rules=rules,
@@ -114,7 +116,7 @@ def fit_rule_model(
         held_out=scores,
         held_out_labels=truth,
         error_curve=fit_error_curve(scores.error_scores(arguments["error_score"]), is_wrong),
-        weak_spots=confirm_spots(list(find_spots(training, table, seed)), held_out, rules, schema),
+        weak_spots=confirm_spots(spots, held_out, rules, schema),
         fingerprint=fingerprint,
         report=report,
         group_name=grouping.group_name,
@@ -165,7 +167,9 @@ def _embed(
 def _score(ruled: RuledRows, correction: Correction, runner: Runner) -> CorrectedScores:
     nothing = np.zeros((0, len(correction.svm_weight)))
     outputs = correction.outputs(ruled.X, runner) if len(ruled.labels) else nothing
-    return CorrectedScores(ruled.fired, ruled.rule_prediction, outputs, correction.rule_weight)
+    return CorrectedScores(
+        ruled.fired, ruled.rule_prediction, ruled.forbidden, outputs, correction.rule_weight
+    )
 
 
 def _keep_needed_columns(schema: Schema, rules: RuleAdapter) -> Schema:

@@ -22,6 +22,9 @@ class RuleSVC(BaseRuleSVC):
         None to abstain; the majority decides.
     tau : float, default=0.1
         The largest share of new rows on which the rules may be overruled.
+    never : list of pairs of labels, or None, default=None
+        Overrides that must not happen. With `[("bad", "good")]`, a row that the rules call "bad"
+        never becomes "good". To protect one rule, end it with `locked`.
     confidence : float, default=0.95
         The probability, over the draw of the held-out rows, that the limit holds.
     C : float or "auto", default="auto"
@@ -92,6 +95,7 @@ class RuleSVC(BaseRuleSVC):
         rules: Any = None,
         *,
         tau: float = 0.1,
+        never: Sequence[tuple[Any, Any]] | None = None,
         confidence: float = 0.95,
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
@@ -106,6 +110,7 @@ class RuleSVC(BaseRuleSVC):
     ) -> None:
         self.rules = rules
         self.tau = tau
+        self.never = never
         self.confidence = confidence
         self.C = C
         self.gamma = gamma

@@ -30,6 +30,8 @@ class CorrectedScores(NamedTuple):
     #: (n_rows,) The rule that fired, and the class that it gives.
     fired: Longs
     rule_prediction: Longs
+    #: (n_rows, n_classes) The classes that a locked rule, or `never`, keeps from overruling.
+    forbidden: Flags
     #: (n_rows, n_classes)
     corrections: Floats
     #: (n_classes,) All 1, except in stacking.
@@ -52,9 +54,14 @@ class CorrectedScores(NamedTuple):
         scores = self.rival_advantages() if kind == "signed" else abs(self.advantages())
         return np.asarray(scores.max(axis=1))
 
+    def override_scores(self) -> Floats:
+        """(n_rows,) As `error_scores`, of the allowed classes only. These meet the threshold."""
+        advantages = np.where(self._is_rule_class(), -np.inf, self._allowed_advantages())
+        return np.asarray(advantages.max(axis=1))
+
     def margins(self, threshold: float) -> Floats:
         """(n_rows, n_classes) Each class's score, less that of the rules' class."""
-        advantages = self.advantages()
+        advantages = self._allowed_advantages()
         sizes = np.maximum(abs(self._rule_leads() * (advantages / threshold - 1)), _MIN_MARGIN)
         # Ties go to the rules.
         margins = np.where(advantages > threshold, sizes, -sizes)
@@ -62,6 +69,11 @@ class CorrectedScores(NamedTuple):
 
     def predict(self, threshold: float) -> Longs:
         return np.asarray(self.margins(threshold).argmax(axis=1))
+
+    def _allowed_advantages(self) -> Floats:
+        """A forbidden class gains nothing. Every threshold is at least 1, so it never overrules."""
+        advantages = self.advantages()
+        return np.where(self.forbidden, np.minimum(advantages, 0), advantages)
 
     def _rule_leads(self) -> Floats:
         """By how much the rules' class leads each other class before any correction."""

@@ -25,6 +25,9 @@ class StackedRuleSVC(RuleSVC):
         Train the SVM only on the rows that the rules get wrong.
     tau : float, default=0.1
         The largest share of new rows on which the rules may be overruled.
+    never : list of pairs of labels, or None, default=None
+        Overrides that must not happen. With `[("bad", "good")]`, a row that the rules call "bad"
+        never becomes "good". To protect one rule, end it with `locked`.
     confidence : float, default=0.95
         The probability, over the draw of the held-out rows, that the limit holds.
     C : float or "auto", default="auto"
@@ -58,6 +61,7 @@ class StackedRuleSVC(RuleSVC):
         *,
         reduced: bool = False,
         tau: float = 0.1,
+        never: Sequence[tuple[Any, Any]] | None = None,
         confidence: float = 0.95,
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
@@ -73,6 +77,7 @@ class StackedRuleSVC(RuleSVC):
         super().__init__(
             rules,
             tau=tau,
+            never=never,
             confidence=confidence,
             C=C,
             gamma=gamma,

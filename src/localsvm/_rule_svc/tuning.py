@@ -77,12 +77,12 @@ def score_correction(scores: CorrectedScores, labels: Longs) -> float:
     is_wrong = scores.rule_prediction != labels
     if not (n_wrong := int(is_wrong.sum())):
         return 0.0
-    error_scores = scores.error_scores()
     gains = (scores.predict(1.0) == labels).astype(int) - ~is_wrong
-    corrected = np.cumsum(gains[np.argsort(-error_scores, kind="stable")])[: 2 * n_wrong]
-    return float(
-        corrected.mean() / n_wrong + _AUC_WEIGHT * np.nan_to_num(auc(is_wrong, error_scores))
-    )
+    corrected = np.cumsum(gains[np.argsort(-scores.override_scores(), kind="stable")])[
+        : 2 * n_wrong
+    ]
+    area = np.nan_to_num(auc(is_wrong, scores.error_scores()))
+    return float(corrected.mean() / n_wrong + _AUC_WEIGHT * area)
 
 
 def _list_gammas(cv: CorrectionCV) -> list[dict[str, Any]]:

@@ -60,20 +60,24 @@ class Spot(NamedTuple):
 
 
 class RuledRows(NamedTuple):
-    """A table's rows with the rule that fired, its class, and the true class."""
+    """A table's rows with the rule that fired, its class, the forbidden ones and the true one."""
 
     X: Any
     fired: Longs
     rule_prediction: Longs
+    forbidden: Flags
     labels: Longs
 
     def take(self, rows: Longs) -> "RuledRows":
         return RuledRows(take_rows(self.X, rows), *(column[rows] for column in self[1:]))
 
 
-def find_spots(table: RuledRows, read: TrainingTable, seed: int) -> Iterator[Spot]:
-    """Conditions under which a rule is often wrong on these rows. `read` has the same rows."""
-    errors = np.bincount(table.fired[table.rule_prediction != table.labels])
+def find_spots(
+    table: RuledRows, read: TrainingTable, rules: RuleAdapter, seed: int
+) -> Iterator[Spot]:
+    """Conditions under which an unlocked rule is often wrong. `read` has the rows of `table`."""
+    is_open = ~rules.are_locked[table.fired]
+    errors = np.bincount(table.fired[is_open & (table.rule_prediction != table.labels)])
     schema = read.schema
     cells_per_row = read.values.nnz // read.n_rows + 1 if schema.sparse else schema.n_columns
     max_rows = min(_MAX_ROWS, _MAX_CELLS // cells_per_row)

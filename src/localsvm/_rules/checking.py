@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._messages import inflect, quote_some
+from localsvm._messages import inflect, plural, quote_some
 from localsvm._rules.matching import Matcher, NumberColumn, TextColumn, closest_spelling
 from localsvm._rules.syntax import Condition, Constant, ExactMatch, Label, Rule, as_text, quote_text
 from localsvm.errors import RuleWarning
@@ -87,6 +87,20 @@ def warn_of_unused_rules(
                 rule.location.prefix(
                     f"this rule is shadowed: every row that it matches is decided earlier, in "
                     f"{inflect(len(lines), 'line')} {', '.join(lines)}: {rule}"
+                )
+            )
+
+
+def warn_of_bypassed_locks(rules: Sequence[Rule], matcher: Matcher, fired: NDArray[Any]) -> None:
+    """Warn of locked rules that match rows to which an unlocked rule gives another class."""
+    is_unlocked = np.array([not rule.is_locked for rule in rules])[fired]
+    for rule in (rule for rule in rules[:-1] if rule.is_locked):
+        if len(others := fired[is_unlocked & matcher.rows_meeting(rule.conditions)]):
+            _warn(
+                rule.location.prefix(
+                    f"this lock does not hold on {plural(len(others), 'row')} that it matches, as "
+                    f"a rule that is not locked, such as that in line "
+                    f"{rules[others[0]].location.line}, gives another class: {rule}"
                 )
             )
 

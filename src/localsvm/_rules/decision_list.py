@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._rules.checking import check_values, describe_unknown_class, warn_of_unused_rules
+from localsvm._rules.checking import (
+    check_values,
+    describe_unknown_class,
+    warn_of_bypassed_locks,
+    warn_of_unused_rules,
+)
 from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
 from localsvm._rules.parsing import parse_lines
@@ -136,7 +141,9 @@ class RuleList:
         for rule in self.rules:
             for condition in rule.conditions:
                 check_values(condition, matcher.columns[condition.column])
-        warn_of_unused_rules(self.rules, matcher, None if self.is_vote else self._decide(matcher))
+        fired = self._decide(matcher)
+        warn_of_unused_rules(self.rules, matcher, None if self.is_vote else fired)
+        warn_of_bypassed_locks(self.rules, matcher, fired)
 
     def _matcher(self, X: Any, schema: Schema | None = None) -> Matcher:
         conditions = (condition for rule in self.rules for condition in rule.conditions)
@@ -144,6 +151,16 @@ class RuleList:
         return Matcher(X, conditions, self._exact_columns, schema, is_learned)
 
     def _decide(self, matcher: Matcher) -> NDArray[np.intp]:
+        """A locked rule fires in place of an unlocked one of its class, so that its lock holds."""
+        fired = self._combine(matcher)
+        for index, locked in enumerate(self.rules[:-1]):
+            if locked.is_locked:
+                yields = np.array([r.label == locked.label and not r.is_locked for r in self.rules])
+                fired[yields[fired] & matcher.rows_meeting(locked.conditions)] = index
+        return fired
+
+    def _combine(self, matcher: Matcher) -> NDArray[np.intp]:
+        """The first rule that matches, or the first of the class that wins the vote."""
         indices = range(len(self.rules) - 1)
         if not self.is_vote:
             return self._first_match(matcher, indices)[0]

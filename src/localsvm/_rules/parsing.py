@@ -26,8 +26,8 @@ from localsvm._rules.syntax import (
 # cannot take a column's name from an old file.
 _GRAMMAR = rf"""
 line: [rule | default | vote | exact] [COMMENT]
-rule: IF conditions _THEN label
-default: ELSE label
+rule: IF conditions _THEN label [LOCKED]
+default: ELSE label [LOCKED]
 vote: COMBINE _BY _VOTE
 exact: _MATCH (NAME | BACKTICKED) _EXACTLY
 
@@ -41,6 +41,7 @@ label: TEXT -> value | BOOLEAN -> value | NUMBER -> value
 IF: /if\b/i
 _THEN: /then\b/i
 ELSE: /else\b/i
+LOCKED: /locked\b/i
 _AND: /and\b/i
 COMBINE: /combine\b/i
 _BY: /by\b/i
@@ -157,11 +158,13 @@ class _Builder(Transformer[Token, Line]):
     def line(self, statement: Any, comment: Token | None) -> Line:
         return Line(statement, (comment or "").rstrip())
 
-    def rule(self, keyword: Token, conditions: tuple[Condition, ...], label: Constant) -> Rule:
-        return Rule(conditions, label, _location(keyword))
+    def rule(
+        self, keyword: Token, conditions: tuple[Condition, ...], label: Constant, lock: Token | None
+    ) -> Rule:
+        return Rule(conditions, label, _location(keyword), is_locked=lock is not None)
 
-    def default(self, keyword: Token, label: Constant) -> Rule:
-        return Rule((), label, _location(keyword))
+    def default(self, keyword: Token, label: Constant, lock: Token | None) -> Rule:
+        return self.rule(keyword, (), label, lock)
 
     def vote(self, keyword: Token) -> Vote:
         return Vote(_location(keyword))

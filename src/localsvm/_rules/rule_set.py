@@ -100,7 +100,7 @@ class RuleSet:
         """Find the rule that decides each row.
 
         That is the first rule that matches. In a vote, it is the first matching rule of the class
-        that wins.
+        that wins. A locked rule that matches takes the place of an unlocked one of its class.
 
         Parameters
         ----------
@@ -167,7 +167,8 @@ class RuleSet:
         -----
         RuleWarning
             For a value that matches none or several of its column's, a rule that matches no row,
-            and a rule whose rows are all decided by earlier ones.
+            a rule whose rows are all decided by earlier ones, and a locked rule whose rows get
+            another class from one that is not locked.
         """
         self._list.check(X, y)
 

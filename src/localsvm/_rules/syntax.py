@@ -16,6 +16,7 @@ BARE_NAME = r"[^\W\d][\w.]*"
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _LETTERS = {character: letter for letter, character in ESCAPES.items()}
 # Columns with these names are written in backticks, for readability; the parser does not need it.
+# No word may join them, such as `locked`, since the text of existing rules would change.
 _KEYWORDS = {
     *("if", "then", "else", "and", "or", "not", "in", "is", "missing", "true", "false"),
     *("combine", "by", "vote", "match", "exactly"),
@@ -65,11 +66,13 @@ class Condition:
 
 @dataclass(frozen=True)
 class Rule:
-    """`if … then label`, or `else label` where there are no conditions."""
+    """`if … then label`, or `else label` where there are no conditions. `locked` may follow."""
 
     conditions: tuple[Condition, ...]
     label: Constant
     location: Location = field(default=Location(), compare=False)
+    #: Whether no correction may overrule it.
+    is_locked: bool = False
 
     @property
     def premise(self) -> str:
@@ -77,7 +80,8 @@ class Rule:
         return " and ".join(map(str, self.conditions))
 
     def __str__(self) -> str:
-        return f"if {self.premise} then {self.label}" if self.conditions else f"else {self.label}"
+        start = f"if {self.premise} then" if self.conditions else "else"
+        return f"{start} {self.label}{' locked' if self.is_locked else ''}"
 
 
 @dataclass(frozen=True)
