@@ -21,6 +21,7 @@ if `Monthly charge` > 99.5 and Payment in ("Check", "Cash") and Age is missing t
 if Größe >= -1.5e-07 and Sepal.Length < 0.30000000000000004 and id != 9007199254740993 then "No"
 if `if` not in (1, 2) and `a\`b` is not missing and note = "say \"#1\"\n\\\u00a0" then "No"
 if paid = true and since < 2024-02-29 and seen >= 2024-02-29T13:05 then "Yes"
+if (a - b) / `c d` > 0.9 * e and since <= seen and locked != Grade then "No" locked
 else "No"
 # the end
 """
@@ -65,6 +66,10 @@ def test_a_file_saved_by_any_editor(newline):
         ('if if = TRUE and and is missing then "x"', "if `if` = true and `and` is missing"),
         ('if index in (1) and android = 2 then "x"', "if index in (1) and android = 2"),
         ('if t > 2024-01-01 02:00+02:00 then "x"', "if t > 2024-01-01"),
+        ('if ((a)) > (1) and true = true then "x"', "if a > 1 and `true` = true"),
+        ('if a*b+c/2>=(a -1)−-2 then "x"', "if a * b + c / 2 >= a - 1 - -2"),
+        ('if (a+b)*c = a-(b- c) and 1<a then "x"', "if (a + b) * c = a - (b - c) and 1 < a"),
+        ('if a = `true` and a != true.b then "x"', "if a = `true` and a != true.b"),
         ('if a = "=> b" then "x"', 'if a = "=> b"'),
     ],
 )
@@ -75,7 +80,14 @@ def test_other_spellings(typed, printed):
 @pytest.mark.parametrize(
     ("line", "column", "advice"),
     [
-        ('if a = Yes then "x"', 8, "text in quotes"),
+        ('if a in (Yes) then "x"', 10, "text in quotes"),
+        ("if 2020 > 1 then 1", 4, "names no column"),
+        ("if a / b is missing then 1", 10, "one column's name"),
+        ('if a / b = "x" then 1', 12, "is not"),
+        ("if a + 1 > 2024-01-01 then 1", 12, "is not"),
+        ("if a > 2024-1-1 then 1", 8, "2024-12-31"),
+        ("if -a > 1 then 1", 4, "negate"),
+        ("if a" + "+a" * 2000 + " > 1 then 1", 203, "at most 100"),
         ('if a = "Yes then 1', 8, "closing quote"),
         ("if `a = 1 then 1", 4, "closing backtick"),
         ("if Monthly charge > 1 then 1", 12, "backticks"),
@@ -84,7 +96,7 @@ def test_other_spellings(typed, printed):
         ("if a > 1,000 then 1", 9, "thousands"),
         ('if a > "5" then 1', 8, "no quotes"),
         ("if a is null then 1", 6, "is missing"),
-        ("if (a > 1) then 1", 4, "no brackets"),
+        ("if (a > 1) then 1", 7, "no brackets"),
         ("if a > 1", 9, "one line"),
         ("and b > 1 then 1", 1, "one line"),
         ("else if a > 1 then 1", 6, "Begin each rule"),

@@ -18,7 +18,7 @@ from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
 from localsvm._rules.parsing import parse_lines
 from localsvm._rules.provenance import has_fingerprint, matches_fingerprint
-from localsvm._rules.syntax import ExactMatch, Rule, Value, Vote
+from localsvm._rules.syntax import Comparison, Condition, ExactMatch, Rule, Value, Vote
 from localsvm._table import Schema, match_labels, read_labels
 from localsvm.errors import RuleError, RuleWarning
 
@@ -82,7 +82,7 @@ class RuleList:
     @property
     def columns(self) -> list[str]:
         """The columns that the rules name, as they spell them."""
-        return list(dict.fromkeys(c.column for rule in self.rules for c in rule.conditions))
+        return list(dict.fromkeys(each.name for test in self._conditions for each in test.columns))
 
     @property
     def labels(self) -> list[Value]:
@@ -138,17 +138,20 @@ class RuleList:
         matcher = self._matcher(X)
         if y is not None:
             self.class_indices(np.unique(read_labels(y, matcher.n_rows)))
-        for rule in self.rules:
-            for condition in rule.conditions:
+        for condition in self._conditions:
+            if isinstance(condition, Condition):
                 check_values(condition, matcher.columns[condition.column])
         fired = self._decide(matcher)
         warn_of_unused_rules(self.rules, matcher, None if self.is_vote else fired)
         warn_of_bypassed_locks(self.rules, matcher, fired)
 
+    @property
+    def _conditions(self) -> list[Condition | Comparison]:
+        return [condition for rule in self.rules for condition in rule.conditions]
+
     def _matcher(self, X: Any, schema: Schema | None = None) -> Matcher:
-        conditions = (condition for rule in self.rules for condition in rule.conditions)
         is_learned = has_fingerprint(line.comment for line in self._lines)
-        return Matcher(X, conditions, self._exact_columns, schema, is_learned)
+        return Matcher(X, self._conditions, self._exact_columns, schema, is_learned)
 
     def _decide(self, matcher: Matcher) -> NDArray[np.intp]:
         """A locked rule fires in place of an unlocked one of its class, so that its lock holds."""

@@ -108,12 +108,13 @@ def _write_rules(
 ) -> str:
     """The rules' text, with the table's fingerprint and each rule's accuracy as comments."""
     labels = as_labels(classes)
-    rules = [Rule(to_conditions(body, binned), Constant(labels[label])) for body, label in learned]
+    bodies = [to_conditions(rule.body, binned) for rule in learned]
     by_variety = sorted(binned.columns, key=lambda ranked: -len(ranked.values))
     most_varied = [ranked.column.name for ranked in by_variety[:N_FINGERPRINT_COLUMNS]]
     lines = [Line(comment=write_fingerprint(X, most_varied))]
-    conditions = (condition for rule in rules for condition in rule.conditions)
+    conditions = (condition for body in bodies for condition in body)
     lines += [Line(ExactMatch(name)) for name in columns_needing_exact_match(conditions, schema)]
-    for rule, (_, label), class_counts in zip(rules, learned, counts, strict=True):
+    for body, (_, label), class_counts in zip(bodies, learned, counts, strict=True):
+        rule = Rule(body, Constant(labels[label]))
         lines.append(Line(rule, f"# right on {class_counts[label]} of {class_counts.sum()} rows"))
     return "\n".join(map(str, lines))

@@ -13,7 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._messages import quote, quote_some
-from localsvm._rules.syntax import Condition, Constant, ExactMatch, Value, quote_text
+from localsvm._rules.syntax import (
+    Arithmetic,
+    ColumnName,
+    Comparison,
+    Condition,
+    Constant,
+    ExactMatch,
+    Expression,
+    Value,
+    quote_text,
+)
 from localsvm._table import (
     Column,
     ColumnKind,
@@ -31,11 +41,14 @@ from localsvm._table import (
     match_texts,
     open_table,
     read_numbers,
+    tidy,
 )
 from localsvm._typing import Flags
 from localsvm.errors import DataWarning, InputError
 
 _ORDER_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_COMPARISONS = _ORDER_OPERATORS | {"=": operator.eq, "!=": operator.ne}
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 class Matcher:
@@ -49,32 +62,72 @@ class Matcher:
     def __init__(
         self,
         X: Any,
-        conditions: Iterable[Condition],
+        conditions: Iterable[Condition | Comparison],
         exact: Collection[str] = (),
         schema: Schema | None = None,
         is_learned: bool = False,
     ) -> None:
         table = open_table(X)
         self.n_rows = table.n_rows
-        by_name: dict[str, list[Condition]] = defaultdict(list)
+        by_name: dict[ColumnName, list[Condition | Comparison]] = defaultdict(list)
         for condition in conditions:
-            by_name[condition.column].append(condition)
-        located = _locate(table, [first for first, *_ in by_name.values()], schema)
+            for column in condition.columns:
+                by_name[column].append(condition)
+        located = _locate(table, by_name, schema)
         self.columns: dict[str, NumberColumn | TextColumn] = {}
-        for (name, on_column), (position, trained) in zip(by_name.items(), located, strict=True):
+        for (column, tests), (position, trained) in zip(by_name.items(), located, strict=True):
+            name = column.name
             is_exact = match_texts([name], list(exact)) != [-1]
             cells = table.cells(position)
             if isinstance(cells, NumberCells):
                 self.columns[name] = NumberColumn(cells.values, cells.kind)
             else:
-                self.columns[name] = TextColumn(cells, on_column, trained, is_exact, is_learned)
+                self.columns[name] = TextColumn(cells, column, tests, trained, is_exact, is_learned)
 
-    def rows_meeting(self, conditions: Iterable[Condition]) -> Flags:
+    def rows_meeting(self, conditions: Iterable[Condition | Comparison]) -> Flags:
         """Whether each row meets all these conditions, (n_rows,)."""
         meets = np.ones(self.n_rows, np.bool_)
         for condition in conditions:
-            meets &= self.columns[condition.column].rows_meeting(condition)
+            if isinstance(condition, Comparison):
+                meets &= self._compare(condition)
+            else:
+                meets &= self.columns[condition.column].rows_meeting(condition)
         return meets
+
+    def _compare(self, comparison: Comparison) -> Flags:
+        """A missing value, or a division by zero, fails the comparison."""
+        columns = [self.columns[column.name] for column in comparison.columns]
+        texts = [column for column in columns if isinstance(column, TextColumn)]
+        if not comparison.needs_numbers and len(texts) == 2 and any(t.holds_words for t in texts):
+            left, right = _shared_codes(*texts)
+        else:
+            self._check_kinds(comparison)
+            left, right = self._compute(comparison.left), self._compute(comparison.right)
+        meets = _COMPARISONS[comparison.operator](left, right)
+        return np.asarray(meets & ~np.isnan(left) & ~np.isnan(right))
+
+    def _check_kinds(self, comparison: Comparison) -> None:
+        """Allow a date only against another. SQL has no common arithmetic on dates."""
+        columns = {column: self.columns[column.name].numbers for column in comparison.columns}
+        filled = {name: column for name, column in columns.items() if column.present.any()}
+        dates = [name for name, column in filled.items() if column.kind == "date"]
+        if dates and (len(dates) < len(filled) or not comparison.has_only_columns):
+            raise dates[0].location.error(
+                f"cannot test {comparison}. Column {quote_text(dates[0].name)} holds dates, which "
+                "can only be compared with a date or with another column of dates."
+            )
+
+    def _compute(self, expression: Expression) -> NDArray[Any]:
+        """Each row's value or NaN, (n_rows,); or one value, if the expression names no column."""
+        if isinstance(expression, ColumnName):
+            return self.columns[expression.name].numbers.values
+        if not isinstance(expression, Arithmetic):
+            return np.array(expression.value, np.float64)
+        left, right = self._compute(expression.left), self._compute(expression.right)
+        if expression.operator == "/":
+            right = np.where(right == 0, np.nan, right)
+        with np.errstate(all="ignore"):
+            return np.asarray(_ARITHMETIC[expression.operator](left, right, dtype=np.float64))
 
 
 def closest_spelling(word: str, known: Sequence[str], cutoff: float = 0) -> str | None:
@@ -102,6 +155,11 @@ class NumberColumn:
         self.values = np.ascontiguousarray(values, np.uint8 if values.dtype == bool else None)
         self.kind = kind
         self.present: Flags = ~np.isnan(self.values)
+
+    @property
+    def numbers(self) -> "NumberColumn":
+        """As `TextColumn.numbers`."""
+        return self
 
     def rows_meeting(self, condition: Condition) -> Flags:
         """Whether each row meets the condition, (n_rows,). A missing value fails any comparison."""
@@ -133,25 +191,24 @@ class TextColumn:
     def __init__(
         self,
         cells: TextCells,
-        conditions: list[Condition],
+        column: ColumnName,
+        conditions: list[Condition | Comparison],
         trained: Column | None,
         is_exact: bool,
         is_learned: bool,
     ) -> None:
         self.cells, self.is_exact, self.trained = cells, is_exact, trained
         self._is_learned = is_learned
-        self.name = conditions[0].column
-        self.bounds = [
-            condition for condition in conditions if condition.operator in _ORDER_OPERATORS
-        ]
+        self.name, self._conditions = column.name, conditions
+        self.bounds = [condition for condition in conditions if condition.needs_numbers]
         values = (constant.value for condition in conditions for constant in condition.constants)
         self.words = list(dict.fromkeys(value for value in values if isinstance(value, str)))
         self._parsed: dict[ColumnKind, list[NDArray[np.float64]]] = {}
 
     def rows_meeting(self, condition: Condition) -> Flags:
         """Whether each row meets the condition, (n_rows,). A missing value fails any comparison."""
-        if condition.operator in _ORDER_OPERATORS:
-            return self._numbers.rows_meeting(condition)
+        if condition.needs_numbers:
+            return self.numbers.rows_meeting(condition)
         if not condition.constants:
             missing: Flags = np.append(self._are_missing, True)[self.cells.codes]
             return missing if condition.operator == "is missing" else ~missing
@@ -206,7 +263,7 @@ class TextColumn:
         texts, trained = self.cells.texts, self.trained
         if self.bounds or (trained and not trained.holds_words):
             missing = np.zeros(len(texts) + 1, np.bool_)
-            missing[self.cells.codes] = ~self._numbers.present
+            missing[self.cells.codes] = ~self.numbers.present
             return missing[:-1]
         is_category = trained or self.words or self.cells.categorical or self.is_exact
         words = [text for text in texts if is_missing_text(text) and not is_category]
@@ -237,22 +294,45 @@ class TextColumn:
         return found, dict(zip(self.words, match_texts(self.words, known), strict=True))
 
     @cached_property
-    def _numbers(self) -> NumberColumn:
-        """The column as numbers or dates: it held such, or a rule compares it with < or >."""
+    def _inferred(self) -> Column:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* is read as categories")  # An error follows.
-            column = inferred = self.trained or infer_columns([self.name], [self.cells])[0]
-        if column.holds_words:
-            column = column._replace(kind=_kind_of(self.bounds[0].constants[0].value))
+            return self.trained or infer_columns([self.name], [self.cells])[0]
+
+    @property
+    def holds_words(self) -> bool:
+        return self._inferred.holds_words
+
+    @cached_property
+    def numbers(self) -> NumberColumn:
+        """The column as numbers or dates: it held such, or a rule needs them."""
+        column = self._inferred
+        # Without a bound, only `a = b` can ask for numbers in a column of words.
+        tests = self.bounds + [test for test in self._conditions if isinstance(test, Comparison)]
+        if self.holds_words:
+            kinds = (_kind_of(constant.value) for test in tests for constant in test.constants)
+            column = column._replace(kind=next(kinds, "number"))
         # In `Age > 60` beside `Age = "refused"`, the word is known not to be a number.
         column = column._replace(missing_words=(*{*column.missing_words, *self.words},))
         try:
             return NumberColumn(read_numbers(column, self.cells), column.kind)
         except InputError as error:
-            if not inferred.holds_words:
+            if not self.holds_words:
                 raise
-            bound = self.bounds[0]
-            raise bound.location.error(f"cannot test {bound}. {error}") from None
+            raise tests[0].columns[0].location.error(f"cannot test {tests[0]}. {error}") from None
+
+
+def _shared_codes(*columns: TextColumn) -> list[NDArray[np.float64]]:
+    """For each column, a number for each row that equal texts share; NaN where it is missing."""
+    is_exact = any(column.is_exact for column in columns)
+    known: dict[str, int] = {}
+    found = []
+    for column in columns:
+        keys = (text if is_exact else tidy(text).casefold() for text in column.cells.texts)
+        codes = np.array([*(known.setdefault(key, len(known)) for key in keys), np.nan])
+        is_missing = column.rows_meeting(Condition(column.name, "is missing"))
+        found.append(np.where(is_missing, np.nan, codes[column.cells.codes]))
+    return found
 
 
 def _kind_of(value: Value) -> ColumnKind:
@@ -262,19 +342,21 @@ def _kind_of(value: Value) -> ColumnKind:
 
 
 def _locate(
-    table: Table, conditions: list[Condition], schema: Schema | None
+    table: Table, tests: dict[ColumnName, list[Condition | Comparison]], schema: Schema | None
 ) -> list[tuple[int, Column | None]]:
-    """The position of each condition's column, and its `Column` in `schema` if there is one."""
+    """The position of each column that is tested, and its `Column` in `schema` if there is one."""
     names = schema.names if schema else table.names_or_defaults()
-    found = match_texts([condition.column for condition in conditions], names)
-    for condition, position in zip(conditions, found, strict=True):
-        problem = f"the table has no column {quote_text(condition.column)}."
+    found = match_texts([column.name for column in tests], names)
+    for (column, [test, *_]), position in zip(tests.items(), found, strict=True):
+        problem = f"the table has no column {quote_text(column.name)}."
+        if isinstance(test, Comparison) and not test.needs_numbers and column == test.right:
+            problem += " If this is text, put it in quotes."
         if position < 0 and not (schema.named if schema else table.named):
             last = default_name(len(names) - 1)
-            raise condition.location.error(f"{problem} Its columns have no names but x0 to {last}.")
+            raise column.location.error(f"{problem} Its columns have no names but x0 to {last}.")
         if position < 0:
-            near = closest_spelling(condition.column, names)
-            raise condition.location.error(
+            near = closest_spelling(column.name, names)
+            raise column.location.error(
                 problem + (f" The nearest is {quote_text(near)}." if near else "")
             )
         if names.count(names[position]) > 1:

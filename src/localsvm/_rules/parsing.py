@@ -11,19 +11,25 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 from localsvm._rules.syntax import (
     BARE_NAME,
     ESCAPES,
+    Arithmetic,
+    ColumnName,
+    Comparison,
     Condition,
     Constant,
     ExactMatch,
+    Expression,
     Line,
     Location,
     Operator,
     Rule,
     Vote,
     as_text,
+    list_operands,
 )
 
 # The lexer looks only for what may come next, so no word is reserved, and a keyword added later
-# cannot take a column's name from an old file.
+# cannot take a column's name from an old file. `education-num` and `31/12/2024` are refused, since
+# they are seldom meant as arithmetic.
 _GRAMMAR = rf"""
 line: [rule | default | vote | exact] [COMMENT]
 rule: IF conditions _THEN label [LOCKED]
@@ -32,10 +38,14 @@ vote: COMBINE _BY _VOTE
 exact: _MATCH (NAME | BACKTICKED) _EXACTLY
 
 conditions: condition (_AND condition)*
-condition: (NAME | BACKTICKED) (EQUALITY value | ORDER bound | IN _list | MISSING)
+condition: sum (EQUALITY (sum | word | date) | ORDER (sum | date) | IN _list | MISSING)
+?sum: product | sum PLUS_MINUS product -> arithmetic
+?product: operand | product TIMES_OVER operand -> arithmetic
+?operand: (NAME | BACKTICKED) -> column | NUMBER -> value | _OPEN sum _CLOSE
 _list: _OPEN value (_COMMA value)* _CLOSE
 value: TEXT | BOOLEAN | NUMBER | DATE
-bound: NUMBER -> value | DATE -> value
+word: TEXT -> value | BOOLEAN -> value
+date: DATE -> value
 label: TEXT -> value | BOOLEAN -> value | NUMBER -> value
 
 IF: /if\b/i
@@ -52,6 +62,8 @@ IN: /(not\s+)?in\b/i
 MISSING: /is\s+(not\s+)?missing\b/i
 EQUALITY: /==?|!=|<>|≠/
 ORDER: /<=|>=|<(?!>)|>|≤|≥/
+PLUS_MINUS: /[+−]|(?<![\w.])-|-(?![\w.])/
+TIMES_OVER: /\*|\/(?![0-9]+\/[0-9])/
 _OPEN: "("
 _COMMA: ","
 _CLOSE: ")"
@@ -61,13 +73,15 @@ BACKTICKED: /`([^`\\]|\\.)*+`/
 TEXT: /"([^"\\]|\\.)*+"/ | /'([^'\\]|\\.)*+'/
     | /[\u201c\u201d\u201e]([^\u201c\u201d\\]|\\.)*+[\u201c\u201d]/
     | /[\u2018\u201a]([^\u2018\u2019\\]|\\.)*+[\u2018\u2019]/
-BOOLEAN: /(true|false)\b/i
+BOOLEAN.2: /(true|false)(?![\w.])/i
 NUMBER: /[-+−]?([0-9]++(\.[0-9]*+)?|\.[0-9]++)(e[-+]?[0-9]++)?(?![\w.-])/i
 DATE: /[0-9]{{4}}-[0-9][0-9]-[0-9][0-9]([T ][0-9][0-9]:[0-9:.]++(Z|[-+][0-9:]++)?)?(?![\w.-])/
 COMMENT: /#.*/
 %ignore /\s+/
 """
 
+# Expressions are handled recursively, here and in databases, so their depth must be bounded.
+_MAX_OPERANDS = 100
 _BLANK = Line()
 _SYNONYMS = {"==": "=", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
 _DESCRIPTIONS = {
@@ -75,6 +89,8 @@ _DESCRIPTIONS = {
     "BACKTICKED": "a column's name",
     "EQUALITY": "a comparison",
     "ORDER": "a comparison",
+    "PLUS_MINUS": "arithmetic",
+    "TIMES_OVER": "arithmetic",
     "MISSING": "'is missing'",
     "TEXT": "text in quotes",
     "NUMBER": "a number",
@@ -86,6 +102,7 @@ _DESCRIPTIONS = {
     "_COMMA": "','",
     "_CLOSE": "')'",
 }
+_BACKTICKS = "A name with spaces, signs or a first digit needs backticks: `Monthly charge`."
 # (An expected token, a pattern for the text found instead, advice.) The first that fits is shown.
 _HINTS = [
     ("_AND", r"or\b", "For 'or', write a second rule, or use 'in (…)'."),
@@ -93,14 +110,17 @@ _HINTS = [
     ("_AND", r"/[0-9]", "Write dates as year-month-day: 2024-12-31."),
     ("_AND", r"$", "A rule stands on one line, and ends with 'then' and a class."),
     ("IF", r"(and|then)\b", "A rule stands on one line."),
-    ("NAME", r"\(", "Conditions need no brackets."),
+    ("_CLOSE", r"[=<>!≠≤≥]|(is|in|not)\b", "Conditions need no brackets."),
+    ("PLUS_MINUS", r"-", "A name with a hyphen needs backticks, and a minus sign needs spaces."),
+    ("NAME", r"[0-9.]+-", "Write dates as 2024-12-31, and a minus sign between spaces."),
+    ("NAME", r"-", "To negate a column, write -1 * a."),
     ("NAME", r"`", "The closing backtick is missing."),
-    ("NAME", r".", "Put the name in backticks: `Monthly charge`."),
     ("EQUALITY", r"is\b", "Write 'is missing', 'is not missing' or '='."),
-    ("EQUALITY", r"[^=<>!]", "A name with spaces or signs needs backticks: `Monthly charge`."),
+    ("EQUALITY", r"[^=<>!]", _BACKTICKS),
     ("TEXT", r"if\b", "Begin each rule with 'if'; the first that matches decides."),
     ("TEXT", "[\"'\u2018-\u201e]", "The closing quote is missing."),
-    ("NUMBER", "[\"'\u2018-\u201e]", "Only numbers and dates have an order; they take no quotes."),
+    ("DATE", "[\"'\u2018-\u201e]", "Only numbers and dates have an order; they take no quotes."),
+    ("NAME", r".", _BACKTICKS),
 ]
 
 
@@ -159,7 +179,11 @@ class _Builder(Transformer[Token, Line]):
         return Line(statement, (comment or "").rstrip())
 
     def rule(
-        self, keyword: Token, conditions: tuple[Condition, ...], label: Constant, lock: Token | None
+        self,
+        keyword: Token,
+        conditions: tuple[Condition | Comparison, ...],
+        label: Constant,
+        lock: Token | None,
     ) -> Rule:
         return Rule(conditions, label, _location(keyword), is_locked=lock is not None)
 
@@ -172,16 +196,33 @@ class _Builder(Transformer[Token, Line]):
     def exact(self, name: Token) -> ExactMatch:
         return ExactMatch(_name(name), _location(name))
 
-    def conditions(self, *conditions: Condition) -> tuple[Condition, ...]:
+    def conditions(self, *conditions: Condition | Comparison) -> tuple[Condition | Comparison, ...]:
         return conditions
 
-    def condition(self, name: Token, operator: Token, *constants: Constant) -> Condition:
+    def condition(self, left: Expression, operator: Token, *right: Any) -> Condition | Comparison:
         if operator.type in ("IN", "MISSING"):
             negation = "not " if "not" in operator.lower() else ""
             words = f"{negation}in" if operator.type == "IN" else f"is {negation}missing"
         else:
             words = _SYNONYMS.get(operator, str(operator))
-        return Condition(_name(name), cast(Operator, words), constants, _location(name))
+        if isinstance(left, ColumnName) and all(isinstance(each, Constant) for each in right):
+            return Condition(left.name, cast(Operator, words), right, left.location)
+        if operator.type in ("IN", "MISSING"):
+            raise _location(operator).error(
+                f"'{words}' must follow one column's name. {_BACKTICKS}"
+            )
+        return _checked(Comparison(left, cast(Operator, words), *right))
+
+    def arithmetic(self, left: Expression, operator: Token, right: Expression) -> Arithmetic:
+        expression = Arithmetic(left, operator.replace("−", "-"), right)
+        if len(list_operands(expression)) > _MAX_OPERANDS:
+            raise _location(operator).error(
+                f"arithmetic may have at most {_MAX_OPERANDS} columns and numbers."
+            )
+        return expression
+
+    def column(self, name: Token) -> ColumnName:
+        return ColumnName(_name(name), _location(name))
 
     def value(self, token: Token) -> Constant:
         location = _location(token)
@@ -193,6 +234,16 @@ class _Builder(Transformer[Token, Line]):
             case "DATE":
                 return Constant(_read_date(token), location)
         return Constant(read_number(token, location), location)
+
+
+def _checked(comparison: Comparison) -> Comparison:
+    """Refuse one that names no column, or that compares arithmetic with anything but a number."""
+    left, right = comparison.left, comparison.right
+    if not comparison.columns:
+        raise list_operands(left)[0].location.error(f"{comparison} names no column. {_BACKTICKS}")
+    if isinstance(right, Constant) and type(right.value) not in (int, float):
+        raise right.location.error(f"{left} is a number, and {right} is not. {_BACKTICKS}")
+    return comparison
 
 
 def _location(token: Token, offset: int = 0) -> Location:

@@ -175,6 +175,8 @@ class RuleSet:
     def to_sql(self, dialect: str = "sqlite") -> str:
         """Write the rules as an SQL `CASE` expression that gives each row's class.
 
+        It holds the rules alone, and nothing of a `RuleSVC`'s correction.
+
         Parameters
         ----------
         dialect : str, default="sqlite"

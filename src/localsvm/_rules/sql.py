@@ -7,10 +7,19 @@ from functools import reduce
 from sqlglot import Dialect, exp
 from sqlglot.dialects import TSQL, SQLite
 
-from localsvm._rules.syntax import Condition, Rule, Value
+from localsvm._rules.syntax import (
+    ColumnName,
+    Comparison,
+    Condition,
+    Constant,
+    Expression,
+    Rule,
+    Value,
+)
 from localsvm.errors import InputError
 
 _COMPARISONS = {"=": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
+_ARITHMETIC = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
 # Databases limit how deep an expression nests, and `a + b + c` nests once for each term.
 _MAX_CHAIN_LENGTH = 30
 
@@ -62,7 +71,10 @@ def _chain(link: type[exp.And | exp.Add], terms: Sequence[exp.Expr]) -> exp.Expr
     return reduce(lambda left, right: link(this=left, expression=right), terms)
 
 
-def _condition(condition: Condition, dialect: Dialect) -> exp.Expr:
+def _condition(condition: Condition | Comparison, dialect: Dialect) -> exp.Expr:
+    if isinstance(condition, Comparison):
+        left, right = _expression(condition.left), _expression(condition.right)
+        return _COMPARISONS[condition.operator](this=left, expression=right)
     column: exp.Expr = exp.column(condition.column, quoted=True)
     values = [constant.value for constant in condition.constants]
     literals = [_literal(value, dialect) for value in values]
@@ -72,6 +84,21 @@ def _condition(condition: Condition, dialect: Dialect) -> exp.Expr:
         return comparison(this=column, expression=literals[0])
     test = column.isin(*literals) if literals else column.is_(exp.null())
     return exp.Not(this=test) if "not" in condition.operator else test
+
+
+def _expression(expression: Expression) -> exp.Expr:
+    if isinstance(expression, ColumnName):
+        return exp.column(expression.name, quoted=True)
+    if isinstance(expression, Constant):
+        return exp.convert(expression.value)
+    left, right = _expression(expression.left), _expression(expression.right)
+    # One double makes the result one. Integers would divide without a remainder, or overflow.
+    left = left if isinstance(left, exp.Paren) else exp.cast(left, "double")
+    if expression.operator != "/":
+        return exp.Paren(this=_ARITHMETIC[expression.operator](this=left, expression=right))
+    # Most databases fail on a division by zero. `typed` tells sqlglot to add no cast of its own.
+    divisor = exp.Nullif(this=right, expression=exp.Literal.number(0))
+    return exp.Paren(this=exp.Div(this=left, expression=divisor, typed=True))
 
 
 def _literal(value: Value, dialect: Dialect) -> exp.Expr:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from localsvm.errors import RuleError
 
@@ -14,6 +14,8 @@ Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "not in", "is missing"
 
 BARE_NAME = r"[^\W\d][\w.]*"
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_ORDER_OPERATORS = ("<", "<=", ">", ">=")
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
 _LETTERS = {character: letter for letter, character in ESCAPES.items()}
 # Columns with these names are written in backticks, for readability; the parser does not need it.
 # No word may join them, such as `locked`, since the text of existing rules would change.
@@ -49,6 +51,76 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class ColumnName:
+    """A column, where a rule names it."""
+
+    name: str
+    location: Location = field(default=Location(), compare=False)
+
+    def __str__(self) -> str:
+        return write_name(self.name)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """One of `+`, `-`, `*` and `/`, applied to two expressions."""
+
+    left: "Expression"
+    operator: str
+    right: "Expression"
+
+    def __str__(self) -> str:
+        def write(part: Expression, least_precedence: int) -> str:
+            is_weaker = (
+                isinstance(part, Arithmetic) and _PRECEDENCE[part.operator] < least_precedence
+            )
+            return f"({part})" if is_weaker else str(part)
+
+        # Even `a + (b + c)` keeps its brackets, since floats round otherwise without them.
+        own = _PRECEDENCE[self.operator]
+        return f"{write(self.left, own)} {self.operator} {write(self.right, own + 1)}"
+
+
+Expression = ColumnName | Constant | Arithmetic
+
+
+def list_operands(expression: Expression) -> list[ColumnName | Constant]:
+    """The columns and numbers in an expression, from left to right."""
+    if isinstance(expression, Arithmetic):
+        return list_operands(expression.left) + list_operands(expression.right)
+    return [expression]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A test of two columns, or of arithmetic: `a > b`, `Amount / Price > 0.9`."""
+
+    left: Expression
+    operator: Operator
+    right: Expression
+
+    #: Unlike a `Condition`, it names no value that a column should hold.
+    constants: ClassVar[tuple[Constant, ...]] = ()
+
+    @property
+    def columns(self) -> list[ColumnName]:
+        operands = list_operands(self.left) + list_operands(self.right)
+        return [operand for operand in operands if isinstance(operand, ColumnName)]
+
+    @property
+    def has_only_columns(self) -> bool:
+        return isinstance(self.left, ColumnName) and isinstance(self.right, ColumnName)
+
+    @property
+    def needs_numbers(self) -> bool:
+        """Whether its columns must hold numbers or dates."""
+        return self.operator in _ORDER_OPERATORS or not self.has_only_columns
+
+    def __str__(self) -> str:
+        return f"{self.left} {self.operator} {self.right}"
+
+
+@dataclass(frozen=True)
 class Condition:
     """A test of one column. `in` may have several constants, and `is missing` has none."""
 
@@ -56,6 +128,15 @@ class Condition:
     operator: Operator
     constants: tuple[Constant, ...] = ()
     location: Location = field(default=Location(), compare=False)
+
+    @property
+    def columns(self) -> list[ColumnName]:
+        return [ColumnName(self.column, self.location)]
+
+    @property
+    def needs_numbers(self) -> bool:
+        """Whether its column must hold numbers or dates."""
+        return self.operator in _ORDER_OPERATORS
 
     def __str__(self) -> str:
         values = ", ".join(map(str, self.constants))
@@ -68,7 +149,7 @@ class Condition:
 class Rule:
     """`if … then label`, or `else label` where there are no conditions. `locked` may follow."""
 
-    conditions: tuple[Condition, ...]
+    conditions: tuple[Condition | Comparison, ...]
     label: Constant
     location: Location = field(default=Location(), compare=False)
     #: Whether no correction may overrule it.
