@@ -1,5 +1,6 @@
 """The commands of the rules task: `rules`, `fit --model rule-svm`, `--explain` and `report`."""
 
+import hashlib
 import io
 from pathlib import Path
 
@@ -84,6 +85,8 @@ def test_a_report_is_written_for_any_model():
     succeed("report", "model", "new.csv", "-o", "report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert "Predicting churn in new.csv" in page
+    for name in ("model", "new.csv"):
+        assert hashlib.sha256(Path(name).read_bytes()).hexdigest() in page
     assert f"{localsvm.load('model').score(X_NEW, Y_NEW):.1%}" in page
     assert "that the model learned from" in succeed("report", "model", "data.csv", "-o", "-").out
     assert "--target" in fail("report", "model", "unlabelled.csv", "-o", "other.html")

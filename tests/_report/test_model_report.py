@@ -1,3 +1,5 @@
+import hashlib
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 
 import numpy as np
@@ -12,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from localsvm import LocalSVC, RipperClassifier, RuleSVC, StackedRuleSVC
+from localsvm import LocalSVC, RipperClassifier, RuleSet, RuleSVC, StackedRuleSVC, save
 from localsvm._report.scores import calibration_bins, column_importances
 from localsvm._table import TableEncoder
 from localsvm.errors import InputError, UnseenCategoryWarning
@@ -76,6 +78,24 @@ def test_the_figures_on_rules_are_the_models_own(report, model):
         assert row[5:] == [str(count) for count in counts[3:]]
     assert model.weak_spots()[0].suggestion in page.text
     assert page.attributes.count(("role", "img")) == 2
+
+
+def test_comments_directions_and_the_record(report, tmp_path):
+    text = "# <b>top\nif x0 > 0.5 then 1  # beside\n\n# above\nelse 0\n# end"
+    model = RuleSVC(RuleSet.parse(text), tau=0.3, never=[(1, 0)], **FIXED).fit(*make_island(400))
+    X, y = make_island(300, seed=1, noise=0.2)
+    days = [f"{datetime.now(UTC):%Y-%m-%d}"]
+    page, moved = report(model, X, y), model.predict(X) != HALVES.predict(X)
+    cells = ["".join(row[0].split()) for row in page.rows]
+    assert {"#<b>topifx0>0.5then1#beside", "#aboveelse0#end"} < set(cells)
+    assert ["0", "1", *map(str, [moved.sum(), y[moved].sum(), (1 - y[moved]).sum()])] in page.rows
+    assert ["1", "0", "never allowed", "0", "0"] in page.rows
+    assert any(f"Written{day}" in page.text for day in [*days, f"{datetime.now(UTC):%Y-%m-%d}"])
+    assert ["Data", "300 rows, 2 columns"] in page.rows
+    save(model, tmp_path / "model")
+    assert hashlib.sha256((tmp_path / "model").read_bytes()).hexdigest() in page.text
+    foreign = RuleSVC([HALVES.predict], **FIXED).fit(X, y)
+    assert "a model file cannot hold it" in report(foreign, X, y).text
 
 
 def test_each_stage_has_its_share(report):

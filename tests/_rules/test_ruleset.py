@@ -194,3 +194,12 @@ def test_rules_are_values():
     rules = RuleSet.parse("if x0 > 0 then 1\nelse 0")
     assert {pickle.loads(pickle.dumps(rules))} == {rules}
     assert rules != RuleSet.parse("if x0 > 1 then 1\nelse 0")
+
+
+def test_a_notebook_shows_the_rules_as_text():
+    shown = RuleSet.parse('if `<b>` < 1 then "</pre>"  # <script>\nelse "&"')._repr_html_()
+    assert shown == (
+        "<pre>if `&lt;b&gt;` &lt; 1 then &quot;&lt;/pre&gt;&quot;  # &lt;script&gt;\n"
+        "else &quot;&amp;&quot;</pre>"
+    )
+    assert "101 more lines" in RuleSet.parse("if a > 1 then 1\n" * 300 + "else 0")._repr_html_()

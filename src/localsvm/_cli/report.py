@@ -32,14 +32,15 @@ def report(
         The page's heading.
     """
     from localsvm._io import ScoringData, check_output, load_model, open_output
-    from localsvm._report import render_report
+    from localsvm._report import Sources, render_report
 
     check_output(output, model, data)
     fitted, notes = load_model(model)
     rows = ScoringData(data, fitted, notes, reading, target=target)
     X, y = rows.labelled()
     title = title or f"Predicting {rows.target} in {Path(rows.file.name).name}"
-    page = render_report(fitted, X, y, title=title, may_have_seen=notes.get("n_rows") == len(y))
+    may_have_seen, sources = notes.get("n_rows") == len(y), Sources(Path(model), Path(data))
+    page = render_report(fitted, X, y, title=title, may_have_seen=may_have_seen, sources=sources)
     with open_output(output) as stream:
         stream.write(page)
     source = f"{plural(len(y), 'labelled row')} of {rows.file.description}"

@@ -6,5 +6,6 @@ A report computes its numbers (`scores`), draws them (`plots`) and fills a templ
 from localsvm._report.boundary import plot_boundary
 from localsvm._report.comparison import write_comparison
 from localsvm._report.model_report import render_report, write_report
+from localsvm._report.record import Sources
 
-__all__ = ["plot_boundary", "render_report", "write_comparison", "write_report"]
+__all__ = ["Sources", "plot_boundary", "render_report", "write_comparison", "write_report"]

@@ -13,6 +13,7 @@ from localsvm._estimators import RipperClassifier, StagedModel, evaluate_ripper,
 from localsvm._io import is_fitted_regressor
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
+from localsvm._report.record import Sources, make_record
 from localsvm._report.regression import regressor_page_values
 from localsvm._report.scores import (
     calibration_bins,
@@ -50,12 +51,19 @@ def write_report(
 
 
 def render_report(
-    model: Any, X: Any, y: Any, *, title: str | None = None, may_have_seen: bool = False
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    title: str | None = None,
+    may_have_seen: bool = False,
+    sources: Sources | None = None,
 ) -> bytes:
     """Return the page of `write_report`, in UTF-8.
 
     `may_have_seen` adds a warning that `X` may be the training table. A rule model ignores it,
-    because it recognises its training rows itself.
+    because it recognises its training rows itself. Its page records the `sources`, if the model and
+    the rows came from files.
     """
     regression = is_fitted_regressor(model)
     if not (regression or (hasattr(model, "predict") and hasattr(model, "classes_"))):
@@ -67,8 +75,9 @@ def render_report(
     y = (read_numeric_target if regression else read_labels)(y, count_rows(X))
     last = model[-1] if isinstance(model, Pipeline) else model
     if isinstance(last, BaseRuleSVC):
+        record = make_record(model, X, sources or Sources())
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
-        template, values = "rules.html", _rule_page_values(last, X, y)
+        template, values = "rules.html", _rule_page_values(last, X, y) | {"record": record}
     else:
         template = "regressor.html" if regression else "classifier.html"
         values = (regressor_page_values if regression else _classifier_page_values)(model, X, y)
@@ -98,6 +107,8 @@ def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, 
         "at_tau": evaluation.at_tau,
         "rows_needed": evaluation.rows_needed,
         "rules": evaluation.overrides,
+        "comments": evaluation.comments,
+        "directions": evaluation.directions,
         "is_ordered": evaluation.is_ordered,
         "weak_spots": [spot for spot in evaluation.weak_spots if spot.n_rows],
         "tau_chart": plot_tau_curve(evaluation.tau_curve, evaluation.at_tau),

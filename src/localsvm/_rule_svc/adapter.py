@@ -52,6 +52,13 @@ class RuleAdapter(NamedTuple):
         return [f"{type(_unfrozen(self.source)).__name__} says {label}" for label in labels]
 
     @property
+    def comments(self) -> list[tuple[list[str], list[str]]]:
+        """For each entry, the comments before and after it, if it is a written rule."""
+        if isinstance(self.source, RuleSet):
+            return rule_list(self.source).comments
+        return [([], []) for _ in self.names]
+
+    @property
     def are_locked(self) -> Flags:
         """Whether each entry is a locked rule."""
         if isinstance(self.source, RuleSet):

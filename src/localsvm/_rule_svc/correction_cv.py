@@ -64,7 +64,8 @@ class CorrectionCV:
             models, data.rows, kernel, scheme, queries, model_of_row, self.runner
         )
 
-        fired, rule_prediction, forbidden, labels = (column[rows] for column in self.table[1:])
+        fired, forbidden = self.table.fired[rows], self.table.forbidden[rows]
+        rule_prediction, labels = self.table.rule_prediction[rows], self.table.labels[rows]
         rule_weight = svm_weight = np.ones(n_classes)
         if params.loss != "correction":
             rule_weight, svm_weight = fit_stacking_weights(outputs, rule_prediction, labels)

@@ -69,7 +69,7 @@ class RuledRows(NamedTuple):
     labels: Longs
 
     def take(self, rows: Longs) -> "RuledRows":
-        return RuledRows(take_rows(self.X, rows), *(column[rows] for column in self[1:]))
+        return RuledRows._make([take_rows(self.X, rows), *(column[rows] for column in self[1:])])
 
 
 def find_spots(

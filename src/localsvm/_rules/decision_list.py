@@ -90,6 +90,19 @@ class RuleList:
         return [rule.label.value for rule in self.rules]
 
     @property
+    def comments(self) -> list[tuple[list[str], list[str]]]:
+        """For each rule, the comments above it and the one beside it. `else` has all the rest."""
+        found: list[tuple[list[str], list[str]]] = [([], []) for _ in self.rules]
+        n_passed = 0
+        for line in self._lines:
+            n_passed += (is_rule := isinstance(line.statement, Rule))
+            if line.comment and (is_rule or n_passed == len(self.rules)):
+                found[n_passed - 1][1].append(line.comment)
+            elif line.comment:
+                found[n_passed][0].append(line.comment)
+        return found
+
+    @property
     def tie_order(self) -> list[Value]:
         """The classes in the order that breaks a tied vote: that of `else`, then as they come."""
         return list(dict.fromkeys([self.rules[-1].label.value, *self.labels]))

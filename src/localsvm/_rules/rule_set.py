@@ -1,5 +1,6 @@
 """The public face of a list of rules. `RuleList` does the work."""
 
+import html
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from localsvm.errors import RuleError
 
 #: Far above any rules that a person would read, so that a wrong file is refused before parsing.
 MAX_CHARACTERS = 1_000_000
+# A notebook stores what it shows, so thousands of rules are cut short.
+_MAX_SHOWN_LINES = 200
 
 
 class RuleSet:
@@ -201,6 +204,13 @@ class RuleSet:
 
     def __repr__(self) -> str:
         return f"<RuleSet of {plural(len(self._list.rules) - 1, 'rule')} and 'else'>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        lines = str(self).rstrip("\n").split("\n")
+        if (n_hidden := len(lines) - _MAX_SHOWN_LINES) > 0:
+            lines[_MAX_SHOWN_LINES:] = [f"… and {plural(n_hidden, 'more line')}; print() shows all"]
+        return "<pre>{}</pre>".format(html.escape("\n".join(lines)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RuleSet) and str(self) == str(other)
