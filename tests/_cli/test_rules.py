@@ -67,6 +67,16 @@ def test_a_forbidden_direction_is_kept_in_the_model():
     assert "--never" in fail(*fit, "--never", "leaves")
 
 
+def test_class_weights_reach_the_rules_and_the_correction():
+    assert 'else "leaves"' in succeed(*RULES, "--class-weight", "leaves=1000").out
+    outcome = succeed(*FIT, "--rules", "mine.txt", "--no-scale", "--class-weight", "leaves=3")
+    assert localsvm.load("model").class_weight == {"leaves": 3}
+    assert "made and edited without the rows" in outcome.err
+    assert "rests on an assumption" in succeed("report", "model", "new.csv", "-o", "-").out
+    assert not succeed(*FIT, "--no-scale", "--json").json["assumed"]
+    assert "above 0" in fail(*RULES, "--class-weight", "leaves=0")
+
+
 def test_explanations_are_the_librarys_with_lines_of_the_training_file():
     succeed(*FIT, "--rules", "mine.txt", "--tau", 0.2)
     out = succeed("predict", "model", "new.csv", "--explain", "--keep", "id").out

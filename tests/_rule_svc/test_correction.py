@@ -129,8 +129,10 @@ def test_stacking_weighs_as_logistic_regression_but_never_against_the_rules():
     answers, outputs = signs(random.random(500) < 0.5), random.normal(size=500)
     truth = answers + 2 * outputs + random.logistic(size=500) > 0
     oracle = LogisticRegression(C=10, fit_intercept=False).fit(np.c_[answers, outputs], truth)
-    assert_allclose(_regress(answers, outputs, truth), oracle.coef_[0], rtol=0.01)
-    assert 0 < _regress(-answers, outputs, truth)[0] < 0.01
+    assert_allclose(
+        _regress(answers, outputs, truth, np.ones(len(truth))), oracle.coef_[0], rtol=0.01
+    )
+    assert 0 < _regress(-answers, outputs, truth, np.ones(len(truth)))[0] < 0.01
 
 
 def test_reduced_stacking_takes_errors_of_one_class():

@@ -41,6 +41,7 @@ RULES = 'if `petal length (cm)` < 2.5 then "setosa"\nelse "versicolor"'
 SEEDED = {"random_state": 0}
 BY_HAND = lsvm.RuleSet.parse(customers.RULE_FILE.read_text("utf-8"))
 HALF_PLANE = lsvm.RuleSet.parse("if x0 > 0.5 then true\nelse false")
+LOCKED = lsvm.RuleSet.parse(f'if `sepal length (cm)` > 7 then "versicolor" locked\n{RULES}')
 
 ALL_STAGES = {
     "stages": ["kernel", "trees", "local"],
@@ -113,13 +114,22 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
     ),
     "v4-mixed-local-svr": (lsvm.LocalSVR(**SEEDED), *PRICES),
     "v5-copies": (lsvm.LocalSVC(**SEEDED), *make_cases(100, 3)[:2]),
+    "v6-mixed-weighted-ripper": (
+        lsvm.RipperClassifier(class_weight="balanced", **SEEDED),
+        *CUSTOMERS,
+    ),
+    "v6-locked": (
+        lsvm.RuleSVC(LOCKED, tau=0.5, never=[("versicolor", "setosa")], **SEEDED),
+        TABLE,
+        LABELS,
+    ),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),
         *customers.make_plane(11_000),
     ),
 }
-RULE_FILES = ["v1-by-hand", "v1-vote"]
+RULE_FILES = ["v1-by-hand", "v1-vote", "v6-arithmetic"]
 MOST_ROWS = 600
 
 

@@ -244,7 +244,7 @@ class ModelOptions:
             accepted |= {"C": unit, "epsilon": unit / 10, "tol": unit / 1000}
         arguments = accepted | self.arguments()
         if self.class_weight:
-            arguments["class_weight"] = _class_weights(self.class_weight, target)
+            arguments["class_weight"] = read_class_weights(self.class_weight, target)
         estimator = _estimator_classes(self.model)[regression](**arguments)
         if self.model not in _NEED_ENCODING:
             return estimator
@@ -290,7 +290,7 @@ def _flags_of(model: ModelName) -> set[str]:
     return names.union(_OTHER_FLAGS.get(model, ()))
 
 
-def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:
+def read_class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:
     """Turn the values of `--class-weight` into the argument `class_weight`."""
     from localsvm._io import find_classes
 

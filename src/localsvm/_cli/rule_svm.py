@@ -19,7 +19,7 @@ from localsvm._io import (
 )
 from localsvm._messages import plural
 from localsvm._read_options import ReadOptions
-from localsvm._rule_svc import BaseRuleSVC, Explanation, describe_validation
+from localsvm._rule_svc import BaseRuleSVC, Explanation, describe_validation, is_guarantee_assumed
 from localsvm.errors import GuaranteeWarning, ModelFileError
 
 
@@ -76,6 +76,7 @@ def summarize_rules(model: Any) -> Summary:
         return {}
     rules = [rule._asdict() for rule in model.overrides()]
     limit = {"lambda": model.lambda_, "guaranteed": model.guaranteed_}
+    limit["assumed"] = is_guarantee_assumed(model)
     return {"rules": rules, "held_out": describe_validation(model)} | limit
 
 
@@ -99,5 +100,10 @@ def rule_facts(summary: Mapping[str, Any]) -> Facts:
     elif summary["guaranteed"]:
         share = f"at least {100 * (1 - tau):g}% of new rows"
         yield "Limit", f"the rules decide {share}, at {100 * confidence:g}% confidence"
+        if summary["assumed"]:
+            yield (
+                "Assumed",
+                "that the rules were made and edited without the rows that set the limit",
+            )
     else:
         yield "Limit", "not guaranteed: it was set on rows that the rules or the SVM learned from"

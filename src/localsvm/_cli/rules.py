@@ -11,6 +11,7 @@ from localsvm._cli.console import (
     print_json,
     print_saved,
 )
+from localsvm._cli.models import read_class_weights
 from localsvm._cli.options import (
     DEFAULT_COLUMNS,
     DEFAULT_READING,
@@ -32,6 +33,7 @@ def rules(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     max_rules: PositiveInt = None,
     max_conditions: PositiveInt = None,
+    class_weight: Annotated[tuple[str, ...] | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     reading: Reading = DEFAULT_READING,
@@ -46,7 +48,11 @@ def rules(
         The maximum number of rules, not counting `else`.
     max_conditions
         The maximum number of conditions in one rule.
+    class_weight
+        `balanced`, or LABEL=WEIGHT, which may be repeated.
     """
+    import numpy as np
+
     from localsvm._cli.summaries import data_facts, left_out_facts, summarize_data
     from localsvm._estimators import RipperClassifier, evaluate_ripper, ripper_schema
     from localsvm._io import check_output, open_output
@@ -56,9 +62,11 @@ def rules(
     table = columns.read(data, reading)
     if not as_json:
         print_facts(data_facts(table))
+    classes = np.unique(table.y).tolist()
     model = RipperClassifier(
         max_rules=max_rules,
         max_conditions=max_conditions,
+        class_weight=read_class_weights(class_weight, classes) if class_weight else None,
         use_columns=table.use or None,
         random_state=seed,
     )

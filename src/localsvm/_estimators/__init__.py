@@ -9,7 +9,13 @@ from localsvm._estimators.knnsvm import KNNSVC
 from localsvm._estimators.local_svc import LocalSVC
 from localsvm._estimators.local_svr import LocalSVR
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
-from localsvm._estimators.ripper import RipperClassifier, evaluate_ripper, fit_ripper, ripper_schema
+from localsvm._estimators.ripper import (
+    RipperClassifier,
+    evaluate_ripper,
+    fit_ripper,
+    ripper_schema,
+    weigh_rule_classes,
+)
 from localsvm._estimators.staged import StagedModel, name_stage, rank_importances, validation_score
 
 __all__ = [
@@ -32,4 +38,5 @@ __all__ = [
     "rank_importances",
     "ripper_schema",
     "validation_score",
+    "weigh_rule_classes",
 ]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import check_arguments
+from localsvm._core import check_arguments, weigh_classes
 from localsvm._rules import RuleScore, learn_rule_set, rule_list
 from localsvm._table import (
     TREND,
@@ -21,7 +21,8 @@ from localsvm._table import (
     read_labels,
     warn_of_left_out,
 )
-from localsvm._typing import Floats, Seed
+from localsvm._typing import Floats, Ints, Seed
+from localsvm.errors import InputError
 
 
 class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEstimator):
@@ -34,6 +35,8 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
         for the accuracy that each adds.
     max_conditions : int or None, default=None
         The most conditions in one rule.
+    class_weight : dict, "balanced" or None, default=None
+        How much an error on each class counts, above 0. A rare class needs one to get its rules.
     use_columns : list of str or None, default=None
         Columns to learn from even if they look like identifiers.
     random_state : int, RandomState or None, default=None
@@ -66,11 +69,13 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
         *,
         max_rules: int | None = None,
         max_conditions: int | None = None,
+        class_weight: Any = None,
         use_columns: Sequence[str] | None = None,
         random_state: Seed = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_conditions = max_conditions
+        self.class_weight = class_weight
         self.use_columns = use_columns
         self.random_state = random_state
 
@@ -116,6 +121,8 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
     def predict_proba(self, X: Any) -> Floats:
         """Give the classes' shares among the training rows of each row's rule, smoothed.
 
+        Each row counts by its class's weight.
+
         Parameters
         ----------
         X : table or matrix of shape (n_rows, n_features)
@@ -128,7 +135,7 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
         """
         fired = self._apply(X)
         # One row more, shared by all classes, and half a row for the rule's own, to settle a tie.
-        counts = self._counts + 1 / len(self.classes_)
+        counts = self._counts * self._class_weights + 1 / len(self.classes_)
         counts[np.arange(len(counts)), self._rule_classes] += 0.5
         return np.asarray((counts / counts.sum(axis=1, keepdims=True))[fired])
 
@@ -148,13 +155,23 @@ def fit_ripper(model: RipperClassifier, X: Any, table: TrainingTable, y: Any) ->
     # A rule on a period that has passed would never fire again.
     trends = dict.fromkeys(table.trends if len(table.trends) < len(schema.used) else (), TREND)
     table = replace(table, schema=schema.with_left_out(schema.left_out | trends))
-    classes, labels = np.unique(read_labels(y, table.n_rows), return_inverse=True)
+    classes, positions = np.unique(read_labels(y, table.n_rows), return_inverse=True)
+    labels = positions.astype(np.int32)
+    model._class_weights = weigh_rule_classes(model.class_weight, classes, labels)
     limits = model.max_rules, model.max_conditions
     model.rules_, model._rule_classes, model._counts = learn_rule_set(
-        X, table, classes, labels.astype(np.int32), *limits, model.random_state
+        X, table, classes, labels, model._class_weights, *limits, model.random_state
     )
     model.classes_, model._schema = classes, table.schema
     table.schema.set_input_attributes(model)
+
+
+def weigh_rule_classes(class_weight: Any, classes: NDArray[Any], labels: Ints) -> Floats:
+    """`class_weight` as (n_classes,), scaled so that the rows' mean weight is 1."""
+    weights = weigh_classes(class_weight, classes, labels, np.ones(len(labels)))
+    if not weights.all():
+        raise InputError("For rules, each class_weight must be above 0. Drop the class instead.")
+    return np.asarray(weights / weights[labels].mean())
 
 
 def ripper_schema(model: RipperClassifier) -> Schema:

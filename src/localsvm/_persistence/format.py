@@ -601,6 +601,7 @@ _RIPPER = Estimator(
     Field("schema", _INPUT_SCHEMA, "_schema"),
     Field("counts", IndexArray("rules", "classes"), "_counts"),
     Field("rule_classes", IndexArray("rules", below="classes"), "_rule_classes"),
+    Field("class_weights", FloatArray("classes", check=_is_positive), "_class_weights"),
     is_consistent=lambda model: all(
         name in ripper_schema(model) for name in rule_list(model.rules_).columns
     ),
@@ -650,6 +651,7 @@ _RULE_FIT = Record(
     Field("fingerprint", _FINGERPRINT),
     Field("report", Value(dict)),
     Field("group_name", Value(str)),
+    Field("class_weights", FloatArray("classes", check=_is_positive)),
     check=lambda fit: all(
         spot.fired in range(len(fit.rules.names)) and spot.label in range(len(fit.rules.classes))
         for spot, _ in fit.weak_spots

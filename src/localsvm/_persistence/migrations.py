@@ -41,12 +41,17 @@ def _rule_svc_from_3(state: State) -> State:
 
 
 def _rule_svc_from_5(state: State) -> State:
-    """Every override was allowed."""
+    """Every override was allowed, and all classes weighed the same."""
     fit = state["fit"]
     n_rows, n_classes = fit["evidence"]["corrections"].shape
     rules = fit["guide"] | {"never": np.zeros((n_classes, n_classes), np.bool_)}
     held_out = fit["evidence"] | {"forbidden": np.zeros((n_rows, n_classes), np.bool_)}
-    return state | {"fit": fit | {"guide": rules, "evidence": held_out}}
+    added = {"guide": rules, "evidence": held_out, "class_weights": np.ones(n_classes)}
+    return state | {"fit": fit | added}
+
+
+def _ripper_from_5(state: State) -> State:
+    return state | {"class_weights": np.ones(state["counts"].shape[1])}
 
 
 def _adding(**fields: Any) -> Callable[[State], State]:
@@ -67,7 +72,11 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "TableEncoder": _adding(trends=[], cycles={}, texts={}),
     },
     4: {"LocalSVC": _adding(copies=None)},
-    5: {"RuleSVC": _rule_svc_from_5, "StackedRuleSVC": _rule_svc_from_5},
+    5: {
+        "RipperClassifier": _ripper_from_5,
+        "RuleSVC": _rule_svc_from_5,
+        "StackedRuleSVC": _rule_svc_from_5,
+    },
 }
 
 

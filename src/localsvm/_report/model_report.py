@@ -20,7 +20,7 @@ from localsvm._report.scores import (
     column_importances,
     score_predictions,
 )
-from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
+from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model, is_guarantee_assumed
 from localsvm._table import count_rows, number_labels, read_labels, read_numeric_target
 from localsvm.errors import InputError
 
@@ -75,8 +75,8 @@ def render_report(
     y = (read_numeric_target if regression else read_labels)(y, count_rows(X))
     last = model[-1] if isinstance(model, Pipeline) else model
     if isinstance(last, BaseRuleSVC):
-        record = make_record(model, X, sources or Sources())
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
+        record = make_record(model, X, sources or Sources())
         template, values = "rules.html", _rule_page_values(last, X, y) | {"record": record}
     else:
         template = "regressor.html" if regression else "classifier.html"
@@ -105,12 +105,13 @@ def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, 
         "rules_alone": score_predictions(evaluation.labels, evaluation.rule_prediction, classes),
         "scores": score_predictions(evaluation.labels, evaluation.prediction, classes),
         "at_tau": evaluation.at_tau,
+        "is_assumed": is_guarantee_assumed(model),
         "rows_needed": evaluation.rows_needed,
         "rules": evaluation.overrides,
         "comments": evaluation.comments,
         "directions": evaluation.directions,
         "is_ordered": evaluation.is_ordered,
-        "weak_spots": [spot for spot in evaluation.weak_spots if spot.n_rows],
+        "weak_spots": evaluation.weak_spots,
         "tau_chart": plot_tau_curve(evaluation.tau_curve, evaluation.at_tau),
         "calibration_chart": plot_calibration(
             calibration_bins(evaluation.error_probability, is_wrong)

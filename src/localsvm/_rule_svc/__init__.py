@@ -1,7 +1,12 @@
 """Readable rules, corrected by an SVM that may overrule them only so often."""
 
 from localsvm._rule_svc.adapter import RuleAdapter
-from localsvm._rule_svc.base import BaseRuleSVC, describe_validation, list_schemas
+from localsvm._rule_svc.base import (
+    BaseRuleSVC,
+    describe_validation,
+    is_guarantee_assumed,
+    list_schemas,
+)
 from localsvm._rule_svc.budget import Budget, Limit
 from localsvm._rule_svc.correction import Correction
 from localsvm._rule_svc.evaluation import evaluate_rule_model
@@ -30,5 +35,6 @@ __all__ = [
     "WeakSpot",
     "describe_validation",
     "evaluate_rule_model",
+    "is_guarantee_assumed",
     "list_schemas",
 ]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from localsvm._core import Task
 from localsvm._estimators import RipperClassifier, fit_ripper, ripper_schema
 from localsvm._messages import quote_some
 from localsvm._rules import Constant, RuleSet, as_labels, rule_list
@@ -62,7 +63,7 @@ class RuleAdapter(NamedTuple):
     def are_locked(self) -> Flags:
         """Whether each entry is a locked rule."""
         if isinstance(self.source, RuleSet):
-            return np.array([rule.is_locked for rule in rule_list(self.source).rules])
+            return rule_list(self.source).are_locked
         return np.zeros(len(self.names), np.bool_)
 
     @property
@@ -82,8 +83,12 @@ class RuleAdapter(NamedTuple):
             rule_list(self.source).rules[fired].premise if isinstance(self.source, RuleSet) else ""
         )
 
-    def was_learned_from(self, X: Any) -> bool:
-        return isinstance(self.source, RuleSet) and rule_list(self.source).was_learned_from(X)
+    def was_learned_from(self, X: Any, y: Any = None) -> bool:
+        """Whether written rules are known to come from `X`; with `y`, or from nearly those rows."""
+        if not isinstance(self.source, RuleSet):
+            return False
+        rules = rule_list(self.source)
+        return rules.was_learned_from(X) or (y is not None and rules.counts_fit(X, y, self.schema))
 
     def apply(self, X: Any) -> tuple[Longs, Longs, Flags]:
         """For each row, the entry that fires, its class, and which classes may not overrule it."""
@@ -158,12 +163,12 @@ def fit_rules(
     X: Any,
     table: TrainingTable,
     labels: Ints,
-    classes: NDArray[Any],
+    task: Task,
     never: Flags,
     seed: int,
 ) -> RuleAdapter:
     """Learn from these rows whatever `rules` leaves open. `table` is `X`, once it is read."""
-    schema = table.schema
+    schema, classes = table.schema, task.classes
     if isinstance(rules, list | tuple):
         is_unlabelled = (_call_all(rules, X, classes) == _ABSTAINS).all(axis=0)
         default = np.bincount(labels[is_unlabelled] if is_unlabelled.any() else labels).argmax()
@@ -172,6 +177,8 @@ def fit_rules(
         learner = RipperClassifier() if rules is None else clone(rules)
         seeds = (name for name, value in learner.get_params().items() if value is None)
         learner.set_params(**{name: seed for name in seeds if name.endswith("random_state")})
+        if isinstance(learner, RipperClassifier) and learner.class_weight is None:
+            learner.class_weight = dict(zip(classes, task.class_weights, strict=True))
         if type(learner) is RipperClassifier and learner.use_columns is None:
             fit_ripper(learner, X, table, classes[labels])
         else:

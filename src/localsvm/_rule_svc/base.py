@@ -64,16 +64,17 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
             self._fit, self._budget = fit_rule_model(
                 X, y, arguments, self._loss(), runner, groups=groups, time=time
             )
-        is_fresh = needs_learning(self.rules) or not self._fit.rules.was_learned_from(X)
+        is_fresh = needs_learning(self.rules) or not self._fit.rules.was_learned_from(X, y)
         self._limit = Limit(float(self.tau), is_fresh)
         self._fit.schema.set_input_attributes(self)
         self.classes_ = self._fit.rules.classes
         self._apply_limit()
         if not is_fresh and self._budget.confidence is not None:
             warnings.warn(
-                "These rules were learned from this very table, held-out rows included, so tau is "
-                "not guaranteed on new data. Let the model learn its own rules, fit it on other "
-                "rows, or set the limit on fresh rows (with_tau, or --tau-data).",
+                "These rules were learned from this very table or a near copy, held-out rows "
+                "included, so tau is not guaranteed on new data. Let the model learn its own "
+                "rules, fit it on other rows, or set the limit on fresh rows (with_tau, or "
+                "--tau-data).",
                 GuaranteeWarning,
                 stacklevel=2,
             )
@@ -224,7 +225,7 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
         return list(map(Explanation._make, zip(*columns, strict=True)))
 
     def weak_spots(self, X: Any = None, y: Any = None) -> list[WeakSpot]:
-        """List the conditions under which the rules fail, which `fit` found, worst first.
+        """List the conditions under which the rules fail and an edit helps, worst first.
 
         Parameters
         ----------
@@ -237,14 +238,18 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
         -------
         list of WeakSpot
             Named tuples of `rule`, `conditions`, `n_rows`, `support`, `error_rate`, `suggestion`
-            and `gain`, measured on X.
+            and `gain`. They are those that `fit` found, if they gain on X.
         """
         check_is_fitted(self, "classes_")
         fit = self._fit
-        if X is None:
-            return [measured for _, measured in fit.weak_spots]
-        table = RuledRows(X, *fit.rules.apply(X), self._number_labels(X, y))
-        return [measure_spot(spot, table, fit.rules, fit.schema) for spot, _ in fit.weak_spots]
+        spots = [measured for _, measured in fit.weak_spots]
+        if X is not None:
+            table = RuledRows(X, *fit.rules.apply(X), self._number_labels(X, y))
+            spots = [
+                measure_spot(spot, table, fit.rules, fit.schema, fit.class_weights)
+                for spot, _ in fit.weak_spots
+            ]
+        return [spot for spot in spots if spot.gain > 0]
 
     def overrides(self, X: Any = None, y: Any = None) -> list[RuleOverrides]:
         """Count how often each rule is overruled, and to what effect.
@@ -310,6 +315,12 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
 def describe_validation(model: BaseRuleSVC) -> dict[str, Any]:
     """`RuleFit.report`, for other packages."""
     return model._fit.report
+
+
+def is_guarantee_assumed(model: BaseRuleSVC) -> bool:
+    """Whether the guarantee rests on rules from outside not having seen the rows that set λ."""
+    rests_on_rows = model.guaranteed_ and model.lambda_ > 0 and model._limit.tau < 1
+    return bool(rests_on_rows) and not needs_learning(model.rules)
 
 
 def list_schemas(model: BaseRuleSVC) -> list[Schema]:

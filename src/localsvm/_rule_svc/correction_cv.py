@@ -68,7 +68,9 @@ class CorrectionCV:
         rule_prediction, labels = self.table.rule_prediction[rows], self.table.labels[rows]
         rule_weight = svm_weight = np.ones(n_classes)
         if params.loss != "correction":
-            rule_weight, svm_weight = fit_stacking_weights(outputs, rule_prediction, labels)
+            rule_weight, svm_weight = fit_stacking_weights(
+                outputs, rule_prediction, labels, data.task.class_weights[labels]
+            )
         scores = CorrectedScores(
             fired, rule_prediction, forbidden, svm_weight * outputs, rule_weight
         )
@@ -86,7 +88,8 @@ class CorrectionCV:
         ):
             left_out = np.sort(data.sample_of_input[rows])
             n_left_out = left_out.searchsorted(members, "right") - left_out.searchsorted(members)
-            weights = data.samples.weights[members] - n_left_out
+            weights = data.sample_weight[members] - n_left_out
+            weights *= data.task.class_weights[data.samples.labels[members]]
             parts.append((members[weights > 0], weights[weights > 0]))
         members, weights = map(np.concatenate, zip(*parts, strict=True))
         assert data.rule_prediction is not None

@@ -48,6 +48,8 @@ class RuleFit(NamedTuple):
     report: dict[str, Any]
     #: As in the training rows' `Grouping`.
     group_name: str
+    #: (n_classes,) The training rows' mean weight is 1.
+    class_weights: Floats
 
     def score(self, X: Any, runner: Runner) -> CorrectedScores:
         if has_no_rows(X):

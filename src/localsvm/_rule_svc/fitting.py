@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from localsvm._core import (
+    Classification,
     Dataset,
     Loss,
     Targets,
@@ -18,12 +19,14 @@ from localsvm._core import (
     read_targets,
 )
 from localsvm._engine import Runner
+from localsvm._estimators import weigh_rule_classes
 from localsvm._rule_svc.adapter import RuleAdapter, fit_rules, needs_learning, read_never
 from localsvm._rule_svc.budget import Budget
 from localsvm._rule_svc.correction import Correction
 from localsvm._rule_svc.correction_cv import CorrectionCV
 from localsvm._rule_svc.fingerprint import Fingerprint
 from localsvm._rule_svc.fitted import RuleFit
+from localsvm._rule_svc.recoding import check_rule_classes, refuse_recoded_labels
 from localsvm._rule_svc.scores import CorrectedScores, fit_error_curve
 from localsvm._rule_svc.tuning import tune_correction
 from localsvm._rule_svc.weak_spots import RuledRows, confirm_spots, find_spots
@@ -59,8 +62,9 @@ def fit_rule_model(
     on τ: the `Budget` holds the error scores from which any τ gets its threshold.
     """
     table, targets = read_targets(X, y, use_columns=arguments["use_columns"], **roles)
-    task, labels, grouping = targets.task, targets.labels, targets.grouping
-    never = read_never(arguments["never"], task.classes)
+    classes, labels, grouping = targets.task.classes, targets.labels, targets.grouping
+    task = Classification(classes, weigh_rule_classes(arguments["class_weight"], classes, labels))
+    never = read_never(arguments["never"], classes)
     seed = int(check_random_state(arguments["random_state"]).randint(2**31 - 1))
     held_out_rows, rule_rows, svm_rows = _split(len(labels), grouping, arguments, seed)
 
@@ -70,10 +74,13 @@ def fit_rule_model(
     }
 
     if isinstance(given := arguments["rules"], RuleSet):
-        given.check(X, task.classes[labels])
+        check_rule_classes(given, classes)
+        given.check(X)
     for_rules = take_rows(X, rule_rows), table.take(rule_rows), labels[rule_rows]
-    rules = fit_rules(given, *for_rules, task.classes, never, seed)
+    rules = fit_rules(given, *for_rules, task, never, seed)
     ruled = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
+    if not needs_learning(given):
+        refuse_recoded_labels(ruled.rule_prediction, ruled.labels, classes)
     training, held_out = ruled.take(svm_rows), ruled.take(held_out_rows)
     table = table.take(svm_rows)
 
@@ -106,7 +113,7 @@ def fit_rule_model(
     schema = _keep_needed_columns(table.schema, rules)
     best_params = {"C": params.C, "gamma": float(np.median(local_fit.predictor.models.gammas))}
     is_wrong = scores.rule_prediction != truth
-    spots = list(find_spots(training, table, rules, seed))
+    spots = list(find_spots(training, table, rules, task.class_weights, seed))
     return RuleFit(
         schema=schema,
         rules=rules,
@@ -116,10 +123,11 @@ def fit_rule_model(
         held_out=scores,
         held_out_labels=truth,
         error_curve=fit_error_curve(scores.error_scores(arguments["error_score"]), is_wrong),
-        weak_spots=confirm_spots(spots, held_out, rules, schema),
+        weak_spots=confirm_spots(spots, held_out, rules, schema, task.class_weights),
         fingerprint=fingerprint,
         report=report,
         group_name=grouping.group_name,
+        class_weights=task.class_weights,
     ), budget
 
 
@@ -161,7 +169,7 @@ def _embed(
         embedding = Embedding(encoder, np.ones(encoder.compact_columns().n_weights))
     data = Dataset.from_matrix(matrix, Targets.unweighted(task, labels), runner)
     data = replace(data, rule_prediction=ruled.rule_prediction.astype(np.int32))
-    return embedding, data.merge_duplicates(runner)
+    return embedding, data.merge_duplicates(runner).with_class_weights(task.class_weights)
 
 
 def _score(ruled: RuledRows, correction: Correction, runner: Runner) -> CorrectedScores:

@@ -31,6 +31,9 @@ class RuleSVC(BaseRuleSVC):
         The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
         The RBF kernel's coefficient, on the matrix that the SVM sees.
+    class_weight : dict, "balanced" or None, default=None
+        How much an error on each class counts, above 0: for the SVM, for rules that
+        `RipperClassifier` learns, and for weak spots. τ still counts rows.
     validation_fraction : float, default=0.25
         The share of rows that is held out from all learning, to set λ and to calibrate
         `error_probability`. With 0, as in the paper, nothing is guaranteed.
@@ -61,6 +64,7 @@ class RuleSVC(BaseRuleSVC):
         From 0, where the rules always stand, to 1, where the limit does not bind.
     guaranteed_ : bool
         False if λ was set on rows that the rules or the correction are known to have seen.
+        For given rules, True assumes that their maker did not see those rows.
     support_ : ndarray of shape (n_support,)
         The training rows that are support vectors, ascending.
     best_params_ : dict
@@ -99,6 +103,7 @@ class RuleSVC(BaseRuleSVC):
         confidence: float = 0.95,
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
+        class_weight: Any = None,
         validation_fraction: float = 0.25,
         rule_fraction: float = 0.0,
         preprocess: bool = True,
@@ -114,6 +119,7 @@ class RuleSVC(BaseRuleSVC):
         self.confidence = confidence
         self.C = C
         self.gamma = gamma
+        self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.rule_fraction = rule_fraction
         self.preprocess = preprocess

@@ -110,25 +110,34 @@ def fit_margin_slope(margins: Floats, labels: Longs) -> float:
 
 
 def fit_stacking_weights(
-    outputs: Floats, rule_prediction: Longs, labels: Longs
+    outputs: Floats, rule_prediction: Longs, labels: Longs, row_weights: Floats
 ) -> tuple[Floats, Floats]:
     """Each class's weight for the rules and for the SVM, from held-out (n_rows, n_classes)."""
     weights = [
-        _regress(np.where(rule_prediction == label, 1.0, -1.0), outputs[:, label], labels == label)
+        _regress(
+            np.where(rule_prediction == label, 1.0, -1.0),
+            outputs[:, label],
+            labels == label,
+            row_weights,
+        )
         for label in range(outputs.shape[1])
     ]
     rule_weight, svm_weight = np.array(weights).T.copy()
     return rule_weight, svm_weight
 
 
-def _regress(rule_signs: Floats, outputs: Floats, is_positive: Flags) -> Floats:
+def _regress(
+    rule_signs: Floats, outputs: Floats, is_positive: Flags, row_weights: Floats
+) -> Floats:
     """A logistic regression without an intercept; scikit-learn's cannot bound a weight."""
     signed = np.column_stack([rule_signs, outputs]) * np.where(is_positive, 1, -1)[:, None]
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         margins = signed @ weights
-        value = np.logaddexp(0, -margins).sum() + _STACKING_RIDGE / 2 * weights @ weights
-        return float(value), _STACKING_RIDGE * weights - expit(-margins) @ signed
+        value = (
+            row_weights * np.logaddexp(0, -margins)
+        ).sum() + _STACKING_RIDGE / 2 * weights @ weights
+        return float(value), _STACKING_RIDGE * weights - (row_weights * expit(-margins)) @ signed
 
     bounds = [(_MIN_RULE_WEIGHT, None), (None, None)]
     return np.asarray(minimize(loss, [1.0, 0.0], jac=True, bounds=bounds).x)

@@ -34,6 +34,9 @@ class StackedRuleSVC(RuleSVC):
         The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
         The RBF kernel's coefficient, on the matrix that the SVM sees.
+    class_weight : dict, "balanced" or None, default=None
+        How much an error on each class counts, above 0: for the SVM, for rules that
+        `RipperClassifier` learns, and for weak spots. τ still counts rows.
     validation_fraction : float, default=0.25
         The share of rows that is held out from all learning, to set λ and to calibrate
         `error_probability`. With 0, as in the paper, nothing is guaranteed.
@@ -65,6 +68,7 @@ class StackedRuleSVC(RuleSVC):
         confidence: float = 0.95,
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
+        class_weight: Any = None,
         validation_fraction: float = 0.25,
         rule_fraction: float = 0.0,
         preprocess: bool = True,
@@ -81,6 +85,7 @@ class StackedRuleSVC(RuleSVC):
             confidence=confidence,
             C=C,
             gamma=gamma,
+            class_weight=class_weight,
             validation_fraction=validation_fraction,
             rule_fraction=rule_fraction,
             preprocess=preprocess,

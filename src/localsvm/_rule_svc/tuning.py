@@ -11,7 +11,7 @@ from localsvm._core import LocalModelParams, Loss, auc, climb
 from localsvm._engine import Rows, sparse_part
 from localsvm._rule_svc.correction_cv import NEIGHBORHOOD_SIZES, CorrectionCV
 from localsvm._rule_svc.scores import CorrectedScores
-from localsvm._typing import Longs
+from localsvm._typing import Floats, Longs
 
 _CS = (0.25, 1.0, 4.0, 16.0, 64.0)
 #: Multiples of one over the summed variance of a model's rows.
@@ -43,7 +43,7 @@ def tune_correction(cv: CorrectionCV, loss: Loss, C: Any, gamma: Any) -> LocalMo
     def score_at(point: _Point, k: int) -> float:
         scores, labels, _ = cv.evaluate(params_at(point, k))
         advance(1)
-        return score_correction(scores, labels)
+        return score_correction(scores, labels, cv.data.task.class_weights[labels])
 
     def neighbors(point: _Point) -> list[_Point]:
         near = ((point[0] + c, point[1] + g) for c, g in _STEPS)
@@ -68,7 +68,7 @@ def tune_correction(cv: CorrectionCV, loss: Loss, C: Any, gamma: Any) -> LocalMo
     return params_at(best, k)
 
 
-def score_correction(scores: CorrectedScores, labels: Longs) -> float:
+def score_correction(scores: CorrectedScores, labels: Longs, row_weights: Floats) -> float:
     """The net share of the rules' errors that is corrected, averaged over all useful values of τ.
 
     That share is noisy, and flat where nothing is overruled, so the AUC of the error scores is
@@ -77,12 +77,12 @@ def score_correction(scores: CorrectedScores, labels: Longs) -> float:
     is_wrong = scores.rule_prediction != labels
     if not (n_wrong := int(is_wrong.sum())):
         return 0.0
-    gains = (scores.predict(1.0) == labels).astype(int) - ~is_wrong
+    gains = row_weights * ((scores.predict(1.0) == labels).astype(int) - ~is_wrong)
     corrected = np.cumsum(gains[np.argsort(-scores.override_scores(), kind="stable")])[
         : 2 * n_wrong
     ]
     area = np.nan_to_num(auc(is_wrong, scores.error_scores()))
-    return float(corrected.mean() / n_wrong + _AUC_WEIGHT * area)
+    return float(corrected.mean() / row_weights[is_wrong].sum() + _AUC_WEIGHT * area)
 
 
 def _list_gammas(cv: CorrectionCV) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 from localsvm._rule_svc.adapter import RuleAdapter
 from localsvm._rules import Constant, RuleList, as_labels, find_regions
 from localsvm._table import Schema, TrainingTable, take_rows
-from localsvm._typing import Flags, Longs
+from localsvm._typing import Flags, Floats, Longs
 
 # The rules with most errors are searched, each on a bounded sample of its rows.
 _MAX_RULES = 8
@@ -38,8 +38,8 @@ class WeakSpot(NamedTuple):
     suggestion : str
         A rule to paste directly above `rule`, or in its place if there are no conditions.
     gain : int
-        How many more of these rows the suggestion gets right. If it is not positive, the rule is
-        unsure here, but still the best answer.
+        How many more of these rows the suggestion gets right; at least 1. With `class_weight`, each
+        row counts by its class's weight, and the mean weight of a training row is 1.
     """
 
     rule: str
@@ -73,11 +73,11 @@ class RuledRows(NamedTuple):
 
 
 def find_spots(
-    table: RuledRows, read: TrainingTable, rules: RuleAdapter, seed: int
+    table: RuledRows, read: TrainingTable, rules: RuleAdapter, class_weights: Floats, seed: int
 ) -> Iterator[Spot]:
     """Conditions under which an unlocked rule is often wrong. `read` has the rows of `table`."""
-    is_open = ~rules.are_locked[table.fired]
-    errors = np.bincount(table.fired[is_open & (table.rule_prediction != table.labels)])
+    is_error = ~rules.are_locked[table.fired] & (table.rule_prediction != table.labels)
+    errors = np.bincount(table.fired, is_error * class_weights[table.labels])
     schema = read.schema
     cells_per_row = read.values.nnz // read.n_rows + 1 if schema.sparse else schema.n_columns
     max_rows = min(_MAX_ROWS, _MAX_CELLS // cells_per_row)
@@ -88,20 +88,23 @@ def find_spots(
             continue
         own = table.take(rows)
         is_wrong = own.rule_prediction != own.labels
-        if np.bincount(own.labels[is_wrong], minlength=1).max() > (~is_wrong).sum():
-            yield Spot(int(fired), "", _commonest(own.labels[is_wrong]))
+        if (label := _heaviest(own.labels, class_weights)) not in own.rule_prediction:
+            yield Spot(int(fired), "", label)
         for region in find_regions(
             read.take(rows), is_wrong, max_regions=_SPOTS_PER_RULE, random_state=seed
         ):
-            label = _commonest(own.labels[is_wrong & region.contains(own.X)])
+            label = _heaviest(own.labels[is_wrong & region.contains(own.X)], class_weights)
             yield Spot(int(fired), str(region), label)
 
 
-def measure_spot(spot: Spot, table: RuledRows, rules: RuleAdapter, schema: Schema) -> WeakSpot:
+def measure_spot(
+    spot: Spot, table: RuledRows, rules: RuleAdapter, schema: Schema, class_weights: Floats
+) -> WeakSpot:
     """The spot's figures on these rows."""
     inside = (table.fired == spot.fired) & _meets(spot.conditions, table.X, schema)
     labels, n_rows = table.labels[inside], int(inside.sum())
-    n_right = int((labels == table.rule_prediction[inside]).sum())
+    is_right = labels == table.rule_prediction[inside]
+    gains = class_weights[labels] * ((labels == spot.label).astype(int) - is_right)
     premise = " and ".join(filter(None, [rules.premise(spot.fired), spot.conditions]))
     label = Constant(as_labels(rules.classes)[spot.label])
     return WeakSpot(
@@ -109,36 +112,43 @@ def measure_spot(spot: Spot, table: RuledRows, rules: RuleAdapter, schema: Schem
         conditions=spot.conditions,
         n_rows=n_rows,
         support=n_rows / len(inside),
-        error_rate=1 - n_right / n_rows if n_rows else np.nan,
+        error_rate=1 - int(is_right.sum()) / n_rows if n_rows else np.nan,
         suggestion=f"if {premise} then {label}" if premise else f"else {label}",
-        gain=int((labels == spot.label).sum()) - n_right,
+        gain=round(gains.sum()),
     )
 
 
 def confirm_spots(
-    spots: list[Spot], table: RuledRows, rules: RuleAdapter, schema: Schema
+    spots: list[Spot], table: RuledRows, rules: RuleAdapter, schema: Schema, class_weights: Floats
 ) -> list[tuple[Spot, WeakSpot]]:
-    """The spots that, on these new rows, err more than average or promise a gain; worst first."""
+    """The spots whose suggestions gain on these new rows; worst first."""
     if not len(table.labels):
         return []
     overall_rate = np.mean(table.rule_prediction != table.labels)
-    pairs = [(spot, measure_spot(spot, table, rules, schema)) for spot in spots]
+    pairs = [(spot, measure_spot(spot, table, rules, schema, class_weights)) for spot in spots]
     pairs = [
         (spot, found)
         for spot, found in pairs
         if found.n_rows >= _MIN_HELD_OUT_ROWS
-        and (found.error_rate > overall_rate or found.gain > 0)
+        and found.gain > 0
+        and not _removes_a_class(spot, table)
     ]
 
     def severity(found: WeakSpot) -> tuple[int, float]:
-        return max(found.gain, 0), found.n_rows * (found.error_rate - overall_rate)
+        return found.gain, found.n_rows * (found.error_rate - overall_rate)
 
     return sorted(pairs, key=lambda pair: severity(pair[1]), reverse=True)[:_MAX_SPOTS]
+
+
+def _removes_a_class(spot: Spot, table: RuledRows) -> bool:
+    """Whether it replaces the only rule of a class. For a rare class, that is a hollow gain."""
+    others = table.rule_prediction[table.fired != spot.fired]
+    return not spot.conditions and not np.isin(table.rule_prediction, others).all()
 
 
 def _meets(conditions: str, X: Any, schema: Schema) -> Flags | bool:
     return not conditions or RuleList(f"if {conditions} then 1\nelse 0").apply(X, schema) == 0
 
 
-def _commonest(labels: Longs) -> int:
-    return int(np.bincount(labels).argmax())
+def _heaviest(labels: Longs, class_weights: Floats) -> int:
+    return int(np.bincount(labels, class_weights[labels]).argmax())

@@ -17,7 +17,12 @@ from localsvm._rules.checking import (
 from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
 from localsvm._rules.parsing import parse_lines
-from localsvm._rules.provenance import has_fingerprint, matches_fingerprint
+from localsvm._rules.provenance import (
+    are_counts_nested,
+    has_fingerprint,
+    matches_fingerprint,
+    read_counts,
+)
 from localsvm._rules.syntax import Comparison, Condition, ExactMatch, Rule, Value, Vote
 from localsvm._table import Schema, match_labels, read_labels
 from localsvm.errors import RuleError, RuleWarning
@@ -90,6 +95,10 @@ class RuleList:
         return [rule.label.value for rule in self.rules]
 
     @property
+    def are_locked(self) -> NDArray[np.bool_]:
+        return np.array([rule.is_locked for rule in self.rules])
+
+    @property
     def comments(self) -> list[tuple[list[str], list[str]]]:
         """For each rule, the comments above it and the one beside it. `else` has all the rest."""
         found: list[tuple[list[str], list[str]]] = [([], []) for _ in self.rules]
@@ -117,6 +126,24 @@ class RuleList:
     def was_learned_from(self, X: Any) -> bool:
         """Whether a comment says that RIPPER learned these rules from the rows of `X`."""
         return matches_fingerprint((line.comment for line in self._lines), X)
+
+    def counts_fit(self, X: Any, y: Any, schema: Schema) -> bool:
+        """Whether the learned rules' comments count these very rows, give or take a few.
+
+        Rules without such a comment, as those pasted in later, are left out.
+        """
+        counts = [read_counts(line.comment) for line in self._lines]
+        if not any(counts) or self.is_vote:
+            return False
+        kept = (
+            line
+            for line, own in zip(self._lines, counts, strict=True)
+            if own or not (isinstance(line.statement, Rule) and line.statement.conditions)
+        )
+        scores = RuleList("\n".join(map(str, kept))).evaluate(X, y, schema)
+        recorded = np.ravel([own for own in counts if own])
+        found = np.ravel([(score.n_right, score.n_decided - score.n_right) for score in scores])
+        return len(recorded) == len(found) and are_counts_nested(recorded, found)
 
     def apply(self, X: Any, schema: Schema | None = None) -> NDArray[np.intp]:
         """The index of the rule that decides each row, (n_rows,)."""
@@ -169,10 +196,10 @@ class RuleList:
     def _decide(self, matcher: Matcher) -> NDArray[np.intp]:
         """A locked rule fires in place of an unlocked one of its class, so that its lock holds."""
         fired = self._combine(matcher)
-        for index, locked in enumerate(self.rules[:-1]):
-            if locked.is_locked:
-                yields = np.array([r.label == locked.label and not r.is_locked for r in self.rules])
-                fired[yields[fired] & matcher.rows_meeting(locked.conditions)] = index
+        is_locked, labels = self.are_locked, np.array(self.labels, object)
+        for index in np.flatnonzero(is_locked[:-1]).tolist():
+            yields = ~is_locked & (labels == labels[index])
+            fired[yields[fired] & matcher.rows_meeting(self.rules[index].conditions)] = index
         return fired
 
     def _combine(self, matcher: Matcher) -> NDArray[np.intp]:

@@ -31,12 +31,13 @@ class _Candidate(NamedTuple):
 def learn_greedy_rules(
     binned: BinnedTable,
     labels: Ints,
+    rows: Ints,
     max_rules: int,
     max_conditions: int | None,
     rng: np.random.Generator,
 ) -> list[LearnedRule]:
-    """Learn at most `max_rules` rules, without `else`. `labels`, (n_rows,), are class indices."""
-    learner = _GreedyLearner(binned, labels, max_conditions, rng)
+    """Learn at most `max_rules` rules from `rows`. `labels`, (n_rows,), are class indices."""
+    learner = _GreedyLearner(binned, labels, rows, max_conditions, rng)
     for _ in range(_N_PASSES):
         while len(learner.rules) < max_rules and learner.insert_best(0, None):
             pass
@@ -50,12 +51,13 @@ class _GreedyLearner:
         self,
         binned: BinnedTable,
         labels: Ints,
+        rows: Ints,
         max_conditions: int | None,
         rng: np.random.Generator,
     ) -> None:
-        self.binned, self.labels = binned, labels
+        self.binned, self.labels, self.rows = binned, labels, rows
         self.max_conditions, self.rng = max_conditions, rng
-        self.default = np.bincount(labels).argmax()
+        self.default = np.bincount(labels[rows]).argmax()
         self.rules: list[_Candidate] = []
 
     def insert_best(self, i: int, old: _Candidate | None) -> bool:
@@ -86,7 +88,8 @@ class _GreedyLearner:
 
     def _outcomes(self, i: int) -> tuple[Flags, Flags]:
         """Which rows reach rule i, and which the rules from there on get right; (n_rows,) each."""
-        reaches = np.ones(len(self.labels), np.bool_)
+        reaches = np.zeros(len(self.labels), np.bool_)
+        reaches[self.rows] = True
         for chosen in self.rules[:i]:
             reaches[chosen.rows] = False
         predicted = np.full_like(self.labels, self.default)

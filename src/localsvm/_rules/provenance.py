@@ -29,6 +29,7 @@ from localsvm._table import (
     read_numbers,
     stored_columns,
 )
+from localsvm._typing import Longs
 from localsvm.errors import DataWarning
 
 #: More columns would tell tables apart more surely, but make it likelier that one is dropped.
@@ -39,6 +40,37 @@ _MAX_EMPTY_COLUMNS = 100_000
 _COMMENT = re.compile(
     r"Learned from ([0-9]{1,18}) rows, fingerprint ((?:[0-9a-f]{6}-){0,3})(\w{12})"
 )
+_COUNTS = re.compile(r"# right on ([0-9]{1,9}) of ([0-9]{1,9}) rows")
+# About this share, or less, of tables that are new to the rules is taken for a near copy of theirs.
+_FALSE_ALARM_RATE, _N_DRAWS = 0.005, 2000
+# Rules err less on their own rows, so a much larger table would exceed every count too easily.
+_MIN_SIZE_RATIO = 0.9
+
+
+def write_counts(n_right: int, n_decided: int) -> str:
+    """The comment beside a learned rule."""
+    return f"# right on {n_right} of {n_decided} rows"
+
+
+def read_counts(comment: str) -> tuple[int, int] | None:
+    """The rows that a learned rule got right and wrong, if this is its comment."""
+    found = _COUNTS.match(comment)
+    return (int(found[1]), max(0, int(found[2]) - int(found[1]))) if found else None
+
+
+def are_counts_nested(first: Longs, second: Longs) -> bool:
+    """Whether two tables' counts of the same kinds of row show that one is nearly the other.
+
+    Removing rows raises no count. Independent tables of about one size almost always have some
+    higher and some lower; a permutation test tells how surely.
+    """
+    fewer, more = sorted([first, second], key=np.sum)
+    pooled = fewer + more
+    is_near = _MIN_SIZE_RATIO * more.sum() <= fewer.sum() < 10**8  # NumPy limits its draws.
+    if not is_near or (fewer > more).any():
+        return False
+    draws = np.random.default_rng(0).multivariate_hypergeometric(pooled, fewer.sum(), _N_DRAWS)
+    return bool((2 * draws <= pooled).all(axis=1).mean() < _FALSE_ALARM_RATE)
 
 
 def write_fingerprint(X: Any, names: Sequence[str]) -> str:

@@ -32,18 +32,19 @@ class TooManyRulesError(Exception):
 def learn_ripper_rules(
     binned: BinnedTable,
     labels: Ints,
+    rows: Ints,
     max_conditions: int | None,
     rule_limit: float,
     rng: np.random.Generator,
 ) -> list[LearnedRule]:
     """Learn rules for each class from the rarest on. The commonest is left to `else`.
 
-    `labels`, (n_rows,), are class indices. Exceeding `rule_limit` raises `TooManyRulesError`.
+    `labels`, (n_rows,), are class indices, and `rows` are those to learn from. Exceeding
+    `rule_limit` raises `TooManyRulesError`.
     """
-    sizes = np.bincount(labels)
-    order = np.argsort(sizes, kind="stable")
+    sizes = np.bincount(labels[rows])
+    order = np.lexsort([np.bincount(labels), sizes])  # In a balanced sample, all sizes tie.
     rules: list[LearnedRule] = []
-    rows = binned.all_rows
     for i, label in enumerate(order[:-1]):
         positive = labels == label
         if positive[rows].any():
