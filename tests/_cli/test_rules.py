@@ -1,5 +1,6 @@
 """The commands of the rules task: `rules`, `fit --model rule-svm`, `--explain` and `report`."""
 
+import hashlib
 import io
 from pathlib import Path
 
@@ -58,6 +59,24 @@ def test_flags_reach_the_estimator():
     assert (model.tau, model.preprocess, model.C) == (0, False, 2)
 
 
+def test_a_forbidden_direction_is_kept_in_the_model():
+    fit = (*FIT, "--rules", "mine.txt", "--tau", 1, "--no-scale")
+    assert "never=[('leaves', 'stays')]" in succeed(*fit, "--never", "leaves", "stays").err
+    assert set(localsvm.load("model").predict(X_NEW[X_NEW.contract == "monthly"])) == {"leaves"}
+    assert "The classes are 'leaves'" in fail(*fit, "--never", "leaves", "goes")
+    assert "--never" in fail(*fit, "--never", "leaves")
+
+
+def test_class_weights_reach_the_rules_and_the_correction():
+    assert 'else "leaves"' in succeed(*RULES, "--class-weight", "leaves=1000").out
+    outcome = succeed(*FIT, "--rules", "mine.txt", "--no-scale", "--class-weight", "leaves=3")
+    assert localsvm.load("model").class_weight == {"leaves": 3}
+    assert "made and edited without the rows" in outcome.err
+    assert "rests on an assumption" in succeed("report", "model", "new.csv", "-o", "-").out
+    assert not succeed(*FIT, "--no-scale", "--json").json["assumed"]
+    assert "above 0" in fail(*RULES, "--class-weight", "leaves=0")
+
+
 def test_explanations_are_the_librarys_with_lines_of_the_training_file():
     succeed(*FIT, "--rules", "mine.txt", "--tau", 0.2)
     out = succeed("predict", "model", "new.csv", "--explain", "--keep", "id").out
@@ -76,6 +95,8 @@ def test_a_report_is_written_for_any_model():
     succeed("report", "model", "new.csv", "-o", "report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert "Predicting churn in new.csv" in page
+    for name in ("model", "new.csv"):
+        assert hashlib.sha256(Path(name).read_bytes()).hexdigest() in page
     assert f"{localsvm.load('model').score(X_NEW, Y_NEW):.1%}" in page
     assert "that the model learned from" in succeed("report", "model", "data.csv", "-o", "-").out
     assert "--target" in fail("report", "model", "unlabelled.csv", "-o", "other.html")

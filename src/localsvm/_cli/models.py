@@ -89,6 +89,8 @@ class ModelOptions:
         The maximum number of conditions in a learned rule.
     tau
         The largest share of new rows on which the rules may be overruled; 0.1 by default.
+    never
+        Two classes: where the rules give the first, it never becomes the second. May be repeated.
     confidence
         The probability that this limit holds; 0.95 by default.
     tau_data
@@ -130,6 +132,9 @@ class ModelOptions:
     max_rules: PositiveInt = None
     max_conditions: PositiveInt = None
     tau: float | None = None
+    never: Annotated[
+        list[tuple[str, str]] | None, Parameter(metavar="FROM TO", allow_leading_hyphen=True)
+    ] = None
     confidence: float | None = None
     tau_data: Path | None = None
     validation_fraction: float | None = None
@@ -264,7 +269,7 @@ class ModelOptions:
             accepted |= {"C": unit, "epsilon": unit / 10, "tol": unit / 1000}
         arguments = accepted | self.arguments()
         if self.class_weight:
-            arguments["class_weight"] = _class_weights(self.class_weight, target)
+            arguments["class_weight"] = read_class_weights(self.class_weight, target)
         estimator = _estimator_classes(self.model)[regression](**arguments)
         if self.model not in _NEED_ENCODING:
             return estimator
@@ -310,7 +315,7 @@ def _flags_of(model: ModelName) -> set[str]:
     return names.union(_OTHER_FLAGS.get(model, ()))
 
 
-def _class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:
+def read_class_weights(pairs: Sequence[str], classes: Sequence[Any]) -> str | dict[Any, float]:
     """Turn the values of `--class-weight` into the argument `class_weight`."""
     from localsvm._io import find_classes
 

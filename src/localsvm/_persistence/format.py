@@ -607,6 +607,7 @@ _RIPPER = Estimator(
     Field("schema", _INPUT_SCHEMA, "_schema"),
     Field("counts", IndexArray("rules", "classes"), "_counts"),
     Field("rule_classes", IndexArray("rules", below="classes"), "_rule_classes"),
+    Field("class_weights", FloatArray("classes", check=_is_positive), "_class_weights"),
     is_consistent=lambda model: all(
         name in ripper_schema(model) for name in rule_list(model.rules_).columns
     ),
@@ -615,6 +616,7 @@ _RULE_ADAPTER = Record(
     RuleAdapter,
     Field("source", Spec(check=lambda source: hasattr(source, "predict"))),
     Field("schema", _INPUT_SCHEMA),
+    Field("never", Array(np.bool_, "classes", "classes")),
     shared={"classes": "class labels"},
     defines=lambda rules: {"rules": len(rules.names)},
 )
@@ -631,6 +633,7 @@ _HELD_OUT_SCORES = Record(
     CorrectedScores,
     Field("fired", IndexArray("held out", below="rules")),
     Field("claims", IndexArray("held out", below="classes"), "rule_prediction"),
+    Field("forbidden", Array(np.bool_, "held out", "classes")),
     Field("corrections", FloatArray("held out", "classes")),
     Field("authority", FloatArray("classes", check=_is_positive), "rule_weight"),
 )
@@ -654,6 +657,7 @@ _RULE_FIT = Record(
     Field("fingerprint", _FINGERPRINT),
     Field("report", Value(dict)),
     Field("group_name", Value(str)),
+    Field("class_weights", FloatArray("classes", check=_is_positive)),
     check=lambda fit: all(
         spot.fired in range(len(fit.rules.names)) and spot.label in range(len(fit.rules.classes))
         for spot, _ in fit.weak_spots

@@ -13,12 +13,13 @@ from localsvm._io import is_fitted_regressor
 from localsvm._report.classification import classifier_page_values
 from localsvm._report.page import render
 from localsvm._report.plots import plot_calibration, plot_tau_curve
+from localsvm._report.record import Sources, make_record
 from localsvm._report.regression import regressor_page_values
 from localsvm._report.scores import (
     calibration_bins,
     score_predictions,
 )
-from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model
+from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model, is_guarantee_assumed
 from localsvm._table import count_rows, number_labels, read_labels, read_numeric_target
 from localsvm.errors import InputError
 
@@ -49,12 +50,19 @@ def write_report(
 
 
 def render_report(
-    model: Any, X: Any, y: Any, *, title: str | None = None, may_have_seen: bool = False
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    title: str | None = None,
+    may_have_seen: bool = False,
+    sources: Sources | None = None,
 ) -> bytes:
     """Return the page of `write_report`, in UTF-8.
 
     `may_have_seen` adds a warning that `X` may be the training table. A rule model ignores it,
-    because it recognises its training rows itself.
+    because it recognises its training rows itself. Its page records the `sources`, if the model and
+    the rows came from files.
     """
     regression = is_fitted_regressor(model)
     if not (regression or (hasattr(model, "predict") and hasattr(model, "classes_"))):
@@ -68,7 +76,8 @@ def render_report(
     last = inner[-1] if isinstance(inner, Pipeline) else inner
     if isinstance(last, BaseRuleSVC) and not threshold:
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
-        template, values = "rules.html", _rule_page_values(last, X, y)
+        record = make_record(model, X, sources or Sources())
+        template, values = "rules.html", _rule_page_values(last, X, y) | {"record": record}
     else:
         template = "regressor.html" if regression else "classifier.html"
         values = (regressor_page_values if regression else classifier_page_values)(model, X, y)
@@ -96,10 +105,13 @@ def _rule_page_values(model: BaseRuleSVC, X: Any, y: NDArray[Any]) -> dict[str, 
         "rules_alone": score_predictions(evaluation.labels, evaluation.rule_prediction, classes),
         "scores": score_predictions(evaluation.labels, evaluation.prediction, classes),
         "at_tau": evaluation.at_tau,
+        "is_assumed": is_guarantee_assumed(model),
         "rows_needed": evaluation.rows_needed,
         "rules": evaluation.overrides,
+        "comments": evaluation.comments,
+        "directions": evaluation.directions,
         "is_ordered": evaluation.is_ordered,
-        "weak_spots": [spot for spot in evaluation.weak_spots if spot.n_rows],
+        "weak_spots": evaluation.weak_spots,
         "tau_chart": plot_tau_curve(evaluation.tau_curve, evaluation.at_tau),
         "calibration_chart": plot_calibration(
             calibration_bins(evaluation.error_probability, is_wrong)

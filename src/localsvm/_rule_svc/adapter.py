@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from localsvm._core import Task
 from localsvm._estimators import RipperClassifier, fit_ripper, ripper_schema
 from localsvm._messages import quote_some
 from localsvm._rules import Constant, RuleSet, as_labels, rule_list
@@ -20,8 +21,9 @@ from localsvm._table import (
     drop_column,
     fit_grouped,
     is_missing,
+    match_labels,
 )
-from localsvm._typing import Ints, Longs
+from localsvm._typing import Flags, Ints, Longs
 from localsvm.errors import InputError
 
 _ABSTAINS = -1
@@ -35,6 +37,8 @@ class RuleAdapter(NamedTuple):
     classes: NDArray[Any]
     #: The training table's columns, which tell a `RuleSet` how to read those of a new table.
     schema: Schema
+    #: (n_classes, n_classes) Whether the rules' class i must never be overruled in favour of j.
+    never: Flags
     #: For functions, the class of a row that none of them labels.
     default: int = 0
 
@@ -47,6 +51,20 @@ class RuleAdapter(NamedTuple):
         if isinstance(self.source, list):
             return [*map(_name_of, self.source), f"else {labels[self.default]}"]
         return [f"{type(_unfrozen(self.source)).__name__} says {label}" for label in labels]
+
+    @property
+    def comments(self) -> list[tuple[list[str], list[str]]]:
+        """For each entry, the comments before and after it, if it is a written rule."""
+        if isinstance(self.source, RuleSet):
+            return rule_list(self.source).comments
+        return [([], []) for _ in self.names]
+
+    @property
+    def are_locked(self) -> Flags:
+        """Whether each entry is a locked rule."""
+        if isinstance(self.source, RuleSet):
+            return rule_list(self.source).are_locked
+        return np.zeros(len(self.names), np.bool_)
 
     @property
     def is_ordered(self) -> bool:
@@ -65,11 +83,19 @@ class RuleAdapter(NamedTuple):
             rule_list(self.source).rules[fired].premise if isinstance(self.source, RuleSet) else ""
         )
 
-    def was_learned_from(self, X: Any) -> bool:
-        return isinstance(self.source, RuleSet) and rule_list(self.source).was_learned_from(X)
+    def was_learned_from(self, X: Any, y: Any = None) -> bool:
+        """Whether written rules are known to come from `X`; with `y`, or from nearly those rows."""
+        if not isinstance(self.source, RuleSet):
+            return False
+        rules = rule_list(self.source)
+        return rules.was_learned_from(X) or (y is not None and rules.counts_fit(X, y, self.schema))
 
-    def apply(self, X: Any) -> tuple[Longs, Longs]:
-        """For each row, the entry that fires and the index of its class."""
+    def apply(self, X: Any) -> tuple[Longs, Longs, Flags]:
+        """For each row, the entry that fires, its class, and which classes may not overrule it."""
+        fired, predicted = self._decide(X)
+        return fired, predicted, self.never[predicted] | self.are_locked[fired, None]
+
+    def _decide(self, X: Any) -> tuple[Longs, Longs]:
         if isinstance(self.source, RuleSet):
             rules = rule_list(self.source)
             fired = rules.apply(X, self.schema)
@@ -106,34 +132,64 @@ def check_rules(rules: Any) -> None:
         )
 
 
+def read_never(never: Any, classes: NDArray[Any]) -> Flags:
+    """The argument `never`, as `RuleAdapter` holds it."""
+    pairs = [] if never is None else never
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
+    ):
+        raise InputError(
+            f"never must be a list of pairs of classes, such as [('bad', 'good')], "
+            f"not {never!r:.60}."
+        )
+    forbidden = np.zeros((len(classes), len(classes)), np.bool_)
+    for pair in pairs:
+        source, target = match_labels(pair, classes)
+        if min(source, target) < 0 or source == target:
+            raise InputError(
+                f"Each pair in never must name two different classes, unlike {tuple(pair)!r}. "
+                f"The classes are {quote_some(classes, 10)}."
+            )
+        forbidden[source, target] = True
+    return forbidden
+
+
 def needs_learning(rules: Any) -> bool:
     return not isinstance(rules, RuleSet | FrozenEstimator | list | tuple)
 
 
 def fit_rules(
-    rules: Any, X: Any, table: TrainingTable, labels: Ints, classes: NDArray[Any], seed: int
+    rules: Any,
+    X: Any,
+    table: TrainingTable,
+    labels: Ints,
+    task: Task,
+    never: Flags,
+    seed: int,
 ) -> RuleAdapter:
     """Learn from these rows whatever `rules` leaves open. `table` is `X`, once it is read."""
-    schema = table.schema
+    schema, classes = table.schema, task.classes
     if isinstance(rules, list | tuple):
         is_unlabelled = (_call_all(rules, X, classes) == _ABSTAINS).all(axis=0)
         default = np.bincount(labels[is_unlabelled] if is_unlabelled.any() else labels).argmax()
-        return RuleAdapter(list(rules), classes, schema, int(default))
+        return RuleAdapter(list(rules), classes, schema, never, int(default))
     if needs_learning(rules):
         learner = RipperClassifier() if rules is None else clone(rules)
         seeds = (name for name, value in learner.get_params().items() if value is None)
         learner.set_params(**{name: seed for name in seeds if name.endswith("random_state")})
+        if isinstance(learner, RipperClassifier) and learner.class_weight is None:
+            learner.class_weight = dict(zip(classes, task.class_weights, strict=True))
         if type(learner) is RipperClassifier and learner.use_columns is None:
             fit_ripper(learner, X, table, classes[labels])
         else:
-            X = reduce(drop_column, RuleAdapter(learner, classes, schema).hidden_columns, X)
+            X = reduce(drop_column, RuleAdapter(learner, classes, schema, never).hidden_columns, X)
             fit_grouped(learner, X, classes[labels], table.grouping)
         rules = learner
     if isinstance(ripper := _unfrozen(rules), RipperClassifier):
         # A frozen one may come from another table, and its rules must then fit this one.
         schema = ripper_schema(ripper) if ripper is rules else schema
-        return RuleAdapter(ripper.rules_, classes, schema)
-    return RuleAdapter(rules, classes, schema)
+        return RuleAdapter(ripper.rules_, classes, schema, never)
+    return RuleAdapter(rules, classes, schema, never)
 
 
 def _unfrozen(rules: Any) -> Any:

@@ -48,11 +48,15 @@ class RuleFit(NamedTuple):
     report: dict[str, Any]
     #: As in the training rows' `Grouping`.
     group_name: str
+    #: (n_classes,) The training rows' mean weight is 1.
+    class_weights: Floats
 
     def score(self, X: Any, runner: Runner) -> CorrectedScores:
         if has_no_rows(X):
             none, outputs = np.zeros(0, np.int64), np.zeros((0, len(self.rules.classes)))
-            return CorrectedScores(none, none, outputs, self.correction.rule_weight)
+            return CorrectedScores(
+                none, none, outputs.astype(bool), outputs, self.correction.rule_weight
+            )
         outputs = self.correction.outputs(X, runner)
         return CorrectedScores(*self.rules.apply(X), outputs, self.correction.rule_weight)
 

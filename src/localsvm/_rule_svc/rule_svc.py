@@ -22,12 +22,18 @@ class RuleSVC(BaseRuleSVC):
         None to abstain; the majority decides.
     tau : float, default=0.1
         The largest share of new rows on which the rules may be overruled.
+    never : list of pairs of labels, or None, default=None
+        Overrides that must not happen. With `[("bad", "good")]`, a row that the rules call "bad"
+        never becomes "good". To protect one rule, end it with `locked`.
     confidence : float, default=0.95
         The probability, over the draw of the held-out rows, that the limit holds.
     C : float or "auto", default="auto"
         The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
         The RBF kernel's coefficient, on the matrix that the SVM sees.
+    class_weight : dict, "balanced" or None, default=None
+        How much an error on each class counts, above 0: for the SVM, for rules that
+        `RipperClassifier` learns, and for weak spots. τ still counts rows.
     validation_fraction : float, default=0.25
         The share of rows that is held out from all learning, to set λ and to calibrate
         `error_probability`. With 0, as in the paper, nothing is guaranteed.
@@ -58,6 +64,7 @@ class RuleSVC(BaseRuleSVC):
         From 0, where the rules always stand, to 1, where the limit does not bind.
     guaranteed_ : bool
         False if λ was set on rows that the rules or the correction are known to have seen.
+        For given rules, True assumes that their maker did not see those rows.
     support_ : ndarray of shape (n_support,)
         The training rows that are support vectors, ascending.
     best_params_ : dict
@@ -92,9 +99,11 @@ class RuleSVC(BaseRuleSVC):
         rules: Any = None,
         *,
         tau: float = 0.1,
+        never: Sequence[tuple[Any, Any]] | None = None,
         confidence: float = 0.95,
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
+        class_weight: Any = None,
         validation_fraction: float = 0.25,
         rule_fraction: float = 0.0,
         preprocess: bool = True,
@@ -106,9 +115,11 @@ class RuleSVC(BaseRuleSVC):
     ) -> None:
         self.rules = rules
         self.tau = tau
+        self.never = never
         self.confidence = confidence
         self.C = C
         self.gamma = gamma
+        self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.rule_fraction = rule_fraction
         self.preprocess = preprocess

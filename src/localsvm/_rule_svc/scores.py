@@ -30,6 +30,8 @@ class CorrectedScores(NamedTuple):
     #: (n_rows,) The rule that fired, and the class that it gives.
     fired: Longs
     rule_prediction: Longs
+    #: (n_rows, n_classes) The classes that a locked rule, or `never`, keeps from overruling.
+    forbidden: Flags
     #: (n_rows, n_classes)
     corrections: Floats
     #: (n_classes,) All 1, except in stacking.
@@ -52,9 +54,14 @@ class CorrectedScores(NamedTuple):
         scores = self.rival_advantages() if kind == "signed" else abs(self.advantages())
         return np.asarray(scores.max(axis=1))
 
+    def override_scores(self) -> Floats:
+        """(n_rows,) As `error_scores`, of the allowed classes only. These meet the threshold."""
+        advantages = np.where(self._is_rule_class(), -np.inf, self._allowed_advantages())
+        return np.asarray(advantages.max(axis=1))
+
     def margins(self, threshold: float) -> Floats:
         """(n_rows, n_classes) Each class's score, less that of the rules' class."""
-        advantages = self.advantages()
+        advantages = self._allowed_advantages()
         sizes = np.maximum(abs(self._rule_leads() * (advantages / threshold - 1)), _MIN_MARGIN)
         # Ties go to the rules.
         margins = np.where(advantages > threshold, sizes, -sizes)
@@ -62,6 +69,11 @@ class CorrectedScores(NamedTuple):
 
     def predict(self, threshold: float) -> Longs:
         return np.asarray(self.margins(threshold).argmax(axis=1))
+
+    def _allowed_advantages(self) -> Floats:
+        """A forbidden class gains nothing. Every threshold is at least 1, so it never overrules."""
+        advantages = self.advantages()
+        return np.where(self.forbidden, np.minimum(advantages, 0), advantages)
 
     def _rule_leads(self) -> Floats:
         """By how much the rules' class leads each other class before any correction."""
@@ -98,25 +110,34 @@ def fit_margin_slope(margins: Floats, labels: Longs) -> float:
 
 
 def fit_stacking_weights(
-    outputs: Floats, rule_prediction: Longs, labels: Longs
+    outputs: Floats, rule_prediction: Longs, labels: Longs, row_weights: Floats
 ) -> tuple[Floats, Floats]:
     """Each class's weight for the rules and for the SVM, from held-out (n_rows, n_classes)."""
     weights = [
-        _regress(np.where(rule_prediction == label, 1.0, -1.0), outputs[:, label], labels == label)
+        _regress(
+            np.where(rule_prediction == label, 1.0, -1.0),
+            outputs[:, label],
+            labels == label,
+            row_weights,
+        )
         for label in range(outputs.shape[1])
     ]
     rule_weight, svm_weight = np.array(weights).T.copy()
     return rule_weight, svm_weight
 
 
-def _regress(rule_signs: Floats, outputs: Floats, is_positive: Flags) -> Floats:
+def _regress(
+    rule_signs: Floats, outputs: Floats, is_positive: Flags, row_weights: Floats
+) -> Floats:
     """A logistic regression without an intercept; scikit-learn's cannot bound a weight."""
     signed = np.column_stack([rule_signs, outputs]) * np.where(is_positive, 1, -1)[:, None]
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         margins = signed @ weights
-        value = np.logaddexp(0, -margins).sum() + _STACKING_RIDGE / 2 * weights @ weights
-        return float(value), _STACKING_RIDGE * weights - expit(-margins) @ signed
+        value = (
+            row_weights * np.logaddexp(0, -margins)
+        ).sum() + _STACKING_RIDGE / 2 * weights @ weights
+        return float(value), _STACKING_RIDGE * weights - (row_weights * expit(-margins)) @ signed
 
     bounds = [(_MIN_RULE_WEIGHT, None), (None, None)]
     return np.asarray(minimize(loss, [1.0, 0.0], jac=True, bounds=bounds).x)

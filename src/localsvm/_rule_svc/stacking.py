@@ -25,12 +25,18 @@ class StackedRuleSVC(RuleSVC):
         Train the SVM only on the rows that the rules get wrong.
     tau : float, default=0.1
         The largest share of new rows on which the rules may be overruled.
+    never : list of pairs of labels, or None, default=None
+        Overrides that must not happen. With `[("bad", "good")]`, a row that the rules call "bad"
+        never becomes "good". To protect one rule, end it with `locked`.
     confidence : float, default=0.95
         The probability, over the draw of the held-out rows, that the limit holds.
     C : float or "auto", default="auto"
         The cost of a training error. Lower values regularise more.
     gamma : float or "auto", default="auto"
         The RBF kernel's coefficient, on the matrix that the SVM sees.
+    class_weight : dict, "balanced" or None, default=None
+        How much an error on each class counts, above 0: for the SVM, for rules that
+        `RipperClassifier` learns, and for weak spots. τ still counts rows.
     validation_fraction : float, default=0.25
         The share of rows that is held out from all learning, to set λ and to calibrate
         `error_probability`. With 0, as in the paper, nothing is guaranteed.
@@ -58,9 +64,11 @@ class StackedRuleSVC(RuleSVC):
         *,
         reduced: bool = False,
         tau: float = 0.1,
+        never: Sequence[tuple[Any, Any]] | None = None,
         confidence: float = 0.95,
         C: float | Literal["auto"] = "auto",
         gamma: float | Literal["auto"] = "auto",
+        class_weight: Any = None,
         validation_fraction: float = 0.25,
         rule_fraction: float = 0.0,
         preprocess: bool = True,
@@ -73,9 +81,11 @@ class StackedRuleSVC(RuleSVC):
         super().__init__(
             rules,
             tau=tau,
+            never=never,
             confidence=confidence,
             C=C,
             gamma=gamma,
+            class_weight=class_weight,
             validation_fraction=validation_fraction,
             rule_fraction=rule_fraction,
             preprocess=preprocess,

@@ -8,12 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._rules.checking import check_values, describe_unknown_class, warn_of_unused_rules
+from localsvm._rules.checking import (
+    check_values,
+    describe_unknown_class,
+    warn_of_bypassed_locks,
+    warn_of_unused_rules,
+)
 from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
 from localsvm._rules.parsing import parse_lines
-from localsvm._rules.provenance import has_fingerprint, matches_fingerprint
-from localsvm._rules.syntax import ExactMatch, Rule, Value, Vote
+from localsvm._rules.provenance import (
+    are_counts_nested,
+    has_fingerprint,
+    matches_fingerprint,
+    read_counts,
+)
+from localsvm._rules.syntax import Comparison, Condition, ExactMatch, Rule, Value, Vote
 from localsvm._table import Schema, match_labels, read_labels
 from localsvm.errors import RuleError, RuleWarning
 
@@ -77,12 +87,29 @@ class RuleList:
     @property
     def columns(self) -> list[str]:
         """The columns that the rules name, as they spell them."""
-        return list(dict.fromkeys(c.column for rule in self.rules for c in rule.conditions))
+        return list(dict.fromkeys(each.name for test in self._conditions for each in test.columns))
 
     @property
     def labels(self) -> list[Value]:
         """The class of each rule, as the rules spell it."""
         return [rule.label.value for rule in self.rules]
+
+    @property
+    def are_locked(self) -> NDArray[np.bool_]:
+        return np.array([rule.is_locked for rule in self.rules])
+
+    @property
+    def comments(self) -> list[tuple[list[str], list[str]]]:
+        """For each rule, the comments above it and the one beside it. `else` has all the rest."""
+        found: list[tuple[list[str], list[str]]] = [([], []) for _ in self.rules]
+        n_passed = 0
+        for line in self._lines:
+            n_passed += (is_rule := isinstance(line.statement, Rule))
+            if line.comment and (is_rule or n_passed == len(self.rules)):
+                found[n_passed - 1][1].append(line.comment)
+            elif line.comment:
+                found[n_passed][0].append(line.comment)
+        return found
 
     @property
     def tie_order(self) -> list[Value]:
@@ -99,6 +126,24 @@ class RuleList:
     def was_learned_from(self, X: Any) -> bool:
         """Whether a comment says that RIPPER learned these rules from the rows of `X`."""
         return matches_fingerprint((line.comment for line in self._lines), X)
+
+    def counts_fit(self, X: Any, y: Any, schema: Schema) -> bool:
+        """Whether the learned rules' comments count these very rows, give or take a few.
+
+        Rules without such a comment, as those pasted in later, are left out.
+        """
+        counts = [read_counts(line.comment) for line in self._lines]
+        if not any(counts) or self.is_vote:
+            return False
+        kept = (
+            line
+            for line, own in zip(self._lines, counts, strict=True)
+            if own or not (isinstance(line.statement, Rule) and line.statement.conditions)
+        )
+        scores = RuleList("\n".join(map(str, kept))).evaluate(X, y, schema)
+        recorded = np.ravel([own for own in counts if own])
+        found = np.ravel([(score.n_right, score.n_decided - score.n_right) for score in scores])
+        return len(recorded) == len(found) and are_counts_nested(recorded, found)
 
     def apply(self, X: Any, schema: Schema | None = None) -> NDArray[np.intp]:
         """The index of the rule that decides each row, (n_rows,)."""
@@ -133,17 +178,32 @@ class RuleList:
         matcher = self._matcher(X)
         if y is not None:
             self.class_indices(np.unique(read_labels(y, matcher.n_rows)))
-        for rule in self.rules:
-            for condition in rule.conditions:
+        for condition in self._conditions:
+            if isinstance(condition, Condition):
                 check_values(condition, matcher.columns[condition.column])
-        warn_of_unused_rules(self.rules, matcher, None if self.is_vote else self._decide(matcher))
+        fired = self._decide(matcher)
+        warn_of_unused_rules(self.rules, matcher, None if self.is_vote else fired)
+        warn_of_bypassed_locks(self.rules, matcher, fired)
+
+    @property
+    def _conditions(self) -> list[Condition | Comparison]:
+        return [condition for rule in self.rules for condition in rule.conditions]
 
     def _matcher(self, X: Any, schema: Schema | None = None) -> Matcher:
-        conditions = (condition for rule in self.rules for condition in rule.conditions)
         is_learned = has_fingerprint(line.comment for line in self._lines)
-        return Matcher(X, conditions, self._exact_columns, schema, is_learned)
+        return Matcher(X, self._conditions, self._exact_columns, schema, is_learned)
 
     def _decide(self, matcher: Matcher) -> NDArray[np.intp]:
+        """A locked rule fires in place of an unlocked one of its class, so that its lock holds."""
+        fired = self._combine(matcher)
+        is_locked, labels = self.are_locked, np.array(self.labels, object)
+        for index in np.flatnonzero(is_locked[:-1]).tolist():
+            yields = ~is_locked & (labels == labels[index])
+            fired[yields[fired] & matcher.rows_meeting(self.rules[index].conditions)] = index
+        return fired
+
+    def _combine(self, matcher: Matcher) -> NDArray[np.intp]:
+        """The first rule that matches, or the first of the class that wins the vote."""
         indices = range(len(self.rules) - 1)
         if not self.is_vote:
             return self._first_match(matcher, indices)[0]
