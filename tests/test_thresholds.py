@@ -182,7 +182,7 @@ def test_the_report_leads_with_what_is_found():
     proba = model.predict_proba(X_NEW)[:, 0]
     top = (Y_NEW[np.argsort(-proba)[:150]] == "fraud").sum() / (Y_NEW == "fraud").sum()
     text = text_of(render_report(model.estimator_, X_NEW, Y_NEW))
-    assert f"the 5% of cases that it ranks highest hold {top:.1%} of them" in text
+    assert f"The 5% of cases that the model ranks highest hold {top:.1%} of them" in text
     assert f"Average precision{average_precision_score(Y_NEW == 'fraud', proba):.3f}" in text
     assert "Precision against recall" in text
 

@@ -20,6 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.datasets import load_iris
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import localsvm as lsvm
@@ -123,6 +124,11 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         TABLE,
         LABELS,
     ),
+    "v6-threshold": (
+        FixedThresholdClassifier(lsvm.LocalSVC(settings={}, **SEEDED), threshold=0.2),
+        *CUSTOMERS,
+    ),
+    "v6-local-svr": (lsvm.LocalSVR(settings={}, **SEEDED), TABLE, IRIS.target - 0.5),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),

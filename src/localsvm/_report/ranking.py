@@ -45,9 +45,8 @@ class Ranking(NamedTuple):
 
     @property
     def headline(self) -> Selection:
-        """The row of the table that is most like the class in size, but not smaller."""
-        rows = [*self.table.values()]
-        return next((row for row in rows if row.share >= self.positive_share), rows[-1])
+        """The row of the table that is most like the class in size."""
+        return min(self.table.values(), key=lambda row: abs(np.log(row.n_rows / self.n_positive)))
 
 
 def rank_positives(is_positive: Flags, is_predicted: Flags, scores: Floats) -> Ranking:
