@@ -57,8 +57,9 @@ def predict(
     interval
         Add the columns `lower` and `upper`, which hold this share of the true numbers, such as 0.9.
     explain
-        For `rule-svm`, add the rule that fired, whether it was overruled, the probability that
-        it is wrong, and the most influential training rows.
+        Add the five columns that moved each row's score most, with their values. For `rule-svm`,
+        add the rule that fired, whether it was overruled, the probability that it is wrong, and
+        the most influential training rows.
     target
         The column of true labels, if its name is not the one in training.
     """
@@ -93,7 +94,7 @@ def _predict_locally(
     reading: Reading,
 ) -> tuple["RunningScores", str]:
     """Predict without a cluster; return the scores, and a description of the file."""
-    from localsvm._cli.rule_svm import explanation_columns
+    from localsvm._cli.reasons import explaining_columns
     from localsvm._io import (
         ScoringData,
         check_table_output,
@@ -106,7 +107,7 @@ def _predict_locally(
     check_json_output(as_json, output)
     check_table_output(output or "-", model, data)
     fitted, notes = load_model(model)
-    extra = [explanation_columns(fitted, notes)] if explain else []
+    extra = [explaining_columns(fitted, notes)] if explain else []
     rows = ScoringData(data, fitted, notes, reading, target=target, keep=keep)
     scores = start_scores(fitted)
     batches = predict_batches(fitted, rows, scores, **outputs, extra=extra)

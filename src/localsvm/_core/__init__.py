@@ -56,6 +56,7 @@ from localsvm._core.score_model import (
     predict_with_intervals,
 )
 from localsvm._core.search import climb
+from localsvm._core.shapley import shapley_values
 from localsvm._core.stages import (
     STAGE_KINDS,
     Calibration,
@@ -148,6 +149,7 @@ __all__ = [
     "report_unseen",
     "resolve_cover",
     "score_held_out",
+    "shapley_values",
     "train_hinge",
     "weigh_classes",
 ]

@@ -1,6 +1,6 @@
 """The classifier that needs no settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from localsvm._core import ScoreClassifier, log_odds
@@ -113,9 +113,12 @@ class LocalSVC(StagedModel, ScoreClassifier):
         super()._keep(fit, table)
         self._copies = CopyLabels.fit(table, fit)
 
-    def _score_batches(self, X: Any) -> Iterator[Floats]:
-        for matrix, logits in self._embed_and_score(X):
-            yield self._copies.adjust(matrix, logits) if self._copies else logits
+    def _adjust(self, matrix: Any, scores: Floats) -> Floats:
+        return self._copies.adjust(matrix, scores) if self._copies else scores
+
+    def _explained(self, own: Floats, scores: Floats) -> Floats:
+        odds = log_odds(scores)
+        return odds if odds.ndim == 1 else odds[:, own.argmax()]
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)

@@ -7,7 +7,7 @@ from localsvm._core import IntervalMixin, ScoreRegressor
 from localsvm._estimators.staged import StagedModel
 from localsvm._table import TrainingTable
 from localsvm._tuning import StagedFit
-from localsvm._typing import Seed
+from localsvm._typing import Floats, Seed
 
 
 class LocalSVR(StagedModel, IntervalMixin, ScoreRegressor):
@@ -77,3 +77,7 @@ class LocalSVR(StagedModel, IntervalMixin, ScoreRegressor):
     def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
         super()._keep(fit, table)
         self._intervals = fit.intervals
+
+    def _explained(self, own: Floats, scores: Floats) -> Floats:
+        # In the target's units: shares of a logarithm would not add up to the prediction.
+        return self._task.decode(scores)

@@ -1,21 +1,54 @@
 """What `LocalSVC` and `LocalSVR` share: a model in stages, which tunes itself on a raw table."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 
 from localsvm._core import ScoreModel, check_arguments, read_targets
 from localsvm._engine import Runner, one_blas_thread
-from localsvm._table import GroupedFitMixin, TableEncoder, TableInputMixin, TrainingTable
-from localsvm._tuning import Request, StagedFit, fit_stages
+from localsvm._table import (
+    GroupedFitMixin,
+    TableEncoder,
+    TableInputMixin,
+    TrainingTable,
+    count_rows,
+    has_no_rows,
+)
+from localsvm._tuning import Explainer, Reason, Request, StagedFit, fit_stages, list_reasons
 from localsvm._typing import Floats, Longs
 
 # A score on fewer rows would mislead more than it tells.
 _MIN_REPORTED_ROWS = 10
+
+
+class ScoreExplanation(NamedTuple):
+    """Why one row got its score.
+
+    Attributes
+    ----------
+    prediction : label or float
+        What `predict` gives.
+    score : float
+        The sum of the row's `contributions`: log-odds, or a regression's prediction.
+    baseline : float
+        The part of the score that is due to no column.
+    from_copies : float
+        The part of the baseline that is due to the labels of equal training rows; mostly 0.
+    reasons : list of Reason
+        Up to five columns that moved the score most, largest first.
+    """
+
+    prediction: Any
+    score: float
+    baseline: float
+    from_copies: float
+    reasons: list[Reason]
 
 
 class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
@@ -66,6 +99,42 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         self._task = fit.targets.task
         return self
 
+    def contributions(self, X: Any) -> Any:
+        """Share each row's score among its columns, as Shapley values.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_in_ + 1)
+            The columns are in training's order, and the baseline is last. A row adds up to its
+            `decision_function`, which with more than two classes is that of the predicted class;
+            or to a regressor's prediction. A model fitted on a sparse matrix returns a CSR array.
+        """
+        contributions, _ = self._contribute(X)
+        return contributions if self.encoder_.schema_.sparse else contributions.toarray()
+
+    def explain(self, X: Any) -> list[ScoreExplanation]:
+        """Tell for each row which columns moved its score most.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        list of ScoreExplanation
+            Named tuples of `prediction`, `score`, `baseline`, `from_copies` and `reasons`. Those
+            are up to five named tuples of `column`, `value` and `contribution`, largest first.
+        """
+        contributions, summaries = self._contribute(X)
+        reasons = list_reasons(self.encoder_.schema_, X, contributions) if summaries else []
+        return [each._replace(reasons=own) for each, own in zip(summaries, reasons, strict=True)]
+
     @property
     def encoder_(self) -> TableEncoder:
         """Turns a table into numbers, before the columns are weighted."""
@@ -98,14 +167,55 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         return described
 
     def _score_batches(self, X: Any) -> Iterator[Floats]:
-        return (scores for _, scores in self._embed_and_score(X))
+        return (self._adjust(*part) for part in self._embed_and_score(X))
+
+    def _adjust(self, matrix: Any, scores: Floats) -> Floats:
+        """The final scores of these embedded rows, given those of the stages."""
+        return scores
+
+    def _explained(self, own: Floats, scores: Floats) -> Floats:
+        """(n_rows,) What these scores say of the output that is explained for a row's `own`."""
+        raise NotImplementedError
 
     def _embed_and_score(self, X: Any) -> Iterator[tuple[Any, Floats]]:
         """For each part of X, the matrix that the stages see, and their combined scores."""
         runner = Runner(self.n_jobs, self.verbose)
         for matrix in self._embedding.transform_in_parts(X):
-            batches = self._stages.score_in_batches(matrix, self._task.n_classes, runner)
-            yield matrix, np.concatenate([*map(self._calibration.combine, batches)])
+            yield matrix, self._score_matrix(matrix, runner)
+
+    def _score_matrix(self, matrix: Any, runner: Runner) -> Floats:
+        batches = self._stages.score_in_batches(matrix, self._task.n_classes, runner)
+        return np.concatenate([*map(self._calibration.combine, batches)])
+
+    def _make_explainer(self, runner: Runner) -> Explainer:
+        kernel, local = self._stages.kernel, self._stages.local
+        # Under the hinge loss, local models may keep only the rows near a border between classes.
+        predictor = (kernel or local) if self._calibration.loss == "hinge" else (local or kernel)
+        return Explainer(self._embedding, predictor, partial(self._score_matrix, runner=runner))
+
+    def _contribute(self, X: Any) -> tuple[sparse.csr_array, list[ScoreExplanation]]:
+        """The contributions, and each row's explanation without its reasons."""
+        self._check_fitted()
+        rows, summaries = [sparse.csr_array((0, self.n_features_in_ + 1))], []
+        if has_no_rows(X):
+            return rows[0], []
+        runner = Runner(self.n_jobs, self.verbose)
+        explainer = self._make_explainer(runner.silent())
+        with runner.progress("Explaining", count_rows(X)) as advance:
+            for matrix in self._embedding.transform_in_parts(X):
+                staged = self._score_matrix(matrix, runner.silent())
+                # Rounded as for `predict`, so that a tie goes to the same class.
+                both = np.stack([staged, self._adjust(matrix, staged)], axis=1).round(12)
+                for at, prediction in enumerate(self._task.decode(both[:, 1]).tolist()):
+                    output = partial(self._explained, both[at, 1])
+                    rows.append(explainer.contributions(matrix[at : at + 1], output))
+                    # Copies speak for the row as a whole, so no column gets their share.
+                    of_stages, score = output(both[at]).tolist()
+                    rows[-1].data[-1] += (from_copies := score - of_stages)
+                    baseline = float(rows[-1].data[-1])
+                    summaries.append(ScoreExplanation(prediction, score, baseline, from_copies, []))
+                    advance(1)
+        return sparse.vstack(rows, format="csr"), summaries
 
 
 def validation_score(report: Mapping[str, Any]) -> float:

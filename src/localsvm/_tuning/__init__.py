@@ -1,9 +1,11 @@
 """Fits `LocalSVC`'s stages on a raw table, and chooses its encoding, metric and settings."""
 
+from localsvm._tuning.contributions import Explainer
 from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.keys import KEY_ROUNDING, find_keys, row_keys
 from localsvm._tuning.leaks import find_leaks
+from localsvm._tuning.reasons import MAX_REASONS, Reason, list_reasons
 from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
 from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
 from localsvm._tuning.training_set import fit_local_stage
@@ -11,8 +13,11 @@ from localsvm._tuning.training_set import fit_local_stage
 __all__ = [
     "BASE_PARAMS",
     "KEY_ROUNDING",
+    "MAX_REASONS",
     "CopyLabels",
     "Embedding",
+    "Explainer",
+    "Reason",
     "Request",
     "Settings",
     "StagedFit",
@@ -22,5 +27,6 @@ __all__ = [
     "fit_stages",
     "fixed_params",
     "learn_embedding",
+    "list_reasons",
     "row_keys",
 ]

@@ -1,0 +1,64 @@
+"""The columns that `predict --explain` adds."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from localsvm._cli.console import UsageError
+from localsvm._cli.rule_svm import explanation_columns
+from localsvm._estimators import StagedModel
+from localsvm._io import ExtraColumns
+from localsvm._persistence import ShardedModel
+from localsvm._rule_svc import BaseRuleSVC
+from localsvm._table import is_missing
+from localsvm._tuning import MAX_REASONS, Reason
+
+
+def explaining_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
+    """Return the function that makes the columns of `--explain` for a batch of rows."""
+    if isinstance(model, BaseRuleSVC):
+        return explanation_columns(model, notes)
+    if isinstance(model, ShardedModel):
+        raise UsageError("--explain cannot explain a sharded model; fit one without --cluster")
+    if not isinstance(model, StagedModel):
+        raise UsageError(
+            "--explain needs a model that was fitted with --model auto or --model rule-svm"
+        )
+
+    def explain(X: Any) -> pl.DataFrame:
+        told = model.explain(X)
+        numbers = {
+            name: pl.Series([getattr(each, name) for each in told], dtype=pl.Float64)
+            for name in ("score", "baseline", "from_copies")
+        }
+        return pl.DataFrame(numbers).hstack(reason_columns([each.reasons for each in told]))
+
+    return explain
+
+
+def reason_columns(reasons: Sequence[Sequence[Reason]]) -> pl.DataFrame:
+    """`reason_1`, `value_1`, `contribution_1` and so on; empty where a row has fewer reasons."""
+    columns = []
+    for rank in range(MAX_REASONS):
+        ranked = [each[rank] if rank < len(each) else None for each in reasons]
+        columns += [
+            pl.Series(f"reason_{rank + 1}", [r and r.column for r in ranked], pl.String),
+            pl.Series(f"value_{rank + 1}", [r and _spell(r.value) for r in ranked], pl.String),
+            pl.Series(
+                f"contribution_{rank + 1}", [r and r.contribution for r in ranked], pl.Float64
+            ),
+        ]
+    return pl.DataFrame(columns)
+
+
+def _spell(value: Any) -> str | None:
+    """As text, since one column of the output holds values of every kind."""
+    if is_missing(value):
+        return None
+    if isinstance(value, date):
+        return value.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

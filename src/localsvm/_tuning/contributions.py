@@ -1,0 +1,60 @@
+"""Shapley values for the columns of a raw table, of any model that scores its embedding."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from localsvm._core import LocalPredictor, shapley_values
+from localsvm._table import stored_columns, take_columns
+from localsvm._tuning.background import choose_background
+from localsvm._tuning.embedding import Embedding
+from localsvm._typing import Floats, Longs
+
+#: From scores, (n_rows, n_classes), to the one number for each row that is to be explained.
+Output = Callable[[Floats], Floats]
+
+
+class Explainer:
+    """Shares a model's output among the input columns.
+
+    Each embedded column comes from one input column, so rows are mixed after they are embedded.
+    `score` takes an embedded array or CSR matrix, and gives (n_rows, n_classes). The background
+    comes from the rows that `predictor` holds.
+    """
+
+    def __init__(
+        self, embedding: Embedding, predictor: LocalPredictor | None, score: Callable[[Any], Floats]
+    ) -> None:
+        self._score, self._columns = score, embedding.encoder.compact_columns()
+        self._sources = None if embedding.encoder.schema_.sparse else embedding.encoder.sources_
+        self.background = choose_background(embedding, predictor, score)
+
+    def contributions(self, row: Any, output: Output) -> sparse.csr_array:
+        """(1, n_inputs + 1) For one embedded row, (1, width), with the baseline last."""
+        rows, score = (row, self.background), self._score
+        if (sources := self._sources) is None:
+            # Only the columns in which these rows have values can matter.
+            stored = np.union1d(*map(stored_columns, rows))
+            rows = (take_columns(row, stored).toarray(), take_columns(rows[1], stored).toarray())
+            sources, score = self._sparse_sources(stored), partial(self._score_sparse, stored)
+        inputs, groups = np.unique(sources, return_inverse=True)
+        values = shapley_values(lambda mixed: output(score(mixed)), rows[0][0], rows[1], groups)
+        n_inputs = self._columns.n_inputs
+        parts = (values, np.append(inputs, n_inputs), [0, len(values)])
+        return sparse.csr_array(parts, shape=(1, n_inputs + 1))
+
+    def _sparse_sources(self, outputs: Longs) -> Longs:
+        """A column keeps its position. The indicators of missing values come after all those."""
+        columns = self._columns
+        listed = columns.inputs[columns.sources[columns.locate(outputs)]]
+        return np.where(outputs < columns.n_inputs, outputs, listed)
+
+    def _score_sparse(self, stored: Longs, values: Floats) -> Floats:
+        """Score the rows that have these `values` in the columns `stored`, and zeros elsewhere."""
+        narrow, shape = sparse.csr_array(values), (len(values), self._columns.n_outputs)
+        return self._score(
+            sparse.csr_array((narrow.data, stored[narrow.indices], narrow.indptr), shape=shape)
+        )
