@@ -1,7 +1,7 @@
 """Shapley values: how much each column moves one row's score from that of a background.
 
 A column's value is the change in the score as its value replaces a background row's, averaged over
-the background and over the orders in which the columns could do so (Štrumbelj and Kononenko, 2014).
+the background and over the orders in which the columns could do so.
 """
 
 from collections.abc import Callable

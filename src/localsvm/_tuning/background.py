@@ -30,7 +30,7 @@ def choose_background(
         return _typical_rows(embedding)
     rows = predictor.rows
     if embedding.encoder.schema_.sparse:
-        n_columns = (np.count_nonzero(rows.dense) + len(rows.values)) // len(rows.dense)
+        n_columns = (int(np.count_nonzero(rows.dense)) + len(rows.values)) // len(rows.dense)
     else:
         n_columns = len(embedding.encoder.schema_.used)
     count = _count_rows(n_columns)
