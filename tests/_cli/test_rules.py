@@ -83,7 +83,8 @@ def test_explanations_are_the_librarys_with_lines_of_the_training_file():
     written, model = pd.read_csv(io.StringIO(out)), localsvm.load("model")
     explained = pd.DataFrame(model.explain(X_NEW))
     assert explained.overruled.any()
-    pd.testing.assert_frame_equal(written.iloc[:, 1:-1], explained.iloc[:, :-1])
+    pd.testing.assert_frame_equal(written.iloc[:, 1:6], explained.iloc[:, :-1])
+    assert written.reason_1.notna().tolist() == written.overruled.tolist()
     lines = [[int(line) - 3 for line in cell.split()] for cell in written.influential_lines]
     assert lines == explained.influential_rows.tolist()
     localsvm.save(model, "plain")

@@ -128,6 +128,7 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         FixedThresholdClassifier(lsvm.LocalSVC(settings={}, **SEEDED), threshold=0.2),
         *CUSTOMERS,
     ),
+    "v6-trees": (lsvm.LocalSVC(settings={"stages": ["trees"]}, **SEEDED), TABLE, LABELS),
     "v6-local-svr": (lsvm.LocalSVR(settings={}, **SEEDED), TABLE, IRIS.target - 0.5),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (

@@ -87,10 +87,21 @@ ADDED |= {
     "localsvm compare --task",
     "localsvm predict --interval",
 }
+ADDED |= {
+    "localsvm.LocalSVC(match_copies=True) keyword",
+    "localsvm.LocalSVC.n_remembered_",
+    "localsvm fit --no-match-copies",
+} | {
+    f"localsvm {command} --{flag}"
+    for command in ("fit", "predict")
+    for flag in ("positive", "threshold", "false-positive-cost", "false-negative-cost")
+}
 #: New with all their arguments and methods, or inherited from scikit-learn until now.
 ADDED_WHOLE = (
     "localsvm.FaLKSVR",
     "localsvm.LocalSVR",
+    "localsvm.LocalSVC.contributions",
+    "localsvm.LocalSVC.explain",
     "localsvm.LocalGridSearchCV.score",
     "localsvm.cluster.ShardedModel.score",
     "localsvm.cluster.ShardedModel.predict_interval",

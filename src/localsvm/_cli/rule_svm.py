@@ -5,12 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from localsvm._cli.console import Facts, Summary, UsageError
+from localsvm._cli.console import Facts, Summary
 from localsvm._io import (
-    ExtraColumns,
     ScoringData,
     TrainingData,
     adopt_formats,
@@ -19,8 +15,8 @@ from localsvm._io import (
 )
 from localsvm._messages import plural
 from localsvm._read_options import ReadOptions
-from localsvm._rule_svc import BaseRuleSVC, Explanation, describe_validation, is_guarantee_assumed
-from localsvm.errors import GuaranteeWarning, ModelFileError
+from localsvm._rule_svc import BaseRuleSVC, describe_validation, is_guarantee_assumed
+from localsvm.errors import GuaranteeWarning
 
 
 def fit_with_tau_data(
@@ -43,31 +39,6 @@ def fit_with_tau_data(
         for batch in data.batches()
     )
     return model.with_tau(model.tau, concat_batches(parts))
-
-
-def explanation_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
-    """Return the function that makes the columns of `--explain` for a batch of rows.
-
-    Training rows are named by their lines in the file if `notes` has those, or else by position.
-    """
-    if not isinstance(model, BaseRuleSVC):
-        raise UsageError("--explain needs a model that was fitted with --model rule-svm")
-    lines = notes.get("lines")
-    if lines is not None and (np.ndim(lines) != 1 or len(lines) <= model.support_.max(initial=-1)):
-        raise ModelFileError("The model file's notes on its training data are damaged")
-
-    def explain(X: Any) -> pl.DataFrame:
-        columns = dict(zip(Explanation._fields, zip(*model.explain(X), strict=True), strict=True))
-        del columns["prediction"]
-        influential = columns.pop("influential_rows")
-        name = "influential_rows" if lines is None else "influential_lines"
-        columns[name] = tuple(
-            " ".join(str(row if lines is None else lines[row]) for row in rows)
-            for rows in influential
-        )
-        return pl.DataFrame(columns)
-
-    return explain
 
 
 def summarize_rules(model: Any) -> Summary:

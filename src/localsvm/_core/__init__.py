@@ -59,6 +59,7 @@ from localsvm._core.score_model import (
     predict_with_intervals,
 )
 from localsvm._core.search import climb
+from localsvm._core.shapley import shapley_values
 from localsvm._core.stages import (
     STAGE_KINDS,
     Calibration,
@@ -159,6 +160,7 @@ __all__ = [
     "resolve_cover",
     "score_held_out",
     "score_unseen",
+    "shapley_values",
     "split_threshold",
     "train_hinge",
     "weigh_classes",

@@ -1,6 +1,6 @@
 """The classifier that needs no settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Literal
 
@@ -131,9 +131,12 @@ class LocalSVC(StagedModel, ScoreClassifier):
         # Not saved: `localsvm fit` scores its threshold on these rows.
         self._unseen = fit.unseen if fit.targets.task.n_classes == 2 else None
 
-    def _score_batches(self, X: Any) -> Iterator[Floats]:
-        for matrix, logits in self._embed_and_score(X):
-            yield self._copies.adjust(matrix, logits) if self._copies else logits
+    def _adjust(self, matrix: Any, scores: Floats) -> Floats:
+        return self._copies.adjust(matrix, scores) if self._copies else scores
+
+    def _explained(self, own: Floats, scores: Floats) -> Floats:
+        odds = log_odds(scores)
+        return odds if odds.ndim == 1 else odds[:, own.argmax()]
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)

@@ -8,6 +8,7 @@ to `migrations.py`.
 from typing import Any, get_args
 
 import numpy as np
+from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
@@ -559,6 +560,11 @@ _GRID_SEARCH = Estimator(
     Field("std_test_score", Array(np.float64, "candidates"), "_stds"),
     finish=LocalGridSearchCV._publish_results,
 )
+_BACKGROUND = Value(
+    np.ndarray | sparse.csr_array,
+    check=lambda rows: rows.ndim == 2 and rows.shape[0] and rows.dtype == np.float64,
+    defines=lambda rows: {"encoded columns": rows.shape[1]},
+)
 _STAGED_FIELDS = (
     Field("embedding", _EMBEDDING, "_embedding"),
     Field("stages", STAGES, "_stages"),
@@ -567,6 +573,12 @@ _STAGED_FIELDS = (
     Field("best_params", Value(dict), "best_params_"),
     Field("importances", _per_compact_input("compact features"), "_importances"),
     Field("report", Value(dict), "validation_report_"),
+    Field(
+        "background",
+        OrNone(_BACKGROUND),
+        "_background",
+        when=lambda model: model._stages.kinds == ["trees"],
+    ),
 )
 
 

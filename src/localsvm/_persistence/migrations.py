@@ -74,6 +74,8 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     4: {"LocalSVC": _adding(copies=None)},
     5: {
         "ConformalIntervals": _adding(lowest=0.0, highest=0.0),
+        "LocalSVC": _adding(background=None),
+        "LocalSVR": _adding(background=None),
         "RipperClassifier": _ripper_from_5,
         "RuleSVC": _rule_svc_from_5,
         "StackedRuleSVC": _rule_svc_from_5,

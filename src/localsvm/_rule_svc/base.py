@@ -3,6 +3,8 @@
 import copy
 import warnings
 from collections.abc import Iterable
+from functools import cache, partial
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +28,7 @@ from localsvm._table import (
     has_no_rows,
     number_labels,
     read_labels,
+    take_rows,
 )
 from localsvm._typing import Floats, Longs
 from localsvm.errors import GuaranteeWarning
@@ -202,7 +205,8 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
         -------
         list of Explanation
             Named tuples of `prediction`, `rule`, `rule_prediction`, `overruled`,
-            `error_probability` and `influential_rows`.
+            `error_probability` and `influential_rows`. The attribute `reasons` has the columns
+            that caused an override.
         """
         scores = self._score(X)
         if has_no_rows(X):
@@ -222,7 +226,12 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
             self._fit.error_probability(scores, self.error_score).tolist(),
             [[row for row in some if row >= 0] for some in rows.tolist()],
         )
-        return list(map(Explanation._make, zip(*columns, strict=True)))
+        told, at = [*starmap(Explanation, zip(*columns, strict=True))], np.flatnonzero(is_overruled)
+        overruled = take_rows(X, at), predicted[at], by_rules[at], self._runner()
+        reasons = cache(partial(self._fit.correction.reasons, *overruled))
+        for place, row in enumerate(at):
+            told[row]._find_reasons = partial(lambda place: reasons()[place], place)
+        return told
 
     def weak_spots(self, X: Any = None, y: Any = None) -> list[WeakSpot]:
         """List the conditions under which the rules fail and an edit helps, worst first.

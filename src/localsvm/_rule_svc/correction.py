@@ -1,15 +1,17 @@
 """A fitted correction: from a raw table to one output for each class."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import gen_batches
 
 from localsvm._core import LocalPredictor
 from localsvm._engine import REST, Rows, Runner, select_rows, sparse_part
-from localsvm._tuning import Embedding
+from localsvm._tuning import Embedding, Explainer, Reason, list_reasons
 from localsvm._typing import Floats, Longs
 
 _CELLS_PER_BATCH = 1 << 21
@@ -28,12 +30,29 @@ class Correction(NamedTuple):
 
     def outputs(self, X: Any, runner: Runner) -> Floats:
         """The SVM's weighted output for each row of a raw table: (n_rows, n_classes)."""
-        parts = [
-            scores
-            for matrix in self.embedding.transform_in_parts(X)
-            for scores in self.predictor.score_in_batches(matrix, 1, runner)
+        parts = self.embedding.transform_in_parts(X)
+        return np.concatenate([self._outputs_of(matrix, runner) for matrix in parts])
+
+    def reasons(
+        self, X: Any, predicted: Longs, rivals: Longs, runner: Runner
+    ) -> list[list[Reason]]:
+        """For each row, the columns that moved its predicted class's lead over its rival most."""
+
+        def lead(winner: int, loser: int, outputs: Floats) -> Floats:
+            return outputs[:, winner] - outputs[:, loser]
+
+        score = partial(self._outputs_of, runner=runner.silent())
+        explainer = Explainer.of_predictor(self.embedding, self.predictor, score)
+        matrix = self.embedding.transform(X)
+        rows = [
+            explainer.contributions(matrix[at : at + 1], partial(lead, *pair))
+            for at, pair in enumerate(zip(predicted, rivals, strict=True))
         ]
-        return np.asarray(self.svm_weight * np.concatenate(parts))
+        return list_reasons(self.embedding.encoder.schema_, X, sparse.vstack(rows, format="csr"))
+
+    def _outputs_of(self, matrix: Any, runner: Runner) -> Floats:
+        batches = self.predictor.score_in_batches(matrix, 1, runner)
+        return np.asarray(self.svm_weight * np.concatenate([*batches]))
 
     def influential_rows(
         self, X: Any, predicted: Longs, rivals: Longs, count: int, runner: Runner

@@ -1,9 +1,22 @@
 """The rows of the tables that `RuleSVC` returns. A list of them makes a pandas or Polars frame."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from localsvm._tuning import Reason
 
-class Explanation(NamedTuple):
+
+class _Decision(NamedTuple):
+    prediction: Any
+    rule: str
+    rule_prediction: Any
+    overruled: bool
+    error_probability: float
+    influential_rows: list[int]
+
+
+class Explanation(_Decision):
     """How one row was decided.
 
     Attributes
@@ -21,14 +34,21 @@ class Explanation(NamedTuple):
     influential_rows : list of int
         The positions in the training table of the rows that speak most for the prediction,
         strongest first. It is empty where no support vector is near.
+    reasons : list of Reason
+        If it was overruled, up to five columns that moved the correction most, largest first; a
+        positive `contribution` speaks for the override. An attribute, but no item of the tuple.
     """
 
-    prediction: Any
-    rule: str
-    rule_prediction: Any
-    overruled: bool
-    error_probability: float
-    influential_rows: list[int]
+    # Programs unpack the six items, and rely on their speed. Reasons cost a thousand predictions.
+    _find_reasons: Callable[[], list[Reason]] = list
+
+    @cached_property
+    def reasons(self) -> list[Reason]:
+        """Computed when they are first read."""
+        return self._find_reasons()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"reasons": self.reasons}
 
 
 class TauPoint(NamedTuple):

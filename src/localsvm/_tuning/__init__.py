@@ -1,9 +1,12 @@
 """Fits `LocalSVC`'s stages on a raw table, and chooses its encoding, metric and settings."""
 
+from localsvm._tuning.background import choose_background
+from localsvm._tuning.contributions import Explainer
 from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.keys import KEY_ROUNDING, find_keys, row_keys
 from localsvm._tuning.leaks import find_leaks
+from localsvm._tuning.reasons import MAX_REASONS, Reason, list_reasons
 from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
 from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
 from localsvm._tuning.training_set import fit_local_stage
@@ -11,16 +14,21 @@ from localsvm._tuning.training_set import fit_local_stage
 __all__ = [
     "BASE_PARAMS",
     "KEY_ROUNDING",
+    "MAX_REASONS",
     "CopyLabels",
     "Embedding",
+    "Explainer",
+    "Reason",
     "Request",
     "Settings",
     "StagedFit",
+    "choose_background",
     "find_keys",
     "find_leaks",
     "fit_local_stage",
     "fit_stages",
     "fixed_params",
     "learn_embedding",
+    "list_reasons",
     "row_keys",
 ]

@@ -18,6 +18,7 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner
 from localsvm._table import TrainingTable
+from localsvm._tuning.background import MAX_CANDIDATES
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.final_fit import fit_final_stages
 from localsvm._tuning.fold_trees import MAX_TREES, FoldTrees, beside_trees
@@ -51,6 +52,8 @@ class StagedFit(NamedTuple):
     intervals: ConformalIntervals | None
     #: The rows behind the report.
     unseen: UnseenScores
+    #: Some embedded rows, in random order.
+    some_rows: Any
 
     def describe(self, n_rows: int) -> dict[str, Any]:
         """As `best_params_`, for a table of this length."""
@@ -95,8 +98,8 @@ def fit_stages(
     summaries = describe_stages(trial.calibration, trial.scores, tested)
     tree_share = sum(each["weight"] for each in summaries if each["kind"] == "trees")
     unseen, intervals = score_unseen(calibration.loss, trial.scores, tested), None
+    matrix = embedding.weigh(validation.test_matrix(trial.features))
     if targets.task.is_regression:
-        matrix = embedding.weigh(validation.test_matrix(trial.features))
         intervals = ConformalIntervals.fit(
             matrix, calibration.combine(trial.scores), tested, runner
         )
@@ -112,6 +115,7 @@ def fit_stages(
         unseen.report() | {"leaks": leaks},
         intervals,
         unseen,
+        matrix[:MAX_CANDIDATES],
     )
 
 
