@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, hstack, issparse
-from sklearn.utils import gen_batches
 
 from localsvm._engine import Rows, Runner, make_rows
 from localsvm._typing import Floats, Longs
@@ -59,20 +58,20 @@ class Layout(NamedTuple):
             dense[at] = X[at].toarray() if issparse(X) else X[at]
             _check_values(dense[at], np.broadcast_to(self.dense, dense[at].shape), feature_names)
 
-        runner.map(copy, len(dense), _CELLS_PER_COPY // X.shape[1] + 1)
+        runner.for_rows(len(dense)).map(copy, len(dense), _CELLS_PER_COPY // X.shape[1] + 1)
         return make_rows(dense)
 
     def batches(
         self, X: Any, extra_cells: int, runner: Runner, feature_names: Any = None
     ) -> Iterator[Rows]:
         """Rows in batches of bounded memory, if the caller needs `extra_cells` for each row."""
-        size = _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
+        n_rows, size = X.shape[0], _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
         if runner.verbose:  # A bar needs several steps to tell the time left.
-            size = min(size, X.shape[0] // 20 + 100)
-        with runner.progress("Predicting", X.shape[0]) as advance:
-            for at in gen_batches(X.shape[0], size):
-                yield self.arrange(X[at], runner, feature_names)
-                advance(at.stop - at.start)
+            size = min(size, n_rows // 20 + 100)
+        with runner.progress("Predicting", n_rows) as advance:
+            for start in range(0, n_rows, size):
+                yield self.arrange(X[start : start + size], runner, feature_names)
+                advance(min(size, n_rows - start))
 
     def _split(self, X: coo_array, feature_names: Any) -> Rows:
         X.sum_duplicates()

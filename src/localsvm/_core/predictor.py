@@ -64,6 +64,7 @@ class LocalPredictor(ABC):
 
     def score(self, queries: Rows, n_blend: int, runner: Runner) -> Floats:
         """The blended scores of each query's models: (n_queries, n_classes)."""
+        runner = runner.for_rows(len(queries.dense))
         chosen, weights = self.route(queries, self.count_blended(n_blend), runner)
         return score_models(
             self.models, self.rows, self.kernel, self.scheme, queries, chosen, runner, weights
@@ -214,7 +215,7 @@ class NeighborStore:
         # Room for a few numbers about each neighbour, and for the class scores.
         cells_per_row = 4 * min(k, len(self)) + int(self.labels.max()) + 1
         for queries in self.layout.batches(X, cells_per_row, runner, feature_names):
-            yield find_neighbors(self.index, queries, k, runner)
+            yield find_neighbors(self.index, queries, k, runner.for_rows(len(queries.dense)))
 
     def __reduce__(self) -> Any:
         parts = (self.layout, self.rows, self.kernel, self.labels, self.weights, self.input_rows)

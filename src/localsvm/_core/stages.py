@@ -69,6 +69,7 @@ class Stages:
 
     def score(self, queries: Rows, runner: Runner) -> dict[StageKind, Floats]:
         scores: dict[StageKind, Floats] = {}
+        runner = runner.for_rows(len(queries.dense))
         if self.kernel:
             scores["kernel"] = self.kernel.score(queries, 1, runner)
         if self.trees:

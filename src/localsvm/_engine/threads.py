@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import copy
-from functools import cache
+from functools import cache, cached_property
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -13,12 +13,16 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from localsvm._engine.progress import show_progress
+
 _Result = TypeVar("_Result")
 _Other = TypeVar("_Other")
 _Scratch = TypeVar("_Scratch")
 
 # Enough chunks that threads finish together, though chunks differ in cost.
 _CHUNKS_PER_THREAD = 16
+# So few rows are scored in about the time that it takes to start threads.
+_FEW_ROWS = 4
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -81,10 +85,18 @@ class Runner:
     """
 
     def __init__(self, n_jobs: int | None = -1, verbose: int = 0) -> None:
-        self.n_threads = count_threads(n_jobs)
-        self.verbose = verbose
+        self._n_jobs, self.verbose = n_jobs, verbose
         self.cancelled = np.zeros(1, np.bool_)
         self._is_nested = False
+
+    @cached_property
+    def n_threads(self) -> int:
+        """Counted only when needed, since that reads several of the system's files."""
+        return count_threads(self._n_jobs)
+
+    def for_rows(self, n_rows: int) -> "Runner":
+        """The runner that copies or scores so many rows. A few stay on the calling thread."""
+        return self.nested() if n_rows <= _FEW_ROWS else self
 
     def nested(self, n_threads: int = 1) -> "Runner":
         """A runner for work inside a chunk: it shows no progress, and shares `cancelled`."""
@@ -173,17 +185,10 @@ class Runner:
             raise KeyboardInterrupt
         return results
 
-    @contextmanager
-    def progress(self, progress_title: str, total: int) -> Iterator[Callable[[int], None]]:
+    def progress(
+        self, progress_title: str, total: int
+    ) -> AbstractContextManager[Callable[[int], None]]:
         """A bar on standard error, if verbose and labelled; yields the function that moves it."""
-        if not (self.verbose and progress_title):
-            yield lambda _: None
-            return
-        from rich.console import Console
-        from rich.progress import Progress
-
-        console = Console(stderr=True)
-        # On a terminal a finished bar makes way for the next; a log keeps one line for each.
-        with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
-            task = bar.add_task(progress_title, total=total)
-            yield lambda done: bar.advance(task, done)
+        if self.verbose and progress_title:
+            return show_progress(progress_title, total)
+        return nullcontext(lambda _: None)

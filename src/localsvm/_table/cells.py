@@ -125,6 +125,14 @@ def _seconds(durations: NDArray[Any]) -> NDArray[np.float64]:
     return seconds
 
 
+def from_list(values: list[Any]) -> Cells:
+    """As `from_objects`, but numbers of one type keep it, as they do in a data frame."""
+    types = set(map(type, values))
+    if len(types) == 1 and issubclass(types.pop(), int | np.number):
+        return from_numpy(np.array(values))
+    return from_objects(values)
+
+
 def from_objects(values: list[Any]) -> Cells:
     """Numbers if all values are Python numbers or all are booleans; otherwise text."""
     types = set(map(type, values))

@@ -23,7 +23,7 @@ from localsvm._table.formats import (
 )
 from localsvm._table.free_text import is_free_text
 from localsvm._table.parsing import is_missing_text
-from localsvm._table.text import match_texts, tidy
+from localsvm._table.text import TextIndex, match_texts, tidy
 from localsvm.errors import DataWarning, InputError
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
@@ -84,10 +84,10 @@ def read_numbers(column: Column, cells: Cells) -> NDArray[Any]:
     return read_numbers(column, as_texts(cells))
 
 
-def read_codes(column: Column, cells: Cells) -> tuple[NDArray[np.int32], list[str]]:
+def read_codes(categories: TextIndex, cells: Cells) -> tuple[NDArray[np.int32], list[str]]:
     """Read a category column: its codes, (n_rows,), and the values that training did not see."""
     codes, texts, _ = as_texts(cells)
-    found = match_texts(texts, column.categories, by_value=isinstance(cells, NumberCells))
+    found = categories.match(texts, by_value=isinstance(cells, NumberCells))
     unseen = [cell for cell, code in zip(texts, found, strict=True) if code < 0]
     renumber = [*(code if code >= 0 else UNSEEN for code in found), MISSING]
     return np.array(renumber, np.int32)[codes], unseen

@@ -1,6 +1,6 @@
 """From a raw table to the matrix that a kernel sees."""
 
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, Self, get_args
 
@@ -300,7 +300,12 @@ class TableEncoder(
         Returns
         -------
         CompactColumns
+            All callers share it, so its arrays must not be changed.
         """
+        return self._compact_columns
+
+    @cached_property
+    def _compact_columns(self) -> CompactColumns:
         n_columns = self.schema_.n_columns
         if self.schema_.sparse:
             return self._sparse.compact_columns(n_columns)
@@ -340,6 +345,7 @@ class TableEncoder(
             raise InputError(
                 f"scaling must be one of {get_args(ScalingMode)}, not {self.scaling!r}."
             )
+        vars(self).pop("_compact_columns", None)  # Those of an earlier fit.
         is_read = isinstance(X, TrainingTable)
         table = X if is_read else TrainingTable.read(X, groups, time, self.use_columns)
         self.schema_, values = table.schema, table.values

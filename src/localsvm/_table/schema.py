@@ -26,7 +26,7 @@ from localsvm._table.screening import (
     reason_to_leave_out,
 )
 from localsvm._table.tables import Table, open_table
-from localsvm._table.text import match_texts
+from localsvm._table.text import TextIndex, match_texts
 from localsvm._table.usual_values import UsualValues
 from localsvm.errors import InputError, UnseenCategoryWarning
 
@@ -212,7 +212,7 @@ class Schema:
         columns: dict[str, NDArray[Any]] = {}
         unseen_notes: list[str] = []
         for column, position in zip(wanted, self.locate(table, wanted), strict=True):
-            columns[column.name] = _read(column, table.cells(position), unseen_notes)
+            columns[column.name] = self._read(column, table.cells(position), unseen_notes)
         if unseen_notes:
             warnings.warn(
                 f"Categories unseen in training are treated as unknown: {'; '.join(unseen_notes)}.",
@@ -220,6 +220,18 @@ class Schema:
                 stacklevel=2,
             )
         return columns
+
+    def _read(self, column: Column, cells: Cells, unseen_notes: list[str]) -> Any:
+        """Read one column, and append a note to `unseen_notes` if it has unseen categories."""
+        if column.kind == "text":
+            return count_terms(as_texts(cells))
+        if column.kind != "category":
+            return read_numbers(column, cells)
+        codes, unseen = read_codes(self._categories[column.name], cells)
+        if unseen:
+            rows = plural(int(np.count_nonzero(codes == UNSEEN)), "row")
+            unseen_notes.append(f"{rows} in column {column.name!r} ({quote_some(unseen, 3)})")
+        return codes
 
     def check_width(self, table: Table) -> None:
         """Raise `InputError` unless `table` has as many columns as the training table."""
@@ -233,6 +245,11 @@ class Schema:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _categories(self) -> dict[str, TextIndex]:
+        columns = (column for column in self.columns if column.kind == "category")
+        return {column.name: TextIndex(column.categories) for column in columns}
 
     def locate(self, table: Table, wanted: list[Column]) -> list[int]:
         """The position in `table` of each wanted column, or an `InputError`.
@@ -290,19 +307,6 @@ def _screen(
     if len(repeated) < len(used):
         reasons |= dict.fromkeys(repeated, REPEATED_IDENTIFIER)
     return {name: why for name, why in reasons.items() if why}
-
-
-def _read(column: Column, cells: Cells, unseen_notes: list[str]) -> Any:
-    """Read one column, and append a note to `unseen_notes` if it has unseen categories."""
-    if column.kind == "text":
-        return count_terms(as_texts(cells))
-    if column.kind != "category":
-        return read_numbers(column, cells)
-    codes, unseen = read_codes(column, cells)
-    if unseen:
-        rows = plural(int(np.count_nonzero(codes == UNSEEN)), "row")
-        unseen_notes.append(f"{rows} in column {column.name!r} ({quote_some(unseen, 3)})")
-    return codes
 
 
 def _check_trainable(table: Table) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
@@ -15,8 +16,8 @@ from scipy import sparse
 from localsvm._table.cells import (
     Cells,
     NumberCells,
+    from_list,
     from_numpy,
-    from_objects,
     from_pandas,
     from_polars,
 )
@@ -80,10 +81,9 @@ def open_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if _is_dict(X):
-        return _open_columns(_as_columns(X))
+        return _open_rows([X]) if _is_row(X) else _open_columns(X)
     if isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X):
-        names = dict.fromkeys(name for row in X for name in row)
-        return _open_columns({name: [row.get(name) for row in X] for name in names})
+        return _open_rows(X)
     if sparse.issparse(X):
         return _open_sparse(X)
     if is_pandas_dataframe(X):
@@ -123,7 +123,8 @@ def has_no_rows(X: Any) -> bool:
 def take_rows(X: Any, rows: ArrayLike | slice) -> Any:
     """Select rows of a table or of labels by positions, mask or slice, keeping the container."""
     if _is_dict(X):
-        return {name: take_rows(column, rows) for name, column in _as_columns(X).items()}
+        columns = {name: [value] for name, value in X.items()} if _is_row(X) else X
+        return {name: take_rows(column, rows) for name, column in columns.items()}
     if isinstance(rows, slice):
         rows = np.arange(*rows.indices(X.shape[0] if hasattr(X, "shape") else len(X)))
     rows = np.asarray(rows)
@@ -170,12 +171,22 @@ def _as_array(X: Any) -> NDArray[Any]:
     return np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
 
 
-def _as_columns(X: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """A dict of columns, from that or from one row."""
-    is_column = (
-        hasattr(each, "__len__") and not isinstance(each, str | bytes) for each in X.values()
+def _is_row(X: Mapping[Any, Any]) -> bool:
+    """Whether a dict is one row, and not a column for each key."""
+    return not X or any(
+        isinstance(each, str | bytes) or not hasattr(each, "__len__") for each in X.values()
     )
-    return X if all(is_column) else {name: [value] for name, value in X.items()}
+
+
+def _open_rows(rows: Sequence[Mapping[Any, Any]]) -> Table:
+    """A key that only some rows have is missing in the others."""
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+
+    def fetch(position: int) -> Cells:
+        key = keys[position]
+        return from_list([row.get(key) for row in rows])
+
+    return Table(len(rows), len(keys), [*map(str, keys)], fetch, True)
 
 
 def _open_columns(columns: Mapping[Any, Any]) -> Table:
@@ -185,12 +196,12 @@ def _open_columns(columns: Mapping[Any, Any]) -> Table:
 
     def fetch(position: int) -> Cells:
         if isinstance(column := values[position], list | tuple):
-            return from_objects(list(column))
+            return from_list(list(column))
         if (opened := open_column(column)) is None:
             raise InputError("it must have one value for each row")
         return opened.fetch(0)
 
-    return Table(max(lengths, default=0), len(values), [*map(str, columns)], fetch, True)
+    return Table(lengths.pop(), len(values), [*map(str, columns)], fetch, True)
 
 
 def _open_array(array: NDArray[Any]) -> Table:

@@ -9,27 +9,43 @@ from localsvm._table.parsing import parse_plain_number
 
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
+_Normalizer = Callable[[str], Hashable]
+
+
+class TextIndex:
+    """Known texts, ready for many look-ups, each in a time that their number does not affect."""
+
+    def __init__(self, known: Sequence[str]) -> None:
+        self._known = known
+        self._exact = {text: index for index, text in enumerate(known)}
+        self._inexact: dict[_Normalizer, dict[Hashable, int]] = {}
+
+    def match(self, texts: Sequence[str], *, by_value: bool = False) -> list[int]:
+        """The index among the known texts of each text, or -1.
+
+        Spacing and then case are ignored where that leaves exactly one candidate. `by_value` is
+        for texts that were numbers, which have lost their spelling: 7 then finds "007".
+        """
+        found = [self._exact.get(text, -1) for text in texts]
+        normalizers: list[_Normalizer] = [str.strip, tidy, fold]
+        for normalize in [*normalizers, parse_plain_number] if by_value else normalizers:
+            if -1 not in found:
+                break
+            if normalize not in self._inexact:
+                self._inexact[normalize] = index_unique(map(normalize, self._known))
+            index_of_key = self._inexact[normalize]
+            found = [
+                index if index >= 0 else index_of_key.get(normalize(text), -1)
+                for index, text in zip(found, texts, strict=True)
+            ]
+        return found
+
 
 def match_texts(texts: Sequence[str], known: Sequence[str], *, by_value: bool = False) -> list[int]:
-    """The index in `known` of each text, or -1.
-
-    Spacing and then case are ignored where that leaves exactly one candidate. `by_value` is
-    for texts that were numbers, which have lost their spelling: 7 then finds "007".
-    """
+    """As `TextIndex.match`, for a single look-up."""
     if isinstance(known, DefaultNames):
         return [known.find(fold(text)) for text in texts]
-    exact = {text: index for index, text in enumerate(known)}
-    found = [exact.get(text, -1) for text in texts]
-    normalizers: list[Callable[[str], Hashable]] = [str.strip, tidy, fold]
-    for normalize in [*normalizers, parse_plain_number] if by_value else normalizers:
-        if -1 not in found:
-            break
-        index_of_key = index_unique(map(normalize, known))
-        found = [
-            index if index >= 0 else index_of_key.get(normalize(text), -1)
-            for index, text in zip(found, texts, strict=True)
-        ]
-    return found
+    return TextIndex(known).match(texts, by_value=by_value)
 
 
 def index_unique(keys: Iterable[Hashable]) -> dict[Hashable, int]:
