@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 import localsvm
 from localsvm._cli.clean import clean
 from localsvm._cli.compare import compare
+from localsvm._cli.compile import compile_engine
 from localsvm._cli.console import UsageError, announce_compilation, run
 from localsvm._cli.fit import fit
 from localsvm._cli.info import info
@@ -24,6 +25,7 @@ _COMMANDS: list[Callable[..., None]] = [
     rules,
     report,
     compare,
+    compile_engine,
 ]
 
 app = App(
@@ -36,7 +38,7 @@ app = App(
     ),
 )
 for position, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=position)
+    app.command(command, name="compile" if command is compile_engine else None, sort_key=position)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -24,7 +24,7 @@ from localsvm._engine.corrections import train_corrections
 from localsvm._engine.cover import Cover
 from localsvm._engine.duplicates import find_unique_rows
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
-from localsvm._engine.jit import on_first_compile
+from localsvm._engine.jit import cache_folder, on_first_compile
 from localsvm._engine.kernels import (
     EUCLIDEAN,
     KERNEL_KINDS,
@@ -80,6 +80,7 @@ __all__ = [
     "Trees",
     "blend_cells",
     "build_index",
+    "cache_folder",
     "count_inner",
     "count_threads",
     "cover_with_balls",

@@ -9,6 +9,7 @@ skipped if a release of Numba lacks it.
 """
 
 import hashlib
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,8 +18,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+from llvmlite.binding import get_host_cpu_features
 from numba.core.cgutils import for_range as for_range
 
+from localsvm._engine.cache import make_cache_class
 from localsvm._engine.linking import make_pipeline
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -37,6 +40,9 @@ def _find_in_numba(name: str) -> Any:
         return resolve_name(f"numba.{name}")
     except (ImportError, AttributeError):
         return None
+
+
+_Cache = make_cache_class(_find_in_numba("core.caching"), _FINGERPRINT)
 
 
 def _if_supported(**options: Any) -> dict[str, Any]:
@@ -70,6 +76,9 @@ def _compiler(**options: Any) -> Callable[[_Function], _Function]:
             compiled = numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
         except RuntimeError:  # No folder is writable: compile in every process.
             compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+        # With this setting the user has chosen Numba's locators.
+        if _Cache and hasattr(compiled, "_cache") and not os.getenv("NUMBA_CACHE_LOCATOR_CLASSES"):
+            compiled._cache = _Cache(function)
         _share_integer_types(compiled)
         return cast(_Function, compiled)
 
@@ -92,6 +101,19 @@ inner = _compiler(fastmath={"contract"}, **_NO_WRAPPER, **_linked_once(is_callee
 #: As `inner`, for a sum, which vectorises only if its terms may be reordered. It is optimised on
 #: its own, so that all callers add in the same order.
 inner_sum = _compiler(fastmath={"contract", "reassoc", "nsz"}, **_NO_WRAPPER)
+
+
+def cache_folder() -> str | None:
+    """Where compiled code is saved; None if no folder is writable, or the compiler is off."""
+    stats = getattr(jit(lambda: None), "stats", None)
+    return stats.cache_path if stats else None
+
+
+def targets_avx512() -> bool:
+    """Whether code is compiled for AVX-512. An image's build may ask for less than it has."""
+    if (features := numba.config.CPU_FEATURES) is not None:
+        return "+avx512f" in features.split(",")
+    return bool(get_host_cpu_features().get("avx512f"))
 
 
 def intrinsic(generate: Callable[..., None], twin: Callable[..., None] = lambda *_: None) -> Any:

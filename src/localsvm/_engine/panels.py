@@ -12,15 +12,14 @@ from typing import Any, Literal
 
 import numpy as np
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
 
-from localsvm._engine.jit import for_range, inner, intrinsic
+from localsvm._engine.jit import for_range, inner, intrinsic, targets_avx512
 from localsvm._typing import Floats, Ints, Longs, Singles
 
 #: Rows are padded to whole panels.
 PANEL_ROWS = 32
 #: The points of a tile. Each takes 2 of AVX-512's 32 registers, or 4 of AVX2's 16.
-TILE_POINTS = 8 if get_host_cpu_features().get("avx512f") else 3
+TILE_POINTS = 8 if targets_avx512() else 3
 #: The queries whose terms `sum_terms_of_queries` adds up together.
 QUERY_LANES = 16
 #: `pack_square` transposes this many rows and columns at once.
