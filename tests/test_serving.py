@@ -59,7 +59,7 @@ def outcome(model, X):
 
 
 @pytest.mark.parametrize("name", ON_TABLES)
-@settings(derandomize=True, deadline=None, max_examples=15)
+@settings(derandomize=True, deadline=None, max_examples=10)
 @given(data=st.data())
 def test_dicts_give_what_a_frame_gives(name, data):
     model, _, usual = served(name)

@@ -345,7 +345,7 @@ class TableEncoder(
             raise InputError(
                 f"scaling must be one of {get_args(ScalingMode)}, not {self.scaling!r}."
             )
-        vars(self).pop("_compact_columns", None)  # Those of an earlier fit.
+        self.__dict__.pop("_compact_columns", None)  # Those of an earlier fit.
         is_read = isinstance(X, TrainingTable)
         table = X if is_read else TrainingTable.read(X, groups, time, self.use_columns)
         self.schema_, values = table.schema, table.values
