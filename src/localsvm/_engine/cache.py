@@ -14,12 +14,15 @@ from typing import Any
 _USED = ("NullCache", "FunctionCache", "CompileResultCacheImpl")
 
 
-def make_cache_class(caching: Any, fingerprint: str) -> Any:
+def make_cache_class(caching: Any, runtime: Any, fingerprint: str) -> Any:
     """A replacement for `FunctionCache` in Numba's module `caching`, or None.
 
     It reads Numba's folders in their usual order, up to the first writable one, and writes there.
+    `runtime` is Numba's `rtsys`.
     """
     if not all(hasattr(caching, name) for name in _USED):
+        return None
+    if not (hasattr(caching.FunctionCache, "_load_overload") and hasattr(runtime, "initialize")):
         return None
     locators = getattr(caching.CompileResultCacheImpl, "_locator_classes", [])
     kinds = [_cache_in_one_folder(caching, locator, fingerprint) for locator in locators]
@@ -45,9 +48,11 @@ def make_cache_class(caching: Any, fingerprint: str) -> Any:
             return self._folders[1].cache_path
 
         def load_overload(self, signature: Any, context: Any) -> Any:
+            # Numba's own method also imports all that the compiler needs, which takes 0.3 s.
+            runtime.initialize(context)
             for cache in self._folders[0]:
                 with suppress(OSError):  # The folder may be closed to this user altogether.
-                    if (found := cache.load_overload(signature, context)) is not None:
+                    if (found := cache._load_overload(signature, context)) is not None:
                         return found
             return None
 

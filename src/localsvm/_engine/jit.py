@@ -42,7 +42,9 @@ def _find_in_numba(name: str) -> Any:
         return None
 
 
-_Cache = make_cache_class(_find_in_numba("core.caching"), _FINGERPRINT)
+_Cache = make_cache_class(
+    _find_in_numba("core.caching"), _find_in_numba("core.runtime.rtsys"), _FINGERPRINT
+)
 
 
 def _if_supported(**options: Any) -> dict[str, Any]:
