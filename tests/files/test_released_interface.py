@@ -12,7 +12,7 @@ from localsvm._cli import libsvm_predict, libsvm_train
 from tests._cli.commands import attempt
 from tests.files.customers import SAVED
 
-COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare"]
+COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare", "compile"]
 #: What has become public since. Each is a promise, and belongs in docs/reference.md.
 ADDED = {
     # Plain attributes before, which this list does not see.
