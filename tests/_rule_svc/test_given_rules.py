@@ -23,6 +23,7 @@ WRAPPERS = [
     ("classes", "text"),
     [
         ([1, 2, 3], "if x0 > 0.33 and x0 < 0.67 then 2\nelse 1"),
+        ([1, 2, 3], "if x1 > 0.9 then 2\nelse 1"),
         ([1, 2, 3], "if x0 > 0.67 then 3\nelse 1"),
         ([-1, 0, 1], "if x0 > 0.67 then 1\nelse 0"),
         ([0, 2, 5], "if x0 > 0.33 and x0 < 0.67 then 2\nelse 0"),
@@ -53,3 +54,10 @@ def test_rules_are_recognised_on_nearly_the_table_that_they_came_from():
 def test_new_tables_are_seldom_taken_for_copies(n_rows):
     draw, shares = np.random.default_rng(0).multinomial, [0.3, 0.1, 0.5, 0.1]
     assert sum(are_counts_nested(draw(500, shares), draw(n_rows, shares)) for _ in range(100)) <= 1
+
+
+@pytest.mark.parametrize("text", ["if x0 > 0.67 then 1\nelse 0", "if x0 > 0.67 then 2\nelse 1"])
+def test_poor_rules_are_not_taken_for_recoded_ones_where_nothing_recodes(text):
+    model, by_rules = RuleSVC(RuleSet.parse(text), tau=0, **FIXED), RuleSet.parse(text).predict(X)
+    assert (model.fit(X, Y).predict(X) == by_rules).all()
+    assert (cross_val_predict(model, X, Y, cv=2) == by_rules).all()

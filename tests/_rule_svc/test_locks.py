@@ -1,5 +1,7 @@
 """Locked rules and forbidden directions."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import localsvm
 from localsvm import RuleSet, RuleSVC, StackedRuleSVC
-from localsvm.errors import InputError, RuleWarning
+from localsvm.errors import InputError, RuleError, RuleWarning
 from tests._rule_svc.problems import FIXED, HALVES, make_island
 
 
@@ -86,3 +88,20 @@ def test_a_column_or_class_may_be_named_locked():
 def test_a_bad_direction_is_named(never):
     with pytest.raises(InputError, match=r"never must"):
         RuleSVC(HALVES, never=never).fit(*make_island(50))
+
+
+def test_no_suggestion_would_take_the_rows_of_a_later_lock():
+    X, y = make_island(600)
+    text = "if x0 < 0.5 then 0\nif x1 > 0.5 and x0 < 0.3 then 0{}\nelse 1"
+    with warnings.catch_warnings(action="ignore", category=RuleWarning):
+        plain, locked = (
+            RuleSVC(RuleSet.parse(text.format(word)), **FIXED).fit(X, y) for word in ("", " locked")
+        )
+    assert plain.weak_spots()[0].suggestion.endswith("then 1")
+    assert not [spot for spot in locked.weak_spots() if spot.suggestion.endswith("then 1")]
+
+
+def test_a_locked_class_has_one_spelling():
+    rules = RuleSet.parse('if x0 > 8 then "yes"\nif x0 > 5 then "Yes" locked\nelse "No"')
+    with pytest.raises(RuleError, match=r"line 2.*spell each class in one way"):
+        rules.check([[9], [0]], ["Yes", "No"])

@@ -126,3 +126,18 @@ def test_a_model_keeps_such_rules_and_suggests_edits_to_them(tmp_path):
     model = localsvm.load(tmp_path / "model")
     assert (model.predict(X) == (X[:, 0] < 0.5)).all()
     assert model.weak_spots()[0].suggestion.startswith("if x0 / (1 - x0) < 1 and")
+
+
+def test_no_other_row_changes_a_comparison():
+    rows = [{"a": "1", "b": "1.0"}, {"a": None, "b": "x"}, {"a": "x", "b": "y"}]
+    for premise, expected in ("a = b", [1, 0, 0]), ("a != b", [0, 0, 1]):
+        assert where(premise).predict(rows).tolist() == expected
+        assert [where(premise).predict(row)[0] for row in rows] == expected
+
+
+def test_a_number_on_the_left_is_as_one_on_the_right():
+    table = pd.DataFrame({"a": np.float32([13.99, 13.98])})
+    assert where("13.99 <= a").predict(table).tolist() == [1, 0]
+    assert 'CAST("b" AS DOUBLE)' in where("1 + b > 1").to_sql("duckdb")
+    with pytest.raises(RuleError, match="put spaces around"):
+        where("a/12/100 > 1")

@@ -68,7 +68,7 @@ def test_a_file_saved_by_any_editor(newline):
         ('if t > 2024-01-01 02:00+02:00 then "x"', "if t > 2024-01-01"),
         ('if ((a)) > (1) and true = true then "x"', "if a > 1 and `true` = true"),
         ('if a*b+c/2>=(a -1)−-2 then "x"', "if a * b + c / 2 >= a - 1 - -2"),
-        ('if (a+b)*c = a-(b- c) and 1<a then "x"', "if (a + b) * c = a - (b - c) and 1 < a"),
+        ('if (a+b)*c = a-(b- c) and 1<a then "x"', "if (a + b) * c = a - (b - c) and a > 1"),
         ('if a = `true` and a != true.b then "x"', "if a = `true` and a != true.b"),
         ('if a = "=> b" then "x"', 'if a = "=> b"'),
     ],

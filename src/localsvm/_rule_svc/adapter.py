@@ -67,6 +67,20 @@ class RuleAdapter(NamedTuple):
         return np.zeros(len(self.names), np.bool_)
 
     @property
+    def written_classes(self) -> Longs:
+        """The class of each entry; empty unless they are written rules."""
+        if isinstance(self.source, RuleSet):
+            return rule_list(self.source).class_indices(self.classes)
+        return np.arange(0)
+
+    def would_bypass_a_lock(self, fired: int, label: int) -> bool:
+        """Whether a new rule for this class, above this entry, could take a locked rule's rows."""
+        if not self.are_locked[:-1].any():
+            return False
+        later = slice(fired if self.is_ordered else 0, -1)
+        return bool((self.are_locked & (self.written_classes != label))[later].any())
+
+    @property
     def is_ordered(self) -> bool:
         """Whether the first rule that matches decides."""
         return isinstance(self.source, RuleSet) and not rule_list(self.source).is_vote

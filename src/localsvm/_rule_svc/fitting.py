@@ -80,7 +80,7 @@ def fit_rule_model(
     rules = fit_rules(given, *for_rules, task, never, seed)
     ruled = RuledRows(X, *rules.apply(X), labels.astype(np.int64))
     if not needs_learning(given):
-        refuse_recoded_labels(ruled.rule_prediction, ruled.labels, classes)
+        refuse_recoded_labels(rules, ruled.rule_prediction, ruled.labels)
     training, held_out = ruled.take(svm_rows), ruled.take(held_out_rows)
     table = table.take(svm_rows)
 

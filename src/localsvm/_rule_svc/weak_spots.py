@@ -132,6 +132,7 @@ def confirm_spots(
         if found.n_rows >= _MIN_HELD_OUT_ROWS
         and found.gain > 0
         and not _removes_a_class(spot, table)
+        and not rules.would_bypass_a_lock(spot.fired, spot.label)
     ]
 
     def severity(found: WeakSpot) -> tuple[int, float]:
@@ -142,8 +143,8 @@ def confirm_spots(
 
 def _removes_a_class(spot: Spot, table: RuledRows) -> bool:
     """Whether it replaces the only rule of a class. For a rare class, that is a hollow gain."""
-    others = table.rule_prediction[table.fired != spot.fired]
-    return not spot.conditions and not np.isin(table.rule_prediction, others).all()
+    of_other_rules = table.rule_prediction[table.fired != spot.fired]
+    return not spot.conditions and len(np.setdiff1d(table.rule_prediction, of_other_rules)) > 0
 
 
 def _meets(conditions: str, X: Any, schema: Schema) -> Flags | bool:

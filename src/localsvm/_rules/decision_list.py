@@ -121,7 +121,19 @@ class RuleList:
         indices = match_labels(self.labels, classes)
         if indices.min() < 0:
             raise RuleError(describe_unknown_class(self.rules[indices.argmin()], classes))
+        if self.are_locked.any():
+            self._check_one_spelling(indices)
         return indices
+
+    def _check_one_spelling(self, indices: NDArray[np.intp]) -> None:
+        """A lock takes over only from rules that spell its class as it does."""
+        first: dict[int, Rule] = {}
+        for rule, index in zip(self.rules, indices.tolist(), strict=True):
+            if (other := first.setdefault(index, rule)).label.value != rule.label.value:
+                raise rule.location.error(
+                    f"{rule.label} is the class that line {other.location.line} calls "
+                    f"{other.label}. With locked rules, spell each class in one way."
+                )
 
     def was_learned_from(self, X: Any) -> bool:
         """Whether a comment says that RIPPER learned these rules from the rows of `X`."""
@@ -198,8 +210,8 @@ class RuleList:
         fired = self._combine(matcher)
         is_locked, labels = self.are_locked, np.array(self.labels, object)
         for index in np.flatnonzero(is_locked[:-1]).tolist():
-            yields = ~is_locked & (labels == labels[index])
-            fired[yields[fired] & matcher.rows_meeting(self.rules[index].conditions)] = index
+            is_replaced = ~is_locked & (labels == labels[index])
+            fired[is_replaced[fired] & matcher.rows_meeting(self.rules[index].conditions)] = index
         return fired
 
     def _combine(self, matcher: Matcher) -> NDArray[np.intp]:

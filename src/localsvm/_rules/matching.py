@@ -3,7 +3,7 @@
 import operator
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cached_property
@@ -40,6 +40,7 @@ from localsvm._table import (
     list_readings,
     match_texts,
     open_table,
+    parse_plain_number,
     read_numbers,
     tidy,
 )
@@ -97,6 +98,9 @@ class Matcher:
     def _compare(self, comparison: Comparison) -> Flags:
         """A missing value, or a division by zero, fails the comparison."""
         columns = [self.columns[column.name] for column in comparison.columns]
+        # A column without any value has no kind, and must not decide that of the other.
+        if any(isinstance(each, NumberColumn) and not each.present.any() for each in columns):
+            return np.zeros(self.n_rows, np.bool_)
         texts = [column for column in columns if isinstance(column, TextColumn)]
         if not comparison.needs_numbers and len(texts) == 2 and any(t.holds_words for t in texts):
             left, right = _shared_codes(*texts)
@@ -325,14 +329,20 @@ class TextColumn:
 def _shared_codes(*columns: TextColumn) -> list[NDArray[np.float64]]:
     """For each column, a number for each row that equal texts share; NaN where it is missing."""
     is_exact = any(column.is_exact for column in columns)
-    known: dict[str, int] = {}
+    known: dict[Hashable, int] = {}
     found = []
     for column in columns:
-        keys = (text if is_exact else tidy(text).casefold() for text in column.cells.texts)
+        keys = column.cells.texts if is_exact else map(_loose_key, column.cells.texts)
         codes = np.array([*(known.setdefault(key, len(known)) for key in keys), np.nan])
         is_missing = column.rows_meeting(Condition(column.name, "is missing"))
         found.append(np.where(is_missing, np.nan, codes[column.cells.codes]))
     return found
+
+
+def _loose_key(text: str) -> Hashable:
+    """1 equals 1.0 here too, as it does in a table whose other rows hold no words."""
+    number = parse_plain_number(text)
+    return tidy(text).casefold() if number is None else number
 
 
 def _kind_of(value: Value) -> ColumnKind:

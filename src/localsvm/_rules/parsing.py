@@ -84,6 +84,7 @@ COMMENT: /#.*/
 _MAX_OPERANDS = 100
 _BLANK = Line()
 _SYNONYMS = {"==": "=", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
+_MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _DESCRIPTIONS = {
     "NAME": "a column's name",
     "BACKTICKED": "a column's name",
@@ -115,6 +116,7 @@ _HINTS = [
     ("NAME", r"[0-9.]+-", "Write dates as 2024-12-31, and a minus sign between spaces."),
     ("NAME", r"-", "To negate a column, write -1 * a."),
     ("NAME", r"`", "The closing backtick is missing."),
+    ("EQUALITY", r"/[0-9]", "To divide twice, put spaces around the signs: a / 12 / 100."),
     ("EQUALITY", r"is\b", "Write 'is missing', 'is not missing' or '='."),
     ("EQUALITY", r"[^=<>!]", _BACKTICKS),
     ("TEXT", r"if\b", "Begin each rule with 'if'; the first that matches decides."),
@@ -205,6 +207,9 @@ class _Builder(Transformer[Token, Line]):
             words = f"{negation}in" if operator.type == "IN" else f"is {negation}missing"
         else:
             words = _SYNONYMS.get(operator, str(operator))
+        if isinstance(left, Constant) and words in _MIRRORED and isinstance(right[0], ColumnName):
+            # As a `Condition` it is tested in the column's own precision.
+            left, words, right = right[0], _MIRRORED[words], (left,)
         if isinstance(left, ColumnName) and all(isinstance(each, Constant) for each in right):
             return Condition(left.name, cast(Operator, words), right, left.location)
         if operator.type in ("IN", "MISSING"):

@@ -94,6 +94,8 @@ def _expression(expression: Expression) -> exp.Expr:
     left, right = _expression(expression.left), _expression(expression.right)
     # One double makes the result one. Integers would divide without a remainder, or overflow.
     left = left if isinstance(left, exp.Paren) else exp.cast(left, "double")
+    if isinstance(right, exp.Column):  # It may hold booleans.
+        right = exp.cast(right, "double")
     if expression.operator != "/":
         return exp.Paren(this=_ARITHMETIC[expression.operator](this=left, expression=right))
     # Most databases fail on a division by zero. `typed` tells sqlglot to add no cast of its own.
