@@ -1,7 +1,9 @@
 import csv
 import io
+import re
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -50,6 +52,8 @@ def test_kept_and_flagged_rows_are_the_input(lines, model):
     assert not outcome.out
     for fact in ("5 rows (5.0%)", "By class", "100 uncleaned rows", "±", "without a label"):
         assert fact in outcome.err
+    assert len(re.findall(r"00[01] \(\d+ rows\): recall .* to .*, precision ", outcome.err)) == 4
+    assert outcome.err.count("recall is") == outcome.err.count("precision is") == 1
 
 
 def test_the_review_goes_to_standard_output_by_default(lines):
@@ -62,6 +66,19 @@ def test_json(lines):
     assert (summary["cautious"], summary["chosen"]["n_neighbors"]) == (False, 30)
     assert summary["held_out"]["local_svm"]["verdict"] == "no clear change"
     assert summary["held_out"]["local_svm"]["after"] == 0.95
+    by_class = summary["held_out"]["local_svm"]["by_class"]
+    assert {name: each["n_rows"] for name, each in by_class.items()} == summary["class_counts"]
+    assert sum(each["n_rows"] * each["recall_after"] for each in by_class.values()) == 95
+
+
+def test_a_misspelt_label_is_flagged_with_the_usual_spelling(lines):
+    X, y = blobs([30, 30])
+    labels = np.array(["cat", "dog"])[y]
+    labels[y.argmin()] = "Cat"
+    pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": labels}).write_csv("rows.csv")
+    outcome = succeed(*CLEAN)
+    assert [(row["label"], row["suggestion"]) for row in read(outcome.out)] == [("Cat", "cat")]
+    assert "Cat (1 row): recall 0.0% to 0.0%, precision " in outcome.err
 
 
 def test_nothing_flagged(lines):

@@ -71,12 +71,21 @@ def test_a_rare_overlapping_class_is_spared(cleaner, shift):
     assert is_flagged[y == 1].mean() < 0.15
 
 
-def test_no_threshold_erases_a_class(cleaner):
-    X, y = blobs([40, 40])
-    y[:3] = [2, 3, 3]
+def test_no_threshold_erases_a_real_class(cleaner):
+    X, y = blobs([40, 40, 1, 2, 6])
     _, kept = cleaner.set_params(threshold=0).fit_resample(X, y)
-    assert len(kept) < 40
-    assert set(kept) == {0, 1, 2, 3}
+    assert len(kept) < 45
+    assert set(kept) == {0, 1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("strays", [["Cat"], ["cta"], ["?", "?", "?"], ["Cat", "kitten", "cat "]])
+def test_a_label_of_very_few_rows_inside_another_class_is_flagged(cleaner, strays):
+    X, truth = blobs([50, 50])
+    names = np.array(["cat", "dog"], object)[truth]
+    y, rows = names.copy(), np.flatnonzero(truth == 0)[: len(strays)]
+    y[rows] = strays
+    assert_array_equal(np.flatnonzero(flags(cleaner, X, y)), rows)
+    assert_array_equal(cleaner.suggested_labels_, names)
 
 
 def test_identical_rows_with_conflicting_labels(cleaner):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.metrics import average_precision_score
 
 from localsvm._noise.local_scores import LocalScores
 from localsvm._noise.posterior import cautious_posterior, plain_posterior
@@ -34,3 +35,23 @@ def test_the_published_score_is_the_improbability_of_the_label():
     posterior = plain_posterior(local_scores, labels)
     assert_allclose(posterior.noise_scores, 1 - proba, atol=0.02)
     assert (posterior.other_class == 1 - labels).all()
+
+
+def draw_unbalanced():
+    """Of a table whose smaller class has no pure region: logits, labels, and which are flipped."""
+    rng = np.random.default_rng(0)
+    logits = 1.5 - rng.exponential(3, 10_000)
+    truth, is_wrong = rng.random(10_000) < expit(logits), rng.random(10_000) < 0.05
+    return logits, (truth ^ is_wrong).astype(np.int32), is_wrong
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+def test_flips_are_ranked_as_well_as_possible_although_a_class_is_unclear(is_global):
+    logits, labels, is_wrong = draw_unbalanced()
+    both, even = np.column_stack([-logits, logits]), np.full((len(labels), 2), 0.5)
+    if is_global:
+        posterior = cautious_posterior(LocalScores(even, even), labels, None, expit(both))
+    else:
+        posterior = cautious_posterior(LocalScores(both, even), labels)
+    best = average_precision_score(is_wrong, np.where(labels, -logits, logits))
+    assert average_precision_score(is_wrong, posterior.noise_scores) > best - 0.02

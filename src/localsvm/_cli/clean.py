@@ -32,7 +32,7 @@ class FilterOptions:
     model
         `falk` suits any size. `knnsvm` trains one SVM for each row.
     threshold
-        Flag a row if the probability that its label is wrong is above this.
+        Flag a row if its score, which runs from 0 to 1, is above this.
     no_caution
         Use the published rule, which also flags right labels where classes overlap.
     n_neighbors

@@ -1,6 +1,6 @@
 """The output of `clean`: the review table, the dict for `--json`, and the lines of text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,15 @@ from localsvm._noise import MIN_BENEFIT_ROWS, NO_ROW, BaseFilter
 _NEIGHBOR_COLUMNS = [f"disagreeing_line_{rank}" for rank in (1, 2, 3)]
 _OWN_COLUMNS = ["line", "label", "suggestion", "score", *_NEIGHBOR_COLUMNS]
 _CLASSIFIERS = {"local_svm": "Local SVM", "nearest_neighbor": "1-NN"}
-_MAX_CLASSES_SHOWN = 30
+_MAX_CLASSES_SHOWN, _MAX_CLASS_LINES = 30, 10
+_CAUTIOUS_SCORE = "how suspect a label is, from 0 to 1; it ranks the rows, and is not a probability"
+_PUBLISHED_SCORE = (
+    "one minus the label's probability: the share of such rows that the SVM expects to have it"
+)
+_TERMS = (
+    "recall is the share of a class's rows that a classifier finds; "
+    "precision is the share of its predictions of the class that are right"
+)
 
 
 def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Series]:
@@ -78,6 +86,7 @@ def flag_facts(summary: Summary) -> Facts:
     """Describe a `summarize_flags` result that also has `output` and `review`."""
     yield from left_out_facts(summary["left_out"])
     yield "Filter", f"{summary['model']}: {format_settings(summary['chosen'])}"
+    yield "Score", _CAUTIOUS_SCORE if summary["cautious"] else _PUBLISHED_SCORE
     n_flagged, sizes = summary["n_flagged"], summary["class_counts"]
     if n_flagged:
         share = f"{plural(n_flagged, 'row')} ({n_flagged / summary['n_rows']:.1%})"
@@ -98,7 +107,7 @@ def summarize_benefit(table: TrainingData, noise_filter: BaseFilter) -> Summary:
     if not len(noise_filter.flagged_indices_) or len(table.y) < MIN_BENEFIT_ROWS:
         return {}
     return {
-        name: each._asdict()
+        name: each._asdict() | {"by_class": {str(key): v for key, v in each.by_class.items()}}
         for name, each in noise_filter.cleaning_benefit(table.X, table.y).items()
     }
 
@@ -115,3 +124,24 @@ def benefit_facts(summary: Summary) -> Facts:
         before, after, margin = (100 * change[key] for key in ("before", "after", "margin"))
         gain = f"{after - before:+.2f} ± {margin:.2f} points"
         yield _CLASSIFIERS[name], f"{change['verdict']}: {before:.2f}% to {after:.2f}%, {gain}"
+        yield from (("", line) for line in _class_lines(change["by_class"]))
+    yield "Terms", _TERMS
+
+
+def _class_lines(by_class: dict[str, dict[str, float]]) -> Iterator[str]:
+    """Describe the classes that were held out, from the one whose recall fell most."""
+    tested = [(name, each) for name, each in by_class.items() if each["n_rows"]]
+    tested.sort(key=lambda item: item[1]["recall_after"] - item[1]["recall_before"])
+    for name, each in tested[:_MAX_CLASS_LINES]:
+        recall, precision = (
+            f"{_percent(each[f'{measure}_before'])} to {_percent(each[f'{measure}_after'])}"
+            for measure in ("recall", "precision")
+        )
+        rows = plural(int(each["n_rows"]), "row")
+        yield f"{name} ({rows}): recall {recall}, precision {precision}"
+    if len(tested) > _MAX_CLASS_LINES:
+        yield f"and {len(tested) - _MAX_CLASS_LINES:,} more, which --json lists"
+
+
+def _percent(share: float) -> str:
+    return "undefined" if np.isnan(share) else f"{share:.1%}"

@@ -20,6 +20,7 @@ from localsvm._table import (
     TableInputMixin,
     TrainingTable,
     count_rows,
+    group_columns,
     read_labels,
     take_rows,
 )
@@ -89,7 +90,10 @@ class BaseFilter(TableInputMixin, GroupedFitMixin, BaseEstimator):
             held_out_scorer = self._method(data, runner)
             seed = rng.randint(2**30)
             params = tune_filter(held_out_scorer, fixed_params(self.get_params()), seed)
-            self._scorer = NoiseScorer(self._method, params, self.cautious, self.threshold, seed)
+            column_groups = None if table.schema.sparse else group_columns(self._embedding.encoder)
+            self._scorer = NoiseScorer(
+                self._method, params, self.cautious, self.threshold, seed, column_groups
+            )
             self.noise_score_, other_class = self._scorer.score(data, runner, held_out_scorer)
 
         is_flagged = self.noise_score_ > self.threshold
@@ -177,8 +181,9 @@ class BaseFilter(TableInputMixin, GroupedFitMixin, BaseEstimator):
         -------
         dict
             For "local_svm" and "nearest_neighbor", a named tuple of `n_rows` held out, the accuracy
-            `before` and `after` cleaning, the 95% `margin` of error of the change, and a `verdict`:
-            "better", "worse" or "no clear change".
+            `before` and `after` cleaning, the 95% `margin` of error of the change, a `verdict`
+            ("better", "worse" or "no clear change"), and `by_class`: for each class, a dict of
+            `n_rows`, `recall_before`, `recall_after`, `precision_before` and `precision_after`.
         """
         runner = Runner(self.n_jobs, self.verbose)
         data = self._encode_again(X, y, runner)
@@ -216,8 +221,9 @@ class FaLKFilter(BaseFilter):
     threshold : float, default=0.5
         A row is flagged if its `noise_score_` is above this.
     cautious : bool, default=True
-        Tell wrong labels from classes that overlap, and keep every class. False gives the
-        published rule: the score is one minus the probability that the SVM gives the label.
+        Consult global models too, tell wrong labels from classes that overlap, and keep every real
+        class. False gives the published rule: the score is one minus the probability that the
+        local SVM gives the label.
     n_neighbors : int or "auto", default="auto"
         How many distinct rows each local model has.
     C : float or "auto", default="auto"
@@ -240,7 +246,7 @@ class FaLKFilter(BaseFilter):
     flagged_indices_ : ndarray of shape (n_flagged,)
         The positions of the other rows, most suspect first.
     noise_score_ : ndarray of shape (n_rows,)
-        The probability that each row's label is wrong.
+        How suspect each row's label is, from 0 to 1. It is not a calibrated probability.
     suggested_labels_ : ndarray of shape (n_rows,)
         For a flagged row the likeliest other class, and for a kept row its own label.
     classes_ : ndarray of shape (n_classes,)
@@ -279,8 +285,9 @@ class KNNSVMFilter(BaseFilter):
     threshold : float, default=0.5
         A row is flagged if its `noise_score_` is above this.
     cautious : bool, default=True
-        Tell wrong labels from classes that overlap, and keep every class. False gives the
-        published rule: the score is one minus the probability that the SVM gives the label.
+        Consult global models too, tell wrong labels from classes that overlap, and keep every real
+        class. False gives the published rule: the score is one minus the probability that the
+        local SVM gives the label.
     n_neighbors : int or "auto", default="auto"
         How many other rows each SVM trains on.
     C : float or "auto", default="auto"
@@ -303,7 +310,7 @@ class KNNSVMFilter(BaseFilter):
     flagged_indices_ : ndarray of shape (n_flagged,)
         The positions of the other rows, most suspect first.
     noise_score_ : ndarray of shape (n_rows,)
-        The probability that each row's label is wrong.
+        How suspect each row's label is, from 0 to 1. It is not a calibrated probability.
     suggested_labels_ : ndarray of shape (n_rows,)
         For a flagged row the likeliest other class, and for a kept row its own label.
     classes_ : ndarray of shape (n_classes,)

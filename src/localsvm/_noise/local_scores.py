@@ -6,11 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from localsvm._core import Dataset, LocalModelParams, add_up, held_out_samples, score_held_out
-from localsvm._engine import LocalFolds, Runner, find_unique_rows
+from localsvm._engine import LocalFolds, Runner
 from localsvm._typing import Floats, Longs
-
-# The local SVM's score of a row counts as much as the labels of this many copies of the row.
-_SVM_WEIGHT_IN_COPIES = 3
 
 
 class LocalScores(NamedTuple):
@@ -58,29 +55,3 @@ def _class_shares_of_others(data: Dataset, folds: LocalFolds) -> Floats:
         counts -= np.repeat(own, n_held_out, axis=0)
     counts += 1 / n_classes
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
-
-
-def add_votes_of_copies(scores: LocalScores, data: Dataset, runner: Runner) -> LocalScores:
-    """Blend in the labels of each row's other copies. `data` has one sample a row.
-
-    The SVMs cannot be relied on for that: a cover holds all copies out together, and a list of
-    neighbours may hold only the first few. Copies in one group that all agree are one case, and
-    cannot vouch for each other.
-    """
-    first_copies, distinct = find_unique_rows(data.rows, runner)
-    labels, n_classes = data.samples.labels, data.task.n_classes
-    repeated = np.flatnonzero(np.bincount(distinct)[distinct] > 1)
-    cells = distinct[repeated].astype(np.int64) * n_classes + labels[repeated]
-    votes = np.bincount(cells, minlength=len(first_copies) * n_classes).reshape(-1, n_classes)
-    if (groups := data.grouping.groups) is not None:
-        is_apart = groups != groups[first_copies][distinct]
-        is_telling = (np.count_nonzero(votes, axis=1) > 1) | (np.bincount(distinct, is_apart) > 0)
-        repeated = repeated[is_telling[distinct[repeated]]]
-    votes = votes[distinct[repeated]] - (labels[repeated, None] == np.arange(n_classes))
-    n_others = votes.sum(axis=1, keepdims=True)
-    margins, shares = scores.margins.copy(), scores.class_shares.copy()
-    # As a margin, a copy counts +1 for its class and -1 for the others.
-    for values, from_copies in ((margins, 2 * votes - n_others), (shares, votes)):
-        total = _SVM_WEIGHT_IN_COPIES * values[repeated] + from_copies
-        values[repeated] = total / (_SVM_WEIGHT_IN_COPIES + n_others)
-    return LocalScores(margins, shares)

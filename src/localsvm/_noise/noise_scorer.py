@@ -7,9 +7,12 @@ import numpy as np
 
 from localsvm._core import Dataset, LocalModelParams, climb, held_out_samples
 from localsvm._engine import Runner
-from localsvm._noise.local_scores import add_votes_of_copies, score_locally
+from localsvm._noise.copies import CopyVotes
+from localsvm._noise.global_scores import score_globally
+from localsvm._noise.local_scores import LocalScores, score_locally
 from localsvm._noise.posterior import cautious_posterior, plain_posterior
 from localsvm._noise.scorers import HeldOutScorer
+from localsvm._noise.stray_labels import find_stray_labels
 from localsvm._tuning import BASE_PARAMS
 from localsvm._typing import Floats, Longs
 
@@ -29,24 +32,32 @@ class NoiseScorer(NamedTuple):
     cautious: bool
     threshold: float
     seed: int
+    #: As `score_globally` takes them.
+    column_groups: Longs | None = None
 
     def score(
         self, data: Dataset, runner: Runner, scorer: HeldOutScorer | None = None
     ) -> tuple[Floats, Longs]:
-        """For each row, the probability that its label is wrong, and the likeliest other class.
+        """For each row, how suspect its label is, from 0 to 1, and the likeliest other class.
 
         `data` has one sample a row. Pass tuning's `scorer` of it, to use its index again.
         """
         scorer, labels = scorer or self.method(data, runner), data.samples.labels
-        scores = scorer.score_all(self.params, np.random.RandomState(self.seed))
-        scores = add_votes_of_copies(scores, data, runner)
+        margins, shares = scorer.score_all(self.params, np.random.RandomState(self.seed))
+        copies = CopyVotes.of(data, runner)
+        scores = LocalScores(copies.blend_margins(margins), copies.blend_proba(shares))
         if not self.cautious:
             noise, other_class, _ = plain_posterior(scores, labels)
-        else:
-            noise, other_class, _ = cautious_posterior(scores, labels, data.grouping.groups)
-            # Each class's safest row is taken as right, so that no threshold can erase a class.
-            order = np.argsort(noise, kind="stable")
-            noise[order[np.unique(labels[order], return_index=True)[1]]] = 0
+            return np.clip(noise, 0, 1), other_class
+
+        proba = score_globally(data, self.column_groups, self.seed, runner)
+        proba = None if proba is None else copies.blend_proba(proba)
+        noise, other_class, _ = cautious_posterior(scores, labels, data.grouping.groups, proba)
+        # Each class's safest row is taken as right, so that no threshold can erase a real class.
+        order = np.argsort(noise, kind="stable")
+        noise[order[np.unique(labels[order], return_index=True)[1]]] = 0
+        for stray in find_stray_labels(data, runner):
+            noise[stray.rows], other_class[stray.rows] = stray.score, stray.other_class
         return np.clip(noise, 0, 1), other_class
 
 

@@ -1,4 +1,4 @@
-"""From local scores to the probability that a label is wrong.
+"""From held-out scores to how suspect each label is.
 
 A row has a true class, which the scores tell of, and its label is that class unless it was
 flipped. An unlikely label is therefore either flipped, or right in a region where classes overlap.
@@ -31,10 +31,14 @@ _HALF_TRUST_AS_TRUE_CLASS = 0.75
 # At this value of a class's recall times its share of unflipped labels, half of the rows that carry
 # its label in other classes' cores are taken to be flips.
 _HALF_TRUST_AS_LABEL = 1 / 3
+# The trusted flip rates' mean is shrunk towards zero, with the weight of this share of the rows.
+_PRIOR_OF_NO_FLIPS = 0.05
+# Keeps the logarithm finite for a class that a fold never saw.
+_MIN_PROBA = 1e-9
 
 
 class Posterior(NamedTuple):
-    #: (n_rows,) The probability that the label is wrong, and the likeliest other class.
+    #: (n_rows,) How suspect the label is, from 0 to 1, and the likeliest other class.
     noise_scores: Floats
     other_class: Longs
     #: The labels' mean negative log-likelihood.
@@ -48,17 +52,27 @@ def plain_posterior(scores: LocalScores, labels: Ints) -> Posterior:
     return Posterior(1 - of_label, _best_other_class(proba, labels), _nll(of_label))
 
 
-def cautious_posterior(scores: LocalScores, labels: Ints, groups: Longs | None = None) -> Posterior:
+def cautious_posterior(
+    scores: LocalScores,
+    labels: Ints,
+    groups: Longs | None = None,
+    global_proba: Floats | None = None,
+) -> Posterior:
     """The share of each label's probability that flips account for."""
     features = [scores.margins, np.log(scores.class_shares)]
-    flip_rates = estimate_flip_rates(_fit_true_classes(features, labels), labels, groups)
+    if global_proba is not None:
+        # With the logarithm alone, a model that is sure and wrong would overrule the local SVMs.
+        features += [np.log(global_proba + _MIN_PROBA), global_proba]
+    label_proba = _fit_true_classes(features, labels)
+    flip_rates = estimate_flip_rates(label_proba, labels, groups)
     proba = _fit_true_classes(features, labels, flip_rates)
     trust = _trust_in_flips(proba, flip_rates)
     # The probability of each true class together with the row's own label.
     joint = proba * flip_rates.T[labels]
     of_label = joint.sum(axis=1)
-    noise_scores = np.einsum("ij,ij->i", joint, trust.T[labels]) / of_label
-    return Posterior(noise_scores, _best_other_class(joint, labels), _nll(of_label))
+    trusted = np.einsum("ij,ij->i", joint, trust.T[labels]) / of_label
+    guessed = _guess_scores(label_proba[np.arange(len(labels)), labels], proba, flip_rates, trust)
+    return Posterior(np.maximum(trusted, guessed), _best_other_class(joint, labels), _nll(of_label))
 
 
 def estimate_flip_rates(proba: Floats, labels: Ints, groups: Longs | None = None) -> Floats:
@@ -123,6 +137,20 @@ def _trust_in_flips(proba: Floats, flip_rates: Floats) -> Floats:
     return np.asarray(np.minimum.outer(as_true_class, as_label) * (1 - np.eye(len(flip_rates))))
 
 
+def _guess_scores(of_label: Floats, proba: Floats, flip_rates: Floats, trust: Floats) -> Floats:
+    """The scores of labels of this probability, if all flips had the mean of the trusted rates.
+
+    They rank the rows whose own rates are not trusted, and fade where all are. As a guess, they are
+    squeezed below one half, and flag no row by default.
+    """
+    weights = proba.mean(axis=0)[:, None] * trust / (len(trust) - 1)
+    rate = np.sum(weights * flip_rates) / (weights.sum() + _PRIOR_OF_NO_FLIPS)
+    flipped = rate * (1 - of_label)
+    scores = flipped / (flipped + of_label + 1e-300)
+    lowest_trust = trust[~np.eye(len(trust), dtype=bool)].min()
+    return np.asarray((1 - lowest_trust) * np.tanh(2 * scores) / 2)
+
+
 def _smooth_step(shares: Floats, middle: float, steepness: float) -> Floats:
     """From 0 to 1, and one half at `middle`."""
     return np.asarray(expit(steepness * (logit(shares) - logit(middle))))
@@ -141,7 +169,7 @@ def _fit_true_classes(
         labels[rows],
         weights,
         slope_bounds=(0, np.inf),
-        prior_slopes=[_PRIOR_SLOPE, 0][: len(features)],
+        prior_slopes=[_PRIOR_SLOPE] + [0] * (len(features) - 1),
         flip_rates=flip_rates,
         tol=1e-7,
     )

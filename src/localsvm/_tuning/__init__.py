@@ -4,13 +4,21 @@ from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.keys import KEY_ROUNDING, find_keys, row_keys
 from localsvm._tuning.leaks import find_leaks
-from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
+from localsvm._tuning.settings import (
+    BASE_PARAMS,
+    MAX_GLOBAL_CLASSES,
+    Request,
+    Settings,
+    fixed_params,
+    global_params,
+)
 from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
 from localsvm._tuning.training_set import fit_local_stage
 
 __all__ = [
     "BASE_PARAMS",
     "KEY_ROUNDING",
+    "MAX_GLOBAL_CLASSES",
     "CopyLabels",
     "Embedding",
     "Request",
@@ -21,6 +29,7 @@ __all__ = [
     "fit_local_stage",
     "fit_stages",
     "fixed_params",
+    "global_params",
     "learn_embedding",
     "row_keys",
 ]

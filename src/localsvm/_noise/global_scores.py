@@ -1,0 +1,71 @@
+"""Out-of-fold class probabilities from `LocalSVC`'s global models: a kernel model and trees.
+
+On a noisy table a neighbourhood has too few rows to tell a probability of 2% from one of 10%, and
+that decides which labels are most suspect. A global model pools the evidence of all rows.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from localsvm._core import Booster, Dataset, LandmarkModel, count_outputs
+from localsvm._engine import Runner, select_rows
+from localsvm._tuning import MAX_GLOBAL_CLASSES, global_params
+from localsvm._typing import Floats, Ints, Longs
+
+# On fewer rows, calibration may favour these models by chance. Trees need more to earn their time.
+_MIN_ROWS, _MIN_TREE_ROWS = 500, 1000
+# A fold trains on about this many rows at most, so that the time to fit stops growing. Of each
+# class it keeps this many, so that a rare one is still known.
+_MAX_TRAINING_ROWS, _MIN_CLASS_ROWS = 30_000, 200
+# From this many rows, there are two folds and no trees, which would double the filter's time.
+_LONG_ROWS, _N_FOLDS = 40_000, 5
+# Not tuned: calibration weighs these models against the local SVMs, which are.
+_N_LANDMARKS, _C = 400, 3.0
+# The trees of all classes together, and the most columns times trees in a round. With more, they
+# would take several times as long as the local SVMs.
+_MAX_TREES, _MAX_ROUND_COLUMNS = 400, 300
+
+
+def score_globally(
+    data: Dataset, column_groups: Longs | None, seed: int, runner: Runner
+) -> Floats | None:
+    """(n_rows, n_classes) The models' mean probabilities; None if they do not suit the table.
+
+    `data` has one sample a row. `column_groups` is from `group_columns`; by default each dense
+    column stands alone.
+    """
+    n_rows, n_classes = data.n_rows, data.task.n_classes
+    if n_rows < _MIN_ROWS or n_classes > MAX_GLOBAL_CLASSES:
+        return None
+    groups = np.arange(len(data.layout.dense)) if column_groups is None else column_groups
+    round_columns = len(np.unique(groups[groups >= 0])) * count_outputs(n_classes)
+    has_trees = _MIN_TREE_ROWS <= n_rows < _LONG_ROWS and 0 < round_columns <= _MAX_ROUND_COLUMNS
+    params = global_params("laplace" if data.rows.n_sparse else "laplace_l1")
+
+    rng = np.random.RandomState(seed)
+    folds = data.split_rows(rng).blocks(_N_FOLDS if n_rows < _LONG_ROWS else 2)
+    proba, n_rounds = np.empty((n_rows, n_classes)), 0
+    with runner.progress("Fitting global models", len(folds)) as advance:
+        for train, test in folds:
+            training = data.take(train[_thin(data.samples.labels[train], rng)])
+            queries = select_rows(data.rows, test)
+            kernel = LandmarkModel(training.merge_duplicates(runner), params, _N_LANDMARKS, runner)
+            logits = [kernel.make_predictor(kernel.fit(_C, runner)).score(queries, 1, runner)]
+            if has_trees:
+                # The first fold finds the number of rounds, and the others save that time.
+                held_out = None if n_rounds else (queries, data.targets.take(test))
+                booster = Booster(training, groups, seed, held_out)
+                booster.grow(n_rounds or _MAX_TREES // count_outputs(n_classes), runner)
+                n_rounds = n_rounds or booster.best_round
+                logits.append(booster.export(n_rounds).score(queries, runner))
+            proba[test] = softmax(logits, axis=2).mean(axis=0)
+            advance(1)
+    return proba
+
+
+def _thin(labels: Ints, rng: np.random.RandomState) -> Longs:
+    """The positions of the rows to train on. Calibration makes up for the classes' new shares."""
+    kept_share = np.maximum(
+        _MAX_TRAINING_ROWS / len(labels), _MIN_CLASS_ROWS / np.bincount(labels)[labels]
+    )
+    return np.flatnonzero(rng.random_sample(len(labels)) < kept_share)
