@@ -7,13 +7,21 @@ from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.keys import KEY_ROUNDING, find_keys, row_keys
 from localsvm._tuning.leaks import find_leaks
 from localsvm._tuning.reasons import MAX_REASONS, Reason, list_reasons
-from localsvm._tuning.settings import BASE_PARAMS, Request, Settings, fixed_params
+from localsvm._tuning.settings import (
+    BASE_PARAMS,
+    MAX_GLOBAL_CLASSES,
+    Request,
+    Settings,
+    fixed_params,
+    global_params,
+)
 from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
 from localsvm._tuning.training_set import fit_local_stage
 
 __all__ = [
     "BASE_PARAMS",
     "KEY_ROUNDING",
+    "MAX_GLOBAL_CLASSES",
     "MAX_REASONS",
     "CopyLabels",
     "Embedding",
@@ -28,6 +36,7 @@ __all__ = [
     "fit_local_stage",
     "fit_stages",
     "fixed_params",
+    "global_params",
     "learn_embedding",
     "list_reasons",
     "row_keys",
