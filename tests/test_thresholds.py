@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import dump_svmlight_file
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import (
@@ -24,12 +25,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import localsvm
-from localsvm import FaLKSVC, LocalSVC
+from localsvm import FaLKSVC, LocalSVC, RuleSet, RuleSVC
 from localsvm._core import average_precision, log_losses
 from localsvm._report import render_report
 from localsvm._report.scores import column_importances
-from localsvm.errors import ModelFileError
+from localsvm.errors import InputError, ModelFileError
 from tests._cli.commands import fail, succeed
+from tests.tables import make_cases
 
 
 def make_claims(n_rows, seed):
@@ -100,6 +102,10 @@ def test_a_saved_threshold_decides_as_before_by_every_route(kind):
     [
         (Fixed(FALK), "not fitted"),
         (Tuned(FaLKSVC().fit(X, Y)), "not fitted"),
+        (
+            Fixed(RuleSVC(RuleSet.parse('else "honest"'), C=1, gamma=1).fit(X[:99], Y[:99])),
+            "beyond τ",
+        ),
         (Fixed(SVC()).fit(X, Y), "cannot hold a sklearn"),
         (Fixed(FaLKSVC().fit(X, np.arange(len(Y)) % 3)), "for two classes"),
     ],
@@ -158,6 +164,7 @@ def test_like_keeps_the_threshold_and_falk_gets_its_probabilities():
         ((*COSTS, "--threshold", 0.1), "not both"),
         ((*COSTS, "--positive", "fraud", "--class-weight", "balanced"), "count twice"),
         ((*COSTS, "--positive", "fraud", "--model", "rule-svm"), "beyond their limit"),
+        (("--like", "model", "--class-weight", "balanced"), "no longer fits"),
         ((*COSTS, "--cluster", "local"), "stores no threshold"),
     ],
 )
@@ -216,3 +223,38 @@ def test_compare_ranks_by_the_rare_classes_average_precision():
     expected = average_precision_score(Y[test] == "fraud", proba[:, 0])
     assert scores["average_precision"][0] == pytest.approx(expected)
     assert scores["log_loss"][0] == pytest.approx(log_loss(Y[test], proba))
+
+
+def test_a_threshold_on_the_log_odds_is_scored_as_the_same_one_on_probabilities():
+    options = {"pos_label": "fraud", "response_method": "decision_function"}
+    localsvm.save(Fixed(localsvm.load("model").estimator_, threshold=-np.log(9), **options), "odds")
+    found, wanted = (succeed(*FIT, "--like", name, "--json").json for name in ("odds", "model"))
+    assert found["held_out"]["recall"] == wanted["held_out"]["recall"] < 1
+
+
+def test_a_threshold_for_the_common_class_is_reported_for_the_rare_one():
+    model = localsvm.load("model")
+    page = render_report(Fixed(model.estimator_, threshold=0.9), X_NEW[:500], Y_NEW[:500])
+    assert page == render_report(model, X_NEW[:500], Y_NEW[:500])
+    with pytest.raises(InputError, match="pos_label is 1, but the classes are 'fraud'"):
+        localsvm.save(Fixed(model.estimator_, pos_label=1), "saved")
+
+
+def test_compare_fits_a_model_inside_a_fixed_threshold_as_it_would_alone():
+    table, y, cases = make_cases(60, 4, jitter=0.01)
+    local = LocalSVC(settings={}, random_state=0)
+    models = {"plain": local, "wrapped": Fixed(local, threshold=0.2)}
+    means = localsvm.compare(
+        models, table.assign(kind=["a", "b"] * 120), y, cv=2, groups=cases
+    ).means
+    assert means["wrapped"]["log_loss"] == means["plain"]["log_loss"]
+
+
+def test_reasons_have_the_indices_of_a_libsvm_file_and_say_what_their_sign_means():
+    dump_svmlight_file(
+        X.to_numpy()[:300], X["risk"].to_numpy()[:300] > 0.5, "a.svm", zero_based=False
+    )
+    succeed("fit", "a.svm", "-o", "other", "--global-model", "kernel")
+    result = succeed("predict", "other", "a.svm", "--explain", "-o", "out.csv")
+    assert pl.read_csv("out.csv")["reason_1"].mode().to_list() == [1]
+    assert "speaks for 1" in result.err

@@ -59,3 +59,18 @@ def test_local_workers_end_with_the_command(client):
 )
 def test_misuse_is_explained(command, message):
     assert message in fail(*command.split())
+
+
+def test_a_threshold_applies_to_a_sharded_model(client, tmp_path):
+    data, model = write(board(1500), tmp_path / "board.parquet"), tmp_path / "model"
+    on_cluster = ("--cluster", client.scheduler.address)
+    flags = ("--model", "falk", "--probability", "--shard-rows", 1000, *on_cluster)
+    succeed("fit", data, "--target", "y", "-o", model, *flags)
+    positive = "dark"
+    predict = ("predict", model, data, "--json", "--threshold", 0.05, "--positive", positive)
+    local, shared = (
+        succeed(*predict).json,
+        succeed(*predict, "-o", tmp_path / "out", *on_cluster).json,
+    )
+    assert shared | {"output": None} == local
+    assert local["n_predicted_positive"] > local["n_positive"]

@@ -1,6 +1,7 @@
 """`localsvm fit`."""
 
 import time
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,9 +21,12 @@ from localsvm._cli.options import (
     Seed,
 )
 from localsvm._cli.thresholds import NO_THRESHOLD, ThresholdOptions, score_threshold
+from localsvm.errors import DataWarning
 
 if TYPE_CHECKING:
     from localsvm._io import TrainingData
+
+_SHARDS_LACK_THRESHOLD = "A sharded model stores no threshold; give it to `localsvm predict`"
 
 
 def fit(
@@ -46,8 +50,10 @@ def fit(
 
     settings.arguments()  # A wrong flag is refused before the file is read.
     has_threshold = deciding.value() is not None
-    if cluster is not None and (has_threshold or settings.has_earlier_threshold):
-        raise UsageError("A sharded model stores no threshold; give it to `localsvm predict`")
+    if cluster is not None and has_threshold:
+        raise UsageError(_SHARDS_LACK_THRESHOLD)
+    if cluster is not None and settings.has_earlier_threshold:
+        warnings.warn(f"{_SHARDS_LACK_THRESHOLD}.", DataWarning, stacklevel=2)
     if has_threshold and settings.model in ("falk", "knnsvm"):
         settings = replace(settings, probability=True)
     if cluster is not None:
@@ -81,6 +87,7 @@ def _fit_locally(
 
     from localsvm._cli.rule_svm import fit_with_tau_data
     from localsvm._cli.summaries import data_facts, summarize_data, summarize_model
+    from localsvm._core import final_estimator
     from localsvm._io import TargetSummary, adopt_formats, check_output
     from localsvm._persistence import save_with_notes
 
@@ -92,8 +99,14 @@ def _fit_locally(
     target = TargetSummary.of(table.y) if table.is_regression else np.unique(table.y).tolist()
     model = settings.build(target, seed, table.use)
     classes = target if isinstance(target, list) else []
-    if threshold := deciding.choose(classes, settings.threshold_like(classes)):
-        deciding.check_estimator(model[-1] if hasattr(model, "steps") else model)
+    earlier = settings.threshold_like(classes) if deciding.positive is None else None
+    if earlier and settings.class_weight and deciding.value() is None:
+        raise UsageError(
+            f"New class weights shift the probabilities, so the threshold of {settings.like} no "
+            "longer fits; give --threshold"
+        )
+    if threshold := deciding.choose(classes, earlier):
+        deciding.check_estimator(final_estimator(model))
     if not is_quiet:
         print_facts(data_facts(table))
 

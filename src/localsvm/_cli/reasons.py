@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from localsvm._cli.console import UsageError
+from localsvm._cli.console import UsageError, print_facts
 from localsvm._core import split_threshold
 from localsvm._estimators import StagedModel
 from localsvm._io import ExtraColumns
@@ -36,8 +36,10 @@ def explaining_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
             name: pl.Series([getattr(each, name) for each in told], dtype=pl.Float64)
             for name in ("score", "baseline", "from_copies")
         }
-        return pl.DataFrame(numbers).hstack(_reason_columns(told))
+        return pl.DataFrame(numbers).hstack(_reason_columns(told, notes))
 
+    if len(classes := getattr(model, "classes_", [])) == 2:
+        print_facts([("Reasons", f"a positive score or contribution speaks for {classes[1]}")])
     return explain
 
 
@@ -57,14 +59,17 @@ def _rule_columns(model: BaseRuleSVC, notes: Mapping[str, Any]) -> ExtraColumns:
             " ".join(str(row if lines is None else lines[row]) for row in rows)
             for rows in influential
         )
-        return pl.DataFrame(columns).hstack(_reason_columns(told))
+        return pl.DataFrame(columns).hstack(_reason_columns(told, notes))
 
     return explain
 
 
-def _reason_columns(explanations: Sequence[Any]) -> pl.DataFrame:
+def _reason_columns(explanations: Sequence[Any], notes: Mapping[str, Any]) -> pl.DataFrame:
     """`reason_1`, `value_1`, `contribution_1` and so on; empty where a row has fewer reasons."""
     columns, reasons = [], [each.reasons for each in explanations]
+    if layout := notes.get("layout"):  # x0 is the first index of a file in LIBSVM's format.
+        first = layout["first_index"]
+        reasons = [[r._replace(column=str(int(r.column[1:]) + first)) for r in e] for e in reasons]
     for rank in range(MAX_REASONS):
         ranked = [each[rank] if rank < len(each) else None for each in reasons]
         columns += [

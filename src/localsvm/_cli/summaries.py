@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
-from sklearn.pipeline import Pipeline
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
 from localsvm._cli.thresholds import threshold_facts
-from localsvm._core import split_threshold
+from localsvm._core import final_estimator, split_threshold
 from localsvm._estimators import name_stage, rank_importances
 from localsvm._io import TargetSummary, TrainingData, find_schema
 from localsvm._messages import format_number, list_some, plural
@@ -76,7 +75,7 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
     `notes` are those that its model file keeps on the training data.
     """
     model, threshold = split_threshold(model)
-    estimator = model[-1] if isinstance(model, Pipeline) else model
+    estimator = final_estimator(model)
     schema = find_schema(model)
     # `configured` holds the user's arguments. `encoder` is only for a model with fixed scaling.
     configured, encoder = estimator, model[0] if estimator is not model else None

@@ -72,12 +72,12 @@ class ThresholdOptions:
 
     def for_model(self, model: Any) -> "Threshold":
         """The flags' threshold, which they must give, for a fitted model."""
-        from localsvm._core import split_threshold
+        from localsvm._core import final_estimator, split_threshold
 
         model, stored = split_threshold(model)
         threshold = self.choose(getattr(model, "classes_", ()), stored)
         assert threshold
-        last = model[-1] if hasattr(model, "steps") else model
+        last = final_estimator(model)
         self.check_estimator(getattr(last, "estimator_", last))  # A sharded model has it there.
         if not hasattr(model, "predict_proba"):
             raise UsageError("A threshold needs probabilities; fit again with --probability")
@@ -117,14 +117,16 @@ def score_threshold(model: Any) -> Summary:
     from scipy.special import softmax
 
     from localsvm._core import average_precision, balanced_accuracy, split_threshold
+    from localsvm._estimators import unseen_scores
     from localsvm._io import ThresholdCounts
 
     estimator, threshold = split_threshold(model)
     if not (threshold and getattr(estimator, "validation_report_", None)):
         return {}
-    labels, proba = estimator._unseen.targets.labels, softmax(estimator._unseen.scores, axis=1)
+    tested, logits = unseen_scores(estimator)
+    labels, proba = tested.labels, softmax(logits, axis=1)
     counts = ThresholdCounts(threshold=threshold, classes=model.classes_)
-    predicted = threshold.decide(proba)
+    predicted = threshold.decide(proba if threshold.is_probability else logits - logits[:, ::-1])
     counts.add(predicted, labels)
     return counts.summarize() | {
         "balanced_accuracy": float(balanced_accuracy(labels, predicted)),

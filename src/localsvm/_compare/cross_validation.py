@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.parallel import Parallel, delayed
@@ -23,7 +24,7 @@ from localsvm._compare.scoring import (
     score_labels,
     score_outputs,
 )
-from localsvm._core import regression_scores
+from localsvm._core import ThresholdClassifier, regression_scores
 from localsvm._engine import Runner
 from localsvm._messages import quote
 from localsvm._table import (
@@ -225,6 +226,7 @@ def _models_to_encode(estimators: Mapping[str, Any], X: Any, preprocess: Any) ->
         return []
 
     def takes_the_table(model: Any) -> bool:
+        model = model.estimator if isinstance(model, ThresholdClassifier) else model
         has_pipeline = any(name.rpartition("__")[2] == "steps" for name in model.get_params())
         if has_pipeline or not hasattr(model, "__sklearn_tags__"):
             return True
@@ -280,7 +282,10 @@ def _fit_and_score(model: Any, data: _SplitData, split: Split) -> _ScoresOrError
         with warnings.catch_warnings():
             # In one fold's rows a column may be so, though it is not in the table.
             warnings.filterwarnings("ignore", r"Left out .* \((constant|empty)\)")
-            fit_grouped(model, X_train, y[train], grouping.take(train))
+            # A fixed threshold learns nothing, and would not pass the groups on.
+            is_fixed = isinstance(model, FixedThresholdClassifier)
+            learner = model.estimator if is_fixed else model
+            fit_grouped(learner, X_train, y[train], grouping.take(train))
         fitted = time.perf_counter()
         with warnings.catch_warnings():
             # A rare category is often only in the test rows, and each fit would warn of it.

@@ -76,7 +76,8 @@ def paired_test(
     if n < 2:
         return PairedTest(_mean(differences), *[np.nan] * 4)
     mean, variance = _mean(differences), float(differences.var(ddof=1))
-    if np.ptp(differences) <= 0.99 * counts_rows / n_tested:
+    spread = np.ptp(differences)
+    if spread == 0 or (counts_rows and round(spread * n_tested, 6) < 1):
         # Folds often agree to the row by chance. The rows that differ still vary as a count does.
         variance = max(variance, abs(mean) / n_tested)
     plain, corrected = (float(np.sqrt(variance * (1 / n + extra))) for extra in (0, test_to_train))

@@ -163,7 +163,9 @@ def _verdict(
             by_verb[verb if p < LEVEL else "cannot be told from"].append(name)
     clauses = [f"{verb} {join_names(names)}" for verb, names in by_verb.items() if names]
     verdict = f"{ranking.best} has the best {metric.title}."
-    if clauses:
+    if np.isnan(ranking.means[str(ranking.baseline)][ranking.scoring]):
+        verdict += f" The baseline, {ranking.baseline}, has none, so nothing is tested."
+    elif clauses:
         verdict += f" By {test_name} at {LEVEL:.0%}, {ranking.baseline} {'; it '.join(clauses)}."
     return verdict
 

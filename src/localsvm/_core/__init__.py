@@ -75,7 +75,13 @@ from localsvm._core.stages import (
 )
 from localsvm._core.targets import encode_targets, read_targets
 from localsvm._core.task import Targets, Task, count_outputs
-from localsvm._core.thresholds import Threshold, ThresholdClassifier, split_threshold, wrapped_model
+from localsvm._core.thresholds import (
+    Threshold,
+    ThresholdClassifier,
+    final_estimator,
+    split_threshold,
+    wrapped_model,
+)
 
 __all__ = [
     "ALL_ROWS",
@@ -136,6 +142,7 @@ __all__ = [
     "describe_stages",
     "encode_targets",
     "expected_labels",
+    "final_estimator",
     "fit_local_models",
     "fit_slope",
     "fit_softmax",

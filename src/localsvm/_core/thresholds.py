@@ -8,7 +8,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from localsvm._messages import quote_some
 from localsvm._typing import Floats, Longs
+from localsvm.errors import InputError
 
 ThresholdClassifier: TypeAlias = FixedThresholdClassifier | TunedThresholdClassifierCV
 
@@ -22,9 +24,14 @@ class Threshold(NamedTuple):
     #: Otherwise the score is that of `decision_function`.
     is_probability: bool = True
 
-    def decide(self, proba: Floats) -> Longs:
-        """(n_rows,) Positions in `classes_`, from scores of shape (n_rows, 2)."""
-        return np.where(proba[:, self.positive] >= self.value, self.positive, 1 - self.positive)
+    def decide(self, scores: Floats) -> Longs:
+        """(n_rows,) Positions in `classes_`, from each class's score, (n_rows, 2)."""
+        return np.where(scores[:, self.positive] >= self.value, self.positive, 1 - self.positive)
+
+    def for_other_class(self) -> "Threshold":
+        """The same decisions, but for a score that is exactly at the threshold."""
+        value = 1 - self.value if self.is_probability else -self.value
+        return self._replace(value=value, positive=1 - self.positive)
 
     def describe(self, classes: NDArray[Any]) -> dict[str, Any]:
         return {
@@ -61,8 +68,12 @@ def _read_threshold(wrapper: ThresholdClassifier) -> Threshold:
         value, label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
     else:
         value, label = wrapper.threshold, wrapper.pos_label
-    positive = 1 if label is None else model.classes_.tolist().index(label)
-    return Threshold(0.5 * has_proba if value == "auto" else float(value), positive, has_proba)
+    if value == "auto":
+        value = 0.5 if has_proba else 0
+    classes = model.classes_.tolist()
+    if label is not None and label not in classes:
+        raise InputError(f"pos_label is {label!r}, but the classes are {quote_some(classes)}.")
+    return Threshold(float(value), 1 if label is None else classes.index(label), has_proba)
 
 
 def split_threshold(model: Any) -> tuple[Any, Threshold | None]:
@@ -76,3 +87,9 @@ def split_threshold(model: Any) -> tuple[Any, Threshold | None]:
     inner = wrapped_model(model)
     inner = inner.estimator if isinstance(inner, FrozenEstimator) else inner
     return split_threshold(inner)[0], _read_threshold(model)
+
+
+def final_estimator(model: Any) -> Any:
+    """The estimator that gives the scores, inside any threshold and after any pipeline's steps."""
+    model = split_threshold(model)[0]
+    return model[-1] if isinstance(model, Pipeline) else model

@@ -6,7 +6,7 @@ from localsvm._estimators.falk_svr import FaLKSVR
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
-from localsvm._estimators.local_svc import LocalSVC, without_copies
+from localsvm._estimators.local_svc import LocalSVC, unseen_scores, without_copies
 from localsvm._estimators.local_svr import LocalSVR
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
 from localsvm._estimators.ripper import (
@@ -37,6 +37,7 @@ __all__ = [
     "name_stage",
     "rank_importances",
     "ripper_schema",
+    "unseen_scores",
     "validation_score",
     "weigh_rule_classes",
     "without_copies",

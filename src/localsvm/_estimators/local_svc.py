@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sklearn.pipeline import Pipeline
 
-from localsvm._core import ScoreClassifier, log_odds
+from localsvm._core import ScoreClassifier, UnseenScores, log_odds
 from localsvm._estimators.staged import StagedModel
 from localsvm._table import TrainingTable
 from localsvm._tuning import CopyLabels, StagedFit
@@ -128,7 +128,6 @@ class LocalSVC(StagedModel, ScoreClassifier):
     def _keep(self, fit: StagedFit, table: TrainingTable) -> None:
         super()._keep(fit, table)
         self._copies = CopyLabels.fit(table, fit) if self.match_copies else None
-        # Not saved: `localsvm fit` scores its threshold on these rows.
         self._unseen = fit.unseen if fit.targets.task.n_classes == 2 else None
 
     def _adjust(self, matrix: Any, scores: Floats) -> Floats:
@@ -140,6 +139,12 @@ class LocalSVC(StagedModel, ScoreClassifier):
 
     def _decision_values(self, scores: Floats) -> Floats:
         return log_odds(scores)
+
+
+def unseen_scores(model: LocalSVC) -> UnseenScores:
+    """The rows behind `validation_report_`. For two classes only, and no file holds them."""
+    assert model._unseen
+    return model._unseen
 
 
 def without_copies(model: Any) -> Any:

@@ -93,14 +93,16 @@ class NumberReader:
         cells = rows.cells[self._target]
         if task != "auto" or not (cells.dtype.is_numeric() or cells.dtype == pl.String):
             return task == "regression"
-        if cells.n_unique() > FEW_CLASSES:
-            values = self._parser.parse_numbers(rows, self._target)
-            return has_fractions(values) and 2 * np.isnan(values).sum() < len(values)
-        return self._are_few_numbers(self._text(rows).drop_nulls().unique())
+        if cells.n_unique() <= FEW_CLASSES:
+            return self._are_few_numbers(rows)
+        values = self._parser.parse_numbers(rows, self._target)
+        return has_fractions(values) and 2 * np.isnan(values).sum() < len(values)
 
-    def _are_few_numbers(self, texts: pl.Series) -> bool:
+    def _are_few_numbers(self, rows: RowBatch) -> bool:
         """So few values are classes, as 10% or 1.1 beside 1.10 are, unless plain numbers."""
-        pointed = texts.str.replace(",", ".", literal=True)
+        texts = self._text(rows).drop_nulls().unique()
+        # A comma before three digits may mark thousands.
+        pointed = texts.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1")
         numbers = pointed.cast(pl.Float64, strict=False)
         if numbers.has_nulls() or not has_fractions(numbers.to_numpy()):
             return False

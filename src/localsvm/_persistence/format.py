@@ -691,7 +691,7 @@ _RULE_SVC = Estimator(
 # Thresholds.
 
 
-def _write_threshold(wrapper: ThresholdClassifier) -> dict[str, Any]:
+def _write_wrapper(wrapper: ThresholdClassifier) -> dict[str, Any]:
     """What a tuned one found, and not how: its scorer and its folds may be any code."""
     model, threshold = split_threshold(wrapper)
     assert threshold
@@ -699,7 +699,7 @@ def _write_threshold(wrapper: ThresholdClassifier) -> dict[str, Any]:
     return {"model": model, "threshold": _THRESHOLD.write(threshold), "found": found}
 
 
-def _read_threshold(saved: Any, scope: Scope) -> FixedThresholdClassifier:
+def _read_wrapper(saved: Any, scope: Scope) -> FixedThresholdClassifier:
     require(len(saved["model"].classes_) == 2 and saved["found"].keys() <= {*_TUNED_THRESHOLD})
     wrapper = _THRESHOLD.read(saved["threshold"], scope).wrap(saved["model"])
     vars(wrapper).update(saved["found"])
@@ -713,7 +713,7 @@ _THRESHOLD = Record(
     Field("positive", Number(int, 0, 1)),
     Field("is_probability", _FLAG),
 )
-_THRESHOLD_CLASSIFIER = Converted(_write_threshold, _read_threshold)
+_THRESHOLD_CLASSIFIER = Converted(_write_wrapper, _read_wrapper)
 
 #: The only classes that a file can hold, by their names in it, each with its specification.
 #: scikit-learn's have none: all that they learn is in public attributes.

@@ -17,11 +17,12 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import ThresholdClassifier, wrapped_model
+from localsvm._core import ThresholdClassifier, final_estimator, wrapped_model
 from localsvm._persistence.archive import PLAIN_KINDS
 from localsvm._persistence.fields import Estimator, Spec
 from localsvm._persistence.format import SAVED_CLASSES
 from localsvm._persistence.migrations import migrate
+from localsvm._rule_svc import BaseRuleSVC
 from localsvm.errors import ModelFileError
 
 # What scikit-learn keeps on any estimator; the last is the choice made by `set_output`.
@@ -185,6 +186,8 @@ def _check_threshold(wrapper: ThresholdClassifier) -> None:
         raise ModelFileError(f"the {type(wrapper).__name__} is not fitted yet")
     if (n_classes := len(getattr(wrapped_model(wrapper), "classes_", ()))) != 2:
         raise ModelFileError(f"a threshold is for two classes, and its model has {n_classes}")
+    if isinstance(final_estimator(wrapper), BaseRuleSVC):
+        raise ModelFileError("a threshold would overrule its rules beyond τ; use class_weight")
 
 
 def _is_learned(attribute: str) -> bool:

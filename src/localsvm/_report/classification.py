@@ -31,6 +31,9 @@ def classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any
     inner, threshold = split_threshold(model)
     positive = None
     if len(model.classes_) == 2:
+        # scikit-learn's default class is the second, though the first may be the rare one.
+        if threshold and 0 < np.mean(labels == 1 - threshold.positive) <= _RARE_SHARE:
+            threshold = threshold.for_other_class()
         positive = threshold.positive if threshold else rarer_class(labels)
     proba = model.predict_proba(X) if hasattr(model, "predict_proba") else None
     values: dict[str, Any] = {

@@ -4,10 +4,9 @@ import os
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
 
 from localsvm._atomic import atomic_write
-from localsvm._core import split_threshold
+from localsvm._core import final_estimator, split_threshold
 from localsvm._estimators import StagedModel, name_stage
 from localsvm._io import is_fitted_regressor
 from localsvm._report.classification import classifier_page_values
@@ -72,8 +71,7 @@ def render_report(
     if not count_rows(X):
         raise InputError("A report needs at least one labelled row.")
     y = (read_numeric_target if regression else read_labels)(y, count_rows(X))
-    inner, threshold = split_threshold(model)
-    last = inner[-1] if isinstance(inner, Pipeline) else inner
+    last, threshold = final_estimator(model), split_threshold(model)[1]
     if isinstance(last, BaseRuleSVC) and not threshold:
         X = X if last is model or len(model) == 1 else model[:-1].transform(X)
         record = make_record(model, X, sources or Sources())
