@@ -209,8 +209,11 @@ def test_the_table_and_the_verdict():
     assert lines[0] == "Means over 10 stratified folds of 150 rows"
     assert lines[2].split()[:2] == ["svm", f"{result.means['svm']['accuracy']:.2%}"]
     assert len({len(line) for line in lines[1:6]}) == 1
-    verdict = r"linear beats majority; it loses to svm; it cannot be told from twin\x1b."
-    assert " ".join(lines).endswith(verdict)
+    assert result.test("svm", "linear").p_corrected < 0.05  # Alone, but it is one of six pairs.
+    assert " ".join(lines).endswith(
+        r"linear beats majority; it cannot be told from svm and twin\x1b."
+    )
+    assert "majority loses to svm" in str(compare(MODELS, X, Y, baseline="majority"))
 
 
 def test_several_data_sets_get_wilcoxons_test():
@@ -220,7 +223,9 @@ def test_several_data_sets_get_wilcoxons_test():
     alone = compare(MODELS, *sets["set 3"], cv=2)
     assert survey.scores["svm"]["accuracy"][3] == alone.means["svm"]["accuracy"]
     assert survey.test("svm", "majority")[1:] == (6, 0, 0, 2 / 64)
-    assert "By Wilcoxon's test at 5%, svm beats" in str(survey)
+    assert "needs 7 data sets" in str(survey)  # For three pairs of models.
+    pair = compare({name: MODELS[name] for name in ("svm", "majority")}, tables, labels, cv=2)
+    assert "By Wilcoxon's test at 5%, svm beats" in str(pair)
     summary = json.loads(survey.to_json())
     assert summary["comparisons"]["set 0"]["folds"] == "time-ordered"
     assert len(summary["tests"]) == 3

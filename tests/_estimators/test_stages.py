@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 from localsvm import LocalSVC
-from localsvm._core import Classification, Targets, report_unseen
+from localsvm._core import Classification, Targets, score_unseen
 from localsvm._tuning import sample_search, sampling, stage_search
 from localsvm.errors import InputError
 
@@ -85,7 +85,7 @@ def test_the_report_s_rows_are_not_calibrated_on_their_own_labels():
     # Fitted to these very rows, the offsets would make their commonest class a third of them.
     labels = np.r_[np.zeros(20, int), np.arange(80) % 40 + 1]
     targets = Targets.unweighted(Classification.unweighted(np.arange(41)), labels)
-    report = report_unseen("squared", {"trees": np.zeros((100, 41))}, targets)
+    report = score_unseen("squared", {"trees": np.zeros((100, 41))}, targets).report()
     assert report["majority_accuracy"] == 0.2
     assert report["accuracy"] < 0.05
 

@@ -88,6 +88,24 @@ def test_a_label_of_very_few_rows_inside_another_class_is_flagged(cleaner, stray
     assert_array_equal(cleaner.suggested_labels_, names)
 
 
+def test_a_class_that_lies_apart_is_kept_however_it_is_spelt(cleaner):
+    X, truth = blobs([200, 8])
+    assert not flags(cleaner, X + 30 * truth[:, None], np.array(["AA", "aa"])[truth]).any()
+
+
+def test_a_copy_of_a_stray_label_does_not_vouch_for_it(cleaner):
+    X, truth = blobs([50, 50])
+    X, y = np.vstack([X, [X[truth == 0].mean(axis=0)] * 2]), np.append(truth, [7, 7])
+    assert np.flatnonzero(flags(cleaner, X, y)).tolist() == [100, 101]
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_labels_that_no_column_tells_of_are_left_alone(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(1200, 3)), rng.choice(["a", "b"], 1200)
+    assert len(FaLKFilter(random_state=0).fit(X, y).flagged_indices_) < 12
+
+
 def test_identical_rows_with_conflicting_labels(cleaner):
     X, y = blobs([150, 150])
     inside = X[y == 0].mean(axis=0)

@@ -61,3 +61,9 @@ def test_poor_rules_are_not_taken_for_recoded_ones_where_nothing_recodes(text):
     model, by_rules = RuleSVC(RuleSet.parse(text), tau=0, **FIXED), RuleSet.parse(text).predict(X)
     assert (model.fit(X, Y).predict(X) == by_rules).all()
     assert (cross_val_predict(model, X, Y, cv=2) == by_rules).all()
+
+
+def test_good_rules_need_not_name_a_rare_class_0_in_a_meta_estimator():
+    y = np.digitize(X[:, 0], [0.05, 0.5])
+    model = RuleSVC(RuleSet.parse("if x0 > 0.5 then 2\nelse 1"), **FIXED)
+    assert WRAPPERS[0](model, y).score(X, y) > 0.9

@@ -130,6 +130,8 @@ def test_a_model_keeps_such_rules_and_suggests_edits_to_them(tmp_path):
 
 def test_no_other_row_changes_a_comparison():
     rows = [{"a": "1", "b": "1.0"}, {"a": None, "b": "x"}, {"a": "x", "b": "y"}]
+    long = [{"a": "12345678901234567", "b": "12345678901234568"}, {"a": "x", "b": "x"}]
+    assert where("a = b").predict(long).tolist() == [0, 1]
     for premise, expected in ("a = b", [1, 0, 0]), ("a != b", [0, 0, 1]):
         assert where(premise).predict(rows).tolist() == expected
         assert [where(premise).predict(row)[0] for row in rows] == expected

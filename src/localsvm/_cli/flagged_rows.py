@@ -16,9 +16,7 @@ _OWN_COLUMNS = ["line", "label", "suggestion", "score", *_NEIGHBOR_COLUMNS]
 _CLASSIFIERS = {"local_svm": "Local SVM", "nearest_neighbor": "1-NN"}
 _MAX_CLASSES_SHOWN, _MAX_CLASS_LINES = 30, 10
 _CAUTIOUS_SCORE = "how suspect a label is, from 0 to 1; it ranks the rows, and is not a probability"
-_PUBLISHED_SCORE = (
-    "one minus the label's probability: the share of such rows that the SVM expects to have it"
-)
+_PUBLISHED_SCORE = "one minus the probability that the SVM gives the label"
 _TERMS = (
     "recall is the share of a class's rows that a classifier finds; "
     "precision is the share of its predictions of the class that are right"

@@ -31,6 +31,8 @@ _HALF_TRUST_AS_TRUE_CLASS = 0.75
 # At this value of a class's recall times its share of unflipped labels, half of the rows that carry
 # its label in other classes' cores are taken to be flips.
 _HALF_TRUST_AS_LABEL = 1 / 3
+# At these odds of a flip against no flip, half of the flips are believed. At 1, none is.
+_HALF_TRUST_AS_ODDS = 0.55
 # The trusted flip rates' mean is shrunk towards zero, with the weight of this share of the rows.
 _PRIOR_OF_NO_FLIPS = 0.05
 # Keeps the logarithm finite for a class that a fold never saw.
@@ -134,7 +136,10 @@ def _trust_in_flips(proba: Floats, flip_rates: Floats) -> Floats:
     recall = (proba**2).sum(axis=0) / (proba.sum(axis=0) + 1)
     as_true_class = _smooth_step(recall, _HALF_TRUST_AS_TRUE_CLASS, steepness=6)
     as_label = _smooth_step(recall * flip_rates.diagonal(), _HALF_TRUST_AS_LABEL, steepness=3)
-    return np.asarray(np.minimum.outer(as_true_class, as_label) * (1 - np.eye(len(flip_rates))))
+    # Labels that flip about as often as they stay say nothing of the classes, whatever `proba` is.
+    odds_of_flip = (flip_rates / flip_rates.diagonal()[:, None]).clip(max=1)
+    is_telling = 1 - _smooth_step(odds_of_flip, _HALF_TRUST_AS_ODDS, steepness=6)
+    return np.asarray(np.minimum.outer(as_true_class, as_label) * is_telling)
 
 
 def _guess_scores(of_label: Floats, proba: Floats, flip_rates: Floats, trust: Floats) -> Floats:
@@ -146,9 +151,10 @@ def _guess_scores(of_label: Floats, proba: Floats, flip_rates: Floats, trust: Fl
     weights = proba.mean(axis=0)[:, None] * trust / (len(trust) - 1)
     rate = np.sum(weights * flip_rates) / (weights.sum() + _PRIOR_OF_NO_FLIPS)
     flipped = rate * (1 - of_label)
-    scores = flipped / (flipped + of_label + 1e-300)
+    scores = flipped / (flipped + of_label + np.finfo(float).tiny)
     lowest_trust = trust[~np.eye(len(trust), dtype=bool)].min()
-    return np.asarray((1 - lowest_trust) * np.tanh(2 * scores) / 2)
+    below_half = np.tanh(2 * scores) / 2  # It keeps the order, and leaves low scores as they are.
+    return np.asarray((1 - lowest_trust) * below_half)
 
 
 def _smooth_step(shares: Floats, middle: float, steepness: float) -> Floats:

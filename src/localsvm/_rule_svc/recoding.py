@@ -38,20 +38,25 @@ def refuse_recoded_labels(rules: RuleAdapter, rule_prediction: Longs, labels: Lo
     """Raise `RuleError` if y may have been recoded, and the rules' classes seem not to be codes."""
     if not _may_be_recoded(rules.classes):
         return
-    if 0 not in np.append(rules.written_classes, rule_prediction):
+    lacks_zero = 0 not in np.append(rules.written_classes, rule_prediction)
+    if lacks_zero and not _is_clearly_better(rule_prediction, rule_prediction - 1, labels):
         raise RuleError(f"The rules never give the class 0, as if they counted from 1. {_ADVICE}")
     named, positions = np.unique(rule_prediction, return_inverse=True)
     counts = np.zeros((len(named), len(rules.classes)))
     np.add.at(counts, (positions, labels), 1)
     # By each class's own share, so that a rule for a rare class points to that class.
     meant = (counts / counts.sum(axis=0).clip(1)).argmax(axis=1)
-    gains = (meant[positions] == labels).astype(int) - (rule_prediction == labels)
     keeps_order = len(named) > 1 and (np.diff(meant) > 0).all()
-    if keeps_order and gains.sum() > _MIN_Z_SCORE * np.sqrt(abs(gains).sum()):
+    if keeps_order and _is_clearly_better(meant[positions], rule_prediction, labels):
         raise RuleError(
             f"The rules' classes {list_some(named)} seem to mean {list_some(meant)} in y, as they "
-            f"would then be right on {gains.sum():,} more of {len(labels):,} rows. {_ADVICE}"
+            f"would then be right far more often. {_ADVICE}"
         )
+
+
+def _is_clearly_better(predicted: Longs, others: Longs, labels: Longs) -> bool:
+    gains = (predicted == labels).astype(int) - (others == labels)
+    return bool(gains.sum() > _MIN_Z_SCORE * np.sqrt(abs(gains).sum()))
 
 
 def _may_be_recoded(classes: NDArray[Any]) -> bool:

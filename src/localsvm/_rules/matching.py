@@ -1,10 +1,12 @@
 """Applies conditions to the columns of a table."""
 
 import operator
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -40,7 +42,6 @@ from localsvm._table import (
     list_readings,
     match_texts,
     open_table,
-    parse_plain_number,
     read_numbers,
     tidy,
 )
@@ -341,8 +342,9 @@ def _shared_codes(*columns: TextColumn) -> list[NDArray[np.float64]]:
 
 def _loose_key(text: str) -> Hashable:
     """1 equals 1.0 here too, as it does in a table whose other rows hold no words."""
-    number = parse_plain_number(text)
-    return tidy(text).casefold() if number is None else number
+    text = tidy(text).casefold()
+    # Exact, since floats would merge long identifiers.
+    return Decimal(text) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text
 
 
 def _kind_of(value: Value) -> ColumnKind:
