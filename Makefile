@@ -8,7 +8,7 @@ demo: .venv/has-package
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 # As a new user: the wheel alone in an empty environment, outside the checkout.
 test-install:

@@ -24,7 +24,7 @@ from tests._rule_svc.problems import FIXED, HALVES, make_island
 from tests.tables import X_NEW, Y_NEW, make_cases
 
 SEEDED = {"random_state": 0}
-QUICK = SEEDED | {"settings": {}}
+QUICK = SEEDED | {"settings": {}, "global_model": "kernel", "metric": "euclidean"}
 
 
 def auc_on_new_cases(model):

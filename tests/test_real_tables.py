@@ -137,7 +137,9 @@ def test_every_route_gives_the_same_model(tmp_path_factory, seed, amount, items,
         warnings.filterwarnings("ignore", ".*also 'unknown', read as missing")
         tables = [typed, strings, pl.DataFrame(strings.to_dict("list"))]
         tables += [lsvm.read_table(folder / name) for name in ("orders.csv", "orders.parquet")]
-        models = [lsvm.LocalSVC(global_model=None, **SEEDED).fit(X, y) for X in tables]
+        models = [
+            lsvm.LocalSVC(global_model=None, metric="euclidean", **SEEDED).fit(X, y) for X in tables
+        ]
     expected = models[0].predict_proba(typed)
     for model, X in zip(models, tables, strict=True):
         assert_array_equal(model.predict_proba(X), expected)

@@ -242,7 +242,7 @@ def test_a_threshold_for_the_common_class_is_reported_for_the_rare_one():
 
 def test_compare_fits_a_model_inside_a_fixed_threshold_as_it_would_alone():
     table, y, cases = make_cases(60, 4, jitter=0.01)
-    local = LocalSVC(settings={}, random_state=0)
+    local = LocalSVC(settings={"stages": ["kernel"]}, metric="euclidean", random_state=0)
     models = {"plain": local, "wrapped": Fixed(local, threshold=0.2)}
     means = localsvm.compare(
         models, table.assign(kind=["a", "b"] * 120), y, cv=2, groups=cases
@@ -254,7 +254,7 @@ def test_reasons_have_the_indices_of_a_libsvm_file_and_say_what_their_sign_means
     dump_svmlight_file(
         X.to_numpy()[:300], X["risk"].to_numpy()[:300] > 0.5, "a.svm", zero_based=False
     )
-    succeed("fit", "a.svm", "-o", "other", "--global-model", "kernel")
+    succeed("fit", "a.svm", "-o", "other", "--global-model", "kernel", "--metric", "euclidean")
     result = succeed("predict", "other", "a.svm", "--explain", "-o", "out.csv")
     assert pl.read_csv("out.csv")["reason_1"].mode().to_list() == [1]
     assert "speaks for 1" in result.err

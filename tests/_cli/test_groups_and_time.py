@@ -8,6 +8,8 @@ from tests.tables import make_cases
 
 DATA = ("data.csv", "--target", "y")
 FIT = ("fit", *DATA, "-o", "model")
+#: Trees take most of a small fit's time, and play no part in how rows are held out.
+QUICK_FIT = (*FIT, "--global-model", "kernel", "--metric", "euclidean")
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +32,7 @@ def table(tmp_path, monkeypatch):
     ],
 )
 def test_the_summary_says_how_rows_were_held_out(flags, split, is_honest):
-    assert f"{split}\n" in succeed(*FIT, *flags.split()).err
+    assert f"{split}\n" in succeed(*QUICK_FIT, *flags.split()).err
     held_out = succeed("info", "model", "--json").json["held_out"]
     assert (held_out["split"], held_out["accuracy"] < 0.85) == (split, is_honest)
 
@@ -60,8 +62,8 @@ def test_a_repeated_identifier_is_warned_of_with_both_flags_that_overrule_it(tab
 
 def test_the_summary_warns_of_a_column_that_gives_away_the_label(table):
     table.assign(refund=np.where(table["y"], 5, 0)).to_csv("data.csv", index=False)
-    assert "each of ward, refund nearly gives away the label" in succeed(*FIT).err
-    assert "refund alone nearly gives away the label" in succeed(*FIT, "--group", "ward").err
+    assert "each of ward, refund nearly gives away the label" in succeed(*QUICK_FIT).err
+    assert "refund alone nearly gives away the label" in succeed(*QUICK_FIT, "--group", "ward").err
 
 
 @pytest.mark.parametrize(
@@ -79,13 +81,13 @@ def test_bad_flags_are_refused(flags, cause):
 
 def test_a_dropped_identifier_still_groups_the_rows(table):
     table.rename(columns={"ward": "patient_id"}).to_csv("data.csv", index=False)
-    held_out = succeed(*FIT, "--drop", "patient_id", "--json").json["held_out"]
+    held_out = succeed(*QUICK_FIT, "--drop", "patient_id", "--json").json["held_out"]
     assert held_out["split"] == "whole groups by patient_id"
     assert held_out["accuracy"] < 0.85
 
 
 def test_like_asks_for_the_earlier_groups_and_time():
-    succeed(*FIT, "--group", "ward", "--time", "day")
+    succeed(*QUICK_FIT, "--group", "ward", "--time", "day")
     again = ("fit", *DATA, "-o", "again", "--like", "model")
     assert "repeat --group" in succeed(*again, "--time", "day").err
     assert "repeat --time" in succeed(*again, "--group", "ward").err

@@ -65,8 +65,8 @@ def compare_counts(n_right, n_tested):
 
 @pytest.mark.parametrize("n_folds", [2, 5])
 def test_of_six_equal_models_one_rarely_beats_another(n_folds):
-    counts = np.random.default_rng(0).binomial(60, 0.8, (100, 6, n_folds))
-    assert sum("beats" in summarize(compare_counts(each, 60)).verdict for each in counts) <= 5
+    counts = np.random.default_rng(0).binomial(60, 0.8, (60, 6, n_folds))
+    assert sum("beats" in summarize(compare_counts(each, 60)).verdict for each in counts) <= 3
 
 
 def test_equal_differences_count_only_as_far_as_their_rows_do():

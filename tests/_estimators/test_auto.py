@@ -63,8 +63,9 @@ def customers():
     },
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
-    # No search: these checks fit a hundred times, and test the interface.
+    # No search and few trees: these checks fit a hundred times, and test the interface.
     monkeypatch.setattr(training, "_MIN_SEARCH_ROWS", 1000)
+    monkeypatch.setattr(training, "MAX_TREES", 12)
     check(estimator)
 
 
