@@ -1,16 +1,19 @@
 """The time to answer one row, beside LightGBM, and that of a new process after compiling."""
 
+import compileall
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
+import localsvm
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, against, print_header, print_row, timed
 from benchmarks.peers import as_categories, fit_lightgbm
@@ -81,12 +84,15 @@ def _new_process(models: dict[str, Any], row: dict[str, Any], folder: Path) -> N
             [sys.executable, *arguments], env=environment, check=True, capture_output=True
         )
 
-    print_header("New processes", "What", "Seconds")
+    # pip does this as it installs, but not for a checkout.
+    compileall.compile_dir(Path(localsvm.__file__).parent, quiet=1)
+    print_header("New processes; a start is the median of three", "What", "Seconds")
     seconds, _ = timed(lambda: python("-m", "localsvm", "compile"))
     print_row("`localsvm compile`, into an empty cache", f"{seconds:.3g}")
     compiled = set(cache.rglob("*"))
     for name, model in models.items():
         save(model, path)
-        seconds, _ = timed(lambda: python("-c", _FIRST_ANSWER.format(row=row), str(path)))
+        start = partial(python, "-c", _FIRST_ANSWER.format(row=row), str(path))
+        seconds = np.median([timed(start)[0] for _ in range(3)])
         print_row(f"Start, load {name} and answer", against(seconds, 3, at_most=True))
     assert set(cache.rglob("*")) == compiled, "A new process had to compile."
