@@ -11,10 +11,11 @@ _FLAGS = {
     name: "--" + name.replace("_", "-")
     for name in (
         *("categorical", "date_order", "decimal", "delimiter", "drop", "encoding", "missing"),
-        *("no_header", "sheet", "skip_rows", "target", "task", "time"),
+        *("fill_short_rows", "no_header", "sheet", "skip_rows", "skip_rows_after_header"),
+        *("target", "task", "time"),
     )
 } | {"groups": "--group", "use_columns": "--use"}
-_ARGUMENT = re.compile(rf"""(?<=\s)({"|".join(_FLAGS)})=(?:\[?"([^"]*)"\]?|True|\.\.\.)""")
+_ARGUMENT = re.compile(rf"""(?<=\s)({"|".join(_FLAGS)})=(?:\[?"([^"]*)"\]?|(\d+)\b|True|\.\.\.)""")
 
 
 def plural(count: int, noun: str) -> str:
@@ -55,10 +56,12 @@ def quote_some(values: Iterable[object], most: int = 8) -> str:
     return list_some(map(quote, values), most)
 
 
-def argument(name: str, value: str | list[str] | None = None) -> str:
+def argument(name: str, value: str | int | list[str] | None = None) -> str:
     """An argument as it is written in Python: `decimal=","`, `drop=["id"]` or `groups=...`."""
     if value is None:
         return f"{name}=..."
+    if isinstance(value, int):
+        return f"{name}={value}"
     return f'{name}=["{value[0]}"]' if isinstance(value, list) else f'{name}="{value}"'
 
 
@@ -66,7 +69,7 @@ def as_flags(message: str) -> str:
     """The message with each `argument` as it is written on the command line."""
 
     def as_flag(found: re.Match[str]) -> str:
-        flag, value = _FLAGS[found[1]], found[2]
+        flag, value = _FLAGS[found[1]], found[3] or found[2]
         return flag if value is None else f"{flag} {shlex.quote(value)}"
 
     return _ARGUMENT.sub(as_flag, " " + message)[1:]

@@ -31,6 +31,10 @@ class ReadOptions:
         The text encoding, such as `cp1252`.
     skip_rows
         Lines to skip at the top of the file.
+    skip_rows_after_header
+        Rows to skip below the header, such as a row of units.
+    fill_short_rows
+        A row with too few cells lacks its last ones, which are missing values.
     no_header
         The first row is data. Columns are called column_1, column_2 and so on.
     sheet
@@ -44,6 +48,8 @@ class ReadOptions:
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     encoding: str | None = None
     skip_rows: int = 0
+    skip_rows_after_header: int | None = None
+    fill_short_rows: bool = False
     no_header: bool = False
     sheet: str | None = None
     missing: tuple[str, ...] = ()
@@ -55,12 +61,8 @@ class ReadOptions:
             raise _refuse("decimal", f"takes a point or a comma, not {self.decimal!r}")
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise _refuse("date_order", f"takes dmy, mdy or ymd, not {self.date_order!r}")
-        if not isinstance(self.skip_rows, Integral):
-            raise _refuse("skip_rows", f"takes a whole number, not {self.skip_rows!r}")
-        if self.skip_rows < 0:
-            raise _refuse("skip_rows", f"cannot be negative, but is {self.skip_rows}")
-        if self.skip_rows > sys.maxsize:
-            raise _refuse("skip_rows", f"is too large: {self.skip_rows}")
+        _check_count("skip_rows", self.skip_rows)
+        _check_count("skip_rows_after_header", self.skip_rows_after_header or 0)
         try:
             "".join(self.missing).encode()
         except UnicodeEncodeError:
@@ -74,6 +76,15 @@ class ReadOptions:
     def separator(self) -> str | None:
         """The delimiter as a character."""
         return self.delimiter and _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
+
+
+def _check_count(name: str, count: int) -> None:
+    if not isinstance(count, Integral):
+        raise _refuse(name, f"takes a whole number, not {count!r}")
+    if count < 0:
+        raise _refuse(name, f"cannot be negative, but is {count}")
+    if count > sys.maxsize:
+        raise _refuse(name, f"is too large: {count}")
 
 
 def _refuse(name: str, problem: str) -> InputError:

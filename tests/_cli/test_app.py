@@ -62,6 +62,20 @@ def test_a_bug_keeps_its_traceback(monkeypatch, kind):
         attempt("info", "model")
 
 
+@pytest.mark.parametrize(
+    ("ending", "said"), [("raise InputError('bad')", "hi\nerror: bad\n"), ("pass", "hi\npanic\n")]
+)
+def test_a_compiled_librarys_message_is_dropped_only_after_bad_input(ending, said):
+    script = (
+        "import os; from localsvm._cli.console import print_message, run\n"
+        "from localsvm.errors import InputError\n"
+        f"def command(): os.write(2, b'panic\\n'); print_message('hi'); {ending}\n"
+        "run(command)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, capture_output=True)
+    assert done.stderr.decode() == said
+
+
 def test_a_pipeline_in_an_ascii_locale_compiles_nothing_and_ends_quietly(fitted):
     header, rows = (fitted / "data.csv").read_bytes().split(b"\n", 1)
     expected = succeed("predict", "model", "data.csv", "--keep", "city").out.encode()
@@ -78,13 +92,14 @@ def test_a_pipeline_in_an_ascii_locale_compiles_nothing_and_ends_quietly(fitted)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_is_quiet_and_leaves_nothing(folder, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interruption_is_quiet_and_leaves_nothing(folder, name):
+    number = signal.Signals[name]
     (folder / "model").write_text("old")
     (folder / "tmp").mkdir()
     command = [*PROGRAM, "fit", "-", "--target", "y", "-o", "model", "--model", "falk"]
     environment = ENVIRONMENT | {"TMPDIR": str(folder / "tmp")}
-    with subprocess.Popen(command, env=environment, preexec_fn=_restore_sigint, **PIPES) as process:
+    with subprocess.Popen(command, env=environment, preexec_fn=_heed_signals, **PIPES) as process:
         process.stdin.write(b"1,a\n" * 100_000)  # More than a pipe holds, so it has started.
         process.stdin.flush()
         process.send_signal(number)
@@ -93,6 +108,7 @@ def test_an_interruption_is_quiet_and_leaves_nothing(folder, number):
     assert ((folder / "model").read_text(), list((folder / "tmp").iterdir())) == ("old", [])
 
 
-def _restore_sigint():
-    # A shell starts its background jobs with SIGINT ignored, and children inherit that.
+def _heed_signals():
+    # Background jobs and `nohup` ignore these, and children inherit that.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_DFL)

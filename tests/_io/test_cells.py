@@ -24,7 +24,7 @@ def test_missing_markers_among_text_stay_categories(tmp_path):
     assert read_column(tmp_path, ["EU", "NA", " ", "None "]) == ["EU", "NA", None, "None"]
 
 
-@pytest.mark.parametrize("cell", ["about 5", "#DIV/0!", "1,2,3", "5%", "1_0"])
+@pytest.mark.parametrize("cell", ["about 5", "#WERT!", "1,2,3", "5%", "1_0"])
 def test_other_text_among_numbers_is_missing_with_a_warning(tmp_path, cell):
     with pytest.warns(DataWarning, match=f"'x' holds numbers and also '{cell}', read as missing"):
         assert read_column(tmp_path, [*range(30), cell]) == [*range(30), None]

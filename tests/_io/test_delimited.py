@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import sys
+import zipfile
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,7 +14,7 @@ from localsvm._io import source
 from localsvm._io.formats import open_file, read_rule_text
 from localsvm._io.training import read_training
 from localsvm._read_options import ReadOptions
-from localsvm.errors import DataWarning, InputError
+from localsvm.errors import InputError
 from tests._io.tables import HEADER, as_csv, assert_same, format_column, make_rows, read, write
 
 ROWS = make_rows()
@@ -23,6 +24,19 @@ LINES = CLEAN.splitlines()
 
 def german(number):
     return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def with_row_names(delimiter):
+    """As R's write.table writes them."""
+    rows = [[str(at), *row] for at, row in enumerate(ROWS, 1)]
+    return as_csv(rows, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
 
 
 SAME_TABLE = {
@@ -52,6 +66,9 @@ SAME_TABLE = {
     "gzip": gzip.compress(CLEAN.encode("cp1252")),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped({"a/": "", "a/b.csv": CLEAN.encode("utf-8-sig"), "__MACOSX/a/._b.csv": "x"}),
+    "R with spaces": with_row_names(" "),
+    "R with tabs": with_row_names("\t"),
     "title": "Customers, as of May\n\n" + CLEAN,
     "title that is the target": "Churn,,,,\nTarget,churn,,,\n,,,,\n" + CLEAN,
     "group names": "who,,,where,\n" + CLEAN,
@@ -145,6 +162,14 @@ REFUSED = {
     "header only": (LINES[0], "no data rows"),
     "binary": (bytes(range(256)) * 9, "not text"),
     "cut gzip": (SAME_TABLE["gzip"][:-30], "cut short"),
+    "cut zip": (SAME_TABLE["zip"][:-30], "cut short"),
+    "changed zip": (SAME_TABLE["zip"].replace(b"a/b.csv", b"a/c.csv", 1), "damaged"),
+    "zip of two": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "'a.csv', 'b.csv'; unpack"),
+    "zipped Parquet": (zipped({"a": b"PAR1\x15" + bytes(range(256))}), "Unpack it"),
+    "cut in the last row": (CLEAN + "Bonn,2,20", "line 42: 3 cells.*fill_short_rows=True"),
+    "note among the rows": (with_line("To be continued"), "line 7: 1 cell"),
+    "heading too few": (CLEAN.replace("age,", "", 1), "line 2: 5 cells.*every column a heading"),
+    "spaces": ("age churn\n1 no\n2 yes\n", 'delimiter="space"'),
     "misspelt target": (CLEAN.replace("churn", "churned"), "did you mean 'churned'"),
     "target twice": (CLEAN.replace("city", "churn"), "several columns named 'churn'"),
     "label as target": (CLEAN.replace("churn", "y").replace("yes", "churn"), "no column 'churn'"),
@@ -160,9 +185,40 @@ def test_the_error_for_a_bad_file_names_the_cause(tmp_path, name):
         read(tmp_path, content)
 
 
-def test_a_row_of_totals_gives_a_warning(tmp_path):
-    with pytest.warns(DataWarning, match="line 4 looks like totals"):
-        read(tmp_path, "name,n,churn\nAda,1,1\nBo,2,0\nTotal,3,1\n")
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["prêt"]),
+        ("cp1252", ["España", "niño", "año"]),
+        ("cp1252", ["Tromsø", "Bodø"]),
+        ("cp1250", ["płeć", "mężczyzna"]),
+        ("cp1250", ["muž", "žena", "věk"]),
+        ("cp1251", ["да", "нет"]),
+        ("cp932", ["東京", "大阪"]),
+    ],
+)
+def test_tells_the_encoding_from_a_few_words(tmp_path, encoding, words):
+    text = "word;churn\n" + "".join(f"{word};{at}\n" for at in range(9) for word in words)
+    assert read(tmp_path, text.encode(encoding)).X["word"].to_list() == words * 9
+
+
+def test_short_rows_are_filled_on_request(tmp_path):
+    data = read(tmp_path, "n,churn,note\n1,a,hi\n2,b\n3\n4,a\n", fill_short_rows=True)
+    assert data.X.rows() == [(1, "hi"), (2, None), (4, None)]
+
+
+def test_error_cells_are_missing_and_brackets_negative(tmp_path, recwarn):
+    cells = ["#DIV/0!", "(1.234,50)", "2,5", "#VALUE!", "(€7)", "#REF!"]
+    data = read(tmp_path, "n;churn\n" + "".join(f"{cell};a\n" for cell in cells))
+    assert data.X["n"].to_list() == [None, -1234.5, 2.5, None, -7, None]
+    assert not recwarn
+
+
+def test_an_endless_line_is_refused_before_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_MAX_LINE_CHARACTERS", 100_000)
+    # Had the reader gone on, it would have found the file cut short.
+    with pytest.raises(InputError, match="a line above the limit"):
+        read(tmp_path, gzip.compress(b"a" * 3_000_000)[:-8])
 
 
 def test_wrong_encoding_names_the_option(tmp_path):
@@ -178,6 +234,7 @@ def test_wrong_encoding_names_the_option(tmp_path):
         {"delimiter": ";;"},
         {"encoding": "hex"},
         {"skip_rows": -1},
+        {"skip_rows_after_header": -1},
         {"skip_rows": 10**20},
         {"missing": ("\udcff",)},
     ],

@@ -77,7 +77,13 @@ ADDED |= {"localsvm.read_table", "localsvm.read_table(path) 0"} | {
         *("target=None", "drop=()", "categorical=()", "use_columns=()", "missing=()"),
         *("delimiter=None", "decimal=None", "date_order=None", "encoding=None"),
         *("skip_rows=0", "no_header=False", "sheet=None"),
+        *("skip_rows_after_header=None", "fill_short_rows=False"),
     )
+}
+ADDED |= {
+    f"localsvm {command} --{flag}"
+    for command in ("fit", "predict", "clean", "rules", "report", "compare")
+    for flag in ("skip-rows-after-header", "fill-short-rows")
 }
 ADDED |= {
     "localsvm.read_table(task='auto') keyword",

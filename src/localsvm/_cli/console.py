@@ -6,11 +6,12 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, suppress
 from typing import Any, TextIO, TypeVar
 
 from localsvm._messages import as_flags, escape_controls
@@ -109,7 +110,7 @@ def run(command: Callable[[], object]) -> int:
     """
     _prepare_process()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _hold_native_messages():
             warnings.showwarning = _warning_printer()
             command()
             sys.stdout.flush()
@@ -128,8 +129,38 @@ def _prepare_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
-        # SIGTERM becomes an exception, so that `finally` blocks remove unfinished output.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        # These become an exception, so that `finally` blocks remove unfinished output.
+        for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+
+@contextmanager
+def _hold_native_messages() -> Iterator[None]:
+    """Delay what compiled libraries write to standard error, and drop it after bad input.
+
+    Rust prints a panic before Python can catch it, and some readers panic on a damaged file.
+    """
+    with ExitStack() as stack:
+        held = None
+        with suppress(OSError):  # A read-only machine has no temporary folder.
+            if sys.stderr and sys.stderr is sys.__stderr__:
+                held = stack.enter_context(tempfile.TemporaryFile())
+        if held is None:
+            yield
+            return
+        shown = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, sys.stderr.errors)
+        os.dup2(held.fileno(), 2)
+        try:
+            with redirect_stderr(shown):
+                yield
+        except LocalSVMError:
+            held.truncate(0)
+            raise
+        finally:
+            os.dup2(shown.fileno(), 2)
+            held.seek(0)
+            shown.write(held.read().decode(errors="replace"))
 
 
 def _warning_printer() -> Callable[..., None]:

@@ -15,7 +15,9 @@ from localsvm.errors import InputError
 if TYPE_CHECKING:
     from localsvm._io import ColumnChoices, TaskChoice, TrainingData
 
-_DATA = Parameter(help="A CSV, TSV, Parquet, Excel, ARFF or LIBSVM file, or - for standard input.")
+_DATA = Parameter(
+    help="A CSV, TSV, Parquet, Excel, JSON Lines, ARFF or LIBSVM file, or - for standard input."
+)
 Data = Annotated[Path, _DATA]
 # These two are `str`, because `Path` would drop a slash from a URL such as s3://bucket/table.
 DataOrUrl = Annotated[str, _DATA]

@@ -20,9 +20,17 @@ import numpy as np
 import polars as pl
 
 from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
+from localsvm._io.non_data_rows import MAX_FOOTER_ROWS
 from localsvm._io.source import Source
-from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, check_width, drop_blank_rows
-from localsvm._messages import plural, quote
+from localsvm._io.table_file import (
+    DtypeHints,
+    RowBatch,
+    TableFile,
+    check_width,
+    drop_blank_rows,
+    warn_of_footer,
+)
+from localsvm._messages import argument, plural, quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
@@ -33,6 +41,8 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 8_000
 # Excel's way to declare the delimiter: a first line such as `sep=;`.
 _SEP_LINE = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
+# The header that R's `write.table` writes by default.
+_SPACED_HEADER = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\n')
 
 
 class _Record(NamedTuple):
@@ -41,6 +51,7 @@ class _Record(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
+    text: str
 
     @property
     def is_blank(self) -> bool:
@@ -55,6 +66,7 @@ class _Parser:
     delimiter: str
     quotechar: str
     escapechar: str | None
+    fills_short_rows: bool
 
     def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
         """Yield each record of `lines`, which follow the file's first `skipped` lines."""
@@ -71,8 +83,9 @@ class _Parser:
         try:
             for cells in reader:
                 last_line = skipped + reader.line_num
-                self._check_quotes("".join(islice(raw_lines, last_line - line + 1)), cells, line)
-                yield _Record(line, last_line, cells)
+                text = "".join(islice(raw_lines, last_line - line + 1))
+                self._check_quotes(text, cells, line)
+                yield _Record(line, last_line, cells, text)
                 line = last_line + 1
         except csv.Error as error:
             raise InputError(
@@ -158,9 +171,13 @@ class _Parser:
         A quoted cell can continue past the end of the block, into the open file `rest`.
         """
         end, table, lines = skipped + block.count("\n"), [], []
-        for record in self.records(chain(io.StringIO(block), rest), skipped):
+        records = self.records(chain(io.StringIO(block), rest), skipped)
+        for record in records:
+            if not (record.is_blank or self._fits(record, len(columns), width)):
+                below = (each for each in records if not each.is_blank)
+                self._check_footer([record, *islice(below, MAX_FOOTER_ROWS)], columns)
+                break
             if not record.is_blank:
-                self._check_length(record, columns, width)
                 table.append(record.cells + [""] * (len(columns) - len(record.cells)))
                 lines.append(record.line)
             if record.last_line >= end:
@@ -171,18 +188,40 @@ class _Parser:
         )
         return RowBatch(cells, np.array(lines, np.int64)), record.last_line
 
-    def _check_length(self, record: _Record, columns: list[str], width: int) -> None:
-        """Refuse a row with too few or too many cells, and say where it goes wrong."""
-        cells, n_columns = record.cells, len(columns)
-        if len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:])):
+    def _fits(self, record: _Record, n_columns: int, width: int) -> bool:
+        cells = record.cells
+        if self.fills_short_rows and len(cells) < n_columns:
+            return True
+        return len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:]))
+
+    def is_prose(self, record: _Record) -> bool:
+        """Tell whether this is one line of words, with a space after any comma."""
+        is_split = len(record.cells) > 1 and re.search(
+            f"{re.escape(self.delimiter)}\\S", record.text
+        )
+        return not is_split and any(map(str.isalpha, record.cells[0]))
+
+    def _check_footer(self, records: list[_Record], columns: list[str]) -> None:
+        """Refuse a row of the wrong length, unless it starts the notes that end the file."""
+        (line, _, cells, _), n_columns = records[0], len(columns)
+        location = f"{self.source.name}, line {line}"
+        are_notes = all(len(each.cells) < n_columns and self.is_prose(each) for each in records)
+        if are_notes and len(records) <= MAX_FOOTER_ROWS:
+            warn_of_footer(location, cells[0], len(records))
             return
         if len(cells) < n_columns:
-            detail = f"it ends at {quote(cells[-1])}, before column {quote(columns[len(cells)])}"
+            detail = (
+                f"it ends at {quote(cells[-1])}, before column {quote(columns[len(cells)])}. "
+                f"If only the last cells are missing, pass {argument('fill_short_rows', True)}"
+            )
         else:
-            detail = f"{quote(cells[n_columns])} follows the last column, {quote(columns[-1])}"
+            detail = (
+                f"{quote(cells[n_columns])} follows the last column, {quote(columns[-1])}. Quote a "
+                "cell that holds the delimiter, or give every column a heading"
+            )
         raise InputError(
-            f"{self.source.name}, line {record.line}: {plural(len(cells), 'cell')} where the table "
-            f"has {n_columns}, split at {self.delimiter!r}; {detail}"
+            f"{location}: {plural(len(cells), 'cell')} where the table has {n_columns}, split at "
+            f"{self.delimiter!r}; {detail}"
         )
 
 
@@ -208,6 +247,9 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
         index = find_header([record.cells for record in top], expected)
         headings, body, skipped = top[index].cells, top[index + 1 :], top[index].last_line
         remarks += [f"header on line {top[index].line}"] if index else []
+    body = [record for record in body if not parser.is_prose(record)] or body
+    if not options.no_header and _has_row_names(top[index], body):
+        headings = ["", *headings]
     columns, width = name_columns(headings), _row_width(headings, body)
     return TableFile(
         source.name,
@@ -217,6 +259,16 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
         options,
         parser.delimiter,
         remarks,
+    )
+
+
+def _has_row_names(header: _Record, body: list[_Record]) -> bool:
+    """Tell whether each row starts with a name that has no heading, quoted as R writes it."""
+    return (
+        {len(record.cells) for record in body} == {len(header.cells) + 1}
+        and all(record.text.startswith('"') for record in (header, *body))
+        and len({record.cells[0] for record in body}) == len(body)
+        and any(record.cells[-1] for record in body)
     )
 
 
@@ -243,13 +295,16 @@ def _detect_dialect(
         sample.encode()
     if declared := _SEP_LINE.match(sample):
         delimiter, skipped, sample = delimiter or declared[1], skipped + 1, sample[declared.end() :]
+    if _SPACED_HEADER.match(sample):
+        delimiter = delimiter or " "
     choices = delimiter or _delimiters_around(expected, sample) or _DELIMITERS
     # CleverCSV fails on a NUL, and its time grows with the square of a word's length.
     found = clevercsv.Detector().detect(re.sub(r"\0|[\w./%+=-]{60,}", "x", sample), list(choices))
     found = found or clevercsv.dialect.SimpleDialect(None, None, None)
     quotechar = "'" if found.quotechar == "'" else '"'
     escapechar = "\\" if found.escapechar == "\\" else None
-    return _Parser(source, found.delimiter or choices[0], quotechar, escapechar), skipped
+    delimiter = found.delimiter or choices[0]
+    return _Parser(source, delimiter, quotechar, escapechar, options.fill_short_rows), skipped
 
 
 def _delimiters_around(names: Sequence[str], sample: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from localsvm._io.arff import is_arff, open_arff
 from localsvm._io.delimited import open_delimited
 from localsvm._io.excel import open_workbook
+from localsvm._io.json_lines import is_json, open_json_lines
 from localsvm._io.libsvm import is_libsvm, open_libsvm
 from localsvm._io.parquet import open_parquet
 from localsvm._io.source import Source
@@ -20,8 +21,6 @@ from localsvm.errors import InputError
 
 # Text from which to tell the format. It must reach past the long comments atop some ARFF files.
 _START_CHARACTERS = 200_000
-# The first bytes of a zip archive (.xlsx, .ods) and of an OLE file (.xls).
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_file(
@@ -33,7 +32,7 @@ def open_file(
     """
     options = options or ReadOptions()
     source = Source(path, options.encoding)
-    if source.magic.startswith(_WORKBOOK_MAGIC):
+    if source.is_workbook:
         return open_workbook(source, options, expected)
     if options.sheet is not None:
         raise InputError(
@@ -47,6 +46,8 @@ def open_file(
         raise InputError(f"{source.name} is empty")
     if is_arff(start):
         return open_arff(source, options)
+    if is_json(start):
+        return open_json_lines(source, options)
     if options.delimiter is None and is_libsvm(start):
         return open_libsvm(source, options)
     return open_delimited(source, options, expected)

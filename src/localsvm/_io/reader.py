@@ -29,10 +29,12 @@ def read_table(
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     encoding: str | None = None,
     skip_rows: int = 0,
+    skip_rows_after_header: int | None = None,
+    fill_short_rows: bool = False,
     no_header: bool = False,
     sheet: str | int | None = None,
 ) -> Any:
-    """Read a CSV, TSV, Parquet, Excel, ARFF or LIBSVM file as the command line does.
+    """Read a CSV, TSV, Parquet, Excel, JSON Lines, ARFF or LIBSVM file as the command line does.
 
     Parameters
     ----------
@@ -60,6 +62,10 @@ def read_table(
         The text encoding, such as "cp1252".
     skip_rows : int, default=0
         Lines to skip at the top of the file.
+    skip_rows_after_header : int, optional
+        Rows to skip below the header, such as a row of units.
+    fill_short_rows : bool, default=False
+        A row with too few cells lacks its last ones, which are missing values.
     no_header : bool, default=False
         The first row is data. Columns are called column_1, column_2 and so on.
     sheet : str or int, optional
@@ -85,6 +91,8 @@ def read_table(
         date_order=date_order,
         encoding=encoding,
         skip_rows=skip_rows,
+        skip_rows_after_header=skip_rows_after_header,
+        fill_short_rows=fill_short_rows,
         no_header=no_header,
         sheet=None if sheet is None else str(sheet),
         missing=_as_texts(missing),

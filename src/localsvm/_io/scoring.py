@@ -193,7 +193,7 @@ class ScoringData:
         """
         file, trained = self.file, list(self._notes.columns)
         names = list(getattr(self._model, "feature_names_in_", []))
-        if not (file.options.no_header and names) or file.format not in ("CSV", "Excel"):
+        if not (file.options.no_header and names) or not file.is_free_form:
             return {}
         for choice in (trained, [name for name in trained if name != self._notes.target], names):
             if len(choice) == len(file.columns):

@@ -8,16 +8,17 @@ import shutil
 import sys
 import tempfile
 import weakref
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 import chardet
 
-from localsvm._messages import argument
+from localsvm._messages import argument, quote_some
 from localsvm.errors import InputError
 
 #: Text in a batch. Larger batches are faster, and need more memory.
@@ -32,12 +33,19 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_ZIP_MAGIC, _OLE_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# The members by which an .xlsx and an .ods file differ from a zipped table.
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype", "content.xml"}
+_UNPACKING_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 # The encodings that spreadsheets save. Given more to choose from, chardet often guesses wrong,
 # because a table has little prose to go by.
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030"),
 ]
+# A few accents fit several encodings alike. Windows-1252 is by far the commonest of them, so
+# another must fit this many times as well. More would misread Czech and Polish, and less Spanish.
+_WESTERN_WEIGHT = 2
 
 
 class Source:
@@ -65,16 +73,40 @@ class Source:
             with self.path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
 
+    @property
+    def is_workbook(self) -> bool:
+        if self.magic.startswith(_ZIP_MAGIC):
+            with self._report_damage(), zipfile.ZipFile(self.path) as archive:
+                return not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
+        return self.magic.startswith(_OLE_MAGIC)
+
     @contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
-        """Open the bytes, decompressed if they are gzip, bzip2 or xz."""
-        decompress = next(
-            (f for magic, f in _DECOMPRESSORS.items() if self.magic.startswith(magic)), None
-        )
+        """Open the bytes, decompressed if they are gzip, bzip2, xz or zip."""
+        openers = _DECOMPRESSORS | {_ZIP_MAGIC: self._open_only_member}
+        unpack = next((f for magic, f in openers.items() if self.magic.startswith(magic)), None)
+        with self._report_damage(), unpack(self.path) if unpack else self.path.open("rb") as stream:
+            yield stream
+
+    def _open_only_member(self, path: Path) -> IO[bytes]:
         try:
-            with decompress(self.path) if decompress else self.path.open("rb") as stream:
-                yield stream
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            with zipfile.ZipFile(path) as archive:
+                # macOS adds hidden files.
+                names = [n for n in archive.namelist() if n.rpartition("/")[2][:1] not in ("", ".")]
+                if len(names) == 1:
+                    return archive.open(names[0])
+        except RuntimeError as error:
+            raise InputError(
+                f"{self.name} has a password or an unknown compression; unpack it first"
+            ) from error
+        members = quote_some(names) or "no file"
+        raise InputError(f"{self.name} is a zip archive of {members}; unpack the one to read")
+
+    @contextmanager
+    def _report_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _UNPACKING_ERRORS as error:
             raise InputError(f"{self.name} is cut short or damaged: {error}") from error
 
     @cached_property
@@ -82,21 +114,29 @@ class Source:
         """The encoding that the user named, or else the detected one."""
         if self._given_encoding:
             return self._given_encoding
-        found = chardet.detect(
-            self._encoding_sample(), include_encodings=_ENCODINGS, prefer_superset=False
+        candidates = chardet.detect_all(
+            self._encoding_sample(),
+            ignore_threshold=True,
+            include_encodings=_ENCODINGS,
+            prefer_superset=False,
         )
+        found = max(candidates, key=_weigh)
         if found["encoding"] is None:
-            raise InputError(f"{self.name} is not text, Parquet or an Excel workbook")
+            raise InputError(
+                f"{self.name} is not text, Parquet or an Excel workbook. Unpack it, or save the "
+                "table in one of those formats"
+            )
         return found["encoding"]
 
     def _encoding_sample(self) -> bytes:
         """Return the bytes where the file first leaves ASCII: only they tell encodings apart."""
         with self.open_bytes() as stream:
-            start = stream.read(_SAMPLE_BYTES)
-            stream.seek(0)
-            blocks = iter(partial(stream.read, _SAMPLE_BYTES), b"")
-            first_non_ascii = next((block for block in blocks if not block.isascii()), start)
-            return first_non_ascii + next(blocks, b"")
+            start = block = stream.read(_SAMPLE_BYTES)
+            line_length = 0  # A line above the limit is refused, so what follows it is not needed.
+            while block and block.isascii() and line_length <= _MAX_LINE_CHARACTERS:
+                line_length = 0 if b"\n" in block or b"\r" in block else line_length + len(block)
+                block = stream.read(_SAMPLE_BYTES)
+            return start if block.isascii() else block + stream.read(_SAMPLE_BYTES)
 
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
@@ -122,3 +162,8 @@ class Source:
             )
         block = start + rest
         return block if block.endswith("\n") or not block else block + "\n"
+
+
+def _weigh(candidate: Any) -> float:
+    weight = _WESTERN_WEIGHT if candidate["encoding"] == "Windows-1252" else 1
+    return float(weight * candidate["confidence"])

@@ -1,11 +1,10 @@
 """`TableFile`, which every format's reader returns, and the batches of raw rows it yields."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,7 +13,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from localsvm._io.names import MAX_COLUMNS, find_name, name_columns
-from localsvm._messages import quote
+from localsvm._io.non_data_rows import count_footer_rows, starts_with_units
+from localsvm._messages import argument, plural, quote
 from localsvm._read_options import ReadOptions
 from localsvm.errors import DataWarning, InputError
 
@@ -25,8 +25,6 @@ CAST_ERRORS = (
     pl.exceptions.ComputeError,
     pl.exceptions.PanicException,
 )
-
-_TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 #: Numeric dtypes by column. A reader may parse these columns itself, which is faster than returning
 #: text, if all their cells in a batch are finite numbers.
@@ -50,6 +48,9 @@ class RowBatch:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.cells[rows], self.lines[rows])
+
     def filter(self, keep: NDArray[np.bool_]) -> Self:
         """Return the rows where the mask `keep`, of shape (n_rows,), is true."""
         return self if keep.all() else type(self)(self.cells.filter(keep), self.lines[keep])
@@ -60,10 +61,10 @@ class TableFile:
     """An open data file of any format: its column names, and its raw rows in batches."""
 
     name: str
-    format: Literal["CSV", "Parquet", "Excel", "ARFF", "LIBSVM"]
+    format: Literal["CSV", "Parquet", "Excel", "JSON Lines", "ARFF", "LIBSVM"]
     #: The header's cells, unchanged; all blank for a file without a header.
     headings: list[str]
-    #: Starts a pass over the rows. Unlike `batches`, it may yield empty batches.
+    #: Starts a pass over the rows. Unlike `batches`, it yields footers and empty batches too.
     read: Callable[[DtypeHints], Iterator[RowBatch]]
     options: ReadOptions
     delimiter: str | None = None
@@ -86,28 +87,64 @@ class TableFile:
     def batches(self, hints: DtypeHints | None = None) -> Iterator[RowBatch]:
         """Yield all rows in order, a few megabytes at a time. Each call starts from the top.
 
-        No batch is empty. At the end, warn if the last row looks like totals.
+        No batch is empty. Totals and notes at the end are left out, with a warning.
         """
-        yield (rows := self.first_batch)
-        for rows in islice(filter(len, self.read(hints or {})), 1, None):
-            yield rows
-        if _ends_with_totals(rows):
-            message = (
-                f"{self._location(rows.lines[-1])} looks like totals, not data. If so, remove it."
-            )
-            warnings.warn(message, DataWarning, stacklevel=2)
+        yield self.first_batch
+        yield from self._drop_footer(islice(self._read_below_header(hints or {}), 1, None))
 
     @cached_property
     def first_batch(self) -> RowBatch:
         """The first rows, cached because column kinds and decimal marks are inferred from them."""
-        for rows in filter(len, self.read({})):
+        for rows in self._drop_footer(self._read_below_header({})):
+            self._check_first_row(rows)
             return rows
         raise InputError(f"{self.name} has no data rows")
+
+    @property
+    def is_free_form(self) -> bool:
+        """Whether the format lets people put anything around the table, such as a title."""
+        return self.format in ("CSV", "Excel")
+
+    def _read_below_header(self, hints: DtypeHints) -> Iterator[RowBatch]:
+        n_skipped = self.options.skip_rows_after_header or 0
+        for rows in self.read(hints):
+            if len(rows) > n_skipped:
+                yield rows[n_skipped:] if n_skipped else rows
+            n_skipped = max(0, n_skipped - len(rows))
+
+    def _drop_footer(self, batches: Iterator[RowBatch]) -> Iterator[RowBatch]:
+        while (rows := next(batches, None)) is not None:
+            n_footer = self.is_free_form and count_footer_rows(rows.cells, rows.lines)
+            # Reading ahead takes time, so only a batch that seems to end the table waits for it.
+            if n_footer and (following := next(batches, None)) is not None:
+                batches = chain([following], batches)
+            elif n_footer:
+                start = next(cell for cell in rows.cells.row(-n_footer) if cell is not None)
+                warn_of_footer(self._location(rows.lines[-n_footer]), start, n_footer)
+                rows = rows[:-n_footer]
+            yield rows
+
+    def _check_first_row(self, rows: RowBatch) -> None:
+        """Refuse a row of units, unless the user has said what the first row is."""
+        if not self.is_free_form or self.options.skip_rows_after_header is not None:
+            return
+        if starts_with_units(rows.cells, self.options.missing):
+            skip, keep = (argument("skip_rows_after_header", count) for count in (1, 0))
+            raise InputError(
+                f"{self._location(rows.lines[0])} has words where later rows have numbers. If it "
+                f"holds units or headings, pass {skip}; if it is data, {keep}"
+            )
 
     def find(self, column: str) -> str:
         """Return the file's name for a column that the user names, or raise `InputError`."""
         if self.options.no_header and column.isdecimal():
             column = f"column_{column}"
+        words = self.columns[0].split() if self.format == "CSV" and len(self.columns) == 1 else []
+        if len(words) > 1 and column in words:
+            raise InputError(
+                f"{self.name} has the one column {quote(self.columns[0])}. If spaces separate its "
+                f"cells, pass {argument('delimiter', 'space')}"
+            )
         return find_name(column, self.columns, self.name)
 
     def bad_cell(
@@ -122,11 +159,14 @@ class TableFile:
         return f"{self.name}, {'row' if self.format in ('Parquet', 'Excel') else 'line'} {line}"
 
 
-def _ends_with_totals(rows: RowBatch) -> bool:
-    """Tell whether the first filled cell of the last row is a word such as "Total"."""
-    # Only text is taken out of Polars, because Python cannot hold every date that Parquet can.
-    first = next((cell for cell in rows.cells.tail(1) if not cell.has_nulls()), None)
-    return first is not None and is_text(first) and bool(_TOTALS.fullmatch(first.item()))
+def warn_of_footer(location: str, start: object, n_rows: int) -> None:
+    """Warn that the last `n_rows` were left out. `start` is their first cell."""
+    warnings.warn(
+        f"{location}: left out {plural(n_rows, 'row')} of totals or notes below the table, from "
+        f"{quote(start)} on. If that is data, move it above the last row.",
+        DataWarning,
+        stacklevel=2,
+    )
 
 
 def cast_to_text(cells: pl.Series) -> pl.Series:

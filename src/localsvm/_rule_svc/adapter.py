@@ -111,9 +111,8 @@ class RuleAdapter(NamedTuple):
 
     def _decide(self, X: Any) -> tuple[Longs, Longs]:
         if isinstance(self.source, RuleSet):
-            rules = rule_list(self.source)
-            fired = rules.apply(X, self.schema)
-            return fired, rules.class_indices(self.classes)[fired]
+            fired = rule_list(self.source).apply(X, self.schema)
+            return fired, self.written_classes[fired]
         if isinstance(self.source, list):
             return self._count_votes(_call_all(self.source, X, self.classes))
         name = type(_unfrozen(self.source)).__name__

@@ -10,6 +10,8 @@ DECIMAL_MARKS = (".", ",")
 #: In lower case. A category column keeps them: "NA" may be North America.
 MISSING_WORDS = frozenset(
     ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", ".", "\\n"]
+) | frozenset(  # A spreadsheet's error cells, as it saves them in a CSV file.
+    ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
 )
 UNIT = re.compile(r"\s*([$€£¥₹%])\s*")
 
@@ -25,13 +27,15 @@ def number_pattern(decimal: str) -> str:
     # Indian grouping, as in 12,34,567.
     lakhs = ["[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"] if decimal == "." else []
     whole = "|".join(["[0-9]+", *groups, *lakhs])
-    return f"^[+−-]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+    digits = f"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    # Accountants put a negative amount in brackets.
+    return rf"^(?:[+−-]?{digits}(?:[eE][+-]?[0-9]+)?|\({digits}\))$"
 
 
 _NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in DECIMAL_MARKS}
 _TO_PLAIN = {
-    ".": str.maketrans("−", "-", "," + _GROUP_SEPARATORS),
-    ",": str.maketrans("−,", "-.", "." + _GROUP_SEPARATORS),
+    ".": str.maketrans("−(", "--", ")," + _GROUP_SEPARATORS),
+    ",": str.maketrans("−(,", "--.", ")." + _GROUP_SEPARATORS),
 }
 # Far above any real number's. It keeps the regular expressions quick on a long text.
 _MAX_CHARACTERS = 100

@@ -1,0 +1,103 @@
+"""Recognises the rows that people put around a table's data: units above, totals and notes below.
+
+Each test looks at a few cells and gives up early, because it runs on every batch.
+"""
+
+import math
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from localsvm._table import DECIMAL_MARKS, is_missing_text, parse_number
+
+#: Lines of notes below a table. A longer run is taken for data, or for a second table.
+MAX_FOOTER_ROWS = 10
+
+# Enough rows to tell whether a column holds numbers.
+_SAMPLE_ROWS = 100
+# Below this many rows, a row may equal their sums by chance.
+_MIN_SUMMED_ROWS = 5
+# A sheet sums the stored numbers, but saves rounded ones.
+_SUM_TOLERANCE = 1e-3
+_TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+
+
+def starts_with_units(cells: pl.DataFrame, missing: Collection[str]) -> bool:
+    """Tell whether the first row has words, and no number, atop the columns of numbers."""
+    n_columns = n_words = 0
+    for column in cells.head(_SAMPLE_ROWS).iter_columns():
+        if column.dtype.is_numeric() and column[0] is not None:
+            return False
+        if column.dtype != pl.String or not _holds_numbers(column[1:]):
+            continue
+        first = (column[0] or "").strip()
+        if _as_numbers(first):
+            return False
+        n_columns += 1
+        n_words += bool(first) and not is_missing_text(first) and first not in missing
+    return n_words >= (2 if n_columns > 1 else 1)
+
+
+def count_footer_rows(cells: pl.DataFrame, lines: NDArray[np.int64]) -> int:
+    """Return how many of the last rows are notes, and a row of totals above those."""
+    n_rows = cells.height - _count_notes(cells, lines)
+    return cells.height - n_rows + (n_rows > 1 and _ends_with_totals(cells.head(n_rows)))
+
+
+def _count_notes(cells: pl.DataFrame, lines: NDArray[np.int64]) -> int:
+    """Notes are text in the first column alone, below a blank row, totals or numbers."""
+    first, n_notes = cells.to_series(), 0
+    if first.dtype != pl.String or cells.width == 1:
+        return 0
+    for count in range(1, min(MAX_FOOTER_ROWS + 1, cells.height)):
+        is_alone = all(cell.has_nulls() for cell in cells.slice(-count, 1)[:, 1:].iter_columns())
+        if not (is_alone and any(map(str.isalpha, first[-count] or ""))):
+            break
+        is_apart = lines[-count] - lines[-count - 1] > 1
+        if is_apart or _TOTALS.fullmatch(first[-count - 1] or "") or _holds_numbers(first[:-count]):
+            n_notes = count
+    return n_notes
+
+
+def _ends_with_totals(cells: pl.DataFrame) -> bool:
+    """Totals start with a word such as "Total" that no other row has, or are the columns' sums."""
+    first = next((column for column in cells.iter_columns() if column[-1] is not None), None)
+    if first is not None and first.dtype == pl.String and _TOTALS.fullmatch(first[-1]):
+        return first[-1] not in first[:-1]
+    return cells.height > _MIN_SUMMED_ROWS and _ends_with_sums(cells)
+
+
+def _ends_with_sums(cells: pl.DataFrame) -> bool:
+    is_outlier = False
+    for column in cells.iter_columns():
+        if not (column.dtype.is_numeric() or column.dtype == pl.String):
+            continue
+        if not (totals := _as_numbers(str(column[-1]))):
+            continue
+        # One of the sum's terms is rarely half of it, so the first few rows settle most columns.
+        sample = [abs(n) for cell in column.head(_MIN_SUMMED_ROWS) for n in _as_numbers(str(cell))]
+        if not is_outlier and max(map(abs, totals)) <= max(sample, default=0):
+            return False
+        is_outlier = True
+        if not any(_is_sum(column.cast(pl.String), mark) for mark in DECIMAL_MARKS):
+            return False
+    return is_outlier
+
+
+def _is_sum(text: pl.Series, mark: str) -> bool:
+    digits = text.str.replace_all(f"[^0-9eE{mark}-]", "").str.replace(",", ".")
+    values = digits.cast(pl.Float64, strict=False).fill_null(0)
+    return math.isclose(values[:-1].sum(), values[-1], rel_tol=_SUM_TOLERANCE)
+
+
+def _holds_numbers(text: pl.Series) -> bool:
+    filled = [cell for cell in text.tail(_SAMPLE_ROWS) if cell and not is_missing_text(cell)]
+    return len(filled) > 1 and all(map(_as_numbers, filled))
+
+
+def _as_numbers(text: str) -> list[float]:
+    """The text's value by each decimal mark that it allows."""
+    return [n for mark in DECIMAL_MARKS if (n := parse_number(text, mark)) is not None]

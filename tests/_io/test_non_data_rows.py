@@ -1,0 +1,81 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from localsvm import read_table
+from localsvm._io import source
+from localsvm._io.non_data_rows import count_footer_rows
+from localsvm._messages import as_flags
+from localsvm.errors import DataWarning, InputError
+from tests._io.tables import as_csv, assert_same, make_rows, read, write
+
+ROWS = make_rows()
+CLEAN = as_csv(ROWS)
+AGES, INCOMES = (sum(row[at] for row in ROWS) for at in (0, 1))
+
+FOOTERS = {
+    "totals": ("Total,9,,,yes\n", "line 42: left out 1 row.*'Total'"),
+    "sums without a word": (f"{AGES},{INCOMES:.0f},,,yes\n", f"'{AGES}'"),
+    "sums in any language": (f'Итого,"{INCOMES:,.2f}",,,yes\n', "'Итого'"),
+    "SQL Server": ("\n(40 rows affected)\n\nCompletion time: 10:00\n\n", "line 43: .*2 rows"),
+    "psql": ("(40 rows)", "line 42"),
+    "prose": ("Exported on May 5, 2024\n", "'Exported on May 5'"),
+    "notes in a sheet": (",,,,\nSource: CRM,,,,\nDraft,,,,\n", "line 43: left out 2 rows"),
+    "totals and notes": ("Sum,9,,,yes\nSource: CRM,,,,\n", "line 42: left out 2 rows"),
+}
+
+
+@pytest.mark.parametrize("block", [1000, 10**6])
+@pytest.mark.parametrize("name", FOOTERS)
+def test_a_footer_is_left_out_with_a_warning(tmp_path, monkeypatch, name, block):
+    clean, (footer, message) = read(tmp_path, CLEAN), FOOTERS[name]
+    if not name.startswith("sums"):  # Only a table of one batch is summed.
+        monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    with pytest.warns(DataWarning, match=message):
+        assert_same(read(tmp_path, CLEAN + footer), clean)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("block", [1, 20, 10**6])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "loss,n\nTotal,1\nPartial,2\nTotal,3\nPartial,4\n",
+        "loss,n\nTotal,1\n",
+        "name,n\nAda,1\nBo,2\nCy,\n",
+        "a,n\n1,1\n2,1\n3,2\n",
+        "full name\nAda\n\nBo\n",
+    ],
+)
+def test_data_is_not_taken_for_a_footer(tmp_path, monkeypatch, text, block):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    assert len(read_table(write(tmp_path, text))) == len(text.split("\n", 1)[1].split())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_category_called_total_may_end_the_table(tmp_path):
+    assert len(read_table(write(tmp_path, "loss,n\nTotal,1\nPartial,2\nTotal,3\n"))) == 3
+
+
+def test_no_row_of_a_random_walk_is_taken_for_sums():
+    rng = np.random.default_rng(0)
+    for steps in rng.integers(-1, 2, (300, 8, 2)):
+        assert count_footer_rows(pl.DataFrame(steps), np.arange(8)) == 0
+
+
+@pytest.mark.parametrize("block", [300, 10**6])
+def test_a_row_of_units_is_refused_with_the_flag_that_skips_it(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    text = CLEAN.replace("\n", "\nyears,€/a,,,class\n", 1)
+    with pytest.raises(InputError, match="line 2 has words") as caught:
+        read(tmp_path, text)
+    assert "pass --skip-rows-after-header 1;" in as_flags(str(caught.value))
+    assert_same(read(tmp_path, text, skip_rows_after_header=1), read(tmp_path, CLEAN))
+    with pytest.warns(DataWarning, match="read as missing"):
+        assert read(tmp_path, text, skip_rows_after_header=0).y[0] == "class"
+
+
+@pytest.mark.parametrize("first", ["NA,?", "unknown,5", "unknown,", "tbd,tbd"])
+def test_a_first_row_with_missing_numbers_is_data(tmp_path, first):
+    text = f"a,b,churn\n{first},x\n1,2,x\n3,4,y\n"
+    assert len(read(tmp_path, text, missing=("tbd",)).y) == 3
