@@ -146,3 +146,10 @@ def test_a_date_unlike_the_rest_is_missing_with_a_warning(tmp_path, odd):
     with pytest.warns(DataWarning, match=f"'x' holds dates and also '{odd}'"):
         dates = read_column(tmp_path, [*(f"{day:02}/01/2024" for day in range(1, 30)), odd])
     assert dates == [*(datetime(2024, 1, day) for day in range(1, 30)), None]
+
+
+def test_serial_dates_stay_numbers_with_a_warning(tmp_path, recwarn):
+    assert read_column(tmp_path, [*range(45_000, 45_020), 60_000])[-1] == 60_000
+    assert not recwarn
+    with pytest.warns(DataWarning, match="45292 would be 2024-01-01"):
+        assert read_column(tmp_path, range(45_292, 45_312))[0] == 45_292

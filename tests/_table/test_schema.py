@@ -302,3 +302,17 @@ def test_all_containers_read_alike(rows):
         schema = Schema.infer(trained)
         for table in tables:
             np.testing.assert_equal(schema.read(table), expected)
+
+
+@pytest.mark.parametrize("odd", ["Shop", "shop.", "\uff53\uff48\uff4f\uff50"])
+def test_categories_that_differ_only_in_spelling_get_a_warning(odd):
+    values = ["shop", odd, "A", "A+"] * 3
+    with pytest.warns(DataWarning, match="has both .* taken as different"):
+        assert len(Schema.infer(frame(values))["a"].categories) == 4
+    Schema.infer(frame(pd.Series(values, dtype="category")))
+
+
+def test_many_numbers_with_a_unit_get_a_warning():
+    with pytest.warns(DataWarning, match="because of the unit 'kg'"):
+        Schema.infer(frame([f"{n / 2} kg" for n in range(20)] * 3))
+    assert Schema.infer(frame(["36 months", "60 months"] * 30))["a"].kind == "category"

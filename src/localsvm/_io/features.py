@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, concat_batc
 from localsvm._messages import argument, quote
 from localsvm._table import TextFormat, group_by_dropped, has_identifier_name
 from localsvm.errors import DataWarning, InputError
+
+# The years 1990 to 2039. Few amounts keep to so narrow a range over this many values and rows.
+_SERIAL_DAYS, _MIN_SERIAL_DAYS, _SAMPLE_ROWS = (32_874, 51_135), 10, 1000
 
 
 class ColumnChoices(NamedTuple):
@@ -107,6 +111,8 @@ def read_features(
     whole = RowBatch(pl.DataFrame(columns), whole.lines)
     for name in filter((others | late).__contains__, features.names):
         columns[name] = _infer_column(parser, whole, name)
+    for cells in columns.values() if file.is_free_form else ():
+        _warn_of_serial_dates(cells)
     return pl.DataFrame(columns), parser.formats
 
 
@@ -142,6 +148,21 @@ def _find_even_columns(cells: pl.DataFrame) -> set[str]:
     lengths = pl.col(pl.String).str.len_bytes()
     found = cells.select((lengths.min() == lengths.max()) & (lengths.min() > 1))
     return {flag.name for flag in found if flag.item()}
+
+
+def _warn_of_serial_dates(cells: pl.Series) -> None:
+    """Warn of whole numbers that all fall among recent dates, as a spreadsheet counts days."""
+    if not cells.dtype.is_integer():
+        return
+    days = cells.head(_SAMPLE_ROWS).drop_nulls()
+    if days.is_between(*_SERIAL_DAYS).all() and days.n_unique() >= _MIN_SERIAL_DAYS:
+        warnings.warn(
+            f"Column {quote(cells.name)} is read as numbers, but may hold a spreadsheet's dates: "
+            f"{days[0]} would be {date(1899, 12, 30) + timedelta(days[0])}. If so, format it as "
+            "dates and save the file again.",
+            DataWarning,
+            stacklevel=2,
+        )
 
 
 def _warn_of_nameless(cells: pl.Series) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial import ConvexHull, QhullError
 
-from localsvm._core import final_estimator
+from localsvm._core import final_estimator, split_threshold
 from localsvm._estimators import count_training_rows, deciding_rows
 from localsvm._rule_svc import BaseRuleSVC
 from localsvm._table import default_name, open_table, read_labels
@@ -151,7 +151,7 @@ def _find_neighborhoods(
 
     `points` is `X` as floats, and `requested` the argument `neighborhoods`.
     """
-    last = final_estimator(model)
+    last, model = final_estimator(model), split_threshold(model)[0]
     local = getattr(last, "best_estimator_", last)
     n_trained = count_training_rows(local)
     if requested is None:

@@ -20,6 +20,7 @@ from localsvm._table.formats import (
     list_readings,
     warn_if_nearly_parsed,
     warn_of_missing_words,
+    warn_of_spellings,
 )
 from localsvm._table.free_text import is_free_text
 from localsvm._table.parsing import is_missing_text
@@ -105,6 +106,7 @@ def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: 
         advice = "give it a categorical dtype"
         warn_of_missing_words(column.name, reading.format, _count_texts(cells), advice)
         return column.with_format(reading.format)
+    categories = tuple(sorted({*map(tidy, cells.texts)}))
     if readings:
         warnings.warn(
             f"Column {column.name!r} looks like {readings[0].format.kind}s, but is read as "
@@ -117,7 +119,8 @@ def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: 
         if is_free_text(cells):
             return column._replace(kind="text")
         warn_if_nearly_parsed(column.name, cells.texts)
-    return column._replace(kind="category", categories=tuple(sorted({*map(tidy, cells.texts)})))
+        warn_of_spellings(column.name, categories)
+    return column._replace(kind="category", categories=categories)
 
 
 def _parse_texts(column: Column, texts: list[str]) -> dict[str, float]:

@@ -1,12 +1,13 @@
 """Decides from a column's distinct texts how they are read. Files and frames share these rules."""
 
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from localsvm._messages import plural, quote_some
+from localsvm._messages import plural, quote, quote_some
 from localsvm._table.dates import list_orders, parse_date
 from localsvm._table.parsing import (
     DECIMAL_MARKS,
@@ -20,6 +21,7 @@ from localsvm.errors import DataWarning
 ColumnKind = Literal["number", "boolean", "category", "date", "text"]
 
 _ZERO_PADDED = re.compile(r"0[0-9]+")
+_WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
 # A column of numbers or dates may also hold a few words ("unknown", "refused"), read as missing: so
 # many, or this share of its values. Among fewer values they are categories, as "3+" after 1 and 2.
@@ -150,6 +152,14 @@ def warn_if_nearly_parsed(name: str, texts: Sequence[str]) -> None:
     texts = [text for text in texts[:_SAMPLE_SIZE] if not is_missing_text(text)]
     if len(texts) <= 4 or are_codes(texts):
         return
+    units = {(found := _WITH_UNIT.fullmatch(text)) and found[1].strip() for text in texts}
+    if len(texts) >= _MIN_DISTINCT_VALUES and len(units) == 1 and (unit := units.pop()):
+        warnings.warn(
+            f"Column {name!r} looks like numbers, but is read as categories because of the unit "
+            f"{unit!r}. Remove it from the cells, or declare the column categorical.",
+            DataWarning,
+            stacklevel=2,
+        )
     for kind in ("number", "date"):
         for reading in list_readings(texts, kind, max_unread=(len(texts) - 1) // 4)[:1]:
             if words := reading.format.missing_words:
@@ -161,6 +171,22 @@ def warn_if_nearly_parsed(name: str, texts: Sequence[str]) -> None:
                     stacklevel=2,
                 )
                 return
+
+
+def warn_of_spellings(name: str, categories: Collection[str]) -> None:
+    """Warn of categories that differ only in case, in the width of letters or in a last period."""
+    seen: dict[str, str] = {}
+    for text in categories:
+        first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        if first != text:
+            warnings.warn(
+                f"Column {name!r} has both {quote(first)} and {quote(text)}, which are taken as "
+                "different. If they are the same, spell them alike; if not, declare the column "
+                "categorical.",
+                DataWarning,
+                stacklevel=2,
+            )
+            return
 
 
 def _read(texts: Sequence[str], format: TextFormat, max_unread: int) -> Reading | None:
