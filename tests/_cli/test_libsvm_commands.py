@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.svm import SVC
 
 import localsvm
 from localsvm._cli import libsvm_predict, libsvm_train
+from localsvm._persistence import load_with_notes, save_with_notes
 from localsvm.errors import DataWarning
 from tests._cli.commands import ENVIRONMENT, fail, succeed
 
@@ -76,6 +78,62 @@ def test_probabilities_have_libsvms_layout(folder, labels):
     assert np.abs(ours[:, 1:] - theirs[:, 1:]).mean() < 0.1
     notice = oracle("svm-predict test theirs.model theirs").split("\n")[0]
     assert predict("test train.model ours").out.startswith(notice)
+
+
+def write_rare_class(shares):
+    """Write `train`, in which class 1 is rare, and return its rows and labels."""
+    rng = np.random.default_rng(0)
+    y = rng.choice(len(shares), 600, p=shares)
+    X = rng.normal(size=(len(y), 5)) + 1.5 * np.eye(5)[y]
+    dump_svmlight_file(X, y, "train", zero_based=False)
+    return X, y
+
+
+@pytest.mark.filterwarnings("ignore:.*probability.*:FutureWarning")
+@pytest.mark.parametrize("shares", [[0.88, 0.12], [0.6, 0.12, 0.28]])
+@pytest.mark.parametrize(
+    ("cover", "most"), [("", 0.03), ("-K 300 -O 1", 0.05), ("-K 300 -O 2", 0.1)]
+)
+def test_weights_do_not_shift_the_probabilities(folder, shares, cover, most):
+    X, y = write_rare_class(shares)
+    svc = SVC(gamma=0.2, class_weight={1: 9}, probability=True, random_state=0).fit(X, y)
+    train(f"-b 1 -w1 9 {cover} train")
+    predict("-b 1 train train.model ours")
+    order = np.array(Path("ours").read_text().split("\n")[0].split()[1:], int)
+    ours, theirs = np.loadtxt("ours", skiprows=1)[:, 1:], svc.predict_proba(X)[:, order]
+    assert np.abs(ours - theirs).mean() < most
+    assert ours.mean(axis=0) == pytest.approx(theirs.mean(axis=0), abs=0.02)
+
+
+@needs_libsvm
+def test_cross_validation_with_probabilities_predicts_the_likeliest_class(folder):
+    write_rare_class([0.88, 0.12])
+    flags = "-q -b 1 -w1 9 -v 3 train"
+    ours, theirs = (
+        float(line.split()[-1][:-1]) for line in (train(flags).out, oracle(f"svm-train {flags}"))
+    )
+    assert ours == pytest.approx(theirs, abs=1.5)
+
+
+def test_a_damaged_calibration_is_refused(folder):
+    write_problem([-1, 1])
+    train("-b 1 -w1 9 train")
+    model, notes = load_with_notes("train.model")
+    save_with_notes(model, "train.model", notes | {"unweighted_calibration": [1.0]})
+    assert "damaged" in fail("-b", 1, "test", "train.model", "ours", main=libsvm_predict.main)
+
+
+def test_repeated_weights_multiply(folder):
+    write_problem([-1, 1])
+    train("-w1 2 -w-1 5 -w1 3 -w+1 1.5 train")
+    assert localsvm.load("train.model").class_weight == {1: 9, -1: 5}
+
+
+def test_a_class_of_weight_zero_is_never_predicted(folder):
+    write_problem([7, 2, 10])
+    train("-w2 0 train")
+    predict("test train.model ours")
+    assert set(np.loadtxt("ours")) == {7, 10}
 
 
 @pytest.mark.skipif(not shutil.which("svm-grid"), reason="LIBSVM's svm-grid is not installed")

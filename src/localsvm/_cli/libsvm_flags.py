@@ -36,6 +36,7 @@ def parse_flags(
     """Return the value of each flag, and the file names.
 
     `readers` has the function that parses each flag's value; that of `-w` serves `-w1` and `-w-1`.
+    Those may be repeated, so `-w` gets a list of pairs, each a flag and its value.
     """
     flags: Flags = {}
     rest = list(words)
@@ -49,11 +50,15 @@ def parse_flags(
             raise UsageError(f"unknown option {flag}; run without arguments for the list")
         if not rest:
             raise UsageError(f"{flag} needs a value")
-        value = rest.pop(0)
+        text = rest.pop(0)
         try:
-            flags[flag] = read(value)
+            value = read(text)
         except ValueError:
-            raise UsageError(f"{flag} takes {read.__doc__}, not {quote(value)}") from None
+            raise UsageError(f"{flag} takes {read.__doc__}, not {quote(text)}") from None
+        if flag.startswith("-w"):
+            flags.setdefault("-w", []).append((flag, value))
+        else:
+            flags[flag] = value
     if late := [word for word in rest if word.startswith("-") and word != "-"]:
         raise UsageError(f"{late[0]} must come before the file names")
     return flags, rest

@@ -1,12 +1,14 @@
 """`localsvm-predict`, which takes the arguments of LIBSVM's `svm-predict`."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from localsvm._cli.console import UsageError
 from localsvm._cli.libsvm_flags import parse_flags, run_like_libsvm, switch
-from localsvm.errors import InputError
+from localsvm.errors import InputError, ModelFileError
 
 if TYPE_CHECKING:
     from localsvm._io import ScoringData
@@ -16,6 +18,8 @@ Usage: localsvm-predict [options] test_file model_file output_file
 
   -b 0|1  also write probabilities (default 0); the model needs localsvm-train -b 1
   -q      quiet"""
+
+_PredictProba = Callable[[Any], Any]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,9 +67,26 @@ def _predict(words: list[str]) -> None:
         if is_regressor(model):
             lines += _write_numbers(model, data, stream)
         else:
-            lines += _write_classes(model, data, stream, notes["label_order"], with_proba)
+            predict_proba = _choose_proba(model, notes) if with_proba else None
+            lines += _write_classes(model, data, stream, notes["label_order"], predict_proba)
     for line in () if "-q" in flags else lines:
         print(line)
+
+
+def _choose_proba(model: Any, notes: dict[str, Any]) -> _PredictProba:
+    """Return the function that gives LIBSVM's probabilities, which class weights do not shift."""
+    from localsvm._estimators import FaLKSVC, unweighted_proba
+
+    if (calibration := notes.get("unweighted_calibration")) is None:
+        return cast(_PredictProba, model.predict_proba)
+    if not (
+        isinstance(model, FaLKSVC)
+        and isinstance(calibration, list)
+        and len(calibration) == 1 + len(model.classes_)
+        and all(isinstance(value, float) and math.isfinite(value) for value in calibration)
+    ):
+        raise ModelFileError("The model file's notes on its probabilities are damaged")
+    return partial(unweighted_proba, model, calibration=calibration)
 
 
 def _write_numbers(model: Any, data: "ScoringData", stream: IO[bytes]) -> list[str]:
@@ -85,7 +106,11 @@ def _write_numbers(model: Any, data: "ScoringData", stream: IO[bytes]) -> list[s
 
 
 def _write_classes(
-    model: Any, data: "ScoringData", stream: IO[bytes], order: list[int], with_proba: bool
+    model: Any,
+    data: "ScoringData",
+    stream: IO[bytes],
+    order: list[int],
+    predict_proba: _PredictProba | None,
 ) -> list[str]:
     """Do as `_write_numbers`, for a classifier."""
     import numpy as np
@@ -93,10 +118,10 @@ def _write_classes(
     from localsvm._io import PredictionCounts
 
     counts = PredictionCounts()
-    if with_proba:
+    if predict_proba:
         stream.write(f"labels {' '.join(map(str, order))}\n".encode())
     for batch in data.batches():
-        labels, lines = _predict_batch(model, batch.X, order, with_proba)
+        labels, lines = _predict_batch(model, batch.X, order, predict_proba)
         counts.add(np.searchsorted(model.classes_, labels), batch.truth)
         stream.write("".join(f"{line}\n" for line in lines).encode())
     if (accuracy := counts.summarize()["accuracy"]) is None:
@@ -112,17 +137,17 @@ def _refuse_libsvm_model(path: Path) -> None:
 
 
 def _predict_batch(
-    model: Any, X: Any, order: list[int], with_proba: bool
+    model: Any, X: Any, order: list[int], predict_proba: _PredictProba | None
 ) -> tuple[list[int], Sequence[object]]:
     """Return each row's label and its line of output. `order` is LIBSVM's order of classes."""
     import numpy as np
 
     from localsvm._io import predict_by_votes
 
-    if not with_proba:
+    if not predict_proba:
         labels = predict_by_votes(model, X, order).tolist()
         return labels, labels
-    proba = model.predict_proba(X)[:, np.searchsorted(model.classes_, order)]
+    proba = predict_proba(X)[:, np.searchsorted(model.classes_, order)]
     labels = [order[at] for at in proba.argmax(axis=1)]
     rows = (" ".join(f"{p:g}" for p in row) for row in proba.tolist())
     return labels, [f"{label} {row}" for label, row in zip(labels, rows, strict=True)]

@@ -78,6 +78,7 @@ def _train(words: list[str]) -> None:
     flags, paths = parse_flags(words, _READERS)
     _check(flags, paths)
 
+    from localsvm._estimators import unweighted_calibration
     from localsvm._io import check_output, label_order, libsvm_sigma
     from localsvm._persistence import save_with_notes
 
@@ -92,7 +93,9 @@ def _train(words: list[str]) -> None:
     model.fit(data.X, data.y)
     best, notes = getattr(model, "best_estimator_", model), data.notes
     if not data.is_regression:
-        notes["label_order"] = label_order(data.y)
+        notes["label_order"] = [label for label in label_order(data.y) if label in best.classes_]
+        if calibration := unweighted_calibration(best):
+            notes["unweighted_calibration"] = calibration
     elif flags.get("-b"):
         notes["sigma"] = libsvm_sigma(best, data.X, data.y)
     save_with_notes(best, output, notes)
@@ -209,15 +212,15 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
 
 
 def _class_weights(flags: Flags, labels: set[int]) -> dict[int, float]:
-    """Return the weight of each label that a `-w` flag names."""
-    weights = {}
-    for flag in (flag for flag in flags if flag.startswith("-w")):
+    """Return the weight of each label that `-w` flags name: their product, as in LIBSVM."""
+    weights: dict[int, float] = {}
+    for flag, weight in flags.get("-w", []):
         try:
             label = whole(flag[2:])
         except ValueError:
             raise UsageError(f"{flag}: -w is followed by a label, as in -w1 or -w-1") from None
         if label in labels:
-            weights[label] = flags[flag]
+            weights[label] = weights.get(label, 1) * weight
         else:
             warnings.warn(
                 f"{flag}: no training row has the label {label}", DataWarning, stacklevel=2

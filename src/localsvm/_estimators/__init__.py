@@ -1,7 +1,12 @@
 """One thin file for each public classifier and regressor."""
 
 from localsvm._estimators.falk import BaseFaLK
-from localsvm._estimators.falk_svc import FaLKSVC, count_votes
+from localsvm._estimators.falk_svc import (
+    FaLKSVC,
+    count_votes,
+    unweighted_calibration,
+    unweighted_proba,
+)
 from localsvm._estimators.falk_svr import FaLKSVR
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._estimators.knn import KernelKNeighborsClassifier
@@ -38,6 +43,8 @@ __all__ = [
     "rank_importances",
     "ripper_schema",
     "unseen_scores",
+    "unweighted_calibration",
+    "unweighted_proba",
     "validation_score",
     "weigh_rule_classes",
     "without_copies",

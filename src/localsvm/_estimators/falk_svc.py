@@ -4,13 +4,17 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from localsvm._core import Dataset, HeldOutScores, LocalFit, fit_slope
+from localsvm._core import Dataset, HeldOutScores, LocalFit, fit_slope, fit_softmax, platt_smoothing
 from localsvm._engine import Runner
 from localsvm._estimators.base import SVMClassifier
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._typing import Floats, Seed
+
+# A class that a local model never saw has the lowest confidence, whose sum of margins is infinite.
+_MAX_MARGIN_SUM = 20
 
 
 class FaLKSVC(BaseFaLK, SVMClassifier):
@@ -108,6 +112,8 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
     True
     """
 
+    _unweighted_calibration: list[float] | None = None
+
     def __init__(
         self,
         *,
@@ -174,16 +180,58 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         return super().predict(X) if self.break_ties else self._task.decode(count_votes(self, X))
 
     def _calibrate(self, data: Dataset, fit: LocalFit, runner: Runner) -> None:
-        self._slope = None
-        if self.probability:
-            rng = check_random_state(self.random_state)
-            self._slope = fit_slope(*HeldOutScores.of_fit(data, fit, rng, runner))
+        self._slope = self._unweighted_calibration = None
+        if not self.probability:
+            return
+        rng = check_random_state(self.random_state)
+        scores, labels, weights = HeldOutScores.of_fit(data, fit, rng, runner)
+        self._slope = fit_slope(scores, labels, weights)
+        if np.ptp(class_weights := data.task.class_weights):
+            slopes, offsets = fit_softmax(
+                [_margins(self, scores)],
+                labels,
+                weights / class_weights[labels],
+                smoothing=platt_smoothing(len(labels)),
+            )
+            self._unweighted_calibration = [*slopes.tolist(), *offsets.tolist()]
+
+
+def unweighted_calibration(model: FaLKSVC) -> list[float] | None:
+    """The slope, and then each class's offset, that `unweighted_proba` needs.
+
+    Only a fit with probabilities and unequal class weights has them, and `save` leaves them out.
+    """
+    return model._unweighted_calibration
+
+
+def unweighted_proba(model: FaLKSVC, X: Any, calibration: list[float]) -> Floats:
+    """Probabilities, (n_rows, n_classes), that follow the classes' real shares, as LIBSVM's do.
+
+    Those of `predict_proba` agree with `predict`, and so lean towards the heavier classes.
+    """
+    slope, *offsets = calibration
+    margins = _margins(model, np.concatenate(list(model._scores(X))))
+    return np.asarray(softmax(slope * margins + offsets, axis=1))
 
 
 def count_votes(model: FaLKSVC, X: Any) -> Floats:
     """Each class's one-vs-one votes, (n_rows, n_classes); its score if the model does not vote."""
-    scores, predictor = np.concatenate(list(model._scores(X))), model._predictor
-    if predictor.scheme.votes and predictor.count_blended(int(model.n_blend)) == 1:
-        # Such a score is the number of votes plus a confidence between -1/3 and 1/3.
-        return scores.round()
-    return scores
+    scores = np.concatenate(list(model._scores(X)))
+    return scores.round() if _scores_are_votes(model) else scores
+
+
+def _margins(model: FaLKSVC, scores: Floats) -> Floats:
+    """Each class's sum of one-vs-one decision values; its score if the model does not vote.
+
+    Votes jump at the weighted decision, where the real shares of the classes do not.
+    """
+    if not _scores_are_votes(model):
+        return scores
+    confidence = 3 * (scores - scores.round())
+    return np.asarray(confidence / np.maximum(1 - abs(confidence), 1 / _MAX_MARGIN_SUM))
+
+
+def _scores_are_votes(model: FaLKSVC) -> bool:
+    """Tell whether a score is votes + s / (3 (|s| + 1)), where s is the sum of decision values."""
+    predictor = model._predictor
+    return predictor.scheme.votes and predictor.count_blended(int(model.n_blend)) == 1

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from localsvm._estimators import count_votes
+from localsvm._estimators import count_votes, unweighted_calibration, unweighted_proba
 from localsvm._typing import Floats
 from localsvm.errors import InputError
 
@@ -41,11 +41,19 @@ def libsvm_cv_accuracy(model: Any, X: Any, y: NDArray[Any], n_folds: int) -> flo
         train = np.setdiff1d(np.arange(len(y)), held_out)
         order = [label for label in label_order(y) if label in y[train]]
         if len(order) > 1:
-            predicted = predict_by_votes(clone(model).fit(X[train], y[train]), X[held_out], order)
+            predicted = _predict_fold(clone(model).fit(X[train], y[train]), X[held_out], order)
         else:
             predicted = np.full(len(held_out), order[0] if order else np.nan)
         n_correct += int(np.sum(predicted == y[held_out]))
     return n_correct / len(y)
+
+
+def _predict_fold(model: Any, X: Any, order: Sequence[int]) -> NDArray[Any]:
+    """With `-b 1` LIBSVM predicts the likeliest class, which under weights is not the votes'."""
+    model = getattr(model, "best_estimator_", model)
+    if calibration := unweighted_calibration(model):
+        return np.asarray(model.classes_[unweighted_proba(model, X, calibration).argmax(axis=1)])
+    return predict_by_votes(model, X, [label for label in order if label in model.classes_])
 
 
 def libsvm_cv_predict(model: Any, X: Any, y: Floats, n_folds: int) -> Floats:
