@@ -5,7 +5,7 @@ As a table it has two columns of text, `label` and `features`; `parse_features` 
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,30 +25,57 @@ LABEL_COLUMN = "label"
 _MAX_INDEX = 2**31 - 1
 _FEATURES = "features"
 _NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
-_FIRST_PAIR = re.compile(rf"(?:{_NUMBER}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
+# Several labels, as in `1,5`, are matched so that they can be refused by name.
+_LABELS = rf"(?:{_NUMBER}|[-+]?[0-9]+(?:, ?[-+]?[0-9]+)+)"
+_FIRST_PAIR = re.compile(rf"(?:{_LABELS}\s+)?(?:qid:[0-9]+\s+)?[0-9]+:{_NUMBER}(?:\s|$)")
 _LINE = r"^(?:(?<label>[^\s:]+)(?:\s+|$))?(?<features>.*)$"
 
 
 def is_libsvm(start: str) -> bool:
     """Tell whether, in the text `start`, the first line with more than a label has this format."""
     lines = (line.partition("#")[0].strip() for line in start.split("\n"))
-    first = next((line for line in lines if not re.fullmatch(r"[-+.\d]*", line)), "")
+    first = next((line for line in lines if not re.fullmatch(r"[-+.,\d]*", line)), "")
     return bool(_FIRST_PAIR.match(first))
 
 
-def open_libsvm(source: Source, options: ReadOptions) -> TableFile:
+@dataclass(frozen=True, kw_only=True)
+class LibsvmFile(TableFile):
+    """A file in LIBSVM's format, whose lines hold more than its rows do."""
+
+    #: Starts a pass over the lines as they were typed, comments and blank ones included.
+    read_lines: Callable[[], Iterator[RowBatch]]
+
+
+def open_libsvm(source: Source, options: ReadOptions) -> LibsvmFile:
     """Return the file as a table of the text columns `label` and `features`, without comments."""
 
-    def read(_: object) -> Iterator[RowBatch]:
+    def read_lines() -> Iterator[RowBatch]:
         skipped = 0
         with source.open_text() as text:
             while block := source.next_block(text):
-                lines = pl.Series(block.split("\n")[:-1]).str.replace("#.*", "").str.strip_chars()
-                rows = RowBatch.numbered(lines.str.extract_groups(_LINE).struct.unnest(), skipped)
-                yield rows.filter((lines != "").to_numpy() & (rows.lines > options.skip_rows))
-                skipped += len(lines)
+                typed = RowBatch.numbered(pl.DataFrame({"text": block.split("\n")[:-1]}), skipped)
+                yield typed.filter(typed.lines > options.skip_rows)
+                skipped += len(typed)
 
-    return TableFile(source.name, "LIBSVM", [LABEL_COLUMN, _FEATURES], read, options)
+    def read(_: object) -> Iterator[RowBatch]:
+        for typed in filter(len, read_lines()):
+            texts = typed.cells["text"].str.replace("#.*", "").str.strip_chars()
+            rows = RowBatch(texts.str.extract_groups(_LINE).struct.unnest(), typed.lines)
+            _refuse_multi_label(rows, source.name)
+            yield rows.filter((texts != "").to_numpy())
+
+    headings = [LABEL_COLUMN, _FEATURES]
+    return LibsvmFile(source.name, "LIBSVM", headings, read, options, read_lines=read_lines)
+
+
+def _refuse_multi_label(rows: RowBatch, name: str) -> None:
+    labels = rows.cells[LABEL_COLUMN]
+    for row in labels.str.contains(",", literal=True).arg_true().head(1):
+        raise InputError(
+            f"{name}, line {rows.lines[row]}: {quote(labels[row])} is a list of labels, and "
+            "multi-label files are not supported; make a file for each label, with 1 or -1 "
+            "on every line"
+        )
 
 
 @dataclass(frozen=True)
