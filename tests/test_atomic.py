@@ -1,3 +1,4 @@
+import errno
 import os
 import stat
 
@@ -69,3 +70,10 @@ def test_an_error_names_the_users_path(name, error, tmp_path):
     with pytest.raises(error) as caught:
         write(tmp_path / name)
     assert caught.value.filename == str(tmp_path / name)
+
+
+@pytest.mark.parametrize("other", [None, "input.csv"])
+def test_an_error_in_the_block_names_the_output_unless_it_names_another_file(other, tmp_path):
+    with pytest.raises(OSError, match="No space") as caught, atomic_write(tmp_path / "out"):
+        raise OSError(errno.ENOSPC, "No space", other)
+    assert caught.value.filename == (other or str(tmp_path / "out"))

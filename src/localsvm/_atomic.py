@@ -21,6 +21,17 @@ def resolve(path: Path) -> Path:
 
 
 @contextmanager
+def naming_errors(name: str | os.PathLike[str]) -> Iterator[None]:
+    """Give `name` to an `OSError` that has no file's name, as that of a failed write has not."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or not error.errno:
+            raise
+        raise _os_error(error.errno, name) from error
+
+
+@contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield an open binary file that becomes `path` when the block ends without an error."""
     with atomic_path(path) as temporary, temporary.open("wb") as file:
@@ -39,7 +50,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise _os_error(errno.EISDIR, path)
     if target.exists() and not target.is_file():
         # A pipe or a device such as /dev/stdout must be written to, not replaced.
-        yield target
+        with naming_errors(path):
+            yield target
         return
     if target.exists() and not os.access(target, os.W_OK):
         raise _os_error(errno.EACCES, path)
@@ -48,9 +60,10 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial{target.suffix[:16]}")
     try:
         _create_temporary(temporary, target, path)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
+        with naming_errors(path):
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
         temporary.replace(target)
     finally:
         if os.path.lexists(temporary):

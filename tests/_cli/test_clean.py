@@ -27,6 +27,10 @@ def lines(tmp_path, monkeypatch):
     return lines
 
 
+def escaped(lines):
+    return [line.replace("=", "'=") for line in lines]
+
+
 def read(text):
     return list(csv.DictReader(io.StringIO(text)))
 
@@ -38,7 +42,7 @@ def test_kept_and_flagged_rows_are_the_input(lines, model):
     review = read(Path("review.csv").read_text())
     flagged = [int(row["line"]) for row in review]
     assert sorted(flagged) == [row + 3 for row in WRONG]
-    kept = [line for number, line in enumerate(lines, 1) if number not in flagged]
+    kept = [line for number, line in enumerate(escaped(lines), 1) if number not in flagged]
     assert Path("kept.csv").read_text().splitlines() == kept
     assert Path("rows.csv").read_text().splitlines() == lines
 
@@ -85,13 +89,17 @@ def test_nothing_flagged(lines):
     outputs = ["-o", "kept.csv", "--review", "review.parquet", "--keep", "id"]
     outcome = succeed(*CLEAN, "--decimal", ",", "--threshold", 1, *outputs)
     assert "no rows" in outcome.err
-    assert Path("kept.csv").read_text().splitlines() == lines
+    assert Path("kept.csv").read_text().splitlines() == escaped(lines)
     assert pl.read_parquet("review.parquet").shape == (0, 8)
 
 
 def test_libsvm_files_stay_in_their_format(lines):
     rows = [line.replace(",", ".").split(";") for line in lines[2:]]
-    typed = [f"{'+1' if label == '001' else '-1'} 1:{a} 2:{b}" for _, a, b, label in rows]
+    typed = [
+        f"{'+1' if label == '001' else '-1'} qid:1 1:{a} 2:{b} # {name}"
+        for name, a, b, label in rows
+    ]
+    typed.append("# The end.")
     Path("rows.svm").write_text("\n".join(typed) + "\n")
     kept = succeed("clean", "rows.svm", "-o", "-", "--review", "review.csv").out.splitlines()
     flagged = {int(row["line"]) - 1 for row in read(Path("review.csv").read_text())}

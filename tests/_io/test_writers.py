@@ -1,9 +1,19 @@
+import errno
 import gzip
+import os
+import pty
+import resource
+import sys
+import tty
+from contextlib import contextmanager
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
 from localsvm._io.formats import open_file
+from localsvm._io.formulas import escape_formulas, unescape_formulas
 from localsvm._io.writers import check_table_output, copy_rows, write_table
 from localsvm.errors import InputError
 from tests._io.tables import write
@@ -17,6 +27,15 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     write_table([pl.DataFrame({"=name": risky + plain})], tmp_path / "out.csv")
     written = pl.read_csv(tmp_path / "out.csv", infer_schema=False)
     assert written["'=name"].to_list() == [f"'{cell}" for cell in risky] + plain
+
+
+def test_escaping_loses_nothing():
+    rng = np.random.default_rng(0)
+    cells = ["".join(rng.choice(list("''=+-@ \t1a"), rng.integers(5))) for _ in range(2000)]
+    text = pl.Series("text", [*cells, None])
+    assert unescape_formulas(escape_formulas(text)).equals(text, check_names=True)
+    typed = pl.Series(["'=a", "'tis", "'-1"])
+    assert escape_formulas(typed).to_list() == ["''=a", "'tis", "'-1"]
 
 
 def test_the_name_chooses_the_format(tmp_path):
@@ -42,13 +61,74 @@ def test_a_failure_leaves_the_old_file(tmp_path, name):
 @pytest.mark.parametrize(
     ("text", "line", "expected"),
     [
-        (';n;y\n0;1,50;=a\n1;2;b\n2;"x;y";\n', 3, ';n;y\n0;1,50;=a\n2;"x;y";\n'),
+        (';n;y\n0;1,50;=a\n1;2;b\n2;"x;y";\n', 3, ';n;y\n0;1,50;\'=a\n2;"x;y";\n'),
+        ("=n,y\n-1,a\n2,b\nTotal,\n", 3, "'=n,y\n-1,a\nTotal,\n"),
+        (
+            "# top\n\n1 qid:3\t1:1 # a\n2 qid:3 1:2 # b\n # mid\n1  2:1#c\n# end",
+            4,
+            "# top\n\n1 qid:3\t1:1 # a\n # mid\n1  2:1#c\n# end\n",
+        ),
         ("+1 1:0.50\n-1 2:1\n1.0 3:1e0\n", 2, "+1 1:0.50\n1.0 3:1e0\n"),
     ],
 )
 def test_copied_rows_are_unchanged(tmp_path, text, line, expected):
     copy_rows(open_file(write(tmp_path, text)), tmp_path / "out", without_lines=[line])
     assert (tmp_path / "out").read_text() == expected
+
+
+STEERING = pl.DataFrame({"\x1b[2J": ["é\x1b]0;x\x07\x9b\u202e"], "n": [1]})
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_terminal_shows_control_characters_as_text(monkeypatch, by_name):
+    screen, device = pty.openpty()
+    tty.setraw(device)
+    with os.fdopen(screen, "rb", 0) as shown, os.fdopen(device, "w") as terminal:
+        monkeypatch.setattr(sys, "stdout", terminal)
+        write_table([STEERING], os.ttyname(device) if by_name else "-")
+        assert shown.read(100).decode() == "\\x1b[2J,n\né\\x1b]0;x\\x07\\x9b\\u202e,1\n"
+
+
+def test_pipes_and_files_keep_control_characters(monkeypatch, tmp_path):
+    reader, writer = os.pipe()
+    with os.fdopen(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        write_table([STEERING], "-")
+    write_table([STEERING], tmp_path / "out.csv")
+    with os.fdopen(reader, "rb") as piped:
+        assert piped.read() == (tmp_path / "out.csv").read_bytes() == STEERING.write_csv().encode()
+
+
+@contextmanager
+def file_size_limit(n_bytes):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+# Each batch takes about 40 KB, so the higher limit is met only when Parquet's parts are joined.
+@pytest.mark.parametrize("limit", [100, 100_000])
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.parquet"])
+def test_a_failed_write_names_the_output_and_leaves_nothing(tmp_path, name, limit):
+    batches = [pl.DataFrame({"p": p}) for p in np.random.default_rng(0).random((5, 5000))]
+    with pytest.raises(OSError, match="too large") as caught, file_size_limit(limit):
+        write_table(batches, tmp_path / name)
+    assert caught.value.filename == str(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="There is no /dev/full")
+@pytest.mark.parametrize(("output", "name"), [("-", "standard output"), ("/dev/full",) * 2])
+def test_a_full_device_is_named(monkeypatch, output, name):
+    # Closing it would fail if anything were left in its buffer.
+    with Path("/dev/full").open("w") as full:
+        monkeypatch.setattr(sys, "stdout", full)
+        with pytest.raises(OSError, match=name) as caught:
+            write_table(BATCHES, output)
+    assert caught.value.errno == errno.ENOSPC
 
 
 def test_outputs_that_cannot_be_written_are_refused(tmp_path):

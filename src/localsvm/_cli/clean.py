@@ -86,7 +86,7 @@ def clean(
     Parameters
     ----------
     output
-        The file for the rows that are kept, with their cells as they were.
+        The file for the rows that are kept. They read back as they were.
     review
         The file for the flagged rows, most suspect first. Without either file, standard output.
     """

@@ -3,26 +3,28 @@
 import gzip
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from localsvm._atomic import atomic_path, atomic_write, resolve
-from localsvm._io.table_file import TableFile, is_text
-from localsvm._messages import quote
+from localsvm._atomic import atomic_path, atomic_write, naming_errors, resolve
+from localsvm._io.formulas import escape_formulas
+from localsvm._io.libsvm import LibsvmFile
+from localsvm._io.table_file import RowBatch, TableFile, is_text
+from localsvm._messages import escape_controls, quote
 from localsvm.errors import InputError
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _UNSUPPORTED_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".arff", ".json", ".bz2", ".xz", ".zip")
-_FORMULA = r"^(?:[\t\r]|\s*[=+@-])"
-_SIGN_OR_NUMBER = r"^ *(?:[=+@-]|[+-][0-9.,]*[0-9][.]?(?:[eE][+-]?[0-9]+)?%?) *$"
 
 
 def check_output(output: str | Path, *others: str | Path | None) -> None:
@@ -61,38 +63,46 @@ def write_table(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
     if _is_parquet(output):
         _write_parquet(batches, output)
     else:
-        _write_csv(map(_escape_formulas, batches), output, _delimiter_for(output))
+        _write_csv(batches, output, _delimiter_for(output))
 
 
 def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) -> None:
-    """Write a file's rows with their cells unchanged, except the rows on `without_lines`."""
-    batches = (rows.filter(~np.isin(rows.lines, without_lines)).cells for rows in file.batches())
+    """Write a file's rows so that they read back unchanged, except the rows on `without_lines`."""
+
+    def kept(batches: Iterable[RowBatch]) -> Iterator[pl.DataFrame]:
+        for rows in filter(len, batches):
+            yield rows.filter(~np.isin(rows.lines, without_lines)).cells
+
+    # `read` and not `batches`: a row that is no data, such as one of totals, is copied too.
     if _is_parquet(output):
-        _write_parquet(batches, output)
-    elif file.format == "LIBSVM":
+        _write_parquet(kept(file.read({})), output)
+    elif isinstance(file, LibsvmFile):
         with open_output(output) as stream:
-            for cells in batches:
-                lines = cells.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True))
-                stream.write(lines.write_csv(include_header=False, quote_style="never").encode())
+            for lines in kept(file.read_lines()):
+                stream.write("".join(f"{line}\n" for line in lines.to_series()).encode())
     else:
-        delimiter = _delimiter_for(output, file.delimiter)
-        _write_csv(batches, output, delimiter, [] if file.options.no_header else file.headings)
+        headings = [] if file.options.no_header else file.headings
+        _write_csv(kept(file.read({})), output, _delimiter_for(output, file.delimiter), headings)
 
 
 @contextmanager
 def open_output(output: str | Path) -> Iterator[Any]:
-    """Open `output` as a binary stream; `-` is standard output, and `.gz` compresses.
+    """Open `output` for writing UTF-8 bytes; `-` is standard output, and `.gz` compresses.
 
-    A regular file is created or replaced only if the `with` block succeeds.
+    A regular file is created or replaced only if the `with` block succeeds. On a terminal, control
+    characters are spelled out.
     """
+    name = "standard output" if str(output) == "-" else output
+    with naming_errors(name), _open_bytes(output) as stream:
+        yield _Terminal(stream) if stream.isatty() else stream
+
+
+@contextmanager
+def _open_bytes(output: str | Path) -> Iterator[Any]:
     path = Path(output)
-    if str(output) == "-" and isinstance(sys.stdout.buffer, io.FileIO):
-        # Under PYTHONUNBUFFERED, standard output may take only a part of one write.
-        with open(sys.stdout.fileno(), "wb", closefd=False) as buffered:
-            yield buffered
-    elif str(output) == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+    if str(output) == "-":
+        with _open_standard_output() as stream:
+            yield stream
     elif _is_stream(path):
         with path.open("ab") as stream:
             yield stream
@@ -102,6 +112,32 @@ def open_output(output: str | Path) -> Iterator[Any]:
     else:
         with atomic_write(path) as file:
             yield file
+
+
+def _open_standard_output() -> AbstractContextManager[IO[bytes]]:
+    """Open it with a buffer of our own, unless it is replaced by something other than a file.
+
+    Python's buffer would repeat a failed write at exit. Under PYTHONUNBUFFERED there is none, and
+    a pipe may then take only a part of one write.
+    """
+    sys.stdout.flush()
+    buffer = sys.stdout.buffer
+    if isinstance(getattr(buffer, "raw", buffer), io.FileIO):
+        return open(buffer.fileno(), "wb", closefd=False)
+    return nullcontext(buffer)
+
+
+@dataclass(frozen=True)
+class _Terminal:
+    """Writes text so that it cannot steer the terminal. Tabs and line feeds still lay it out."""
+
+    stream: IO[bytes]
+
+    def write(self, data: bytes) -> None:
+        text = data.decode(errors="backslashreplace")
+        self.stream.write(
+            re.sub(r"[^\t\n -~]+", lambda run: escape_controls(run[0]), text).encode()
+        )
 
 
 def _is_stream(path: Path) -> bool:
@@ -133,15 +169,17 @@ def _write_csv(
                     raise InputError(
                         f"CSV cannot hold column {quote(name)} ({dtype}); write Parquet"
                     )
-            if number == 0 and headings:
-                header = pl.DataFrame([[heading or None] for heading in headings], orient="col")
-                stream.write(_csv_bytes(header, delimiter, has_header=False))
-            stream.write(_csv_bytes(frame, delimiter, has_header=number == 0 and headings is None))
+            if number == 0 and (names := frame.columns if headings is None else headings):
+                header = pl.DataFrame([[name or None] for name in names], orient="col")
+                stream.write(_csv_bytes(header, delimiter))
+            stream.write(_csv_bytes(frame, delimiter))
 
 
-def _csv_bytes(frame: pl.DataFrame, delimiter: str, *, has_header: bool) -> bytes:
+def _csv_bytes(frame: pl.DataFrame, delimiter: str) -> bytes:
+    texts = (cells.cast(pl.String) for cells in frame if is_text(cells))
+    frame = frame.with_columns(map(escape_formulas, texts))
     try:
-        return frame.write_csv(include_header=has_header, separator=delimiter).encode()
+        return frame.write_csv(include_header=False, separator=delimiter).encode()
     except pl.exceptions.PanicException as error:
         # Polars panics on a date that is out of range. Any other panic is a bug.
         if "out-of-range" not in str(error):
@@ -155,20 +193,36 @@ def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
         parts = []
         for number, frame in enumerate(batches):
             parts.append(Path(folder, f"{number}.parquet"))
-            frame.write_parquet(parts[-1], compression="lz4")
-        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+            with _PolarsSink.open(parts[-1]) as sink:
+                frame.write_parquet(sink, compression="lz4")
+        with _PolarsSink.open(path) as sink:
+            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(sink)
 
 
-def _escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    """Apply `_escape_column` to the header and to every text column."""
-    columns = [_escape_column(cells) if is_text(cells) else cells for cells in frame]
-    return pl.DataFrame(dict(zip(_escape_column(pl.Series(frame.columns)), columns, strict=True)))
+class _PolarsSink:
+    """A file for Polars to write to. Keeps a failed write's `OSError`, which Polars loses."""
 
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._error: OSError | None = None
 
-def _escape_column(cells: pl.Series) -> pl.Series:
-    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
-    text = cells.cast(pl.String)
-    is_formula = (text.str.contains(_FORMULA) & ~text.str.contains(_SIGN_OR_NUMBER)).fill_null(
-        False
-    )
-    return ("'" + text).zip_with(is_formula, text) if is_formula.any() else text
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path) -> Iterator[Any]:
+        with path.open("wb") as file:
+            sink = cls(file)
+            try:
+                yield sink
+            finally:
+                if sink._error:
+                    raise sink._error
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self._file.write(data)
+        except OSError as error:
+            self._error = error
+            raise
+
+    def flush(self) -> None:
+        """Closing the file does that."""
