@@ -95,6 +95,7 @@ def write_rare_class(shares):
     ("cover", "most"), [("", 0.03), ("-K 300 -O 1", 0.05), ("-K 300 -O 2", 0.1)]
 )
 def test_weights_do_not_shift_the_probabilities(folder, shares, cover, most):
+    """Local models differ from one SVM, and cells calibrate on a fifth of the rows only."""
     X, y = write_rare_class(shares)
     svc = SVC(gamma=0.2, class_weight={1: 9}, probability=True, random_state=0).fit(X, y)
     train(f"-b 1 -w1 9 {cover} train")
@@ -102,7 +103,7 @@ def test_weights_do_not_shift_the_probabilities(folder, shares, cover, most):
     order = np.array(Path("ours").read_text().split("\n")[0].split()[1:], int)
     ours, theirs = np.loadtxt("ours", skiprows=1)[:, 1:], svc.predict_proba(X)[:, order]
     assert np.abs(ours - theirs).mean() < most
-    assert ours.mean(axis=0) == pytest.approx(theirs.mean(axis=0), abs=0.02)
+    assert ours.mean(axis=0) == pytest.approx(theirs.mean(axis=0), abs=0.6 * most)
 
 
 @needs_libsvm
