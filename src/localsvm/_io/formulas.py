@@ -4,6 +4,8 @@ Such a cell is written with one more leading apostrophe, and read with one fewer
 apostrophes before a formula is treated alike, so every cell reads back as it was.
 """
 
+import re
+
 import polars as pl
 
 _FORMULA = r"^'*(?:[\t\r]|\s*[=+@-])"
@@ -21,6 +23,11 @@ def unescape_formulas(text: pl.Series) -> pl.Series:
     if not text.str.starts_with("'").any():
         return text
     return text.str.strip_prefix("'").zip_with(_is_formula(text), text)
+
+
+def opens_single_quote(text: str) -> bool:
+    """Tell whether a cell of delimited `text` starts with an apostrophe that escapes no formula."""
+    return bool(re.search(r"(?:^|[\s,;|])'(?!'*\s*[=+@-])", text))
 
 
 def _is_formula(text: pl.Series) -> pl.Series:
