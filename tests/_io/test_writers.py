@@ -38,6 +38,15 @@ def test_escaping_loses_nothing():
     assert escape_formulas(typed).to_list() == ["''=a", "'tis", "'-1"]
 
 
+def test_formulas_read_back_as_they_were(tmp_path):
+    rng = np.random.default_rng(0)
+    cells = ["=a", "-x y", "@bob", "+44 20", "a", "2.5", "dogs'", "=SUM(1,2)", "'=b", "='a'"]
+    for _ in range(30):
+        frame = pl.DataFrame({name: rng.choice(rng.choice(cells, 2), 9) for name in ("=x", "y")})
+        write_table([frame], tmp_path / "out.csv")
+        assert open_file(tmp_path / "out.csv", expected=["y"]).first_batch.cells.equals(frame)
+
+
 def test_the_name_chooses_the_format(tmp_path):
     write_table(BATCHES, tmp_path / "out.PARQUET")
     assert pl.read_parquet(tmp_path / "out.PARQUET").equals(pl.concat(BATCHES))

@@ -306,7 +306,7 @@ def test_all_containers_read_alike(rows):
 
 @pytest.mark.parametrize("odd", ["Shop", "shop.", "\uff53\uff48\uff4f\uff50"])
 def test_categories_that_differ_only_in_spelling_get_a_warning(odd):
-    values = ["shop", odd, "A", "A+"] * 3
+    values = ["shop", "A", "A", "A", "A", "A+"] * 5 + [odd]
     with pytest.warns(DataWarning, match="has both .* taken as different"):
         assert len(Schema.infer(frame(values))["a"].categories) == 4
     Schema.infer(frame(pd.Series(values, dtype="category")))

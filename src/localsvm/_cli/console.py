@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, suppress
 from typing import Any, TextIO, TypeVar
 
+from localsvm._atomic import naming_errors
 from localsvm._messages import as_flags, escape_controls
 from localsvm.errors import LocalSVMError
 
@@ -53,14 +54,16 @@ def print_facts(facts: Iterable[tuple[str, str]], stream: TextIO | None = None) 
             width = max(shutil.get_terminal_size().columns, 3 * _HEADING_WIDTH)
             indent = " " * _HEADING_WIDTH
             line = textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False)
-        print(line, file=stream, flush=True)
+        with naming_errors("standard output"):
+            print(line, file=stream, flush=True)
 
 
 def print_json(summary: Mapping[str, Any]) -> None:
     """Print the summary on standard output, as strict JSON."""
     # The first pass converts NumPy's types, and reading it back turns NaN into null.
     plain = json.dumps(summary, default=lambda value: getattr(value, "tolist", value.__str__)())
-    print(json.dumps(json.loads(plain, parse_constant=lambda _: None), indent=2))
+    with naming_errors("standard output"):
+        print(json.dumps(json.loads(plain, parse_constant=lambda _: None), indent=2))
 
 
 def check_json_output(as_json: bool, output: object) -> None:
@@ -113,7 +116,8 @@ def run(command: Callable[[], object]) -> int:
         with warnings.catch_warnings(), _hold_native_messages():
             warnings.showwarning = _warning_printer()
             command()
-            sys.stdout.flush()
+            with naming_errors("standard output"):
+                sys.stdout.flush()
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except BrokenPipeError:

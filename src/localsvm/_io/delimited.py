@@ -19,6 +19,7 @@ import clevercsv
 import numpy as np
 import polars as pl
 
+from localsvm._io.formulas import opens_single_quote, unescape_formulas
 from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
 from localsvm._io.non_data_rows import MAX_FOOTER_ROWS
 from localsvm._io.source import Source
@@ -124,7 +125,7 @@ class _Parser:
                 else:
                     rows = RowBatch.numbered(cells, skipped)
                     skipped += cells.height
-                yield drop_blank_rows(rows)
+                yield drop_blank_rows(_unescape(rows) if "'" in block else rows)
 
     def _parse_with_polars(
         self, block: str, columns: list[str], hints: DtypeHints
@@ -225,6 +226,11 @@ class _Parser:
         )
 
 
+def _unescape(rows: RowBatch) -> RowBatch:
+    texts = (cells for cells in rows.cells if cells.dtype == pl.String)
+    return RowBatch(rows.cells.with_columns(map(unescape_formulas, texts)), rows.lines)
+
+
 def _cells_are_valid(cells: pl.DataFrame) -> bool:
     """Tell whether all text is within the length limit and all numbers are finite."""
     short = pl.col(pl.String).str.len_bytes().le(_MAX_CELL_CHARACTERS).all()
@@ -244,8 +250,9 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
     if options.no_header:
         headings, body = [""] * len(top[0].cells), top
     else:
-        index = find_header([record.cells for record in top], expected)
-        headings, body, skipped = top[index].cells, top[index + 1 :], top[index].last_line
+        texts = [unescape_formulas(pl.Series(record.cells)).to_list() for record in top]
+        index = find_header(texts, expected)
+        headings, body, skipped = texts[index], top[index + 1 :], top[index].last_line
         remarks += [f"header on line {top[index].line}"] if index else []
     body = [record for record in body if not parser.is_prose(record)] or body
     if not options.no_header and _has_row_names(top[index], body):
@@ -301,7 +308,7 @@ def _detect_dialect(
     # CleverCSV fails on a NUL, and its time grows with the square of a word's length.
     found = clevercsv.Detector().detect(re.sub(r"\0|[\w./%+=-]{60,}", "x", sample), list(choices))
     found = found or clevercsv.dialect.SimpleDialect(None, None, None)
-    quotechar = "'" if found.quotechar == "'" else '"'
+    quotechar = "'" if found.quotechar == "'" and opens_single_quote(sample) else '"'
     escapechar = "\\" if found.escapechar == "\\" else None
     delimiter = found.delimiter or choices[0]
     return _Parser(source, delimiter, quotechar, escapechar, options.fill_short_rows), skipped

@@ -106,7 +106,6 @@ def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: 
         advice = "give it a categorical dtype"
         warn_of_missing_words(column.name, reading.format, _count_texts(cells), advice)
         return column.with_format(reading.format)
-    categories = tuple(sorted({*map(tidy, cells.texts)}))
     if readings:
         warnings.warn(
             f"Column {column.name!r} looks like {readings[0].format.kind}s, but is read as "
@@ -119,8 +118,8 @@ def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: 
         if is_free_text(cells):
             return column._replace(kind="text")
         warn_if_nearly_parsed(column.name, cells.texts)
-        warn_of_spellings(column.name, categories)
-    return column._replace(kind="category", categories=categories)
+        warn_of_spellings(column.name, _count_texts(cells))
+    return column._replace(kind="category", categories=tuple(sorted({*map(tidy, cells.texts)})))
 
 
 def _parse_texts(column: Column, texts: list[str]) -> dict[str, float]:

@@ -16,6 +16,7 @@ from localsvm._table.parsing import (
     parse_boolean,
     parse_number,
 )
+from localsvm._table.text import tidy
 from localsvm.errors import DataWarning
 
 ColumnKind = Literal["number", "boolean", "category", "date", "text"]
@@ -27,6 +28,8 @@ _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
 # many, or this share of its values. Among fewer values they are categories, as "3+" after 1 and 2.
 _MAX_OTHER_WORDS, _MAX_OTHER_SHARE = 3, 0.01
 _MIN_DISTINCT_VALUES = 20
+# Spellings that are about as common as each other, such as MB and Mb, are meant to differ.
+_MAX_SLIP_SHARE = 0.25
 # Enough of a category column's values to tell whether it is nearly one of numbers or dates.
 _SAMPLE_SIZE = 200
 
@@ -173,12 +176,13 @@ def warn_if_nearly_parsed(name: str, texts: Sequence[str]) -> None:
                 return
 
 
-def warn_of_spellings(name: str, categories: Collection[str]) -> None:
-    """Warn of categories that differ only in case, in the width of letters or in a last period."""
-    seen: dict[str, str] = {}
-    for text in categories:
-        first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
-        if first != text:
+def warn_of_spellings(name: str, counts: Mapping[str, int]) -> None:
+    """Warn of a rare category that is a common one but for case, letter width or a last period."""
+    usual: dict[str, str] = {}
+    for text in sorted(counts, key=counts.__getitem__, reverse=True):
+        key = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
+        first = usual.setdefault(key, text)
+        if counts[text] <= _MAX_SLIP_SHARE * counts[first] and tidy(text) != tidy(first):
             warnings.warn(
                 f"Column {name!r} has both {quote(first)} and {quote(text)}, which are taken as "
                 "different. If they are the same, spell them alike; if not, declare the column "
