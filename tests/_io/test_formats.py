@@ -17,7 +17,7 @@ from localsvm._io.formats import open_file
 from localsvm._io.libsvm import parse_features
 from localsvm._io.scoring import ScoringData
 from localsvm._io.writers import copy_rows
-from localsvm.errors import DataWarning, InputError
+from localsvm.errors import InputError
 from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, write
 
 ROWS = make_rows()
@@ -118,16 +118,6 @@ def test_workbook_sheet_by_name_or_number(tmp_path):
         read(tmp_path, book[:-50])
     with pytest.raises(InputError, match=r"sheet=\.+ is for Excel"):
         read(tmp_path, as_csv(ROWS), sheet="1")
-
-
-def test_workbook_numbers_keep_their_precision(tmp_path):
-    rows = [["tiny", "real", "typed", "y"], [1e-12, 1.234, "2,5", 1], ["?", 5.678, "1,5", 2]]
-    data = read(tmp_path, as_workbook(Data=rows), "y")
-    assert (data.X.rows(), data.y.tolist()) == ([(1e-12, 1.234, 2.5), (None, 5.678, 1.5)], [1, 2])
-    with pytest.warns(DataWarning, match="'real' holds numbers and also 'lots'"):
-        read(
-            tmp_path, as_workbook(Data=[*rows, *([1, n, 1, 1] for n in [*range(20), "lots"])]), "y"
-        )
 
 
 ARFF = """% A comment

@@ -1,9 +1,15 @@
-"""Reads Excel and OpenDocument workbooks."""
+"""Makes a table of an Excel or OpenDocument workbook: finds its sheet, header and column types."""
 
-from collections.abc import Sequence
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import islice, zip_longest
 from typing import Any
 
-import fastexcel
+import numpy as np
 import polars as pl
 
 from localsvm._io.names import (
@@ -14,10 +20,16 @@ from localsvm._io.names import (
     normalize_name,
 )
 from localsvm._io.source import Source
-from localsvm._io.table_file import RowBatch, TableFile, drop_blank_rows
+from localsvm._io.table_file import RowBatch, TableFile, check_width
+from localsvm._io.workbook import Sheet, Workbook, load_workbook
 from localsvm._messages import quote
 from localsvm._read_options import ReadOptions
+from localsvm._table import MISSING_WORDS, guess_readings
 from localsvm.errors import InputError
+
+_CLOCK = re.compile(r"\s*([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9]))?\s*")
+# Day 0 of Excel's two date systems, by the year in which a time of 24:00 or more then falls.
+_EPOCHS = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
 def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str]) -> TableFile:
@@ -25,90 +37,159 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
 
     The `expected` column names help to choose the sheet and to find its header.
     """
-    try:
-        book = fastexcel.read_excel(source.path.read_bytes())
-        sheet, text = _choose_sheet(book, source.name, options, expected)
-        top = _as_lists(text)
-        if not top:
-            raise InputError(f"{source.name}, sheet {quote(sheet)}, has no data rows")
-        remarks = [f"sheet {quote(sheet)}"] if len(book.sheet_names) > 1 else []
-        if options.no_header:
-            headings, skipped = [""] * text.cells.width, options.skip_rows
-        else:
-            index = find_header(top, expected)
-            headings, skipped = top[index], int(text.lines[index])
-            remarks += [f"header on row {skipped}"] if index else []
-        rows = _read_body(book, sheet, skipped, name_columns(headings))
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"{source.name} cannot be read as an Excel workbook: {reason}") from error
+    wanted = {normalize_name(column) for column in expected}
+    with load_workbook(source) as book:
+        sheet = _choose_sheet(book, options, wanted)
+    if not sheet.rows:
+        raise InputError(f"{source.name}, sheet {quote(sheet.name)}, has no data rows")
+    remarks = [f"sheet {quote(sheet.name)}"] if len(book.is_visible) > 1 else []
+    width = max(map(len, sheet.rows.values()))
+    check_width(source.name, width)
+    _fill_merged_rows(sheet)
+    lines, headings, n_above = np.array([*sheet.rows]) + 1, [""] * width, 0
+    if not options.no_header:
+        first = find_header(_top_text(sheet), expected)
+        headings, n_above = _read_header(sheet, first, width, wanted)
+        if n_above > first + 1:
+            remarks.append(f"header on rows {lines[first]} to {lines[n_above - 1]}")
+        elif first:
+            remarks.append(f"header on row {lines[first]}")
+    body = zip_longest(name_columns(headings), *[*sheet.rows.values()][n_above:], fillvalue="")
+    columns = [_to_column(cells, options.missing).alias(name) for name, *cells in body]
+    rows = RowBatch(pl.DataFrame(columns), lines[n_above:])
     return TableFile(source.name, "Excel", headings, lambda _: iter([rows]), options, None, remarks)
 
 
-def _choose_sheet(
-    book: fastexcel.ExcelReader, name: str, options: ReadOptions, expected: Sequence[str]
-) -> tuple[str, RowBatch]:
-    """Return the name and the top rows of the sheet to read.
+def _choose_sheet(book: Workbook, options: ReadOptions, wanted: set[str]) -> Sheet:
+    """Return the sheet that the user names, or else the first with the most `wanted` names.
 
-    That is the sheet that the user names, or else the first with the most `expected` names.
+    Hidden sheets come last.
     """
-    sheets, wanted = book.sheet_names, {normalize_name(column) for column in expected}
-    if not sheets:
-        raise InputError(f"{name} cannot be read as an Excel workbook: it has no sheets")
-    if options.sheet is not None:
-        numbered = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
-        chosen = options.sheet
-        chosen = chosen if chosen in sheets else numbered.get(chosen, chosen)
-        sheets = [find_name(chosen, sheets, name, "sheet")]
-    top_rows = {sheet: _load_top_rows(book, sheet, options.skip_rows) for sheet in sheets}
-
-    def rank(sheet: str) -> tuple[int, bool]:
-        rows = _as_lists(top_rows[sheet])
-        n_matches = max(
-            (len(wanted.intersection(map(normalize_name, row))) for row in rows), default=0
-        )
-        return n_matches, top_rows[sheet].cells.width > 1
-
-    best = max(sheets, key=rank)
-    return best, top_rows[best]
+    names = sorted(book.is_visible, key=lambda name: not book.is_visible[name])
+    if (chosen := options.sheet) is not None:
+        numbered = {str(number): name for number, name in enumerate(book.is_visible, 1)}
+        chosen = chosen if chosen in names else numbered.get(chosen, chosen)
+        names = [find_name(chosen, [*book.is_visible], book.name, "sheet")]
+    best, best_rank = Sheet(names[0], {}, []), (-1, False)
+    for name in names:
+        sheet = book.load(name)
+        sheet = sheet._replace(rows={i: r for i, r in sheet.rows.items() if i >= options.skip_rows})
+        top = _top_text(sheet)
+        matches = (len(wanted.intersection(map(normalize_name, row))) for row in top)
+        rank = max(matches, default=-1), any(len(row) > 1 for row in top)
+        if rank > best_rank:
+            best, best_rank = sheet, rank
+        if rank == (len(wanted), True):
+            break
+    return best
 
 
-def _load(book: fastexcel.ExcelReader, sheet: str, skipped: int, **options: Any) -> pl.DataFrame:
-    return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, **options))[skipped:]
+def _top_text(sheet: Sheet) -> list[list[str]]:
+    """Return, as text, the rows among which to look for the header."""
+    return [[*map(_spell, row)] for row in islice(sheet.rows.values(), HEADER_SEARCH_ROWS)]
 
 
-def _load_top_rows(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> RowBatch:
-    """Return, as text, the non-blank rows among which to look for the header."""
-    cells = _load(book, sheet, skipped, dtypes="string", n_rows=skipped + HEADER_SEARCH_ROWS)
-    return drop_blank_rows(RowBatch.numbered(cells, skipped))
+def _fill_merged_rows(sheet: Sheet) -> None:
+    """Give a cell that is merged over several rows to each of them."""
+    indices = [*sheet.rows]
+    for top, left, bottom, _ in sheet.merged:
+        if 0 <= left < len(sheet.rows.get(top, [])):
+            for index in indices[bisect_right(indices, top) : bisect_right(indices, bottom)]:
+                row = sheet.rows[index]
+                row += [""] * (left + 1 - len(row))
+                row[left] = sheet.rows[top][left]
 
 
-def _as_lists(text: RowBatch) -> list[list[str]]:
-    return [[cell or "" for cell in row] for row in text.cells.iter_rows()]
+def _read_header(sheet: Sheet, first: int, width: int, wanted: set[str]) -> tuple[list[str], int]:
+    """Return the headings of a header that has the row at `first`, and the place of the next row.
 
-
-def _read_body(
-    book: fastexcel.ExcelReader, sheet: str, skipped: int, columns: list[str]
-) -> RowBatch:
-    """Return the rows below the first `skipped`.
-
-    Columns of numbers keep their dtype, so that no decimal mark is guessed. The rest are text.
+    In a header of several rows a column takes its lowest heading, unless an upper one is `wanted`.
     """
-    text = _load(book, sheet, skipped, dtypes="string")
-    if text.is_empty():
-        return RowBatch.numbered(text, skipped)
-    floats = _load(book, sheet, skipped, dtypes="float")
-    inferred = book.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None)
-    cells = []
-    for name, strings, numbers, column in zip(
-        columns, text.get_columns(), floats.get_columns(), inferred.selected_columns, strict=True
-    ):
-        rounded = strings.cast(pl.Float64, strict=False)
-        if column.dtype in ("int", "float") and rounded.null_count() == strings.null_count():
-            is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-            cells.append(numbers.cast(pl.Int64 if is_whole else pl.Float64).alias(name))
-        else:
-            # fastexcel rounds to nine decimals when it turns a number into text; undo that.
-            is_rounded = (rounded != numbers).fill_null(False)
-            cells.append(numbers.cast(pl.String).zip_with(is_rounded, strings).alias(name))
-    return drop_blank_rows(RowBatch.numbered(pl.DataFrame(cells), skipped))
+    indices = [*islice(sheet.rows, HEADER_SEARCH_ROWS)]
+    rows = [sheet.rows[index] + [""] * (width - len(sheet.rows[index])) for index in indices]
+
+    def spans(at: int) -> list[range]:
+        """The columns of each cell that is merged across, from this row."""
+        ranges = (each for each in sheet.merged if each[0] == indices[at])
+        return [range(max(left, 0), min(right + 1, width)) for _, left, _, right in ranges]
+
+    def continues(at: int) -> bool:
+        """Whether the row below this one holds subheadings."""
+        if at + 2 >= len(rows) or indices[at + 1] != indices[at] + 1:
+            return False
+        if any(top <= indices[at] < bottom for top, _, bottom, _ in sheet.merged):
+            return True
+        upper, lower, below = rows[at : at + 3]
+        is_grouped = any(len(span) > 1 for span in spans(at)) or "" in lower[1:]
+        return is_grouped and _are_subheadings(upper, lower, below)
+
+    headings, last = [*map(_spell, rows[first])], first
+    if first and continues(first - 1):
+        # Not in the first column, where a title may stand above a nameless index.
+        above = ["", *map(_spell, rows[first - 1][1:])]
+        headings = [own or upper for own, upper in zip(headings, above, strict=True)]
+    while continues(last):
+        last += 1
+        for column, cell in enumerate(rows[last]):
+            if cell != "" and normalize_name(headings[column]) not in wanted:
+                headings[column] = _spell(cell)
+    for span in spans(last):
+        for column in span:
+            headings[column] = headings[column] or headings[span.start]
+    return headings, last + 1
+
+
+def _are_subheadings(upper: list[Any], lower: list[Any], below: list[Any]) -> bool:
+    """Whether `lower` is all text, and has a word above a value where `upper` has no heading."""
+    return all(isinstance(cell, str) for cell in lower) and any(
+        heading == ""
+        and any(map(str.isalpha, word))
+        and word.strip().lower() not in MISSING_WORDS
+        and not isinstance(value, str)
+        for heading, word, value in islice(zip(upper, lower, below, strict=True), 1, None)
+    )
+
+
+def _to_column(cells: list[Any], missing: Collection[str]) -> pl.Series:
+    """Return stored numbers or times of day in their own dtype, and any other cells as text."""
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types == {time}:
+        return pl.Series(values, dtype=pl.Time)
+    if types & {time, timedelta}:
+        seconds = [*map(_to_seconds, values)]
+        texts = Counter(_spell(cell) for cell in seconds if cell not in (None, *missing))
+        if any(reading.format.kind == "number" for reading in guess_readings(texts)):
+            values, types = seconds, set(map(type, seconds)) - {type(None)}
+    if types and types <= {int, float}:
+        numbers = pl.Series(values, dtype=pl.Float64, strict=False)
+        is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+        return numbers.cast(pl.Int64) if is_whole else numbers
+    if types - {str}:
+        values = [None if cell is None else _spell(cell) for cell in values]
+    return pl.Series(values, dtype=pl.String)
+
+
+def _to_seconds(cell: Any) -> Any:
+    """Return a time of day or a duration, stored or typed, in seconds; other cells unchanged."""
+    if isinstance(cell, str) and (clock := _CLOCK.fullmatch(cell)):
+        hours, minutes, seconds = map(int, clock.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds
+    if isinstance(cell, time):
+        cell = datetime.combine(date.min, cell) - datetime.min
+    if isinstance(cell, date) and cell.year in _EPOCHS:
+        cell = _to_datetime(cell) - _EPOCHS[cell.year]
+    return cell.total_seconds() if isinstance(cell, timedelta) else cell
+
+
+def _to_datetime(day: date) -> datetime:
+    return day if isinstance(day, datetime) else datetime.combine(day, time())
+
+
+def _spell(cell: Any) -> str:
+    """Return a cell as text. A date has its year first, so that no date order applies to it."""
+    if isinstance(cell, float):
+        return f"{Decimal(repr(cell)):f}".removesuffix(".0")
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return str(_to_datetime(cell) if isinstance(cell, date) else cell)

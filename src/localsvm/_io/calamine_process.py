@@ -1,0 +1,78 @@
+"""The program with which `workbook.py` runs calamine in a process of its own.
+
+It imports nothing of localsvm, so that it starts quickly. Its arguments are the file, and the
+bytes and seconds that it may use. It writes pickles: first which sheets are visible, and then for
+each name that it is sent that sheet's merged ranges, its rows and None. A string reports a failure.
+"""
+
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+PROTECTED = "protected by a password"
+
+
+def _limit_resources(n_bytes: int, seconds: int) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        limits = {
+            resource.RLIMIT_CORE: 0,
+            resource.RLIMIT_AS: n_bytes,
+            resource.RLIMIT_CPU: seconds,
+        }
+        for kind, limit in limits.items():
+            with suppress(ValueError, OSError):  # The system may not allow this limit.
+                resource.setrlimit(kind, (limit, limit))
+
+
+def _trim(row: list[Any]) -> list[Any]:
+    """Return a row without the blank cells at its end, and with "" for white space."""
+    n_filled = len(row) - row.count("")
+    # Beside a far cell nearly all of a row is padding, which is too much to visit.
+    if row[:n_filled].count("") == 0:
+        row = row[:n_filled]
+    row = ["" if type(cell) is str and cell.isspace() else cell for cell in row]
+    while row and row[-1] == "":
+        row.pop()
+    return row
+
+
+def _replies(path: Path) -> Iterator[object]:
+    import python_calamine as calamine
+
+    try:
+        # Given a path, calamine would go by its suffix.
+        with path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+    except calamine.PasswordError:
+        yield PROTECTED
+        return
+    yield {
+        sheet.name: sheet.visible == calamine.SheetVisibleEnum.Visible
+        for sheet in book.sheets_metadata
+    }
+    while True:
+        sys.stdout.flush()
+        sheet = book.get_sheet_by_name(pickle.load(sys.stdin.buffer))
+        left = sheet.start[1] if sheet.start else 0
+        yield [
+            (r0, c0 - left, r1, c1 - left) for (r0, c0), (r1, c1) in sheet.merged_cell_ranges or []
+        ]
+        for index, row in enumerate(sheet.iter_rows() if sheet.start else []):
+            if cells := _trim(row):
+                yield index, cells
+        del sheet
+        yield None
+
+
+if __name__ == "__main__":
+    _limit_resources(*map(int, sys.argv[2:]))
+    try:
+        for reply in _replies(Path(sys.argv[1])):
+            pickle.dump(reply, sys.stdout.buffer)
+    except BaseException as error:  # A panic in Rust is no `Exception`.
+        pickle.dump(str(error) or type(error).__name__, sys.stdout.buffer)
