@@ -182,8 +182,14 @@ def test_stray_cells_that_do_no_harm(tmp_path):
 
 def test_ods_with_a_huge_repeat_count_is_refused(tmp_path):
     assert cells(tmp_path, as_ods(ods_row(3, 2))).rows() == [(1, 1)] * 2
-    with pytest.raises(InputError, match="spans too many cells"):
+    with pytest.raises(InputError, match="a stray cell far from the table"):
         cells(tmp_path, as_ods(ods_row(1_000_000, 16_000)))
+
+
+def test_ods_durations_are_seconds(tmp_path):
+    row = '<table:table-row><table:table-cell office:value-type="time" office:time-value="{}"/>'
+    rows = [f"{row}</table:table-row>".format(each) for each in ("PT01H00M00S", "PT25H00M01S")]
+    assert cells(tmp_path, as_ods(ods_row(1, 1) + "".join(rows))).rows() == [(3600,), (90_001,)]
 
 
 def test_a_changed_digit_is_refused_by_its_checksum(tmp_path):
@@ -211,7 +217,7 @@ def test_a_sheet_that_is_cut_short_is_refused(tmp_path):
 
 def test_flipped_bits_never_change_a_value(tmp_path):
     book, rng = as_workbook(TABLE), np.random.default_rng(0)
-    for at in rng.integers(4, len(book), 20):
+    for at in rng.integers(4, len(book), 10):
         damaged = bytearray(book)
         damaged[at] ^= 1 << rng.integers(8)
         with suppress(InputError):

@@ -6,13 +6,18 @@ each name that it is sent that sheet's merged ranges, its rows and None. A strin
 """
 
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 PROTECTED = "protected by a password"
+
+# calamine leaves the durations of an .ods file as they are written, from 24 hours up or below zero.
+_DURATION = re.compile(r"(-?)PT([0-9]{2,9})H([0-9]{2})M([0-9]{2}(?:\.[0-9]+)?)S")
 
 
 def _limit_resources(n_bytes: int, seconds: int) -> None:
@@ -29,13 +34,20 @@ def _limit_resources(n_bytes: int, seconds: int) -> None:
                 resource.setrlimit(kind, (limit, limit))
 
 
+def _read_text(text: str) -> str | timedelta:
+    if found := _DURATION.fullmatch(text):
+        hours, minutes, seconds = (float(found[1] + part) for part in found.groups()[1:])
+        return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    return "" if text.isspace() else text
+
+
 def _trim(row: list[Any]) -> list[Any]:
     """Return a row without the blank cells at its end, and with "" for white space."""
     n_filled = len(row) - row.count("")
     # Beside a far cell nearly all of a row is padding, which is too much to visit.
     if row[:n_filled].count("") == 0:
         row = row[:n_filled]
-    row = ["" if type(cell) is str and cell.isspace() else cell for cell in row]
+    row = [_read_text(cell) if cell and type(cell) is str else cell for cell in row]
     while row and row[-1] == "":
         row.pop()
     return row

@@ -32,7 +32,7 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 _SMALL_BYTES, _MAX_PACKING = 32 * 2**20, 200
 # What the child may use for any file, and for each unpacked byte of a large one.
 _MIN_MEMORY, _MEMORY_PER_BYTE = 700 * 2**20, 12
-_MIN_SECONDS, _BYTES_PER_SECOND = 3, 2 * 2**20
+_MIN_SECONDS, _BYTES_PER_SECOND = 2, 2 * 2**20
 # A stored cell takes several bytes, so only the repeat counts of .ods give more cells than bytes.
 _MIN_CELLS = 5_000_000
 _BLOCK_BYTES = 2**22
@@ -43,6 +43,7 @@ _ZIP_ERRORS = (
 )
 # A formula whose result is empty text has t="str", and is not meant here.
 _NO_RESULT = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:</c>|<v ?/>|<v></v>)')
+_NO_CAUSE = "it is damaged, has a stray cell far from the table, or is another kind of file"
 _OUT_OF_MEMORY = re.compile("MemoryError|memory allocation|Cell limit exceeded")
 _OLE_MAGIC, _ENCRYPTED_STREAM = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
 
@@ -85,7 +86,7 @@ class Workbook:
         except (EOFError, pickle.UnpicklingError):
             self._child.wait()
             self._stderr.seek(0)
-            reply = self._stderr.read().decode(errors="replace") or "reading it does not finish"
+            reply = self._stderr.read().decode(errors="replace") or _NO_CAUSE
         if not isinstance(reply, str):
             return reply
         if _OUT_OF_MEMORY.search(reply):
@@ -93,7 +94,7 @@ class Workbook:
         if reply == calamine_process.PROTECTED:
             raise _protected(self.name)
         if reply == "Cannot detect file format":  # calamine's words for any failure to open.
-            reply = "it is damaged, spans too many cells, or is another kind of file"
+            reply = _NO_CAUSE
         raise _unreadable(place, reply)
 
 
