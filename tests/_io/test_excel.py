@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xlsxwriter
 
+from localsvm import read_table
 from localsvm._io.formats import open_file
 from localsvm.errors import DataWarning, InputError
 from tests._io.tables import read, write
@@ -69,6 +70,38 @@ def ods_row(n_rows, n_columns):
 
 def cells(folder, content, expected=("y",)):
     return open_file(write(folder, content), None, expected).first_batch.cells
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_stored_number_has_no_locale(tmp_path, decimal):
+    rows = as_columns(
+        dash=[1.125, "-", 2, "n/a"],
+        both=[1.125, "12,5", -1e-12, "1.200"],
+        grade=[1.125, "-", 2.5, 2],
+        y=[1.125, "-", 2.5, "1.1250"],
+    )
+    data = read(tmp_path, as_workbook(rows), "y", categorical=["grade"], decimal=decimal)
+    assert data.X.to_dict(as_series=False) == {
+        "dash": [1.125, None, 2, None],
+        "both": [1.125, 12.5, -1e-12, 1200],
+        "grade": ["1.125", "-", "2.5", "2"],
+    }
+    assert data.y.tolist() == ["1.125", "-", "2.5", "1.1250"]
+
+
+def test_stored_numbers_beside_a_word(tmp_path):
+    numbers = [n + 0.125 for n in range(25)]
+    book = as_workbook(as_columns(x=[*numbers, "lots", 1], y=[*numbers, 1, "lots"]))
+    with pytest.warns(DataWarning) as caught:
+        X, y = read_table(write(tmp_path, book), target="y", decimal=",")
+    assert any("'x' holds numbers and also 'lots'" in str(each.message) for each in caught)
+    assert (X["x"].to_list(), y.tolist()) == ([*numbers, None], [*numbers, 1])
+
+
+def test_a_stored_number_proves_no_decimal_mark(tmp_path):
+    rows = as_columns(stored=[1.5, "-"], typed=["1,234", "2,345"], y=["a", "b"])
+    with pytest.raises(InputError, match="'1,234' is ambiguous"):
+        read(tmp_path, as_workbook(rows), "y")
 
 
 def test_cells_of_each_type(tmp_path):

@@ -114,7 +114,7 @@ def test_workbook_sheet_by_name_or_number(tmp_path):
         read(tmp_path, book, sheet="Secnd")
     with pytest.raises(InputError, match="no data rows"):
         read(tmp_path, book, sheet="Empty")
-    with pytest.raises(InputError, match="cannot be read as an Excel workbook"):
+    with pytest.raises(InputError, match="cut short or damaged"):
         read(tmp_path, book[:-50])
     with pytest.raises(InputError, match=r"sheet=\.+ is for Excel"):
         read(tmp_path, as_csv(ROWS), sheet="1")

@@ -106,7 +106,7 @@ class CellParser:
     def infer(self, rows: RowBatch, name: str) -> pl.Series:
         """Decide the format of a column of text from these rows, and return it parsed."""
         self._conventions.pop(name, None)
-        text = clean_text(rows.cells[name], self._missing)
+        text = clean_text(self.file.number_cells(rows, name), self._missing)
         cells = text.drop_nulls()
         counts = dict(zip(_distinct(cells), cells.unique_counts(), strict=True))
         if not (readings := guess_readings(counts, self._given)):
@@ -121,7 +121,7 @@ class CellParser:
     def _number_cells(self, rows: RowBatch) -> list[pl.Series]:
         present = set(rows.cells.columns)
         names = (name for name, each in self._formats.items() if each.kind == "number")
-        return [rows.cells[name] for name in names if name in present]
+        return [self.file.number_cells(rows, name) for name in names if name in present]
 
     def _cast(self, columns: list[pl.Series], marks: Iterable[str]) -> dict[str, pl.Series]:
         """Cast the columns of whole numbers, and those whose decimal mark is one of `marks`."""
@@ -146,7 +146,7 @@ class CellParser:
         if kind in ("text", "category"):
             text = clean_text(cells).str.normalize("NFC")
             return text.cast(pl.Categorical) if kind == "category" else text
-        text = clean_text(cells, [*self._missing, *missing_words])
+        text = clean_text(self.file.number_cells(rows, name), [*self._missing, *missing_words])
         texts, convention = _distinct(text), self._conventions.get(name) or self._given.get(kind)
         if not (readings := list_readings(texts, kind, convention)):
             unread = list_readings(texts, kind, convention, len(texts))[0].format.missing_words
@@ -159,7 +159,7 @@ class CellParser:
         if (
             values := self.cast_plain(RowBatch(rows.cells[name].to_frame(), rows.lines)).get(name)
         ) is None:
-            text = clean_text(rows.cells[name], self._missing)
+            text = clean_text(self.file.number_cells(rows, name), self._missing)
             texts, mark = _distinct(text), self._conventions.get(name) or self._given["number"]
             readings = list_readings(texts, "number", mark, len(texts))
             values = self._apply(text, self._choose(rows, text, readings))

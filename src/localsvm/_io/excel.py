@@ -55,9 +55,15 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
         elif first:
             remarks.append(f"header on row {lines[first]}")
     body = zip_longest(name_columns(headings), *[*sheet.rows.values()][n_above:], fillvalue="")
-    columns = [_to_column(cells, options.missing).alias(name) for name, *cells in body]
+    columns, stored = [], {}
+    for name, *cells in body:
+        columns.append(_to_column(cells, options.missing).alias(name))
+        if columns[-1].dtype == pl.String:
+            stored[name] = _respell_fractions(cells)
     rows = RowBatch(pl.DataFrame(columns), lines[n_above:])
-    return TableFile(source.name, "Excel", headings, lambda _: iter([rows]), options, None, remarks)
+    return TableFile(
+        source.name, "Excel", headings, lambda _: iter([rows]), options, None, remarks, stored
+    )
 
 
 def _choose_sheet(book: Workbook, options: ReadOptions, wanted: set[str]) -> Sheet:
@@ -168,6 +174,17 @@ def _to_column(cells: list[Any], missing: Collection[str]) -> pl.Series:
     if types - {str}:
         values = [None if cell is None else _spell(cell) for cell in values]
     return pl.Series(values, dtype=pl.String)
+
+
+def _respell_fractions(cells: list[Any]) -> dict[str, str]:
+    """Map the text of each stored fraction, such as 1.125, to 1125e-3."""
+    numbers = (_to_seconds(cell) for cell in set(cells) if not isinstance(cell, str))
+    parts = (_spell(number).partition(".") for number in numbers if isinstance(number, float))
+    return {
+        f"{whole}.{decimals}": f"{int(whole + decimals)}e-{len(decimals)}"
+        for whole, _, decimals in parts
+        if decimals
+    }
 
 
 def _to_seconds(cell: Any) -> Any:

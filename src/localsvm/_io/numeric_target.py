@@ -126,7 +126,9 @@ class NumberReader:
 
     def _guess(self, rows: RowBatch) -> bool:
         """Whether a feature with these cells would be one of numbers."""
-        counts = self._text(rows).drop_nulls().alias("text").value_counts(sort=True)
+        cells = self._file.number_cells(rows, self._target).to_frame()
+        text = self._text(RowBatch(cells, rows.lines))
+        counts = text.drop_nulls().alias("text").value_counts(sort=True)
         given = {"number": self._file.options.decimal}
         readings = guess_readings(dict(counts.head(_SAMPLE_SIZE).iter_rows()), given)
         return bool(readings) and readings[0].format.kind == "number"

@@ -23,6 +23,13 @@ from localsvm.errors import InputError
 
 #: Text in a batch. Larger batches are faster, and need more memory.
 BLOCK_CHARACTERS = 4_000_000
+#: The first bytes of an .xls file, and of any workbook with a password.
+OLE_MAGIC = b"\xd0\xcf\x11\xe0"
+#: What the decompressors raise for a damaged file.
+UNPACKING_ERRORS = (
+    *(EOFError, OSError, UnicodeDecodeError, NotImplementedError),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+)
 
 # Far above real use. It stops a file without line ends from being read into memory whole.
 _MAX_LINE_CHARACTERS = 64_000_000
@@ -33,10 +40,9 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ZIP_MAGIC, _OLE_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP_MAGIC = b"PK\x03\x04"
 # The members by which an .xlsx and an .ods file differ from a zipped table.
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype", "content.xml"}
-_UNPACKING_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 # The encodings that spreadsheets save. Given more to choose from, chardet often guesses wrong,
 # because a table has little prose to go by.
 _ENCODINGS = [
@@ -78,7 +84,7 @@ class Source:
         if self.magic.startswith(_ZIP_MAGIC):
             with self._report_damage(), zipfile.ZipFile(self.path) as archive:
                 return not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
-        return self.magic.startswith(_OLE_MAGIC)
+        return self.magic.startswith(OLE_MAGIC)
 
     @contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
@@ -106,7 +112,7 @@ class Source:
     def _report_damage(self) -> Iterator[None]:
         try:
             yield
-        except _UNPACKING_ERRORS as error:
+        except UNPACKING_ERRORS as error:
             raise InputError(f"{self.name} is cut short or damaged: {error}") from error
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, Literal, Self
@@ -70,6 +70,9 @@ class TableFile:
     delimiter: str | None = None
     #: Guesses of the reader that the user should see, such as the sheet or the encoding.
     remarks: Sequence[str] = ()
+    #: For columns that mix stored numbers with text: each fraction's text, and a spelling of it
+    #: that has no decimal mark, such as 1125e-3.
+    stored_numbers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.headings))
@@ -146,6 +149,11 @@ class TableFile:
                 f"cells, pass {argument('delimiter', 'space')}"
             )
         return find_name(column, self.columns, self.name)
+
+    def number_cells(self, rows: RowBatch, column: str) -> pl.Series:
+        """Return a column to parse as numbers, in which no decimal mark applies to stored ones."""
+        cells, spellings = rows.cells[column], self.stored_numbers.get(column)
+        return cells.replace(dict(spellings)) if spellings else cells
 
     def bad_cell(
         self, rows: RowBatch, column: str, is_bad: pl.Series, complaint: str

@@ -5,7 +5,6 @@ declares. Where that fails it aborts, which no exception handler can catch. So i
 process, with limits on memory and time.
 """
 
-import lzma
 import os
 import pickle
 import re
@@ -14,14 +13,13 @@ import sys
 import tempfile
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any, NamedTuple
 
 from localsvm._io import calamine_process
-from localsvm._io.source import Source
+from localsvm._io.source import OLE_MAGIC, UNPACKING_ERRORS, Source
 from localsvm._messages import argument, quote
 from localsvm.errors import DataWarning, InputError
 
@@ -37,15 +35,11 @@ _MIN_SECONDS, _BYTES_PER_SECOND = 2, 2 * 2**20
 _MIN_CELLS = 5_000_000
 _BLOCK_BYTES = 2**22
 
-_ZIP_ERRORS = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
-    *(EOFError, OSError, ValueError, RuntimeError),
-)
 # A formula whose result is empty text has t="str", and is not meant here.
 _NO_RESULT = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:</c>|<v ?/>|<v></v>)')
 _NO_CAUSE = "it is damaged, has a stray cell far from the table, or is another kind of file"
 _OUT_OF_MEMORY = re.compile("MemoryError|memory allocation|Cell limit exceeded")
-_OLE_MAGIC, _ENCRYPTED_STREAM = b"\xd0\xcf\x11\xe0", "EncryptedPackage".encode("utf-16-le")
+_ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
 
 
 class Sheet(NamedTuple):
@@ -102,7 +96,7 @@ class Workbook:
 def load_workbook(source: Source) -> Iterator[Workbook]:
     """Open an .xlsx, .xlsb, .xls or .ods file, or raise an `InputError` that says why not."""
     size = source.path.stat().st_size
-    if not source.magic.startswith(_OLE_MAGIC):
+    if not source.magic.startswith(OLE_MAGIC):
         size = _check_archive(source, size)
     elif _ENCRYPTED_STREAM in source.path.read_bytes():
         raise _protected(source.name)
@@ -132,7 +126,7 @@ def _check_archive(source: Source, size: int) -> int:
             limit = min(MAX_UNPACKED_BYTES, max(_SMALL_BYTES, _MAX_PACKING * size))
             is_encrypted = any(part.flag_bits & 1 for part in parts)
             lacks_results = unpacked <= limit and not is_encrypted and _scan_parts(archive)
-    except _ZIP_ERRORS as error:
+    except (*UNPACKING_ERRORS, ValueError, RuntimeError) as error:
         raise _unreadable(source.name, f"it is cut short or damaged ({error})") from error
     if is_encrypted:
         raise _protected(source.name)
