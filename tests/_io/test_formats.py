@@ -2,7 +2,7 @@ import io
 import re
 import zipfile
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from localsvm._io.scoring import ScoringData
 from localsvm._io.writers import copy_rows
 from localsvm.errors import DataWarning, InputError
 from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, write
+from tests._io.test_arff import ARFF
 
 ROWS = make_rows()
 
@@ -128,41 +129,6 @@ def test_workbook_numbers_keep_their_precision(tmp_path):
         read(
             tmp_path, as_workbook(Data=[*rows, *([1, n, 1, 1] for n in [*range(20), "lots"])]), "y"
         )
-
-
-ARFF = """% A comment
-@RELATION test
-@ATTRIBUTE\t'größe in m'\tREAL
-@attribute code {1, 2}
-@attribute day DATE "yyyy-MM-dd"
-@attribute class {'a b', c}
-
-@DATA
-1.5, 2, 2024-01-31, 'a b'
-% Another
-?, 1, ?, c
-{0 3, 2 2024-02-01, 3 c}
-"""
-
-
-def test_arff(tmp_path):
-    data = read(tmp_path, ARFF, None)
-    assert data.X.with_columns(pl.col("day").dt.date()).to_dict(as_series=False) == {
-        "größe in m": [1.5, None, 3],
-        "code": ["2", "1", "1"],
-        "day": [date(2024, 1, 31), None, date(2024, 2, 1)],
-    }
-    assert (data.y.tolist(), data.lines.tolist()) == (["a b", "c", "c"], [9, 11, 12])
-    for row in ("1, 3, ?, c", "x, 1, ?, c", "1, 5%, ?, c", "1, 1"):
-        with pytest.raises(InputError, match=r"not valid ARFF.*line 13"):
-            read(tmp_path, ARFF + row, None)
-
-
-@pytest.mark.parametrize(("declared", "cell"), [("{}", "a"), ("string", r"'\ud800'")])
-def test_arff_that_its_parser_mishandles_is_refused(tmp_path, declared, cell):
-    text = f"@relation r\n@attribute x {declared}\n@attribute y {{a}}\n@data\n{cell},a\n"
-    with pytest.raises(InputError, match="not valid ARFF"):
-        read(tmp_path, text, None)
 
 
 def test_libsvm_stays_sparse(tmp_path):
