@@ -1,7 +1,6 @@
 import random
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 
@@ -10,6 +9,7 @@ from localsvm._rules import rule_list
 from localsvm._rules.rule_set import MAX_CHARACTERS
 from localsvm.errors import RuleError
 from tests._rules.strategies import rules_and_tables, write
+from tests._rules.test_jrip import JRIP
 
 # Every later release must read this text, and write it back unchanged.
 EVERYTHING = r"""# comments are kept
@@ -24,19 +24,6 @@ if paid = true and since < 2024-02-29 and seen >= 2024-02-29T13:05 then "Yes"
 if (a - b) / `c d` > 0.9 * e and since <= seen and locked != Grade then "No" locked
 else "No"
 # the end
-"""
-
-JRIP = """
-JRIP rules:
-===========
-
-(status = a (b) and c) and (my age >= 31.5) => class=>50K (64.0/0.0)
-(my age <= -0.00028) and (status = 0<=X<200) => class=>50K (23.0/1.0)
- => class=no way (210.0/0.0)
-
-Number of Rules : 3
-
-Time taken to build model: 0.03 seconds
 """
 
 
@@ -161,22 +148,3 @@ def test_damaged_text_raises_only_rule_errors(text):
             assert RuleSet.parse(str(rules)) == rules
             assert rules.to_sql()
     assert 200 < n_refused < 950
-
-
-@pytest.mark.parametrize("text", [JRIP, "\n".join(JRIP.split("\n")[4:7])], ids=["whole", "rules"])
-def test_jrip_output(text):
-    assert str(RuleSet.parse(text)) == (
-        'if status = "a (b) and c" and `my age` >= 31.5 then ">50K"  # (64.0/0.0)\n'
-        'if `my age` <= -0.00028 and status = "0<=X<200" then ">50K"  # (23.0/1.0)\n'
-        'else "no way"  # (210.0/0.0)\n'
-    )
-
-
-def test_jrip_numbers_as_classes_and_categories():
-    rules = RuleSet.parse("(doors = 2) => class=1 (4.0/0.0)\n => class=-1 (9.0/1.0)")
-    assert rules.predict(pd.DataFrame({"doors": [2, 4]})).tolist() == [1, -1]
-
-
-def test_jrip_output_that_was_cut():
-    with pytest.raises(RuleError, match="last rule"):
-        RuleSet.parse(JRIP[: JRIP.index(" => class=no")])

@@ -3,19 +3,27 @@
     (age >= 31.5) and (status = 0<=X<200) => class=yes (40.0/3.0)
      => class=no (160.0/12.0)
 
-Weka quotes nothing, so names and values may hold operators and brackets.
+Weka quotes nothing, so names and values may hold operators and brackets. It rounds thresholds to
+six decimals, and prints dates as milliseconds; `matching.py` warns where a table shows either.
 """
 
 import re
+import unicodedata
+import warnings
+from decimal import Decimal
 from typing import cast
 
 from localsvm._rules.parsing import read_number
-from localsvm._rules.syntax import Condition, Constant, Line, Location, Operator, Rule
+from localsvm._rules.syntax import Condition, Constant, ExactMatch, Line, Location, Operator, Rule
+from localsvm.errors import RuleWarning
 
 _HEADING = "JRIP rules:"
 _COUNTS = re.compile(r" \([0-9.E]++/[0-9.E]++\)$")
+_RULE = re.compile(r"(?:\((.*)\) )?=> [^=]*+=(.*)")
 _BOUND = re.compile(r" ([<>]=) (-?[0-9]++(?:\.[0-9]++)?(?:E-?[0-9]++)?)$")
 _AND = ") and ("
+#: The most by which a printed threshold differs from Weka's own.
+MAX_ROUNDING = 5e-7
 
 
 def is_jrip(lines: list[str]) -> bool:
@@ -35,7 +43,7 @@ def parse_jrip(lines: list[str]) -> list[Line]:
         elif text.strip("="):
             found.append(_parse_rule(text, Location(number, line.index(text) + 1)))
             if text.startswith("=>"):
-                return _with_numeric_labels(found)
+                return _exact_matches(found) + _with_numeric_labels(found)
     raise Location(len(lines), 1).error("JRip's last rule, such as ' => class=no', is missing.")
 
 
@@ -46,12 +54,11 @@ def _is_rule(text: str) -> bool:
 def _parse_rule(text: str, location: Location) -> Line:
     counts = _COUNTS.search(text)
     text = text[: counts.start()] if counts else text
-    arrow = 0 if text.startswith("=> ") else text.find(") => ") + 2
-    _, equals, label = text[arrow + 3 :].partition("=")
-    if not (_is_rule(text) and equals):
+    if not (parts := _RULE.fullmatch(text)):
         raise location.error("expected a JRip rule, such as: (age >= 31.5) => class=yes (40.0/3.0)")
+    premise, label = parts.groups()
     conditions, column = [], location.column + 1
-    for part in text[1 : arrow - 2].split(_AND) if arrow else []:
+    for part in [] if premise is None else _split_conditions(premise):
         conditions.append(_parse_condition(part, Location(location.line, column)))
         column += len(part) + len(_AND)
     label_location = Location(location.line, location.column + len(text) - len(label))
@@ -59,16 +66,57 @@ def _parse_rule(text: str, location: Location) -> Line:
     return Line(rule, f"#{counts[0]}" if counts else "")
 
 
+def _split_conditions(text: str) -> list[str]:
+    """Split at each `) and (`, unless what follows is no condition, and so continues a value."""
+    groups: list[list[str]] = []
+    for part in text.split(_AND):
+        if groups and " = " in groups[-1][0] and not re.search(" [<>]?= ", part):
+            groups[-1].append(part)
+        else:
+            groups.append([part])
+    return [_AND.join(group) for group in groups]
+
+
 def _parse_condition(text: str, location: Location) -> Condition:
     name, equals, value = text.partition(" = ")
     if equals:
         constant = Constant(value, Location(location.line, location.column + len(name + equals)))
+        if not value.strip():
+            problem = "an empty value is missing here, unlike in Weka, so no row meets this rule."
+            warnings.warn(constant.location.prefix(problem), RuleWarning, stacklevel=2)
         return Condition(name, "=", (constant,), location)
     if not (bound := _BOUND.search(text)):
         raise location.error(f"expected 'name = value', or <= or >= a number, not {text[:30]!r}.")
     where = Location(location.line, location.column + bound.start(2))
-    constant = Constant(read_number(bound[2], where), where)
+    constant = _read_threshold(bound[2], bound[1], where)
     return Condition(text[: bound.start()], cast(Operator, bound[1]), (constant,), location)
+
+
+def _read_threshold(text: str, operator: str, location: Location) -> Constant:
+    """Widen a threshold that has all six decimals, so that every value that rounds to it meets it.
+
+    JRip's threshold is a value of its training rows, and those rows meet it: `<= 0.333333` is meant
+    to hold for a third. A shorter number was seldom rounded, and is left as readable as it is.
+    """
+    printed = read_number(text, location)
+    if not re.search(r"\.[0-9]{6}$", text):
+        return Constant(printed, location, printed)
+    margin = Decimal(str(MAX_ROUNDING if operator == "<=" else -MAX_ROUNDING))
+    return Constant(float(Decimal(text) + margin), location, printed)
+
+
+def _exact_matches(lines: list[Line]) -> list[Line]:
+    """Weka tells `a` from `A`, so its nominal columns are matched exactly.
+
+    Those with a value that reading a data file would alter, such as " a", would then match nothing.
+    """
+    is_exact: dict[str, bool] = {}
+    for rule in (line.statement for line in lines if isinstance(line.statement, Rule)):
+        for test in rule.conditions:
+            if isinstance(test, Condition) and isinstance(word := test.constants[0].value, str):
+                is_unaltered = word == unicodedata.normalize("NFC", word.strip())
+                is_exact[test.column] = is_exact.get(test.column, True) and is_unaltered
+    return [Line(ExactMatch(column)) for column in is_exact if is_exact[column]]
 
 
 def _with_numeric_labels(lines: list[Line]) -> list[Line]:

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._messages import quote, quote_some
+from localsvm._rules.jrip import MAX_ROUNDING
 from localsvm._rules.syntax import (
     Arithmetic,
     ColumnName,
@@ -24,6 +25,7 @@ from localsvm._rules.syntax import (
     ExactMatch,
     Expression,
     Value,
+    as_text,
     quote_text,
 )
 from localsvm._table import (
@@ -46,11 +48,14 @@ from localsvm._table import (
     tidy,
 )
 from localsvm._typing import Flags
-from localsvm.errors import DataWarning, InputError
+from localsvm.errors import DataWarning, InputError, RuleWarning
 
 _ORDER_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _COMPARISONS = _ORDER_OPERATORS | {"=": operator.eq, "!=": operator.ne}
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+# Weka's dates, from four months to three centuries off 1970. Other numbers, such as 2024, 20240131
+# or a count of seconds, are more likely a mistake.
+_MIN_MILLISECONDS, _MAX_MILLISECONDS = 1e10, 1e13
 
 
 class Matcher:
@@ -149,7 +154,9 @@ def as_number(value: Value, kind: ColumnKind) -> float | None:
         return TextFormat(kind).parse(value)
     if isinstance(value, datetime):
         return value.replace(tzinfo=UTC).timestamp() if kind == "date" else None
-    return None if kind == "date" else value + 0
+    if kind == "date":
+        return round(value) / 1000 if _MIN_MILLISECONDS <= abs(value) < _MAX_MILLISECONDS else None
+    return value + 0
 
 
 class NumberColumn:
@@ -160,6 +167,7 @@ class NumberColumn:
         self.values = np.ascontiguousarray(values, np.uint8 if values.dtype == bool else None)
         self.kind = kind
         self.present: Flags = ~np.isnan(self.values)
+        self._has_warned = False
 
     @property
     def numbers(self) -> "NumberColumn":
@@ -177,9 +185,36 @@ class NumberColumn:
             if number is not None:
                 with np.errstate(over="ignore"):
                     meets |= compare(self.values, number)
+                    if not self._has_warned and (doubt := self._doubt(condition, constant, number)):
+                        self._has_warned = True
+                        warnings.warn(constant.location.prefix(doubt), RuleWarning, stacklevel=2)
             elif not isinstance(constant.value, str):
                 self.check_kind(condition, constant)
         return self.present & ~meets if condition.operator in ("!=", "not in") else meets
+
+    def _doubt(self, condition: Condition, constant: Constant, number: float) -> str | None:
+        """Why a threshold, as Weka prints it, may not divide this column as it does in Weka."""
+        name, printed = quote_text(condition.column), constant.printed
+        if self.kind == "date" and isinstance(constant.value, int | float):
+            date = as_text(datetime(1970, 1, 1) + timedelta(seconds=number))
+            return (
+                f"column {name} holds dates, so {constant} is read as Weka's milliseconds: {date} "
+                "in UTC. Write the date instead if Weka ran in another time zone, and for SQL."
+            )
+        if printed is None or self.values.dtype.kind != "f":
+            return None
+        gaps = np.abs(self.values - printed)
+        if not len(near := self.values[(gaps > 0) & (gaps <= MAX_ROUNDING)]):
+            return None
+        advice = (
+            "Write the threshold in full."
+            if number == printed
+            else "All values that round to it are taken to meet it."
+        )
+        return (
+            f"Weka prints six decimals, so its threshold {printed} may stand for {near[0]}, which "
+            f"column {name} holds. {advice}"
+        )
 
     def check_kind(self, condition: Condition, constant: Constant) -> None:
         """Raise `RuleError` if the constant cannot be compared with this column's values."""
