@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from localsvm._table import (
-    MISSING_WORDS,
     Cells,
     NumberCells,
     Table,
@@ -36,6 +35,8 @@ from localsvm.errors import DataWarning
 N_FINGERPRINT_COLUMNS = 3
 # Each name costs a hash, so of a sparse matrix's further columns only those with values are tried.
 _MAX_EMPTY_COLUMNS = 100_000
+# Rule files hold these hashes, so this list stays as it is when the parser's list grows.
+_HASHED_AS_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."}
 # Part of the rule file's format, as is everything that goes into the digests.
 _COMMENT = re.compile(
     r"Learned from ([0-9]{1,18}) rows, fingerprint ((?:[0-9a-f]{6}-){0,3})(\w{12})"
@@ -157,7 +158,7 @@ def _cell_keys(cells: Cells) -> NDArray[np.uint32]:
 
 
 def _as_number(cell: str) -> float | None:
-    if cell.strip().lower() in MISSING_WORDS - {"\\n"}:  # The first release did not know that one.
+    if cell.strip().lower() in _HASHED_AS_MISSING:
         return np.nan
     readings = (parse(cell) for parse in (parse_plain_number, parse_iso_date, parse_boolean))
     return next((reading for reading in readings if reading is not None), None)
