@@ -39,8 +39,8 @@ class RuleSet:
     ... ''')
     >>> rules.predict([[70, "red"], [None, "red"]]).tolist()
     ['Yes', 'No']
-    >>> print(rules.to_sql())
-    CASE WHEN "x0" > 60 AND "x1" IN ('red', 'blue') THEN 'Yes' ELSE 'No' END
+    >>> print(rules.to_sql("mysql"))
+    CASE WHEN `x0` > 60 AND LOWER(TRIM(`x1`)) IN ('red', 'blue') THEN 'Yes' ELSE 'No' END
     """
 
     def __init__(self, text: str) -> None:
@@ -175,15 +175,19 @@ class RuleSet:
         """
         self._list.check(X, y)
 
-    def to_sql(self, dialect: str = "sqlite") -> str:
-        """Write the rules as an SQL `CASE` expression that gives each row's class.
+    def to_sql(self, dialect: str = "sqlite", X: Any = None) -> str:
+        """Write the rules as an SQL expression that gives each row's class.
 
         It holds the rules alone, and nothing of a `RuleSVC`'s correction.
 
         Parameters
         ----------
         dialect : str, default="sqlite"
-            Any dialect of sqlglot, such as "postgres", "mysql" or "tsql".
+            Any dialect of sqlglot, such as "duckdb", "postgres", "mysql" or "tsql".
+        X : DataFrame, default=None
+            The table that the database holds, or rows like it. The SQL is then written for its
+            columns' names, types and spellings. Without it, each column is taken to hold what the
+            rules compare it with, so pass it if there are durations, times of day or float32.
 
         Returns
         -------
@@ -192,12 +196,13 @@ class RuleSet:
         Raises
         ------
         InputError
-            If the dialect is unknown.
+            If the dialect is unknown, or the database cannot answer as `predict` does.
+        RuleError
+            If a column that the rules name is absent from X, or of the wrong kind.
         """
         from localsvm._rules.sql import write_sql  # sqlglot is slow to import.
 
-        tie_order = self._list.tie_order if self._list.is_vote else None
-        return write_sql(self._list.rules, tie_order, dialect)
+        return write_sql(self._list, dialect, X)
 
     def __str__(self) -> str:
         return str(self._list)

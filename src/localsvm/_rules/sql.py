@@ -1,13 +1,21 @@
-"""Writes rules as one SQL `CASE` expression. SQL's NULL fails a comparison just as ours does."""
+"""Writes rules as one SQL expression. SQL's NULL fails a comparison just as ours does."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from functools import reduce
+from collections import defaultdict
+from typing import Any
 
-from sqlglot import Dialect, exp
-from sqlglot.dialects import TSQL, SQLite
-
+from localsvm._messages import quote
+from localsvm._rules.decision_list import RuleList
+from localsvm._rules.sql_columns import (
+    SqlColumn,
+    StringColumn,
+    UnknownColumn,
+    fold_ascii,
+    read_column,
+    write_test,
+)
+from localsvm._rules.sql_dialects import find_dialect, join_in_groups
 from localsvm._rules.syntax import (
+    Arithmetic,
     ColumnName,
     Comparison,
     Condition,
@@ -16,101 +24,108 @@ from localsvm._rules.syntax import (
     Rule,
     Value,
 )
+from localsvm._table import match_texts, open_table
 from localsvm.errors import InputError
 
-_COMPARISONS = {"=": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
-_ARITHMETIC = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
-# Databases limit how deep an expression nests, and `a + b + c` nests once for each term.
-_MAX_CHAIN_LENGTH = 30
+
+def write_sql(rules: RuleList, dialect_name: str, X: Any = None) -> str:
+    """Write the expression; with a data frame `X`, for its columns' names, types and spellings."""
+    writer = _Writer(rules, dialect_name, X)
+    literal = writer.dialect.literal
+    *conditional, default = rules.rules
+    branches = [guard for column in writer.columns.values() for guard in column.guards()]
+    last = literal(default.label.value)
+    if not rules.is_vote:
+        branches += [f"WHEN {writer.premise(r)} THEN {literal(r.label.value)}" for r in conditional]
+    elif len(classes := rules.tie_order) > 1:
+        votes: dict[Value, list[str]] = defaultdict(list)
+        for rule in conditional:
+            votes[rule.label.value].append(f"CASE WHEN {writer.premise(rule)} THEN 1 ELSE 0 END")
+        counts = [join_in_groups(votes[label] or ["0"], " + ".join) for label in classes]
+        last = writer.dialect.winner(counts, [*map(literal, classes)])
+    return f"CASE {' '.join(branches)} ELSE {last} END" if branches else last
 
 
-def write_sql(rules: Sequence[Rule], tie_order: Sequence[Value] | None, dialect_name: str) -> str:
-    """Write the expression. `tie_order` lists the classes of a vote; None means first match."""
-    try:
-        dialect = Dialect.get_or_raise(dialect_name)
-    except ValueError as error:
-        raise InputError(f"Cannot write SQL. {error}") from None
-    *conditional, default = rules
-    premises = [
-        _chain(exp.And, [_condition(condition, dialect) for condition in rule.conditions])
-        for rule in conditional
-    ]
-    branches = list(zip(premises, [rule.label.value for rule in conditional], strict=True))
-    if tie_order is not None:
-        branches = _count_votes(branches, tie_order)
-    last = _literal(default.label.value if tie_order is None else tie_order[-1], dialect)
-    ifs = [exp.If(this=test, true=_literal(label, dialect)) for test, label in branches]
-    return (exp.Case(ifs=ifs, default=last) if ifs else last).sql(dialect)
+class _Writer:
+    """Writes the rules' conditions."""
 
+    def __init__(self, rules: RuleList, dialect_name: str, X: Any) -> None:
+        self.dialect = find_dialect(dialect_name)
+        tests: dict[str, list[Condition | Comparison]] = defaultdict(list)
+        for test in rules._conditions:
+            for column in test.columns:
+                tests[column.name].append(test)
 
-def _count_votes(
-    branches: list[tuple[exp.Expr, Value]], classes: Sequence[Value]
-) -> list[tuple[exp.Expr, Value]]:
-    """Turn each rule's (premise, class) into each class's (wins the vote, class), but the last.
+        self.columns: dict[str, SqlColumn] = {}
+        if X is None:
+            for name, own in tests.items():
+                is_exact = match_texts([name], rules._exact_columns) != [-1]
+                self.columns[name] = UnknownColumn(name, self.dialect, own, is_exact)
+            return
+        if not hasattr(X, "dtypes") or len(getattr(X, "shape", ())) != 2:
+            raise InputError(
+                f"to_sql reads the columns' types from a pandas or Polars DataFrame, not from "
+                f"{type(X).__name__}. Convert X."
+            )
+        self._matcher = rules._matcher(X)
+        self._matcher.rows_meeting(rules._conditions)  # Refuse what `predict` refuses.
+        names = open_table(X).names_or_defaults()
+        for name, position in zip(tests, match_texts(list(tests), names), strict=True):
+            stored, column = X.columns[position], self._matcher.columns[name]
+            self.columns[name] = read_column(str(stored), self.dialect, column, X[stored].to_list())
 
-    The winner is the first class that no later one beats.
-    """
+    def premise(self, rule: Rule) -> str:
+        tests = [
+            self._comparison(test)
+            if isinstance(test, Comparison)
+            else self.columns[test.column].condition(test)
+            for test in rule.conditions
+        ]
+        return join_in_groups(tests, " AND ".join)
 
-    def votes(label: Value) -> exp.Expr:
-        terms = [exp.case().when(test, "1").else_("0") for test, own in branches if own == label]
-        return _chain(exp.Add, terms or [exp.Literal.number(0)])
+    def _comparison(self, comparison: Comparison) -> str:
+        if not comparison.has_only_columns:
+            left, right = self._side(comparison.left), self._side(comparison.right)
+            return write_test(left, comparison.operator, [right])
+        columns = [self.columns[column.name] for column in comparison.columns]
+        texts = [column for column in columns if isinstance(column, StringColumn)]
+        has_words = len(texts) == 2 and any(text.column.holds_words for text in texts)
+        if has_words and not comparison.needs_numbers:
+            left, right = self._words(comparison, *texts)
+        else:
+            left, right = (column.comparable() for column in columns)
+        return write_test(left, comparison.operator, [right])
 
-    def unbeaten(label: Value, later_classes: Sequence[Value]) -> exp.Expr:
-        return _chain(
-            exp.And, [exp.GTE(this=votes(label), expression=votes(r)) for r in later_classes]
-        )
+    def _words(self, comparison: Comparison, left: StringColumn, right: StringColumn) -> list[str]:
+        """The two sides of a comparison of words, if a database would find the same ones equal."""
+        is_exact = left.column.is_exact or right.column.is_exact
+        equal = self._matcher.rows_meeting([Comparison(comparison.left, "=", comparison.right)])
+        for row in equal.nonzero()[0]:
+            if fold_ascii(one := left.cells[row]) != fold_ascii(other := right.cells[row]):
+                raise InputError(
+                    f"Cannot write SQL for {comparison}: the rules take {quote(one)} and "
+                    f"{quote(other)} as equal, and a database may not. Spell them alike, in X and "
+                    "in the database."
+                )
+        return [left.text(is_exact), right.text(is_exact)]
 
-    return [(unbeaten(label, classes[i + 1 :]), label) for i, label in enumerate(classes[:-1])]
+    def _side(self, expression: Expression) -> str:
+        sql = self._arithmetic(expression)
+        return sql if isinstance(expression, Constant) else self.dialect.without_nan(sql)
 
-
-def _chain(link: type[exp.And | exp.Add], terms: Sequence[exp.Expr]) -> exp.Expr:
-    """Join terms by AND or +, in bracketed groups if there are many."""
-    if len(terms) > _MAX_CHAIN_LENGTH:
-        groups = [terms[i : i + _MAX_CHAIN_LENGTH] for i in range(0, len(terms), _MAX_CHAIN_LENGTH)]
-        return _chain(link, [exp.Paren(this=_chain(link, group)) for group in groups])
-    return reduce(lambda left, right: link(this=left, expression=right), terms)
-
-
-def _condition(condition: Condition | Comparison, dialect: Dialect) -> exp.Expr:
-    if isinstance(condition, Comparison):
-        left, right = _expression(condition.left), _expression(condition.right)
-        return _COMPARISONS[condition.operator](this=left, expression=right)
-    column: exp.Expr = exp.column(condition.column, quoted=True)
-    values = [constant.value for constant in condition.constants]
-    literals = [_literal(value, dialect) for value in values]
-    if isinstance(dialect, SQLite) and any(isinstance(value, datetime) for value in values):
-        column = exp.Anonymous(this="JULIANDAY", expressions=[column])
-    if comparison := _COMPARISONS.get(condition.operator):
-        return comparison(this=column, expression=literals[0])
-    test = column.isin(*literals) if literals else column.is_(exp.null())
-    return exp.Not(this=test) if "not" in condition.operator else test
-
-
-def _expression(expression: Expression) -> exp.Expr:
-    if isinstance(expression, ColumnName):
-        return exp.column(expression.name, quoted=True)
-    if isinstance(expression, Constant):
-        return exp.convert(expression.value)
-    left, right = _expression(expression.left), _expression(expression.right)
-    # One double makes the result one. Integers would divide without a remainder, or overflow.
-    left = left if isinstance(left, exp.Paren) else exp.cast(left, "double")
-    if isinstance(right, exp.Column):  # It may hold booleans.
-        right = exp.cast(right, "double")
-    if expression.operator != "/":
-        return exp.Paren(this=_ARITHMETIC[expression.operator](this=left, expression=right))
-    # Most databases fail on a division by zero. `typed` tells sqlglot to add no cast of its own.
-    divisor = exp.Nullif(this=right, expression=exp.Literal.number(0))
-    return exp.Paren(this=exp.Div(this=left, expression=divisor, typed=True))
-
-
-def _literal(value: Value, dialect: Dialect) -> exp.Expr:
-    if isinstance(value, datetime):
-        text = exp.Literal.string(value.isoformat(" "))
-        if isinstance(dialect, SQLite):  # It keeps dates as text, in several spellings.
-            return exp.Anonymous(this="JULIANDAY", expressions=[text])
-        return exp.cast(text, "timestamp")
-    if isinstance(value, str) and isinstance(dialect, TSQL) and not value.isascii():
-        return exp.National(this=value)  # Without the N, the server's code page garbles it.
-    if isinstance(value, bool) and isinstance(dialect, TSQL):
-        value = int(value)  # It has no truth values that CASE could return.
-    return exp.convert(value)
+    def _arithmetic(self, expression: Expression) -> str:
+        """In doubles: integers would divide without a remainder, or overflow."""
+        if isinstance(expression, ColumnName):
+            return self.columns[expression.name].double()
+        if isinstance(expression, Constant):
+            return self.dialect.double(self.dialect.literal(expression.value))
+        left, right = self._arithmetic(expression.left), self._arithmetic(expression.right)
+        # Only the brackets that are needed, as a parser's depth is limited.
+        is_sum = isinstance(expression.left, Arithmetic) and expression.left.operator in "+-"
+        if is_sum and expression.operator in "*/":
+            left = f"({left})"
+        if expression.operator == "/":
+            right = f"NULLIF({right}, 0)"  # Most databases fail on a division by zero.
+        elif isinstance(expression.right, Arithmetic):
+            right = f"({right})"
+        return f"{left} {expression.operator} {right}"
