@@ -6,6 +6,7 @@ from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from math import inf, nan
+from uuid import UUID
 
 import duckdb
 import numpy as np
@@ -242,7 +243,8 @@ def test_the_table_gives_the_spelling_of_names():
         ("duckdb", "a > 1", ["$1,200.50"], "numbers as text, such as .*1,200.50"),
         ("sqlite", "a > 2024-01-01", ["31/12/2024"], "Convert it to dates"),
         ("duckdb", "a = 1", [None], "no value in X"),
-        ("sqlite", "a = 1", [1, "x"], "Convert it to one type"),
+        ("sqlite", "a = 1", [1, "x"], "values of type int and str"),
+        ("duckdb", 'a = "x"', [UUID(int=1)], "values of type UUID"),
         ("sqlite", "a = b", ["É"], "as equal, and a database may not"),
         ("sqlite", 'a = "x\\u0000"', ["x"], "no safe way to quote"),
     ],

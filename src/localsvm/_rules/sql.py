@@ -53,8 +53,8 @@ class _Writer:
         self.dialect = find_dialect(dialect_name)
         tests: dict[str, list[Condition | Comparison]] = defaultdict(list)
         for test in rules._conditions:
-            for column in test.columns:
-                tests[column.name].append(test)
+            for each in test.columns:
+                tests[each.name].append(test)
 
         self.columns: dict[str, SqlColumn] = {}
         if X is None:
@@ -100,7 +100,7 @@ class _Writer:
         """The two sides of a comparison of words, if a database would find the same ones equal."""
         is_exact = left.column.is_exact or right.column.is_exact
         equal = self._matcher.rows_meeting([Comparison(comparison.left, "=", comparison.right)])
-        for row in equal.nonzero()[0]:
+        for row in equal.nonzero()[0].tolist():
             if fold_ascii(one := left.cells[row]) != fold_ascii(other := right.cells[row]):
                 raise InputError(
                     f"Cannot write SQL for {comparison}: the rules take {quote(one)} and "

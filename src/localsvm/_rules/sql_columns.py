@@ -9,8 +9,10 @@ import re
 import string
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import cached_property
 from itertools import compress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from localsvm._rules.syntax import Comparison, Condition, Value, as_text
 from localsvm._table import MISSING_WORDS, is_missing, parse_iso_date, parse_plain_number, tidy
 from localsvm.errors import InputError
 
+_TYPE_FAMILIES = ((Real, Decimal, np.bool_), date, time, timedelta)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _PLAIN_NUMBER = re.compile(r" *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *")
 _ISO_TIMESTAMP = re.compile(
@@ -315,12 +318,12 @@ def read_column(
             f"Cannot write SQL: column {name!r} has no value in X, so its type is unknown. Pass "
             "rows that have one, or leave X out."
         )
-    are_text = {issubclass(kind, str) for kind in examples}
-    if are_text == {True} and isinstance(column, TextColumn):
+    if all(issubclass(kind, str) for kind in examples) and isinstance(column, TextColumn):
         return StringColumn(name, dialect, column, cells)
-    if True in are_text or bytes in examples:
+    if not any(all(issubclass(kind, family) for kind in examples) for family in _TYPE_FAMILIES):
+        types = " and ".join(sorted(kind.__name__ for kind in examples))
         raise SqlColumn(name, dialect).refusal(
-            "bytes, or text among other values", "Convert it to one type"
+            f"values of type {types}", "Convert it to text, numbers or dates"
         )
     return TypedColumn(name, dialect, column, next(iter(examples.values())))
 
