@@ -316,3 +316,7 @@ def test_many_numbers_with_a_unit_get_a_warning():
     with pytest.warns(DataWarning, match="because of the unit 'kg'"):
         Schema.infer(frame([f"{n / 2} kg" for n in range(20)] * 3))
     assert Schema.infer(frame(["36 months", "60 months"] * 30))["a"].kind == "category"
+
+
+def test_a_time_of_day_is_the_nearest_float_of_its_seconds():
+    assert read([1.5, 2.5], [time(0, 0, 1, 140_000)]).tolist() == [1.14]

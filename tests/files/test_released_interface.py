@@ -19,6 +19,7 @@ ADDED = {
     "localsvm.FaLKSVC.n_models_",
     "localsvm.LocalSVC.feature_importances_",
     # New.
+    "localsvm.RuleSet.to_sql(X=None) 2",
     "localsvm.FaLKSVC(break_ties=True) keyword",
     "localsvm.FaLKSVC(cache_size=400) keyword",
     "localsvm.FaLKSVC(cover='auto') keyword",

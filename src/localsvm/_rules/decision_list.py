@@ -77,9 +77,7 @@ class RuleList:
         statements = [line.statement for line in self._lines]
         self.rules = [rule for rule in statements if isinstance(rule, Rule)]
         self.is_vote = Vote() in statements
-        self._exact_columns = [
-            exact.column for exact in statements if isinstance(exact, ExactMatch)
-        ]
+        self.exact_columns = [exact.column for exact in statements if isinstance(exact, ExactMatch)]
 
     def __str__(self) -> str:
         return "\n".join(map(str, self._lines)).strip("\n") + "\n"
@@ -87,7 +85,7 @@ class RuleList:
     @property
     def columns(self) -> list[str]:
         """The columns that the rules name, as they spell them."""
-        return list(dict.fromkeys(each.name for test in self._conditions for each in test.columns))
+        return list(dict.fromkeys(each.name for test in self.conditions for each in test.columns))
 
     @property
     def labels(self) -> list[Value]:
@@ -159,11 +157,11 @@ class RuleList:
 
     def apply(self, X: Any, schema: Schema | None = None) -> NDArray[np.intp]:
         """The index of the rule that decides each row, (n_rows,)."""
-        return self._decide(self._matcher(X, schema))
+        return self._decide(self.matcher(X, schema))
 
     def evaluate(self, X: Any, y: Any, schema: Schema | None = None) -> list[RuleScore]:
         """As `RuleSet.evaluate`."""
-        matcher = self._matcher(X, schema)
+        matcher = self.matcher(X, schema)
         classes, labels = np.unique(read_labels(y, matcher.n_rows), return_inverse=True)
         indices, fired = match_labels(self.labels, classes), self._decide(matcher)
         if len(classes) and indices.min() < 0:
@@ -187,10 +185,10 @@ class RuleList:
 
     def check(self, X: Any, y: Any = None) -> None:
         """As `RuleSet.check`."""
-        matcher = self._matcher(X)
+        matcher = self.matcher(X)
         if y is not None:
             self.class_indices(np.unique(read_labels(y, matcher.n_rows)))
-        for condition in self._conditions:
+        for condition in self.conditions:
             if isinstance(condition, Condition):
                 check_values(condition, matcher.columns[condition.column])
         fired = self._decide(matcher)
@@ -198,12 +196,12 @@ class RuleList:
         warn_of_bypassed_locks(self.rules, matcher, fired)
 
     @property
-    def _conditions(self) -> list[Condition | Comparison]:
+    def conditions(self) -> list[Condition | Comparison]:
         return [condition for rule in self.rules for condition in rule.conditions]
 
-    def _matcher(self, X: Any, schema: Schema | None = None) -> Matcher:
+    def matcher(self, X: Any, schema: Schema | None = None) -> Matcher:
         is_learned = has_fingerprint(line.comment for line in self._lines)
-        return Matcher(X, self._conditions, self._exact_columns, schema, is_learned)
+        return Matcher(X, self.conditions, self.exact_columns, schema, is_learned)
 
     def _decide(self, matcher: Matcher) -> NDArray[np.intp]:
         """A locked rule fires in place of an unlocked one of its class, so that its lock holds."""

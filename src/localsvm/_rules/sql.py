@@ -52,14 +52,14 @@ class _Writer:
     def __init__(self, rules: RuleList, dialect_name: str, X: Any) -> None:
         self.dialect = find_dialect(dialect_name)
         tests: dict[str, list[Condition | Comparison]] = defaultdict(list)
-        for test in rules._conditions:
+        for test in rules.conditions:
             for each in test.columns:
                 tests[each.name].append(test)
 
         self.columns: dict[str, SqlColumn] = {}
         if X is None:
             for name, own in tests.items():
-                is_exact = match_texts([name], rules._exact_columns) != [-1]
+                is_exact = match_texts([name], rules.exact_columns) != [-1]
                 self.columns[name] = UnknownColumn(name, self.dialect, own, is_exact)
             return
         if not hasattr(X, "dtypes") or len(getattr(X, "shape", ())) != 2:
@@ -67,8 +67,8 @@ class _Writer:
                 f"to_sql reads the columns' types from a pandas or Polars DataFrame, not from "
                 f"{type(X).__name__}. Convert X."
             )
-        self._matcher = rules._matcher(X)
-        self._matcher.rows_meeting(rules._conditions)  # Refuse what `predict` refuses.
+        self._matcher = rules.matcher(X)
+        self._matcher.rows_meeting(rules.conditions)  # Refuse what `predict` refuses.
         names = open_table(X).names_or_defaults()
         for name, position in zip(tests, match_texts(list(tests), names), strict=True):
             stored, column = X.columns[position], self._matcher.columns[name]

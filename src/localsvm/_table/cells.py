@@ -186,9 +186,9 @@ def _to_text(value: Any) -> str:
         case date():
             return value.isoformat().removesuffix("T00:00:00")
         case time():
-            return _to_text(
-                3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
-            )
+            seconds = 3600 * value.hour + 60 * value.minute + value.second
+            # In whole microseconds, so that the float is the one that a typed column gives.
+            return _to_text((seconds * 10**6 + value.microsecond) / 10**6)
         case bytes():
             return value.decode(errors="replace")
     return str(value)
