@@ -1,4 +1,4 @@
-"""Reading beside plain Polars, the memory of streamed scoring, and the command's start-up."""
+"""Reading beside Polars and the first release, the memory of streamed scoring, and start-up."""
 
 import io
 import os
@@ -7,12 +7,15 @@ import sys
 import tempfile
 import time
 from contextlib import redirect_stderr
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from benchmarks.cases import Cases
 from benchmarks.measure import against, peak_megabytes, print_header, print_row, timed
+from benchmarks.release import released_reader
 from localsvm._cli.app import main
 from localsvm._io.training import read_training
 from localsvm.datasets import make_checkerboard
@@ -28,15 +31,28 @@ def run(cases: Cases, slow: bool) -> None:
 
 
 def reading(cases: Cases, folder: Path) -> None:
-    print_header("Reading a CSV file", "Case", "polars.read_csv", "localsvm", "Ratio")
-    for case in cases.each("covtype7"):
-        path = folder / "covtype.csv"
+    tools = ("polars.read_csv", "First release", "localsvm")
+    print_header("Reading a CSV file, seconds", "Case", *tools, "Over Polars", "Over the release")
+    for case in cases.each("covtype7", "flights", "adult"):
+        path = folder / "table.csv"
         parts = ((case.X_train, case.y_train), (case.X_test, case.y_test))
-        pl.concat(pl.from_pandas(X).with_columns(label=y) for X, y in parts).write_csv(path)
-        plain, _ = timed(lambda path=path: pl.read_csv(path))
-        ours, _ = timed(lambda path=path: read_training(path, "label"))
-        ratio = against(ours / plain, 3, at_most=True)
-        print_row(case.name, f"{plain:.2f} s", f"{ours:.2f} s", ratio)
+        tables = (pl.from_pandas(X).with_columns(label=pl.Series(y.tolist())) for X, y in parts)
+        pl.concat(tables).write_csv(path)
+        plain, _ = timed(partial(pl.read_csv, path))
+        with released_reader() as read_as_released:
+            # In turns, because the machine's speed drifts by more than the two differ.
+            rounds = [
+                (read_as_released(path, "label"), timed(partial(read_training, path, "label"))[0])
+                for _ in range(3)
+            ]
+        released, ours = np.median(rounds, axis=0)
+        has_target = case.name == "covtype7"  # Polars leaves dates and categories as text.
+        print_row(
+            case.name,
+            *(f"{seconds:.3f}" for seconds in (plain, released, ours)),
+            against(ours / plain, 3, at_most=True) if has_target else f"{ours / plain:.3g}",
+            against(ours / released, 1, at_most=True),
+        )
 
 
 def streaming(folder: Path) -> None:
