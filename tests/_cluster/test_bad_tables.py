@@ -1,7 +1,6 @@
 """Odd and damaged tables raise `InputError`, which the command line shows without a traceback."""
 
 from datetime import timedelta
-from decimal import Decimal
 
 import dask
 import dask.dataframe as dd
@@ -23,11 +22,6 @@ NOT_LABELS = {
     "duration": pa.array([timedelta(1), timedelta(2)] * 30),
     "date out of range": pa.array([1, 2**31 - 1] * 30, pa.date32()),
     "time out of range": pa.array([1, 2**63 - 1] * 30, pa.timestamp("us")),
-}
-UNREADABLE = {
-    "unknown time zone": pa.array([1, 2] * 30, pa.timestamp("us", "Mars/Olympus")),
-    "wide decimal": pa.array([Decimal(1), Decimal(2)] * 30, pa.decimal256(60, 2)),
-    "not UTF-8": pa.array([b"\xff\xfe", b"a"] * 30).view(pa.string()),
 }
 
 
@@ -57,10 +51,10 @@ def test_a_target_that_cannot_hold_labels(assert_refused, name):
     assert_refused(TABLE.drop("y").to_arrow().append_column("y", NOT_LABELS[name]), "'y' holds")
 
 
-@pytest.mark.parametrize("name", UNREADABLE)
-def test_a_column_that_cannot_be_read(assert_refused, name):
-    table = TABLE.to_arrow().append_column("c", UNREADABLE[name])
-    assert_refused(table, r"data\.parquet .* cannot be read")
+def test_a_column_that_cannot_be_read(assert_refused):
+    not_utf8 = pa.array([b"\xff\xfe", b"a"] * 30).view(pa.string())
+    table = TABLE.to_arrow().append_column("c", not_utf8)
+    assert_refused(table, r"data\.parquet .* cannot be read, 'c'")
 
 
 def test_a_file_without_columns(assert_refused):
@@ -71,7 +65,7 @@ def test_a_file_that_is_damaged_behind_intact_metadata(assert_refused, tmp_path)
     pq.write_table(TABLE.to_arrow(), path := tmp_path / "damaged.parquet")
     content = path.read_bytes()
     path.write_bytes(content[:4] + b"\xff" * 200 + content[204:])
-    assert_refused(path, "cannot be read")
+    assert_refused(path, "damaged Parquet")
 
 
 def test_a_target_that_is_not_a_name(assert_refused):

@@ -1,8 +1,11 @@
+from unittest.mock import Mock
+
 import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
+from localsvm._io import scoring
 from tests._cli.commands import fail, succeed
 from tests._cluster.tables import board, untidy, write
 
@@ -61,16 +64,16 @@ def test_misuse_is_explained(command, message):
     assert message in fail(*command.split())
 
 
-def test_a_threshold_applies_to_a_sharded_model(client, tmp_path):
+def test_a_threshold_applies_to_a_sharded_model(client, tmp_path, monkeypatch):
     data, model = write(board(1500), tmp_path / "board.parquet"), tmp_path / "model"
     on_cluster = ("--cluster", client.scheduler.address)
     flags = ("--model", "falk", "--probability", "--shard-rows", 1000, *on_cluster)
     succeed("fit", data, "--target", "y", "-o", model, *flags)
     positive = "dark"
     predict = ("predict", model, data, "--json", "--threshold", 0.05, "--positive", positive)
-    local, shared = (
-        succeed(*predict).json,
-        succeed(*predict, "-o", tmp_path / "out", *on_cluster).json,
-    )
+    local = succeed(*predict).json
+    monkeypatch.setattr(scoring, "load_with_notes", load := Mock(wraps=scoring.load_with_notes))
+    shared = succeed(*predict, "-o", tmp_path / "out", *on_cluster).json
+    assert load.call_count == 1
     assert shared | {"output": None} == local
     assert local["n_predicted_positive"] > local["n_positive"]

@@ -201,6 +201,7 @@ def test_shards_correct_one_global_model(client, tmp_path, global_model):
     assert_allclose(scored.to_numpy(), proba, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Left out the column .__index_level_0__")
 def test_globs_folders_and_dask_dataframes(client, tmp_path):
     table = board(3000).to_pandas().sample(frac=1, random_state=0)  # With an index to ignore.
     (tmp_path / "parts").mkdir()

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from localsvm._cli.console import UsageError, print_facts, shows_progress
 from localsvm._cli.models import ModelOptions
 from localsvm._cli.options import Columns
+from localsvm._cli.thresholds import ThresholdOptions
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 
@@ -70,13 +71,22 @@ def fit_on_cluster(
 
 
 def predict_on_cluster(
-    address: str, model: str, data: str, output: str | None, **request: Any
+    address: str,
+    model: str,
+    data: str,
+    output: str | None,
+    deciding: ThresholdOptions,
+    **request: Any,
 ) -> "RunningScores":
     """Write predictions into the folder `output`. `request` holds the fields of `Request`."""
     _check_arguments(data, output)
     from localsvm._cluster import Request, score
+    from localsvm._io import load_model
 
-    return score(model, data, str(output), address, Request(**request), shows_progress())
+    fitted, notes = load_model(model)
+    if deciding.value() is not None:
+        request["threshold"] = deciding.for_model(fitted)
+    return score(fitted, notes, data, str(output), address, Request(**request), shows_progress())
 
 
 def _check_arguments(data: str, output: str | None) -> None:

@@ -74,12 +74,16 @@ def predict(
     elif explain:
         raise UsageError("--explain cannot go with --cluster")
     else:
-        from localsvm._io import load_model
-
-        if deciding.value() is not None:
-            outputs["threshold"] = deciding.for_model(load_model(model)[0])
         scores = predict_on_cluster(
-            cluster, model, data, output, **outputs, keep=keep, target=target, options=reading
+            cluster,
+            model,
+            data,
+            output,
+            deciding,
+            **outputs,
+            keep=keep,
+            target=target,
+            options=reading,
         )
 
     if as_json:

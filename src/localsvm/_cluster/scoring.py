@@ -98,7 +98,10 @@ def predict(
     if target is not None:
         check_column_name("target", target)
     request = Request(proba, interval, as_column_names("keep", keep), target, ReadOptions())
-    return score(model, data, out, client, request, verbose).summarize()
+    notes = shards_of(model).manifest.notes if isinstance(model, ShardedModel) else {}
+    if isinstance(model, str | os.PathLike):
+        model, notes = load_model(os.fspath(model))
+    return score(model, notes, data, out, client, request, verbose).summarize()
 
 
 class Request(NamedTuple):
@@ -118,16 +121,14 @@ class Request(NamedTuple):
 
 def score(
     model: Any,
+    notes: Notes,
     data: Any,
     out: str | os.PathLike[str],
     client: Client | str | None,
     request: Request,
     verbose: int,
 ) -> RunningScores:
-    """Do as `predict`, with the options for reading that the command line adds."""
-    notes = shards_of(model).manifest.notes if isinstance(model, ShardedModel) else {}
-    if isinstance(model, str | os.PathLike):
-        model, notes = load_model(os.fspath(model))
+    """Do as `predict`, for a loaded model, with the options that the command line adds."""
     check_outputs(model, request.proba, request.interval)
     folder, pieces = Folder(out), cut_into_pieces(data, request.options)
     if any(path.startswith(f"{folder.path}/") for path in pieces.paths):
@@ -270,4 +271,4 @@ def _replace_predictions(scratch: Folder, folder: Folder) -> None:
     for name in filter(_OUTPUT_NAME.fullmatch, folder.sizes()):
         folder.remove(name)
     for name in filter(_OUTPUT_NAME.fullmatch, scratch.sizes()):
-        folder.system.mv(scratch.path_of(name), folder.path_of(name))
+        folder.move_in(scratch.path_of(name), name)

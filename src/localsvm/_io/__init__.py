@@ -28,6 +28,8 @@ from localsvm._io.libsvm_conventions import (
 )
 from localsvm._io.names import match_name, name_columns, normalize_name
 from localsvm._io.numeric_target import NumberReader, TargetSummary, TaskChoice
+from localsvm._io.parquet import ParquetTable, RowGroups
+from localsvm._io.parquet_folder import find_parquet_files
 from localsvm._io.predictions import (
     ExtraColumns,
     check_outputs,
@@ -74,8 +76,10 @@ __all__ = [
     "ExtraColumns",
     "Features",
     "NumberReader",
+    "ParquetTable",
     "PredictionCounts",
     "RowBatch",
+    "RowGroups",
     "RunningScores",
     "ScoringData",
     "TableFile",
@@ -92,6 +96,7 @@ __all__ = [
     "concat_batches",
     "copy_rows",
     "find_classes",
+    "find_parquet_files",
     "find_schema",
     "find_target",
     "infer_formats",

@@ -10,7 +10,7 @@ from localsvm._io.arff import is_arff, open_arff
 from localsvm._io.delimited import open_delimited
 from localsvm._io.excel import open_workbook
 from localsvm._io.libsvm import is_libsvm, open_libsvm
-from localsvm._io.parquet import open_parquet
+from localsvm._io.parquet import open_parquet, open_parquet_folder
 from localsvm._io.source import Source
 from localsvm._io.table_file import TableFile
 from localsvm._messages import argument
@@ -32,6 +32,8 @@ def open_file(
     The `expected` column names help to find the header row, the delimiter and the sheet.
     """
     options = options or ReadOptions()
+    if Path(path).is_dir():
+        return open_parquet_folder(Path(path), options)
     source = Source(path, options.encoding)
     if source.magic.startswith(_WORKBOOK_MAGIC):
         return open_workbook(source, options, expected)

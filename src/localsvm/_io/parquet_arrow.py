@@ -1,0 +1,107 @@
+"""Decodes a Parquet file with PyArrow, which checks page checksums and knows every Arrow type."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+from uuid import UUID
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from localsvm._io.names import name_columns
+from localsvm._messages import quote
+from localsvm.errors import InputError
+
+# Without a buffer, Arrow reads a row group's whole column at once, however long that is.
+_BUFFER_BYTES = 2**20
+_MAX_DECIMAL_DIGITS = 38  # In Polars.
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class ArrowDecoder:
+    """See `Decoder` in `parquet.py`."""
+
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self._name = name
+        self._file = pq.ParquetFile(
+            stream,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # In nanoseconds, Spark's and Impala's dates after 2262 would overflow in silence.
+            coerce_int96_timestamp_unit="us",
+        )
+        footer, self._schema = self._file.metadata, self._file.schema_arrow
+        self.headings: list[str] = self._schema.names
+        self.group_rows = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
+        self.pandas_metadata: str = (footer.metadata or {}).get(b"pandas", b"").decode()
+        if sum(self.group_rows) != footer.num_rows:
+            raise ValueError("its counts of rows disagree")
+
+    def schema(self) -> pl.Schema:
+        columns = [pa.nulls(0, field.type) for field in self._schema]
+        return _to_polars(pa.Table.from_arrays(columns, schema=self._schema), self._name).schema
+
+    def read(self, groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
+        for batch in self._file.iter_batches(size, groups, use_threads=False):
+            yield _to_polars(pa.Table.from_batches([batch]), self._name)
+
+
+def _to_polars(table: pa.Table, file_name: str) -> pl.DataFrame:
+    """Convert a table, with unique names. Raise `InputError` with the name of a bad column."""
+    columns = []
+    for name, field, cells in zip(
+        name_columns(table.column_names), table.schema, table.columns, strict=True
+    ):
+        try:
+            # Arrow's reader does not check that text is UTF-8. Polars trusts it, and may crash.
+            cells.validate(full=True)
+            cells = _simplify(cells)
+            # The field's metadata tells Polars' own types, such as Enum.
+            schema = pa.schema([field.with_type(cells.type)])
+            columns.append(pl.DataFrame(pa.table([cells], schema=schema)).to_series().alias(name))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, *_POLARS_ERRORS) as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(
+                f"{file_name} has a column that cannot be read, {quote(name)}: {reason}"
+            ) from error
+    return pl.DataFrame(columns)
+
+
+def _simplify(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the same values in a type that Polars holds and computes with."""
+    if isinstance(cells.type, pa.UuidType):
+        raw = cells.cast(cells.type.storage_type).to_pylist()
+        return pa.chunked_array([[each and str(UUID(bytes=each)) for each in raw]], pa.string())
+    if isinstance(cells.type, pa.BaseExtensionType):
+        stored = pa.chunked_array([c.storage for c in cells.chunks], cells.type.storage_type)
+        return _simplify(stored.cast(pa.bool_()) if cells.type == pa.bool8() else stored)
+    if (simple := _simple_type(cells.type)) == cells.type:
+        return cells
+    if pa.types.is_decimal(cells.type) and pa.types.is_floating(simple):
+        cells = cells.cast(pa.string())  # A direct cast does not always give the nearest float.
+    return cells.cast(simple)
+
+
+def _simple_type(kind: Any) -> Any:
+    if pa.types.is_float16(kind):
+        return pa.float32()
+    if pa.types.is_decimal(kind):
+        is_wide = kind.precision > _MAX_DECIMAL_DIGITS
+        return pa.float64() if is_wide else pa.decimal128(kind.precision, kind.scale)
+    if pa.types.is_timestamp(kind) and kind.tz and not _is_known_zone(kind.tz):
+        return pa.timestamp(kind.unit, "UTC")  # The same instants.
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_simple_type(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_simple_type(kind.value_type))
+    return kind
+
+
+def _is_known_zone(zone: str) -> bool:
+    """Polars knows named zones and offsets of whole hours, but not +05:30."""
+    try:
+        pl.Series(dtype=pl.Datetime).dt.replace_time_zone(zone)
+    except _POLARS_ERRORS:
+        return False
+    return True
