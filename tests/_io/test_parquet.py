@@ -185,6 +185,14 @@ def test_a_partitioned_folder(tmp_path, write):
     assert read_url(f"file://{tmp_path}/sales*/zip=1*")["x"].sort().to_list() == [2.5, 4.5]
 
 
+@pytest.mark.usefixtures("_either_decoder")
+def test_a_long_file_is_read_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 3000)
+    frame = pl.DataFrame({"x": np.random.default_rng(0).random(10_000)})
+    frame.write_parquet(path := tmp_path / "part[0]*.parquet", row_group_size=700)
+    assert read_table(path).equals(frame)
+
+
 def test_files_are_read_in_order_and_widened(tmp_path):
     values = {"part.10": [0.5], "part.2": [1], "part.3": [None]}
     put(tmp_path, {name: as_bytes(pl.DataFrame({"x": x})) for name, x in values.items()})

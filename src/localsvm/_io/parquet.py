@@ -218,9 +218,10 @@ class _PolarsDecoder:
     """The `Decoder` where PyArrow is not installed. To it, a file is one row group."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self.pandas_metadata = pl.read_parquet_metadata(stream).get("pandas", "")
-        stream.seek(0)
-        self._scan = pl.scan_parquet(stream)
+        # Polars moves an open file's position behind Python's buffer, so it gets a path or bytes.
+        source = Path(stream.name).resolve() if hasattr(stream, "name") else stream.read()
+        self._scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        self.pandas_metadata = pl.read_parquet_metadata(source).get("pandas", "")
         self.headings = self._scan.collect_schema().names()
         self.group_rows = [self._scan.select(pl.len()).collect().item()]
 

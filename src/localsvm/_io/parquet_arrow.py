@@ -15,6 +15,7 @@ from localsvm.errors import InputError
 # Without a buffer, Arrow reads a row group's whole column at once, however long that is.
 _BUFFER_BYTES = 2**20
 _MAX_DECIMAL_DIGITS = 38  # In Polars.
+_PLAIN_TYPES = (pa.float64(), pa.int64(), pa.float32())  # What wide tables hold.
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -49,33 +50,40 @@ class ArrowDecoder:
 
 def _to_polars(table: pa.Table, file_name: str) -> pl.DataFrame:
     """Convert a table, with unique names. Raise `InputError` with the name of a bad column."""
-    columns = []
-    for name, field, cells in zip(
-        name_columns(table.column_names), table.schema, table.columns, strict=True
-    ):
-        try:
-            # Arrow's reader does not check that text is UTF-8. Polars trusts it, and may crash.
-            cells.validate(full=True)
-            cells = _simplify(cells)
-            # The field's metadata tells Polars' own types, such as Enum.
-            schema = pa.schema([field.with_type(cells.type)])
-            columns.append(pl.DataFrame(pa.table([cells], schema=schema)).to_series().alias(name))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, *_POLARS_ERRORS) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(
-                f"{file_name} has a column that cannot be read, {quote(name)}: {reason}"
-            ) from error
-    return pl.DataFrame(columns)
+    names = name_columns(table.column_names)
+    try:
+        # Arrow's reader does not check that text is UTF-8. Polars trusts it, and may crash.
+        table.validate(full=True)
+        columns = [_simplify(cells) for cells in table.columns]
+        # A field's metadata tells Polars' own types, such as Enum.
+        fields = [
+            pa.field(name, cells.type, metadata=field.metadata)
+            for name, cells, field in zip(names, columns, table.schema, strict=True)
+        ]
+        return pl.DataFrame(pa.table(columns, schema=pa.schema(fields)))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, *_POLARS_ERRORS) as error:
+        if len(names) > 1:
+            for at in range(len(names)):
+                _to_polars(table.select([at]), file_name)
+            raise
+        reason = str(error).partition("\n")[0].removeprefix("Column 0: In chunk 0: Invalid: ")
+        raise InputError(
+            f"{file_name} has a column that cannot be read, {quote(names[0])}: {reason}"
+        ) from error
 
 
 def _simplify(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return the same values in a type that Polars holds and computes with."""
+    if cells.type in _PLAIN_TYPES:
+        return cells
     if isinstance(cells.type, pa.UuidType):
         raw = cells.cast(cells.type.storage_type).to_pylist()
         return pa.chunked_array([[each and str(UUID(bytes=each)) for each in raw]], pa.string())
     if isinstance(cells.type, pa.BaseExtensionType):
         stored = pa.chunked_array([c.storage for c in cells.chunks], cells.type.storage_type)
         return _simplify(stored.cast(pa.bool_()) if cells.type == pa.bool8() else stored)
+    if isinstance(cells.type, pa.ListViewType | pa.LargeListViewType):
+        cells = pa.chunked_array([cells.to_pylist()], pa.large_list(cells.type.value_type))
     if (simple := _simple_type(cells.type)) == cells.type:
         return cells
     if pa.types.is_decimal(cells.type) and pa.types.is_floating(simple):
