@@ -11,7 +11,7 @@ from localsvm._io.delimited import open_delimited
 from localsvm._io.excel import open_workbook
 from localsvm._io.json_lines import is_json, open_json_lines
 from localsvm._io.libsvm import is_libsvm, open_libsvm
-from localsvm._io.parquet import open_parquet
+from localsvm._io.parquet import open_parquet, open_parquet_folder
 from localsvm._io.source import Source
 from localsvm._io.table_file import TableFile
 from localsvm._messages import argument
@@ -31,6 +31,8 @@ def open_file(
     The `expected` column names help to find the header row, the delimiter and the sheet.
     """
     options = options or ReadOptions()
+    if Path(path).is_dir():
+        return open_parquet_folder(Path(path), options)
     source = Source(path, options.encoding)
     if source.is_workbook:
         return open_workbook(source, options, expected)
