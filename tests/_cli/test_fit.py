@@ -66,7 +66,7 @@ def test_info_describes_the_model(fitted):
         ("data.csv -o model", "--target"),
         ("data.csv --target churn", "--output"),
         ("absent.csv --target churn -o model", "absent.csv: No such file"),
-        (". --target churn -o model", "Is a directory"),
+        (". --target churn -o model", "is not Parquet"),
         ("data.csv --target churn -o data.csv", "would overwrite"),
         ("data.csv --target churn -o no/model", "no folder"),
         ("data.csv --target churn -o model --drop agee", "did you mean 'age'"),

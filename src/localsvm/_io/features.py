@@ -75,9 +75,10 @@ def choose_features(file: TableFile, target: str | None, given: ColumnChoices) -
     for name, heading in zip(file.columns, file.headings, strict=True):
         # A column without a heading is a saved row index, or comes from a trailing delimiter.
         is_named = name in (target, group, time, *use, *drop)
-        if not (normalize_name(heading) or file.options.no_header or is_named):
-            left_out[name] = "no name"
-            _warn_of_nameless(file.first_batch.cells[name])
+        is_nameless = not (normalize_name(heading) or file.options.no_header)
+        if (is_nameless or name in file.index_columns) and not is_named:
+            left_out[name] = "no name" if is_nameless else "saved index"
+            _warn_of_left_out(file.first_batch.cells[name], left_out[name])
     names = [
         name for name in file.columns if name != target and (name == time or name not in left_out)
     ]
@@ -165,10 +166,10 @@ def _warn_of_serial_dates(cells: pl.Series) -> None:
         )
 
 
-def _warn_of_nameless(cells: pl.Series) -> None:
+def _warn_of_left_out(cells: pl.Series, reason: str) -> None:
     if cells.null_count() < len(cells):
         warnings.warn(
-            f"Left out the column {quote(cells.name)} (no name). To learn from it anyway, pass "
+            f"Left out the column {quote(cells.name)} ({reason}). To learn from it anyway, pass "
             f"{argument('use_columns', [cells.name])}.",
             DataWarning,
             stacklevel=2,

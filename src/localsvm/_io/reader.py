@@ -39,7 +39,7 @@ def read_table(
     Parameters
     ----------
     path : str or path-like
-        The file. Its content tells its format.
+        The file, or a folder of Parquet files. Its content tells its format.
     target : str, optional
         The column of labels. Rows without one are left out. A LIBSVM file takes any name.
     task : {"auto", "classification", "regression"}, default="auto"

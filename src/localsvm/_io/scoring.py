@@ -267,8 +267,9 @@ class ScoringData:
         if list_readings(columns, "number") and columns != numbered:
             raise InputError(f"{self.file.name} starts with numbers, not names; pass --no-header")
         columns = [name for name in columns if name != self.target]
-        if len(columns) > n_features:
-            columns = [name for name in columns if name not in self.keep]
+        for others in (self.file.index_columns, self.keep):
+            if len(columns) > n_features:
+                columns = [name for name in columns if name not in others]
         if len(columns) != n_features:
             raise InputError(
                 f"The model takes {plural(n_features, 'column')} by position, and {self.file.name} "

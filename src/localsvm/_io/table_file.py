@@ -73,6 +73,8 @@ class TableFile:
     #: For columns that mix stored numbers with text: each fraction's text, and a spelling of it
     #: that has no decimal mark, such as 1125e-3.
     stored_numbers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    #: The columns that hold a saved pandas index. They are no features, unless the user names them.
+    index_columns: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.headings))

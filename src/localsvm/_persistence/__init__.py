@@ -2,7 +2,7 @@
 
 from localsvm._persistence.features import SCALERS, Features, read_matrix
 from localsvm._persistence.fields import Field, OrNone, Record, Spec
-from localsvm._persistence.folder import Folder, locate
+from localsvm._persistence.folder import Folder
 from localsvm._persistence.format import CALIBRATION, INTERVALS, REGRESSION, STAGES
 from localsvm._persistence.manifest import (
     FEATURES,
@@ -43,7 +43,6 @@ __all__ = [
     "Spec",
     "load",
     "load_with_notes",
-    "locate",
     "project",
     "read_matrix",
     "read_model",
