@@ -15,7 +15,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from localsvm._io.java_dates import JavaDateFormat
-from localsvm._io.names import name_columns
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width
 from localsvm._messages import plural, quote
@@ -87,10 +86,11 @@ def open_arff(source: Source, options: ReadOptions) -> TableFile:
     headings = [attribute.name for attribute in attributes]
     # Made before its rows, to locate bad cells in messages.
     file = TableFile(source.name, "ARFF", headings, lambda _: iter([rows]), options)
-    tokens = _read_rows(source.name, list(lines), attributes)
-    columns = zip(tokens.cells, attributes, strict=True)
-    cells = [_convert(file, tokens.lines, column, attribute) for column, attribute in columns]
-    rows = RowBatch(pl.DataFrame(cells), tokens.lines)
+    data = list(lines)
+    numbers = np.array([number for number, _ in data], np.int64)
+    columns = zip(_read_columns(source.name, data, file.columns), attributes, strict=True)
+    cells = [_convert(file, numbers, tokens, attribute) for tokens, attribute in columns]
+    rows = RowBatch(pl.DataFrame(cells), numbers)
     return file
 
 
@@ -145,27 +145,36 @@ def _parse_attribute(name: str, kind: str, rest: list[str]) -> _Attribute:
     return _Attribute(name, kind)
 
 
-def _read_rows(name: str, lines: list[_Line], attributes: list[_Attribute]) -> RowBatch:
-    """Return each value as it is typed, quotes and all; null where a sparse row leaves it out."""
-    n_sparse = sum(line[0] == "{" for _, line in lines)
-    if n_sparse * len(attributes) > _MAX_SPARSE_VALUES:
+def _read_columns(name: str, lines: list[_Line], columns: list[str]) -> Iterator[pl.Series]:
+    """Yield each column as it is typed, quotes and all; null where a sparse row leaves it out.
+
+    Sparse rows are filled in a column at a time, as text takes far more memory than its values.
+    """
+    is_sparse = np.array([line[0] == "{" for _, line in lines], np.bool_)
+    if (n_sparse := int(is_sparse.sum())) * len(columns) > _MAX_SPARSE_VALUES:
         raise InputError(
-            f"{name} has {n_sparse:,} sparse rows of {len(attributes):,} columns, above the limit "
+            f"{name} has {n_sparse:,} sparse rows of {len(columns):,} columns, above the limit "
             f"of {_MAX_SPARSE_VALUES:,} values; save it in LIBSVM's format, which stays sparse"
         )
-    schema = dict.fromkeys(name_columns([attribute.name for attribute in attributes]), pl.String)
-    chunks, weighted = [], []
-    for start in range(0, len(lines) or 1, _CHUNK_ROWS):
+    dense: list[pl.DataFrame] = []
+    sparse: list[dict[int, str]] = [{} for _ in columns]  # For each column, by row.
+    weighted = []
+    for start in range(0, len(lines), _CHUNK_ROWS):
         rows = []
-        for number, line in lines[start : start + _CHUNK_ROWS]:
+        for row, (number, line) in enumerate(lines[start : start + _CHUNK_ROWS], start):
             try:
-                values, weight = _parse_row(line, len(attributes))
+                values, weight = _parse_row(line, len(columns))
             except _LineError as error:
                 raise _invalid(name, number, error) from None
-            rows.append(values)
+            if isinstance(values, dict):
+                for index, value in values.items():
+                    sparse[index][row] = value
+            else:
+                rows.append(values)
             if weight != 1:
                 weighted.append(number)
-        chunks.append(pl.DataFrame(rows, schema, orient="row"))
+        if rows:
+            dense.append(pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row"))
     if weighted:
         warnings.warn(
             f"{name} has instance weights on {plural(len(weighted), 'row')}, first in line "
@@ -173,14 +182,19 @@ def _read_rows(name: str, lines: list[_Line], attributes: list[_Attribute]) -> R
             DataWarning,
             stacklevel=2,
         )
-    return RowBatch(pl.concat(chunks), np.array([number for number, _ in lines], np.int64))
+    blank, dense_rows = pl.Series(dtype=pl.String).clear(len(lines)), np.flatnonzero(~is_sparse)
+    for column, given in zip(columns, sparse, strict=True):
+        tokens = blank.alias(column)
+        if dense:
+            tokens.scatter(dense_rows, pl.concat([chunk[column] for chunk in dense]))
+        yield tokens.scatter([*given], [*given.values()]) if given else tokens
 
 
-def _parse_row(line: str, width: int) -> tuple[list[str] | list[str | None], float]:
-    """Return a row's `width` values, and its weight."""
+def _parse_row(line: str, width: int) -> tuple[list[str] | dict[int, str], float]:
+    """Return a row's `width` values, or a sparse row's values by their index, and its weight."""
     tokens, weight = _split_weight(_split(line))
     if line[0] == "{":
-        return _fill_sparse(tokens, width), weight
+        return _parse_sparse(tokens, width), weight
     if len(tokens) < width:
         tokens, _ = _split_weight([token or "?" for token in _split(line, _TOKEN_OR_EMPTY_CELL)])
     if "{" in tokens or "}" in tokens:
@@ -206,15 +220,15 @@ def _parse_number(text: str) -> float | None:
         return None
 
 
-def _fill_sparse(tokens: list[str], width: int) -> list[str | None]:
+def _parse_sparse(tokens: list[str], width: int) -> dict[int, str]:
     pairs = tokens[1:-1]
     if tokens[-1] != "}" or len(pairs) % 2 or "{" in pairs or "}" in pairs:
         raise _LineError("is not a sparse row such as {0 1.5, 3 yes}")
-    values: list[str | None] = [None] * width
+    values: dict[int, str] = {}
     for index, value in zip(pairs[::2], pairs[1::2], strict=True):
         if not (index.isdecimal() and len(index) < 10 and int(index) < width):
             raise _LineError(f"has the index {quote(index)}, not one from 0 to {width - 1}")
-        if values[int(index)] is not None:
+        if int(index) in values:
             raise _LineError(f"has the index {index} twice")
         values[int(index)] = value
     return values
