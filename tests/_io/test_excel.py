@@ -191,6 +191,25 @@ def test_headers_of_merged_cells_and_two_rows(tmp_path, header, merged, expected
     assert (found.columns, found.rows()) == (names, body)
 
 
+def test_numbers_may_be_subheadings(tmp_path):
+    rows = [["Sales", None, "Cost", "y"], [2023, 2024, 2022], [1, 2, 3, "a"], [4, 5, 6, "b"]]
+    book = as_workbook(rows, lambda _, s: [s.merge_range(r, "") for r in ("A1:B1", "D1:D2")])
+    assert cells(tmp_path, book).columns == ["2023", "2024", "2022", "y"]
+
+
+@pytest.mark.parametrize(
+    "add_note",
+    [
+        lambda _, sheet: sheet.merge_range("D1:F3", "A note"),
+        lambda _, sheet: sheet.merge_range("D1:F3", ""),
+        lambda _, sheet: sheet.write_column("D2", ["mean", 3.5]),
+    ],
+)
+def test_a_note_beside_the_table_makes_no_subheadings(tmp_path, add_note):
+    body = [("p", "a"), ("q", "b"), ("r", "a"), ("s", "b")]
+    assert cells(tmp_path, as_workbook([["x", "y"], *body], add_note))["x", "y"].rows() == body
+
+
 def test_a_cell_merged_over_rows_belongs_to_each(tmp_path):
     rows = [["x", "y"], [1, "a"], [2], [3, "b"]]
     book = as_workbook(rows, lambda _, sheet: sheet.merge_range("B2:B3", ""))
@@ -210,7 +229,7 @@ def test_stray_cells_that_do_no_harm(tmp_path):
         book.add_worksheet().write("A1", 1)
 
     book = with_stray_cell(as_workbook(TABLE, add_strays), "XFD1048576", SHEET.replace("1", "2"))
-    assert cells(tmp_path, book).rows() == [(1.5, "a"), (2.5, "b")]
+    assert cells(tmp_path, book, ["x", "y", "absent"]).rows() == [(1.5, "a"), (2.5, "b")]
 
 
 def test_ods_with_a_huge_repeat_count_is_refused(tmp_path):

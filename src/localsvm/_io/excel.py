@@ -78,7 +78,13 @@ def _choose_sheet(book: Workbook, options: ReadOptions, wanted: set[str]) -> She
         names = [find_name(chosen, [*book.is_visible], book.name, "sheet")]
     best, best_rank = Sheet(names[0], {}, []), (-1, False)
     for name in names:
-        sheet = book.load(name)
+        try:
+            sheet = book.load(name)
+        except InputError:
+            # A table that lacks a name or two, such as the target, is likely the one that is meant.
+            if 2 * best_rank[0] > len(wanted):
+                break
+            raise
         sheet = sheet._replace(rows={i: r for i, r in sheet.rows.items() if i >= options.skip_rows})
         top = _top_text(sheet)
         matches = (len(wanted.intersection(map(normalize_name, row))) for row in top)
@@ -115,18 +121,22 @@ def _read_header(sheet: Sheet, first: int, width: int, wanted: set[str]) -> tupl
     rows = [sheet.rows[index] + [""] * (width - len(sheet.rows[index])) for index in indices]
 
     def spans(at: int) -> list[range]:
-        """The columns of each cell that is merged across, from this row."""
-        ranges = (each for each in sheet.merged if each[0] == indices[at])
+        """The columns of each merged cell in this row."""
+        ranges = (each for each in sheet.merged if each[0] <= indices[at] <= each[2])
         return [range(max(left, 0), min(right + 1, width)) for _, left, _, right in ranges]
 
     def continues(at: int) -> bool:
         """Whether the row below this one holds subheadings."""
         if at + 2 >= len(rows) or indices[at + 1] != indices[at] + 1:
             return False
-        if any(top <= indices[at] < bottom for top, _, bottom, _ in sheet.merged):
-            return True
         upper, lower, below = rows[at : at + 3]
-        is_grouped = any(len(span) > 1 for span in spans(at)) or "" in lower[1:]
+        is_tall = any(top <= indices[at] < bottom for top, _, bottom, _ in sheet.merged)
+        merged = set().union(*spans(at))
+        # Most cells must be under merged ones, as a note beside the table may be merged too.
+        is_under = [column in merged for column, cell in enumerate(lower) if cell != ""]
+        if is_tall and 2 * sum(is_under) > len(is_under):
+            return True
+        is_grouped = bool(merged) or "" in lower[1:]
         return is_grouped and _are_subheadings(upper, lower, below)
 
     headings, last = [*map(_spell, rows[first])], first
@@ -146,13 +156,17 @@ def _read_header(sheet: Sheet, first: int, width: int, wanted: set[str]) -> tupl
 
 
 def _are_subheadings(upper: list[Any], lower: list[Any], below: list[Any]) -> bool:
-    """Whether `lower` is all text, and has a word above a value where `upper` has no heading."""
+    """Whether `lower` is all text, and has a word above a value where `upper` has no heading.
+
+    A word with a blank to its left is beside the table, and does not count.
+    """
     return all(isinstance(cell, str) for cell in lower) and any(
         heading == ""
+        and left != ""
         and any(map(str.isalpha, word))
         and word.strip().lower() not in MISSING_WORDS
         and not isinstance(value, str)
-        for heading, word, value in islice(zip(upper, lower, below, strict=True), 1, None)
+        for left, heading, word, value in zip(lower, upper[1:], lower[1:], below[1:], strict=False)
     )
 
 

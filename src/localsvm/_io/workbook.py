@@ -78,9 +78,12 @@ class Workbook:
         try:
             reply = pickle.load(self._child.stdout)
         except (EOFError, pickle.UnpicklingError):
-            self._child.wait()
+            is_killed = self._child.wait() < 0
             self._stderr.seek(0)
-            reply = self._stderr.read().decode(errors="replace") or _NO_CAUSE
+            reply = self._stderr.read().decode(errors="replace")
+            if is_killed and not reply:  # At its limit on time.
+                raise _too_large(place) from None
+            reply = reply or _NO_CAUSE
         if not isinstance(reply, str):
             return reply
         if _OUT_OF_MEMORY.search(reply):
@@ -173,5 +176,5 @@ def _too_large(place: str) -> InputError:
     other = f", or choose another sheet with {argument('sheet')}" if place.endswith(",") else ""
     return InputError(
         f"{place} spans too many cells: it has a stray cell far from the table, or is damaged. "
-        f"Delete that cell (Ctrl+End goes to it), or copy the table to a new workbook{other}"
+        f"Delete that cell (Ctrl+End goes to it), or save the table as CSV{other}"
     )
