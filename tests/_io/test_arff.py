@@ -162,6 +162,12 @@ def test_refusals_name_the_line(tmp_path, monkeypatch, declared, row, message):
         cells(tmp_path, declared, "?,a", "", " % note", row)
 
 
+def test_sparse_and_dense_rows_keep_their_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(arff, "_CHUNK_ROWS", 2)
+    found = cells(tmp_path, "x real", "{0 1}", "2,b", "{1 b}", "{0 ?}", "5,a")
+    assert found == {"x": [1, 2, 0, None, 5], "c": ["a", "b", "b", "a", "a"]}
+
+
 def test_a_file_without_rows_is_refused(tmp_path):
     with pytest.raises(InputError, match="no data rows"):
         cells(tmp_path, "x date")

@@ -139,6 +139,13 @@ def test_dates_times_and_durations(tmp_path, date_1904):
         assert X["spell"].to_list() == [108_000, 60, 3600]
 
 
+def test_times_between_units_and_totals_are_seconds(tmp_path):
+    rows = as_columns(t=["hh:mm", time(1), time(2), time(3), "Total"], y=[None, *"aba", None])
+    with pytest.warns(DataWarning, match="totals"):
+        X = read(tmp_path, as_workbook(rows), "y", skip_rows_after_header=1).X
+    assert X["t"].to_list() == [3600, 7200, 10_800]
+
+
 def test_formulas_give_their_results_and_errors_are_missing(tmp_path, recwarn):
     def add_formulas(book, sheet):
         sheet.write_formula("A4", "=1+2", None, 3)

@@ -178,7 +178,10 @@ def _to_column(cells: list[Any], missing: Collection[str]) -> pl.Series:
         return pl.Series(values, dtype=pl.Time)
     if types & {time, timedelta}:
         seconds = [*map(_to_seconds, values)]
-        texts = Counter(_spell(cell) for cell in seconds if cell not in (None, *missing))
+        # Words above or below all of the times may be units or notes, which are left out later.
+        at = [index for index, cell in enumerate(seconds) if isinstance(cell, int | float)]
+        inner = seconds[at[0] : at[-1] + 1]
+        texts = Counter(_spell(cell) for cell in inner if cell not in (None, *missing))
         if any(reading.format.kind == "number" for reading in guess_readings(texts)):
             values, types = seconds, set(map(type, seconds)) - {type(None)}
     if types and types <= {int, float}:
