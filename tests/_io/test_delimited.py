@@ -167,6 +167,7 @@ REFUSED = {
     "zip of two": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "'a.csv', 'b.csv'; unpack"),
     "zipped Parquet": (zipped({"a": b"PAR1\x15" + bytes(range(256))}), "Unpack it"),
     "cut in the last row": (CLEAN + "Bonn,2,20", "line 42: 3 cells.*fill_short_rows=True"),
+    "cut in the first cell": (CLEAN + "Bon", "line 42: 1 cell"),
     "note among the rows": (with_line("To be continued"), "line 7: 1 cell"),
     "heading too few": (CLEAN.replace("age,", "", 1), "line 2: 5 cells.*every column a heading"),
     "spaces": ("age churn\n1 no\n2 yes\n", 'delimiter="space"'),
@@ -214,11 +215,21 @@ def test_error_cells_are_missing_and_brackets_negative(tmp_path, recwarn):
     assert not recwarn
 
 
-def test_an_endless_line_is_refused_before_its_end(tmp_path, monkeypatch):
+def test_area_codes_in_brackets_are_not_negative(tmp_path):
+    assert read(tmp_path, "a,churn\n(030),x\n(089),y\n").X["a"].to_list() == ["(030)", "(089)"]
+
+
+def test_single_quotes_around_a_sign_escape_no_formula(tmp_path):
+    data = read(tmp_path, "n,who,churn\n'-1','@a, b','+'\n'-2','@c','-'\n")
+    assert data.X.rows() == [(-1, "@a, b"), (-2, "@c")]
+
+
+@pytest.mark.parametrize("above", [b"", b"a,churn\n" + (b"1," + b"x" * 5000 + b"\n") * 5])
+def test_an_endless_line_is_refused_before_its_end(tmp_path, monkeypatch, above):
     monkeypatch.setattr(source, "_MAX_LINE_CHARACTERS", 100_000)
     # Had the reader gone on, it would have found the file cut short.
     with pytest.raises(InputError, match="a line above the limit"):
-        read(tmp_path, gzip.compress(b"a" * 3_000_000)[:-8])
+        read(tmp_path, gzip.compress(above + b"a" * 3_000_000)[:-8])
 
 
 def test_wrong_encoding_names_the_option(tmp_path):

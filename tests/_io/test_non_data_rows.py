@@ -44,6 +44,10 @@ def test_a_footer_is_left_out_with_a_warning(tmp_path, monkeypatch, name, block)
         "loss,n\nTotal,1\n",
         "name,n\nAda,1\nBo,2\nCy,\n",
         "a,n\n1,1\n2,1\n3,2\n",
+        "name,n\n\nAda,1\n\nBo,2\n\nCy,\n",
+        "a,n\n" + "p,0\n" * 6 + "q,1\nr,1\n",
+        "a,n\n" + "p,1\n" * 6 + "p,6\n",
+        "firm,kind\nBP,oil\nEDF,power\nTotal,oil\n",
         "full name\nAda\n\nBo\n",
     ],
 )
@@ -73,6 +77,16 @@ def test_a_row_of_units_is_refused_with_the_flag_that_skips_it(tmp_path, monkeyp
     assert_same(read(tmp_path, text, skip_rows_after_header=1), read(tmp_path, CLEAN))
     with pytest.warns(DataWarning, match="read as missing"):
         assert read(tmp_path, text, skip_rows_after_header=0).y[0] == "class"
+
+
+def test_sums_count_brackets_as_negative(tmp_path):
+    with pytest.warns(DataWarning, match="totals"):
+        assert len(read_table(write(tmp_path, "n,a\n5,\n(2),\n6,\n7,\n8,\n24,\n"))) == 5
+
+
+@pytest.mark.parametrize("first", ["more,x", "<0.5,z", "4+,z"])
+def test_a_word_among_numbers_may_start_the_data(tmp_path, first):
+    assert len(read_table(write(tmp_path, f"children,kind\n{first}\n1,x\n2,y\n"))) == 3
 
 
 @pytest.mark.parametrize("first", ["NA,?", "unknown,5", "unknown,", "tbd,tbd"])

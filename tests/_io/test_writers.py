@@ -15,7 +15,8 @@ import pytest
 from localsvm._io.formats import open_file
 from localsvm._io.formulas import escape_formulas, unescape_formulas
 from localsvm._io.writers import check_table_output, copy_rows, write_table
-from localsvm.errors import InputError
+from localsvm._read_options import ReadOptions
+from localsvm.errors import DataWarning, InputError
 from tests._io.tables import write
 
 BATCHES = [pl.DataFrame({"id": ["007", "=1"], "p": [0.5, 1.0]})] * 11
@@ -71,7 +72,7 @@ def test_a_failure_leaves_the_old_file(tmp_path, name):
     ("text", "line", "expected"),
     [
         (';n;y\n0;1,50;=a\n1;2;b\n2;"x;y";\n', 3, ';n;y\n0;1,50;\'=a\n2;"x;y";\n'),
-        ("=n,y\n-1,a\n2,b\nTotal,\n", 3, "'=n,y\n-1,a\nTotal,\n"),
+        ("=n,y\n-1,a\n2,b\n", 3, "'=n,y\n-1,a\n"),
         (
             "# top\n\n1 qid:3\t1:1 # a\n2 qid:3 1:2 # b\n # mid\n1  2:1#c\n# end",
             4,
@@ -83,6 +84,15 @@ def test_a_failure_leaves_the_old_file(tmp_path, name):
 def test_copied_rows_are_unchanged(tmp_path, text, line, expected):
     copy_rows(open_file(write(tmp_path, text)), tmp_path / "out", without_lines=[line])
     assert (tmp_path / "out").read_text() == expected
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_units_and_sums_are_not_copied(tmp_path, name):
+    path = write(tmp_path, "n,y\nkg,\n1,a\n2,b\n3,a\n4,b\n5,a\n15,\n")
+    file = open_file(path, ReadOptions(skip_rows_after_header=1))
+    with pytest.warns(DataWarning, match="totals"):
+        copy_rows(file, tmp_path / name, without_lines=[4])
+    assert open_file(tmp_path / name).first_batch.cells["n"].to_list() == ["1", "3", "4", "5"]
 
 
 STEERING = pl.DataFrame({"\x1b[2J": ["é\x1b]0;x\x07\x9b\u202e"], "n": [1]})

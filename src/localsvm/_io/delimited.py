@@ -172,7 +172,7 @@ class _Parser:
         A quoted cell can continue past the end of the block, into the open file `rest`.
         """
         end, table, lines = skipped + block.count("\n"), [], []
-        records = self.records(chain(io.StringIO(block), rest), skipped)
+        records = self.records(chain(io.StringIO(block), self.source.lines(rest)), skipped)
         for record in records:
             if not (record.is_blank or self._fits(record, len(columns), width)):
                 below = (each for each in records if not each.is_blank)
@@ -196,11 +196,12 @@ class _Parser:
         return len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:]))
 
     def is_prose(self, record: _Record) -> bool:
-        """Tell whether this is one line of words, with a space after any comma."""
+        """Tell whether this is several words, with a space after any comma."""
         is_split = len(record.cells) > 1 and re.search(
             f"{re.escape(self.delimiter)}\\S", record.text
         )
-        return not is_split and any(map(str.isalpha, record.cells[0]))
+        start = record.cells[0]
+        return not is_split and len(start.split()) > 1 and any(map(str.isalpha, start))
 
     def _check_footer(self, records: list[_Record], columns: list[str]) -> None:
         """Refuse a row of the wrong length, unless it starts the notes that end the file."""
@@ -241,7 +242,8 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
     """Detect the dialect and the header, helped by the `expected` names, and return the table."""
     parser, skipped = _detect_dialect(source, options, expected)
     with _open_after(source, skipped) as text:
-        nonblank = (record for record in parser.records(text, skipped) if not record.is_blank)
+        records = parser.records(source.lines(text), skipped)
+        nonblank = (record for record in records if not record.is_blank)
         top = list(islice(nonblank, HEADER_SEARCH_ROWS))
     if not top:
         raise InputError(f"{source.name} has no data rows")
@@ -329,6 +331,6 @@ def _delimiters_around(names: Sequence[str], sample: str) -> str:
 def _open_after(source: Source, n_lines: int) -> Iterator[IO[str]]:
     """Open the file's text, positioned after its first `n_lines` lines."""
     with source.open_text() as text:
-        for _ in islice(text, n_lines):
+        for _ in islice(source.lines(text), n_lines):
             pass
         yield text

@@ -154,7 +154,7 @@ def _warn_of_serial_dates(cells: pl.Series) -> None:
     """Warn of whole numbers that all fall among recent dates, as a spreadsheet counts days."""
     if not cells.dtype.is_integer():
         return
-    days = cells.head(_SAMPLE_ROWS).drop_nulls()
+    days = cells.head(_SAMPLE_ROWS).drop_nulls().cast(pl.Int64)
     if days.is_between(*_SERIAL_DAYS).all() and days.n_unique() >= _MIN_SERIAL_DAYS:
         warnings.warn(
             f"Column {quote(cells.name)} is read as numbers, but may hold a spreadsheet's dates: "

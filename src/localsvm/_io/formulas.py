@@ -26,8 +26,11 @@ def unescape_formulas(text: pl.Series) -> pl.Series:
 
 
 def opens_single_quote(text: str) -> bool:
-    """Tell whether a cell of delimited `text` starts with an apostrophe that escapes no formula."""
-    return bool(re.search(r"(?:^|[\s,;|])'(?!'*\s*[=+@-])", text))
+    """Tell whether a cell of delimited `text` starts with an apostrophe that escapes no formula.
+
+    One that is closed at the end of its cell escapes none.
+    """
+    return bool(re.search(r"(?:^|[\s,;|])'(?:(?!'*\s*[=+@-])|[^'\n]+'[\t\n,;|])", text))
 
 
 def _is_formula(text: pl.Series) -> pl.Series:

@@ -18,11 +18,13 @@ MAX_FOOTER_ROWS = 10
 
 # Enough rows to tell whether a column holds numbers.
 _SAMPLE_ROWS = 100
-# Below this many rows, a row may equal their sums by chance.
+# A number may equal the sum of fewer terms by chance. Zeros do not count.
 _MIN_SUMMED_ROWS = 5
 # A sheet sums the stored numbers, but saves rounded ones.
 _SUM_TOLERANCE = 1e-3
 _TOTALS = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+# Such as "<0.5" or "4+".
+_ROUGH_NUMBER = re.compile(r"[<>≤≥~]?=? ?[0-9.,]+[+]?")
 
 
 def starts_with_units(cells: pl.DataFrame, missing: Collection[str]) -> bool:
@@ -34,11 +36,11 @@ def starts_with_units(cells: pl.DataFrame, missing: Collection[str]) -> bool:
         if column.dtype != pl.String or not _holds_numbers(column[1:]):
             continue
         first = (column[0] or "").strip()
-        if _as_numbers(first):
+        if _as_numbers(first) or (_ROUGH_NUMBER.fullmatch(first) and first != "."):
             return False
         n_columns += 1
         n_words += bool(first) and not is_missing_text(first) and first not in missing
-    return n_words >= (2 if n_columns > 1 else 1)
+    return n_words >= (2 if n_columns > 1 else 1) and not _shares_a_category(cells, 0)
 
 
 def count_footer_rows(cells: pl.DataFrame, lines: NDArray[np.int64]) -> int:
@@ -56,7 +58,9 @@ def _count_notes(cells: pl.DataFrame, lines: NDArray[np.int64]) -> int:
         is_alone = all(cell.has_nulls() for cell in cells.slice(-count, 1)[:, 1:].iter_columns())
         if not (is_alone and any(map(str.isalpha, first[-count] or ""))):
             break
-        is_apart = lines[-count] - lines[-count - 1] > 1
+        # Some programs write a blank line below every row.
+        *gaps, gap = np.diff(lines[: len(lines) - count + 1][-_SAMPLE_ROWS:])
+        is_apart = gap > min(gaps, default=1)
         if is_apart or _TOTALS.fullmatch(first[-count - 1] or "") or _holds_numbers(first[:-count]):
             n_notes = count
     return n_notes
@@ -66,12 +70,28 @@ def _ends_with_totals(cells: pl.DataFrame) -> bool:
     """Totals start with a word such as "Total" that no other row has, or are the columns' sums."""
     first = next((column for column in cells.iter_columns() if column[-1] is not None), None)
     if first is not None and first.dtype == pl.String and _TOTALS.fullmatch(first[-1]):
-        return first[-1] not in first[:-1]
-    return cells.height > _MIN_SUMMED_ROWS and _ends_with_sums(cells)
+        seems_so = first[-1] not in first[:-1]
+    else:
+        seems_so = cells.height > _MIN_SUMMED_ROWS and _ends_with_sums(cells)
+    # A full row with a usual category is data, such as that of a firm called Total.
+    return seems_so and (
+        any(cells.tail(1).null_count().row(0)) or not _shares_a_category(cells, -1)
+    )
+
+
+def _shares_a_category(cells: pl.DataFrame, row: int) -> bool:
+    """Tell whether this row has a word that another row has in the same column."""
+    return any(
+        any(map(str.isalpha, word := column[row] or ""))
+        and not is_missing_text(word)
+        and (column == word).sum() > 1
+        for column in cells.iter_columns()
+        if column.dtype == pl.String
+    )
 
 
 def _ends_with_sums(cells: pl.DataFrame) -> bool:
-    is_outlier = False
+    n_terms = 0
     for column in cells.iter_columns():
         if not (column.dtype.is_numeric() or column.dtype == pl.String):
             continue
@@ -79,16 +99,18 @@ def _ends_with_sums(cells: pl.DataFrame) -> bool:
             continue
         # One of the sum's terms is rarely half of it, so the first few rows settle most columns.
         sample = [abs(n) for cell in column.head(_MIN_SUMMED_ROWS) for n in _as_numbers(str(cell))]
-        if not is_outlier and max(map(abs, totals)) <= max(sample, default=0):
+        if not n_terms and max(map(abs, totals)) <= max(sample, default=0):
             return False
-        is_outlier = True
-        if not any(_is_sum(column.cast(pl.String), mark) for mark in DECIMAL_MARKS):
+        text = column.cast(pl.String)
+        if not any(_is_sum(text, mark) for mark in DECIMAL_MARKS):
             return False
-    return is_outlier
+        n_terms = max(n_terms, int(text[:-1].str.contains("[1-9]").sum()))
+    return n_terms >= _MIN_SUMMED_ROWS
 
 
 def _is_sum(text: pl.Series, mark: str) -> bool:
-    digits = text.str.replace_all(f"[^0-9eE{mark}-]", "").str.replace(",", ".")
+    signed = text.str.replace("[(−]", "-")
+    digits = signed.str.replace_all(f"[^0-9eE{mark}-]", "").str.replace(",", ".")
     values = digits.cast(pl.Float64, strict=False).fill_null(0)
     return math.isclose(values[:-1].sum(), values[-1], rel_tol=_SUM_TOLERANCE)
 

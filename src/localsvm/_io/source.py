@@ -161,13 +161,17 @@ class Source:
 
     def next_block(self, text: IO[str], size: int | None = None) -> str:
         """Read about `size` characters of `text`, in whole lines; return "" at the end."""
-        start, rest = text.read(size or BLOCK_CHARACTERS), text.readline(_MAX_LINE_CHARACTERS)
-        if len(rest) == _MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{self.name} has a line above the limit of {_MAX_LINE_CHARACTERS:,} characters"
-            )
-        block = start + rest
+        block = text.read(size or BLOCK_CHARACTERS) + next(self.lines(text), "")
         return block if block.endswith("\n") or not block else block + "\n"
+
+    def lines(self, text: IO[str]) -> Iterator[str]:
+        """Yield the lines of `text`, and refuse one that is too long before it fills the memory."""
+        while line := text.readline(_MAX_LINE_CHARACTERS):
+            if len(line) == _MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{self.name} has a line above the limit of {_MAX_LINE_CHARACTERS:,} characters"
+                )
+            yield line
 
 
 def _weigh(candidate: Any) -> float:

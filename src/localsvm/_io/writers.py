@@ -67,22 +67,24 @@ def write_table(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
 
 
 def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) -> None:
-    """Write a file's rows so that they read back unchanged, except the rows on `without_lines`."""
+    """Write a file's data rows so that they read back unchanged, except those on `without_lines`.
+
+    Units and totals are not copied, because in the copy they could pass for data.
+    """
 
     def kept(batches: Iterable[RowBatch]) -> Iterator[pl.DataFrame]:
         for rows in filter(len, batches):
             yield rows.filter(~np.isin(rows.lines, without_lines)).cells
 
-    # `read` and not `batches`: a row that is no data, such as one of totals, is copied too.
     if _is_parquet(output):
-        _write_parquet(kept(file.read({})), output)
+        _write_parquet(kept(file.batches()), output)
     elif isinstance(file, LibsvmFile):
         with open_output(output) as stream:
             for lines in kept(file.read_lines()):
                 stream.write("".join(f"{line}\n" for line in lines.to_series()).encode())
     else:
         headings = [] if file.options.no_header else file.headings
-        _write_csv(kept(file.read({})), output, _delimiter_for(output, file.delimiter), headings)
+        _write_csv(kept(file.batches()), output, _delimiter_for(output, file.delimiter), headings)
 
 
 @contextmanager

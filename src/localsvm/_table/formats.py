@@ -21,7 +21,7 @@ from localsvm.errors import DataWarning
 
 ColumnKind = Literal["number", "boolean", "category", "date", "text"]
 
-_ZERO_PADDED = re.compile(r"0[0-9]+")
+_ZERO_PADDED = re.compile(r"\(?0[0-9]+\)?")
 _WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
 # A column of numbers or dates may also hold a few words ("unknown", "refused"), read as missing: so
@@ -80,7 +80,7 @@ def guess_readings(
 
 
 def are_codes(texts: Collection[str]) -> bool:
-    """Whether these are codes such as 007 and 123, or versions such as 1.2.10, and no amounts."""
+    """Whether these are codes such as 007, 123 and (030), or versions such as 1.2.10."""
     if any(_ZERO_PADDED.fullmatch(text.strip()) for text in texts):
         digits = [text.strip() for text in texts if parse_number(text) is not None]
         return len(set(map(len, digits))) == 1
