@@ -168,6 +168,8 @@ REFUSED = {
     "zipped Parquet": (zipped({"a": b"PAR1\x15" + bytes(range(256))}), "Unpack it"),
     "cut in the last row": (CLEAN + "Bonn,2,20", "line 42: 3 cells.*fill_short_rows=True"),
     "cut in the first cell": (CLEAN + "Bon", "line 42: 1 cell"),
+    "endless row": (CLEAN * 9 + "," * 4_000_001, "a line above the limit of .* columns"),
+    "endless JSON": ('{"a":1,"b":[' + "{}," * 3_000_000, "line 1: above the limit"),
     "note among the rows": (with_line("To be continued"), "line 7: 1 cell"),
     "heading too few": (CLEAN.replace("age,", "", 1), "line 2: 5 cells.*every column a heading"),
     "spaces": ("age churn\n1 no\n2 yes\n", 'delimiter="space"'),

@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from localsvm._io.formulas import opens_single_quote, unescape_formulas
-from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
+from localsvm._io.names import HEADER_SEARCH_ROWS, MAX_COLUMNS, find_header, name_columns
 from localsvm._io.non_data_rows import MAX_FOOTER_ROWS
 from localsvm._io.source import Source
 from localsvm._io.table_file import (
@@ -37,6 +37,8 @@ from localsvm.errors import InputError
 
 # Far above real use. It stops an unclosed quotation mark from making one cell of the whole file.
 _MAX_CELL_CHARACTERS = 1_000_000
+# In one line. Those in quoted cells count too, so it is far above the limit of columns.
+_MAX_DELIMITERS = 4_000_000
 _DELIMITERS = ",;\t|"
 # Text from which to detect the dialect. More is more reliable, but CleverCSV is slow.
 _SAMPLE_CHARACTERS = 8_000
@@ -72,7 +74,7 @@ class _Parser:
     def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
         """Yield each record of `lines`, which follow the file's first `skipped` lines."""
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-        lines, raw_lines = tee(lines)
+        lines, raw_lines = tee(map(self._check_length, lines))
         reader = csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -93,6 +95,14 @@ class _Parser:
                 f"{self.source.name}, line {line}: a cell is above the limit of "
                 f"{_MAX_CELL_CHARACTERS:,} characters, or its quotation mark is never closed"
             ) from error
+
+    def _check_length(self, line: str) -> str:
+        """Refuse a line of far too many cells, which would fill the memory once it is split."""
+        if len(line) > _MAX_DELIMITERS and line.count(self.delimiter) > _MAX_DELIMITERS:
+            raise InputError(
+                f"{self.source.name} has a line above the limit of {MAX_COLUMNS:,} columns"
+            )
+        return line
 
     def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
         """Refuse an unclosed quotation mark, which would silently join later rows into one cell."""

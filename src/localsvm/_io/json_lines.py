@@ -17,6 +17,8 @@ from localsvm.errors import InputError
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 # Rows that lack most keys take far more room as a batch than as text.
 _MAX_BATCH_CELLS = 2_000_000
+# Parsed JSON can take thirty times the room of its text.
+_MAX_ROW_CHARACTERS = 8_000_000
 
 
 def is_json(start: str) -> bool:
@@ -60,6 +62,11 @@ def _read_blocks(source: Source) -> Iterator[dict[int, dict[str, Any]]]:
 
 
 def _parse(line: str, source: Source, number: int) -> dict[str, Any]:
+    if len(line) > _MAX_ROW_CHARACTERS:
+        raise InputError(
+            f"{source.name}, line {number}: above the limit of {_MAX_ROW_CHARACTERS:,} characters. "
+            "JSON is read only as JSON Lines, with one row on each line"
+        )
     try:
         record = json.loads(line) if line.lstrip().startswith("{") else None
     except (ValueError, RecursionError):
