@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from localsvm._io.formulas import opens_single_quote, unescape_formulas
-from localsvm._io.names import HEADER_SEARCH_ROWS, find_header, name_columns
+from localsvm._io.names import HEADER_SEARCH_ROWS, MAX_COLUMNS, find_header, name_columns
 from localsvm._io.non_data_rows import MAX_FOOTER_ROWS
 from localsvm._io.source import Source
 from localsvm._io.table_file import (
@@ -37,6 +37,8 @@ from localsvm.errors import InputError
 
 # Far above real use. It stops an unclosed quotation mark from making one cell of the whole file.
 _MAX_CELL_CHARACTERS = 1_000_000
+# In one line. Those in quoted cells count too, so it is far above the limit of columns.
+_MAX_DELIMITERS = 4_000_000
 _DELIMITERS = ",;\t|"
 # Text from which to detect the dialect. More is more reliable, but CleverCSV is slow.
 _SAMPLE_CHARACTERS = 8_000
@@ -72,7 +74,7 @@ class _Parser:
     def records(self, lines: Iterable[str], skipped: int) -> Iterator[_Record]:
         """Yield each record of `lines`, which follow the file's first `skipped` lines."""
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-        lines, raw_lines = tee(lines)
+        lines, raw_lines = tee(map(self._check_length, lines))
         reader = csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -93,6 +95,14 @@ class _Parser:
                 f"{self.source.name}, line {line}: a cell is above the limit of "
                 f"{_MAX_CELL_CHARACTERS:,} characters, or its quotation mark is never closed"
             ) from error
+
+    def _check_length(self, line: str) -> str:
+        """Refuse a line of far too many cells, which would fill the memory once it is split."""
+        if len(line) > _MAX_DELIMITERS and line.count(self.delimiter) > _MAX_DELIMITERS:
+            raise InputError(
+                f"{self.source.name} has a line above the limit of {MAX_COLUMNS:,} columns"
+            )
+        return line
 
     def _check_quotes(self, text: str, cells: list[str], line: int) -> None:
         """Refuse an unclosed quotation mark, which would silently join later rows into one cell."""
@@ -172,7 +182,7 @@ class _Parser:
         A quoted cell can continue past the end of the block, into the open file `rest`.
         """
         end, table, lines = skipped + block.count("\n"), [], []
-        records = self.records(chain(io.StringIO(block), rest), skipped)
+        records = self.records(chain(io.StringIO(block), self.source.lines(rest)), skipped)
         for record in records:
             if not (record.is_blank or self._fits(record, len(columns), width)):
                 below = (each for each in records if not each.is_blank)
@@ -196,11 +206,12 @@ class _Parser:
         return len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:]))
 
     def is_prose(self, record: _Record) -> bool:
-        """Tell whether this is one line of words, with a space after any comma."""
+        """Tell whether this is several words, with a space after any comma."""
         is_split = len(record.cells) > 1 and re.search(
             f"{re.escape(self.delimiter)}\\S", record.text
         )
-        return not is_split and any(map(str.isalpha, record.cells[0]))
+        start = record.cells[0]
+        return not is_split and len(start.split()) > 1 and any(map(str.isalpha, start))
 
     def _check_footer(self, records: list[_Record], columns: list[str]) -> None:
         """Refuse a row of the wrong length, unless it starts the notes that end the file."""
@@ -241,7 +252,8 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
     """Detect the dialect and the header, helped by the `expected` names, and return the table."""
     parser, skipped = _detect_dialect(source, options, expected)
     with _open_after(source, skipped) as text:
-        nonblank = (record for record in parser.records(text, skipped) if not record.is_blank)
+        records = parser.records(source.lines(text), skipped)
+        nonblank = (record for record in records if not record.is_blank)
         top = list(islice(nonblank, HEADER_SEARCH_ROWS))
     if not top:
         raise InputError(f"{source.name} has no data rows")
@@ -329,6 +341,6 @@ def _delimiters_around(names: Sequence[str], sample: str) -> str:
 def _open_after(source: Source, n_lines: int) -> Iterator[IO[str]]:
     """Open the file's text, positioned after its first `n_lines` lines."""
     with source.open_text() as text:
-        for _ in islice(text, n_lines):
+        for _ in islice(source.lines(text), n_lines):
             pass
         yield text
