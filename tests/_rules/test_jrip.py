@@ -124,3 +124,9 @@ def test_dates_are_milliseconds(form):
 def test_other_numbers_are_no_dates(number):
     with pytest.raises(RuleError, match="holds dates"):
         predict(jrip(f"(v >= {number})"), [datetime(2024, 1, 31)])
+
+
+def test_a_value_that_the_table_spells_otherwise_gets_a_warning():
+    rules = RuleSet.parse("(work = Private) => class=1 (4.0/0.0)\n => class=0 (9.0/1.0)")
+    with pytest.warns(RuleWarning, match='holds " Private" but not "Private"'):
+        assert rules.predict(pd.DataFrame({"work": [" Private", " State"]})).tolist() == [0, 0]

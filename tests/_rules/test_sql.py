@@ -18,7 +18,7 @@ from hypothesis import given, settings
 
 from localsvm import RipperClassifier, RuleSet, RuleSVC
 from localsvm._rules.syntax import Constant, quote_text
-from localsvm.errors import InputError, RuleError
+from localsvm.errors import InputError, RuleError, RuleWarning
 from tests._rule_svc.problems import make_customers
 from tests._rules.strategies import AWKWARD, rules_and_tables, write
 
@@ -201,6 +201,46 @@ def test_what_needs_no_table(dialect, premise, cells, expected):
     assert rules.predict(table).tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("premise", "cells", "expected"),
+    [
+        ("a < 60", ["100", "7", ""], [0, 1, 0]),
+        ("a + 1 < 60", ["100", "7", ""], [0, 1, 0]),
+        ("a != 1", ["1", "2", "x", "NA", None], [0, 1, 1, 0, 0]),
+        ("a = true", ["Yes", "TRUE", "no", ""], [1, 1, 0, 0]),
+        ("a != true", ["Yes", "no", "NA"], [0, 1, 0]),
+        ("a = false", [True, False, None], [0, 1, 0]),
+    ],
+)
+def test_sqlite_reads_an_imported_csv_file_without_the_table(premise, cells, expected):
+    rules, table = where(premise), pl.DataFrame({"a": cells})
+    assert select(rules.to_sql(), "sqlite", table) == rules.predict(table).tolist() == expected
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_learned_rules_remember_times_of_day_and_durations(frame):
+    y = [0] * 12 + [1] * 12
+    for cells in ([time(h) for h in range(24)], [timedelta(hours=h) for h in range(24)]):
+        table = frame({"a b": cells})
+        rules = RuleSet(str(RipperClassifier(random_state=0).fit(table, y).rules_))
+        assert select(rules.to_sql("duckdb"), "duckdb", table) == y
+        if isinstance(cells[0], time):
+            assert select(rules.to_sql(), "sqlite", table) == y
+        else:
+            with pytest.raises(InputError, match="holds durations"):
+                rules.to_sql()
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
+def test_wekas_milliseconds_become_dates_with_the_table(dialect):
+    rules = RuleSet("(a >= 1710054000000) => class=1 (2.0/0.0)\n => class=0 (4.0/0.0)")
+    for cells in (MOMENTS, ZONED, [*map(str, MOMENTS)]):
+        table = pd.DataFrame({"a": cells})
+        with pytest.warns(RuleWarning, match="milliseconds"):
+            sql = rules.to_sql(dialect, table)
+        assert select(sql, dialect, table) == [0, 0, 1, 1, 0, 0]
+
+
 def test_dates_and_numbers_as_sqlite_users_store_them():
     table = pl.DataFrame({"day": ["2024-03-01", "2024-03-01T00:00:00", "2024-03-01 00:00:01"]})
     assert run_in_sqlite(where("day <= 2024-03-01"), table) == [1, 1, 0]
@@ -209,10 +249,17 @@ def test_dates_and_numbers_as_sqlite_users_store_them():
 
 @pytest.mark.parametrize(
     ("premise", "cell"),
-    [("a > 60", time(1)), ("a = 3600", time(1)), ("a * 2 > 1", "$5"), ("a > 2024-01-01", "1/2/24")],
+    [
+        ("a > 60", time(1)),
+        ("a = 3600", time(1)),
+        ("a * 2 > 1", "$5"),
+        ("a > 2024-01-01", "1/2/24"),
+        ('a = "TRUE"', True),
+        ("a >= 1709251200000", datetime(2024, 1, 1)),
+    ],
 )
 def test_sqlite_stops_at_text_that_it_would_misread(premise, cell):
-    with pytest.raises(sqlite3.OperationalError, match=r"column a\. Pass the table to to_sql"):
+    with pytest.raises(sqlite3.OperationalError, match="Pass the table to to_sql, as column a"):
         select(where(premise).to_sql(), "sqlite", pd.DataFrame({"a": [cell]}))
 
 

@@ -80,7 +80,8 @@ def _split_conditions(text: str) -> list[str]:
 def _parse_condition(text: str, location: Location) -> Condition:
     name, equals, value = text.partition(" = ")
     if equals:
-        constant = Constant(value, Location(location.line, location.column + len(name + equals)))
+        where = Location(location.line, location.column + len(name + equals))
+        constant = Constant(value, where, value)
         if not value.strip():
             problem = "an empty value is missing here, unlike in Weka, so no row meets this rule."
             warnings.warn(constant.location.prefix(problem), RuleWarning, stacklevel=2)

@@ -11,7 +11,12 @@ from localsvm._rules.binning import rank_columns
 from localsvm._rules.checking import as_labels
 from localsvm._rules.decision_list import RuleList
 from localsvm._rules.greedy import learn_greedy_rules
-from localsvm._rules.provenance import N_FINGERPRINT_COLUMNS, write_counts, write_fingerprint
+from localsvm._rules.provenance import (
+    N_FINGERPRINT_COLUMNS,
+    write_counts,
+    write_fingerprint,
+    write_time_types,
+)
 from localsvm._rules.ripper import LearnedRule, TooManyRulesError, learn_ripper_rules
 from localsvm._rules.rounding import columns_needing_exact_match, to_conditions
 from localsvm._rules.rule_set import RuleSet, as_rule_set
@@ -130,7 +135,10 @@ def _write_rules(
     by_variety = sorted(binned.columns, key=lambda ranked: -len(ranked.values))
     most_varied = [ranked.column.name for ranked in by_variety[:N_FINGERPRINT_COLUMNS]]
     lines = [Line(comment=write_fingerprint(X, most_varied))]
-    conditions = (condition for body in bodies for condition in body)
+    conditions = [condition for body in bodies for condition in body]
+    names = list(dict.fromkeys(condition.column for condition in conditions))
+    numeric = [name for name in names if schema[name].kind == "number"]
+    lines += [Line(comment=comment) for comment in write_time_types(X, numeric)]
     lines += [Line(ExactMatch(name)) for name in columns_needing_exact_match(conditions, schema)]
     for body, (_, label), class_counts in zip(bodies, learned, counts, strict=True):
         rule = Rule(body, Constant(labels[label]))

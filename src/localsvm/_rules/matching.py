@@ -201,7 +201,7 @@ class NumberColumn:
                 f"column {name} holds dates, so {constant} is read as Weka's milliseconds: {date} "
                 "in UTC. Write the date instead if Weka ran in another time zone, and for SQL."
             )
-        if printed is None or self.values.dtype.kind != "f":
+        if not isinstance(printed, int | float) or self.values.dtype.kind != "f":
             return None
         gaps = np.abs(self.values - printed)
         if not len(near := self.values[(gaps > 0) & (gaps <= MAX_ROUNDING)]):
@@ -253,12 +253,25 @@ class TextColumn:
             missing: Flags = np.append(self._are_missing, True)[self.cells.codes]
             return missing if condition.operator == "is missing" else ~missing
         meets = np.logical_or.reduce([self.texts_equal_to(c.value) for c in condition.constants])
+        if self.is_exact and condition.constants[0].printed and not meets.any():
+            self._warn_of_other_spelling(condition.constants[0])
         if condition.operator in ("!=", "not in"):
             meets = ~meets
             if not any(isinstance(constant.value, str) for constant in condition.constants):
                 are_blank = np.array([*map(is_missing_text, self.cells.texts)], np.bool_)
                 meets &= ~(self._are_missing | are_blank)
         return np.append(meets, False)[self.cells.codes]
+
+    def _warn_of_other_spelling(self, word: Constant) -> None:
+        """JRip's words match exactly unasked, and the table may not be spelled as Weka's was."""
+        texts = self.cells.texts
+        if (at := match_texts([str(word.value)], texts)[0]) >= 0:
+            problem = (
+                f"column {quote_text(self.name)} holds {quote_text(texts[at])} but not {word}, and "
+                "Weka's values match exactly. If they are the same, use the text of str(rules) "
+                f"without the line: {ExactMatch(self.name)}"
+            )
+            warnings.warn(word.location.prefix(problem), RuleWarning, stacklevel=2)
 
     def texts_equal_to(self, value: Value) -> Flags:
         """Whether each distinct text equals `value`, (n_texts,)."""

@@ -40,7 +40,10 @@ class RuleSet:
     >>> rules.predict([[70, "red"], [None, "red"]]).tolist()
     ['Yes', 'No']
     >>> print(rules.to_sql("mysql"))
-    CASE WHEN `x0` > 60 AND LOWER(TRIM(`x1`)) IN ('red', 'blue') THEN 'Yes' ELSE 'No' END
+    CASE
+      WHEN `x0` > 60 AND LOWER(TRIM(`x1`)) IN ('red', 'blue') THEN 'Yes'
+      ELSE 'No'
+    END
     """
 
     def __init__(self, text: str) -> None:

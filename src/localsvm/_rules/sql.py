@@ -3,11 +3,16 @@
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from localsvm._messages import quote
 from localsvm._rules.decision_list import RuleList
+from localsvm._rules.matching import NumberColumn
+from localsvm._rules.provenance import read_time_type
 from localsvm._rules.sql_columns import (
     SqlColumn,
     StringColumn,
+    TypedColumn,
     UnknownColumn,
     fold_ascii,
     read_column,
@@ -43,7 +48,7 @@ def write_sql(rules: RuleList, dialect_name: str, X: Any = None) -> str:
             votes[rule.label.value].append(f"CASE WHEN {writer.premise(rule)} THEN 1 ELSE 0 END")
         counts = [join_in_groups(votes[label] or ["0"], " + ".join) for label in classes]
         last = writer.dialect.winner(counts, [*map(literal, classes)])
-    return f"CASE {' '.join(branches)} ELSE {last} END" if branches else last
+    return "\n  ".join(["CASE", *branches, f"ELSE {last}"]) + "\nEND" if branches else last
 
 
 class _Writer:
@@ -58,9 +63,14 @@ class _Writer:
 
         self.columns: dict[str, SqlColumn] = {}
         if X is None:
+            comments = {comment for above, _ in rules.comments for comment in above}
             for name, own in tests.items():
-                is_exact = match_texts([name], rules.exact_columns) != [-1]
-                self.columns[name] = UnknownColumn(name, self.dialect, own, is_exact)
+                if (example := read_time_type(name, comments)) is not None:
+                    seconds = NumberColumn(np.empty(0), "number")
+                    self.columns[name] = TypedColumn(name, self.dialect, seconds, example)
+                else:
+                    is_exact = match_texts([name], rules.exact_columns) != [-1]
+                    self.columns[name] = UnknownColumn(name, self.dialect, own, is_exact)
             return
         if not hasattr(X, "dtypes") or len(getattr(X, "shape", ())) != 2:
             raise InputError(

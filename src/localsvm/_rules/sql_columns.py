@@ -26,6 +26,8 @@ from localsvm.errors import InputError
 
 _TYPE_FAMILIES = ((Real, Decimal, np.bool_), date, time, timedelta)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_BOOLEAN_WORDS = {True: ["1", "1.0", "true", "yes"], False: ["0", "0.0", "false", "no"]}
+_ALL_MISSING = ["", *sorted(MISSING_WORDS)]
 _PLAIN_NUMBER = re.compile(r" *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *")
 _ISO_TIMESTAMP = re.compile(
     r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(?P<zone>Z|[-+]\d\d:\d\d)?)?)?", re.ASCII
@@ -86,7 +88,7 @@ class SqlColumn:
     def refusal(self, content: str, advice: str) -> InputError:
         return InputError(
             f"Cannot write SQL for {self.dialect.title}: column {self.name!r} holds {content}. "
-            f"{advice}, in X and in the database."
+            f"{advice} in the database, and pass to_sql a table like it."
         )
 
 
@@ -112,12 +114,20 @@ class UnknownColumn(SqlColumn):
         literals = map(self.dialect.literal, values)
         if any(isinstance(value, datetime) for value in values):
             return write_test(self.dialect.timestamp(self.sql) or self.sql, operator, literals)
+        is_sqlite, is_negated = isinstance(self.dialect, SQLite), operator in ("!=", "not in")
         if all(isinstance(value, bool) for value in values):
-            return write_test(self.sql, operator, literals)
-        return write_test(self._number(), operator, literals)
+            if not is_sqlite:
+                return write_test(self.sql, operator, literals)
+            words = [word for value in values for word in _BOOLEAN_WORDS[bool(value)]]
+            return self._among(operator, words + _ALL_MISSING * is_negated, False)
+        test = write_test(self._number(), operator, literals)
+        if is_sqlite and is_negated and not self._is_number:  # A word differs from every number.
+            return f"COALESCE({test}, {self._among(operator, _ALL_MISSING, False)})"
+        return test
 
     def double(self) -> str:
-        return self.dialect.double(self._number() if self.words else self.sql)
+        may_be_text = self.words or isinstance(self.dialect, SQLite)
+        return self.dialect.double(self._number() if may_be_text else self.sql)
 
     def comparable(self) -> str:
         if not isinstance(self.dialect, SQLite):
@@ -134,13 +144,15 @@ class UnknownColumn(SqlColumn):
         if datetime in self.types:
             is_misread = f"{self.sql} GLOB '*[0-9]*' AND DATETIME({self.sql}) IS NULL"
         elif self._is_number:
-            is_misread = f"{self.sql} <> CAST({self.sql} AS NUMERIC)"
+            is_misread = f"{self.sql} <> {self._number()}"
         elif self.types & {int, float}:
             is_misread = f"{self.sql} LIKE '__:__:__%'"
+        elif self.words and {*map(fold_ascii, self.words)} <= {"true", "false"}:
+            is_misread = f"TYPEOF({self.sql}) = 'integer'"
         else:
             return []
-        message = f"Cannot read the text in column {self.name}. Pass the table to to_sql."
-        return [f"WHEN {is_misread} THEN {self.dialect.error(message)}"]
+        message = f"Pass the table to to_sql, as column {self.name} holds "
+        return [f"WHEN {is_misread} THEN {self.dialect.error(message, self.sql)}"]
 
     @cached_property
     def _is_number(self) -> bool:
@@ -152,7 +164,8 @@ class UnknownColumn(SqlColumn):
 
     def _number(self) -> str:
         if isinstance(self.dialect, SQLite):
-            cast = f"CAST({self.sql} AS NUMERIC)"  # As text, 100 would be less than 60.
+            # As text, 100 would be less than 60. SQLite imports an empty cell of a CSV file as ''.
+            cast = f"CAST(NULLIF({self.sql}, '') AS NUMERIC)"
             return cast if self._is_number else self.dialect.parse_number(self.sql)
         # Only DuckDB's NULLIF keeps the column's type, and only a number's can be compared to NaN.
         is_number = self._is_number or self.types & {int, float}
@@ -163,9 +176,7 @@ class UnknownColumn(SqlColumn):
         if not self.dialect.folds_any_type:
             return _null_test(self.sql, condition)
         is_category = (self.words or self.is_exact) and not any(t.needs_numbers for t in self.tests)
-        return self._missing_among(
-            condition, ["", *sorted(MISSING_WORDS) * (not is_category)], False
-        )
+        return self._missing_among(condition, [""] if is_category else _ALL_MISSING, False)
 
     def _text_condition(self, operator: str, words: list[str]) -> str:
         is_negated = operator in ("!=", "not in")

@@ -202,9 +202,10 @@ class SQLite(Dialect):
         whole = f"STRFTIME('%s', '1970-01-01 ' || SUBSTR({sql}, 1, 8))"
         return f"(({whole} * 1e6 + ROUND(('0' || SUBSTR({sql}, 9, 7)) * 1e6)) / 1e6)"
 
-    def error(self, message: str) -> str:
-        """An expression that stops the query. RAISE works only in triggers."""
-        return f"JSON_EXTRACT('0', {self.literal(message)})"
+    def error(self, message: str, sql: str) -> str:
+        """An expression that stops the query and shows the cell. RAISE works only in triggers."""
+        # Old versions would compute a constant call before the first row, and so always stop.
+        return f"JSON_EXTRACT('0', {self.literal(message)} || {sql})"
 
     def _greatest(self, terms: Sequence[str]) -> str:
         return join_in_groups(terms, lambda group: f"MAX({', '.join(group)})")

@@ -45,8 +45,8 @@ class Constant:
 
     value: Value
     location: Location = field(default=Location(), compare=False)
-    #: For a threshold from JRip, the rounded number that Weka printed.
-    printed: float | None = field(default=None, compare=False)
+    #: For a value from JRip, what Weka printed: the word, or the rounded threshold.
+    printed: float | str | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return quote_text(self.value) if isinstance(self.value, str) else as_text(self.value)
