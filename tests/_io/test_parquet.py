@@ -5,6 +5,7 @@ import io
 import pickle
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 from uuid import UUID
 
 import fsspec
@@ -14,6 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from sklearn.linear_model import LogisticRegression
 
 from localsvm import read_table
@@ -48,11 +50,6 @@ def path(tmp_path):
     return tmp_path / "data.parquet"
 
 
-@pytest.fixture(params=["PyArrow", "Polars"])
-def _either_decoder(request, monkeypatch):
-    monkeypatch.setattr(parquet, "_has_arrow", lambda: request.param == "PyArrow")
-
-
 def as_bytes(frame):
     frame.write_parquet(content := io.BytesIO())
     return content.getvalue()
@@ -70,7 +67,6 @@ def read_url(url):
     return pl.concat(rows.cells for rows in table.open(ReadOptions(), 1000).batches())
 
 
-@pytest.mark.usefixtures("_either_decoder")
 @pytest.mark.parametrize(
     "frame",
     [
@@ -146,13 +142,6 @@ def test_types_that_only_polars_has(path, cells):
     assert (read.dtype, read.to_list()) == (cells.dtype, cells.to_list())
 
 
-def test_without_pyarrow_a_rare_type_names_the_way_on(path, monkeypatch):
-    monkeypatch.setattr(parquet, "_has_arrow", lambda: False)
-    pq.write_table(pa.table({"c": pa.array([Decimal(1)], pa.decimal256(60, 2))}), path)
-    with pytest.raises(InputError, match="pip install pyarrow"):
-        read_table(path)
-
-
 def write_with_duckdb(folder):
     duckdb = pytest.importorskip("duckdb")
     rows = duckdb.from_arrow(SALES.to_arrow())
@@ -167,7 +156,6 @@ def write_as_spark(folder):
     put(folder, {"_SUCCESS": b"", "._SUCCESS.crc": b"crc", "_temporary/0/part-1.parquet": b"PAR"})
 
 
-@pytest.mark.usefixtures("_either_decoder")
 @pytest.mark.parametrize(
     "write",
     [
@@ -185,7 +173,13 @@ def test_a_partitioned_folder(tmp_path, write):
     assert read_url(f"file://{tmp_path}/sales*/zip=1*")["x"].sort().to_list() == [2.5, 4.5]
 
 
-@pytest.mark.usefixtures("_either_decoder")
+def test_a_padded_key_is_kept_as_typed(tmp_path):
+    codes = ["1001", "02134", "2134"]
+    put(tmp_path, {f"code={code}/a.parquet": as_bytes(SALES[0, ["x"]]) for code in codes})
+    cells = read_table(tmp_path)["code"]
+    assert (cells.dtype, set(cells)) == (pl.Categorical, set(codes))
+
+
 def test_a_long_file_is_read_in_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_CELLS", 3000)
     frame = pl.DataFrame({"x": np.random.default_rng(0).random(10_000)})
@@ -206,7 +200,7 @@ def test_files_are_read_in_order_and_widened(tmp_path):
         (".hoodie/hoodie.properties", b"a=b", "a Hudi table"),
         ("metadata/v1.metadata.json", b"{}", "an Iceberg table"),
         ("notes.txt", b"Notes", "notes.txt is not Parquet"),
-        ("data/k=1/b.parquet", b"", "b.parquet is not Parquet"),
+        ("data/k=1/b.parquet", b"", "b.parquet is empty"),
         ("data/k=1/b.parquet", as_bytes(SALES.drop("x")), "differ in their columns: 'x'"),
         ("data/k=1/b.parquet", as_bytes(SALES.cast({"x": str})), "'x' holds String, not Float64"),
     ],
@@ -314,3 +308,14 @@ def test_a_lasting_error_is_not_called_damage(store, error):
     store.failures[:] = [None, None, *[error] * 3]
     with pytest.raises(type(error), match=str(error)):
         next(table.open(ReadOptions(), 1000).batches())
+
+
+def test_a_failed_write_names_the_file_and_leaves_no_draft(tmp_path, monkeypatch):
+    def fill_disk(_system, path, content):
+        Path(path).write_bytes(content[:1])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(LocalFileSystem, "pipe_file", fill_disk)
+    with pytest.raises(OSError, match="No space left") as raised:
+        Folder(tmp_path).write("manifest", b"content")
+    assert (raised.value.filename, [*tmp_path.iterdir()]) == (f"{tmp_path}/manifest", [])

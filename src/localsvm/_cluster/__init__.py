@@ -16,7 +16,7 @@ trains on. `training` runs these stages on the client, through `tasks`:
 
 from importlib.util import find_spec
 
-if not all(map(find_spec, ["distributed", "pyarrow"])):
+if not find_spec("distributed"):
     raise ModuleNotFoundError(
         "Working on a cluster needs the extra `cluster`. In a clone of localsvm, run: "
         'pip install ".[cluster]"',

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
 
@@ -20,12 +19,16 @@ from localsvm._read_options import ReadOptions
 from localsvm._table import guess_readings
 from localsvm.errors import InputError
 
+if TYPE_CHECKING:
+    from localsvm._io.parquet_arrow import ArrowDecoder, Int128Decoder
+
 #: Cells in a batch. Larger batches are faster, and need more memory.
 BATCH_CELLS = 2_000_000
 
 # What pandas and Dask call an unnamed index. Other tools copy it without pandas' metadata.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PADDED_INTEGER = re.compile(r"0[0-9]+")
 # Arrow's errors derive from Python's. A damaged size makes it ask for too much memory.
 _DECODING_ERRORS = (
     pl.exceptions.PolarsError,
@@ -152,9 +155,10 @@ def _type_keys(paths: Sequence[ParquetPath]) -> dict[str, pl.DataType]:
         values = {value: 1 for path in paths if (value := path.keys.get(key))}
         if all(map(_PLAIN_INTEGER.fullmatch, values)) and all(p.keys.get(key) != "" for p in paths):
             dtypes[key] = pl.Int64()
+        elif any(map(_PADDED_INTEGER.fullmatch, values)) or not guess_readings(values):
+            dtypes[key] = pl.Categorical()
         else:
-            # Numbers and dates are parsed later, as CSV cells are. Codes such as 02134 are not.
-            dtypes[key] = pl.String() if guess_readings(values) else pl.Categorical()
+            dtypes[key] = pl.String()  # Numbers and dates are parsed later, as CSV cells are.
     return dtypes
 
 
@@ -199,79 +203,25 @@ class _Footer(NamedTuple):
         return cls(RowGroups(path, groups), headings, schema, index)
 
 
-class Decoder(Protocol):
-    """An open Parquet file. Its frames have the names that `name_columns` gives."""
-
-    headings: list[str]
-    #: The number of rows in each row group.
-    group_rows: list[int]
-    #: JSON, or empty.
-    pandas_metadata: str
-
-    def schema(self) -> pl.Schema: ...
-
-    def read(self, groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
-        """Yield the rows of these groups, at most `size` at a time."""
-
-
-class _PolarsDecoder:
-    """The `Decoder` where PyArrow is not installed. To it, a file is one row group."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        # Polars moves an open file's position behind Python's buffer, so it gets a path or bytes.
-        source = Path(stream.name).resolve() if hasattr(stream, "name") else stream.read()
-        self._scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        self.pandas_metadata = pl.read_parquet_metadata(source).get("pandas", "")
-        self.headings = self._scan.collect_schema().names()
-        self.group_rows = [self._scan.select(pl.len()).collect().item()]
-
-    def schema(self) -> pl.Schema:
-        dtypes = self._scan.collect_schema().dtypes()
-        return pl.Schema(zip(name_columns(self.headings), dtypes, strict=True))
-
-    def read(self, groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
-        # Polars' own batching reads ahead, which fills memory if the consumer is slow.
-        for start in range(0, self.group_rows[0], size):
-            cells = self._scan.slice(start, size).collect()
-            cells.columns = name_columns(self.headings)
-            yield cells
-
-
 @contextmanager
-def _decode(path: ParquetPath) -> Iterator[Decoder]:
+def _decode(path: ParquetPath) -> Iterator["ArrowDecoder | Int128Decoder"]:
     """Open a file, and turn the libraries' errors in the `with` block into `InputError`."""
+    # PyArrow is slow to import, and other formats do without it.
+    from localsvm._io.parquet_arrow import open_decoder
+
     with path.open() as stream:
-        if stream.read(4) != b"PAR1":
+        if not (magic := stream.read(4)):
+            raise InputError(f"{path.name} is empty")
+        if magic != b"PAR1":
             raise InputError(
-                f"{path.name} is not Parquet, and a folder or a cluster's table may hold only "
-                "Parquet files"
+                f"{path.name} is not Parquet. Only Parquet is read from a folder or on a cluster; "
+                "other formats are read one file at a time, without a cluster"
             )
-        stream.seek(0)
         try:
-            yield _choose_decoder(stream, path.name)
+            yield open_decoder(stream, path.name)
         except (InputError, ConnectionError, PermissionError, FileNotFoundError):
             raise
         except _DECODING_ERRORS as error:
-            problem = "is a damaged Parquet file"
-            if not _has_arrow():
-                problem += ", or has a type that is read only after `pip install pyarrow`"
             # The libraries quote the damaged bytes.
             reason = "".join(filter(str.isprintable, str(error).strip().partition("\n")[0][:200]))
-            raise InputError(f"{path.name} {problem}: {reason}") from error
-
-
-def _choose_decoder(stream: IO[bytes], name: str) -> Decoder:
-    if _has_arrow():
-        from localsvm._io.parquet_arrow import ArrowDecoder
-
-        try:
-            return ArrowDecoder(stream, name)
-        except NotImplementedError as error:
-            if "more than 64 bits" not in str(error):  # Only Polars has 128-bit integers.
-                raise
-        stream.seek(0)
-    return _PolarsDecoder(stream)
-
-
-def _has_arrow() -> bool:
-    return find_spec("pyarrow") is not None
+            raise InputError(f"{path.name} is a damaged Parquet file: {reason}") from error

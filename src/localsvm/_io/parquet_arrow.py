@@ -1,6 +1,7 @@
 """Decodes a Parquet file with PyArrow, which checks page checksums and knows every Arrow type."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any
 from uuid import UUID
 
@@ -19,8 +20,17 @@ _PLAIN_TYPES = (pa.float64(), pa.int64(), pa.float32())  # What wide tables hold
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
+def open_decoder(stream: IO[bytes], name: str) -> "ArrowDecoder | Int128Decoder":
+    try:
+        return ArrowDecoder(stream, name)
+    except pa.ArrowNotImplementedError as error:
+        if "more than 64 bits" not in str(error):
+            raise
+    return Int128Decoder(stream)
+
+
 class ArrowDecoder:
-    """See `Decoder` in `parquet.py`."""
+    """An open Parquet file. Its frames have the names that `name_columns` gives."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self._name = name
@@ -44,8 +54,32 @@ class ArrowDecoder:
         return _to_polars(pa.Table.from_arrays(columns, schema=self._schema), self._name).schema
 
     def read(self, groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
+        """Yield the rows of these groups, at most `size` at a time."""
         for batch in self._file.iter_batches(size, groups, use_threads=False):
             yield _to_polars(pa.Table.from_batches([batch]), self._name)
+
+
+class Int128Decoder:
+    """Does the same for a file with Polars' 128-bit integers, which PyArrow cannot open."""
+
+    pandas_metadata = ""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        stream.seek(0)
+        # Polars moves an open file's position behind Python's buffer, so it gets a path or bytes.
+        source = Path(stream.name).resolve() if hasattr(stream, "name") else stream.read()
+        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        self.headings = scan.collect_schema().names()
+        self.group_rows = [scan.select(pl.len()).collect().item()]
+        self._scan = scan.rename(dict(zip(self.headings, name_columns(self.headings), strict=True)))
+
+    def schema(self) -> pl.Schema:
+        return self._scan.collect_schema()
+
+    def read(self, _groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
+        # Polars' own batching reads ahead, which fills memory if the consumer is slow.
+        for start in range(0, self.group_rows[0], size):
+            yield self._scan.slice(start, size).collect()
 
 
 def _to_polars(table: pa.Table, file_name: str) -> pl.DataFrame:

@@ -18,6 +18,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.spec import AbstractBufferedFile
 
+from localsvm._atomic import naming_errors
 from localsvm._messages import quote
 from localsvm._persistence.model_file import read_values, refusing_damage, write_values
 from localsvm.errors import InputError
@@ -153,8 +154,14 @@ class Folder:
     def write(self, name: str, content: bytes, *, drafts: "Folder | None" = None) -> None:
         """A process that dies here leaves only a draft, in `drafts` if that is given."""
         draft = (drafts or self).path_of(f".{secrets.token_hex(8)}.partial")
-        self.system.pipe_file(draft, content)
-        self.move_in(draft, name)
+        try:
+            with naming_errors(posixpath.join(self.name, name)):
+                self.system.pipe_file(draft, content)
+                self.move_in(draft, name)
+        except BaseException:
+            with suppress(OSError):
+                self.system.rm_file(draft)
+            raise
 
     def move_in(self, path: str, name: str) -> None:
         """Move the file at the full `path` into this folder."""
