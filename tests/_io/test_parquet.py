@@ -26,6 +26,7 @@ from localsvm._io import (
     find_parquet_files,
     open_file,
     parquet,
+    parquet_arrow,
     read_training,
 )
 from localsvm._persistence import Folder
@@ -185,6 +186,30 @@ def test_a_long_file_is_read_in_batches(tmp_path, monkeypatch):
     frame = pl.DataFrame({"x": np.random.default_rng(0).random(10_000)})
     frame.write_parquet(path := tmp_path / "part[0]*.parquet", row_group_size=700)
     assert read_table(path).equals(frame)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pa.array(["a"] * 50 + ["b" * 1000] * 50),
+        pa.array(["b" * 1000] * 100).dictionary_encode(),
+        pa.array([[0.0] * 125] * 100),
+    ],
+    ids=["text", "categories", "lists"],
+)
+def test_long_cells_shorten_the_batches(path, monkeypatch, cells):
+    monkeypatch.setattr(parquet_arrow, "BATCH_BYTES", 10_000)
+    pq.write_table(pa.table({"c": cells}), path)
+    batches = [rows.cells["c"].to_list() for rows in open_file(path).batches()]
+    assert max(map(len, batches)) <= 10
+    assert [cell for batch in batches for cell in batch] == cells.to_pylist()
+
+
+def test_a_row_group_that_unpacks_hugely_is_refused(path, monkeypatch):
+    monkeypatch.setattr(parquet_arrow, "_HARMLESS_BYTES", 10**6)
+    pq.write_table(pa.table({"c": ["a" * 5 * 10**6]}), path, compression="zstd")
+    with pytest.raises(InputError, match="unpacks to 5 MB"):
+        open_file(path)
 
 
 def test_files_are_read_in_order_and_widened(tmp_path):

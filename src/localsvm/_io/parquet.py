@@ -112,22 +112,23 @@ class ParquetTable(NamedTuple):
 
     def _read(self, size: int, start: int, _hints: object) -> Iterator[RowBatch]:
         frames = (frame for part in self.parts for frame in self._read_part(part, size))
-        for cells in _join_short_frames(frames, size):
+        for cells in _join_short_frames(frames):
             cells.columns = name_columns(self.headings)
             yield RowBatch.numbered(cells, start)
             start += cells.height
 
-    def _read_part(self, part: RowGroups, size: int) -> Iterator[pl.DataFrame]:
+    def _read_part(self, part: RowGroups, size: int) -> Iterator[tuple[pl.DataFrame, int]]:
         n_rows = 0
         with _decode(part.path) as decoder:
-            for cells in decoder.read(list(part.rows), size) if any(part.rows.values()) else ():
+            for cells, limit in decoder.read(list(part.rows), size):
                 n_rows += cells.height
                 keys = {
                     key: pl.repeat(value, cells.height, dtype=pl.String, eager=True).alias(key)
                     for key, value in part.path.keys.items()
                 }
                 columns = keys | cells.to_dict()
-                yield pl.DataFrame([_cast(columns[c], dtype) for c, dtype in self.schema.items()])
+                cast = [_cast(columns[name], dtype) for name, dtype in self.schema.items()]
+                yield pl.DataFrame(cast), limit
             if n_rows != sum(part.rows.values()):
                 raise ValueError("it has other rows than its footer counts")
 
@@ -136,12 +137,12 @@ def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     return cells if cells.dtype == dtype else cells.cast(dtype)
 
 
-def _join_short_frames(frames: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
-    """Join them to half of `size` rows or more, because parsing has a cost for each batch."""
+def _join_short_frames(frames: Iterable[tuple[pl.DataFrame, int]]) -> Iterator[pl.DataFrame]:
+    """Join them to half of their limit of rows or more, because parsing has a cost for each batch."""
     pending, n_rows = [], 0
-    for frame in filter(len, frames):
+    for frame, limit in frames:
         pending.append(frame)
-        if 2 * (n_rows := n_rows + frame.height) >= size:
+        if 2 * (n_rows := n_rows + frame.height) >= limit:
             yield pl.concat(pending, rechunk=True)
             pending, n_rows = [], 0
     if pending:

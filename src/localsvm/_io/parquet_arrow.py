@@ -1,12 +1,16 @@
 """Decodes a Parquet file with PyArrow, which checks page checksums and knows every Arrow type."""
 
+import os
 from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
 from uuid import UUID
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localsvm._io.names import name_columns
@@ -15,6 +19,11 @@ from localsvm.errors import InputError
 
 # Without a buffer, Arrow reads a row group's whole column at once, however long that is.
 _BUFFER_BYTES = 2**20
+#: Long texts and lists make a batch shorter, so that it has about this size at most.
+BATCH_BYTES = 2**26
+_SAMPLE_ROWS = 8
+# A page is unpacked whole. Real tables shrink far less than this, once repeats are encoded.
+_MAX_EXPANSION, _HARMLESS_BYTES = 1000, 2**27
 _MAX_DECIMAL_DIGITS = 38  # In Polars.
 _PLAIN_TYPES = (pa.float64(), pa.int64(), pa.float32())  # What wide tables hold.
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -34,7 +43,8 @@ class ArrowDecoder:
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self._name = name
-        self._file = pq.ParquetFile(
+        self._open = partial(
+            pq.ParquetFile,
             stream,
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
@@ -42,21 +52,58 @@ class ArrowDecoder:
             # In nanoseconds, Spark's and Impala's dates after 2262 would overflow in silence.
             coerce_int96_timestamp_unit="us",
         )
+        self._file = self._open()
         footer, self._schema = self._file.metadata, self._file.schema_arrow
         self.headings: list[str] = self._schema.names
-        self.group_rows = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
+        groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+        self.group_rows = [group.num_rows for group in groups]
+        self._group_bytes = [group.total_byte_size for group in groups]
         self.pandas_metadata: str = (footer.metadata or {}).get(b"pandas", b"").decode()
         if sum(self.group_rows) != footer.num_rows:
             raise ValueError("its counts of rows disagree")
+        largest = max(self._group_bytes, default=0)
+        if largest > max(_HARMLESS_BYTES, _MAX_EXPANSION * stream.seek(0, os.SEEK_END)):
+            raise InputError(
+                f"{name} has a row group that unpacks to {largest // 10**6:,} MB, over "
+                f"{_MAX_EXPANSION:,} times the file's size; write it in smaller row groups"
+            )
 
     def schema(self) -> pl.Schema:
         columns = [pa.nulls(0, field.type) for field in self._schema]
         return _to_polars(pa.Table.from_arrays(columns, schema=self._schema), self._name).schema
 
-    def read(self, groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
-        """Yield the rows of these groups, at most `size` at a time."""
-        for batch in self._file.iter_batches(size, groups, use_threads=False):
-            yield _to_polars(pa.Table.from_batches([batch]), self._name)
+    def read(self, groups: Sequence[int], size: int) -> Iterator[tuple[pl.DataFrame, int]]:
+        """Yield the rows of these groups, each frame with its limit of rows: `size` or less."""
+        groups = [group for group in groups if self.group_rows[group]]
+        limits = {g: min(size, BATCH_BYTES // self._measure_row(g) or 1) for g in groups}
+        for limit, run in groupby(groups, limits.__getitem__):
+            for batch in self._file.iter_batches(limit, list(run), use_threads=False):
+                yield _to_polars(pa.Table.from_batches([batch]), self._name), limit
+
+    def _measure_row(self, group: int) -> int:
+        """Estimate the bytes of a decoded row. The footer counts a repeated value only once."""
+        n_bytes = 1
+        if varying := self._varying_columns:
+            batches = self._sampler.iter_batches(_SAMPLE_ROWS, [group], varying, use_threads=False)
+            n_bytes += sum(_measure_cell(cells) for b in islice(batches, 1) for cells in b.columns)
+        return max(n_bytes, int(self._group_bytes[group] // self.group_rows[group]))
+
+    @cached_property
+    def _varying_columns(self) -> list[str]:
+        return [field.name for field in self._schema if not pa.types.is_primitive(field.type)]
+
+    @cached_property
+    def _sampler(self) -> pq.ParquetFile:
+        """The same file, whose texts come with all of their row group's dictionary."""
+        footer = self._file.metadata
+        return self._open(metadata=footer, read_dictionary=range(footer.num_columns))
+
+
+def _measure_cell(cells: pa.Array) -> int:
+    """Return the bytes of a dictionary's longest text, or else of an average cell."""
+    if isinstance(cells, pa.DictionaryArray):
+        return pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
+    return int(cells.nbytes // max(len(cells), 1))
 
 
 class Int128Decoder:
@@ -76,10 +123,10 @@ class Int128Decoder:
     def schema(self) -> pl.Schema:
         return self._scan.collect_schema()
 
-    def read(self, _groups: Sequence[int], size: int) -> Iterator[pl.DataFrame]:
+    def read(self, _groups: Sequence[int], size: int) -> Iterator[tuple[pl.DataFrame, int]]:
         # Polars' own batching reads ahead, which fills memory if the consumer is slow.
         for start in range(0, self.group_rows[0], size):
-            yield self._scan.slice(start, size).collect()
+            yield self._scan.slice(start, size).collect(), size
 
 
 def _to_polars(table: pa.Table, file_name: str) -> pl.DataFrame:
