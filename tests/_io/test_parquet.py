@@ -128,6 +128,13 @@ def test_arrow_types(path, cells, expected):
     assert read_table(path)["c"].to_list() == [expected]
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_without_a_dictionary(path, encoding):
+    table = pa.table({"c": ["a", "b"]})
+    pq.write_table(table, path, use_dictionary=False, column_encoding=encoding)
+    assert read_table(path)["c"].to_list() == ["a", "b"]
+
+
 def test_int96_beyond_the_range_of_nanoseconds(path):
     end = datetime(9999, 12, 31)
     pq.write_table(pa.table({"c": [end]}), path, use_deprecated_int96_timestamps=True)

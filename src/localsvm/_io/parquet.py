@@ -138,7 +138,7 @@ def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 
 def _join_short_frames(frames: Iterable[tuple[pl.DataFrame, int]]) -> Iterator[pl.DataFrame]:
-    """Join them to half of their limit of rows or more, because parsing has a cost for each batch."""
+    """Join them to half of their limit of rows or more: parsing has a cost for each batch."""
     pending, n_rows = [], 0
     for frame, limit in frames:
         pending.append(frame)

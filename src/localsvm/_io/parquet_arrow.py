@@ -82,11 +82,17 @@ class ArrowDecoder:
 
     def _measure_row(self, group: int) -> int:
         """Estimate the bytes of a decoded row. The footer counts a repeated value only once."""
-        n_bytes = 1
-        if varying := self._varying_columns:
-            batches = self._sampler.iter_batches(_SAMPLE_ROWS, [group], varying, use_threads=False)
-            n_bytes += sum(_measure_cell(cells) for b in islice(batches, 1) for cells in b.columns)
-        return max(n_bytes, int(self._group_bytes[group] // self.group_rows[group]))
+        try:
+            sampled = self._sample(self._sampler, group)
+        except (OSError, NotImplementedError):  # Delta-encoded text has no dictionary to give.
+            sampled = self._sample(self._file, group)
+        return max(1, sampled, int(self._group_bytes[group] // self.group_rows[group]))
+
+    def _sample(self, file: pq.ParquetFile, group: int) -> int:
+        if not self._varying_columns:
+            return 0
+        batches = file.iter_batches(_SAMPLE_ROWS, [group], self._varying_columns, use_threads=False)
+        return sum(_measure_cell(cells) for batch in islice(batches, 1) for cells in batch.columns)
 
     @cached_property
     def _varying_columns(self) -> list[str]:
