@@ -93,3 +93,10 @@ def test_a_word_among_numbers_may_start_the_data(tmp_path, first):
 def test_a_first_row_with_missing_numbers_is_data(tmp_path, first):
     text = f"a,b,churn\n{first},x\n1,2,x\n3,4,y\n"
     assert len(read(tmp_path, text, missing=("tbd",)).y) == 3
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.String])
+def test_sums_of_numbers_with_three_decimals_are_found(dtype):
+    numbers = np.arange(8) + 0.125
+    cells = pl.DataFrame({"x": [*numbers, numbers.sum()]}).cast(dtype)
+    assert count_footer_rows(cells, np.arange(9)) == 1

@@ -23,6 +23,7 @@ from localsvm._io import (
     ColumnChoices,
     ParquetTable,
     ScoringData,
+    copy_rows,
     find_parquet_files,
     open_file,
     parquet,
@@ -80,6 +81,10 @@ def test_a_saved_index_is_left_out(path, frame):
     frame.to_parquet(path)
     with pytest.warns(DataWarning, match="saved index"):
         assert read_table(path, target="y")[0].columns == ["x"]
+    copy_rows(open_file(path), copy := path.with_stem("copy"), without_lines=[2])
+    with pytest.warns(DataWarning, match="saved index"):
+        assert read_table(copy, target="y")[0].columns == ["x"]
+    assert pd.read_parquet(copy)["x"].to_list() == [0.5, 2.5, 3.5]
 
 
 def test_an_index_may_be_named_for_any_role(path):

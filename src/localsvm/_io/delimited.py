@@ -60,6 +60,12 @@ class _Record(NamedTuple):
     def is_blank(self) -> bool:
         return not any(map(str.strip, self.cells))
 
+    @property
+    def unescaped(self) -> list[str]:
+        if "'" not in self.text:
+            return self.cells
+        return unescape_formulas(pl.Series(self.cells)).to_list()
+
 
 @dataclass(frozen=True)
 class _Parser:
@@ -262,7 +268,7 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
     if options.no_header:
         headings, body = [""] * len(top[0].cells), top
     else:
-        texts = [unescape_formulas(pl.Series(record.cells)).to_list() for record in top]
+        texts = [record.unescaped for record in top]
         index = find_header(texts, expected)
         headings, body, skipped = texts[index], top[index + 1 :], top[index].last_line
         remarks += [f"header on line {top[index].line}"] if index else []

@@ -95,10 +95,11 @@ def _ends_with_sums(cells: pl.DataFrame) -> bool:
     for column in cells.iter_columns():
         if not (column.dtype.is_numeric() or column.dtype == pl.String):
             continue
-        if not (totals := _as_numbers(str(column[-1]))):
+        if not (totals := _as_numbers(column[-1])):
             continue
         # One of the sum's terms is rarely half of it, so the first few rows settle most columns.
-        sample = [abs(n) for cell in column.head(_MIN_SUMMED_ROWS) for n in _as_numbers(str(cell))]
+        top = filter(None, map(_as_numbers, column.head(_MIN_SUMMED_ROWS)))
+        sample = [min(map(abs, numbers)) for numbers in top]
         if not n_terms and max(map(abs, totals)) <= max(sample, default=0):
             return False
         text = column.cast(pl.String)
@@ -120,6 +121,8 @@ def _holds_numbers(text: pl.Series) -> bool:
     return len(filled) > 1 and all(map(_as_numbers, filled))
 
 
-def _as_numbers(text: str) -> list[float]:
-    """The text's value by each decimal mark that it allows."""
+def _as_numbers(text: str | float | None) -> list[float]:
+    """A cell's value by each decimal mark that it allows."""
+    if not isinstance(text, str):
+        return [] if text is None else [text]
     return [n for mark in DECIMAL_MARKS if (n := parse_number(text, mark)) is not None]

@@ -2,11 +2,12 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,13 +78,16 @@ def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) 
             yield rows.filter(~np.isin(rows.lines, without_lines)).cells
 
     if _is_parquet(output):
-        _write_parquet(kept(file.batches()), output)
+        _write_parquet(kept(file.batches()), output, file.index_columns)
     elif isinstance(file, LibsvmFile):
         with open_output(output) as stream:
             for lines in kept(file.read_lines()):
                 stream.write("".join(f"{line}\n" for line in lines.to_series()).encode())
     else:
-        headings = [] if file.options.no_header else file.headings
+        # In CSV, a blank heading is what marks a saved index.
+        named = zip(file.columns, file.headings, strict=True)
+        headings = ["" if name in file.index_columns else heading for name, heading in named]
+        headings = [] if file.options.no_header else headings
         _write_csv(kept(file.batches()), output, _delimiter_for(output, file.delimiter), headings)
 
 
@@ -189,7 +193,16 @@ def _csv_bytes(frame: pl.DataFrame, delimiter: str) -> bytes:
         raise InputError("CSV cannot hold a date that is out of range; write Parquet") from error
 
 
-def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
+def _write_parquet(
+    batches: Iterable[pl.DataFrame], output: str | Path, index_columns: Sequence[str] = ()
+) -> None:
+    # An index is declared as pandas does it, or it would be a feature when the file is read again.
+    columns = [
+        {"name": name, "pandas_type": "object", "numpy_type": "object", "metadata": None}
+        for name in index_columns
+    ]
+    declared = {"index_columns": [*index_columns], "columns": columns}
+    metadata = {"pandas": json.dumps(declared)} if index_columns else None
     # Polars cannot append to a Parquet file, but it can stream many files into one.
     with atomic_path(output) as path, tempfile.TemporaryDirectory(dir=path.parent) as folder:
         parts = []
@@ -198,7 +211,8 @@ def _write_parquet(batches: Iterable[pl.DataFrame], output: str | Path) -> None:
             with _PolarsSink.open(parts[-1]) as sink:
                 frame.write_parquet(sink, compression="lz4")
         with _PolarsSink.open(path) as sink:
-            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(sink)
+            scan = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+            scan.sink_parquet(sink, metadata=metadata)
 
 
 class _PolarsSink:
