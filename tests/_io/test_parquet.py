@@ -85,6 +85,9 @@ def test_a_saved_index_is_left_out(path, frame):
     with pytest.warns(DataWarning, match="saved index"):
         assert read_table(copy, target="y")[0].columns == ["x"]
     assert pd.read_parquet(copy)["x"].to_list() == [0.5, 2.5, 3.5]
+    copy_rows(open_file(path), copy := path.with_suffix(".csv"), without_lines=[2])
+    with pytest.warns(DataWarning, match="no name"):
+        assert read_table(copy, target="y")[0].columns == ["x"]
 
 
 def test_an_index_may_be_named_for_any_role(path):

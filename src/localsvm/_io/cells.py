@@ -5,7 +5,7 @@ options, batches, and lines for messages. Polars casts plain numbers, which is f
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,8 @@ from localsvm._typing import Floats
 #: The formats of a column that stays text, and of one that is declared categorical.
 AS_TEXT, AS_CATEGORIES = TextFormat("text"), TextFormat("category")
 
+# Enough rows to tell whether a column's values repeat.
+_SAMPLE_ROWS = 1000
 _BAD_CELL_ADVICE = (
     f"; correct it, name it with {argument('missing')}, or train with this column as "
     f"{argument('categorical')}"
@@ -38,11 +40,28 @@ _BAD_CELL_ADVICE = (
 
 
 def clean_text(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
-    """Return the cells as stripped text, with null where they are blank or one of `missing`."""
-    text = cast_to_text(cells).str.strip_chars().str.strip_chars_end("\0")
+    """Return the cells as stripped text in NFC, with null where they are blank or in `missing`."""
     spellings = ["", *(spelling.strip().lower() for spelling in missing)]
-    is_missing = text.str.to_lowercase().is_in(spellings) if missing else text == ""
-    return text.set(is_missing.fill_null(False), None)
+
+    def clean(text: pl.Series) -> pl.Series:
+        text = text.str.strip_chars().str.strip_chars_end("\0")
+        if (text.str.len_bytes() != text.str.len_chars()).any():  # Slow, and ASCII needs none.
+            text = text.str.normalize("NFC")
+        is_missing = text.str.to_lowercase().is_in(spellings) if missing else text == ""
+        return text.set(is_missing.fill_null(False), None)
+
+    return _convert_distinct(cast_to_text(cells), clean)
+
+
+def _convert_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Return `convert(text)`. Where values repeat, converting each just once is far quicker."""
+    if 2 * (sample := text.head(_SAMPLE_ROWS)).n_unique() > len(sample):
+        return convert(text)
+    new = convert(old := text.unique())
+    is_changed = old.ne_missing(new)
+    return (
+        text.replace(old.filter(is_changed), new.filter(is_changed)) if is_changed.any() else text
+    )
 
 
 def find_padded_columns(cells: pl.DataFrame) -> set[str]:
@@ -144,7 +163,7 @@ class CellParser:
         if not is_text(cells):
             return _to_categories(cells) if kind == "category" else self._null_missing_codes(cells)
         if kind in ("text", "category"):
-            text = clean_text(cells).str.normalize("NFC")
+            text = clean_text(cells)
             return text.cast(pl.Categorical) if kind == "category" else text
         text = clean_text(self.file.number_cells(rows, name), [*self._missing, *missing_words])
         texts, convention = _distinct(text), self._conventions.get(name) or self._given.get(kind)

@@ -323,6 +323,8 @@ def _detect_dialect(
     if _SPACED_HEADER.match(sample):
         delimiter = delimiter or " "
     choices = delimiter or _delimiters_around(expected, sample) or _DELIMITERS
+    if len(choices) == 1 and not re.search(r"['\\]", sample):  # Nothing is left to detect.
+        return _Parser(source, choices, '"', None, options.fill_short_rows), skipped
     # CleverCSV fails on a NUL, and its time grows with the square of a word's length.
     found = clevercsv.Detector().detect(re.sub(r"\0|[\w./%+=-]{60,}", "x", sample), list(choices))
     found = found or clevercsv.dialect.SimpleDialect(None, None, None)

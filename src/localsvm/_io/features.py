@@ -97,10 +97,14 @@ def read_features(
     Plain numbers are cast batch by batch. Any other text is judged whole, as a frame's is.
     """
     parser, first = _make_parser(file, features), file.first_batch
-    others = set(features.names) - parser.cast_plain(first, find_padded_columns(first.cells)).keys()
+    first_plain = parser.cast_plain(first, find_padded_columns(first.cells))
+    others = set(features.names) - first_plain.keys()
     parts, lines, late = [], [], set[str]()
     for rows in read(parser.hints(others | _find_even_columns(first.cells))):
-        plain = parser.cast_plain(rows, others | find_padded_columns(rows.cells))
+        plain = first_plain
+        if rows is not first:
+            numbers = pl.DataFrame([rows.cells[name] for name in first_plain])
+            plain = parser.cast_plain(rows, others | find_padded_columns(numbers))
         late |= set(features.names) - others - plain.keys()
         parts.append(pl.DataFrame([plain.get(name, rows.cells[name]) for name in features.names]))
         lines.append(rows.lines)

@@ -32,7 +32,7 @@ def label_text(cells: pl.Series, missing: Collection[str]) -> pl.Series:
     """Return each row's label as text, with null where it is blank or one of `missing`."""
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise InputError(f"Column {quote(cells.name)} holds {cells.dtype}, not class labels")
-    return clean_text(cells, missing).str.normalize("NFC")
+    return clean_text(cells, missing)
 
 
 def to_class_labels(text: pl.Series, dtype: pl.DataType, may_regress: bool) -> NDArray[Any]:

@@ -97,8 +97,8 @@ def _ends_with_sums(cells: pl.DataFrame) -> bool:
             continue
         if not (totals := _as_numbers(column[-1])):
             continue
-        # One of the sum's terms is rarely half of it, so the first few rows settle most columns.
-        top = filter(None, map(_as_numbers, column.head(_MIN_SUMMED_ROWS)))
+        # A sum seldom is below one of its terms, so the first rows settle most columns.
+        top = filter(None, map(_as_numbers, column[:-1].head(_SAMPLE_ROWS)))
         sample = [min(map(abs, numbers)) for numbers in top]
         if not n_terms and max(map(abs, totals)) <= max(sample, default=0):
             return False
