@@ -7,6 +7,10 @@ BIN := .venv/bin
 demo: .venv/has-package
 	$(BIN)/python examples/demo.py
 
+# Each core has a pytest worker, so these libraries' own threads would only wait for each other.
+test test-oldest: export OMP_NUM_THREADS = 1
+test test-oldest: export OPENBLAS_NUM_THREADS = 1
+
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
 

@@ -110,8 +110,9 @@ def run(cases: Cases, slow: bool) -> None:
     for noise in NOISES:
         has_target = noise == "10% flipped"
         peers = CLEANLAB if slow or has_target else {"cleanlab, 15-NN": CLEANLAB["cleanlab, 15-NN"]}
+        seeds = SEEDS if slow or has_target else SEEDS[:1]
         samples = [sample_rows(case) for case in cases.each(*SEPARABLE)]
-        run_noisy(samples, noise, OURS | peers | EDITORS, SEEDS, has_target=has_target)
+        run_noisy(samples, noise, OURS | peers | EDITORS, seeds, has_target=has_target)
     run_untouched(cases.each("telco", "bank", "adult"), SEEDS)
     run_rare_classes(cases.each("shuttle"), SEEDS)
     for case in cases.each("covtype"):

@@ -249,7 +249,7 @@ def test_bad_files_are_explained(client, tmp_path):
     write(board(200), tmp_path / "1.parquet")
     write(board(200).drop("b"), tmp_path / "2.parquet")
     for data, out, message in [
-        (tmp_path / "data.csv", "model", "only Parquet"),
+        (tmp_path / "data.csv", "model", "Only Parquet"),
         (tmp_path / "none*", "model", "no Parquet file"),
         (tmp_path / "*.parquet", "model", "differ in their columns: 'b'"),
         (board(200), "model", "not a DataFrame"),

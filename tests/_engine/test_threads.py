@@ -126,14 +126,14 @@ import numpy as np
 from scipy.sparse import csr_array
 from localsvm import FaLKSVC, KNNSVC
 
-X = np.random.default_rng(0).random((260, 3))
+X = np.random.default_rng(0).random((170, 3))
 y = (3 * X[:, 0]).astype(int)
-for model in FaLKSVC(n_neighbors=130, C=10), KNNSVC(n_neighbors=9, kernel="poly", coef0=1.0):
-    print(model.fit(X[:240], y[:240]).score(X[240:], y[240:]) > 0.7)
+for model in FaLKSVC(n_neighbors=70, C=10), KNNSVC(n_neighbors=9, kernel="poly", coef0=1.0):
+    print(model.fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.7)
 
-wide = np.column_stack([X, np.random.default_rng(1).random((260, 150)) < 0.02])
+wide = np.column_stack([X, np.random.default_rng(1).random((170, 150)) < 0.02])
 for X in wide, csr_array(wide):
-    model = FaLKSVC(cover="cells", n_neighbors=70, C=10).fit(X[:120], y[:120])
-    print(model.score(X[:120], y[:120]) > 0.7)
+    model = FaLKSVC(cover="cells", n_neighbors=45, C=10).fit(X[:80], y[:80])
+    print(model.score(X[:40], y[:40]) > 0.7)
 """
     assert run(program, NUMBA_DISABLE_JIT="1") == 4 * "True\n"

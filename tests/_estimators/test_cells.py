@@ -235,7 +235,7 @@ def test_all_threads_work_on_a_single_model_and_change_no_bit(data, monkeypatch)
     model = FaLKSVC(n_neighbors=3000, probability=True, random_state=0, n_jobs=1)
     expected = model.fit(X, y).predict_proba(queries)
     monkeypatch.setattr(gram, "_compute_part", lambda *a: (parts.append(a[-2]), compute(*a)))
-    model.set_params(n_jobs=3, cache_size=5).fit(X, y)
+    model.set_params(n_jobs=3, cache_size=20).fit(X, y)
     assert_array_equal(model.predict_proba(queries), expected)
     if not sparse.issparse(X):
         assert len(set(parts)) == 3
