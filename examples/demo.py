@@ -1,6 +1,7 @@
 """localsvm's three jobs, on real data that scikit-learn ships. Writes demo-report.html."""
 
 import time
+import warnings
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
 from localsvm import FaLKFilter, FaLKSVC, LocalSVC, LocalSVR, RipperClassifier, RuleSVC
+from localsvm.errors import DataWarning
 from localsvm.report import write_report
 
 
@@ -73,6 +75,7 @@ def correct_rules() -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", DataWarning)  # Some of the digits' pixels are always blank.
     classify()
     regress()
     find_wrong_labels()

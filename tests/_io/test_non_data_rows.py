@@ -18,6 +18,7 @@ FOOTERS = {
     "sums without a word": (f"{AGES},{INCOMES:.0f},,,yes\n", f"'{AGES}'"),
     "sums in any language": (f'Итого,"{INCOMES:,.2f}",,,yes\n', "'Итого'"),
     "SQL Server": ("\n(40 rows affected)\n\nCompletion time: 10:00\n\n", "line 43: .*2 rows"),
+    "code fence": ("```\n", "line 42"),
     "psql": ("(40 rows)", "line 42"),
     "prose": ("Exported on May 5, 2024\n", "'Exported on May 5'"),
     "notes in a sheet": (",,,,\nSource: CRM,,,,\nDraft,,,,\n", "line 43: left out 2 rows"),

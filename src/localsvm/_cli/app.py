@@ -60,5 +60,6 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if command not in _COMMANDS:  # --help or --version
         command(*bound.args, **bound.kwargs)
         return
+    localsvm._import_quickly("localsvm._io")  # With it come most libraries that a command needs.
     with announce_compilation():
         command(*bound.args, **bound.kwargs)

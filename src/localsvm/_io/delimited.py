@@ -211,19 +211,19 @@ class _Parser:
             return True
         return len(cells) in (width, n_columns) and not any(map(str.strip, cells[n_columns:]))
 
-    def is_prose(self, record: _Record) -> bool:
-        """Tell whether this is several words, with a space after any comma."""
-        is_split = len(record.cells) > 1 and re.search(
-            f"{re.escape(self.delimiter)}\\S", record.text
-        )
-        start = record.cells[0]
+    def is_note(self, record: _Record) -> bool:
+        """Tell whether this is several words with a space after any comma, or a line of symbols."""
+        start, is_whole = record.cells[0], len(record.cells) == 1
+        if is_whole and not any(map(str.isalnum, start)):
+            return True
+        is_split = not is_whole and re.search(rf"{re.escape(self.delimiter)}\S", record.text)
         return not is_split and len(start.split()) > 1 and any(map(str.isalpha, start))
 
     def _check_footer(self, records: list[_Record], columns: list[str]) -> None:
         """Refuse a row of the wrong length, unless it starts the notes that end the file."""
         (line, _, cells, _), n_columns = records[0], len(columns)
         location = f"{self.source.name}, line {line}"
-        are_notes = all(len(each.cells) < n_columns and self.is_prose(each) for each in records)
+        are_notes = all(len(each.cells) < n_columns and self.is_note(each) for each in records)
         if are_notes and len(records) <= MAX_FOOTER_ROWS:
             warn_of_footer(location, cells[0], len(records))
             return
@@ -272,7 +272,7 @@ def open_delimited(source: Source, options: ReadOptions, expected: Sequence[str]
         index = find_header(texts, expected)
         headings, body, skipped = texts[index], top[index + 1 :], top[index].last_line
         remarks += [f"header on line {top[index].line}"] if index else []
-    body = [record for record in body if not parser.is_prose(record)] or body
+    body = [record for record in body if not parser.is_note(record)] or body
     if not options.no_header and _has_row_names(top[index], body):
         headings = ["", *headings]
     columns, width = name_columns(headings), _row_width(headings, body)
