@@ -241,6 +241,11 @@ def test_wekas_milliseconds_become_dates_with_the_table(dialect):
         assert select(sql, dialect, table) == [0, 0, 1, 1, 0, 0]
 
 
+def test_a_quoted_date_finds_its_own_spelling_in_sqlite():
+    table = pl.DataFrame({"day": ["2024-03-01", "2024-03-02", "2024-03-01 00:00:01", "never"]})
+    assert select(where('day = "2024-03-01"').to_sql(), "sqlite", table) == [1, 0, 0, 0]
+
+
 def test_dates_and_numbers_as_sqlite_users_store_them():
     table = pl.DataFrame({"day": ["2024-03-01", "2024-03-01T00:00:00", "2024-03-01 00:00:01"]})
     assert run_in_sqlite(where("day <= 2024-03-01"), table) == [1, 1, 0]
@@ -256,6 +261,9 @@ def test_dates_and_numbers_as_sqlite_users_store_them():
         ("a > 2024-01-01", "1/2/24"),
         ('a = "TRUE"', True),
         ("a >= 1709251200000", datetime(2024, 1, 1)),
+        ('a = "2024-01-01"', datetime(2024, 1, 1)),
+        ('a != "2024-01-01T08:30:00"', datetime(2024, 1, 1, 8, 30)),
+        ('a in ("1 Jan 2024", "never")', datetime(2024, 1, 1)),
     ],
 )
 def test_sqlite_stops_at_text_that_it_would_misread(premise, cell):

@@ -7,7 +7,7 @@ class for a column of numbers or dates, one for text, and one for where no table
 import math
 import re
 import string
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -141,18 +141,25 @@ class UnknownColumn(SqlColumn):
         """Other databases refuse to compare text with a number or a date."""
         if not isinstance(self.dialect, SQLite):
             return []
+        error = self.dialect.error(
+            f"Pass the table to to_sql, as column {self.name} holds ", self.sql
+        )
+        return [f"WHEN {is_misread} THEN {error}" for is_misread in self._misread_in_sqlite()]
+
+    def _misread_in_sqlite(self) -> Iterator[str]:
         if datetime in self.types:
-            is_misread = f"{self.sql} GLOB '*[0-9]*' AND DATETIME({self.sql}) IS NULL"
+            yield f"{self.sql} GLOB '*[0-9]*' AND DATETIME({self.sql}) IS NULL"
         elif self._is_number:
-            is_misread = f"{self.sql} <> {self._number()}"
+            yield f"{self.sql} <> {self._number()}"
         elif self.types & {int, float}:
-            is_misread = f"{self.sql} LIKE '__:__:__%'"
+            yield f"{self.sql} LIKE '__:__:__%'"
         elif self.words and {*map(fold_ascii, self.words)} <= {"true", "false"}:
-            is_misread = f"TYPEOF({self.sql}) = 'integer'"
-        else:
-            return []
-        message = f"Pass the table to to_sql, as column {self.name} holds "
-        return [f"WHEN {is_misread} THEN {self.dialect.error(message, self.sql)}"]
+            yield f"TYPEOF({self.sql}) = 'integer'"
+        if dates := sorted(word for word in self.words if as_number(word, "date") is not None):
+            # A timestamp equals a quoted date however that is spelled, and text does not.
+            moments = (self.dialect.literal(_as_datetime(word)) for word in dates)
+            is_same_time = write_test(self.dialect.timestamp(self.sql) or self.sql, "in", moments)
+            yield f"{is_same_time} AND {self._among('not in', dates, True)}"
 
     @cached_property
     def _is_number(self) -> bool:
