@@ -153,3 +153,9 @@ def test_serial_dates_stay_numbers_with_a_warning(tmp_path, recwarn):
     assert not recwarn
     with pytest.warns(DataWarning, match="45292 would be 2024-01-01"):
         assert read_column(tmp_path, range(45_292, 45_312))[0] == 45_292
+
+
+@pytest.mark.parametrize("cell", ["n\u00e9ant", "ne\u0301ant"])
+def test_a_missing_marker_matches_however_its_accents_are_encoded(tmp_path, cell):
+    data = read(tmp_path, f"a,churn\n1,x\n2,y\n{cell},x\n", missing=("ne\u0301ant",))
+    assert data.X["a"].to_list() == [1, 2, None]

@@ -5,6 +5,7 @@ options, batches, and lines for messages. Polars casts plain numbers, which is f
 """
 
 import math
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
@@ -41,7 +42,7 @@ _BAD_CELL_ADVICE = (
 
 def clean_text(cells: pl.Series, missing: Collection[str] = ()) -> pl.Series:
     """Return the cells as stripped text in NFC, with null where they are blank or in `missing`."""
-    spellings = ["", *(spelling.strip().lower() for spelling in missing)]
+    spellings = ["", *(unicodedata.normalize("NFC", each).strip().lower() for each in missing)]
 
     def clean(text: pl.Series) -> pl.Series:
         text = text.str.strip_chars().str.strip_chars_end("\0")
