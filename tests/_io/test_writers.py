@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from localsvm import read_table
 from localsvm._io.formats import open_file
 from localsvm._io.formulas import escape_formulas, unescape_formulas
 from localsvm._io.writers import check_table_output, copy_rows, write_table
@@ -157,3 +158,10 @@ def test_outputs_that_cannot_be_written_are_refused(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             check_table_output(tmp_path / name, data)
+
+
+def test_a_column_without_a_heading_is_no_feature_in_a_parquet_copy(tmp_path):
+    file = open_file(write(tmp_path, ",x,y,\n0,1.5,a,\n1,2.5,a,\n2,3.5,b,\n"))
+    copy_rows(file, copy := tmp_path / "copy.parquet", without_lines=[])
+    with pytest.warns(DataWarning, match="saved index"):
+        assert read_table(copy, target="y")[0].columns == ["x"]

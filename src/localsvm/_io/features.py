@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from localsvm._io.cells import AS_CATEGORIES, AS_TEXT, CellParser, find_padded_columns
-from localsvm._io.names import normalize_name
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, concat_batches, is_text
 from localsvm._messages import argument, quote
 from localsvm._table import TextFormat, group_by_dropped, has_identifier_name
@@ -72,12 +71,11 @@ def choose_features(file: TableFile, target: str | None, given: ColumnChoices) -
     if group not in (None, time, *use):
         declared.append(str(group))  # As floats, long identifiers would merge.
     left_out = {name: "dropped" for name in drop if name != group or name == time}
-    for name, heading in zip(file.columns, file.headings, strict=True):
-        # A column without a heading is a saved row index, or comes from a trailing delimiter.
-        is_named = name in (target, group, time, *use, *drop)
-        is_nameless = not (normalize_name(heading) or file.options.no_header)
-        if (is_nameless or name in file.index_columns) and not is_named:
-            left_out[name] = "no name" if is_nameless else "saved index"
+    reasons = dict.fromkeys(file.index_columns, "saved index")
+    reasons |= dict.fromkeys(file.nameless_columns, "no name")
+    for name in file.columns:
+        if name in reasons and name not in (target, group, time, *use, *drop):
+            left_out[name] = reasons[name]
             _warn_of_left_out(file.first_batch.cells[name], left_out[name])
     names = [
         name for name in file.columns if name != target and (name == time or name not in left_out)

@@ -12,7 +12,7 @@ import polars as pl
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from localsvm._io.names import MAX_COLUMNS, find_name, name_columns
+from localsvm._io.names import MAX_COLUMNS, find_name, name_columns, normalize_name
 from localsvm._io.non_data_rows import count_footer_rows, starts_with_units
 from localsvm._messages import argument, plural, quote
 from localsvm._read_options import ReadOptions
@@ -83,6 +83,12 @@ class TableFile:
     def columns(self) -> list[str]:
         """A unique name for each of `headings`."""
         return name_columns(self.headings)
+
+    @cached_property
+    def nameless_columns(self) -> list[str]:
+        """Those with a blank heading: a saved row index, or the result of a trailing delimiter."""
+        named = () if self.options.no_header else zip(self.columns, self.headings, strict=True)
+        return [name for name, heading in named if not normalize_name(heading)]
 
     @property
     def description(self) -> str:

@@ -78,7 +78,8 @@ def copy_rows(file: TableFile, output: str | Path, *, without_lines: ArrayLike) 
             yield rows.filter(~np.isin(rows.lines, without_lines)).cells
 
     if _is_parquet(output):
-        _write_parquet(kept(file.batches()), output, file.index_columns)
+        index = dict.fromkeys([*file.index_columns, *file.nameless_columns])
+        _write_parquet(kept(file.batches()), output, [*index])
     elif isinstance(file, LibsvmFile):
         with open_output(output) as stream:
             for lines in kept(file.read_lines()):
