@@ -101,3 +101,11 @@ def test_sums_of_numbers_with_three_decimals_are_found(dtype):
     numbers = np.arange(8) + 0.125
     cells = pl.DataFrame({"x": [*numbers, numbers.sum()]}).cast(dtype)
     assert count_footer_rows(cells, np.arange(9)) == 1
+
+
+@pytest.mark.parametrize("footer", ["Total,9,,,yes\n", "Sum,9,,,yes\nSource: CRM,,,,\n"])
+@pytest.mark.parametrize("overlap", [-50, -2, 2])
+def test_a_footer_is_found_at_the_end_of_a_batch(tmp_path, monkeypatch, footer, overlap):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", len(CLEAN.split("\n", 1)[1]) + overlap)
+    with pytest.warns(DataWarning, match="line 42: left out"):
+        assert_same(read(tmp_path, CLEAN + footer), read(tmp_path, CLEAN))

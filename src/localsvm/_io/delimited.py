@@ -130,14 +130,14 @@ class _Parser:
         the number of `columns`.
         """
         with _open_after(self.source, skipped) as text:
-            while block := self.source.next_block(text):
+            for block, rest in self.source.blocks(text):
                 cells = (
                     self._parse_with_polars(block, columns, hints)
                     if width == len(columns)
                     else None
                 )
                 if cells is None:
-                    rows, skipped = self._parse_with_csv(block, text, skipped, columns, width)
+                    rows, skipped = self._parse_with_csv(block, rest, skipped, columns, width)
                 else:
                     rows = RowBatch.numbered(cells, skipped)
                     skipped += cells.height
@@ -181,14 +181,14 @@ class _Parser:
         return n_rows if separators == row_separators * n_rows else None
 
     def _parse_with_csv(
-        self, block: str, rest: IO[str], skipped: int, columns: list[str], width: int
+        self, block: str, rest: Iterator[str], skipped: int, columns: list[str], width: int
     ) -> tuple[RowBatch, int]:
         """Return the block's rows and the number of the last line read.
 
-        A quoted cell can continue past the end of the block, into the open file `rest`.
+        A quoted cell can continue past the end of the block, into the lines `rest`.
         """
         end, table, lines = skipped + block.count("\n"), [], []
-        records = self.records(chain(io.StringIO(block), self.source.lines(rest)), skipped)
+        records = self.records(chain(io.StringIO(block), rest), skipped)
         for record in records:
             if not (record.is_blank or self._fits(record, len(columns), width)):
                 below = (each for each in records if not each.is_blank)

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -163,6 +164,22 @@ class Source:
         """Read about `size` characters of `text`, in whole lines; return "" at the end."""
         block = text.read(size or BLOCK_CHARACTERS) + next(self.lines(text), "")
         return block if block.endswith("\n") or not block else block + "\n"
+
+    def blocks(self, text: IO[str]) -> Iterator[tuple[str, Iterator[str]]]:
+        """Yield each block of `text` and the lines after it. Lines taken from those are skipped.
+
+        A short remainder joins the last block, since a footer is told by the rows above it.
+        """
+        ahead, size = io.StringIO(), BLOCK_CHARACTERS // 16 + 1
+        while True:
+            if len(block := ahead.read()) < BLOCK_CHARACTERS:
+                block += self.next_block(text, BLOCK_CHARACTERS - len(block))
+            if not block:
+                return
+            if len(following := self.next_block(text, size)) < size:
+                block, following = block + following, ""
+            ahead = io.StringIO(following)
+            yield block, chain(ahead, self.lines(text))
 
     def lines(self, text: IO[str]) -> Iterator[str]:
         """Yield the lines of `text`, and refuse one that is too long before it fills the memory."""
