@@ -109,3 +109,10 @@ def test_a_footer_is_found_at_the_end_of_a_batch(tmp_path, monkeypatch, footer, 
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", len(CLEAN.split("\n", 1)[1]) + overlap)
     with pytest.warns(DataWarning, match="line 42: left out"):
         assert_same(read(tmp_path, CLEAN + footer), read(tmp_path, CLEAN))
+
+
+def test_sums_are_found_if_the_first_column_has_gains_and_losses(tmp_path):
+    rows = [[profit, 10] for profit in (1, 2, -1, 3, 2, 50, -40, 3)]
+    with pytest.warns(DataWarning, match="totals"):
+        table = read_table(write(tmp_path, as_csv([*rows, [20, 80]], ["profit", "sales"])))
+    assert table["sales"].to_list() == [10] * 8

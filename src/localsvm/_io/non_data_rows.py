@@ -97,22 +97,29 @@ def _ends_with_sums(cells: pl.DataFrame) -> bool:
             continue
         if not (totals := _as_numbers(column[-1])):
             continue
-        # A sum seldom is below one of its terms, so the first rows settle most columns.
+        # A sum is above its terms unless they cancel, so the first rows settle most columns.
         top = filter(None, map(_as_numbers, column[:-1].head(_SAMPLE_ROWS)))
-        sample = [min(map(abs, numbers)) for numbers in top]
-        if not n_terms and max(map(abs, totals)) <= max(sample, default=0):
+        sample = [min(numbers, key=abs) for numbers in top]
+        is_above = max(map(abs, totals)) > max(map(abs, sample), default=0)
+        if not (n_terms or is_above or min(sample, default=0) < 0):
             return False
-        text = column.cast(pl.String)
-        if not any(_is_sum(text, mark) for mark in DECIMAL_MARKS):
+        if not any(_is_sum(column, mark) for mark in DECIMAL_MARKS):
             return False
-        n_terms = max(n_terms, int(text[:-1].str.contains("[1-9]").sum()))
+        if n_terms or is_above:  # Terms that cancel may match by chance, so they prove nothing.
+            n_terms = max(n_terms, int(column[:-1].cast(pl.String).str.contains("[1-9]").sum()))
     return n_terms >= _MIN_SUMMED_ROWS
 
 
-def _is_sum(text: pl.Series, mark: str) -> bool:
-    signed = text.str.replace("[(−]", "-")
-    digits = signed.str.replace_all(f"[^0-9eE{mark}-]", "").str.replace(",", ".")
-    values = digits.cast(pl.Float64, strict=False).fill_null(0)
+def _is_sum(column: pl.Series, mark: str) -> bool:
+    if isinstance(total := column[-1], str) and parse_number(total, mark) is None:
+        return False
+    values = column.cast(pl.Float64, strict=False)  # Far quicker, where it reads every cell.
+    has_groups = mark == "," and column.dtype == pl.String and column.str.contains("[.]").any()
+    if has_groups or values.null_count() > column.null_count():
+        signed = column.str.replace("[(−]", "-")
+        digits = signed.str.replace_all(f"[^0-9eE{mark}-]", "").str.replace(",", ".")
+        values = digits.cast(pl.Float64, strict=False)
+    values = values.fill_nan(0).fill_null(0)
     return math.isclose(values[:-1].sum(), values[-1], rel_tol=_SUM_TOLERANCE)
 
 
