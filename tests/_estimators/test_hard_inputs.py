@@ -1,5 +1,6 @@
 """Inputs that break similar tools."""
 
+import gc
 import pickle
 import tracemalloc
 
@@ -15,7 +16,7 @@ from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from localsvm import KNNSVC, FaLKSVC, KernelKNeighborsClassifier, LocalGridSearchCV
+from localsvm import KNNSVC, FaLKSVC, KernelKNeighborsClassifier, LocalGridSearchCV, LocalSVC
 from localsvm._core import layout
 from localsvm._engine.products import BruteForceIndex
 from localsvm.errors import InputError
@@ -196,6 +197,31 @@ def peak_bytes(work):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FaLKSVC(n_neighbors=3000, n_jobs=2),
+        FaLKSVC(n_neighbors=200, n_jobs=2),
+        LocalSVC(global_model="trees", n_neighbors=3000, n_jobs=2),
+    ],
+    ids=["one model", "local models", "stages"],
+)
+def test_a_fit_frees_its_memory_without_the_garbage_collector(rng, model):
+    """The collector counts objects and not bytes, so a search's fits would pile up."""
+    X = rng.normal(size=(3000, 20))
+    y = X[:, 0] * X[:, 1] > 0
+    clone(model).fit(X, y)  # Compiles, and fills caches.
+    gc.disable()
+    tracemalloc.start()
+    try:
+        clone(model).fit(X, y)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 4 * X.nbytes
 
 
 @each_estimator

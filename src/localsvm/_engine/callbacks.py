@@ -41,7 +41,8 @@ def on_each_thread(work: Callable[[int, list[float]], None], runner: Runner) -> 
             errors.append(error)
 
     function = _Function(run)
-    yield Callback(ctypes.cast(function, ctypes.c_void_p).value or 0, arguments)
+    # `ctypes.cast` would make `function` refer to itself, and so keep the arrays of `work` alive.
+    yield Callback(ctypes.c_size_t.from_buffer(function).value, arguments)
     if errors:
         raise errors[0]
 
