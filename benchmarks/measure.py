@@ -57,6 +57,11 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return float(np.median(seconds)), result
 
 
+def in_turns(*clocks: Callable[[], float]) -> np.ndarray:
+    """Each one's median seconds over three rounds, since the machine's speed drifts."""
+    return np.median([[clock() for clock in clocks] for _ in range(3)], axis=0)
+
+
 def evaluate(model: Any, case: Case) -> Result:
     """Time a warm fit and prediction; `model` is left fitted."""
     some = slice(None, None, len(case.y_train) // 3000 + 1)  # Some sets are sorted by class.

@@ -10,11 +10,10 @@ from contextlib import redirect_stderr
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from benchmarks.cases import Cases
-from benchmarks.measure import against, peak_megabytes, print_header, print_row, timed
+from benchmarks.measure import against, in_turns, peak_megabytes, print_header, print_row, timed
 from benchmarks.release import released_reader
 from localsvm._cli.app import main
 from localsvm._io.training import read_training
@@ -40,12 +39,9 @@ def reading(cases: Cases, folder: Path) -> None:
         pl.concat(tables).write_csv(path)
         plain, _ = timed(partial(pl.read_csv, path))
         with released_reader() as read_as_released:
-            # In turns, because the machine's speed drifts by more than the two differ.
-            rounds = [
-                (read_as_released(path, "label"), timed(partial(read_training, path, "label"))[0])
-                for _ in range(3)
-            ]
-        released, ours = np.median(rounds, axis=0)
+            released, ours = in_turns(
+                partial(read_as_released, path, "label"), partial(_read, path)
+            )
         has_target = case.name == "covtype7"  # Polars leaves dates and categories as text.
         print_row(
             case.name,
@@ -85,6 +81,10 @@ def start_up(folder: Path) -> None:
         compiling = against(first - second, 15, at_most=True)
         print_row(f"Compiling in the first `fit --model {model}`", compiling)
         print_row("The second, on 2,000 rows", f"{second:.3g}")
+
+
+def _read(path: Path) -> float:
+    return timed(partial(read_training, path, "label"))[0]
 
 
 def _quietly(arguments: list[str]) -> int:

@@ -1,15 +1,18 @@
 """FaLKSVC on wide data, with only C given, beside the fastest exact SVM."""
 
 import tempfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.svm import SVC
 
 import localsvm
 from benchmarks import wide_cases as wide
-from benchmarks.cases import Cases
-from benchmarks.measure import THREADS, against, evaluate, print_header, print_row, timed
+from benchmarks.cases import Case, Cases
+from benchmarks.measure import THREADS, against, evaluate, in_turns, print_header, print_row, timed
 from benchmarks.peers import intelex_svc
 from localsvm import FaLKSVC, LocalSVC
 
@@ -40,13 +43,20 @@ def beside_the_exact_svm(cases: Cases) -> None:
     ]:
         for case in wide.if_available(load):
             ours = evaluate(FaLKSVC(C=C, n_jobs=THREADS), case)
-            intel = evaluate(exact(C=C, cache_size=4000, n_jobs=THREADS), case)
+            intel = evaluate(exact(C=C, cache_size=4000, n_jobs=THREADS), as_dense(case))
             print_row(
                 *(case.name, C, ours, intel),
                 against(intel.fit / ours.fit, fit),
                 against(intel.predict / ours.predict, predict),
                 against(round(ours.accuracy - intel.accuracy, 2), lead),
             )
+
+
+def as_dense(case: Case) -> Case:
+    """On our sparse rows, intelex 2026.2 fits a model that gives every row the same class."""
+    if not issparse(case.X_train):
+        return case
+    return replace(case, X_train=case.X_train.toarray(), X_test=case.X_test.toarray())
 
 
 def share_of_matrix_product_rate() -> None:
@@ -71,9 +81,12 @@ def share_of_matrix_product_rate() -> None:
 
 
 def one_model_on_all_cores() -> None:
+    def seconds(case: Case, n_jobs: int) -> float:
+        return evaluate(FaLKSVC(n_neighbors=10**9, n_jobs=n_jobs), case).fit
+
     print_header("Fitting one global model", "Case", "One thread", "Two threads", "Times as fast")
     for case in wide.blobs(12_000, 384), wide.blobs(50_000, 10), wide.blobs(12_000, 384, 10):
-        one, two = (evaluate(FaLKSVC(n_neighbors=10**9, n_jobs=n), case).fit for n in (1, 2))
+        one, two = in_turns(partial(seconds, case, 1), partial(seconds, case, 2))
         name = f"{case.name}, {len(np.unique(case.y_train))} classes"
         print_row(name, f"{one:.3g} s", f"{two:.3g} s", f"{one / two:.3g}")
 
