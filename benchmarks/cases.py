@@ -32,6 +32,11 @@ class Case:
             train, test = scaler.transform(train), scaler.transform(test)
         return replace(self, X_train=train, X_test=test)
 
+    def as_float32(self) -> "Case":
+        """For timing beside intelex, which computes in the precision of its rows."""
+        train, test = (X.astype(np.float32) for X in (self.X_train, self.X_test))
+        return replace(self, X_train=train, X_test=test)
+
     def head(self, n_train: int, n_test: int) -> "Case":
         train, test = slice(n_train), slice(n_test)
         return Case(

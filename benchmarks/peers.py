@@ -51,9 +51,12 @@ def as_categories(case: Case) -> Case:
     """For boosted trees: dates as numbers, text as categories, and plain names and labels."""
     table = pd.concat([case.X_train, case.X_test], ignore_index=True)
     for name, column in table.items():
-        if column.dtype.kind == "M":
-            table[name] = column.astype("int64")
-        elif column.dtype.kind not in "biuf":
+        if column.dtype.kind in "biuf":
+            continue
+        # localsvm reads dates that are written as text, so the peers must get those as dates too.
+        if column.dtype.kind == "M" or column.astype(str).str.fullmatch(r"\d{4}-\d\d-\d\d").all():
+            table[name] = pd.to_datetime(column).astype("int64")
+        else:
             table[name] = column.astype(object).fillna("missing").astype("category")
     table.columns = [f"x{position}" for position in range(table.shape[1])]
     labels = np.unique(np.concatenate([case.y_train, case.y_test]), return_inverse=True)[1]

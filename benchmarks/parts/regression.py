@@ -19,11 +19,11 @@ from localsvm.errors import DataWarning
 CATBOOST = {
     "air_time": np.inf,
     "airfoil": 0.2110,
-    "ames": 0.3612,
+    "ames": 0.3614,
     "concrete": 0.2346,
     "deliveries": 0.2745,
     "elevators": 0.3663,
-    "hotel": 0.2070,
+    "hotel": 0.2071,
     "kin40k": 0.3155,
     "pol": 0.1086,
     "protein": 0.6327,
@@ -142,7 +142,7 @@ def beside_exact(cases: Cases, slow: bool) -> None:
         ),
     )
     for raw in cases.each(*SPEEDS):
-        case = as_matrix(raw.head(MAX_EXACT_ROWS, 20_000))
+        case = as_matrix(raw.head(MAX_EXACT_ROWS, 20_000)).as_float32()
         for C in (1, 10) if slow or case.name != "air_time" else (1,):
             ours = FaLKSVR(C=C, n_jobs=THREADS)
             peer = exact(C=C, cache_size=4000, n_jobs=THREADS)

@@ -32,9 +32,8 @@ def beside_exact_svms(cases: Cases, slow: bool) -> None:
     )
     for whole in cases.each(*SETTINGS):
         name = whole.name
-        case = (whole.head(50_000, 20_000) if name == "covtype" else whole).as_arrays(
-            name != "ijcnn1"
-        )
+        part = whole.head(50_000, 20_000) if name == "covtype" else whole
+        case = part.as_arrays(scale=name != "ijcnn1").as_float32()
         gamma, k, fit_target, predict_target = SETTINGS[name]
         exact = {"C": C, "gamma": gamma, "cache_size": 8000}
         ours = evaluate(FaLKSVC(n_neighbors=k, C=C, gamma=gamma, n_jobs=THREADS), case)

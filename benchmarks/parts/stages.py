@@ -28,15 +28,15 @@ LARGE_ROWS = 15_000
 #: CatBoost's test log loss, which `--slow` measures again. On the other tables it takes too long.
 CATBOOST = {
     "telco": 0.4347,
-    "bank": 0.2755,
-    "adult": 0.2749,
+    "bank": 0.2762,
+    "adult": 0.2748,
     "attrition": 0.3378,
     "cells": 0.3605,
     "churn": 0.1702,
     "grid": 0.1202,
     "hpc": 0.4094,
     "lending": 0.1790,
-    "movies": 0.4965,
+    "movies": 0.4937,
     "nursery": 0.0118,
     "wine": 0.8906,
 }
@@ -50,6 +50,7 @@ def run(cases: Cases, slow: bool) -> None:
         fit_ours(Case("", X, y, X, y), n_neighbors=2001)
     first_seeds = sixteen_tables(cases, slow)
     three_seeds(cases, first_seeds)
+    without_copies(cases)
     fashion()
     many_classes()
     noise_columns()
@@ -124,6 +125,12 @@ def three_seeds(cases: Cases, first_seeds: dict[str, Fitted]) -> None:
             against(round(np.ptp(accuracies), 2), 0.5, at_most=True),
             against(round(100 * np.ptp(losses) / losses.min(), 2), 2, at_most=True),
         )
+
+
+def without_copies(cases: Cases) -> None:
+    print_header("Many test rows copy training rows", "Table", "With `match_copies=False`")
+    for case in cases.each("wine"):
+        print_row(case.name, fit_ours(case, match_copies=False)[0])
 
 
 def fashion() -> None:

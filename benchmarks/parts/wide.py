@@ -1,12 +1,10 @@
 """FaLKSVC on wide data, with only C given, beside the fastest exact SVM."""
 
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.svm import SVC
 
 import localsvm
@@ -41,22 +39,15 @@ def beside_the_exact_svm(cases: Cases) -> None:
         (lambda: wide.remarks_as_tfidf(cases), 10, 1, 1, -1),
         (lambda: wide.without_clusters(20_000, 300), 1, 1, 1, -1),
     ]:
-        for case in wide.if_available(load):
+        for case in map(Case.as_float32, wide.if_available(load)):
             ours = evaluate(FaLKSVC(C=C, n_jobs=THREADS), case)
-            intel = evaluate(exact(C=C, cache_size=4000, n_jobs=THREADS), as_dense(case))
+            intel = evaluate(exact(C=C, cache_size=4000, n_jobs=THREADS), case)
             print_row(
                 *(case.name, C, ours, intel),
                 against(intel.fit / ours.fit, fit),
                 against(intel.predict / ours.predict, predict),
                 against(round(ours.accuracy - intel.accuracy, 2), lead),
             )
-
-
-def as_dense(case: Case) -> Case:
-    """On our sparse rows, intelex 2026.2 fits a model that gives every row the same class."""
-    if not issparse(case.X_train):
-        return case
-    return replace(case, X_train=case.X_train.toarray(), X_test=case.X_test.toarray())
 
 
 def share_of_matrix_product_rate() -> None:
