@@ -18,15 +18,16 @@ from localsvm._typing import Floats, Ints, Longs, Singles
 
 #: Rows are padded to whole panels.
 PANEL_ROWS = 32
-#: The points of a tile. Each takes 2 of AVX-512's 32 registers, or 4 of AVX2's 16.
-TILE_POINTS = 8 if targets_avx512() else 3
+#: The points of a tile, and the rows that it takes at once. Each point's sums take two registers,
+#: and the operands three more, of AVX-512's 32 or AVX2's 16. A sum that spills halves the speed.
+TILE_POINTS, _TILE_ROWS = (8, 32) if targets_avx512() else (6, 16)
 #: The queries whose terms `sum_terms_of_queries` adds up together.
 QUERY_LANES = 16
 #: `pack_square` transposes this many rows and columns at once.
 SQUARE_SIZE = 16
 
 _INT = ir.IntType(32)
-_COLUMN = ir.VectorType(ir.FloatType(), PANEL_ROWS)
+_CACHE_LINE_VALUES = 16
 
 
 def _broadcast(builder: ir.IRBuilder, scalar: ir.Value, count: int) -> ir.Value:
@@ -78,22 +79,24 @@ def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) ->
     terms are products, or squared or absolute differences. With one point, `starts` is a number.
     """
 
-    def generate(builder: ir.IRBuilder, *arguments: Any) -> None:
+    n_rows = _TILE_ROWS if n_points > 1 else PANEL_ROWS
+    vector = ir.VectorType(ir.FloatType(), n_rows)
+
+    def generate_rows(builder: ir.IRBuilder, first_row: int, *arguments: Any) -> None:
         panel, points, n_columns, initial, out, starts = arguments
         long, initial = n_columns.type, builder.fptrunc(initial, ir.FloatType())
-        sums = [
-            _make_sum(builder, _broadcast(builder, initial, PANEL_ROWS)) for _ in range(n_points)
-        ]
+        panel, out = (builder.gep(array, [long(first_row)]) for array in (panel, out))
+        sums = [_make_sum(builder, _broadcast(builder, initial, n_rows)) for _ in range(n_points)]
         with for_range(builder, n_columns) as loop:
             first = builder.mul(loop.index, long(PANEL_ROWS))
-            column = builder.load(_vector_at(builder, panel, first, _COLUMN), align=4)
+            column = builder.load(_vector_at(builder, panel, first, vector), align=4)
             if n_points > 1:  # The next panel arrives while this one is multiplied.
-                for half in (0, PANEL_ROWS // 2):
-                    ahead = builder.add(builder.mul(n_columns, long(PANEL_ROWS)), long(half))
+                for row in range(0, n_rows, _CACHE_LINE_VALUES):
+                    ahead = builder.add(builder.mul(n_columns, long(PANEL_ROWS)), long(row))
                     _prefetch(builder, panel, builder.add(first, ahead))
             for p, total in enumerate(sums):
                 index = builder.add(builder.mul(n_columns, long(p)), loop.index)
-                value = _broadcast(builder, builder.load(builder.gep(points, [index])), PANEL_ROWS)
+                value = _broadcast(builder, builder.load(builder.gep(points, [index])), n_rows)
                 if term == "product":
                     _add_product(builder, total, column, value)
                 elif term == "square":
@@ -102,7 +105,11 @@ def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) ->
                     _add_absolute(builder, total, builder.fsub(column, value))
         for p, total in enumerate(sums):
             start = builder.load(builder.gep(starts, [long(p)])) if n_points > 1 else starts
-            builder.store(builder.load(total), _vector_at(builder, out, start, _COLUMN), align=4)
+            builder.store(builder.load(total), _vector_at(builder, out, start, vector), align=4)
+
+    def generate(builder: ir.IRBuilder, *arguments: Any) -> None:
+        for first_row in range(0, PANEL_ROWS, n_rows):
+            generate_rows(builder, first_row, *arguments)
 
     def twin(
         panel: Singles, points: Singles, n_columns: int, initial: float, out: Singles, starts: Any
