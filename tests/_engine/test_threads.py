@@ -1,5 +1,6 @@
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -44,7 +45,15 @@ def test_a_joblib_worker_keeps_to_its_share_of_the_cores():
     assert shares == [max(1, cores // 2)] * 2
 
 
-def test_ctrl_c_ends_a_solve_that_would_never_finish(monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """Heed Ctrl-C, which a background job ignores."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_ends_a_solve_that_would_never_finish(monkeypatch, ctrl_c):
     X = np.random.default_rng(0).normal(size=(3000, 3))
     FaLKSVC().fit(X[:9], X[:9, 0] > 0)
     make_solver, train, workers = training.make_solver, training._train, []

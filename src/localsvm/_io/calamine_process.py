@@ -69,11 +69,14 @@ def _replies(path: Path) -> Iterator[object]:
     }
     while True:
         sys.stdout.flush()
-        sheet = book.get_sheet_by_name(pickle.load(sys.stdin.buffer))
+        name = pickle.load(sys.stdin.buffer)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except calamine.MergedCellsNotSupported:  # In an .ods file.
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
         left = sheet.start[1] if sheet.start else 0
-        yield [
-            (r0, c0 - left, r1, c1 - left) for (r0, c0), (r1, c1) in sheet.merged_cell_ranges or []
-        ]
+        yield [(r0, c0 - left, r1, c1 - left) for (r0, c0), (r1, c1) in merged]
         for index, row in enumerate(sheet.iter_rows() if sheet.start else []):
             if cells := _trim(row):
                 yield index, cells
