@@ -33,7 +33,10 @@ class Case:
         return replace(self, X_train=train, X_test=test)
 
     def as_float32(self) -> "Case":
-        """For timing beside intelex, which computes in the precision of its rows."""
+        """For timing beside intelex, which computes in the precision of its rows.
+
+        Its release 2026.2 also fits our sparse rows wrongly in float64, giving all one class.
+        """
         train, test = (X.astype(np.float32) for X in (self.X_train, self.X_test))
         return replace(self, X_train=train, X_test=test)
 
