@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import localsvm as lsvm
-from localsvm._core import Dataset, LocalModelParams, cell_size, encode_targets
+from localsvm._core import Dataset, LocalModelParams, encode_targets, fit_svm
 from localsvm._engine import Runner
 from localsvm._table import Grouping, TableEncoder, find_copies
 from localsvm.errors import DataWarning, GuaranteeWarning, InputError
@@ -347,9 +347,11 @@ def test_a_new_limit_counts_groups_as_training_did():
         model.with_tau(0.1, fresh)
 
 
-def test_the_trial_of_cells_holds_out_whole_groups():
+def test_the_check_of_sizes_holds_out_whole_groups():
     X, y, cases = make_cases(1000, 6, jitter=0.001)
     targets = encode_targets(y)[0]._replace(grouping=Grouping(cases, group_name="case"))
     data = Dataset.from_matrix(X.to_numpy(), targets, Runner())
-    params = LocalModelParams(n_neighbors=500, cover="cells", C=100, gamma=3)
-    assert min(cell_size._trial_errors(data, params, Runner())) > 0.2
+    params = LocalModelParams(n_neighbors=500, cover="cells", C=100, gamma=3, global_model="kernel")
+    held_out, scores = fit_svm(data, params, Runner())[1].held_out
+    assert not set(cases[held_out]) & set(np.delete(cases, held_out))
+    assert np.mean(scores.argmax(axis=1) != targets.labels[held_out]) > 0.2

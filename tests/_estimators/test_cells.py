@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 import localsvm
 from localsvm import KNNSVC, FaLKFilter, FaLKSVC, LocalGridSearchCV, RuleSet, RuleSVC
-from localsvm._core import CellPredictor, cell_size, dataset
+from localsvm._core import CellPredictor, dataset
 from localsvm._engine import Runner, cells, gram, make_rows, smo
 from localsvm._estimators import grid_evaluation
 from localsvm.datasets import make_checkerboard
@@ -49,7 +49,7 @@ each_wide = pytest.mark.parametrize("data", WIDE.values(), ids=WIDE)
 def test_scores_are_a_blend_of_exact_svms_on_the_cells(kernel):
     X, y, queries, _ = blobs(900, 40)
     svm = {"kernel": kernel, "gamma": 0.02, "coef0": 1.0, "C": 0.5, "tol": 1e-5}
-    model = FaLKSVC(cover="cells", n_neighbors=250, **svm).fit(X, y)
+    model = FaLKSVC(cover="cells", global_model=None, n_neighbors=250, **svm).fit(X, y)
     members = [model.neighborhood(number) for number in range(model.n_models_)]
     exact = [SVC(**svm).fit(X[rows], y[rows]) for rows in members]
 
@@ -159,41 +159,28 @@ def test_one_huge_value_does_not_spoil_the_cells(huge):
 def test_auto_chooses_by_the_dimension_of_the_rows_and_not_by_their_columns():
     flat, y = make_checkerboard(4000, random_state=0)
     rotated = flat @ np.random.default_rng(0).normal(size=(2, 60))
-    auto = FaLKSVC(n_neighbors=200).fit(rotated, y)
+    auto = FaLKSVC(n_neighbors=200, global_model=None).fit(rotated, y)
     balls = FaLKSVC(n_neighbors=200, cover="balls").fit(rotated, y)
     assert auto.cover_ == "balls"
     assert_array_equal(auto.decision_function(rotated), balls.decision_function(rotated))
-    assert FaLKSVC(n_neighbors=200).fit(*blobs(4000, 60)[:2]).cover_ == "cells"
+    assert auto.fit(*blobs(4000, 60)[:2]).cover_ == "cells"
 
 
 @pytest.mark.parametrize("changed", [{"coverage": 0.6}, {"routing": "center"}])
 def test_an_argument_that_describes_balls_gets_balls(changed):
-    model = FaLKSVC(**changed).fit(*WIDE["dense"][:2])
+    model = FaLKSVC(n_neighbors=500, **changed).fit(*WIDE["dense"][:2])
     assert (model.cover_, model.n_models_ > 1) == ("balls", True)
 
 
 def test_a_table_of_a_few_neighborhoods_gets_the_exact_svm_unless_that_is_another_model():
     X, y, queries, _ = WIDE["dense"]
-    model = FaLKSVC().fit(X, y)
+    model = FaLKSVC(n_neighbors=1000).fit(X, y)
     assert model.n_models_ == 1
     assert_allclose(
         model.decision_function(queries), SVC().fit(X, y).decision_function(queries), atol=0.01
     )
     for local in {"kernel": "linear", "C": 0.01}, {"gamma": "local"}, {"cover": "cells"}:
-        assert FaLKSVC(**local).fit(X, y).n_models_ > 1
-
-
-def test_auto_leaves_cells_where_many_rows_matter_more_than_near_ones(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(9000, 300))
-    y = (X @ rng.normal(size=(300, 5))).argmax(axis=1)
-    train, test = (X[:8000], y[:8000]), (X[8000:], y[8000:])
-    auto, small = (FaLKSVC(cover=cover, n_neighbors=500).fit(*train) for cover in ("auto", "cells"))
-    assert auto.n_models_ == 1
-    assert auto.score(*test) > small.score(*test) + 0.05
-    monkeypatch.setattr(cell_size, "_GROWTH", 2)  # As if the table were too long for one model.
-    assert auto.fit(*train).n_models_ == small.n_models_ // 2
-    assert FaLKSVC(n_neighbors=500).fit(*blobs(8000, 50)[:2]).n_models_ == small.n_models_
+        assert FaLKSVC(n_neighbors=1000, **local).fit(X, y).n_models_ > 1
 
 
 @pytest.mark.parametrize("cover", ["auto", "cells"])
@@ -293,14 +280,16 @@ def test_columns_too_small_to_square_are_refused(svm, data):
 def cell_covers(monkeypatch):
     """The k of each cover of cells that is built."""
     ks, build = [], dataset.cover_with_cells
-    monkeypatch.setattr(dataset, "cover_with_cells", lambda *a: (ks.append(a[1]), build(*a))[1])
+    monkeypatch.setattr(
+        dataset, "cover_with_cells", lambda *a, **k: (ks.append(a[1]), build(*a, **k))[1]
+    )
     return ks
 
 
 def test_the_grid_search_validates_on_cells(cell_covers):
     X, y, *test = WIDE["dense"]
     grid = {"n_neighbors": [150, 300, 600], "gamma": [0.015, 3.0]}
-    search = LocalGridSearchCV(FaLKSVC(), grid, random_state=0).fit(X, y)
+    search = LocalGridSearchCV(FaLKSVC(global_model=None), grid, random_state=0).fit(X, y)
     assert cell_covers[:2] == [150, 300]
     assert search.best_params_["gamma"] == 0.015
     assert abs(search.best_score_ - search.score(*test)) < 0.06
@@ -316,7 +305,9 @@ def test_the_grid_search_validates_a_global_model_once(cover, monkeypatch):
         return score(data, folds, *rest)
 
     monkeypatch.setattr(grid_evaluation, "score_held_out", count_lists)
-    search = LocalGridSearchCV(FaLKSVC(cover=cover), {"n_neighbors": [250, 2400]}, random_state=0)
+    search = LocalGridSearchCV(
+        FaLKSVC(cover=cover, global_model=None), {"n_neighbors": [250, 2400]}, random_state=0
+    )
     scores = search.fit(X, y).cv_results_["mean_test_score"]
     assert n_lists[0] > n_lists[1] == 1
     assert abs(scores[1] - SVC().fit(X, y).score(*test)) < 0.06
@@ -331,7 +322,8 @@ def test_the_filter_finds_wrong_labels_with_cells(cell_covers):
     assert np.sum(flagged < 150) > 120
 
 
-def test_rules_are_corrected_with_cells(tmp_path):
+def test_rules_are_corrected_with_cells(tmp_path, monkeypatch):
+    monkeypatch.setattr("localsvm._core.svm._CHEAP_WORK", 0)
     X, y, queries, truth = blobs(14_000, 40, spread=2)
     rules = RuleSet.parse("if x0 > 0 then 1\nelse 0")
     model = RuleSVC(rules, tau=0.8, C=1, gamma=0.02, preprocess=False, random_state=0).fit(X, y)

@@ -91,7 +91,9 @@ def test_weights_reach_every_subproblem(multiclass, rng, svm, class_weight):
 @pytest.mark.parametrize("n_blend", [1, 3])
 def test_falk_averages_the_svcs_of_the_nearest_rows(binary, kernel, routing, n_blend):
     X, y, queries = binary
-    model = FaLKSVC(n_neighbors=80, routing=routing, n_blend=n_blend, **kernel, **TIGHT).fit(X, y)
+    model = FaLKSVC(
+        n_neighbors=80, cover="balls", routing=routing, n_blend=n_blend, **kernel, **TIGHT
+    ).fit(X, y)
     lists = [model.neighborhood(number) for number in range(model.n_models_)]
     scores = np.array([naive.svc_scores(X, y, rows, queries, **kernel, **TIGHT) for rows in lists])
     signposts = X if routing == "neighbor" else X[[rows[0] for rows in lists]]
@@ -106,7 +108,7 @@ def test_falk_averages_the_svcs_of_the_nearest_rows(binary, kernel, routing, n_b
 @pytest.mark.parametrize(("k", "coverage"), [(1, 0.5), (50, 0.01), (50, 0.5), (50, 1.0)])
 def test_every_row_is_covered_by_its_model(binary, kernel, k, coverage):
     X, y, _ = binary
-    model = FaLKSVC(n_neighbors=k, coverage=coverage, **kernel).fit(X, y)
+    model = FaLKSVC(n_neighbors=k, cover="balls", coverage=coverage, **kernel).fit(X, y)
     lists = np.array([model.neighborhood(number) for number in range(model.n_models_)])
     assert_array_equal(lists, naive.neighbors(X, X[lists[:, 0]], k, **kernel))
     for row, owner in enumerate(model.apply(X)):

@@ -75,7 +75,7 @@ def test_local_models_are_near_the_exact_one_on_any_threads(cover):
 
 def test_each_local_model_is_svr_on_its_neighbourhood():
     settings = {"C": 30, "gamma": 2, "tol": 1e-5}
-    model = FaLKSVR(n_neighbors=200, n_blend=1, **settings).fit(X, Y)
+    model = FaLKSVR(n_neighbors=200, cover="balls", n_blend=1, **settings).fit(X, Y)
     for query, number in zip(QUERIES[:5, None], model.apply(QUERIES[:5]), strict=True):
         rows = model.neighborhood(number)
         assert_allclose(
@@ -85,7 +85,9 @@ def test_each_local_model_is_svr_on_its_neighbourhood():
 
 def test_blending_makes_the_jumps_smaller():
     line = np.linspace(np.zeros(5), np.ones(5), 3000)
-    blended, alone = (FaLKSVR(n_neighbors=100, **how).fit(X, Y) for how in ({}, {"n_blend": 1}))
+    blended, alone = (
+        FaLKSVR(n_neighbors=100, cover="balls", **how).fit(X, Y) for how in ({}, {"n_blend": 1})
+    )
     assert abs(np.diff(blended.predict(line))).max() < abs(np.diff(alone.predict(line))).max() / 2
 
 

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from localsvm._engine.products import BruteForceIndex
 from localsvm.errors import InputError
 from tests.naive import local as naive
 
+LOCAL_ONLY = partial(FaLKSVC, global_model=None)
 each_svm = pytest.mark.parametrize("svm", [FaLKSVC, KNNSVC])
 each_estimator = pytest.mark.parametrize("estimator", [FaLKSVC, KNNSVC, KernelKNeighborsClassifier])
 
@@ -122,7 +124,7 @@ def test_copies_are_merged_into_weights(binary, rng):
 def test_200_000_copies_of_one_row(binary):
     X, y, _ = binary
     copies = np.append(np.arange(600), np.zeros(200_000, int))
-    options = {"n_neighbors": 50, "gamma": 0.3}
+    options = {"n_neighbors": 50, "gamma": 0.3, "cover": "balls"}
     model = FaLKSVC(**options).fit(X[copies], y[copies])
     assert model.n_models_ == FaLKSVC(**options).fit(X, y).n_models_
     assert len(model.neighborhood(model.apply(X[:1])[0])) == 200_050
@@ -139,7 +141,7 @@ def test_rows_without_variance_give_a_constant_model(svm, options):
     assert model.predict([[1, 1], [5, -3]]).tolist() == ["b", "b"]
 
 
-@each_svm
+@pytest.mark.parametrize("svm", [LOCAL_ONLY, KNNSVC])
 @pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
 def test_unseen_classes_score_lowest_and_keep_their_columns(svm, multi_class):
     X = np.r_[np.arange(20.0), 100 + np.arange(20.0), 500][:, None]
@@ -173,7 +175,7 @@ def test_calibration_keeps_what_class_weights_did(multiclass, svm):
     assert np.mean(model.predict_proba(queries).argmax(axis=1) == 2) > plain + 0.2
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", [LOCAL_ONLY, KNNSVC, KernelKNeighborsClassifier])
 @pytest.mark.parametrize("options", [{"kernel": "linear"}, {}, {"kernel": "poly", "coef0": 1.0}])
 def test_wide_sparse_rows_equal_dense_ones(rng, estimator, options):
     X = rng.normal(size=(330, 300)) * (rng.random((330, 300)) < 0.03)
@@ -287,7 +289,8 @@ def test_a_value_that_is_not_finite_names_its_column(binary, estimator, value, w
 @pytest.mark.parametrize(
     "options",
     [
-        *({"n_neighbors": value} for value in (0, 2.5, True, "auto")),
+        *({"n_neighbors": value} for value in (0, 2.5, True, "all")),
+        {"global_model": "trees"},
         *({"C": value} for value in (0, np.inf, None)),
         *({"gamma": value} for value in (-1, "median")),
         {"gamma": "local", "kernel": "poly"},

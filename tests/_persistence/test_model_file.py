@@ -187,7 +187,7 @@ def test_numpy_opens_the_file_and_saving_is_reproducible(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["m.model"]
     assert (tmp_path / "m.model").read_bytes() == to_bytes(Holder().fit(np.arange(3)))
     with np.load(tmp_path / "m.model") as archive:
-        assert json.loads(archive["manifest.json"])["version"] == 6
+        assert json.loads(archive["manifest.json"])["version"] == 7
         assert archive["1"].tolist() == [0, 1, 2]
 
 

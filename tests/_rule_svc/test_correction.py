@@ -62,7 +62,8 @@ def test_influential_rows_have_the_largest_terms():
 def test_a_cache_of_one_row_changes_nothing(monkeypatch):
     X, y = make_island(200, noise=0.1)
     expected = RuleSVC(HALVES, **PAPER).fit(X, y).correction(QUERIES)
-    monkeypatch.setattr(LocalModelParams, "make_options", lambda _: SolverOptions(cache_bytes=1))
+    options = SolverOptions(cache_bytes=1, has_bias=False)
+    monkeypatch.setattr(LocalModelParams, "make_options", lambda _: options)
     assert_array_equal(RuleSVC(HALVES, **PAPER).fit(X, y).correction(QUERIES), expected)
 
 

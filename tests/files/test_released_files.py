@@ -24,6 +24,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import localsvm as lsvm
+from localsvm._core import final_estimator
 from localsvm._engine import PackedModels
 from localsvm._table import TableEncoder
 from localsvm.errors import ModelFileError
@@ -179,8 +180,8 @@ def test_a_seeded_fit_predicts_as_the_release_did(name):
     """These follow published methods, so no later tuning may change them."""
     model, X, y = RECIPES[name]
     model = clone(model)
-    if name == "v1-mixed-falk":  # The release knew only balls, and "auto" takes cells here.
-        model[-1].set_params(cover="balls")
+    if "falk" in name:  # The release knew only balls.
+        final_estimator(model).set_params(cover="balls")
     assert_array_equal(model.fit(X, y).predict(X), load(name).predict(X))
 
 

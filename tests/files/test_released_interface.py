@@ -24,6 +24,8 @@ ADDED = {
     "localsvm.FaLKSVC(cache_size=400) keyword",
     "localsvm.FaLKSVC(cover='auto') keyword",
     "localsvm.FaLKSVC(decision_function_shape='ovr') keyword",
+    "localsvm.FaLKSVC(global_model='auto') keyword",
+    "localsvm.FaLKSVC(n_neighbors='auto') keyword",
     "localsvm.FaLKSVC(max_iter=-1) keyword",
     "localsvm.FaLKSVC(shrinking=True) keyword",
     "localsvm.LocalSVC(global_model='auto') keyword",
@@ -155,5 +157,5 @@ def list_interface():
 def test_the_public_interface_is_the_releases_and_what_was_added_on_purpose(monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     released, now = set((SAVED / "v1-interface.txt").read_text().splitlines()), {*list_interface()}
-    assert released - now == set()
+    assert released - now == {"localsvm.FaLKSVC(n_neighbors=1000) keyword"}
     assert {line for line in now - released if not line.startswith(ADDED_WHOLE)} == ADDED

@@ -41,7 +41,8 @@ def _examples() -> Iterator[tuple[Any, Any, Any]]:
     stages = {"stages": ["kernel", "trees", "local"], "metric": "euclidean", "n_neighbors": 50}
     yield LocalSVC(settings=stages, random_state=0), X, y
     yield RuleSVC(random_state=0), X, y
-    yield LocalGridSearchCV(FaLKSVC(n_neighbors=50), {"C": [1, 10]}), X, y
+    yield FaLKSVC(n_neighbors=50), X, y
+    yield LocalGridSearchCV(FaLKSVC(n_neighbors=50, cover="balls"), {"C": [1, 10]}), X, y
     # These choose the other two indexes: a cover tree, and brute force.
     yield KernelKNeighborsClassifier(kernel="poly"), X, y
     yield KernelKNeighborsClassifier(), rng.random((300, 300)), y

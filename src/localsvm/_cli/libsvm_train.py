@@ -42,8 +42,8 @@ As in svm-train:
   -h -n are accepted, and have no effect
 
 For local models:
-  -K k        rows in a neighbourhood (default 1000; 2000 with -s 3); all rows give LIBSVM's SVM
-  -O cover    0 chooses (default), 1 the published balls, 2 cells, which suit many features
+  -K k        rows in a neighbourhood (default: chosen, up to all, which is LIBSVM's SVM)
+  -O cover    0 chooses (default), 1 the published balls, 2 cells, 3 LIBSVM's exact SVM
   -P share    of a ball that its model is responsible for (default 0.5; 0.75 with -s 3);
               without -O, it chooses balls
   -L 0|1      choose k, cost and gamma by local model selection (default 0), among:
@@ -60,7 +60,12 @@ _READERS = {
 }
 _EPSILON_SVR = 3
 _KERNELS: dict[int, Literal["linear", "poly", "rbf"]] = {0: "linear", 1: "poly", 2: "rbf"}
-_COVERS: dict[int, Literal["auto", "balls", "cells"]] = {0: "auto", 1: "balls", 2: "cells"}
+_COVERS: dict[int, Literal["auto", "balls", "cells", "exact"]] = {
+    0: "auto",
+    1: "balls",
+    2: "cells",
+    3: "exact",
+}
 # For each grid: the flag that fixes its value, and the values to try if neither is given.
 _GRIDS: dict[str, tuple[str, list[float]]] = {
     "-N": ("-K", [250, 500, 1000]),
@@ -126,7 +131,9 @@ def _check(flags: Flags, paths: list[str]) -> None:
             f"-t {flags['-t']} is not supported; use 0 (linear), 1 (polynomial) or 2 (RBF)"
         )
     if flags.get("-O", 0) not in _COVERS:
-        raise UsageError(f"-O {flags['-O']} is not a cover; use 0 (choose), 1 (balls) or 2 (cells)")
+        raise UsageError(
+            f"-O {flags['-O']} is not a cover; use 0 (choose), 1 (balls), 2 (cells) or 3 (exact)"
+        )
     if flags.get("-v", 2) < 2:
         raise UsageError("-v takes 2 folds or more")
     if not flags.get("-L") and (given := [flag for flag in _GRIDS if flag in flags]):

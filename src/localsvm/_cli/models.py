@@ -42,7 +42,7 @@ class ModelOptions:
     no_scale
         Leave numbers as they are, not scaled, and take SVR's defaults as they are. Not for `auto`.
     n_neighbors
-        The number of rows in a neighbourhood.
+        The number of rows in a neighbourhood. By default `falk` chooses it.
     C
         The cost of a training error.
     epsilon
@@ -66,7 +66,7 @@ class ModelOptions:
     probability
         Let `falk` and `knnsvm` give probabilities, as the other models always do.
     cover
-        The neighbourhoods of `falk`: the published balls, or cells, which suit many columns.
+        What `falk` trains on: the published balls, cells, or all rows as one `exact` SVM.
     coverage
         The share of a ball that its model is responsible for.
     routing
@@ -76,7 +76,7 @@ class ModelOptions:
     metric
         Whether `auto` may learn a weight for each column.
     global_model
-        What `auto` may add to its local models: a kernel model, boosted trees, both or `none`.
+        What `auto` or `falk` adds to its local models: a kernel model, `none`, or for `auto` trees.
     no_match_copies
         Never let `auto` use the labels of a row's copies in training, as after oversampling.
     like
@@ -120,7 +120,7 @@ class ModelOptions:
     class_weight: Annotated[tuple[str, ...] | None, Parameter(allow_leading_hyphen=True)] = None
     multi_class: Literal["ovo", "ovr"] | None = None
     probability: bool = False
-    cover: Literal["auto", "balls", "cells"] | None = None
+    cover: Literal["auto", "balls", "cells", "exact"] | None = None
     coverage: float | None = None
     routing: Literal["neighbor", "center"] | None = None
     n_blend: int | None = None

@@ -17,17 +17,19 @@ from localsvm._cluster.scan import ColumnRoles
 from localsvm._core import (
     Calibration,
     ConformalIntervals,
-    CoverKind,
     Dataset,
+    GlobalModel,
     HeldOutScores,
     LocalModelParams,
     Regression,
     Stages,
+    SVMPlan,
     Targets,
     Task,
     check_arguments,
     choose_cover,
     fit_slope,
+    plan_from_sample,
 )
 from localsvm._engine import Runner, make_rows, one_blas_thread
 from localsvm._estimators import FaLKSVC, FaLKSVR, LocalSVC, LocalSVR, StagedModel
@@ -59,7 +61,7 @@ from localsvm._table import (
     read_grouping,
 )
 from localsvm._tuning import Request, fit_stages
-from localsvm._typing import Floats, Ints, Longs
+from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
 _PLAN_FILE = "plan"
@@ -77,7 +79,7 @@ def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
     if type(last) in (LocalSVC, LocalSVR) and not steps:
         check_arguments(last.get_params(), tunable=["n_neighbors", "C", "gamma"])
     elif type(last) in (FaLKSVC, FaLKSVR) and all(type(step) in SCALERS for step in scalers):
-        check_arguments(last.get_params())
+        last._check_arguments(last.get_params())
         if not getattr(last, "break_ties", True):
             raise InputError("A sharded model always breaks tied votes; leave break_ties=True.")
     else:
@@ -135,13 +137,16 @@ class Plan(NamedTuple):
     partition: Partition
     #: (n_shards,) How far beyond its border each shard takes in rows.
     halo_widths: Floats
-    #: The kind of cover of all shards, so that their scores share a scale. None for a single shard.
-    cover: CoverKind | None
+    #: The local models of all shards, so that their scores share a scale, and the model that they
+    #: correct. A single shard has neither: it is fitted as on one machine.
+    params: LocalModelParams | None
+    global_model: GlobalModel | None
     #: The task of a regression, with the target scaled by the sample.
     regression: Regression | None
     #: None for a `FaLKSVC` or `FaLKSVR`, which is not tuned.
     tuned: TunedSettings | None
-    #: A `FaLKSVC`'s calibration if it is from the sample, as shards know no groups or times.
+    #: A `FaLKSVC`'s calibration if it is from the sample. Shards know no groups or times, and have
+    #: no rows that the global model has not seen.
     slope: float | None
 
     def write(self, scratch: Folder) -> None:
@@ -167,8 +172,9 @@ _PLAN_FIELDS = Record(
     Plan,
     *(
         Field(key, Spec())
-        for key in ("fingerprint", "job_id", "seed", "halo_widths", "cover", "slope")
+        for key in ("fingerprint", "job_id", "seed", "halo_widths", "global_model", "slope")
     ),
+    Field("params", OrNone(_PARAMS_FIELDS)),
     Field("regression", OrNone(REGRESSION)),
     Field("features", FEATURES),
     Field("partition", PARTITION),
@@ -201,29 +207,26 @@ def make_plan(
     spec: JobSpec, seed: int, sample: Sample, runner: Runner
 ) -> tuple[Plan, EncodedSample]:
     """Fit the encoding on the sample, tune if the estimator asks for it, and cut the shards."""
-    rng, slope = np.random.RandomState(seed), None
+    rng = np.random.RandomState(seed)
     if spec.task.is_regression:
         spec = spec._replace(task=Regression.fit(sample.rows.labels))
     if isinstance(spec.estimator, StagedModel):
         encoded, tuned, task = _tune(spec, sample.rows, rng, runner)
-        params = tuned.params
+        params, global_model, slope = tuned.params, None, None
     else:
         (encoded, grouping), tuned, task = _fit_steps(spec, sample), None, spec.task
-        if getattr(spec.estimator, "probability", False) and grouping.is_declared:
-            slope = _calibrate(spec, encoded.matrix, sample.rows.labels, grouping, rng, runner)
-        # The table's variance is not known yet, but neither k nor the cover depends on it.
-        arguments = spec.estimator.get_params()
-        params = LocalModelParams.from_arguments(arguments, encoded.features.width, lambda: 1.0)
+        targets = Targets.unweighted(task, sample.rows.labels)._replace(grouping=grouping)
+        params, global_model, slope = _plan_svm(spec, encoded.matrix, targets, rng, runner)
     encoded.features.schema.adopt_formats(spec.roles.formats)
     training = np.delete(encoded.matrix, encoded.calibration_rows, axis=0)
     share = len(training) / spec.n_rows
     capacity = len(training) if spec.n_rows <= spec.shard_rows else share * spec.shard_rows
     k = share * params.n_neighbors
     partition, halo_widths = partition_space(training, capacity, k, rng, runner)
-    cover = None
-    if partition.n_shards > 1 and params.n_neighbors < spec.n_rows:
+    if tuned and partition.n_shards > 1 and params.n_neighbors < spec.n_rows:
         rows, width, n_classes = make_rows(training), training.shape[1], spec.task.n_classes
         cover = choose_cover(rows, width, n_classes, k) if params.cover == "auto" else params.cover
+        params = params.with_cover(cover, n_classes)
     job_id = secrets.token_hex(4)
     plan = Plan(
         spec.fingerprint,
@@ -232,7 +235,8 @@ def make_plan(
         encoded.features,
         partition,
         halo_widths,
-        cover,
+        params if partition.n_shards > 1 else None,
+        global_model if partition.n_shards > 1 else None,
         task if isinstance(task, Regression) else None,
         tuned,
         slope,
@@ -280,16 +284,30 @@ def _has_copies(sample: TrainingTable, n_rows: int) -> bool:
     return n_copies > NEGLIGIBLE_COPIES * sample.n_rows**2 / n_rows
 
 
-def _calibrate(
-    spec: JobSpec, matrix: Floats, labels: Ints, grouping: Grouping, rng: Any, runner: Runner
-) -> float:
-    targets = Targets.unweighted(spec.task, labels)._replace(grouping=grouping)
-    data = Dataset.from_matrix(matrix, targets, runner).with_class_weights(spec.task.class_weights)
-    arguments = spec.estimator.get_params()
+def _plan_svm(
+    spec: JobSpec, matrix: Floats, targets: Targets, rng: Any, runner: Runner
+) -> tuple[LocalModelParams, GlobalModel | None, float | None]:
+    """Size a `FaLKSVC` or `FaLKSVR` on the sample. Returns those fields of the `Plan`."""
+    task = spec.task
+    labels = task.make_samples(targets.labels, targets.sample_weight).labels
+    # Each row stands for those of its class that were not drawn, so that C keeps its meaning.
+    weights = spec.class_counts[labels] / np.bincount(labels)[labels]
+    data = Dataset.from_matrix(matrix, targets._replace(sample_weight=weights), runner)
+    data = data.with_class_weights(task.class_weights).merge_duplicates(runner)
     params = LocalModelParams.from_arguments(
-        arguments, matrix.shape[1], lambda: float(matrix.var())
+        spec.estimator.get_params(), matrix.shape[1], lambda: float(matrix.var()), task.scale
     )
-    return fit_slope(*HeldOutScores.of_refits(data, params, rng, runner))
+    plan = SVMPlan(params)
+    if max(spec.shard_rows, params.n_neighbors) < spec.n_rows:
+        plan = plan_from_sample(data, params, len(matrix) / spec.n_rows, runner)
+
+    held_out = None
+    if getattr(spec.estimator, "probability", False):
+        if plan.held_out:
+            held_out = HeldOutScores.of_check(data, plan)
+        elif targets.grouping.is_declared:
+            held_out = HeldOutScores.of_refits(data, plan.params, rng, runner)
+    return plan.params, plan.global_model, fit_slope(*held_out) if held_out else None
 
 
 @config_context(transform_output="default")  # type: ignore[untyped-decorator]

@@ -225,7 +225,7 @@ def _train_other_shards(
     by_piece = tasks.run("Sharding", shuffles, ignore=DataWarning)
 
     if plan.tuned:
-        params = plan.tuned.params
+        params = plan.params or plan.tuned.params
     else:
         moments = [batch for batches in by_piece for batch in batches]
         params = LocalModelParams.from_arguments(
@@ -234,6 +234,8 @@ def _train_other_shards(
             lambda: job.table_variance(moments),
             job.task(plan).scale,
         )
+        if plan.params:  # Its gamma came from the variance of the sample alone.
+            params = plan.params._replace(gamma=params.gamma)
     fits = (
         delayed_task(job.train_shard, shard, len(files), params, inputs=[remote_plan])
         for shard in pending

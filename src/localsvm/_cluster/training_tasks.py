@@ -14,9 +14,11 @@ from localsvm._core import (
     HeldOutScores,
     LocalFit,
     LocalModelParams,
+    SVMPlan,
     Targets,
     Task,
-    fit_local_models,
+    fit_on_cover,
+    fit_svm,
 )
 from localsvm._engine import Cover, Runner
 from localsvm._io import TableFile
@@ -148,14 +150,15 @@ class TrainingJob(NamedTuple):
         data = self._merge_duplicates(plan, **read_shuffled(self.scratch, names, shard))
         if not plan.tuned:  # `LocalSVC` applies its class weights in calibration instead.
             data = data.with_class_weights(self.spec.task.class_weights)
-        if plan.cover:
-            params = params.with_cover(plan.cover, data.task.n_classes)
+        svm_plan = SVMPlan(params, plan.global_model)
         if plan.tuned:
             fitted = fit_local_stage(data, params, plan.tuned.global_stages.kernel, runner)
+        elif plan.params:
+            fitted = fit_on_cover(data, params, runner, plan.global_model)
         else:
-            fitted = fit_local_models(data, params, runner)
+            fitted, svm_plan = fit_svm(data, params, runner)
 
-        held_out = self._score_held_out(data, fitted, params, shard, plan, runner)
+        held_out = self._score_held_out(data, fitted, svm_plan, shard, plan, runner)
         summary = ShardSummary(*_count_rows(data, fitted.cover, params, shard, plan), held_out)
         name, file = shard_name(plan.job_id, shard), io.BytesIO()
         write_model(fitted.predictor, file, {"name": name} | summary.to_notes())
@@ -184,7 +187,7 @@ class TrainingJob(NamedTuple):
         self,
         data: Dataset,
         fitted: LocalFit,
-        params: LocalModelParams,
+        svm_plan: SVMPlan,
         shard: int,
         plan: Plan,
         runner: Runner,
@@ -198,13 +201,19 @@ class TrainingJob(NamedTuple):
             if not (rows := read_shuffled(self.scratch, [_CALIBRATION_FILE], shard)):
                 return None
             scores = score_stages(
-                fitted.predictor, plan.tuned.global_stages, rows["matrix"], params.n_blend, runner
+                fitted.predictor,
+                plan.tuned.global_stages,
+                rows["matrix"],
+                fitted.params.n_blend,
+                runner,
             )
             return HeldOutScores(scores, rows["labels"], np.ones(len(scores)))
         if not getattr(self.spec.estimator, "probability", False) or plan.slope is not None:
             return None
         rng = np.random.RandomState([plan.seed, shard])
-        return HeldOutScores.of_fit(data, fitted, rng, runner, 1 / plan.partition.n_shards)
+        return HeldOutScores.of_fit(
+            data, fitted, svm_plan, rng, runner, 1 / plan.partition.n_shards
+        )
 
 
 def _count_rows(

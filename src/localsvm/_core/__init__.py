@@ -13,7 +13,8 @@ from localsvm._core.calibration import (
 from localsvm._core.classification import Classification, weigh_classes
 from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
-from localsvm._core.fitting import LocalFit, fit_local_models, train_hinge
+from localsvm._core.fitting import LocalFit, fit_local_models, fit_on_cover, train_hinge
+from localsvm._core.global_svm import has_global_model
 from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
 from localsvm._core.intervals import ConformalIntervals
 from localsvm._core.landmarks import LandmarkModel
@@ -46,8 +47,16 @@ from localsvm._core.params import (
     CoverKind,
     LocalModelParams,
     Loss,
+    first_size,
 )
-from localsvm._core.predictor import BallPredictor, CellPredictor, LocalPredictor, NeighborStore
+from localsvm._core.predictor import (
+    BallPredictor,
+    CellPredictor,
+    GlobalModel,
+    LinearModel,
+    LocalPredictor,
+    NeighborStore,
+)
 from localsvm._core.regression import Regression, TargetScaling, is_code, list_target_scalings
 from localsvm._core.score_model import (
     IntervalMixin,
@@ -60,6 +69,7 @@ from localsvm._core.score_model import (
 )
 from localsvm._core.search import climb
 from localsvm._core.shapley import shapley_values
+from localsvm._core.size_check import SVMPlan
 from localsvm._core.stages import (
     STAGE_KINDS,
     Calibration,
@@ -73,6 +83,7 @@ from localsvm._core.stages import (
     expected_labels,
     score_unseen,
 )
+from localsvm._core.svm import fit_svm, plan_from_sample
 from localsvm._core.targets import encode_targets, read_targets
 from localsvm._core.task import Targets, Task, count_outputs
 from localsvm._core.thresholds import (
@@ -102,10 +113,12 @@ __all__ = [
     "ConformalIntervals",
     "CoverKind",
     "Dataset",
+    "GlobalModel",
     "HeldOutScores",
     "IntervalMixin",
     "LandmarkModel",
     "Layout",
+    "LinearModel",
     "LocalFit",
     "LocalLoss",
     "LocalModelParams",
@@ -113,6 +126,7 @@ __all__ = [
     "Loss",
     "NeighborStore",
     "Regression",
+    "SVMPlan",
     "ScoreClassifier",
     "ScoreModel",
     "ScoreRegressor",
@@ -143,11 +157,15 @@ __all__ = [
     "encode_targets",
     "expected_labels",
     "final_estimator",
+    "first_size",
     "fit_local_models",
+    "fit_on_cover",
     "fit_slope",
     "fit_softmax",
+    "fit_svm",
     "fold_inner_rows",
     "fold_owned_rows",
+    "has_global_model",
     "held_out_samples",
     "hold_out_by_fold",
     "is_code",
@@ -159,6 +177,7 @@ __all__ = [
     "mean_auc",
     "nearest_among",
     "neighbor_metric",
+    "plan_from_sample",
     "platt_smoothing",
     "predict_with_intervals",
     "rarer_class",

@@ -62,7 +62,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "class_weight": ("None, 'balanced' or a dict of weights of at least 0", _is_class_weight),
     "coef0": ("a number", _is_number),
     "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
-    "cover": _one_of("auto", "balls", "cells"),
+    "cover": _one_of("auto", "balls", "cells", "exact"),
     "coverage": _FRACTION,
     "decision_function_shape": (
         "'ovr', since local models do not all have every pair of classes",
@@ -116,7 +116,7 @@ _ALLOWED_SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "a dict of positive weights by column name",
         lambda v: isinstance(v, Mapping) and all(map(_POSITIVE[1], v.values())),
     ),
-    "cover": _ALLOWED["cover"],
+    "cover": _one_of("auto", "balls", "cells"),
     "default_weight": _POSITIVE,
     "gamma": ("a positive number or 'local'", lambda v: _is_word(v, ["local"]) or _POSITIVE[1](v)),
     "gamma_factor": _POSITIVE,

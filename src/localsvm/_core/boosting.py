@@ -225,7 +225,7 @@ def _find_edges(values: Floats) -> Floats:
 
 def _merge_indicators(data: Dataset, groups: Longs) -> tuple[Longs, Floats]:
     """The `inputs` and `factors` of `BoostedTrees`."""
-    dense, (rows, labels, weights, values) = data.rows.dense, data.samples
+    dense, (rows, labels, weights, values, _) = data.rows.dense, data.samples
     factors = (groups >= 0).astype(np.float64)
     _, inputs, sizes = np.unique(groups.clip(0), return_inverse=True, return_counts=True)
     amounts = weights * values if len(values) else weights

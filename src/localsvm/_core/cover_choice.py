@@ -37,12 +37,12 @@ def resolve_cover(data: Dataset, params: LocalModelParams) -> LocalModelParams:
     cover = data.cached(
         ("choice", k), lambda: choose_cover(data.rows, data.layout.n_features, n_classes, k)
     )
-    if _is_global_quicker(data.n_rows, n_classes, params, cover):
+    if is_global_quicker(data.n_rows, n_classes, params, cover):
         return params._replace(cover=cover, n_neighbors=ALL_ROWS)
     return params.with_cover(cover, n_classes)
 
 
-def _is_global_quicker(n: int, n_classes: int, params: LocalModelParams, cover: CoverKind) -> bool:
+def is_global_quicker(n: int, n_classes: int, params: LocalModelParams, cover: CoverKind) -> bool:
     # Local linear models, and local gammas, can fit what one such model cannot.
     if params.kernel == "linear" or params.gamma_quantile:
         return False

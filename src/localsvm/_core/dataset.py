@@ -102,7 +102,7 @@ class Dataset:
         first_copies, distinct = find_unique_rows(self.rows, runner)
         if len(first_copies) == self.n_rows:
             return self
-        (_, labels, weights, values), rule_prediction = self.samples, self.rule_prediction
+        (_, labels, weights, values, _), rule_prediction = self.samples, self.rule_prediction
         kinds = np.unique(values, return_inverse=True)[1] if len(values) and not average else labels
         keys = distinct.astype(np.int64) * (kinds.max() + 1) + kinds
         if rule_prediction is not None:
@@ -140,7 +140,7 @@ class Dataset:
         by_member = by_row.take(rows.members)
         return IndexLists(by_member.starts[rows.starts], by_member.members)
 
-    def input_rows_of(self, samples: Ints) -> Longs:
+    def input_rows_of(self, samples: Ints | Longs) -> Longs:
         """The positions in the user's table of the rows behind these samples, ascending."""
         is_chosen = np.zeros(len(self.samples.rows), bool)
         is_chosen[samples] = True
@@ -164,7 +164,10 @@ class Dataset:
         if k >= self.n_rows:
             return Cover.single_model(self.n_rows)
         if params.cover == "cells":
-            return self.cached(("cells", k), lambda: cover_with_cells(self.rows, k, runner))
+            return self.cached(
+                ("cells", k, params.is_rough),
+                lambda: cover_with_cells(self.rows, k, runner, is_rough=params.is_rough),
+            )
         coverage = params.coverage or (_LARGE_COVERAGE if self.n_rows > _LARGE_ROWS else _COVERAGE)
         return self.cached(
             ("balls", k, coverage, metric),

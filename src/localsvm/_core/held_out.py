@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from localsvm._core.dataset import Dataset
-from localsvm._core.fitting import LocalFit, fit_local_models, keep_samples, train_hinge
+from localsvm._core.fitting import LocalFit, fit_on_cover
 from localsvm._core.local_cv import fold_owned_rows, held_out_samples, score_held_out
 from localsvm._core.params import LocalModelParams
-from localsvm._core.predictor import make_predictor
+from localsvm._core.size_check import SVMPlan
+from localsvm._core.svm import fit_svm
 from localsvm._engine import LocalFolds, Runner, select_rows
 from localsvm._typing import Floats, Ints
 
@@ -41,17 +42,28 @@ class HeldOutScores(NamedTuple):
         return cls(scores[:, 0], data.samples.labels[samples], data.samples.weights[samples])
 
     @classmethod
+    def of_check(cls, data: Dataset, plan: SVMPlan) -> Self:
+        """Of the rows by which `plan` was sized."""
+        assert plan.held_out
+        samples, scores = plan.held_out
+        return cls(scores, data.samples.labels[samples], data.samples.weights[samples])
+
+    @classmethod
     def of_fit(
         cls,
         data: Dataset,
         fit: LocalFit,
+        plan: SVMPlan,
         rng: np.random.RandomState,
         runner: Runner,
         share: float = 1.0,
     ) -> Self:
         """Of some rows of `data`, which is this `share` of the whole table."""
         cover, params = fit.cover, fit.params
-        if data.grouping.is_declared:
+        if plan.held_out:
+            return cls.of_check(data, plan)
+        is_long_and_exact = _N_ROWS < data.n_rows <= params.n_neighbors
+        if data.grouping.is_declared or is_long_and_exact:
             return cls.of_refits(data, params, rng, runner)
         if cover.centers is None:
             models = rng.permutation(cover.n_models)[: math.ceil(share * _N_BALLS)]
@@ -62,9 +74,7 @@ class HeldOutScores(NamedTuple):
         n_held_out = math.ceil(min(share * _N_ROWS, data.n_rows / CALIBRATION_FOLDS))
         rows = rng.permutation(data.n_rows)[:n_held_out]
         is_held_out = np.isin(data.samples.rows, rows)
-        lists = keep_samples(data.list_samples(cover.neighborhoods), ~is_held_out)
-        trained = train_hinge(data, lists, params, runner, "Calibrating").models
-        predictor = make_predictor(data, params, cover, trained, runner)
+        predictor = fit_on_cover(data, params, runner, is_training=~is_held_out).predictor
         queries = select_rows(data.rows, data.samples.rows[is_held_out])
         scores = predictor.score(queries, params.n_blend, runner)
         return cls(scores, data.samples.labels[is_held_out], data.samples.weights[is_held_out])
@@ -77,9 +87,7 @@ class HeldOutScores(NamedTuple):
         samples, parts = data.samples, []
         for train, test in data.targets.split(rng).folds(CALIBRATION_FOLDS, _N_ROWS):
             training = data.take(train).with_class_weights(data.task.class_weights)
-            predictor = fit_local_models(
-                training.merge_duplicates(runner), params, runner
-            ).predictor
+            predictor = fit_svm(training.merge_duplicates(runner), params, runner)[0].predictor
             test = test[:_N_ROWS]
             scores = predictor.score(
                 select_rows(data.rows, samples.rows[test]), params.n_blend, runner

@@ -11,14 +11,21 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from localsvm._core.dataset import Dataset
+from localsvm._core.layout import Layout
 from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import BallPredictor
 from localsvm._core.task import count_outputs
 from localsvm._engine import (
-    REST,
+    NO_ORIGIN,
+    POLY,
+    Kernel,
     MulticlassScheme,
+    Rows,
     Runner,
+    all_machines,
+    find_nearest_centers,
     kernel_matrix,
+    mean_rows,
     pack_model,
     resolve_gamma,
     select_rows,
@@ -37,6 +44,8 @@ _N_ROUNDS, _N_STEPS, _CURVATURE_ROWS = 4, 10, 4
 _TOL = 3e-4
 #: The share of each label that is spread over all classes. It keeps an absent class's bias finite.
 _SMOOTHING = 1e-6
+#: A placed landmark is the mean of about this many rows.
+_ROWS_PER_MEAN = 10
 
 
 class LandmarkModel:
@@ -83,14 +92,11 @@ class LandmarkModel:
 
     def make_predictor(self, coefficients: Floats) -> BallPredictor:
         """Its scores are the machines' outputs; with two classes, the one and its negative."""
-        m, is_binary = len(self._shift), self._n_classes == 2
-        class_pairs = np.array([(c, 1 if is_binary else REST) for c in range(self._n_machines)])
-        biases = coefficients[m] - self._shift @ coefficients[:m]
-        support = np.arange(m, dtype=np.int32)
-        models = pack_model(0, self._kernel.gamma, support, class_pairs, coefficients[:m].T, biases)
-        scheme = MulticlassScheme(self._n_classes, one_vs_rest=not is_binary, votes=False)
-        owners = np.zeros(1, np.int32)
-        return BallPredictor(self._layout, self._landmarks, self._kernel, scheme, models, owners)
+        biases = coefficients[-1] - self._shift @ coefficients[:-1]
+        scheme = MulticlassScheme(self._n_classes, one_vs_rest=self._n_classes != 2, votes=False)
+        return landmark_predictor(
+            self._layout, self._landmarks, self._kernel, scheme, coefficients[:-1].T, biases
+        )
 
     @cached_property
     def _normal_equations(self) -> tuple[Floats, Singles]:
@@ -161,6 +167,41 @@ class LandmarkModel:
         errors = errors[:1] - errors[1:] if self._n_classes == 2 else errors
         loss = -(targets * log_proba * weights).sum(dtype=np.float64)
         return float(loss), (errors @ self._design[chunk]).T
+
+
+def landmark_predictor(
+    layout: Layout,
+    landmarks: Rows,
+    kernel: Kernel,
+    scheme: MulticlassScheme,
+    coefficients: Floats,
+    biases: Floats,
+) -> BallPredictor:
+    """One model with `all_machines`. `coefficients` is (n_machines, n_landmarks)."""
+    support = np.arange(len(landmarks.dense), dtype=np.int32)
+    # Distances are computed from this row, so an outlier would cost them their digits.
+    middle = abs(landmarks.dense - np.median(landmarks.dense, axis=0)).sum(axis=1).argmin()
+    origin = NO_ORIGIN if kernel.kind == POLY else int(middle)
+    models = pack_model(origin, kernel.gamma, support, all_machines(scheme), coefficients, biases)
+    return BallPredictor(layout, landmarks, kernel, scheme, models, np.zeros(1, np.int32))
+
+
+def place_landmarks(data: Dataset, count: int, runner: Runner) -> Rows:
+    """At most `count` means, each of a few near rows of one class, in random order.
+
+    In many dimensions a single row is mostly noise. A mean has less, and keeps what its class
+    shares.
+    """
+    drawn = _choose_landmarks(data.samples.labels, _ROWS_PER_MEAN * count)
+    rows, labels = data.samples.rows[drawn], data.samples.labels[drawn]
+    groups = np.full(len(drawn), -1)
+    for label in np.unique(labels[:count]):
+        own = np.flatnonzero(labels == label)
+        seeds = own[own < count]
+        centers = select_rows(data.rows, rows[seeds])
+        nearest = find_nearest_centers(centers, data.rows, 1, runner, rows[own])[1]
+        groups[own] = seeds[nearest[:, 0]]
+    return mean_rows(data.rows, rows[groups >= 0], groups[groups >= 0])
 
 
 def _cross_products(matrix: Singles | Floats) -> Floats:

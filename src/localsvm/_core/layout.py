@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, hstack, issparse
+from scipy.sparse import csr_array, hstack, issparse
 
 from localsvm._engine import Rows, Runner, make_rows
-from localsvm._typing import Floats, Longs
+from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
 #: Squares and their sums stay finite below this.
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
     def arrange(self, X: Any, runner: Runner, feature_names: Any = None) -> Rows:
         """A checked copy of an array or a CSR matrix; the names are for error messages."""
         if self.n_sparse:
-            return self._split(coo_array(X, dtype=np.float64), feature_names)
+            return self._split(csr_array(X, dtype=np.float64), feature_names)
         dense = np.empty(X.shape)
 
         def copy(at: slice) -> None:
@@ -70,27 +70,36 @@ class Layout(NamedTuple):
             size = min(size, n_rows // 20 + 100)
         with runner.progress("Predicting", n_rows) as advance:
             for start in range(0, n_rows, size):
-                yield self.arrange(X[start : start + size], runner, feature_names)
+                yield self.arrange(
+                    X if n_rows <= size else X[start : start + size], runner, feature_names
+                )
                 advance(min(size, n_rows - start))
 
-    def _split(self, X: coo_array, feature_names: Any) -> Rows:
-        X.sum_duplicates()
-        _check_values(X.data, X.col, feature_names)
-        n = X.shape[0]
-        in_dense, in_sparse = np.isin(X.col, self.dense), np.isin(X.col, self.sparse)
-        dense = np.zeros((n, len(self.dense)))
-        dense[X.row[in_dense], np.searchsorted(self.dense, X.col[in_dense])] = X.data[in_dense]
-        known = (
-            X.data[in_sparse],
-            (X.row[in_sparse], np.searchsorted(self.sparse, X.col[in_sparse])),
-        )
+    def _split(self, X: csr_array, feature_names: Any) -> Rows:
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        _check_values(X.data, X.indices, feature_names)
+        if self.n_features < X.nnz:
+            places = self._place(np.arange(self.n_features))[X.indices]
+        else:
+            places = self._place(X.indices)
+        n_dense, n_known = len(self.dense), len(self.dense) + len(self.sparse)
+        placed = csr_array((X.data, places, X.indptr), (X.shape[0], n_known + 1))
         # Columns that training never used add the same to every distance: one number holds them.
-        unseen = np.sqrt(np.bincount(X.row, np.where(in_dense | in_sparse, 0, X.data**2), n))
-        parts = [
-            csr_array(known, shape=(n, len(self.sparse))),
-            csr_array(unseen[:, None]),
-        ]
-        return make_rows(dense, hstack(parts, format="csr"))
+        others = placed[:, n_known:]
+        others.data **= 2
+        unseen = csr_array(np.sqrt(others.toarray()))
+        rest = hstack([placed[:, n_dense:n_known], unseen], format="csr")
+        return make_rows(placed[:, :n_dense].toarray(), rest)
+
+    def _place(self, columns: Ints | Longs) -> Ints:
+        """Each column's place among the dense ones and then the sparse, or else the one after."""
+        places = np.full(len(columns), len(self.dense) + len(self.sparse), np.int32)
+        for first, known in (0, self.dense), (len(self.dense), self.sparse):
+            is_known = np.isin(columns, known)
+            places[is_known] = first + np.searchsorted(known, columns[is_known])
+        return places
 
 
 def _check_values(values: Floats, columns: Any, feature_names: Any) -> None:

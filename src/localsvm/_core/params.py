@@ -10,6 +10,9 @@ ALL_ROWS = 2**31 - 1
 #: With more classes, cells train one against the rest. At 100 classes, a machine for each pair made
 #: the model eight times as large, for a point of accuracy.
 MAX_PAIRED_CLASSES = 64
+#: Where `n_neighbors="auto"` starts, for classes and for numbers. A smooth target gains more from
+#: distant rows.
+_FIRST_NEIGHBORS, _FIRST_REGRESSION_NEIGHBORS = 1000, 2000
 #: `FaLKSVR`'s default. It blends more models than `FaLKSVC`, so each may answer for more rows.
 REGRESSION_COVERAGE = 0.75
 
@@ -18,6 +21,15 @@ REGRESSION_COVERAGE = 0.75
 #: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
 Loss = Literal["hinge", "squared", "residual", "correction", "hinge_on_errors"]
 CoverKind = Literal["balls", "cells"]
+
+
+def first_size(arguments: Mapping[str, Any]) -> int:
+    """An estimator's `n_neighbors` as a number: for "auto", that at which the check starts."""
+    if arguments.get("cover") == "exact":
+        return ALL_ROWS
+    if arguments["n_neighbors"] != "auto":
+        return int(arguments["n_neighbors"])
+    return _FIRST_REGRESSION_NEIGHBORS if "epsilon" in arguments else _FIRST_NEIGHBORS
 
 
 class LocalModelParams(NamedTuple):
@@ -44,6 +56,13 @@ class LocalModelParams(NamedTuple):
     n_blend: int = 1
     #: Negative for classes.
     epsilon: float = -1.0
+    #: Whether `n_neighbors` is only the first size to check.
+    may_grow: bool = False
+    global_model: Literal["auto", "kernel"] | None = None
+    #: The factor on the local models, where they correct a global one.
+    correction_weight: float = 1.0
+    #: As in `cover_with_cells`.
+    is_rough: bool = False
 
     @classmethod
     def from_arguments(
@@ -59,8 +78,14 @@ class LocalModelParams(NamedTuple):
         casts |= {"max_iter": int, "cache_size": float}
         if arguments["kernel"] == "poly":
             casts |= {"degree": int, "coef0": float}
+        is_regression, is_exact = "epsilon" in arguments, arguments.get("cover") == "exact"
+        may_grow = arguments["n_neighbors"] == "auto" and not is_exact
+        arguments = {**arguments, "n_neighbors": first_size(arguments)}
+        if is_exact:
+            arguments["cover"] = "balls"
         params = cls(**{name: casts[name](v) for name, v in arguments.items() if name in casts})
-        if is_regression := "epsilon" in arguments:
+        params = params._replace(may_grow=may_grow, global_model=arguments.get("global_model"))
+        if is_regression:
             # With all three divided as the target is, the problem stays the same.
             scaled = {name: arguments[name] / target_scale for name in ("C", "epsilon", "tol")}
             params = params._replace(**scaled)
@@ -68,6 +93,9 @@ class LocalModelParams(NamedTuple):
         defaults = (REGRESSION_COVERAGE if is_regression else 0.5, "neighbor")
         if params.cover == "auto" and (params.coverage, params.routing) != defaults:
             params = params._replace(cover="balls")
+        is_published = params.cover == "balls" or arguments["gamma"] == "local"
+        if is_published and params.global_model == "auto":
+            params = params._replace(global_model=None)
         if params.kernel == "linear":
             return params
         match arguments["gamma"]:
@@ -83,6 +111,14 @@ class LocalModelParams(NamedTuple):
     def is_least_squares(self) -> bool:
         return self.loss in ("squared", "residual")
 
+    @property
+    def may_be_exact(self) -> bool:
+        """Whether the exact SVM may simply be taken for local models, if it is cheap.
+
+        Not where the user chose a cover or local gammas, which can fit what one model cannot.
+        """
+        return self.may_grow and self.cover == "auto" and not self.gamma_quantile
+
     def with_cover(self, cover: CoverKind, n_classes: int) -> Self:
         """These settings under a given cover, with the class scores that suit it."""
         if cover == "balls" or self.multi_class == "ovr":
@@ -92,11 +128,14 @@ class LocalModelParams(NamedTuple):
         return self._replace(cover=cover, multi_class="ovr" if has_many else "ovo_margin")
 
     def make_options(self) -> SolverOptions:
-        return SolverOptions(self.tol, self.max_iter, 1e6 * self.cache_size, self.epsilon)
+        has_bias = self.loss != "correction"
+        return SolverOptions(self.tol, self.max_iter, 1e6 * self.cache_size, self.epsilon, has_bias)
 
     def make_kernel(self) -> Kernel:
         kind = KERNEL_KINDS[self.kernel]
-        return Kernel(kind, float(self.gamma), self.degree, self.coef0, self.gamma_quantile)
+        # A correction has no bias, so a linear one needs a constant to place its plane.
+        coef0 = 1.0 if self.kernel == "linear" and self.global_model == "kernel" else self.coef0
+        return Kernel(kind, float(self.gamma), self.degree, coef0, self.gamma_quantile)
 
     def make_scheme(self, n_classes: int) -> MulticlassScheme:
         """Two classes always share one binary SVM."""

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from localsvm._core.dataset import Dataset
 from localsvm._core.layout import Layout
@@ -12,6 +14,7 @@ from localsvm._core.params import LocalModelParams
 from localsvm._engine import (
     MIN_BLEND,
     NO_ORIGIN,
+    OVERLAP,
     Cover,
     Index,
     Kernel,
@@ -20,17 +23,51 @@ from localsvm._engine import (
     Rows,
     Runner,
     Samples,
+    all_machines,
     blend_cells,
     build_index,
+    empty_models,
     find_neighbors,
+    score_classes,
     score_models,
     select_rows,
+    sparse_part,
 )
 from localsvm._typing import Floats, Ints, Longs
 
 
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """A linear SVM as its weights, with one machine for each of `all_machines`."""
+
+    #: (n_dense + n_sparse, n_machines) for the columns of `Rows`.
+    weights: Floats
+    #: (n_machines,)
+    biases: Floats
+
+    @classmethod
+    def of(cls, predictor: "LocalPredictor") -> Self:
+        """From a single model with the linear kernel, which has seen all classes."""
+        models, rows = predictor.models, predictor.rows
+        terms = (models.coefficients, models.support[models.support_indices], models.term_starts)
+        coefficients = sparse.csr_array(terms, (len(models.biases), len(rows.dense)))
+        origin = rows.dense[models.origin_rows[0]]
+        of_dense = coefficients @ (rows.dense - origin)
+        weights = np.hstack([of_dense, (coefficients @ sparse_part(rows)).toarray()])
+        return cls(weights.T.copy(), models.biases - (of_dense * origin).sum(axis=1))
+
+    def outputs(self, queries: Rows, runner: Runner) -> Floats:
+        """(n_queries, n_machines)"""
+        of_dense, of_sparse = np.split(self.weights, [queries.dense.shape[1]])
+        # Unlike BLAS, these products do not round by the batch.
+        outputs = np.einsum("ij,kj->ik", queries.dense, of_dense.T.copy()) + self.biases
+        if queries.n_sparse:
+            outputs += sparse_part(queries) @ of_sparse
+        return np.asarray(outputs)
+
+
 class LocalPredictor(ABC):
-    """Local models, and a way to route a query to them."""
+    """Local models, a way to route a query to them, and any global model that they correct."""
 
     def __init__(
         self,
@@ -39,9 +76,10 @@ class LocalPredictor(ABC):
         kernel: Kernel,
         scheme: MulticlassScheme,
         models: PackedModels,
+        global_model: "GlobalModel | None",
     ) -> None:
         self.layout, self.rows, self.kernel = layout, rows, kernel
-        self.scheme, self.models = scheme, models
+        self.scheme, self.models, self.global_model = scheme, models, global_model
 
     @property
     def n_models(self) -> int:
@@ -65,17 +103,29 @@ class LocalPredictor(ABC):
     def score(self, queries: Rows, n_blend: int, runner: Runner) -> Floats:
         """The blended scores of each query's models: (n_queries, n_classes)."""
         runner = runner.for_rows(len(queries.dense))
+        if self.global_model is None:
+            return self._blend(queries, n_blend, runner, by_machine=False)
+        outputs = self.global_model.outputs(queries, runner)
+        if len(self.models.support):
+            outputs += self.outputs(queries, runner, n_blend)
+        return score_classes(self.scheme, outputs)
+
+    def outputs(self, queries: Rows, runner: Runner, n_blend: int = 1) -> Floats:
+        """The blended outputs of `all_machines`, without the global model's."""
+        return self._blend(queries, n_blend, runner, by_machine=True)
+
+    def _blend(self, queries: Rows, n_blend: int, runner: Runner, *, by_machine: bool) -> Floats:
         chosen, weights = self.route(queries, self.count_blended(n_blend), runner)
-        return score_models(
-            self.models, self.rows, self.kernel, self.scheme, queries, chosen, runner, weights
-        )
+        parts = (self.models, self.rows, self.kernel, self.scheme)
+        return score_models(*parts, queries, chosen, runner, weights, by_machine=by_machine)
 
     def score_in_batches(
         self, X: Any, n_blend: int, runner: Runner, feature_names: Any = None
     ) -> Iterator[Floats]:
         """As `score`, for an array or a CSR matrix of any length."""
         # Each of a row's models needs its scores, its number and a distance.
-        cells_per_row = self.count_blended(n_blend) * (self.scheme.n_classes + 2)
+        n_scores = len(all_machines(self.scheme)) if self.global_model else self.scheme.n_classes
+        cells_per_row = self.count_blended(n_blend) * (n_scores + 2)
         for queries in self.layout.batches(X, cells_per_row, runner, feature_names):
             yield self.score(queries, n_blend, runner)
 
@@ -95,9 +145,10 @@ class BallPredictor(LocalPredictor):
         scheme: MulticlassScheme,
         models: PackedModels,
         model_of_row: Ints,
+        global_model: "GlobalModel | None" = None,
         index: Index | None = None,
     ) -> None:
-        super().__init__(layout, rows, kernel, scheme, models)
+        super().__init__(layout, rows, kernel, scheme, models, global_model)
         if index is None and self.n_models > 1:
             is_all = len(model_of_row) == len(rows.dense)
             indexed = rows if is_all else select_rows(rows, np.arange(len(model_of_row)))
@@ -114,7 +165,11 @@ class BallPredictor(LocalPredictor):
 
     def __reduce__(self) -> Any:
         parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.model_of_row)
-        return _unpickle, (type(self), *parts)
+        return _unpickle, (type(self), *parts, self.global_model)
+
+
+#: A model on landmarks is a `BallPredictor` with a single model.
+GlobalModel = LinearModel | BallPredictor
 
 
 class CellPredictor(LocalPredictor):
@@ -128,11 +183,15 @@ class CellPredictor(LocalPredictor):
         scheme: MulticlassScheme,
         models: PackedModels,
         centers: Rows,
+        global_model: GlobalModel | None = None,
     ) -> None:
-        super().__init__(layout, rows, kernel, scheme, models)
+        super().__init__(layout, rows, kernel, scheme, models, global_model)
         self.centers = centers
 
     def count_blended(self, n_blend: int) -> int:
+        if self.global_model:
+            # Farther cells have seen too little of the query's surroundings to correct it.
+            return min(OVERLAP, self.n_models)
         return min(max(n_blend, MIN_BLEND), self.n_models)
 
     def route(self, queries: Rows, n_blend: int, runner: Runner) -> tuple[Ints, Floats]:
@@ -140,30 +199,50 @@ class CellPredictor(LocalPredictor):
 
     def __reduce__(self) -> Any:
         parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.centers)
-        return _unpickle, (type(self), *parts)
+        return _unpickle, (type(self), *parts, self.global_model)
 
 
 def make_predictor(
-    data: Dataset, params: LocalModelParams, cover: Cover, models: PackedModels, runner: Runner
+    data: Dataset,
+    params: LocalModelParams,
+    cover: Cover,
+    models: PackedModels,
+    runner: Runner,
+    global_model: GlobalModel | None = None,
+    *,
+    is_trial: bool = False,
 ) -> LocalPredictor:
-    """The predictor for `models`, which were trained on this cover of `data`."""
+    """The predictor for `models`, which were trained on this cover of `data`.
+
+    If `is_trial`, it will not be kept, so its size does not matter.
+    """
     layout, kernel = data.layout, params.make_kernel()
     scheme = params.make_scheme(data.task.n_classes)
     if cover.centers is not None:
         rows = data.rows
         # If most rows are support vectors, a copy of those would save too little to be worth it.
-        if np.count_nonzero(np.bincount(models.support)) < data.n_rows / 2:
+        if not is_trial and np.count_nonzero(np.bincount(models.support)) < data.n_rows / 2:
             # The first row is kept because a model file cannot hold a matrix without rows.
             rows, models = _drop_unused_rows(rows, models, first=np.zeros(1, np.int32))
-        return CellPredictor(layout, rows, kernel, scheme, models, cover.centers)
+        return CellPredictor(layout, rows, kernel, scheme, models, cover.centers, global_model)
     if params.routing == "neighbor" and cover.n_models > 1:
         index = data.index(runner, kernel)
-        return BallPredictor(layout, data.rows, kernel, scheme, models, cover.model_of_row, index)
+        return BallPredictor(
+            layout, data.rows, kernel, scheme, models, cover.model_of_row, global_model, index
+        )
     centers = cover.neighborhoods.members[cover.neighborhoods.starts[:-1]]
     # In row order, because a tie between centres goes to the lower row.
     model_of_row = np.argsort(centers).astype(np.int32)
     rows, models = _drop_unused_rows(data.rows, models, first=centers[model_of_row])
-    return BallPredictor(layout, rows, kernel, scheme, models, model_of_row)
+    return BallPredictor(layout, rows, kernel, scheme, models, model_of_row, global_model)
+
+
+def weights_predictor(data: Dataset, params: LocalModelParams, model: LinearModel) -> BallPredictor:
+    """The predictor of a linear model alone. Its one correction is empty."""
+    scheme, first = params.make_scheme(data.task.n_classes), np.zeros(1, np.int32)
+    empty = empty_models(1, all_machines(scheme)[0])
+    rows = select_rows(data.rows, first)
+    return BallPredictor(data.layout, rows, params.make_kernel(), scheme, empty, first, model)
 
 
 def _drop_unused_rows(rows: Rows, models: PackedModels, first: Ints) -> tuple[Rows, PackedModels]:
@@ -201,7 +280,7 @@ class NeighborStore:
     @classmethod
     def from_dataset(cls, data: Dataset, kernel: Kernel, runner: Runner) -> Self:
         """`data` must have one sample a row."""
-        _, labels, weights, _ = data.samples
+        labels, weights = data.samples.labels, data.samples.weights
         index = data.index(runner, kernel)
         return cls(data.layout, data.rows, kernel, labels, weights, data.input_rows, index)
 

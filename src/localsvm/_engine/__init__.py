@@ -7,7 +7,8 @@ one or more *machines*, which are binary SVMs. Array shapes stand in parentheses
 
 from localsvm._engine.balls import count_inner, cover_with_balls
 from localsvm._engine.block import NO_ORIGIN
-from localsvm._engine.cells import MIN_BLEND, blend_cells, cover_with_cells
+from localsvm._engine.cells import MIN_BLEND, OVERLAP, blend_cells, cover_with_cells, mean_rows
+from localsvm._engine.centers import find_nearest_centers
 from localsvm._engine.conditions import (
     AT_LEAST,
     AT_MOST,
@@ -20,9 +21,9 @@ from localsvm._engine.conditions import (
     find_condition,
     keep_rows,
 )
-from localsvm._engine.corrections import train_corrections
 from localsvm._engine.cover import Cover
 from localsvm._engine.duplicates import find_unique_rows
+from localsvm._engine.gram import KERNEL_COST
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import cache_folder, on_first_compile
 from localsvm._engine.kernels import (
@@ -34,15 +35,25 @@ from localsvm._engine.kernels import (
     RBF,
     Kernel,
 )
-from localsvm._engine.matrices import kernel_matrix, resolve_gamma
-from localsvm._engine.multiclass import REST, MulticlassScheme
-from localsvm._engine.packed_models import PackedModels, join_models, pack_model
+from localsvm._engine.linear import Design, LinearMachines, train_linear
+from localsvm._engine.matrices import kernel_matrix, resolve_gamma, whitened_kernel_matrix
+from localsvm._engine.multiclass import REST, MulticlassScheme, all_machines, score_classes
+from localsvm._engine.packed_models import PackedModels, empty_models, join_models, pack_model
 from localsvm._engine.ridge import train_ridge
-from localsvm._engine.rows import IndexLists, Rows, make_rows, select_rows, sparse_part
+from localsvm._engine.rows import (
+    IndexLists,
+    Rows,
+    Samples,
+    make_rows,
+    select_rows,
+    slice_rows,
+    sparse_part,
+    squared_norms,
+)
 from localsvm._engine.scoring import score_models
 from localsvm._engine.smo import SolverOptions
 from localsvm._engine.threads import Runner, count_threads, limit_openmp, one_blas_thread
-from localsvm._engine.training import Samples, TrainedModels, train_svms
+from localsvm._engine.training import TrainedModels, train_svms, warn_unconverged
 from localsvm._engine.trees import LEAF, Trees, score_trees
 from localsvm._engine.validation import LocalFolds, cross_validate
 
@@ -52,6 +63,7 @@ __all__ = [
     "BLOCK",
     "EQUAL",
     "EUCLIDEAN",
+    "KERNEL_COST",
     "KERNEL_KINDS",
     "LAPLACE_L1",
     "LEAF",
@@ -59,16 +71,19 @@ __all__ = [
     "MIN_BLEND",
     "MISSING",
     "NO_ORIGIN",
+    "OVERLAP",
     "POLY",
     "PRESENT",
     "RBF",
     "REST",
     "Bins",
     "Cover",
+    "Design",
     "Histogram",
     "Index",
     "IndexLists",
     "Kernel",
+    "LinearMachines",
     "LocalFolds",
     "MulticlassScheme",
     "PackedModels",
@@ -78,6 +93,7 @@ __all__ = [
     "SolverOptions",
     "TrainedModels",
     "Trees",
+    "all_machines",
     "blend_cells",
     "build_index",
     "cache_folder",
@@ -86,7 +102,9 @@ __all__ = [
     "cover_with_balls",
     "cover_with_cells",
     "cross_validate",
+    "empty_models",
     "find_condition",
+    "find_nearest_centers",
     "find_neighbors",
     "find_other_neighbors",
     "find_unique_rows",
@@ -95,15 +113,21 @@ __all__ = [
     "kernel_matrix",
     "limit_openmp",
     "make_rows",
+    "mean_rows",
     "on_first_compile",
     "one_blas_thread",
     "pack_model",
     "resolve_gamma",
+    "score_classes",
     "score_models",
     "score_trees",
     "select_rows",
+    "slice_rows",
     "sparse_part",
-    "train_corrections",
+    "squared_norms",
+    "train_linear",
     "train_ridge",
     "train_svms",
+    "warn_unconverged",
+    "whitened_kernel_matrix",
 ]

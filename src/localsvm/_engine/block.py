@@ -289,8 +289,9 @@ def compute_pairwise(
     if is_direct:
         return
 
+    starts = batch.starts[:n_points]
     compare_with_points(
-        is_l1, panels, last - first, batch.values, n_columns, out[first:], batch.starts[:n_points]
+        is_l1, panels, last - first, batch.values, n_columns, n_columns, out[first:], starts
     )
     for p in range(n_points):
         row_index, results = batch.row_indices[p], out[batch.starts[p] :]

@@ -12,7 +12,17 @@ from scipy import sparse
 
 from localsvm._engine.centers import find_nearest_centers
 from localsvm._engine.cover import Cover
-from localsvm._engine.rows import IndexLists, Rows, make_rows, select_rows, sparse_part
+from localsvm._engine.index import find_neighbors
+from localsvm._engine.kernels import EUCLIDEAN
+from localsvm._engine.products import BruteForceIndex
+from localsvm._engine.rows import (
+    IndexLists,
+    Rows,
+    make_rows,
+    select_rows,
+    sort_by_number,
+    sparse_part,
+)
 from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._typing import Floats, Ints, Longs, Singles
 
@@ -26,6 +36,7 @@ _MAX_SIZE_FACTOR = 2
 #: k-means runs on this many rows for each centre, but on at least `_MIN_SAMPLE`: in hundreds of
 #: dimensions, the principal components of fewer rows are mostly noise.
 _SAMPLE_PER_CENTER, _MIN_SAMPLE = 80, 20_000
+_ROUGH_SAMPLE_PER_CENTER = 12
 #: More k-means steps changed accuracy little.
 _N_LLOYD_STEPS = 2
 #: A bisection's direction comes from up to this many rows, by this many steps of power iteration.
@@ -43,11 +54,14 @@ _VALUES_PER_CHUNK = 1 << 17
 _N_CANDIDATES, _COARSE_STEP = 2048, 32
 
 
-def cover_with_cells(rows: Rows, k: int, runner: Runner) -> Cover:
-    """Cover the rows with cells of about k rows. Each row belongs to its nearest centre's model."""
+def cover_with_cells(rows: Rows, k: int, runner: Runner, *, is_rough: bool = False) -> Cover:
+    """Cover the rows with cells of about k rows. Each row belongs to its nearest centre's model.
+
+    If `is_rough`, the centres come from fewer rows and no k-means, which serves for a comparison.
+    """
     n = len(rows.dense)
     with runner.progress("Covering", 2) as advance:
-        centers = _place_centers(rows, min(-(-n * OVERLAP // k), n), runner)
+        centers = _place_centers(rows, min(-(-n * OVERLAP // k), n), runner, is_rough)
         advance(1)
         distances, cells = _assign(centers, rows, min(OVERLAP, k), runner, np.arange(n))
         advance(1)
@@ -72,19 +86,21 @@ def blend_cells(centers: Rows, queries: Rows, n_blend: int, runner: Runner) -> t
     return cells[:, :-1], weights / weights.sum(axis=1, keepdims=True)
 
 
-def _place_centers(rows: Rows, n_centers: int, runner: Runner) -> Rows:
+def _place_centers(rows: Rows, n_centers: int, runner: Runner, is_rough: bool) -> Rows:
     """At most `n_centers` means: of equal parts of a sample, moved by k-means.
 
     From random starts, k-means in many dimensions ends with a few huge clusters and many tiny ones.
     """
     rng = np.random.default_rng(0)
     n_sampled = max(n_centers * _SAMPLE_PER_CENTER, _MIN_SAMPLE)
+    if is_rough:
+        n_sampled = n_centers * _ROUGH_SAMPLE_PER_CENTER
     sample = np.sort(rng.permutation(len(rows.dense))[:n_sampled])
     with one_blas_thread():
         labels = _bisect(_normalize(rows, sample, runner), n_centers, runner)
-    for _ in range(_N_LLOYD_STEPS):
-        labels = _assign(_means(rows, sample, labels), rows, 1, runner, sample)[1][:, 0]
-    return _means(rows, sample, labels)
+    for _ in range(0 if is_rough else _N_LLOYD_STEPS):
+        labels = _assign(mean_rows(rows, sample, labels), rows, 1, runner, sample)[1][:, 0]
+    return mean_rows(rows, sample, labels)
 
 
 def _normalize(rows: Rows, sample: Longs, runner: Runner) -> Any:
@@ -149,7 +165,7 @@ def _principal_direction(points: Any) -> Singles:
     return np.asarray(direction)
 
 
-def _means(rows: Rows, sample: Longs, labels: Ints) -> Rows:
+def mean_rows(rows: Rows, sample: Ints | Longs, labels: Ints | Longs) -> Rows:
     """The mean of the sampled rows of each label that occurs, unless it is extreme."""
     _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     averaging = sparse.csr_array(
@@ -177,7 +193,9 @@ def _assign(
     if len(centers.dense) <= _N_CANDIDATES:
         return find_nearest_centers(centers, rows, k, runner, row_indices)
     coarse = select_rows(centers, np.arange(0, len(centers.dense), _COARSE_STEP))
-    candidates = find_nearest_centers(centers, coarse, _N_CANDIDATES, runner)[1]
+    candidates = find_neighbors(BruteForceIndex(centers, EUCLIDEAN), coarse, _N_CANDIDATES, runner)[
+        1
+    ]
     group_of_row = find_nearest_centers(coarse, rows, 1, runner, row_indices)[1][:, 0]
     groups = IndexLists.from_sizes(
         np.bincount(group_of_row, minlength=len(candidates)), np.argsort(group_of_row)
@@ -205,12 +223,12 @@ def _list_members(distances: Floats, cells: Ints, n_cells: int, k: int) -> Index
     with np.errstate(invalid="ignore"):  # NaN for a row that is beyond float32's range.
         excess = distances - distances[:, :1]
     excess[:, 0] = -1
-    lists = []
-    for entries in np.split(np.argsort(cells.ravel(), kind="stable"), np.cumsum(sizes)[:-1]):
+    excess, distances, lists = excess.ravel(), distances.ravel(), []
+    for entries in np.split(sort_by_number(cells.ravel(), n_cells), np.cumsum(sizes)[:-1]):
         # Such a row would cost all its cells their precision, so it joins only one.
-        entries = entries[~np.isnan(excess.flat[entries])]
+        entries = entries[~np.isnan(excess[entries])]
         if len(entries) > _MAX_SIZE_FACTOR * k:
             n_kept = max(_MAX_SIZE_FACTOR * k, np.count_nonzero(entries % overlap == 0))
-            entries = entries[np.argsort(excess.flat[entries], kind="stable")[:n_kept]]
-        lists.append(entries[np.argsort(distances.flat[entries], kind="stable")] // overlap)
+            entries = entries[np.argsort(excess[entries], kind="stable")[:n_kept]]
+        lists.append(entries[np.argsort(distances[entries], kind="stable")] // overlap)
     return IndexLists.from_sizes(list(map(len, lists)), np.concatenate(lists))

@@ -11,7 +11,9 @@ from localsvm._engine.block import (
     Block,
     BlockShape,
     aligned_singles,
+    choose_origin,
     compute_pairwise,
+    gather_block,
     make_block,
     max_padded_rows,
 )
@@ -28,26 +30,29 @@ from localsvm._typing import Floats, Ints, Singles
 #: read the block less often, but compute more rows that the solver never uses.
 _ROWS_PER_BATCH_POINT = 40
 #: A narrow block on several threads uses batches from this size on, to give them enough to do.
-_MIN_BATCHED_ROWS = 25_000
+_MIN_BATCHED_ROWS = 16_000
 #: A batch is computed in strips of about this many values, which stay in the processor's cache.
 _VALUES_PER_STRIP = 1 << 17
 #: Roughly, the multiplications that repay starting threads.
 _MIN_PARALLEL_WORK = 1 << 24
 #: A kernel value costs about as much as this many more columns.
-_KERNEL_COST = 48
+KERNEL_COST = 48
 #: Rows sampled for a local gamma. More give a steadier quantile, at quadratic cost.
 _GAMMA_SAMPLE_SIZE = 70
+#: The most rows of `compute_sub_kernel`.
+MAX_SUB_KERNEL = 1024
 #: The first index of `_RowCache.slots`.
-SLOT_OF_ROW, _ROW_OF_SLOT, _NEXT_SLOT = range(3)
+SLOT_OF_ROW, IS_RECENT, _ROW_OF_SLOT, _NEXT_SLOT = range(4)
 
 
 class _RowCache(NamedTuple):
-    """A first-in, first-out cache of matrix rows of one length."""
+    """A cache of matrix rows of one length. Slots are reused in turn, but a row that was used since
+    its last turn gets a second chance."""
 
     #: (n_slots, length), flattened.
     values: Singles
-    #: (3, capacity) each row's slot or -1; each slot's row or -1; at `[_NEXT_SLOT, 0]`, the slot to
-    #: fill next.
+    #: (4, capacity) each row's slot or -1; whether it was used since its last turn; each slot's row
+    #: or -1; at `[_NEXT_SLOT, 0]`, the slot whose turn is next.
     slots: Ints
 
 
@@ -60,6 +65,8 @@ class Gram(NamedTuple):
     kernel_rows: _RowCache
     #: The squared distances or dot products behind the kernel rows. Empty unless they are kept.
     pairwise_rows: _RowCache
+    #: For `compute_sub_kernel`.
+    sub_block: Block
     #: (capacity,) the diagonal of the kernel matrix.
     diagonal: Singles
     #: Scratch space, for `resolve_local_gamma` and for choosing a batch.
@@ -80,8 +87,9 @@ def make_gram(
     return Gram(
         rows,
         make_block(rows, capacity, max_entries),
-        _RowCache(aligned_singles(n_values), np.empty((3, capacity), np.int32)),
-        _RowCache(aligned_singles(n_values * keep_pairwise), np.empty((3, capacity), np.int32)),
+        _RowCache(aligned_singles(n_values), np.empty((4, capacity), np.int32)),
+        _RowCache(aligned_singles(n_values * keep_pairwise), np.empty((4, capacity), np.int32)),
+        make_block(rows._replace(n_sparse=0), min(capacity, MAX_SUB_KERNEL), 0),
         np.empty(capacity, np.float32),
         make_candidates(_GAMMA_SAMPLE_SIZE**2 // 2),
         NO_CALLBACK,
@@ -121,10 +129,17 @@ def clear_cache(cache: _RowCache, size: int) -> None:
 def _assign_slot(cache: _RowCache, row: int, length: int) -> int:
     """Give `row` the next slot, evicting the row that held it, and return the slot."""
     slot = int(cache.slots[_NEXT_SLOT, 0])
-    if (slot + 1) * length > len(cache.values):
-        slot = 0
-    if cache.slots[_ROW_OF_SLOT, slot] >= 0:
-        cache.slots[SLOT_OF_ROW, cache.slots[_ROW_OF_SLOT, slot]] = -1
+    while True:
+        if (slot + 1) * length > len(cache.values):
+            slot = 0
+        holder = cache.slots[_ROW_OF_SLOT, slot]
+        if holder < 0 or not cache.slots[IS_RECENT, holder]:
+            break
+        cache.slots[IS_RECENT, holder] = False
+        slot += 1
+    if holder >= 0:
+        cache.slots[SLOT_OF_ROW, holder] = -1
+    cache.slots[IS_RECENT, row] = True
     cache.slots[SLOT_OF_ROW, row], cache.slots[_ROW_OF_SLOT, slot] = slot, row
     cache.slots[_NEXT_SLOT, 0] = slot + 1
     return slot
@@ -162,6 +177,24 @@ def set_kernel(kernel: Kernel, gram: Gram, shape: BlockShape, size: int) -> None
     for t in range(size):
         gram.diagonal[t] = gram.block.norms[t] if kernel.kind < RBF else 0
     apply_kernel(kernel, shape.unit, gram.diagonal[:size])
+
+
+@inner
+def compute_sub_kernel(kernel: Kernel, gram: Gram, positions: Ints, out: Singles) -> None:
+    """Write the kernel matrix among some positions, whole panels of them, to `out`, flattened.
+
+    It needs none of their whole rows. The kernel must be a function of distance, on dense rows.
+    """
+    rows, block, size = gram.rows, gram.sub_block, len(positions)
+    for t in range(size):
+        block.row_indices[t] = gram.block.row_indices[positions[t]]
+    shape = gather_block(rows, block, size, choose_origin(rows, block.row_indices[:size]))
+    for first in range(0, size, PANEL_ROWS):
+        for p in range(PANEL_ROWS):
+            block.batch.row_indices[p] = block.row_indices[first + p]
+            block.batch.starts[p] = (first + p) * size
+        compute_pairwise(kernel, rows, block, shape, rows, PANEL_ROWS, out, 0, size)
+        apply_kernel(kernel, shape.unit, out[first * size : (first + PANEL_ROWS) * size])
 
 
 @inner
@@ -209,7 +242,7 @@ def fetch_kernel_row(
             batch.starts[p] = (
                 _assign_slot(cache, candidates.rows[p], shape.n_padded) * shape.n_padded
             )
-        work = count * shape.size * (shape.n_columns + _KERNEL_COST)
+        work = count * shape.size * (shape.n_columns + KERNEL_COST)
         if gram.callback.address and work >= _MIN_PARALLEL_WORK:
             arguments = gram.callback.arguments
             arguments[0], arguments[1], arguments[2], arguments[3], arguments[4] = kernel

@@ -3,6 +3,7 @@
 import numpy as np
 
 from localsvm._engine.block import (
+    NO_ORIGIN,
     Block,
     choose_origin,
     compute_pairwise,
@@ -12,22 +13,68 @@ from localsvm._engine.block import (
 )
 from localsvm._engine.gram import Gram, make_gram, resolve_local_gamma
 from localsvm._engine.jit import jit
-from localsvm._engine.kernels import Kernel, apply_kernel
+from localsvm._engine.kernels import POLY, Kernel, apply_kernel, kernel_scale
+from localsvm._engine.panels import PANEL_ROWS, compare_with_points
 from localsvm._engine.rows import Rows
-from localsvm._typing import Ints, Longs, Singles
+from localsvm._engine.threads import Runner
+from localsvm._typing import Floats, Ints, Longs, Singles
 
 #: More read the landmarks less often, but their kernel values leave the processor's cache.
 _ROWS_PER_BATCH = 48
+#: More gather the landmarks less often.
+_ROWS_PER_CHUNK = 16 * _ROWS_PER_BATCH
 
 
 def kernel_matrix(kernel: Kernel, rows: Rows, indices: Ints | Longs, landmarks: Rows) -> Singles:
-    """(len(indices), n_landmarks), on one thread. `kernel` must be a function of distance."""
+    """(len(indices), n_landmarks), on one thread."""
     n = len(landmarks.dense)
     block = make_block(landmarks, n, len(landmarks.values))
     block.row_indices[:] = np.arange(n)
     values = np.empty((len(indices), max_padded_rows(n)), np.float32)
-    _fill(kernel, rows, indices.astype(np.int32), landmarks, block, values.ravel(), values.shape[1])
-    return values[:, :n]
+    indices, stride = indices.astype(np.int32), values.shape[1]
+    scale = _fill(kernel, rows, indices, landmarks, block, values.ravel(), stride)
+    return values[:, :n] if scale == 1 else values[:, :n] * np.float32(scale)
+
+
+def whitened_kernel_matrix(
+    kernel: Kernel,
+    rows: Rows,
+    indices: Ints | Longs,
+    landmarks: Rows,
+    shift: Floats,
+    whitening: Floats,
+    runner: Runner,
+) -> Singles:
+    """`(kernel_matrix - shift) @ whitening`, with zeros that pad its columns to whole panels.
+
+    `whitening` is upper triangular, which halves the work.
+    """
+    n_landmarks, offsets = len(shift), shift.astype(np.float32)
+    padded = np.pad(whitening.astype(np.float32), (0, -n_landmarks % PANEL_ROWS))
+    panels = np.ascontiguousarray(padded.reshape(len(padded), -1, PANEL_ROWS).swapaxes(0, 1))
+    panels = panels.reshape(len(panels), -1)
+    whitened = np.empty((len(indices), len(padded)), np.float32)
+
+    def fill(at: slice) -> None:
+        values = kernel_matrix(kernel, rows, indices[at], landmarks) - offsets
+        starts = np.arange(len(values)) * len(padded)
+        _multiply(values.ravel(), n_landmarks, panels, whitened[at].ravel(), starts)
+
+    runner.map(fill, len(indices), _ROWS_PER_CHUNK)
+    return whitened
+
+
+@jit
+def _multiply(values: Singles, width: int, panels: Singles, out: Singles, starts: Longs) -> None:
+    """Multiply `values`, (n, width) and flattened, by a triangle in panels of its columns."""
+    for first in range(0, len(starts), _ROWS_PER_BATCH):
+        batch, batch_starts = values[first * width :], starts[first : first + _ROWS_PER_BATCH]
+        for number in range(len(panels)):
+            column = number * PANEL_ROWS
+            length = min(column + PANEL_ROWS, width)
+            compare_with_points(
+                False, panels[number], PANEL_ROWS, batch, width, length, out[column:], batch_starts
+            )
 
 
 def resolve_gamma(kernel: Kernel, rows: Rows) -> Kernel:
@@ -51,8 +98,9 @@ def _fill(
     block: Block,
     out: Singles,
     stride: int,
-) -> None:
-    origin = choose_origin(landmarks, block.row_indices)
+) -> float:
+    """Returns the factor that the values lack."""
+    origin = NO_ORIGIN if kernel.kind == POLY else choose_origin(landmarks, block.row_indices)
     shape = gather_block(landmarks, block, len(block.row_indices), origin)
     for first in range(0, len(indices), _ROWS_PER_BATCH):
         count = min(_ROWS_PER_BATCH, len(indices) - first)
@@ -62,3 +110,4 @@ def _fill(
         compute_pairwise(kernel, landmarks, block, shape, rows, count, out, 0, shape.n_padded)
         for start in block.batch.starts[:count]:
             apply_kernel(kernel, shape.unit, out[start : start + shape.n_padded])
+    return kernel_scale(kernel, shape.unit)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._engine.jit import inner
+from localsvm._engine.jit import inner, jit
+from localsvm._engine.rows import Samples
 from localsvm._engine.smo import DualProblem
 from localsvm._typing import Floats, Ints
 
@@ -32,32 +33,60 @@ def max_machines(scheme: MulticlassScheme, size: int) -> int:
     return n_present if scheme.one_vs_rest else max(1, n_present * (n_present - 1) // 2)
 
 
+def all_machines(scheme: MulticlassScheme) -> Ints:
+    """(n_machines, 2) The positive and negative class of each machine of a model of all classes."""
+    if scheme.one_vs_rest:
+        pairs = np.arange(scheme.n_classes), np.full(scheme.n_classes, REST)
+    else:
+        pairs = np.triu_indices(scheme.n_classes, 1)
+    return np.column_stack(pairs).astype(np.int32)
+
+
+@inner
+def machine_number(scheme: MulticlassScheme, class_pair: Ints) -> int:
+    """The position of `class_pair`, (2,), in `all_machines`."""
+    a, b = int(class_pair[0]), int(class_pair[1])
+    return a if b == REST else a * (2 * scheme.n_classes - a - 3) // 2 + b - 1
+
+
 @inner
 def list_machines(
-    scheme: MulticlassScheme, labels: Ints, weights: Floats, present: Ints, class_pairs: Ints
+    scheme: MulticlassScheme,
+    labels: Ints,
+    weights: Floats,
+    is_correction: bool,
+    present: Ints,
+    class_pairs: Ints,
 ) -> int:
     """Write each machine's positive and negative class to `class_pairs`; return their number.
 
     `class_pairs` is (max_machines, 2), and `present`, (n_classes,), is scratch space. Only classes
     that have a positive weight among `labels`, (size,), get machines. If there is just one, it gets
     a single machine against `REST`.
+
+    A correction may have to hold back a class that it has not seen, so only a pair of two such
+    classes gets no machine.
     """
     for label in range(scheme.n_classes):
         present[label] = 0
     for t in range(len(labels)):
         present[labels[t]] |= weights[t] > 0
-    n_present = count = 0
-    for label in range(scheme.n_classes):
-        if present[label]:
-            present[n_present] = label
-            n_present += 1
-    for a in range(n_present):
-        if scheme.one_vs_rest or n_present == 1:
-            class_pairs[count, 0], class_pairs[count, 1] = present[a], REST
+    count = 0
+    for a in range(scheme.n_classes):
+        if not (present[a] or is_correction):
+            continue
+        if scheme.one_vs_rest:
+            class_pairs[count, 0], class_pairs[count, 1] = a, REST
             count += 1
-        for b in range(n_present if scheme.one_vs_rest else a + 1, n_present):
-            class_pairs[count, 0], class_pairs[count, 1] = present[a], present[b]
-            count += 1
+            continue
+        for b in range(a + 1, scheme.n_classes):
+            if present[b] or (is_correction and present[a]):
+                class_pairs[count, 0], class_pairs[count, 1] = a, b
+                count += 1
+    for a in range(scheme.n_classes):
+        if present[a] and count == 0:
+            class_pairs[0, 0], class_pairs[0, 1] = a, REST
+            return 1
     return count
 
 
@@ -69,12 +98,18 @@ def is_constant(scheme: MulticlassScheme, class_pairs: Ints, n_machines: int) ->
 
 @inner
 def set_up_problem(
-    labels: Ints, values: Floats, weights: Floats, class_pair: Ints, C: float, problem: DualProblem
+    samples: Samples,
+    members: Ints,
+    labels: Ints,
+    weights: Floats,
+    class_pair: Ints,
+    C: float,
+    problem: DualProblem,
 ) -> int:
     """Initialise `problem` at zero for the machine of `class_pair`, (2,); return its size.
 
-    `labels`, (size,), `values` and `weights` are by position in the block. Samples of weight zero
-    are held out: they join every machine's problem with zero bounds, only to be scored.
+    `labels`, (size,), and `weights` are those of the samples `members`. Samples of weight zero are
+    held out: they join every machine's problem with zero bounds, only to be scored.
     """
     n = 0
     for t in range(len(labels)):
@@ -88,10 +123,37 @@ def set_up_problem(
             problem.positions[n], problem.coefficients[n] = t, 0.0
             problem.lower[n] = 0.0 if is_positive else -bound
             problem.upper[n] = bound if is_positive else 0.0
-            y = values[t] - problem.epsilon if problem.epsilon >= 0 else 2.0 * is_positive - 1
+            y = 1.0 if is_positive else -1.0
+            if problem.epsilon >= 0:
+                y = samples.values[members[t]] - problem.epsilon
+            if len(samples.baseline):
+                known = samples.baseline[members[t]]
+                if class_pair[1] == REST:
+                    y -= known[class_pair[0]]
+                else:
+                    y -= known[class_pair[1]] if is_positive else -known[class_pair[0]]
             problem.gradient[n] = 0.0 if bound == 0 else y
             n += 1
     return n
+
+
+def score_classes(scheme: MulticlassScheme, outputs: Floats) -> Floats:
+    """(n_queries, n_classes), from the outputs of `all_machines`, (n_queries, n_machines)."""
+    scores = np.empty((len(outputs), scheme.n_classes))
+    _combine_each(scheme, all_machines(scheme), outputs, np.empty((3, scheme.n_classes)), scores)
+    return scores
+
+
+@jit
+def _combine_each(
+    scheme: MulticlassScheme,
+    class_pairs: Ints,
+    outputs: Floats,
+    accumulators: Floats,
+    scores: Floats,
+) -> None:
+    for query in range(len(outputs)):
+        combine_outputs(scheme, class_pairs, outputs[query], accumulators, scores[query])
 
 
 @inner

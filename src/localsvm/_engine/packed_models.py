@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._engine.block import NO_ORIGIN
 from localsvm._typing import Floats, Ints, Longs
 
 
@@ -71,6 +72,13 @@ def pack_model(
         support_indices=support_indices.astype(np.int32),
         coefficients=used[machines, support_indices].astype(np.float64),
     )
+
+
+def empty_models(n_models: int, class_pair: Ints) -> PackedModels:
+    """Corrections that add nothing. Each has one machine, for `class_pair`, (2,), without terms."""
+    no_rows = np.zeros(0, np.int32)
+    empty = pack_model(NO_ORIGIN, 1.0, no_rows, class_pair[None], np.zeros((1, 0)), np.zeros(1))
+    return join_models([empty] * n_models)
 
 
 def join_models(parts: list[PackedModels]) -> PackedModels:

@@ -72,9 +72,9 @@ def _prefetch(builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> None:
 
 
 def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) -> Any:
-    """An intrinsic `tile(panel, points, n_columns, initial, out, starts)`.
+    """An intrinsic `tile(panel, points, stride, n_columns, initial, out, starts)`.
 
-    `panel` is (n_columns, PANEL_ROWS) and `points` is (n_points, n_columns), both flattened. For
+    `panel` is (n_columns, PANEL_ROWS) and `points` is (n_points, stride), both flattened. For
     each point p it writes `PANEL_ROWS` sums, which begin at `initial`, to `out[starts[p] :]`. Their
     terms are products, or squared or absolute differences. With one point, `starts` is a number.
     """
@@ -83,7 +83,7 @@ def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) ->
     vector = ir.VectorType(ir.FloatType(), n_rows)
 
     def generate_rows(builder: ir.IRBuilder, first_row: int, *arguments: Any) -> None:
-        panel, points, n_columns, initial, out, starts = arguments
+        panel, points, stride, n_columns, initial, out, starts = arguments
         long, initial = n_columns.type, builder.fptrunc(initial, ir.FloatType())
         panel, out = (builder.gep(array, [long(first_row)]) for array in (panel, out))
         sums = [_make_sum(builder, _broadcast(builder, initial, n_rows)) for _ in range(n_points)]
@@ -95,7 +95,7 @@ def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) ->
                     ahead = builder.add(builder.mul(n_columns, long(PANEL_ROWS)), long(row))
                     _prefetch(builder, panel, builder.add(first, ahead))
             for p, total in enumerate(sums):
-                index = builder.add(builder.mul(n_columns, long(p)), loop.index)
+                index = builder.add(builder.mul(stride, long(p)), loop.index)
                 value = _broadcast(builder, builder.load(builder.gep(points, [index])), n_rows)
                 if term == "product":
                     _add_product(builder, total, column, value)
@@ -112,11 +112,17 @@ def _make_tile(n_points: int, term: Literal["product", "square", "absolute"]) ->
             generate_rows(builder, first_row, *arguments)
 
     def twin(
-        panel: Singles, points: Singles, n_columns: int, initial: float, out: Singles, starts: Any
+        panel: Singles,
+        points: Singles,
+        stride: int,
+        n_columns: int,
+        initial: float,
+        out: Singles,
+        starts: Any,
     ) -> None:
         columns = panel[: n_columns * PANEL_ROWS].reshape(n_columns, PANEL_ROWS)
         for p in range(n_points):
-            point, start = points[p * n_columns :][:n_columns, None], np.atleast_1d(starts)[p]
+            point, start = points[p * stride :][:n_columns, None], np.atleast_1d(starts)[p]
             power = 2 if term == "square" else 1
             terms = columns * point if term == "product" else abs(columns - point) ** power
             out[start : start + PANEL_ROWS] = initial + terms.sum(axis=0)
@@ -209,7 +215,7 @@ def squared_distances_to(
 ) -> None:
     """Write each row's squared distance to `point`, plus `offset`, to `out`, (n_padded,)."""
     for t in range(0, len(out), PANEL_ROWS):
-        _distance_tile((panels[t * n_columns :], point, n_columns, offset, out, t))
+        _distance_tile((panels[t * n_columns :], point, n_columns, n_columns, offset, out, t))
 
 
 @inner
@@ -218,14 +224,15 @@ def compare_with_points(
     panels: Singles,
     n_rows: int,
     points: Singles,
+    stride: int,
     n_columns: int,
     out: Singles,
     starts: Longs,
 ) -> None:
     """Write point p's dot products with `n_rows` rows, whole panels, to `out[starts[p] :]`.
 
-    If `is_l1`, write its L1 distances instead. `points` is (len(starts), n_columns), flattened. A
-    panel stays in cache for all points.
+    If `is_l1`, write its L1 distances instead. `points` is (len(starts), stride), flattened, of
+    which the first `n_columns` count. A panel stays in cache for all points.
     """
     n_points = len(starts)
     for t in range(0, n_rows, PANEL_ROWS):
@@ -234,14 +241,14 @@ def compare_with_points(
             if n_points >= TILE_POINTS and n_points - p > 1:
                 # To repeat a few points of the tile before is quicker than to take the rest singly.
                 p = min(p, n_points - TILE_POINTS)
-                full_tile = (panel, points[p * n_columns :], n_columns, 0.0, part, starts[p:])
+                full_tile = (panel, points[p * stride :], stride, n_columns, 0.0, part, starts[p:])
                 if is_l1:
                     _full_l1_tile(full_tile)
                 else:
                     _full_product_tile(full_tile)
                 p += TILE_POINTS
             else:
-                tile = (panel, points[p * n_columns :], n_columns, 0.0, part, starts[p])
+                tile = (panel, points[p * stride :], stride, n_columns, 0.0, part, starts[p])
                 if is_l1:
                     _l1_tile(tile)
                 else:

@@ -12,15 +12,14 @@ from localsvm._engine.gram import Gram, resolve_local_gamma
 from localsvm._engine.jit import inner, jit
 from localsvm._engine.kernels import Kernel, apply_kernel
 from localsvm._engine.lapack import System, make_system, solve_positive
-from localsvm._engine.multiclass import REST, MulticlassScheme, is_constant, list_machines
+from localsvm._engine.multiclass import MulticlassScheme, is_constant, list_machines
 from localsvm._engine.packed_models import PackedModels, join_models
 from localsvm._engine.panels import PANEL_ROWS
-from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.rows import IndexLists, Rows, Samples
 from localsvm._engine.smo import SolverOptions
 from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._engine.training import (
     TERMS_PER_CHUNK,
-    Samples,
     TrainedModels,
     Workspace,
     allocate_models,
@@ -104,15 +103,9 @@ def _train(
         size, first = len(members), models.machine_starts[model]
         load_samples(samples, members, workspace)
         labels, class_pairs = workspace.labels[:size], models.class_pairs[first:]
-        if len(baseline):
-            n_machines = scheme.n_classes if scheme.one_vs_rest else 1
-            for machine in range(n_machines):
-                class_pairs[machine, 0] = machine
-                class_pairs[machine, 1] = REST if scheme.one_vs_rest else 1
-        else:
-            n_machines = list_machines(
-                scheme, labels, workspace.weights, workspace.present, class_pairs
-            )
+        n_machines = list_machines(
+            scheme, labels, workspace.weights, len(baseline) > 0, workspace.present, class_pairs
+        )
         models.machine_starts[model + 1] = first + n_machines
         n_support, n_terms = models.support_starts[model], models.term_starts[first]
         if is_constant(scheme, class_pairs, n_machines):
@@ -133,7 +126,9 @@ def _train(
                 label = class_pairs[machine, 0]
                 for t in range(size):
                     known = baseline[members[t], label] if len(baseline) else 0.0
-                    y = workspace.values[t] if len(samples.values) else 2 * (labels[t] == label) - 1
+                    y = 2.0 * (labels[t] == label) - 1
+                    if len(samples.values):
+                        y = samples.values[members[t]]
                     solution[machine * size + t] = y - known
             if solve_positive(system, matrix, size, shape.n_padded, n_machines):
                 break

@@ -31,6 +31,26 @@ class Rows(NamedTuple):
     n_sparse: int
 
 
+class Samples(NamedTuple):
+    """Labelled, weighted examples. Several may share a row of the matrix."""
+
+    #: (n_samples,) indices into `Rows`.
+    rows: Ints
+    #: (n_samples,) class indices.
+    labels: Ints
+    #: (n_samples,) factors of C.
+    weights: Floats
+    #: (n_samples,) the targets of a regression, whose labels are all 0. Otherwise empty.
+    values: Floats = np.zeros(0)
+    #: (n_samples, n_classes) what an earlier model predicts, if the machines are to correct one:
+    #: each class's output against the rest or, one against one, the lead of the sample's own class
+    #: over each other. Otherwise empty.
+    baseline: Floats = np.zeros((0, 0))
+
+    def take(self, indices: Ints | Longs) -> "Samples":
+        return self._make(field[indices] if len(field) else field for field in self)
+
+
 class IndexLists(NamedTuple):
     """Lists of rows or of samples, concatenated; usually one list for each model."""
 
@@ -101,6 +121,25 @@ def sparse_part(rows: Rows) -> sparse.csr_array:
     """The sparse columns as a SciPy array, (n_rows, n_sparse)."""
     shape = (len(rows.dense), rows.n_sparse)
     return sparse.csr_array((rows.values, rows.columns, rows.starts), shape=shape)
+
+
+def slice_rows(rows: Rows, start: int, stop: int) -> Rows:
+    """Consecutive rows, which share the memory of `rows`."""
+    starts = rows.starts[start : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = (starts - starts[0], rows.columns[entries], rows.values[entries])
+    return Rows(rows.dense[start:stop], *parts, rows.n_sparse)
+
+
+def sort_by_number(numbers: Ints, n_numbers: int) -> Longs:
+    """A stable `argsort` of numbers below `n_numbers`. For 16 bits that is a radix sort."""
+    return np.argsort(numbers.astype(np.uint16) if n_numbers <= 1 << 16 else numbers, kind="stable")
+
+
+def squared_norms(rows: Rows) -> Floats:
+    """(n_rows,)"""
+    of_sparse = sparse_part(rows._replace(values=np.square(rows.values))).sum(axis=1)
+    return np.asarray(np.einsum("ij,ij->i", rows.dense, rows.dense) + of_sparse)
 
 
 def select_rows(rows: Rows, indices: Ints | Longs) -> Rows:

@@ -15,10 +15,15 @@ from localsvm._engine.block import (
 )
 from localsvm._engine.jit import inner, inner_sum, jit
 from localsvm._engine.kernels import Kernel, apply_kernel, kernel_scale
-from localsvm._engine.multiclass import MulticlassScheme, combine_outputs
+from localsvm._engine.multiclass import (
+    MulticlassScheme,
+    combine_outputs,
+    machine_number,
+    max_machines,
+)
 from localsvm._engine.packed_models import PackedModels
 from localsvm._engine.panels import QUERY_LANES, sum_terms_of_queries
-from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.rows import IndexLists, Rows, sort_by_number
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs, Singles
 
@@ -54,20 +59,24 @@ def score_models(
     model_indices: Ints | Longs,
     runner: Runner,
     weights: Floats | None = None,
+    *,
+    by_machine: bool = False,
 ) -> Floats:
     """Score each query with the models listed for it, and average their class scores.
 
     `rows` is the matrix that `models.support` indexes, and `model_indices` is (n_queries, n_blend).
     `weights`, of the same shape, blends cells: negative one-vs-one margins among several classes
     are then first squeezed to above -1. Returns (n_queries, n_classes).
+
+    `by_machine` averages the outputs of `all_machines` instead, and returns (n_queries,
+    n_machines). A machine that a model lacks gives zero.
     """
     flat_indices = np.ascontiguousarray(model_indices, np.int32).ravel()
-    # A stable sort of 16-bit keys is a radix sort.
-    keys = flat_indices.astype(np.uint16) if len(models.gammas) <= 1 << 16 else flat_indices
-    order, n_blend = np.argsort(keys, kind="stable"), model_indices.shape[1]
+    order, n_blend = sort_by_number(flat_indices, len(models.gammas)), model_indices.shape[1]
     support = IndexLists(models.support_starts, models.support)
     capacity, max_entries = int(support.sizes.max()), count_entries(rows, support)
-    scores = np.empty((len(flat_indices), scheme.n_classes))
+    width = max_machines(scheme, scheme.n_classes) if by_machine else scheme.n_classes
+    scores = np.zeros((len(flat_indices), width))
 
     def make_scratch() -> _Scratch:
         return _Scratch(
@@ -87,7 +96,19 @@ def score_models(
 
     def score(scratch: _Scratch, pieces: slice) -> None:
         pairs = order[bounds[pieces.start] : bounds[pieces.stop]]
-        _score(models, rows, kernel, scheme, queries, flat_indices, n_blend, pairs, scores, scratch)
+        _score(
+            models,
+            rows,
+            kernel,
+            scheme,
+            queries,
+            flat_indices,
+            n_blend,
+            pairs,
+            by_machine,
+            scores,
+            scratch,
+        )
 
     n_pieces = len(bounds) - 1
     runner.map_with(make_scratch, score, n_pieces, max_pairs // counts.max(initial=1) or 1)
@@ -96,7 +117,7 @@ def score_models(
     by_model = scores.reshape(*model_indices.shape, -1)
     if weights is None:
         return np.asarray(by_model.mean(axis=1))
-    if scheme.n_classes > 2 and not scheme.one_vs_rest:
+    if scheme.n_classes > 2 and not (scheme.one_vs_rest or by_machine):
         # A distant model has seen few rows of the query's class, and must not rule it out alone.
         by_model /= 1 - np.minimum(by_model, 0)
     by_model *= weights[:, :, None]
@@ -113,6 +134,7 @@ def _score(
     model_indices: Ints,
     n_blend: int,
     pairs: Longs,
+    by_machine: bool,
     scores: Floats,
     scratch: _Scratch,
 ) -> None:
@@ -134,6 +156,7 @@ def _score(
         scale, n_padded = kernel_scale(model_kernel, shape.unit), shape.n_padded
         first_machine = models.machine_starts[model]
         n_machines = models.machine_starts[model + 1] - first_machine
+        class_pairs = models.class_pairs[first_machine:]
 
         while done < end:
             count = min(end - done, _QUERIES_PER_BATCH if shape.is_wide else QUERY_LANES)
@@ -149,13 +172,15 @@ def _score(
                     _decide(
                         models, model, scale, values[p * n_padded :], n_padded, n_lanes, scratch
                     )
-                combine_outputs(
-                    scheme,
-                    models.class_pairs[first_machine:],
+                outputs, line = (
                     scratch.outputs[p % QUERY_LANES][:n_machines],
-                    scratch.accumulators,
                     scores[pairs[done + p]],
                 )
+                if by_machine:
+                    for machine in range(n_machines):
+                        line[machine_number(scheme, class_pairs[machine])] = outputs[machine]
+                else:
+                    combine_outputs(scheme, class_pairs, outputs, scratch.accumulators, line)
             done += count
 
 

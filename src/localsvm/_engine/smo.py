@@ -1,12 +1,12 @@
 """The dual problems of C-SVC and ε-SVR, solved by sequential minimal optimisation (SMO).
 
-With signed coefficients b = y·α:
+With signed coefficients b = y·α, and p for what an earlier model already predicts, if any:
 
-    maximise    y'b − ½ b'Kb
-    subject to  Σb = 0  and  lower ≤ b ≤ upper
+    maximise    (y − p)'b − ½ b'Kb
+    subject to  lower ≤ b ≤ upper  and, if the machine has a bias,  Σb = 0
 
 The bounds are [0, C·weight] for a positive sample and [−C·weight, 0] for a negative one, and the
-gradient is g = y − Kb. Let I_up be the variables below their upper bound, and I_low those above
+gradient is g = y − p − Kb. Let I_up be the variables below their upper bound, I_low those above
 their lower bound. As in LIBSVM, the solver stops when the KKT violation, max(g over I_up) − min(g
 over I_low), is at most `tol`. Each step raises one b_i and lowers one b_j, chosen by the
 second-order rule of
@@ -17,6 +17,10 @@ second-order rule of
 ε-SVR has the same form, with two variables a row: one in [0, C·weight] with y − ε in place of y,
 and one in [−C·weight, 0] with y + ε. At most one of them is ever non-zero, so a row keeps only one,
 and changes it for the other while it is zero. That halves the problem.
+
+Without a bias this is Rüping's Local Model SVM. The working set then has one more variable, the
+slack, which is unbounded and has no kernel values. It takes up Σb, so a step that pairs another
+variable with it moves that one alone.
 
 Most variables never move, so the solver works in rounds. A round selects a working set of the free
 variables and the worst violators, takes SMO steps on it in float32, and then updates the whole
@@ -32,9 +36,16 @@ import numpy as np
 from localsvm._engine.block import BlockShape, aligned_singles
 from localsvm._engine.callbacks import NO_CALLBACK, Callback, call_address, on_each_thread
 from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
-from localsvm._engine.gram import SLOT_OF_ROW, Gram, batch_size, fetch_kernel_row
+from localsvm._engine.gram import (
+    IS_RECENT,
+    SLOT_OF_ROW,
+    Gram,
+    batch_size,
+    compute_sub_kernel,
+    fetch_kernel_row,
+)
 from localsvm._engine.jit import inner, inner_sum, jit, prefer_wide_vectors
-from localsvm._engine.kernels import Kernel
+from localsvm._engine.kernels import RBF, Kernel
 from localsvm._engine.panels import PANEL_ROWS, round_up
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints, Longs, Singles
@@ -48,6 +59,10 @@ _INDEX_MASK = _MAX_WORKING_SET - 1
 _WORKING_SET_MULTIPLE = 32
 #: The fewest violators that join the working set in a round. More make rounds fewer but slower.
 _MIN_NEW_VARIABLES = 48
+#: A large problem takes more, since each round passes over all its variables and all its rows.
+_ROWS_PER_NEW_VARIABLE = 128
+#: From so many variables on, the kernel matrix of a working set is computed on its own.
+_MIN_LONG_PROBLEM = 16_000
 #: If the working set would leave out no more variables than this, it takes them all: the extra
 #: rounds would cost more than the shorter steps save.
 _MIN_LEFT_OUT = 160
@@ -87,6 +102,7 @@ class DualProblem(NamedTuple):
     gradient: Floats
     #: As in `SolverOptions`.
     epsilon: float
+    has_bias: bool
 
 
 class SolverOptions(NamedTuple):
@@ -100,6 +116,7 @@ class SolverOptions(NamedTuple):
     cache_bytes: float = 400e6
     #: The half-width of ε-SVR's tube. Negative for C-SVC.
     epsilon: float = -1.0
+    has_bias: bool = True
 
 
 class SolverState(NamedTuple):
@@ -132,10 +149,11 @@ class SolverState(NamedTuple):
     callback: Callback
 
 
-def make_problem(capacity: int, epsilon: float) -> DualProblem:
+def make_problem(capacity: int, options: SolverOptions) -> DualProblem:
     lower, upper, coefficients, gradient = (np.empty(capacity) for _ in range(4))
     positions = np.empty(capacity, np.int32)
-    return DualProblem(positions, lower, upper, coefficients, gradient, float(epsilon))
+    epsilon, has_bias = float(options.epsilon), bool(options.has_bias)
+    return DualProblem(positions, lower, upper, coefficients, gradient, epsilon, has_bias)
 
 
 def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> SolverState:
@@ -161,16 +179,17 @@ def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> 
 def _choose_signs(problem: DualProblem, n: int) -> float:
     """For ε-SVR: give each row at zero the one of its two variables that violates more.
 
-    Returns the mean of max(g over I_up) and min(g over I_low), over both variables of every row.
+    Returns the bias so far: the mean of max(g over I_up) and min(g over I_low), over both variables
+    of every row.
     """
-    _, lower, upper, coefficients, gradient, epsilon = problem
+    _, lower, upper, coefficients, gradient, epsilon, has_bias = problem
     g_max, g_min = -np.inf, np.inf
     for t in range(n):
         value, g = coefficients[t], gradient[t]
         to_other = 2 * epsilon if value == 0 and lower[t] < upper[t] else np.inf
         g_max = max(g_max, g if value < upper[t] else g - to_other)
         g_min = min(g_min, g if value > lower[t] else g + to_other)
-    middle = (g_max + g_min) / 2
+    middle = (g_max + g_min) / 2 if has_bias else 0.0
     for t in range(n):
         low, high = lower[t], upper[t]
         sign = 1.0 if high > 0 else -1.0
@@ -207,8 +226,12 @@ def _choose_working_set(
             selected[count] = t
             up[t] = low[t] = -np.inf
             count += 1
-    size = round_up(count + max(_MIN_NEW_VARIABLES, count // 2), _WORKING_SET_MULTIPLE)
-    size = min(size if n > size + _MIN_LEFT_OUT else n, _MAX_WORKING_SET)
+    size = round_up(
+        count + max(_MIN_NEW_VARIABLES, count // 2, n // _ROWS_PER_NEW_VARIABLE),
+        _WORKING_SET_MULTIPLE,
+    )
+    n_slacks = int(not problem.has_bias)
+    size = min(size - n_slacks if n > size + _MIN_LEFT_OUT else n, _MAX_WORKING_SET - n_slacks)
     for side in range(2):
         k, n_candidates, limit = (size - count + 1 - side) // (2 - side), 0, np.inf
         for t in range(n if k else 0):
@@ -222,7 +245,7 @@ def _choose_working_set(
             selected[count] = candidates.rows[position]
             low[selected[count]] = -np.inf
             count += 1
-    g_max, g_min = -np.inf, np.inf
+    g_max, g_min = (0.0, 0.0) if n_slacks else (-np.inf, np.inf)
     for w in range(count):
         t = selected[w]
         if problem.coefficients[t] < problem.upper[t]:
@@ -321,6 +344,20 @@ def _take_steps(
         up_mask[i], low_mask[i] = _MASKED if step == room_i else np.float32(0), 0
         up_mask[j], low_mask[j] = 0, _MASKED if step == room_j else np.float32(0)
         n_steps -= 1
+
+
+@inner
+def _add_slack(
+    state64: Floats, state32: Singles, sub_kernel: Singles, is_loaded: Ints, w: int
+) -> None:
+    """Make the working variable `w` the slack."""
+    m = len(is_loaded)
+    state64[_VALUE, w], state64[_LOWER, w], state64[_UPPER, w] = 0.0, -np.inf, np.inf
+    for field in range(len(state32)):
+        state32[field, w] = 0
+    for t in range(m):
+        sub_kernel[w * m + t] = sub_kernel[t * m + w] = 0
+    is_loaded[w] = True
 
 
 @inner
@@ -429,7 +466,7 @@ def solve(
     The coefficients must be feasible and agree with the gradient, so a warm start is allowed.
     `set_kernel` must have been called with the same `kernel`, `shape` and `size`.
     """
-    positions, lower, upper, coefficients, gradient, epsilon = problem
+    positions, lower, upper, coefficients, gradient, epsilon, has_bias = problem
     (
         tolerance,
         max_steps,
@@ -447,14 +484,18 @@ def solve(
     selected, in_block, cached = working_set[0], working_set[1], gram.kernel_rows.values
     # Most rows are cached, and looking them up here spares a call with a long list of arguments.
     slot_of_row, length = gram.kernel_rows.slots[SLOT_OF_ROW], round_up(size, PANEL_ROWS)
+    is_recent = gram.kernel_rows.slots[IS_RECENT]
     is_batched = batch_size(gram, shape) > 1
+    # Few of a working set's variables move, and only those need their long rows.
+    is_long = n >= _MIN_LONG_PROBLEM and kernel.kind >= RBF and not gram.rows.n_sparse
     n_working = n_steps = effort = 0
     while True:
         middle = _choose_signs(problem, n) if epsilon >= 0 else 0.0
         n_working, g_max, g_min = _choose_working_set(
             problem, n, kkt_violation, candidates, selected, n_working
         )
-        middle = middle if epsilon >= 0 else (g_max + g_min) / 2
+        if has_bias and epsilon < 0:
+            middle = (g_max + g_min) / 2
         # A tolerance below the float32 kernel's rounding error can take millions of steps that gain
         # nothing, so a solve that is taking long relaxes it.
         rounding_error = _FLOAT32_ROUNDOFF * _norm(coefficients, n)
@@ -462,11 +503,11 @@ def solve(
         if not g_max - g_min > tol or n_steps >= max_steps or cancelled[0]:
             break
 
-        m = round_up(n_working, _WORKING_SET_MULTIPLE)
+        m = round_up(n_working + (not has_bias), _WORKING_SET_MULTIPLE)
         is_loaded = working_set[2, :m]
         for w in range(m):
             t = selected[min(w, n_working - 1)]
-            in_block[w], is_loaded[w] = positions[t], False
+            in_block[w], is_loaded[w] = positions[t], is_long
             state64[_VALUE, w] = coefficients[t]
             state64[_LOWER, w], state64[_UPPER, w] = lower[t], upper[t]
             # Only differences between gradients matter, so centring them saves float32's precision.
@@ -474,6 +515,10 @@ def solve(
             state32[_DIAGONAL, w] = gram.diagonal[positions[t]]
             state32[_UP_MASK, w] = 0 if w < n_working and coefficients[t] < upper[t] else _MASKED
             state32[_LOW_MASK, w] = 0 if w < n_working and coefficients[t] > lower[t] else _MASKED
+        if is_long:
+            compute_sub_kernel(kernel, gram, in_block[:m], sub_kernel)
+        if not has_bias:
+            _add_slack(state64, state32, sub_kernel, is_loaded, n_working)
 
         has_all = n_working == n and epsilon < 0
         target = max(0.9 * tol, (1e-3 if has_all else _ROUND_TARGET) * (g_max - g_min))
@@ -495,6 +540,8 @@ def solve(
             row, sub_row = cached[start:], sub_kernel[missing * m :]
             for w in range(m):
                 sub_row[w] = row[np.uint32(in_block[w])]
+            if not has_bias:
+                sub_row[n_working] = 0
             is_loaded[missing] = True
         n_steps += max(1, n_allowed - steps_left)
         effort += m + n_allowed - steps_left
@@ -515,6 +562,7 @@ def solve(
                 )
             if change != 0:
                 coefficients[selected[w]] = state64[_VALUE, w]
+                is_recent[in_block[w]] = True
                 changes[0, n_changes], changes[1, n_changes] = start, change
                 n_changes += 1
 
@@ -525,4 +573,4 @@ def solve(
         if lower[t] < coefficients[t] < upper[t]:
             total, n_free = total + gradient[t], n_free + 1
     converged = g_max - g_min <= tol and rounding_error < _MARGIN_WIDTH
-    return total / n_free if n_free else middle, converged
+    return total / n_free if n_free and has_bias else middle, converged

@@ -27,7 +27,7 @@ from localsvm._engine.multiclass import (
     set_up_problem,
 )
 from localsvm._engine.packed_models import PackedModels, join_models
-from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.rows import IndexLists, Rows, Samples
 from localsvm._engine.smo import (
     DualProblem,
     SolverOptions,
@@ -46,19 +46,6 @@ _Result = TypeVar("_Result")
 TERMS_PER_CHUNK = 1 << 17
 #: Up to this many samples, the kernel rows in use fit in the processor's cache.
 _MAX_ROWS_IN_CPU_CACHE = 2000
-
-
-class Samples(NamedTuple):
-    """Labelled, weighted examples. Several may share a row of the matrix."""
-
-    #: (n_samples,) indices into `Rows`.
-    rows: Ints
-    #: (n_samples,) class indices.
-    labels: Ints
-    #: (n_samples,) factors of C.
-    weights: Floats
-    #: (n_samples,) the targets of a regression, whose labels are all 0. Otherwise empty.
-    values: Floats = np.zeros(0)
 
 
 class TrainedModels(NamedTuple):
@@ -83,10 +70,9 @@ class Workspace(NamedTuple):
     gram: Gram
     problem: DualProblem
     solver: SolverState
-    #: (capacity,) each: the labels, weights and any values of the loaded samples.
+    #: (capacity,) each: the labels and weights of the loaded samples.
     labels: Ints
     weights: Floats
-    values: Floats
     #: (n_classes,) for `list_machines`.
     present: Ints
 
@@ -122,15 +108,14 @@ def map_lists(
     max_steps = min(options.max_iter, 2**62) if options.max_iter >= 0 else max_steps
     threads_per_list = runner.n_threads // sample_lists.n_lists
 
+    cache_bytes = options.cache_bytes * max(1, threads_per_list)
+
     def make_workspace() -> Workspace:
         return Workspace(
-            make_gram(
-                rows, capacity, max_entries, options.cache_bytes, keep_pairwise=keep_pairwise
-            ),
-            make_problem(capacity, options.epsilon),
+            make_gram(rows, capacity, max_entries, cache_bytes, keep_pairwise=keep_pairwise),
+            make_problem(capacity, options),
             make_solver(capacity, options.tol, max_steps, runner.cancelled),
             np.empty(capacity, np.int32),
-            np.empty(capacity),
             np.empty(capacity),
             np.empty(n_classes, np.int32),
         )
@@ -167,26 +152,30 @@ def train_svms(
 ) -> TrainedModels:
     """Train one SVM on each of `sample_lists`.
 
+    If the samples have a baseline, each model is a correction of it, and has all machines.
     Issues a `ConvergenceWarning` if any solve fails to converge. If `may_split`, a single large
     list trains pair by pair; its model then differs, within `tol`, from that among other lists.
     """
-    max_classes, whole = scheme.n_classes, None
+    max_classes, whole, is_correction = scheme.n_classes, None, len(samples.baseline) > 0
     if scheme.n_classes > 2 and sample_lists.sizes.max() > _MAX_ROWS_IN_CPU_CACHE:
         # Sort each list by class, so that a one-vs-one machine reads two contiguous runs of each
         # kernel row.
         order = np.lexsort((samples.labels[sample_lists.members], sample_lists.list_of_member()))
         sample_lists = sample_lists._replace(members=sample_lists.members[order])
         labels = samples.labels[sample_lists.members]
-        can_split = not (scheme.one_vs_rest or kernel.kind == LINEAR or kernel.quantile)
+        can_split = not (
+            scheme.one_vs_rest or kernel.kind == LINEAR or kernel.quantile or is_correction
+        )
         if may_split and can_split and sample_lists.n_lists == 1 and labels[0] != labels[-1]:
             max_classes, whole = 2, sample_lists.members
             sample_lists = split_into_pairs(whole, labels)
 
     capacity = int(sample_lists.sizes.max())
-    n_machines = max_machines(scheme, min(max_classes, capacity))
-    n_terms = capacity * max(1, min(max_classes - (not scheme.one_vs_rest), capacity))
+    n_present = max_classes if is_correction else min(max_classes, capacity)
+    n_machines = max_machines(scheme, n_present)
+    n_terms = capacity * max(1, n_present - (not scheme.one_vs_rest))
 
-    def train_chunk(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool]:
+    def train_chunk(workspace: Workspace, chunk: slice) -> tuple[PackedModels, int, int]:
         models = allocate_models(chunk.stop - chunk.start, capacity, n_machines, n_terms)
         starts = sample_lists.starts[chunk.start : chunk.stop + 1]
         members = sample_lists.members[starts[0] : starts[-1]]
@@ -194,9 +183,9 @@ def train_svms(
         n_unconverged = _train(
             samples, chunk_lists, kernel, scheme, C, workspace, models, np.empty(capacity, np.int32)
         )
-        return trim_models(models), n_unconverged == 0
+        return trim_models(models), n_unconverged, int(workspace.solver.most_steps[0])
 
-    models, n_iter = train_in_chunks(
+    results = map_lists(
         train_chunk,
         rows,
         samples,
@@ -204,53 +193,27 @@ def train_svms(
         scheme.n_classes,
         options,
         runner,
-        max_chunk_size=TERMS_PER_CHUNK // n_terms + 1,
-        progress_title=progress_title,
-        warning="Some local SVMs did not converge. The usual cause is columns of very different "
-        "sizes: try scaling them, or a lower C.",
-    )
-    return TrainedModels.of(models if whole is None else join_pairs(models, whole), samples, n_iter)
-
-
-def train_in_chunks(
-    train_chunk: Callable[[Workspace, slice], tuple[PackedModels, bool]],
-    rows: Rows,
-    samples: Samples,
-    sample_lists: IndexLists,
-    n_classes: int,
-    options: SolverOptions,
-    runner: Runner,
-    *,
-    max_chunk_size: int,
-    progress_title: str,
-    warning: str,
-) -> tuple[PackedModels, int]:
-    """Run `train_chunk` on slices of `sample_lists`; return all models, and the most SMO steps.
-
-    `train_chunk` returns its models, whose `support` holds sample indices, and whether all of them
-    converged. If any did not, `warning` is issued once.
-    """
-
-    def train_and_count(workspace: Workspace, chunk: slice) -> tuple[PackedModels, bool, int]:
-        return *train_chunk(workspace, chunk), int(workspace.solver.most_steps[0])
-
-    results = map_lists(
-        train_and_count,
-        rows,
-        samples,
-        sample_lists,
-        n_classes,
-        options,
-        runner,
-        max_chunk_size,
+        TERMS_PER_CHUNK // n_terms + 1,
         progress_title,
     )
-    parts, converged, n_steps = zip(*results, strict=True)
-    if not all(converged):
-        if max(n_steps) == options.max_iter:
-            warning = f"Some local SVMs stopped at max_iter={options.max_iter}, before converging."
-        warnings.warn(warning, ConvergenceWarning, stacklevel=3)
-    return join_models(list(parts)), max(n_steps)
+    parts, n_unconverged, n_steps = zip(*results, strict=True)
+    if any(n_unconverged):
+        warn_unconverged(max(n_steps), options)
+    models = join_models(list(parts))
+    if whole is not None:
+        models = join_pairs(models, whole)
+    return TrainedModels.of(models, samples, max(n_steps))
+
+
+def warn_unconverged(n_steps: int, options: SolverOptions) -> None:
+    """`n_steps` is the most that any machine took."""
+    message = (
+        "Some SVMs did not converge. The usual cause is columns of very different sizes: try "
+        "scaling them, or a lower C."
+    )
+    if 0 <= options.max_iter <= n_steps:
+        message = f"Some SVMs stopped at max_iter={options.max_iter}, before converging."
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def allocate_models(n_models: int, size: int, n_machines: int, n_terms: int) -> PackedModels:
@@ -290,7 +253,6 @@ def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
         workspace.gram.block.row_indices[t] = samples.rows[members[t]]
         workspace.labels[t] = samples.labels[members[t]]
         workspace.weights[t] = samples.weights[members[t]]
-        workspace.values[t] = samples.values[members[t]] if len(samples.values) else 0.0
 
 
 @inner
@@ -317,13 +279,14 @@ def _train(
     `models.support` receives sample indices. `support_index`, (capacity,), is scratch space.
     """
     problem, gram, n_unconverged = workspace.problem, workspace.gram, 0
+    is_correction = len(samples.baseline) > 0
     for model in range(len(models.gammas)):
         members = sample_lists.members[sample_lists.starts[model] : sample_lists.starts[model + 1]]
         size, first = len(members), models.machine_starts[model]
         load_samples(samples, members, workspace)
         labels, class_pairs = workspace.labels[:size], models.class_pairs[first:]
         n_machines = list_machines(
-            scheme, labels, workspace.weights, workspace.present, class_pairs
+            scheme, labels, workspace.weights, is_correction, workspace.present, class_pairs
         )
         models.machine_starts[model + 1] = first + n_machines
         n_support, n_terms = models.support_starts[model], models.term_starts[first]
@@ -342,7 +305,7 @@ def _train(
         # The cached kernel is divided by `scale`, so C and the solution are multiplied by it.
         for machine in range(first, first + n_machines):
             pair, weights = models.class_pairs[machine], workspace.weights
-            n = set_up_problem(labels, workspace.values, weights, pair, C * scale, problem)
+            n = set_up_problem(samples, members, labels, weights, pair, C * scale, problem)
             models.biases[machine], converged = solve(
                 kernel, gram, shape, size, problem, n, workspace.solver
             )

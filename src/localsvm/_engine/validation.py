@@ -20,11 +20,10 @@ from localsvm._engine.multiclass import (
     max_machines,
     set_up_problem,
 )
-from localsvm._engine.rows import IndexLists, Rows
+from localsvm._engine.rows import IndexLists, Rows, Samples
 from localsvm._engine.smo import DualProblem, SolverOptions, solve
 from localsvm._engine.threads import Runner
 from localsvm._engine.training import (
-    Samples,
     Workspace,
     load_block,
     load_samples,
@@ -211,10 +210,12 @@ def _validate(
             for fold in range(n_folds):
                 for t in range(len(folds)):
                     weights[t] = 0.0 if folds[t] == fold else samples.weights[members[t]]
-                n_machines = list_machines(scheme, labels, weights, workspace.present, class_pairs)
+                n_machines = list_machines(
+                    scheme, labels, weights, False, workspace.present, class_pairs
+                )
                 for machine in range(n_machines):
                     pair, C = class_pairs[machine], C_values[0] * scale
-                    n = set_up_problem(labels, workspace.values, weights, pair, C, problem)
+                    n = set_up_problem(samples, members, labels, weights, pair, C, problem)
                     for c in range(len(C_values)):
                         bias = 1.0
                         if not is_constant(scheme, class_pairs, n_machines):

@@ -51,8 +51,11 @@ class MatrixModel(ScoreModel):
         tags.input_tags.sparse = True
         return tags
 
+    def _check_arguments(self, arguments: Mapping[str, Any]) -> None:
+        check_arguments(arguments)
+
     def _runner(self) -> Runner:
-        check_arguments(self.get_params())
+        self._check_arguments(self.get_params())
         return Runner(self.n_jobs, self.verbose)
 
     def _read_training(

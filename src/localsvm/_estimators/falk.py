@@ -1,12 +1,12 @@
 """FaLK-SVM (Segata and Blanzieri): local SVMs trained ahead, on a cover of the training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localsvm._core import Dataset, LocalFit, fit_local_models
+from localsvm._core import Dataset, LocalFit, SVMPlan, check_arguments, fit_svm
 from localsvm._engine import Runner
 from localsvm._estimators.base import MatrixModel
 from localsvm._table import GroupedFitMixin
@@ -51,15 +51,17 @@ class BaseFaLK(GroupedFitMixin, MatrixModel):
         params = self._make_params(data, runner)
         data = data.merge_duplicates(runner)
 
-        fit = fit_local_models(data, params, runner)
-        self._predictor, self.cover_ = fit.predictor, fit.params.cover
-        self._calibrate(data, fit, runner)
+        fit, plan = fit_svm(data, params, runner)
+        self._predictor = fit.predictor
+        self.cover_ = "exact" if fit.params.n_neighbors >= data.n_rows else fit.params.cover
+        self._calibrate(data, fit, plan, runner)
 
         # The neighbourhoods hold distinct rows. An input row without weight maps to -1.
         self._neighborhoods = fit.cover.neighborhoods
         self._row_of_input: Ints = np.full(data.input_rows[-1] + 1, -1, np.int32)
         self._row_of_input[data.input_rows] = data.samples.rows[data.sample_of_input]
-        self.support_, self.n_iter_ = data.input_rows_of(fit.support), fit.n_iter
+        self.support_ = data.input_rows_of(np.append(fit.support, plan.global_support))
+        self.n_iter_ = fit.n_iter
         self._task = data.task
         return self
 
@@ -111,7 +113,14 @@ class BaseFaLK(GroupedFitMixin, MatrixModel):
         rows = np.flatnonzero(ranks >= 0)
         return rows[np.argsort(ranks[rows], kind="stable")]
 
-    def _calibrate(self, data: Dataset, fit: LocalFit, runner: Runner) -> None:
+    def _check_arguments(self, arguments: Mapping[str, Any]) -> None:
+        if arguments["global_model"] not in ("auto", "kernel", None):
+            raise InputError(
+                f"global_model must be 'auto', 'kernel' or None, not {arguments['global_model']!r}."
+            )
+        check_arguments(arguments, tunable=["n_neighbors"])
+
+    def _calibrate(self, data: Dataset, fit: LocalFit, plan: SVMPlan, runner: Runner) -> None:
         """Only a classifier has anything to calibrate."""
 
     def _score_batches(self, X: Any) -> Iterator[Floats]:

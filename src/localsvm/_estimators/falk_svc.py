@@ -7,7 +7,15 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from localsvm._core import Dataset, HeldOutScores, LocalFit, fit_slope, fit_softmax, platt_smoothing
+from localsvm._core import (
+    Dataset,
+    HeldOutScores,
+    LocalFit,
+    SVMPlan,
+    fit_slope,
+    fit_softmax,
+    platt_smoothing,
+)
 from localsvm._engine import Runner
 from localsvm._estimators.base import SVMClassifier
 from localsvm._estimators.falk import BaseFaLK
@@ -18,28 +26,34 @@ _MAX_MARGIN_SUM = 20
 
 
 class FaLKSVC(BaseFaLK, SVMClassifier):
-    """A kernel SVM for large data, made of many small ones. Like `SVC`, it does not scale X.
+    """A stand-in for `SVC` that is fast on large data. Like `SVC`, it does not scale X.
+
+    It is the exact SVM where that is cheap. Elsewhere it is a coarse global SVM that many small
+    local ones correct, and both grow while held-out rows show that this helps.
 
     Parameters
     ----------
-    n_neighbors : int, default=1000
+    n_neighbors : int or "auto", default="auto"
         How many distinct rows each local model trains on; for cells, on average. With all rows,
-        this is `SVC`.
-    cover : {"auto", "balls", "cells"}, default="auto"
-        "balls" is the published method: each model trains on a row's nearest rows. "cells" suits
-        many dimensions: each row trains the models of its four nearest k-means centres. "auto"
-        takes balls where they are cheap, or if `coverage` or `routing` is changed, and otherwise
-        cells. It trains one model if that is quicker. If a trial finds that cells would lose
-        accuracy, it trains one model too or, on a long table, larger cells. With "cells",
-        `coverage` and `routing` have no effect.
+        this is `SVC`. "auto" takes all rows where that costs about a second, and otherwise 1,000,
+        or more where those help.
+    cover : {"auto", "balls", "cells", "exact"}, default="auto"
+        "balls" is the published method: each model trains on a row's nearest rows. With "cells",
+        each row trains the models of its four nearest k-means centres. "exact" is one SVM on all
+        rows, whatever `n_neighbors` is. "auto" takes cells under a global model. Without one it
+        takes balls where they are cheap, or if `coverage` or `routing` is changed.
+    global_model : {"auto", "kernel"} or None, default="auto"
+        "kernel" puts a global SVM under the local ones, and None does not. "auto" does, unless the
+        kernel is too narrow for it to help, or there are over 64 classes. It also leaves it out
+        for balls, for `gamma="local"`, and for a linear kernel with a number as `n_neighbors`.
     coverage : float, default=0.5
         The share of a ball's rows, nearest its centre, that its model may be responsible for.
     routing : {"neighbor", "center"}, default="neighbor"
         With balls, a query uses the model of its nearest training row, or of its nearest centre.
         The latter is faster and smaller, and a little less accurate.
     n_blend : int, default=1
-        Average the scores of the models of this many nearest rows, or centres. Cells blend at least
-        six, weighted by nearness, or all but the farthest if there are fewer.
+        Average the scores of the models of this many nearest rows, or centres. Cells are weighted
+        by nearness: they blend at least six or, under a global model, always four.
     kernel : {"linear", "poly", "rbf"}, default="rbf"
         The kernel. Balls are found in its feature space, and cells in that of the columns.
     C : float, default=1.0
@@ -78,14 +92,14 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
     verbose : int, default=0
         If positive, show progress on standard error.
     random_state : int, RandomState or None, default=None
-        Draws the rows that calibrate probabilities; nothing else is random.
+        May draw the rows that calibrate probabilities; nothing else is random.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
-    cover_ : {"balls", "cells"}
-        The kind of cover that was asked for or chosen. A single model is the same in both.
+    cover_ : {"balls", "cells", "exact"}
+        The kind of cover that was trained.
     n_models_ : int
         The number of local models.
     support_ : ndarray of shape (n_support,)
@@ -99,8 +113,8 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
 
     Notes
     -----
-    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. With several cells and over two
-    classes, a class's score is its lowest margin against any other, and not its votes.
+    `decision_function` gives the SVMs' raw scores, as `SVC`'s does. With over two classes and cells
+    without a global model, a class's score is its lowest margin against any other, not its votes.
     `predict_proba` needs `probability=True`.
 
     Examples
@@ -117,8 +131,9 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
     def __init__(
         self,
         *,
-        n_neighbors: int = 1000,
-        cover: Literal["auto", "balls", "cells"] = "auto",
+        n_neighbors: int | Literal["auto"] = "auto",
+        cover: Literal["auto", "balls", "cells", "exact"] = "auto",
+        global_model: Literal["auto", "kernel"] | None = "auto",
         coverage: float = 0.5,
         routing: Literal["neighbor", "center"] = "neighbor",
         n_blend: int = 1,
@@ -143,6 +158,7 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.cover = cover
+        self.global_model = global_model
         self.coverage = coverage
         self.routing = routing
         self.n_blend = n_blend
@@ -179,12 +195,12 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         """
         return super().predict(X) if self.break_ties else self._task.decode(count_votes(self, X))
 
-    def _calibrate(self, data: Dataset, fit: LocalFit, runner: Runner) -> None:
+    def _calibrate(self, data: Dataset, fit: LocalFit, plan: SVMPlan, runner: Runner) -> None:
         self._slope = self._unweighted_calibration = None
         if not self.probability:
             return
         rng = check_random_state(self.random_state)
-        scores, labels, weights = HeldOutScores.of_fit(data, fit, rng, runner)
+        scores, labels, weights = HeldOutScores.of_fit(data, fit, plan, rng, runner)
         self._slope = fit_slope(scores, labels, weights)
         if np.ptp(class_weights := data.task.class_weights):
             slopes, offsets = fit_softmax(
@@ -234,4 +250,5 @@ def _margins(model: FaLKSVC, scores: Floats) -> Floats:
 def _scores_are_votes(model: FaLKSVC) -> bool:
     """Tell whether a score is votes + s / (3 (|s| + 1)), where s is the sum of decision values."""
     predictor = model._predictor
-    return predictor.scheme.votes and predictor.count_blended(int(model.n_blend)) == 1
+    votes_once = predictor.global_model or predictor.count_blended(int(model.n_blend)) == 1
+    return predictor.scheme.votes and bool(votes_once)

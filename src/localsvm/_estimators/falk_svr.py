@@ -8,18 +8,18 @@ from localsvm._typing import Seed
 
 
 class FaLKSVR(BaseFaLK, ScoreRegressor):
-    """ε-SVR for large data, made of many small ones. Like `SVR`, it scales neither X nor y.
+    """A stand-in for `SVR` that is fast on large data. Like `SVR`, it scales neither X nor y.
 
     Parameters
     ----------
-    n_neighbors : int, default=2000
+    n_neighbors : int or "auto", default="auto"
         How many distinct rows each local model trains on; for cells, on average. With all rows,
-        this is `SVR`. A smooth target gains more from distant rows than classes do.
-    cover, coverage, routing : default="auto", 0.75, "neighbor"
+        this is `SVR`. "auto" is as in `FaLKSVC`, but starts at 2,000.
+    cover, global_model, coverage, routing : default="auto", "auto", 0.75, "neighbor"
         As in `FaLKSVC`.
     n_blend : int, default=10
         Average the models of this many nearest rows, or centres. With 1, the prediction jumps where
-        one model hands over to the next.
+        one model hands over to the next. Under a global model, cells always blend four.
     kernel, gamma, gamma_quantile, degree, coef0 : default="rbf", "scale", 0.5, 3, 0.0
         As in `FaLKSVC`.
     C : float, default=1.0
@@ -50,8 +50,9 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
     def __init__(
         self,
         *,
-        n_neighbors: int = 2000,
-        cover: Literal["auto", "balls", "cells"] = "auto",
+        n_neighbors: int | Literal["auto"] = "auto",
+        cover: Literal["auto", "balls", "cells", "exact"] = "auto",
+        global_model: Literal["auto", "kernel"] | None = "auto",
         coverage: float = REGRESSION_COVERAGE,
         routing: Literal["neighbor", "center"] = "neighbor",
         n_blend: int = 10,
@@ -72,6 +73,7 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.cover = cover
+        self.global_model = global_model
         self.coverage = coverage
         self.routing = routing
         self.n_blend = n_blend

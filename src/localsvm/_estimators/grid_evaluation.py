@@ -1,17 +1,22 @@
 """Predicts held-out rows under many candidate settings, sharing all the work that they allow."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._core import (
     Dataset,
     LocalModelParams,
+    first_size,
+    fit_svm,
     fold_inner_rows,
+    has_global_model,
     held_out_samples,
     hold_out_by_fold,
     leave_one_out,
@@ -20,7 +25,14 @@ from localsvm._core import (
     score_held_out,
     weigh_classes,
 )
-from localsvm._engine import IndexLists, LocalFolds, Runner, count_inner, find_neighbors
+from localsvm._engine import (
+    IndexLists,
+    LocalFolds,
+    Runner,
+    count_inner,
+    find_neighbors,
+    select_rows,
+)
 from localsvm._table import Fold
 from localsvm._typing import Floats, Ints, Longs
 
@@ -62,11 +74,7 @@ def _predict_grid(
         others = (params.kernel, params.multi_class, params.tol, params.epsilon, class_weight)
         families[neighbor_metric(params.make_kernel()), params.cover, repr(others)].append(number)
 
-    def to_labels(scores: Floats) -> Any:
-        is_regression = data.task.is_regression
-        return data.task.decode(scores) if is_regression else scores.argmax(-1).astype(np.int32)
-
-    labels = {}
+    to_labels, labels = partial(_to_labels, data), {}
     for numbers in families.values():
         family = [every[number] for number in numbers]
         ks = sorted({params.n_neighbors for params in family})
@@ -76,6 +84,13 @@ def _predict_grid(
         for number, params, by_k in zip(numbers, family, found, strict=True):
             labels[number] = by_k[:, ks.index(params.n_neighbors)]
     return Predictions(held_out_samples(folds), np.array([labels[n] for n in sorted(labels)]))
+
+
+def _to_labels(data: Dataset, scores: Floats) -> Any:
+    """As in `Targets`."""
+    if data.task.is_regression:
+        return data.task.decode(scores)
+    return scores.argmax(-1).astype(np.int32)
 
 
 def _with_class_weight(data: Dataset, class_weight: Any) -> Dataset:
@@ -109,6 +124,41 @@ def predict_fold(
         if chosen := [candidates[n] | {"n_neighbors": ks[n]} for n in np.flatnonzero(is_chosen)]:
             labels[is_chosen] = _predict_grid(data, chosen, make_params, make_folds, runner).labels
     return Predictions(test.astype(np.int32), labels)
+
+
+def are_local_only(data: Dataset, candidates: list[Arguments], runner: Runner) -> bool:
+    """Whether all are local models and nothing else, which a few neighbourhoods can judge."""
+    every = map(_params_maker(data, runner), candidates)
+    return not any(params.may_be_exact or has_global_model(data, params) for params in every)
+
+
+def with_first_size(arguments: Arguments) -> Arguments:
+    """The same, with a number as `n_neighbors`."""
+    return arguments | {"n_neighbors": first_size(arguments)}
+
+
+def predict_by_fits(
+    data: Dataset,
+    fold: Fold,
+    candidates: list[Arguments],
+    runner: Runner,
+    advance: Callable[[int], None],
+) -> Predictions:
+    """The predictions for the fold's test rows, by the models that `fit` makes of the others."""
+    training, queries = data.take(fold.train), select_rows(data.rows, fold.test)
+    make_params, merged = _params_maker(training, runner), training.merge_duplicates(runner)
+    labels = []
+    for arguments in candidates:
+        class_weight, params = arguments.get("class_weight"), make_params(arguments)
+        # Candidates with the same weights share a dataset, and so its covers.
+        weighted = merged.cached(
+            repr(class_weight), partial(_with_class_weight, merged, class_weight)
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            predictor = fit_svm(weighted, params, runner)[0].predictor
+        labels.append(_to_labels(data, predictor.score(queries, params.n_blend, runner)))
+        advance(1)
+    return Predictions(fold.test.astype(np.int32), np.array(labels))
 
 
 class SampledNeighborhoods:

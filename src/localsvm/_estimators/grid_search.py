@@ -29,7 +29,10 @@ from localsvm._estimators.grid_evaluation import (
     Arguments,
     Predictions,
     SampledNeighborhoods,
+    are_local_only,
+    predict_by_fits,
     predict_fold,
+    with_first_size,
 )
 from localsvm._estimators.knnsvm import KNNSVC
 from localsvm._table import Fold, GroupedFitMixin
@@ -181,12 +184,20 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
         grid = self._read_grid()
         candidates = [self.estimator.get_params() | params for params in grid]
         for arguments in candidates:
-            check_arguments(arguments)
+            self.estimator._check_arguments(arguments)
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         data = clone(self.estimator)._read_training(X, y, sample_weight, runner, groups, time)
 
         if isinstance(self.estimator, BaseFaLK):
-            means, stds = self._search_neighborhoods(data, candidates, rng, runner)
+            if not isinstance(self.cv, int | np.integer) or self.cv < 2:
+                name = type(self.estimator).__name__
+                raise InputError(
+                    f"For {name}, cv must be a number of folds above 1, not {self.cv!r}."
+                )
+            search = self._search_neighborhoods
+            if not are_local_only(data, candidates, runner):
+                search = self._search_whole_models
+            means, stds = search(data, candidates, rng, runner)
         else:
             folds = self._split(data.with_copies_grouped(), np.asarray(y).ravel(), rng)
             means, stds = self._search_folds(data, folds, candidates, rng, runner)
@@ -272,9 +283,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
         self, data: Dataset, candidates: list[Arguments], rng: Any, runner: Runner
     ) -> tuple[Floats, Floats]:
         """Each candidate's score, and its deviation over the neighbourhoods; NaN if not reached."""
-        if not isinstance(self.cv, int | np.integer) or self.cv < 2:
-            name = type(self.estimator).__name__
-            raise InputError(f"For {name}, cv must be a number of folds above 1, not {self.cv!r}.")
+        candidates = [with_first_size(arguments) for arguments in candidates]
         sample = SampledNeighborhoods(data, candidates, int(self.cv), self.n_scored, rng, runner)
         ks = np.array([min(each["n_neighbors"], sample.data.n_rows) for each in candidates])
         means, stds = np.full((2, len(candidates)), np.nan)
@@ -296,6 +305,21 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             lambda larger, k: best_score_at(larger) >= best_score_at(k),
         )
         return means, stds
+
+    def _search_whole_models(
+        self, data: Dataset, candidates: list[Arguments], rng: Any, runner: Runner
+    ) -> tuple[Floats, Floats]:
+        """Each candidate's mean score, and its deviation, over the folds that `n_scored` needs."""
+        if data.n_rows < 2:
+            raise InputError("A search needs at least two rows, but X has n_samples=1.")
+        splitter = data.with_copies_grouped().targets.split(rng)
+        folds, by_fold = splitter.folds(int(self.cv), self.n_scored), []
+        with runner.progress("Searching", len(folds) * len(candidates)) as advance:
+            for fold in folds:
+                fold = fold._replace(test=fold.test[: self.n_scored])
+                found = predict_by_fits(data, fold, candidates, runner.silent(), advance)
+                by_fold.append(self._score(data, found))
+        return np.mean(by_fold, axis=0), np.std(by_fold, axis=0)
 
     def _split(self, data: Dataset, y: Any, rng: Any) -> list[Fold]:
         """The user's splitter numbers all rows, but those without weight are not in `data`."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from localsvm.errors import ModelFileError
 
 FORMAT = "localsvm model"
-VERSION = 6
+VERSION = 7
 MAX_UNPACKED_BYTES = 64 * 2**30
 # A file may unpack to `FREE_BYTES` plus this many times its own size, which stops ZIP bombs.
 MAX_EXPANSION = 100

@@ -25,6 +25,7 @@ from localsvm._core import (
     ConformalIntervals,
     CoverKind,
     Layout,
+    LinearModel,
     LocalLoss,
     LocalPredictor,
     NeighborStore,
@@ -47,6 +48,7 @@ from localsvm._engine import (
     PackedModels,
     Rows,
     Trees,
+    all_machines,
 )
 from localsvm._estimators import (
     KNNSVC,
@@ -189,21 +191,53 @@ _PACKED_MODELS = Record(
         (models.class_pairs[:, 0] != REST).all() and _terms_fit_their_models(models)
     ),
 )
+_LINEAR_MODEL = Record(
+    LinearModel,
+    Field("weights", FloatArray(None, "machines", largest=_ANY_FLOAT)),
+    Field("biases", FloatArray("machines", largest=_ANY_FLOAT)),
+)
+
+
+def _fits_global_model(predictor: LocalPredictor) -> bool:
+    """Both take the same rows, and their machines' outputs go to known places."""
+    model, rows = predictor.global_model, predictor.rows
+    if model is None:
+        return True
+    known, pairs = all_machines(predictor.scheme), [predictor.models.class_pairs]
+    if isinstance(model, LinearModel):
+        fits = model.weights.shape == (rows.dense.shape[1] + rows.n_sparse, len(known))
+    else:
+        fits = model.scheme == predictor.scheme and _is_same_layout(model.layout, predictor.layout)
+        pairs.append(model.models.class_pairs)
+    used = np.unique(np.concatenate(pairs), axis=0)
+    return fits and set(map(tuple, used)) <= set(map(tuple, known))
+
+
+def _is_same_layout(layout: Any, other: Any) -> bool:
+    return all(np.array_equal(*pair) for pair in zip(layout, other, strict=True))
+
+
 _MODEL_FIELDS = (
     Field("layout", _LAYOUT),
     Field("rows", _ROWS),
     Field("kernel", _KERNEL),
     Field("scheme", _SCHEME),
     Field("bank", _PACKED_MODELS, "models"),
+    Field("global_model", OrNone(Value(LinearModel | BallPredictor))),
 )
 _BALL_PREDICTOR = Record(
     BallPredictor,
     *_MODEL_FIELDS,
     Field("owners", IndexArray(None, below="models", dtype=np.int32, check=len), "model_of_row"),
-    check=lambda predictor: len(predictor.model_of_row) <= len(predictor.rows.dense),
+    check=lambda predictor: (
+        len(predictor.model_of_row) <= len(predictor.rows.dense) and _fits_global_model(predictor)
+    ),
 )
 _CELL_PREDICTOR = Record(
-    CellPredictor, *_MODEL_FIELDS, Field("centers", _rows_spec("models", "center values"))
+    CellPredictor,
+    *_MODEL_FIELDS,
+    Field("centers", _rows_spec("models", "center values")),
+    check=_fits_global_model,
 )
 _NEIGHBOR_STORE = Record(
     NeighborStore,
@@ -267,9 +301,8 @@ _STAGE_PREDICTOR = OrNone(
 
 
 def _share_layout(stages: Stages) -> bool:
-    layouts: list[Any] = [each.layout for each in (stages.kernel, stages.local) if each]
-    pairs: Any = (pair for layout in layouts for pair in zip(layout, stages.layout, strict=True))
-    return all(np.array_equal(*pair) for pair in pairs)
+    predictors = (each for each in (stages.kernel, stages.local) if each)
+    return all(_is_same_layout(each.layout, stages.layout) for each in predictors)
 
 
 _STAGES = Record(
@@ -541,7 +574,9 @@ _FALK_FIELDS = (
         "_row_of_input",
     ),
     Field("neighborhoods", _NEIGHBORHOODS, "_neighborhoods"),
-    Field("cover", Value(str, check=lambda cover: cover in get_args(CoverKind)), "cover_"),
+    Field(
+        "cover", Value(str, check=lambda cover: cover in (*get_args(CoverKind), "exact")), "cover_"
+    ),
     Field("n_iter", Number(int, 0), "n_iter_"),
     Field("support", IndexArray(None, below="inputs"), "support_"),
     _ROLE_COLUMNS,
@@ -730,6 +765,7 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
         KernelKNeighborsClassifier,
         Estimator(Field("memory", _STORE, "_store")),
     ),
+    "LinearModel": (LinearModel, _LINEAR_MODEL),
     "LocalGridSearchCV": (LocalGridSearchCV, _GRID_SEARCH),
     "LocalSVC": (LocalSVC, _LOCAL_SVC),
     "LocalSVR": (LocalSVR, _LOCAL_SVR),

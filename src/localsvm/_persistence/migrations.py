@@ -80,6 +80,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "RuleSVC": _rule_svc_from_5,
         "StackedRuleSVC": _rule_svc_from_5,
     },
+    6: {"Atlas": _adding(global_model=None), "CellPredictor": _adding(global_model=None)},
 }
 
 

@@ -15,7 +15,7 @@ from localsvm._core import (
     Targets,
     Task,
     encode_targets,
-    fit_local_models,
+    fit_svm,
     read_targets,
 )
 from localsvm._engine import Runner
@@ -87,7 +87,10 @@ def fit_rule_model(
     embedding, data = _embed(training, table, task, arguments["preprocess"], seed, runner)
     cv = CorrectionCV(data, training, table.grouping, seed, runner)
     params = tune_correction(cv, loss, arguments["C"], arguments["gamma"])
-    local_fit = fit_local_models(data, params, runner)
+    # Stacking's weights, and calibration without held-out rows, hold only for the models of `cv`.
+    is_sized = cv.is_local and loss == "correction" and arguments["validation_fraction"] > 0
+    sized = params._replace(global_model="auto", may_grow=True) if is_sized else params
+    local_fit, _ = fit_svm(data, sized, runner)
     cv_scores, cv_labels, svm_weight = cv.evaluate(params)
     _, first_copies = np.unique(data.sample_of_input, return_index=True)
     support_rows = svm_rows[first_copies[local_fit.support]]
@@ -112,6 +115,8 @@ def fit_rule_model(
 
     schema = _keep_needed_columns(table.schema, rules)
     best_params = {"C": params.C, "gamma": float(np.median(local_fit.predictor.models.gammas))}
+    if cv.is_local:
+        best_params["n_neighbors"] = min(local_fit.params.n_neighbors, data.n_rows)
     is_wrong = scores.rule_prediction != truth
     spots = list(find_spots(training, table, rules, task.class_weights, seed))
     return RuleFit(
@@ -119,7 +124,7 @@ def fit_rule_model(
         rules=rules,
         correction=correction,
         support=svm_rows[data.input_rows_of(local_fit.support)],
-        best_params=best_params | ({"n_neighbors": params.n_neighbors} if cv.is_local else {}),
+        best_params=best_params,
         held_out=scores,
         held_out_labels=truth,
         error_curve=fit_error_curve(scores.error_scores(arguments["error_score"]), is_wrong),
@@ -167,7 +172,9 @@ def _embed(
         encoder = TableEncoder(scaling="robust" if preprocess else "none")
         matrix = encoder.fit_transform(table, labels)
         embedding = Embedding(encoder, np.ones(encoder.compact_columns().n_weights))
-    data = Dataset.from_matrix(matrix, Targets.unweighted(task, labels), runner)
+    data = Dataset.from_matrix(
+        matrix, Targets.unweighted(task, labels)._replace(grouping=table.grouping), runner
+    )
     data = replace(data, rule_prediction=ruled.rule_prediction.astype(np.int32))
     return embedding, data.merge_duplicates(runner).with_class_weights(task.class_weights)
 

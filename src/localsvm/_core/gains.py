@@ -1,0 +1,68 @@
+"""Whether one SVM is better than another on held-out rows, by any score that its users look at."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localsvm._engine import Samples
+from localsvm._typing import Floats
+
+#: The differences that matter: of accuracy, balanced accuracy and AUC, and as a share of the RMSE.
+_ACCURACY, _BALANCED_ACCURACY, _AUC, _RMSE = 0.003, 0.01, 0.005, 0.02
+#: A class counts as if it had this many more rows, so that a few rows cannot decide a mean.
+_PRIOR_ROWS = 10
+
+
+class Merits(NamedTuple):
+    """Scores as weighted means over the rows, so that two models can be compared row by row."""
+
+    #: (n_scores, n_rows) each. Higher values are better, and each score's shares add up to 1.
+    values: Floats
+    shares: Floats
+    #: (n_scores,) The difference that matters in each.
+    units: Floats
+
+    def leads_over(self, other: "Merits") -> Floats:
+        """(n_scores,) By how much each score is better, in its unit."""
+        return np.asarray(((self.values - other.values) * self.shares).sum(axis=1) / other.units)
+
+    def gains_over(self, other: "Merits") -> Floats:
+        """As `leads_over`, less a standard error: what they are likely to be at the least."""
+        leads = self.leads_over(other)
+        deviations = (self.values - other.values) / other.units[:, None] - leads[:, None]
+        return np.asarray(leads - np.sqrt(np.square(deviations * self.shares).sum(axis=1)))
+
+
+def measure_merits(samples: Samples, scores: Floats) -> Merits:
+    """Of raw scores, (n_samples, n_classes)."""
+    shares = samples.weights / samples.weights.sum()
+    if len(samples.values):
+        errors = np.square(scores[:, 0] - samples.values)
+        # A squared error changes by twice the share by which its root does.
+        unit = 2 * _RMSE * (errors * shares).sum() or 1.0
+        return Merits(-errors[None], shares[None], np.array([unit]))
+
+    labels = samples.labels
+    totals = np.bincount(labels, shares) + _PRIOR_ROWS / len(labels)
+    balanced = shares / totals[labels]
+    balanced /= balanced.sum()
+    is_right = scores.argmax(axis=1) == labels
+    return Merits(
+        np.array([is_right, is_right, _placements(samples, scores)]),
+        np.array([shares, balanced, balanced]),
+        np.array([_ACCURACY, _BALANCED_ACCURACY, _AUC]),
+    )
+
+
+def _placements(samples: Samples, scores: Floats) -> Floats:
+    """For each row, the share of other classes' rows that score lower for its class.
+
+    Their mean over a class is its AUC (DeLong).
+    """
+    placements = np.empty(len(scores))
+    for label in np.unique(samples.labels):
+        is_own = samples.labels == label
+        own, others = scores[is_own, label], np.sort(scores[~is_own, label])
+        n_lower = (others.searchsorted(own, "left") + others.searchsorted(own, "right")) / 2
+        placements[is_own] = n_lower / max(1, len(others))
+    return placements
