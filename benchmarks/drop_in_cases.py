@@ -1,4 +1,4 @@
-"""The tables on which the drop-ins meet the exact SVM, prepared as people prepare them for `SVC`."""
+"""The tables on which the drop-ins meet the exact SVM, prepared as they would be for `SVC`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

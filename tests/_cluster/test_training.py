@@ -60,6 +60,20 @@ def test_all_shards_of_a_wide_table_take_cells(client, tmp_path):
         fit(client, tmp_path, table, FaLKSVC(break_ties=False))
 
 
+@pytest.mark.parametrize("probability", [False, True])
+def test_shards_share_a_global_model(client, tmp_path, probability):
+    """One weak pattern through all columns, under a low C: no neighbourhood can learn it."""
+    matrix = np.random.default_rng(0).normal(size=(9000, 40))
+    table = pl.DataFrame(matrix).with_columns(y=matrix.sum(axis=1) > 0)
+    falk = FaLKSVC(C=0.03, n_neighbors=200, probability=probability)
+    model, whole = fit(client, tmp_path, table[:6000], falk), on_one_machine(falk, table[:6000])
+    X_test, y_test = table[6000:].drop("y"), table[6000:]["y"].to_numpy()
+    assert model.n_shards_ > 1
+    assert model.score(X_test, y_test) > max(0.93, whole.score(X_test, y_test) - 0.03)
+    if probability:
+        assert log_loss(y_test, model.predict_proba(X_test)) < 0.2
+
+
 def test_one_shard_is_the_svm_of_one_machine(client, tmp_path):
     table = board(400)
     falk = FaLKSVC(C=3, class_weight={"dark": 2}, tol=1e-6)

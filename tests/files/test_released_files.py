@@ -131,6 +131,9 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
     ),
     "v6-trees": (lsvm.LocalSVC(settings={"stages": ["trees"]}, **SEEDED), TABLE, LABELS),
     "v6-local-svr": (lsvm.LocalSVR(settings={}, **SEEDED), TABLE, IRIS.target - 0.5),
+    "v7-falk-landmarks": (lsvm.FaLKSVC(n_neighbors=40, C=0.1, probability=True), IRIS.data, LABELS),
+    "v7-falk-sparse": (lsvm.FaLKSVC(n_neighbors=60, C=10), SPARSE, LABELS),
+    "v7-falk-linear": (lsvm.FaLKSVR(kernel="linear"), IRIS.data, IRIS.target),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine import Samples
-from localsvm._typing import Floats
+from localsvm._typing import Flags, Floats
 
 #: The differences that matter: of accuracy, balanced accuracy and AUC, and as a share of the RMSE.
 _ACCURACY, _BALANCED_ACCURACY, _AUC, _RMSE = 0.003, 0.01, 0.005, 0.02
+#: A lead is sure from this many standard errors on, unless it is below this share of a unit.
+_SURE, _SMALLEST_LEAD = 2, 0.15
 #: A class counts as if it had this many more rows, so that a few rows cannot decide a mean.
 _PRIOR_ROWS = 10
 
@@ -26,11 +28,16 @@ class Merits(NamedTuple):
         """(n_scores,) By how much each score is better, in its unit."""
         return np.asarray(((self.values - other.values) * self.shares).sum(axis=1) / other.units)
 
-    def gains_over(self, other: "Merits") -> Floats:
-        """As `leads_over`, less a standard error: what they are likely to be at the least."""
+    def gains_over(self, other: "Merits", n_errors: float = 1) -> Floats:
+        """As `leads_over`, less some standard errors: what they are likely to be at the least."""
         leads = self.leads_over(other)
         deviations = (self.values - other.values) / other.units[:, None] - leads[:, None]
-        return np.asarray(leads - np.sqrt(np.square(deviations * self.shares).sum(axis=1)))
+        errors = np.sqrt(np.square(deviations * self.shares).sum(axis=1))
+        return np.asarray(leads - n_errors * errors)
+
+    def surely_beats(self, other: "Merits") -> Flags:
+        """(n_scores,) Whether each score is better beyond chance, if only by a little."""
+        return (self.leads_over(other) > _SMALLEST_LEAD) & (self.gains_over(other, _SURE) > 0)
 
 
 def measure_merits(samples: Samples, scores: Floats) -> Merits:

@@ -30,8 +30,8 @@ from localsvm._engine import (
     one_blas_thread,
     resolve_gamma,
     select_rows,
-    sparse_part,
     squared_norms,
+    summed_variance,
     train_linear,
     whitened_kernel_matrix,
 )
@@ -208,7 +208,7 @@ class ColumnSVM(GlobalSVM):
 
     def __init__(self, data: Dataset, params: LocalModelParams) -> None:
         super().__init__(data, params, len(data.sample_weight))
-        dense, rest = data.rows.dense, sparse_part(data.rows)
+        dense = data.rows.dense
         self._center = dense.mean(axis=0) * self._options.has_bias
         centered = data.rows._replace(dense=dense - self._center)
         norms = squared_norms(centered)[self._samples.rows]
@@ -217,8 +217,7 @@ class ColumnSVM(GlobalSVM):
         features = (centered.dense / self._unit).astype(np.float32)[self._samples.rows]
 
         kernel, self._scale = _global_kernel(data, params)
-        shared = np.square(dense.mean(axis=0)).sum() + np.square(rest.mean(axis=0)).sum()
-        slope, own = _linearize(kernel, shared, squared_norms(data.rows).mean())
+        slope, own = _linearize(kernel, data.rows)
         self._scale *= slope * self._unit**2
         rows = data.rows._replace(values=data.rows.values / self._unit)
         own_parts = np.full(len(norms), own / self._unit**2)
@@ -243,16 +242,14 @@ class ColumnSVM(GlobalSVM):
         return LinearModel(np.ascontiguousarray(weights.T), machines.biases - at_center)
 
 
-def _linearize(kernel: Kernel, shared: float, norm: float) -> tuple[float, float]:
-    """The kernel's slope in x·z, and what that leaves of K(x, x), divided by the slope.
-
-    `shared` is the mean of x·z, and `norm` that of x·x.
-    """
-    gamma, variance = kernel.gamma, norm - shared
+def _linearize(kernel: Kernel, rows: Rows) -> tuple[float, float]:
+    """The kernel's slope in x·z for typical rows, and what it leaves of K(x, x), over the slope."""
+    gamma, variance = kernel.gamma, summed_variance(rows)
     if kernel.kind == LINEAR:
         return 1.0, 0.0
     if kernel.kind == POLY:
-        base, degree = gamma * shared + kernel.coef0, kernel.degree
+        norm = squared_norms(rows).mean()
+        base, degree = gamma * (norm - variance) + kernel.coef0, kernel.degree
         slope = degree * gamma * abs(base) ** (degree - 1)
         rise = (gamma * norm + kernel.coef0) ** degree - base**degree
     else:

@@ -22,6 +22,7 @@ from localsvm._core.global_svm import (
     GlobalFit,
     GlobalSVM,
     LandmarkSVM,
+    has_global_model,
     has_linear_features,
 )
 from localsvm._core.params import LocalModelParams
@@ -34,9 +35,11 @@ _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.2, 10_000
 #: The factors by which the landmarks and the neighbourhoods grow. Each step costs about 3 times.
 _LANDMARK_GROWTH, _NEIGHBOR_GROWTH = 2, 4
 _MAX_LANDMARKS = 8 * N_LANDMARKS
-#: The factors on the corrections, Rüping's λ, that are tried below 1. On noisy rows under a high
-#: C, whole corrections fit the noise.
-_LOWER_WEIGHTS = (0.5, 0.25)
+#: The factor on the corrections, Rüping's λ, that is tried beside 1. On noisy rows under a high C,
+#: whole corrections fit the noise.
+_DAMPING = 0.5
+#: Corrections are far from their limit while the last step gave this share of all that they give.
+_LAST_STEP_SHARE = 1 / _NEIGHBOR_GROWTH
 #: The check's own local models are solved no closer than this.
 _TOL = 0.02
 
@@ -90,7 +93,8 @@ def check_size(
             best = check.try_local(None, params.n_neighbors)
         k = params.n_neighbors
         if params.may_grow:
-            k, best = check.grow_neighborhoods(base, best)
+            rival = None if base else _try_rival(data, params, runner)
+            k, best = check.grow_neighborhoods(base, best, rival)
             if k >= data.n_rows > params.n_neighbors:
                 return None
     params = params._replace(n_neighbors=k, correction_weight=best.correction_weight)
@@ -98,6 +102,17 @@ def check_size(
     if base is None:
         return plan
     return plan._replace(global_model=base.final.model, global_support=base.final.support)
+
+
+def _try_rival(data: Dataset, params: LocalModelParams, runner: Runner) -> _Trial | None:
+    """What a global model would reach, for local models that must do without one.
+
+    Two sizes of those can be equally poor, as when neither finds a rare class.
+    """
+    if params.gamma_quantile or not has_global_model(data, params._replace(global_model="auto")):
+        return None
+    rival = params._replace(global_model="kernel", cover="cells")
+    return _Check(data, rival, np.inf, runner).grow_landmarks()[1]
 
 
 class _Check:
@@ -151,29 +166,37 @@ class _Check:
         # Corrections that could not improve the coarser model will not improve this one.
         return base, self.try_local(base, k) if corrected.correction_weight else base.alone
 
-    def grow_neighborhoods(self, base: _GlobalTrial | None, current: _Trial) -> tuple[int, _Trial]:
+    def grow_neighborhoods(
+        self, base: _GlobalTrial | None, current: _Trial, rival: _Trial | None
+    ) -> tuple[int, _Trial]:
         """Their size, which is all rows for the exact SVM; and the last trial.
 
         `current` is the trial at the first size.
         """
-        k, n_rows, gain_before = self._params.n_neighbors, self._data.n_rows, 0.0
+        k, n_rows = self._params.n_neighbors, self._data.n_rows
         # If all corrections together add nothing, then neither did their last step.
-        if base and current.merits.gains_over(base.alone.merits).max() <= 1:
+        if base and not current.merits.surely_beats(base.alone.merits).any():
             return k, current
-        smaller = self.try_local(base, k // _NEIGHBOR_GROWTH)
-        if base:
-            gain_before = smaller.merits.leads_over(base.alone.merits).max()
-        gain = current.merits.gains_over(smaller.merits).max()
-        while _further_gain(gain, gain_before) > 1:
+        smaller, may_catch_up = self.try_local(base, k // _NEIGHBOR_GROWTH), True
+        while True:
+            if base:
+                will_help = _are_corrections_growing(
+                    current.merits, smaller.merits, base.alone.merits
+                )
+            else:
+                is_behind = rival is not None and rival.merits.gains_over(current.merits).max() > 1
+                has_gained = current.merits.gains_over(smaller.merits).max() > 1
+                will_help = has_gained or (is_behind and may_catch_up)
+            if not will_help:
+                return k, current
             larger = _NEIGHBOR_GROWTH * k
-            # Each row trains several models, so few large ones cost as much as one on all rows.
-            if OVERLAP * larger > n_rows and self._exact_work < np.inf:
+            # Each row would train several models, in a trial and again in the fit.
+            if 2 * OVERLAP * larger > n_rows and self._exact_work < np.inf:
                 return n_rows, current
             if larger >= n_rows:
-                break
+                return k, current
             k, smaller, current = larger, current, self.try_local(base, larger)
-            gain, gain_before = current.merits.gains_over(smaller.merits).max(), gain
-        return k, current
+            may_catch_up = current.merits.leads_over(smaller.merits).max() > 1
 
     def try_local(self, base: _GlobalTrial | None, k: int) -> _Trial:
         """Local models on k rows, with the weight that suits them if they correct `base`."""
@@ -185,12 +208,10 @@ class _Check:
 
         corrections = local.outputs(queries, runner, params.n_blend)
         best = self._judge(base.outputs + corrections)
-        for weight in _LOWER_WEIGHTS:
-            lower = self._judge(base.outputs + weight * corrections)
-            gains = lower.merits.gains_over(best.merits)
-            if gains.max() + min(0, gains.min()) <= 0:  # One score must not pay for another.
-                break
-            best = lower._replace(correction_weight=weight)
+        damped = self._judge(base.outputs + _DAMPING * corrections)
+        for_whole = best.merits.gains_over(damped.merits).max(initial=0)
+        if damped.merits.gains_over(best.merits).max() > for_whole:
+            best = damped._replace(correction_weight=_DAMPING)
         is_useless = best.merits.leads_over(base.alone.merits).max() < 0
         # The rules' corrections always stay: their support vectors explain each override.
         return base.alone if is_useless and params.loss != "correction" else best
@@ -198,13 +219,13 @@ class _Check:
     def _try_global(self, svm: GlobalSVM) -> _GlobalTrial:
         """The final model is fitted at once, since a binary one leaves a thread idle."""
         threads = self._runner.nested(self._runner.n_threads)
-        (model, _), final = self._runner.side_by_side(
+        trial, final = self._runner.side_by_side(
             partial(svm.fit, self._is_training, threads),
             partial(svm.fit, np.ones_like(self._is_training), threads),
         )
-        outputs = model.outputs(self._queries, self._runner)
+        outputs = trial.model.outputs(self._queries, self._runner)
         alone = self._judge(outputs)._replace(correction_weight=0.0)
-        return _GlobalTrial(model, outputs, alone, final)
+        return _GlobalTrial(trial.model, outputs, alone, final)
 
     def _judge(self, outputs: Floats) -> _Trial:
         return self._judge_scores(score_classes(self._scheme, outputs))
@@ -213,10 +234,13 @@ class _Check:
         return _Trial(scores, measure_merits(self._samples, scores + self._rules))
 
 
-def _further_gain(gain: float, gain_before: float) -> float:
-    """What all further steps of the neighbourhoods may gain, given the last two steps.
-
-    Gains shrink as the last ones did, but at least by half, and no faster than the size grows.
-    """
-    ratio = np.clip(gain / gain_before, 1 / _NEIGHBOR_GROWTH, 0.5) if gain_before > 0 else 0.5
-    return float(gain * ratio / (1 - ratio))
+def _are_corrections_growing(current: Merits, smaller: Merits, alone: Merits) -> bool:
+    """Whether larger neighbourhoods will help, given two sizes and the global model alone."""
+    # If what the global model misses is local, the loss falls as fast as the size grows. All
+    # further steps together then gain this part of the last.
+    if current.gains_over(smaller).max() / (_NEIGHBOR_GROWTH - 1) > 1:
+        return True
+    # If it is spread out, each step gains little, but more than the one before.
+    is_sure = current.surely_beats(smaller) & current.surely_beats(alone)
+    is_large_part = current.leads_over(smaller) > _LAST_STEP_SHARE * current.leads_over(alone)
+    return bool((is_sure & is_large_part).any())

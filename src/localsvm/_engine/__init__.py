@@ -49,6 +49,7 @@ from localsvm._engine.rows import (
     slice_rows,
     sparse_part,
     squared_norms,
+    summed_variance,
 )
 from localsvm._engine.scoring import score_models
 from localsvm._engine.smo import SolverOptions
@@ -125,6 +126,7 @@ __all__ = [
     "slice_rows",
     "sparse_part",
     "squared_norms",
+    "summed_variance",
     "train_linear",
     "train_ridge",
     "train_svms",

@@ -42,6 +42,7 @@ _N_LLOYD_STEPS = 2
 #: A bisection's direction comes from up to this many rows, by this many steps of power iteration.
 #: On a few rows it is mostly noise, and gets half as many.
 _DIRECTION_ROWS, _N_POWER_STEPS = 4096, 7
+_FIRST_PROJECTIONS = np.random.default_rng(0).standard_normal(_DIRECTION_ROWS, np.float32)
 #: Values are clipped at this many times a typical row's largest, so that outliers steer no cut.
 _CLIP_FACTOR = 8
 #: A centre this many times as far out as most is dropped. Beside it, the distances to all others
@@ -157,7 +158,7 @@ def _principal_direction(points: Any) -> Singles:
     """Roughly the direction of most variance, (n_columns,)."""
     n = points.shape[0]
     some = points if n <= _DIRECTION_ROWS else points[:: n // _DIRECTION_ROWS + 1]
-    projections = np.random.default_rng(0).standard_normal(some.shape[0], np.float32)
+    projections = _FIRST_PROJECTIONS[: some.shape[0]]
     for _ in range(_N_POWER_STEPS if n > _DIRECTION_ROWS // 4 else _N_POWER_STEPS // 2):
         direction = some.T @ (projections - projections.mean())
         direction /= abs(direction).max(initial=0) or 1

@@ -177,7 +177,8 @@ def _descend(
             if violation <= tol:
                 return multiplier, n_steps, True
             target = max(tol, violation / 10)
-        n_active, last_violation = n_kept if violation > target else n, violation
+        n_active = n_kept if n_kept and violation > target else n
+        last_violation = violation
     return multiplier, n_steps, False
 
 

@@ -48,7 +48,8 @@ class Samples(NamedTuple):
     baseline: Floats = np.zeros((0, 0))
 
     def take(self, indices: Ints | Longs) -> "Samples":
-        return self._make(field[indices] if len(field) else field for field in self)
+        fields: list[Any] = [field[indices] if len(field) else field for field in self]
+        return Samples(*fields)
 
 
 class IndexLists(NamedTuple):
@@ -140,6 +141,13 @@ def squared_norms(rows: Rows) -> Floats:
     """(n_rows,)"""
     of_sparse = sparse_part(rows._replace(values=np.square(rows.values))).sum(axis=1)
     return np.asarray(np.einsum("ij,ij->i", rows.dense, rows.dense) + of_sparse)
+
+
+def summed_variance(rows: Rows) -> float:
+    """Of all columns."""
+    rest = sparse_part(rows)
+    of_sparse = (rest.data**2).sum() / len(rows.dense) - (rest.mean(axis=0) ** 2).sum()
+    return float(rows.dense.var(axis=0).sum() + of_sparse)
 
 
 def select_rows(rows: Rows, indices: Ints | Longs) -> Rows:

@@ -60,7 +60,7 @@ class BaseFaLK(GroupedFitMixin, MatrixModel):
         self._neighborhoods = fit.cover.neighborhoods
         self._row_of_input: Ints = np.full(data.input_rows[-1] + 1, -1, np.int32)
         self._row_of_input[data.input_rows] = data.samples.rows[data.sample_of_input]
-        self.support_ = data.input_rows_of(np.append(fit.support, plan.global_support))
+        self.support_ = data.input_rows_of(np.r_[fit.support, plan.global_support])
         self.n_iter_ = fit.n_iter
         self._task = data.task
         return self

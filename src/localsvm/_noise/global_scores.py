@@ -1,14 +1,26 @@
-"""Out-of-fold class probabilities from `LocalSVC`'s global models: a kernel model and trees.
+"""Out-of-fold scores by models of all rows: `LocalSVC`'s global ones, and `FaLKSVC`'s default.
 
 On a noisy table a neighbourhood has too few rows to tell a probability of 2% from one of 10%, and
 that decides which labels are most suspect. A global model pools the evidence of all rows.
 """
 
+import warnings
+
 import numpy as np
 from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._core import Booster, Dataset, LandmarkModel, count_outputs
-from localsvm._engine import Runner, select_rows
+from localsvm._core import (
+    MAX_PAIRED_CLASSES,
+    Booster,
+    Dataset,
+    LandmarkModel,
+    LocalModelParams,
+    count_outputs,
+    fit_svm,
+)
+from localsvm._engine import Runner, select_rows, summed_variance
+from localsvm._estimators import FaLKSVC
 from localsvm._tuning import MAX_GLOBAL_CLASSES, global_params
 from localsvm._typing import Floats, Ints, Longs
 
@@ -19,6 +31,8 @@ _MIN_ROWS, _MIN_TREE_ROWS = 500, 1000
 _MAX_TRAINING_ROWS, _MIN_CLASS_ROWS = 30_000, 200
 # From this many rows, there are two folds and no trees, which would double the filter's time.
 _LONG_ROWS, _N_FOLDS = 40_000, 5
+# The SVM takes longer than the others, so it has fewer.
+_N_SVM_FOLDS = 3
 # Not tuned: calibration weighs these models against the local SVMs, which are.
 _N_LANDMARKS, _C = 400, 3.0
 # The trees of all classes together, and the most columns times trees in a round. With more, they
@@ -61,6 +75,29 @@ def score_globally(
             proba[test] = softmax(logits, axis=2).mean(axis=0)
             advance(1)
     return proba
+
+
+def score_by_svm(data: Dataset, seed: int, runner: Runner) -> Floats | None:
+    """(n_rows, n_classes) The margins of a default `FaLKSVC`; None if it does not suit the table.
+
+    It finds what runs through many columns at once, which neither a neighbourhood nor a tree does.
+    """
+    if data.n_rows < _MIN_ROWS or data.task.n_classes > MAX_PAIRED_CLASSES:
+        return None
+    # "scale" assumes that all columns have the same mean, and these have not.
+    arguments = FaLKSVC(gamma=1 / (summed_variance(data.rows) or 1)).get_params()
+    params = LocalModelParams.from_arguments(arguments, data.layout.n_features, lambda: 1.0)
+    params, rng = params._replace(multi_class="ovo_margin"), np.random.RandomState(seed)
+    folds = data.split_rows(rng).blocks(_N_SVM_FOLDS if data.n_rows < _LONG_ROWS else 2)
+    margins = np.empty((data.n_rows, data.task.n_classes))
+    with runner.progress("Fitting SVMs", len(folds)) as advance:
+        for train, test in folds:
+            training = data.take(train[_thin(data.samples.labels[train], rng)])
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                fit, _ = fit_svm(training.merge_duplicates(runner), params, runner.silent())
+            margins[test] = fit.predictor.score(select_rows(data.rows, test), 1, runner)
+            advance(1)
+    return margins
 
 
 def _thin(labels: Ints, rng: np.random.RandomState) -> Longs:

@@ -8,7 +8,7 @@ import numpy as np
 from localsvm._core import Dataset, LocalModelParams, climb, held_out_samples
 from localsvm._engine import Runner
 from localsvm._noise.copies import CopyVotes
-from localsvm._noise.global_scores import score_globally
+from localsvm._noise.global_scores import score_by_svm, score_globally
 from localsvm._noise.local_scores import LocalScores, score_locally
 from localsvm._noise.posterior import cautious_posterior, plain_posterior
 from localsvm._noise.scorers import HeldOutScorer
@@ -52,7 +52,12 @@ class NoiseScorer(NamedTuple):
 
         proba = score_globally(data, self.column_groups, self.seed, runner)
         proba = None if proba is None else copies.blend_proba(proba)
-        noise, other_class, _ = cautious_posterior(scores, labels, data.grouping.groups, proba)
+        margins_of_svm = score_by_svm(data, self.seed, runner)
+        if margins_of_svm is not None:
+            margins_of_svm = copies.blend_margins(margins_of_svm)
+        noise, other_class, _ = cautious_posterior(
+            scores, labels, data.grouping.groups, proba, margins_of_svm
+        )
         # Each class's safest row is taken as right, so that no threshold can erase a real class.
         order = np.argsort(noise, kind="stable")
         noise[order[np.unique(labels[order], return_index=True)[1]]] = 0

@@ -59,12 +59,15 @@ def cautious_posterior(
     labels: Ints,
     groups: Longs | None = None,
     global_proba: Floats | None = None,
+    global_margins: Floats | None = None,
 ) -> Posterior:
     """The share of each label's probability that flips account for."""
     features = [scores.margins, np.log(scores.class_shares)]
     if global_proba is not None:
         # With the logarithm alone, a model that is sure and wrong would overrule the local SVMs.
         features += [np.log(global_proba + _MIN_PROBA), global_proba]
+    if global_margins is not None:
+        features.append(global_margins)
     label_proba = _fit_true_classes(features, labels)
     flip_rates = estimate_flip_rates(label_proba, labels, groups)
     proba = _fit_true_classes(features, labels, flip_rates)

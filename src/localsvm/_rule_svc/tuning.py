@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._core import LocalModelParams, Loss, auc, climb
-from localsvm._engine import Rows, sparse_part
+from localsvm._engine import summed_variance
 from localsvm._rule_svc.correction_cv import NEIGHBORHOOD_SIZES, CorrectionCV
 from localsvm._rule_svc.scores import CorrectedScores
 from localsvm._typing import Floats, Longs
@@ -90,11 +90,5 @@ def _list_gammas(cv: CorrectionCV) -> list[dict[str, Any]]:
     if cv.is_local:
         # A local gamma is divided by 2 d², and the median d² is about twice the summed variance.
         return [{"gamma": 4 * gamma, "gamma_quantile": 0.5} for gamma in _GAMMAS]
-    variance = _summed_variance(cv.data.rows) or 1.0
+    variance = summed_variance(cv.data.rows) or 1.0
     return [{"gamma": gamma / variance} for gamma in _GAMMAS]
-
-
-def _summed_variance(rows: Rows) -> float:
-    rest = sparse_part(rows)
-    of_sparse = (rest.data**2).sum() / len(rows.dense) - (rest.mean(axis=0) ** 2).sum()
-    return float(rows.dense.var(axis=0).sum() + of_sparse)
