@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
@@ -58,7 +58,7 @@ def with_few_positives(case: Case) -> Case:
     return replace(case, name=name, X_train=case.X_train[is_kept], y_train=case.y_train[is_kept])
 
 
-def _split(name: str, X: pd.DataFrame, y: np.ndarray, n_train: int) -> Case:
+def _split(name: str, X: Any, y: np.ndarray, n_train: int) -> Case:
     return Case(name, X[:n_train], y[:n_train].astype(int), X[n_train:], y[n_train:].astype(int))
 
 
@@ -94,6 +94,19 @@ def sparse_text() -> Case:
     X = normalize(X)
     score = X @ (rng.normal(size=width) * (np.arange(width) < 400))
     return _split("sparse text", X, score / score.std() + 0.4 * rng.normal(size=n) > 0.8, 16_000)
+
+
+def sparse_amounts() -> Case:
+    """Texts of 40 words at unit length, and a number that is linear in them."""
+    rng, n, width = np.random.default_rng(0), 30_000, 20_000
+    share = 1 / np.arange(10, width + 10)
+    words = rng.choice(width, n * 40, p=share / share.sum())
+    X = sparse.csr_matrix((np.ones(n * 40, np.float32), words, np.arange(n + 1) * 40), (n, width))
+    X.sum_duplicates()
+    X = normalize(X)
+    score = X @ rng.normal(size=width)
+    y = (score - score.mean()) / score.std() + 0.3 * rng.normal(size=n)
+    return Case("sparse amounts", X[:20_000], y[:20_000], X[20_000:], y[20_000:])
 
 
 def plane() -> Case:

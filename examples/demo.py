@@ -20,7 +20,7 @@ def classify() -> None:
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     models = {
         "SVC, the exact SVM": SVC(C=10),
-        "FaLKSVC, with the same C": FaLKSVC(C=10, n_neighbors=300),
+        "FaLKSVC, with the same C": FaLKSVC(C=10),
         "LocalSVC, which tunes itself": LocalSVC(random_state=0),
     }
     print("   Warming up. The first run compiles the engine, in about half a minute.", flush=True)

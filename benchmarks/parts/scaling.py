@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import psutil
+from sklearn.base import clone
 
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, against, peak_megabytes, print_header, print_row, timed
@@ -16,7 +17,7 @@ def run(cases: Cases, slow: bool) -> None:
     threads(cases)
     board_model = FaLKSVC(n_neighbors=500, C=32, gamma="local", n_jobs=THREADS)
     rows("Checkerboard, k = 500, local gamma", board_model, checkerboard, 300_000)
-    rows("Blobs of 50 columns, defaults", FaLKSVC(n_jobs=THREADS), partial(blobs, d=50), 30_000)
+    rows("Blobs of 50 columns, defaults", FaLKSVC(n_jobs=THREADS), partial(blobs, d=50), 60_000)
 
 
 def threads(cases: Cases) -> None:
@@ -46,7 +47,7 @@ def fit_once_warm(
 ) -> tuple[float, float, float]:
     """Seconds, the megabytes in use before the data was made, and accuracy."""
     small = make(6000)
-    model.fit(small.X_train, small.y_train)
+    clone(model).set_params(n_neighbors=500).fit(small.X_train, small.y_train)
     idle = psutil.Process().memory_info().rss / 1e6
     case = make(n_rows)
     seconds, _ = timed(lambda: model.fit(case.X_train, case.y_train))

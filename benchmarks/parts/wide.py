@@ -73,7 +73,7 @@ def share_of_matrix_product_rate() -> None:
 
 def one_model_on_all_cores() -> None:
     def seconds(case: Case, n_jobs: int) -> float:
-        return evaluate(FaLKSVC(n_neighbors=10**9, n_jobs=n_jobs), case).fit
+        return evaluate(FaLKSVC(cover="exact", n_jobs=n_jobs), case).fit
 
     print_header("Fitting one global model", "Case", "One thread", "Two threads", "Times as fast")
     for case in wide.blobs(12_000, 384), wide.blobs(50_000, 10), wide.blobs(12_000, 384, 10):

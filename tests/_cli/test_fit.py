@@ -21,6 +21,19 @@ def test_a_fixed_model_loads_as_a_pipeline_for_the_raw_table(folder, name, estim
     assert model.score(table, table["churn"]) > 0.75
 
 
+@pytest.mark.parametrize(
+    ("flags", "cover"),
+    [
+        ("-k auto", "exact"),
+        ("-k 30 --cover exact", "exact"),
+        ("-k 30 --global-model kernel", "cells"),
+    ],
+)
+def test_falk_is_exact_or_has_a_global_model(folder, flags, cover):
+    succeed(*FIT, "--model", "falk", *flags.split())
+    assert localsvm.load("model")[-1].cover_ == cover
+
+
 def test_flags_reach_the_estimator(folder):
     flags = "--kernel poly --degree 2 --coef0 -0.5 --C 3 --gamma 0.25 --tol 0.01 --coverage 0.4 "
     flags += "--routing center --n-blend 2 --multi-class ovr --class-weight YES=2 --seed 7"

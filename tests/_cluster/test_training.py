@@ -58,6 +58,8 @@ def test_all_shards_of_a_wide_table_take_cells(client, tmp_path):
     assert log_loss(topics[3000:] % 3, model.predict_proba(table[3000:].drop("y"))) < 0.2
     with pytest.raises(InputError, match="break_ties"):
         fit(client, tmp_path, table, FaLKSVC(break_ties=False))
+    with pytest.raises(InputError, match="cannot be cut into shards"):
+        fit(client, tmp_path, table, FaLKSVC(cover="exact"))
 
 
 @pytest.mark.parametrize("probability", [False, True])
@@ -72,6 +74,13 @@ def test_shards_share_a_global_model(client, tmp_path, probability):
     assert model.score(X_test, y_test) > max(0.93, whole.score(X_test, y_test) - 0.03)
     if probability:
         assert log_loss(y_test, model.predict_proba(X_test)) < 0.2
+
+
+def test_a_linear_kernel_gives_one_plane_on_any_number_of_shards(client, tmp_path):
+    model = fit(client, tmp_path, board(3000), FaLKSVC(kernel="linear"))
+    scores, design = model.decision_function(X), np.column_stack([X.to_numpy(), np.ones(len(X))])
+    assert model.n_shards_ > 1
+    assert_allclose(design @ np.linalg.lstsq(design, scores)[0], scores, atol=1e-6)
 
 
 def test_one_shard_is_the_svm_of_one_machine(client, tmp_path):

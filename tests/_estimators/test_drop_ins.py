@@ -144,6 +144,32 @@ def test_a_narrow_kernel_needs_no_global_model_and_no_growth():
     )
 
 
+@pytest.mark.parametrize("far", [1e7, 1e12])
+def test_outliers_in_the_target_do_not_move_the_model(far):
+    X, y, queries, truth = amounts(3000, 4)
+    y = np.where(np.arange(len(y)) % 200, y, far)
+    ours, exact = (m.fit(X, y).predict(queries) for m in (FaLKSVR(n_neighbors=200), SVR()))
+    assert np.mean(abs(ours - truth)) < 1.05 * np.mean(abs(exact - truth))
+
+
+@pytest.mark.parametrize("C", [1e-3, 1e-6])
+def test_the_bias_is_found_however_low_C_is(C):
+    X, y, queries, _ = along_a_direction(3000, 5, 0.5, share=0.3)
+    assert_allclose(
+        FaLKSVC(C=C, n_neighbors=200).fit(X, y).decision_function(queries), -1, atol=0.3
+    )
+    prices = np.exp(X[:, 0] + 10)
+    found = FaLKSVR(C=C, n_neighbors=200).fit(X, prices).predict(queries)
+    assert_allclose(found, np.median(prices), rtol=0.02)
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_a_linear_model_under_a_high_C_is_still_the_exact_one():
+    X, y, queries, _ = along_a_direction(1000, 5, 1.0)
+    ours, exact = (m(kernel="linear", C=300).fit(X, y).predict(queries) for m in (FaLKSVC, SVC))
+    assert np.mean(ours == exact) > 0.99
+
+
 def test_the_exact_svm_is_taken_where_it_is_cheap_or_asked_for():
     X, y, queries, _ = along_a_direction(6000, 5, 0.3)
     expected = SVC().fit(X, y).decision_function(queries[:99])
@@ -169,14 +195,15 @@ def test_a_linear_model_is_its_weights(ours, exact, data, is_large, request, tmp
     if is_large:
         request.getfixturevalue("as_if_large")
     X, y, queries = data[0], data[1], data[2][:300]
+    method = "predict" if ours is FaLKSVR else "decision_function"
+    peer = exact(kernel="linear", C=0.3, tol=1e-5).fit(X, y)
+    expected = getattr(peer, method)(queries)
     if not sparse.issparse(X):
-        X, queries = X + 50, queries + 50
+        X, queries = X + 1e6, queries + 1e6
     model = ours(kernel="linear", C=0.3, tol=1e-4).fit(X, y)
     assert (model.cover_, len(model._predictor.rows.dense)) == ("exact", 1)
-    peer = exact(kernel="linear", C=0.3, tol=1e-5).fit(X, y)
-    method = "predict" if ours is FaLKSVR else "decision_function"
-    found, expected = (getattr(each, method)(queries) for each in (model, peer))
-    assert np.mean(abs(found - expected) < 0.05) > 0.99
+    found = getattr(model, method)(queries)
+    assert np.mean(abs(found - expected) < 0.02) > 0.99
     assert len(set(model.support_) ^ set(peer.support_)) < 0.02 * len(y)
     localsvm.save(model, tmp_path / "model")
     assert_array_equal(getattr(localsvm.load(tmp_path / "model"), method)(queries[7:8]), found[7:8])

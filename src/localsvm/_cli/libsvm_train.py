@@ -209,6 +209,8 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
         flags.get(flag, [flags[single]] if single in flags else default)
         for flag, (single, default) in _GRIDS.items()
     )
+    if model.cover == "exact":
+        sizes = [len(data.y)]
     if model.kernel != "rbf" and "-G" not in flags:
         gammas = [flags.get("-g", 0)]
     gamma_grids = [

@@ -108,7 +108,7 @@ class ModelOptions:
     model: ModelName = "auto"
     task: TaskFlag = "auto"
     no_scale: bool = False
-    n_neighbors: Annotated[int | None, Parameter(alias="-k")] = None
+    n_neighbors: Annotated[int | Literal["auto"] | None, Parameter(alias="-k")] = None
     C: Annotated[float | None, Parameter(name=["--C", "-C"])] = None
     epsilon: float | None = None
     gamma: float | Literal["scale", "local", "auto"] | None = None

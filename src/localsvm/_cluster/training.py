@@ -176,6 +176,11 @@ def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSp
     }
     default_rows = _SHARD_CELLS // (estimate_width(scan.roles) + _OVERHEAD_COLUMNS)
     shard_rows = int(shard_rows or max(default_rows, _MIN_DEFAULT_SHARD_ROWS))
+    if getattr(last, "cover", None) == "exact" and scan.counts[kept].sum() > shard_rows:
+        raise InputError(
+            f"cover='exact' is one SVM, and cannot be cut into shards of {shard_rows:,} rows. "
+            "Raise shard_rows, or leave cover='auto'."
+        )
     # These two change no result, so they must neither stop a job from resuming nor be saved.
     last.set_params(verbose=0, n_jobs=-1)
     settings = [(type(step).__name__, step.get_params()) for step in (*steps, last)]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._core.regression import is_far
 from localsvm._engine import Samples
 from localsvm._typing import Flags, Floats
 
@@ -42,14 +43,16 @@ class Merits(NamedTuple):
 
 def measure_merits(samples: Samples, scores: Floats) -> Merits:
     """Of raw scores, (n_samples, n_classes)."""
-    shares = samples.weights / samples.weights.sum()
     if len(samples.values):
+        # An SVR does not follow outliers, and their errors would drown all others.
+        shares = samples.weights * ~is_far(samples.values, samples.values)
+        shares /= shares.sum()
         errors = np.square(scores[:, 0] - samples.values)
         # A squared error changes by twice the share by which its root does.
         unit = 2 * _RMSE * (errors * shares).sum() or 1.0
         return Merits(-errors[None], shares[None], np.array([unit]))
 
-    labels = samples.labels
+    labels, shares = samples.labels, samples.weights / samples.weights.sum()
     totals = np.bincount(labels, shares) + _PRIOR_ROWS / len(labels)
     balanced = shares / totals[labels]
     balanced /= balanced.sum()
@@ -69,7 +72,9 @@ def _placements(samples: Samples, scores: Floats) -> Floats:
     placements = np.empty(len(scores))
     for label in np.unique(samples.labels):
         is_own = samples.labels == label
-        own, others = scores[is_own, label], np.sort(scores[~is_own, label])
-        n_lower = (others.searchsorted(own, "left") + others.searchsorted(own, "right")) / 2
-        placements[is_own] = n_lower / max(1, len(others))
+        order = np.flatnonzero(~is_own)[np.argsort(scores[~is_own, label])]
+        own, others = scores[is_own, label], scores[order, label]
+        below = np.append(0, np.cumsum(samples.weights[order]))
+        lower, tied = (below[others.searchsorted(own, side)] for side in ("left", "right"))
+        placements[is_own] = (lower + tied) / 2 / (below[-1] or 1)
     return placements

@@ -46,8 +46,7 @@ _N_TYPICAL_ROWS = 512
 #: A row's own part is at least this share of the others' variance, which bounds the solver's steps
 #: whatever C is. The corrections make up for the little that this regularises.
 _MIN_OWN_SHARE = 0.5
-#: The corrections also make up for a rough solution.
-
+#: The corrections also make up for a rough solution. This tolerance is in spreads of the target.
 _TOL, _MAX_PASSES = 0.05, 100
 #: Added to the landmarks' kernel matrix, so that whitening does not magnify float32's rounding: as
 #: shares of the variance in feature space, and of K(x, x).
@@ -138,10 +137,15 @@ class GlobalSVM(ABC):
 
     def _train(self, design: Design, is_training: Flags, runner: Runner) -> LinearMachines:
         members = np.flatnonzero(is_training[self._chosen])
-        own_parts = np.maximum(design.diagonal, _MIN_OWN_SHARE * design.norms.mean())
-        options = self._options._replace(tol=_TOL, max_iter=_MAX_PASSES * len(members))
+        # A heavy sample stands for several, which would share that floor among them.
+        weights = self._samples.weights
+        floors = _MIN_OWN_SHARE * design.norms.mean() / np.maximum(weights / np.median(weights), 1)
+        own_parts, tol = np.maximum(design.diagonal, floors), _TOL * self._samples.spread()
+        options = self._options._replace(tol=tol, max_iter=_MAX_PASSES * len(members))
         problem = (design._replace(diagonal=own_parts), self._samples, members, self._scheme)
-        return train_linear(*problem, self._C * self._scale, options, runner)
+        # Fewer rows under the same C would be regularised more than the whole table is.
+        C = self._C * len(self._chosen) / max(1, len(members))
+        return train_linear(*problem, C * self._scale, options, runner)
 
 
 class LandmarkSVM(GlobalSVM):

@@ -31,9 +31,13 @@ from localsvm._engine import (
     score_classes,
     score_models,
     select_rows,
+    slice_rows,
     sparse_part,
 )
 from localsvm._typing import Floats, Ints, Longs
+
+#: With many classes, a query has far more machines' outputs than scores.
+_OUTPUTS_PER_BATCH = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +109,15 @@ class LocalPredictor(ABC):
         runner = runner.for_rows(len(queries.dense))
         if self.global_model is None:
             return self._blend(queries, n_blend, runner, by_machine=False)
-        outputs = self.global_model.outputs(queries, runner)
-        if len(self.models.support):
-            outputs += self.outputs(queries, runner, n_blend)
-        return score_classes(self.scheme, outputs)
+        n_queries, parts = len(queries.dense), []
+        size = _OUTPUTS_PER_BATCH // len(all_machines(self.scheme)) + 1
+        for start in range(0, max(n_queries, 1), size):
+            batch = slice_rows(queries, start, start + size)
+            outputs = self.global_model.outputs(batch, runner)
+            if len(self.models.support):
+                outputs += self.outputs(batch, runner, n_blend)
+            parts.append(score_classes(self.scheme, outputs))
+        return np.concatenate(parts)
 
     def outputs(self, queries: Rows, runner: Runner, n_blend: int = 1) -> Floats:
         """The blended outputs of `all_machines`, without the global model's."""
@@ -124,8 +133,7 @@ class LocalPredictor(ABC):
     ) -> Iterator[Floats]:
         """As `score`, for an array or a CSR matrix of any length."""
         # Each of a row's models needs its scores, its number and a distance.
-        n_scores = len(all_machines(self.scheme)) if self.global_model else self.scheme.n_classes
-        cells_per_row = self.count_blended(n_blend) * (n_scores + 2)
+        cells_per_row = self.count_blended(n_blend) * (self.scheme.n_classes + 2)
         for queries in self.layout.batches(X, cells_per_row, runner, feature_names):
             yield self.score(queries, n_blend, runner)
 

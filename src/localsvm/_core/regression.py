@@ -63,7 +63,7 @@ class Regression(Task):
         if scaling == "compressed":
             task = replace(task, **_plan_compression(usual))
         if scaling:
-            kept = y if scaling == "standard" else y[~_is_far(task.encode(y), task.encode(usual))]
+            kept = y if scaling == "standard" else y[~is_far(task.encode(y), task.encode(usual))]
             task = replace(task, low=float(kept.min()), high=float(kept.max()))
         values = task.encode(clipped := y.clip(task.low, task.high))
         mean = float(np.average(clipped, weights=weights))
@@ -140,7 +140,7 @@ def list_target_scalings(y: Floats) -> list[TargetScaling]:
     """Those that could suit y, the most robust first."""
     is_worthwhile: dict[TargetScaling, Any] = {
         "compressed": _plan_compression(usual := _without_codes(y)),
-        "clipped": _is_far(y, usual).any(),
+        "clipped": is_far(y, usual).any(),
         "standard": True,
     }
     return [scaling for scaling, holds in is_worthwhile.items() if holds]
@@ -165,7 +165,8 @@ def _bulk(values: Floats) -> tuple[float, float]:
     return float(min(others[n_cut], median)), float(max(others[-1 - n_cut], median))
 
 
-def _is_far(values: Floats, usual: Floats) -> Any:
+def is_far(values: Floats, usual: Floats) -> Any:
+    """Whether each value lies far beyond the bulk of `usual`."""
     low, high = _bulk(usual)
     return (values < 2 * low - high) | (values > 2 * high - low)
 

@@ -28,10 +28,12 @@ from localsvm._core.global_svm import (
 from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import GlobalModel
 from localsvm._core.work import landmark_work
-from localsvm._engine import OVERLAP, Runner, score_classes, select_rows
+from localsvm._engine import OVERLAP, Runner, all_machines, score_classes, select_rows
 from localsvm._typing import Floats, Longs
 
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.2, 10_000
+#: Bounds the memory of those rows' outputs, where many classes make many machines.
+_MAX_OUTPUTS = 1 << 23
 #: The factors by which the landmarks and the neighbourhoods grow. Each step costs about 3 times.
 _LANDMARK_GROWTH, _NEIGHBOR_GROWTH = 2, 4
 _MAX_LANDMARKS = 8 * N_LANDMARKS
@@ -40,7 +42,7 @@ _MAX_LANDMARKS = 8 * N_LANDMARKS
 _DAMPING = 0.5
 #: Corrections are far from their limit while the last step gave this share of all that they give.
 _LAST_STEP_SHARE = 1 / _NEIGHBOR_GROWTH
-#: The check's own local models are solved no closer than this.
+#: The check's own local models are solved no closer than this, in spreads of the target.
 _TOL = 0.02
 
 
@@ -122,9 +124,12 @@ class _Check:
         self, data: Dataset, params: LocalModelParams, exact_work: float, runner: Runner
     ) -> None:
         self._data, self._exact_work, self._runner = data, exact_work, runner.silent()
-        self._params = params._replace(tol=max(params.tol, _TOL))
+        self._params = params._replace(tol=max(params.tol, _TOL * data.samples.spread()))
         self._scheme = params.make_scheme(data.task.n_classes)
-        n_held_out = int(min(_HELD_OUT_SHARE * data.n_rows, _MAX_HELD_OUT))
+        n_machines = len(all_machines(self._scheme)) if params.global_model else 1
+        n_held_out = int(
+            min(_HELD_OUT_SHARE * data.n_rows, _MAX_HELD_OUT, _MAX_OUTPUTS / n_machines)
+        )
         train, test = data.split_rows(np.random.RandomState(0)).hold_out(max(1, n_held_out))
         self._is_training = np.isin(data.samples.rows, train, kind="table")
         self.tested = np.flatnonzero(np.isin(data.samples.rows, test, kind="table"))
@@ -200,6 +205,8 @@ class _Check:
 
     def try_local(self, base: _GlobalTrial | None, k: int) -> _Trial:
         """Local models on k rows, with the weight that suits them if they correct `base`."""
+        if base and self._params.correction_weight == 0:
+            return base.alone
         params = self._params._replace(n_neighbors=k, is_rough=k < self._params.n_neighbors)
         model, queries, runner = base.model if base else None, self._queries, self._runner
         local = fit_on_cover(self._data, params, runner, model, self._is_training).predictor

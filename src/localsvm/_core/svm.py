@@ -35,7 +35,9 @@ def plan_from_sample(
     sample: Dataset, params: LocalModelParams, share: float, runner: Runner
 ) -> SVMPlan:
     """The plan for a table that is too long for the exact SVM, from this `share` of its rows."""
-    if has_global_model(sample, params):
+    if _needs_no_corrections(sample, params):
+        params = _with_global_model(params)._replace(correction_weight=0.0)
+    elif has_global_model(sample, params):
         params = _with_global_model(params)
     else:
         n_classes, cover = sample.task.n_classes, params.cover
@@ -53,8 +55,8 @@ def _plan(data: Dataset, params: LocalModelParams, runner: Runner) -> SVMPlan:
     exact, work = SVMPlan(_as_exact(params)), np.inf
     if params.n_neighbors >= n_rows:
         return exact
-    if params.may_be_exact and params.global_model and _is_weights(data, params):
-        return exact  # The global model would miss nothing.
+    if _needs_no_corrections(data, params):
+        return exact
     if params.may_grow and is_global_small(n_rows, n_classes):
         work = exact_work(data, params, runner)
         if params.may_be_exact and work <= _CHEAP_WORK:
@@ -78,6 +80,11 @@ def _is_weights(data: Dataset, params: LocalModelParams) -> bool:
     return params.kernel == "linear" and has_few_weights(data, params)
 
 
+def _needs_no_corrections(data: Dataset, params: LocalModelParams) -> bool:
+    """A global model of the linear kernel misses nothing."""
+    return params.may_be_exact and params.global_model is not None and _is_weights(data, params)
+
+
 def _with_global_model(params: LocalModelParams) -> LocalModelParams:
     # Corrections need blending, which cells do anyway.
     cover = "cells" if params.cover == "auto" else params.cover
@@ -90,16 +97,17 @@ def _as_exact(params: LocalModelParams) -> LocalModelParams:
 
 def _fit_weights(data: Dataset, params: LocalModelParams, runner: Runner) -> LocalFit:
     """The exact linear SVM. On many rows, by a solver whose time grows in proportion to them."""
-    if exact_work(data, params, runner) <= _MAX_LINEAR_WORK:
-        fit = fit_on_cover(data, params, runner)
-        if not np.bincount(data.samples.labels, minlength=data.task.n_classes).all():
-            return fit  # A fold may lack a class, and its model that class's machines.
-        return fit._replace(
-            predictor=weights_predictor(data, params, LinearModel.of(fit.predictor))
-        )
-    model, machines = ColumnSVM(data, params).fit_exactly(runner)
-    if not machines.converged:
-        warn_unconverged(machines.n_steps, params.make_options())
-    support = np.flatnonzero(machines.is_support).astype(np.int32)
-    predictor, cover = weights_predictor(data, params, model), Cover.single_model(data.n_rows)
-    return LocalFit(predictor, cover, support, params, machines.n_steps)
+    if exact_work(data, params, runner) > _MAX_LINEAR_WORK:
+        model, machines = ColumnSVM(data, params).fit_exactly(runner)
+        # Under a high C, or on unscaled columns, it may end far from the optimum. SMO does not.
+        if machines.converged or params.max_iter >= 0:
+            if not machines.converged:
+                warn_unconverged(machines.n_steps, params.make_options())
+            support, cover = np.flatnonzero(machines.is_support), Cover.single_model(data.n_rows)
+            predictor = weights_predictor(data, params, model)
+            return LocalFit(predictor, cover, support.astype(np.int32), params, machines.n_steps)
+
+    fit = fit_on_cover(data, params, runner)
+    if not np.bincount(data.samples.labels, minlength=data.task.n_classes).all():
+        return fit  # A fold may lack a class, and its model that class's machines.
+    return fit._replace(predictor=weights_predictor(data, params, LinearModel.of(fit.predictor)))

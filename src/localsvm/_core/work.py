@@ -1,6 +1,6 @@
 """Counts the work of a fit ahead of time, so that no choice depends on the clock or the machine.
 
-The unit is one column of one kernel value. Two cores do about 10¹¹ of those in a second.
+The unit is one column of one kernel value. Two cores do 1 to 2 × 10¹¹ of those in a second.
 """
 
 import warnings

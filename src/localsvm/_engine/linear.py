@@ -22,8 +22,11 @@ from localsvm._engine.smo import DualProblem, SolverOptions, make_problem
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 
-#: The penalty on (Σb)², as a share of a row's mean squared norm.
-_BIAS_PENALTY = 0.1
+#: The penalty on (Σb)², as a share of a row's mean squared norm. Under a low C it is larger: a pass
+#: that left all variables at one bound would move the bias by this many spreads of the target.
+_BIAS_PENALTY, _BIAS_REACH = 0.1, 20
+#: A solve that runs out of steps still counts if its duality gap is this share of the objective.
+_SMALL_GAP = 0.002
 _CACHE_LINE_VALUES = 16
 #: Variables are visited in random order, but in runs of so many, whose rows are read in one go.
 _RUN = 8
@@ -56,6 +59,11 @@ class LinearMachines(NamedTuple):
     converged: bool
 
 
+class _Bias(NamedTuple):
+    start: float
+    reach: float
+
+
 def train_linear(
     design: Design,
     samples: Samples,
@@ -70,13 +78,15 @@ def train_linear(
     labels, factors = samples.labels[members], samples.weights[members]
     weights = np.zeros((len(class_pairs), design.width + design.rows.n_sparse), np.float32)
     is_support = np.zeros(len(samples.labels), np.bool_)
+    start = float(np.median(samples.values)) if len(samples.values) else 0.0
+    bias = _Bias(start, _BIAS_REACH * samples.spread())
     limits = (float(options.tol), int(options.max_iter), runner.cancelled)
 
     def train(problem: DualProblem, at: slice) -> tuple[float, int, bool]:
         size = _set_up(samples, indices, labels, factors, class_pairs[at.start], float(C), problem)
         positions, order = problem.positions[:size], np.empty(size, np.int32)
         positions[:] = indices[positions]
-        result = _descend(design, samples.rows, problem, order, weights[at.start], *limits)
+        result = _descend(design, samples.rows, problem, order, weights[at.start], bias, *limits)
         is_support[positions[problem.coefficients[:size] != 0]] = True
         return result
 
@@ -108,6 +118,7 @@ def _descend(
     problem: DualProblem,
     order: Ints,
     weights: Singles,
+    bias: _Bias,
     tol: float,
     max_steps: int,
     cancelled: Flags,
@@ -120,17 +131,19 @@ def _descend(
     positions, lower, upper, coefficients, linear_term, epsilon, has_bias = problem
     dense, width, rows, norms, diagonal = design
     n, tube = len(order), max(epsilon, 0.0)
-    penalty = 0.0
+    penalty = room = 0.0
     for t in range(n):
         penalty += _BIAS_PENALTY * (norms[positions[t]] + diagonal[positions[t]]) / n
+        room += upper[t] - lower[t]
         if epsilon >= 0:  # One variable serves both sides of the tube.
             lower[t], linear_term[t] = -upper[t], linear_term[t] + epsilon
-    penalty = (penalty if penalty > 0 else 1.0) if has_bias else 0.0
+    penalty = max(penalty, bias.reach / room) if has_bias and n else 0.0
 
-    multiplier = total = 0.0
+    multiplier, total = bias.start if has_bias else 0.0, 0.0
     n_active, n_steps, last_violation, target, seed = n, 0, np.inf, np.inf, 1
-    while n_steps < max_steps and not cancelled[0]:
-        has_all, violation, n_kept = n_active == n, 0.0, 0
+    while not cancelled[0]:
+        has_all, is_last = n_active == n, n_steps >= max_steps
+        violation, gap, objective, n_kept = 0.0, 0.0, 0.0, 0
         if has_all:
             for t in range(n):
                 order[t] = t
@@ -156,9 +169,11 @@ def _descend(
             if gain > -last_violation:
                 order[n_kept] = t
                 n_kept += 1
+            objective += linear_term[t] * value - tube * abs(value)
             if gain <= 0:
                 continue
             violation = max(violation, gain)
+            gap += gain * (upper[t] - value if up > 0 else value - lower[t])
             reach = gain / (norms[sample] + diagonal[sample] + penalty)
             if up > 0:
                 coefficients[t] = min(value + reach, upper[t] if value >= 0 else 0.0)
@@ -174,10 +189,10 @@ def _descend(
         violation = max(violation, abs(penalty * total))
         multiplier += penalty * total
         if has_all:
-            if violation <= tol:
-                return multiplier, n_steps, True
+            if violation <= tol or is_last:
+                return multiplier, n_steps, violation <= tol or gap <= _SMALL_GAP * objective
             target = max(tol, violation / 10)
-        n_active = n_kept if n_kept and violation > target else n
+        n_active = n_kept if n_kept and violation > target and n_steps < max_steps else n
         last_violation = violation
     return multiplier, n_steps, False
 

@@ -47,6 +47,13 @@ class Samples(NamedTuple):
     #: over each other. Otherwise empty.
     baseline: Floats = np.zeros((0, 0))
 
+    def spread(self) -> float:
+        """How far a typical target lies from the median, whatever the outliers; 1 for classes."""
+        if not len(self.values):
+            return 1.0
+        deviations = abs(self.values - np.median(self.values))
+        return float(np.median(deviations[deviations > 0])) if deviations.any() else 1.0
+
     def take(self, indices: Ints | Longs) -> "Samples":
         fields: list[Any] = [field[indices] if len(field) else field for field in self]
         return Samples(*fields)

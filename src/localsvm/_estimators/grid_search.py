@@ -62,13 +62,14 @@ def _offers(method: str) -> Any:
 
 
 class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
-    """Finds the best settings for a local SVM without fitting the whole model for each.
+    """Finds the best settings for an SVM with far fewer fits than `GridSearchCV`.
 
-    For `FaLKSVC`, it cross-validates the inner rows of a few neighbourhoods that mix classes,
-    trying k in ascending order until the score falls. Those are the hard parts of the data, so the
-    scores rank settings but understate accuracy. For `FaLKSVR` it does the same on any
-    neighbourhoods. For `KNNSVC`, it gives `GridSearchCV`'s scores, with each query's neighbours and
-    distances shared across the grid.
+    For `FaLKSVC` and `FaLKSVR`, it fits each setting on only as many folds as `n_scored` needs. If
+    no setting has a global model or may be exact, it cross-validates the inner rows of a few
+    neighbourhoods instead, trying k in ascending order until the score falls. For classes those are
+    the hard parts of the data, so the scores rank settings but understate accuracy. For `KNNSVC`,
+    it gives `GridSearchCV`'s scores, with each query's neighbours and distances shared across the
+    grid.
 
     Parameters
     ----------
