@@ -63,11 +63,13 @@ def test_all_shards_of_a_wide_table_take_cells(client, tmp_path):
 
 
 @pytest.mark.parametrize("probability", [False, True])
-def test_shards_share_a_global_model(client, tmp_path, probability):
+def test_shards_share_a_global_model(client, tmp_path, monkeypatch, probability):
     """One weak pattern through all columns, under a low C: no neighbourhood can learn it."""
+    # The global model learns from the sample alone, and 1,500 rows cost it over three points.
+    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 4000)
     matrix = np.random.default_rng(0).normal(size=(9000, 40))
     table = pl.DataFrame(matrix).with_columns(y=matrix.sum(axis=1) > 0)
-    falk = FaLKSVC(C=0.03, n_neighbors=200, probability=probability)
+    falk = FaLKSVC(C=0.03, n_neighbors=200, probability=probability, random_state=0)
     model, whole = fit(client, tmp_path, table[:6000], falk), on_one_machine(falk, table[:6000])
     X_test, y_test = table[6000:].drop("y"), table[6000:]["y"].to_numpy()
     assert model.n_shards_ > 1
