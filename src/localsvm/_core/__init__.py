@@ -10,7 +10,7 @@ from localsvm._core.calibration import (
     fit_softmax,
     platt_smoothing,
 )
-from localsvm._core.classification import Classification, weigh_classes
+from localsvm._core.classification import Classification, sampling_rates, weigh_classes
 from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
 from localsvm._core.fitting import LocalFit, fit_local_models, fit_on_cover, train_hinge
@@ -184,6 +184,7 @@ __all__ = [
     "read_targets",
     "regression_scores",
     "resolve_cover",
+    "sampling_rates",
     "score_held_out",
     "score_unseen",
     "shapley_values",

@@ -83,6 +83,12 @@ class Classification(Task):
         }
 
 
+def sampling_rates(labels: Ints, n_rows: int, min_class_rows: int) -> Floats:
+    """Each row's chance to be in a sample of about `n_rows`, with more for the small classes."""
+    counts = np.bincount(labels)[labels]
+    return np.asarray(np.maximum(n_rows / len(labels), min_class_rows / counts).clip(max=1))
+
+
 def weigh_classes(class_weight: Any, classes: Any, labels: Any, sample_weight: Floats) -> Floats:
     """The `class_weight` argument as an array of shape (n_classes,).
 

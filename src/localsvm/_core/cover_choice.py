@@ -18,13 +18,13 @@ _MAX_TRIAL_OVERLAP = 3.0
 
 #: One model replaces each cover on up to this many times `n_neighbors` rows, where by a rough count
 #: it computes no more kernel values.
-GLOBAL_FACTOR = {"balls": 2, "cells": 5}
+_GLOBAL_FACTOR = {"balls": 2, "cells": 5}
 #: With many classes, most cells hold most of them, so one model stays quicker for longer.
 _MANY_CLASSES_FACTOR = 16
 #: Its size grows as rows times classes. These keep it to about 20 MB, and 2 kB a row.
 _MAX_ROWS_TIMES_CLASSES, _MAX_GLOBAL_CLASSES = 4_000_000, 400
 #: Smaller neighbourhoods are chosen for being local, and a few of them are quick under any cover.
-MIN_GLOBAL_NEIGHBORS = 500
+_MIN_GLOBAL_NEIGHBORS = 500
 
 
 def resolve_cover(data: Dataset, params: LocalModelParams) -> LocalModelParams:
@@ -47,8 +47,8 @@ def is_global_quicker(n: int, n_classes: int, params: LocalModelParams, cover: C
     if params.kernel == "linear" or params.gamma_quantile:
         return False
     has_many = cover == "cells" and n_classes > MAX_PAIRED_CLASSES
-    k, factor = params.n_neighbors, _MANY_CLASSES_FACTOR if has_many else GLOBAL_FACTOR[cover]
-    return k >= MIN_GLOBAL_NEIGHBORS and n <= factor * k and is_global_small(n, n_classes)
+    k, factor = params.n_neighbors, _MANY_CLASSES_FACTOR if has_many else _GLOBAL_FACTOR[cover]
+    return k >= _MIN_GLOBAL_NEIGHBORS and n <= factor * k and is_global_small(n, n_classes)
 
 
 def is_global_small(n: int, n_classes: int) -> bool:

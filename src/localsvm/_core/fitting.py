@@ -72,7 +72,7 @@ def fit_on_cover(
     cover = data.cover(params, runner)
     lists = data.list_samples(cover.neighborhoods)
     if is_training is not None:
-        lists = keep_samples(lists, is_training)
+        lists = _keep_samples(lists, is_training)
     models, support, n_iter = train_hinge(data, lists, params, runner, "Training", global_model)
     predictor = make_predictor(
         data, params, cover, models, runner, global_model, is_trial=is_training is not None
@@ -95,7 +95,7 @@ def train_hinge(
         models = empty_models(lists.n_lists, all_machines(scheme)[0])
         return TrainedModels(models, models.support)
     if params.loss == "hinge_on_errors":
-        lists = keep_samples(lists, samples.labels != data.rule_prediction)
+        lists = _keep_samples(lists, samples.labels != data.rule_prediction)
     if global_model is not None:
         baseline = data.cached(
             global_model, lambda: global_baseline(data, scheme, global_model, runner)
@@ -104,7 +104,7 @@ def train_hinge(
             baseline = baseline + samples.baseline
         samples, options = samples._replace(baseline=baseline), options._replace(has_bias=False)
         if not data.task.is_regression:
-            lists = keep_samples(lists, _lowest_margins(samples, scheme) < _SETTLED)
+            lists = _keep_samples(lists, _lowest_margins(samples, scheme) < _SETTLED)
     trained = train_svms(
         data.rows, samples, lists, kernel, scheme, float(params.C), options, runner, progress_title
     )
@@ -120,7 +120,7 @@ def _lowest_margins(samples: Samples, scheme: MulticlassScheme) -> Floats:
     return np.asarray(np.where(is_own, np.inf, samples.baseline).min(axis=1))
 
 
-def keep_samples(lists: IndexLists, is_wanted: Flags) -> IndexLists:
+def _keep_samples(lists: IndexLists, is_wanted: Flags) -> IndexLists:
     """The lists with only the samples in the mask `is_wanted`, (n_samples,)."""
     is_kept, firsts = is_wanted[lists.members], lists.starts[:-1]
     # A list that would be empty keeps one sample, which makes a constant model.

@@ -13,6 +13,7 @@ from scipy.linalg import cholesky, eigvalsh
 from scipy.linalg.lapack import dtrtri
 
 from localsvm._core.baseline import with_baseline
+from localsvm._core.classification import sampling_rates
 from localsvm._core.dataset import Dataset
 from localsvm._core.landmarks import landmark_predictor, place_landmarks
 from localsvm._core.params import MAX_PAIRED_CLASSES, LocalModelParams
@@ -126,8 +127,7 @@ class GlobalSVM(ABC):
         self._scheme = params.make_scheme(data.task.n_classes)
         self._C, self._options = params.C, params.make_options()
         samples = with_baseline(data, params)
-        counts = np.bincount(samples.labels)[samples.labels]
-        rates = np.maximum(max_samples / len(counts), _MIN_CLASS_ROWS / counts).clip(max=1)
+        rates = sampling_rates(samples.labels, max_samples, _MIN_CLASS_ROWS)
         self._chosen = np.flatnonzero(np.random.default_rng(0).random(len(rates)) < rates)
         self._samples = samples._replace(weights=samples.weights / rates).take(self._chosen)
 

@@ -53,9 +53,7 @@ def plan_from_sample(
 def _plan(data: Dataset, params: LocalModelParams, runner: Runner) -> SVMPlan:
     n_rows, n_classes = data.n_rows, data.task.n_classes
     exact, work = SVMPlan(_as_exact(params)), np.inf
-    if params.n_neighbors >= n_rows:
-        return exact
-    if _needs_no_corrections(data, params):
+    if params.n_neighbors >= n_rows or _needs_no_corrections(data, params):
         return exact
     if params.may_grow and is_global_small(n_rows, n_classes):
         work = exact_work(data, params, runner)

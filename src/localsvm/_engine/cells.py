@@ -194,9 +194,8 @@ def _assign(
     if len(centers.dense) <= _N_CANDIDATES:
         return find_nearest_centers(centers, rows, k, runner, row_indices)
     coarse = select_rows(centers, np.arange(0, len(centers.dense), _COARSE_STEP))
-    candidates = find_neighbors(BruteForceIndex(centers, EUCLIDEAN), coarse, _N_CANDIDATES, runner)[
-        1
-    ]
+    index = BruteForceIndex(centers, EUCLIDEAN)
+    _, candidates = find_neighbors(index, coarse, _N_CANDIDATES, runner)
     group_of_row = find_nearest_centers(coarse, rows, 1, runner, row_indices)[1][:, 0]
     groups = IndexLists.from_sizes(
         np.bincount(group_of_row, minlength=len(candidates)), np.argsort(group_of_row)

@@ -38,6 +38,7 @@ from localsvm._engine.callbacks import NO_CALLBACK, Callback, call_address, on_e
 from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
 from localsvm._engine.gram import (
     IS_RECENT,
+    MAX_SUB_KERNEL,
     SLOT_OF_ROW,
     Gram,
     batch_size,
@@ -54,6 +55,7 @@ from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 #: working set, but compare values less precisely.
 _INDEX_BITS = 10
 _MAX_WORKING_SET = 1 << _INDEX_BITS
+assert _MAX_WORKING_SET <= MAX_SUB_KERNEL  # Compiled code checks no bounds.
 _INDEX_MASK = _MAX_WORKING_SET - 1
 #: Working sets are padded to whole SIMD vectors.
 _WORKING_SET_MULTIPLE = 32

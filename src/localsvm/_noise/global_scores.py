@@ -18,6 +18,7 @@ from localsvm._core import (
     LocalModelParams,
     count_outputs,
     fit_svm,
+    sampling_rates,
 )
 from localsvm._engine import Runner, select_rows, summed_variance
 from localsvm._estimators import FaLKSVC
@@ -102,7 +103,5 @@ def score_by_svm(data: Dataset, seed: int, runner: Runner) -> Floats | None:
 
 def _thin(labels: Ints, rng: np.random.RandomState) -> Longs:
     """The positions of the rows to train on. Calibration makes up for the classes' new shares."""
-    kept_share = np.maximum(
-        _MAX_TRAINING_ROWS / len(labels), _MIN_CLASS_ROWS / np.bincount(labels)[labels]
-    )
-    return np.flatnonzero(rng.random_sample(len(labels)) < kept_share)
+    rates = sampling_rates(labels, _MAX_TRAINING_ROWS, _MIN_CLASS_ROWS)
+    return np.flatnonzero(rng.random_sample(len(labels)) < rates)
