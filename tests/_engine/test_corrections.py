@@ -106,7 +106,7 @@ def test_the_linear_solver_is_libsvm_with_a_larger_diagonal(is_regression, own_p
     else:
         y = (y > 1).astype(np.int32)
         samples, exact = Samples(EVERY, y, WEIGHTS), SVC()
-        scheme, epsilon, sign = SCHEMES["two classes"], -1, -1
+        scheme, epsilon, sign = SCHEMES["two classes"], 0, -1
     design = Design(X.astype(np.float32), 3, ROWS, (X**2).sum(axis=1), np.full(N, own_part))
     options = SolverOptions(tol=1e-4, max_iter=10**7, epsilon=epsilon)
     found = train_linear(design, samples, np.arange(N), scheme, 2.0, options, Runner())

@@ -9,6 +9,7 @@ import numpy as np
 
 from localsvm._core.regression import TargetScaling
 from localsvm._core.stages import STAGE_KINDS
+from localsvm._engine import KERNEL_KINDS, RADIAL
 from localsvm._table import ScalingMode
 from localsvm.errors import InputError
 
@@ -108,7 +109,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "verbose": ("a whole number", lambda value: isinstance(value, Integral | np.bool_)),
 }
 
-_RADIAL_KERNEL = _one_of("rbf", "laplace", "laplace_l1")
+_RADIAL_KERNEL = _one_of(*(name for name, kind in KERNEL_KINDS.items() if kind in RADIAL))
 #: The keys of `LocalSVC.best_params_`.
 _ALLOWED_SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "C": _POSITIVE,

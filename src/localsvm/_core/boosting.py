@@ -98,6 +98,7 @@ class Booster:
         **settings: Any,
     ) -> None:
         task, samples, n = data.task, data.samples, data.n_rows
+        self._is_regression = task.is_regression
         self._n_classes, self._present = task.n_classes, np.unique(samples.labels)
         self._inputs, self._factors = like[:2] if like else _merge_indicators(data, groups)
         matrix = _project(data.rows.dense, self._inputs, self._factors)
@@ -169,7 +170,7 @@ class Booster:
     def export(self, n_rounds: int) -> BoostedTrees:
         """A copy of the first rounds' trees, with thresholds on values in place of bins."""
         biases = np.full(self._n_classes, _ABSENT)
-        biases[self._present] = self._arguments["y"].mean() if self._n_classes == 1 else 0
+        biases[self._present] = self._arguments["y"].mean() if self._is_regression else 0
         # Of two classes, only the second has trees.
         labels = self._present[-1:] if len(self._present) == 2 else self._present
         if not self._rounds:
@@ -210,7 +211,7 @@ class Booster:
 
 
 def _read_y(samples: Samples) -> Any:
-    return samples.values if len(samples.values) else samples.labels
+    return samples.values if samples.is_regression else samples.labels
 
 
 def _find_edges(values: Floats) -> Floats:
@@ -228,7 +229,7 @@ def _merge_indicators(data: Dataset, groups: Longs) -> tuple[Longs, Floats]:
     dense, (rows, labels, weights, values, _) = data.rows.dense, data.samples
     factors = (groups >= 0).astype(np.float64)
     _, inputs, sizes = np.unique(groups.clip(0), return_inverse=True, return_counts=True)
-    amounts = weights * values if len(values) else weights
+    amounts = weights * values if data.task.is_regression else weights
     by_class = sparse.csr_array((amounts, (labels, rows)), (data.task.n_classes, len(dense)))
     shares = by_class.sum(axis=1) / weights.sum()
     for group in np.flatnonzero(sizes > 1):

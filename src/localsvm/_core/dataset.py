@@ -11,7 +11,7 @@ from localsvm._core.params import LocalModelParams
 from localsvm._core.task import Targets, Task
 from localsvm._engine import (
     EUCLIDEAN,
-    POLY,
+    NEED_ORIGIN,
     Cover,
     Index,
     IndexLists,
@@ -103,13 +103,15 @@ class Dataset:
         if len(first_copies) == self.n_rows:
             return self
         (_, labels, weights, values, _), rule_prediction = self.samples, self.rule_prediction
-        kinds = np.unique(values, return_inverse=True)[1] if len(values) and not average else labels
+        kinds = labels
+        if self.task.is_regression and not average:
+            kinds = np.unique(values, return_inverse=True)[1]
         keys = distinct.astype(np.int64) * (kinds.max() + 1) + kinds
         if rule_prediction is not None:
             keys = keys * self.task.n_classes + rule_prediction
         _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
         totals = add_up(merged, weights)
-        if len(values):
+        if self.task.is_regression:
             values = add_up(merged, weights * values) / totals if average else values[kept]
         return replace(
             self,
@@ -195,7 +197,7 @@ class Dataset:
 
 def neighbor_metric(kernel: Kernel) -> Kernel:
     """The kernel whose distance finds neighbours. Only a polynomial one's is not Euclidean."""
-    return kernel if kernel.kind == POLY else EUCLIDEAN
+    return kernel if kernel.kind in NEED_ORIGIN else EUCLIDEAN
 
 
 def add_up(bins: Any, weights: Floats, n_bins: int = 0) -> Floats:

@@ -43,7 +43,7 @@ class Merits(NamedTuple):
 
 def measure_merits(samples: Samples, scores: Floats) -> Merits:
     """Of raw scores, (n_samples, n_classes)."""
-    if len(samples.values):
+    if samples.is_regression:
         shares = samples.weights / samples.weights.sum()
         # Beyond this an error counts in proportion (Huber), or outliers would drown all others.
         errors, reach = abs(scores[:, 0] - samples.values), _HUBER_SPREADS * samples.spread()

@@ -16,8 +16,8 @@ from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import BallPredictor
 from localsvm._core.task import count_outputs
 from localsvm._engine import (
+    NEED_ORIGIN,
     NO_ORIGIN,
-    POLY,
     Kernel,
     MulticlassScheme,
     Rows,
@@ -64,7 +64,7 @@ class LandmarkModel:
         self._kernel = resolve_gamma(params.make_kernel(), self._landmarks)
         self._n_classes, self._n_machines = n_classes, count_outputs(n_classes)
         self._labels, self._weights = samples.labels, samples.weights.astype(np.float32)
-        self._values = samples.values.astype(np.float32)
+        self._is_regression, self._values = samples.is_regression, samples.values.astype(np.float32)
 
         among_landmarks = kernel_matrix(self._kernel, data.rows, chosen, self._landmarks)
         self._penalty = np.pad(among_landmarks + _JITTER * np.eye(len(chosen)), (0, 1))
@@ -83,7 +83,9 @@ class LandmarkModel:
 
     def fit(self, C: float, runner: Runner, start: Floats | None = None) -> Floats:
         """The coefficients under the task's loss. Those of a similar C are a good `start`."""
-        return self.fit_squared(C) if len(self._values) else self._fit_logistic(C, runner, start)
+        if self._is_regression:
+            return self.fit_squared(C)
+        return self._fit_logistic(C, runner, start)
 
     def fit_squared(self, C: float) -> Floats:
         """The coefficients of ridge regression on the values, or on labels of ±1 for each class."""
@@ -102,7 +104,7 @@ class LandmarkModel:
     def _normal_equations(self) -> tuple[Floats, Singles]:
         roots = np.sqrt(self._weights)[:, None]
         signs = np.where(self._labels[:, None] == np.arange(self._n_machines), roots, -roots)
-        targets = signs * self._values[:, None] if len(self._values) else signs
+        targets = signs * self._values[:, None] if self._is_regression else signs
         weighted = self._design * roots
         return _cross_products(weighted), weighted.T @ targets
 
@@ -137,9 +139,8 @@ class LandmarkModel:
     def _whitening(self, coefficients: Floats, C: float) -> Floats:
         """The inverse square root of a Hessian that all machines share."""
         proba = np.exp(self._log_proba(coefficients.astype(np.float32), slice(None)))
-        variances = (proba * (1 - proba)).sum(axis=0) * (
-            2 if self._n_classes == 2 else 1 / len(proba)
-        )
+        variances = (proba * (1 - proba)).sum(axis=0)
+        variances *= 2 if self._n_classes == 2 else 1 / len(proba)
         totals = np.cumsum((variances + 1e-6) * self._weights, dtype=np.float64)
         # Rows are drawn in proportion to their curvature, which in the end only a few have.
         n_drawn = _CURVATURE_ROWS * len(coefficients)
@@ -181,7 +182,7 @@ def landmark_predictor(
     support = np.arange(len(landmarks.dense), dtype=np.int32)
     # Distances are computed from this row, so an outlier would cost them their digits.
     middle = abs(landmarks.dense - np.median(landmarks.dense, axis=0)).sum(axis=1).argmin()
-    origin = NO_ORIGIN if kernel.kind == POLY else int(middle)
+    origin = NO_ORIGIN if kernel.kind in NEED_ORIGIN else int(middle)
     models = pack_model(origin, kernel.gamma, support, all_machines(scheme), coefficients, biases)
     return BallPredictor(layout, landmarks, kernel, scheme, models, np.zeros(1, np.int32))
 

@@ -16,7 +16,7 @@ _FIRST_NEIGHBORS, _FIRST_REGRESSION_NEIGHBORS = 1000, 2000
 #: `FaLKSVR`'s default. It blends more models than `FaLKSVC`, so each may answer for more rows.
 REGRESSION_COVERAGE = 0.75
 
-#: "hinge" is the SVM, or with an `epsilon` ε-SVR. "squared" is kernel ridge regression, and
+#: "hinge" is the SVM, or in a regression ε-SVR. "squared" is kernel ridge regression, and
 #: "residual" the same on what a global model leaves. The others need the rules' predictions:
 #: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
 Loss = Literal["hinge", "squared", "residual", "correction", "hinge_on_errors"]
@@ -36,7 +36,8 @@ class LocalModelParams(NamedTuple):
     """Fields that `FaLKSVC` or `FaLKSVR` has as arguments mean the same, but for scaled targets."""
 
     loss: Loss = "hinge"
-    kernel: Literal["linear", "poly", "rbf", "laplace", "laplace_l1"] = "rbf"
+    #: One of `KERNEL_KINDS`.
+    kernel: str = "rbf"
     n_neighbors: int = ALL_ROWS
     C: float = 1.0
     gamma: float = 1.0
@@ -54,8 +55,7 @@ class LocalModelParams(NamedTuple):
     coverage: float | None = 0.5
     routing: Literal["neighbor", "center"] = "neighbor"
     n_blend: int = 1
-    #: Negative for classes.
-    epsilon: float = -1.0
+    epsilon: float = 0.0
     #: Whether `n_neighbors` is only the first size to check.
     may_grow: bool = False
     global_model: Literal["auto", "kernel"] | None = None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localsvm._engine.jit import inner, inner_sum
-from localsvm._engine.kernels import LAPLACE_L1, RBF, Kernel
+from localsvm._engine.kernels import OF_L1_DISTANCE, RADIAL, Kernel
 from localsvm._engine.panels import (
     PANEL_ROWS,
     SQUARE_SIZE,
@@ -190,12 +190,14 @@ def gather_block(rows: Rows, block: Block, size: int, origin: int) -> BlockShape
         # The padding repeats the last row, which spares it special cases.
         for t in range(PANEL_ROWS):
             panel_rows[t] = row_indices[min(first + t, size - 1)]
-        for t in range(0, PANEL_ROWS if keeps_all else 0, SQUARE_SIZE):
-            for step in range(0, n_columns, SQUARE_SIZE):
-                c = min(step, n_columns - SQUARE_SIZE)
-                out = block.panels[first * n_columns + c * PANEL_ROWS + t :]
-                pack_square((rows.dense, n_columns, panel_rows[t:], c, center, inv_unit, out))
-        for c in range(0 if keeps_all else n_columns):
+        if keeps_all:
+            for t in range(0, PANEL_ROWS, SQUARE_SIZE):
+                for step in range(0, n_columns, SQUARE_SIZE):
+                    c = min(step, n_columns - SQUARE_SIZE)
+                    out = block.panels[first * n_columns + c * PANEL_ROWS + t :]
+                    pack_square((rows.dense, n_columns, panel_rows[t:], c, center, inv_unit, out))
+            continue
+        for c in range(n_columns):
             column, origin_value = rows.dense[:, block.columns[c]], center[block.columns[c]]
             out = block.panels[first * n_columns + c * PANEL_ROWS :]
             for t in range(PANEL_ROWS):
@@ -263,15 +265,15 @@ def compute_pairwise(
     """Compare the batch's first `n_points`, rows of `source`, with the block's rows.
 
     Only the positions from `first` to `last`, both multiples of `PANEL_ROWS`, are compared. Point
-    p's result for position t goes to `out[batch.starts[p] + t]`: a squared distance if
-    `kind >= RBF` and a dot product otherwise, divided by `shape.unit` squared.
+    p's result for position t goes to `out[batch.starts[p] + t]`: a squared distance for a
+    radial kernel and a dot product otherwise, divided by `shape.unit` squared.
 
     Threads may share a block for different positions, if each has its own `batch.values`.
     """
     batch, n_columns, inv_unit = block.batch, shape.n_columns, 1 / shape.unit
     center, is_dropped = block.column_stats[0], block.column_stats[1]
-    panels, is_l1 = block.panels[first * n_columns :], kernel.kind == LAPLACE_L1
-    is_direct = kernel.kind >= RBF and not (shape.is_wide or is_l1)
+    panels, is_l1 = block.panels[first * n_columns :], kernel.kind in OF_L1_DISTANCE
+    is_direct = kernel.kind in RADIAL and not (shape.is_wide or is_l1)
     for p in range(n_points):
         row, point = source.dense[batch.row_indices[p]], batch.values[p * n_columns :]
         if n_columns == len(row):  # Without the look-up, the loop vectorises.
@@ -303,7 +305,7 @@ def compute_pairwise(
         if rows.n_sparse:
             _add_sparse_products(block.sparse, source, row_index, inv_unit, results, first, last)
             norm += _sparse_norm(source, row_index)
-        if kernel.kind < RBF:
+        if kernel.kind not in RADIAL:
             continue
         norm = norm * inv_unit * inv_unit
         start, stop = _products_to_distances(norm, block.norms[first:last], results[first:last])

@@ -99,8 +99,9 @@ def _place_centers(rows: Rows, n_centers: int, runner: Runner, is_rough: bool) -
     sample = np.sort(rng.permutation(len(rows.dense))[:n_sampled])
     with one_blas_thread():
         labels = _bisect(_normalize(rows, sample, runner), n_centers, runner)
-    for _ in range(0 if is_rough else _N_LLOYD_STEPS):
-        labels = _assign(mean_rows(rows, sample, labels), rows, 1, runner, sample)[1][:, 0]
+    if not is_rough:
+        for _ in range(_N_LLOYD_STEPS):
+            labels = _assign(mean_rows(rows, sample, labels), rows, 1, runner, sample)[1][:, 0]
     return mean_rows(rows, sample, labels)
 
 

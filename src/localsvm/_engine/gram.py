@@ -20,7 +20,7 @@ from localsvm._engine.block import (
 from localsvm._engine.callbacks import NO_CALLBACK, Callback, call_address, on_each_thread
 from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
 from localsvm._engine.jit import inner, jit
-from localsvm._engine.kernels import RBF, Kernel, apply_kernel
+from localsvm._engine.kernels import RADIAL, Kernel, apply_kernel
 from localsvm._engine.panels import PANEL_ROWS, TILE_POINTS, round_up
 from localsvm._engine.rows import Rows, distance
 from localsvm._engine.threads import Runner
@@ -48,6 +48,8 @@ _EVICTED = -2
 #: A cache starts with about so many values in use. Fresh memory costs about as much as the rows in
 #: it, and at a low C hardly a row is needed twice.
 _FIRST_CACHE_VALUES = 1 << 23
+#: It gains this many slots for each evicted row that is asked for again.
+_SLOTS_PER_MISS = 8
 
 
 class _RowCache(NamedTuple):
@@ -137,7 +139,7 @@ def _assign_slot(cache: _RowCache, row: int, length: int) -> int:
     if n_slots >= len(cache.values) // length:
         n_slots = len(cache.values) // length
     elif cache.slots[SLOT_OF_ROW, row] == _EVICTED:
-        cache.slots[_N_ADDED, 0] += 1
+        cache.slots[_N_ADDED, 0] += _SLOTS_PER_MISS
     slot = int(cache.slots[_NEXT_SLOT, 0])
     while True:
         if slot >= n_slots:
@@ -185,7 +187,7 @@ def set_kernel(kernel: Kernel, gram: Gram, shape: BlockShape, size: int) -> None
     """Reset the cache and compute the diagonal, for `kernel` on the block's first `size` rows."""
     clear_cache(gram.kernel_rows, size)
     for t in range(size):
-        gram.diagonal[t] = gram.block.norms[t] if kernel.kind < RBF else 0
+        gram.diagonal[t] = 0 if kernel.kind in RADIAL else gram.block.norms[t]
     apply_kernel(kernel, shape.unit, gram.diagonal[:size])
 
 
@@ -291,6 +293,7 @@ def _compute_batch(
     while first < last:
         stop = min(first + step, last)
         compute_pairwise(kernel, gram.rows, gram.block, shape, gram.rows, count, out, first, stop)
-        for start in gram.block.batch.starts[: 0 if keeps_pairwise else count]:
-            apply_kernel(kernel, shape.unit, out[start + first : start + stop])
+        if not keeps_pairwise:
+            for start in gram.block.batch.starts[:count]:
+                apply_kernel(kernel, shape.unit, out[start + first : start + stop])
         first = stop

@@ -6,7 +6,7 @@ import numpy as np
 
 from localsvm._engine.covertree import CoverTree
 from localsvm._engine.kdtree import KDTree
-from localsvm._engine.kernels import POLY, Kernel
+from localsvm._engine.kernels import NEED_ORIGIN, Kernel
 from localsvm._engine.products import BruteForceIndex
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner, one_blas_thread
@@ -31,9 +31,10 @@ _WORK_PER_CHUNK = 1 << 31
 def build_index(rows: Rows, kernel: Kernel, runner: Runner) -> Index:
     """Build the index likely to search `rows` fastest under the kernel's `distance`."""
     n, n_columns = rows.dense.shape
-    is_metric = kernel.kind != POLY or kernel.coef0 >= 0
+    is_euclidean = kernel.kind not in NEED_ORIGIN
+    is_metric = is_euclidean or kernel.coef0 >= 0
     if is_metric and not rows.n_sparse and n_columns <= _MAX_TREE_COLUMNS:
-        tree = CoverTree(rows, kernel, runner) if kernel.kind == POLY else KDTree(rows, runner)
+        tree = KDTree(rows, runner) if is_euclidean else CoverTree(rows, kernel, runner)
         if n_columns <= _ALWAYS_TREE_COLUMNS:
             return tree
         # The number of columns alone misleads: a tree prunes well on many one-hot columns.

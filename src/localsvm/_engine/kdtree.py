@@ -221,7 +221,9 @@ def _bound_leaves(X: Floats, order: Ints, nodes: Ints, boxes: Floats) -> None:
 def _bound_branches(nodes: Ints, boxes: Floats) -> None:
     for node in range(len(nodes) - 1, -1, -1):
         child = nodes[node, _CHILD]
-        for c in range(boxes.shape[2] if child else 0):
+        if not child:
+            continue
+        for c in range(boxes.shape[2]):
             boxes[node, 0, c] = min(boxes[child, 0, c], boxes[child + 1, 0, c])
             boxes[node, 1, c] = max(boxes[child, 1, c], boxes[child + 1, 1, c])
 
@@ -233,7 +235,9 @@ def _fill_leaves(X: Floats, tree: _Tree, first: int, last: int) -> None:
         columns = tree.columns[tree.column_starts[node] : tree.column_starts[node + 1]]
         start, size = tree.nodes[node, _START], tree.nodes[node, _STOP] - tree.nodes[node, _START]
         values = tree.values[tree.value_starts[node] :]
-        for t in range(size if len(columns) else 0):
+        if not len(columns):
+            continue
+        for t in range(size):
             row, first_value = X[tree.order[start + t]], panel_index(t, len(columns))
             for c in range(len(columns)):
                 shifted = row[columns[c]] - tree.boxes[node, 0, columns[c]]

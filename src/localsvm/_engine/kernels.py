@@ -7,8 +7,7 @@ import numpy as np
 from localsvm._engine.jit import inner, prefer_wide_vectors
 from localsvm._typing import Singles
 
-#: Kernel kinds. `kind >= RBF` tests for a function of distance. `LAPLACE` is exp(-sqrt(gamma d²)),
-#: and `LAPLACE_L1` the same with the L1 distance as d. That one takes no sparse columns.
+#: Kernel kinds. Model files hold these numbers.
 LINEAR, POLY, RBF, LAPLACE, LAPLACE_L1 = range(5)
 #: The kinds by scikit-learn's names.
 KERNEL_KINDS = {
@@ -18,6 +17,16 @@ KERNEL_KINDS = {
     "laplace": LAPLACE,
     "laplace_l1": LAPLACE_L1,
 }
+
+# The traits of the kinds. Other code asks for these, so that a new kernel need only be listed here.
+#: Functions of a distance, whose values are at most 1. The others are functions of a dot product.
+RADIAL = (RBF, LAPLACE, LAPLACE_L1)
+#: exp(-sqrt(gamma d²)), where the RBF kernel has exp(-gamma d²).
+_OF_ROOT = (LAPLACE, LAPLACE_L1)
+#: The distance is the L1 distance. They take no sparse columns.
+OF_L1_DISTANCE = (LAPLACE_L1,)
+#: They depend on the origin, so rows may not be centred, and neighbours are not the Euclidean ones.
+NEED_ORIGIN = (POLY,)
 
 _LOG2_E = 1.4426950408889634
 #: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products
@@ -64,7 +73,7 @@ def polynomial(kernel: Kernel, dot: float) -> float:
 @inner
 def kernel_scale(kernel: Kernel, unit: float) -> float:
     """An upper bound on the kernel's values among rows whose norm is at most `unit`."""
-    if kernel.kind >= RBF:
+    if kernel.kind in RADIAL:
         return 1.0
     return float((kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree))
 
@@ -73,28 +82,40 @@ def kernel_scale(kernel: Kernel, unit: float) -> float:
 def apply_kernel(kernel: Kernel, unit: float, values: Singles) -> None:
     """Turn `values`, (n,), into kernel values divided by `kernel_scale`, in place.
 
-    They are squared distances if `kind >= RBF` and dot products otherwise, of rows that were
+    They are squared distances for a radial kernel and dot products otherwise, of rows that were
     divided by `unit`. Both divisions keep data of any scale within float32's range.
     """
     prefer_wide_vectors(())
     scaled_gamma = kernel.gamma * unit * unit
-    if kernel.kind >= RBF:
-        c6, c5, c4, c3, c2, c1, c0 = _EXP2_SERIES
-        # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
-        is_laplace = kernel.kind >= LAPLACE
-        rate = np.float32(
-            -min((np.sqrt(scaled_gamma) if is_laplace else scaled_gamma) * _LOG2_E, 1e38)
-        )
-        for t in range(len(values) if is_laplace else 0):
-            values[t] = np.sqrt(values[t])
+    if kernel.kind in _OF_ROOT:
         for t in range(len(values)):
-            exponent = rate * values[t]
-            exponent = exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT
-            integer_part = np.rint(exponent)
-            x = exponent - integer_part
-            power = np.int32((np.int32(integer_part) + 127) << 23).view(np.float32)
-            values[t] = power * ((((((c6 * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0)
-        return
+            values[t] = np.sqrt(values[t])
+        _decay(np.sqrt(scaled_gamma), values)
+    elif kernel.kind == RBF:
+        _decay(scaled_gamma, values)
+    else:
+        _raise_to_degree(kernel, scaled_gamma, values)
+
+
+@inner
+def _decay(rate: float, values: Singles) -> None:
+    """Replace each value v by exp(-rate · v)."""
+    prefer_wide_vectors(())
+    c6, c5, c4, c3, c2, c1, c0 = _EXP2_SERIES
+    factor = np.float32(-min(rate * _LOG2_E, 1e38))
+    # `np.exp` does not vectorise; a series times a power of two, built from its bits, does.
+    for t in range(len(values)):
+        exponent = factor * values[t]
+        exponent = exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT
+        integer_part = np.rint(exponent)
+        x = exponent - integer_part
+        power = np.int32((np.int32(integer_part) + 127) << 23).view(np.float32)
+        values[t] = power * ((((((c6 * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0)
+
+
+@inner
+def _raise_to_degree(kernel: Kernel, scaled_gamma: float, values: Singles) -> None:
+    prefer_wide_vectors(())
     largest = scaled_gamma + abs(kernel.coef0)
     dot_factor, offset = np.float32(scaled_gamma / largest), np.float32(kernel.coef0 / largest)
     for t in range(len(values)):

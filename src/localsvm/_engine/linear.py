@@ -78,7 +78,7 @@ def train_linear(
     labels, factors = samples.labels[members], samples.weights[members]
     weights = np.zeros((len(class_pairs), design.width + design.rows.n_sparse), np.float32)
     is_support = np.zeros(len(samples.labels), np.bool_)
-    start = float(np.median(samples.values)) if len(samples.values) else 0.0
+    start = float(np.median(samples.values)) if samples.is_regression else 0.0
     bias = _Bias(start, _BIAS_REACH * samples.spread())
     limits = (float(options.tol), int(options.max_iter), runner.cancelled)
 
@@ -90,7 +90,7 @@ def train_linear(
         is_support[positions[problem.coefficients[:size] != 0]] = True
         return result
 
-    results = runner.map_with(lambda: make_problem(n, options), train, len(class_pairs), 1)
+    results = runner.map_with(lambda: make_problem(n, samples, options), train, len(class_pairs), 1)
     biases, n_steps, converged = zip(*results, strict=True)
     return LinearMachines(
         weights.astype(float), np.array(biases), is_support, max(n_steps), all(converged)
@@ -128,14 +128,14 @@ def _descend(
     `order`, (n_variables,), is scratch space for the active variables. One that sits firmly at a
     bound rests until the others have converged.
     """
-    positions, lower, upper, coefficients, linear_term, epsilon, has_bias = problem
+    positions, lower, upper, coefficients, linear_term, is_regression, epsilon, has_bias = problem
     dense, width, rows, norms, diagonal = design
-    n, tube = len(order), max(epsilon, 0.0)
+    n, tube = len(order), epsilon if is_regression else 0.0
     penalty = room = 0.0
     for t in range(n):
         penalty += _BIAS_PENALTY * (norms[positions[t]] + diagonal[positions[t]]) / n
         room += upper[t] - lower[t]
-        if epsilon >= 0:  # One variable serves both sides of the tube.
+        if is_regression:  # One variable serves both sides of the tube.
             lower[t], linear_term[t] = -upper[t], linear_term[t] + epsilon
     penalty = max(penalty, bias.reach / room) if has_bias and n else 0.0
 

@@ -13,7 +13,7 @@ from localsvm._engine.block import (
 )
 from localsvm._engine.gram import Gram, make_gram, resolve_local_gamma
 from localsvm._engine.jit import jit
-from localsvm._engine.kernels import POLY, Kernel, apply_kernel, kernel_scale
+from localsvm._engine.kernels import NEED_ORIGIN, Kernel, apply_kernel, kernel_scale
 from localsvm._engine.panels import PANEL_ROWS, compare_with_points
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner
@@ -100,7 +100,9 @@ def _fill(
     stride: int,
 ) -> float:
     """Returns the factor that the values lack."""
-    origin = NO_ORIGIN if kernel.kind == POLY else choose_origin(landmarks, block.row_indices)
+    origin = (
+        NO_ORIGIN if kernel.kind in NEED_ORIGIN else choose_origin(landmarks, block.row_indices)
+    )
     shape = gather_block(landmarks, block, len(block.row_indices), origin)
     for first in range(0, len(indices), _ROWS_PER_BATCH):
         count = min(_ROWS_PER_BATCH, len(indices) - first)

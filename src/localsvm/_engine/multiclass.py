@@ -124,7 +124,7 @@ def set_up_problem(
             problem.lower[n] = 0.0 if is_positive else -bound
             problem.upper[n] = bound if is_positive else 0.0
             y = 1.0 if is_positive else -1.0
-            if problem.epsilon >= 0:
+            if problem.is_regression:
                 y = samples.values[members[t]] - problem.epsilon
             if len(samples.baseline):
                 known = samples.baseline[members[t]]

@@ -53,9 +53,9 @@ def train_ridge(
     that a list holds get machines.
     """
     capacity = int(sample_lists.sizes.max())
-    n_machines = (
-        1 if n_classes == 2 else min(n_classes, capacity if baseline is None else n_classes)
-    )
+    n_machines = n_classes if baseline is not None else min(n_classes, capacity)
+    if n_classes == 2:
+        n_machines = 1
     scheme = MulticlassScheme(n_classes, one_vs_rest=n_classes != 2, votes=False)
     subtracted = np.zeros((0, n_classes)) if baseline is None else np.ascontiguousarray(baseline)
 
@@ -127,7 +127,7 @@ def _train(
                 for t in range(size):
                     known = baseline[members[t], label] if len(baseline) else 0.0
                     y = 2.0 * (labels[t] == label) - 1
-                    if len(samples.values):
+                    if workspace.problem.is_regression:
                         y = samples.values[members[t]]
                     solution[machine * size + t] = y - known
             if solve_positive(system, matrix, size, shape.n_padded, n_machines):

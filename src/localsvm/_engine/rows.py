@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from localsvm._engine.jit import inner, inner_sum, jit
-from localsvm._engine.kernels import LAPLACE_L1, POLY, Kernel, polynomial
+from localsvm._engine.kernels import NEED_ORIGIN, OF_L1_DISTANCE, Kernel, polynomial
 from localsvm._engine.panels import prefetch
 from localsvm._typing import Flags, Floats, Ints, Longs
 
@@ -47,9 +47,13 @@ class Samples(NamedTuple):
     #: over each other. Otherwise empty.
     baseline: Floats = np.zeros((0, 0))
 
+    @property
+    def is_regression(self) -> bool:
+        return len(self.values) > 0
+
     def spread(self) -> float:
         """How far a typical target lies from the median, whatever the outliers; 1 for classes."""
-        if not len(self.values):
+        if not self.is_regression:
             return 1.0
         deviations = abs(self.values - np.median(self.values))
         return float(np.median(deviations[deviations > 0])) if deviations.any() else 1.0
@@ -248,10 +252,10 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
             aa, ab, bb = aa + x * x, ab + x * y, bb + y * y
             sq_distance += (x - y) * (x - y)
     u, v = a.dense[i], b.dense[j]
-    if kernel.kind == LAPLACE_L1:
+    if kernel.kind in OF_L1_DISTANCE:
         l1_distance = _l1_distance(u, v)
         return l1_distance * l1_distance
-    if kernel.kind != POLY:
+    if kernel.kind not in NEED_ORIGIN:
         return sq_distance + squared_distance(u, v)
     self_kernels = polynomial(kernel, aa + _dot(u, u)) + polynomial(kernel, bb + _dot(v, v))
     sq_distance = self_kernels - 2 * polynomial(kernel, ab + _dot(u, v))

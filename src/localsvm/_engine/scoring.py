@@ -204,9 +204,10 @@ def _decide(
     is_plain = (
         last - first == 1 and models.term_starts[last] - models.term_starts[first] == n_support
     )
-    for p in range(0 if is_plain else n_queries):
-        for t in range(n_support):
-            scratch.by_support[t, p] = values[np.uint64(p * n_padded + t)]
+    if not is_plain:
+        for p in range(n_queries):
+            for t in range(n_support):
+                scratch.by_support[t, p] = values[np.uint64(p * n_padded + t)]
     for machine in range(first, last):
         start, stop = models.term_starts[machine], models.term_starts[machine + 1]
         indices, coefficients = models.support_indices[start:stop], models.coefficients[start:stop]

@@ -46,8 +46,9 @@ from localsvm._engine.gram import (
     fetch_kernel_row,
 )
 from localsvm._engine.jit import inner, inner_sum, jit, prefer_wide_vectors
-from localsvm._engine.kernels import RBF, Kernel
+from localsvm._engine.kernels import RADIAL, Kernel
 from localsvm._engine.panels import PANEL_ROWS, round_up
+from localsvm._engine.rows import Samples
 from localsvm._engine.threads import Runner
 from localsvm._typing import Flags, Floats, Ints, Longs, Singles
 
@@ -102,6 +103,8 @@ class DualProblem(NamedTuple):
     #: b = y·α.
     coefficients: Floats
     gradient: Floats
+    #: ε-SVR, or else C-SVC.
+    is_regression: bool
     #: As in `SolverOptions`.
     epsilon: float
     has_bias: bool
@@ -116,8 +119,8 @@ class SolverOptions(NamedTuple):
     #: The limit of each kernel cache, on each thread. A larger one recomputes fewer rows of a large
     #: problem, and costs a small one nothing, since untouched pages are never mapped.
     cache_bytes: float = 400e6
-    #: The half-width of ε-SVR's tube. Negative for C-SVC.
-    epsilon: float = -1.0
+    #: The half-width of ε-SVR's tube.
+    epsilon: float = 0.0
     has_bias: bool = True
 
 
@@ -151,11 +154,13 @@ class SolverState(NamedTuple):
     callback: Callback
 
 
-def make_problem(capacity: int, options: SolverOptions) -> DualProblem:
+def make_problem(capacity: int, samples: Samples, options: SolverOptions) -> DualProblem:
     lower, upper, coefficients, gradient = (np.empty(capacity) for _ in range(4))
     positions = np.empty(capacity, np.int32)
     epsilon, has_bias = float(options.epsilon), bool(options.has_bias)
-    return DualProblem(positions, lower, upper, coefficients, gradient, epsilon, has_bias)
+    return DualProblem(
+        positions, lower, upper, coefficients, gradient, samples.is_regression, epsilon, has_bias
+    )
 
 
 def make_solver(capacity: int, tol: float, max_steps: int, cancelled: Flags) -> SolverState:
@@ -184,7 +189,7 @@ def _choose_signs(problem: DualProblem, n: int) -> float:
     Returns the bias so far: the mean of max(g over I_up) and min(g over I_low), over both variables
     of every row.
     """
-    _, lower, upper, coefficients, gradient, epsilon, has_bias = problem
+    _, lower, upper, coefficients, gradient, _, epsilon, has_bias = problem
     g_max, g_min = -np.inf, np.inf
     for t in range(n):
         value, g = coefficients[t], gradient[t]
@@ -236,7 +241,9 @@ def _choose_working_set(
     size = min(size - n_slacks if n > size + _MIN_LEFT_OUT else n, _MAX_WORKING_SET - n_slacks)
     for side in range(2):
         k, n_candidates, limit = (size - count + 1 - side) // (2 - side), 0, np.inf
-        for t in range(n if k else 0):
+        if k == 0:
+            continue
+        for t in range(n):
             if -kkt_violation[side, t] < limit:
                 n_candidates, limit = push_candidate(
                     candidates, k, n_candidates, limit, -kkt_violation[side, t], t
@@ -396,11 +403,13 @@ def _update_gradient(
         a, b = rows[int(starts[0]) :], rows[int(starts[1]) :]
         c, d = rows[int(starts[2]) :], rows[int(starts[3]) :]
         p, q, r, s = steps[0], steps[1], steps[2], steps[3]
-        for t in range(len(gradient) if is_whole else 0):
-            gradient[t] = gradient[t] - p * a[t] - q * b[t] - r * c[t] - s * d[t]
-        for t in range(0 if is_whole else len(gradient)):
-            u = np.uint32(positions[t])
-            gradient[t] = gradient[t] - p * a[u] - q * b[u] - r * c[u] - s * d[u]
+        if is_whole:
+            for t in range(len(gradient)):
+                gradient[t] = gradient[t] - p * a[t] - q * b[t] - r * c[t] - s * d[t]
+        else:
+            for t in range(len(gradient)):
+                u = np.uint32(positions[t])
+                gradient[t] = gradient[t] - p * a[u] - q * b[u] - r * c[u] - s * d[u]
 
 
 @jit
@@ -468,7 +477,7 @@ def solve(
     The coefficients must be feasible and agree with the gradient, so a warm start is allowed.
     `set_kernel` must have been called with the same `kernel`, `shape` and `size`.
     """
-    positions, lower, upper, coefficients, gradient, epsilon, has_bias = problem
+    positions, lower, upper, coefficients, gradient, is_regression, _, has_bias = problem
     (
         tolerance,
         max_steps,
@@ -489,14 +498,14 @@ def solve(
     is_recent = gram.kernel_rows.slots[IS_RECENT]
     is_batched = batch_size(gram, shape) > 1
     # Few of a working set's variables move, and only those need their long rows.
-    is_long = n >= _MIN_LONG_PROBLEM and kernel.kind >= RBF and not gram.rows.n_sparse
+    is_long = n >= _MIN_LONG_PROBLEM and kernel.kind in RADIAL and not gram.rows.n_sparse
     n_working = n_steps = effort = 0
     while True:
-        middle = _choose_signs(problem, n) if epsilon >= 0 else 0.0
+        middle = _choose_signs(problem, n) if is_regression else 0.0
         n_working, g_max, g_min = _choose_working_set(
             problem, n, kkt_violation, candidates, selected, n_working
         )
-        if has_bias and epsilon < 0:
+        if has_bias and not is_regression:
             middle = (g_max + g_min) / 2
         # A tolerance below the float32 kernel's rounding error can take millions of steps that gain
         # nothing, so a solve that is taking long relaxes it.
@@ -522,7 +531,7 @@ def solve(
         if not has_bias:
             _add_slack(state64, state32, sub_kernel, is_loaded, n_working)
 
-        has_all = n_working == n and epsilon < 0
+        has_all = n_working == n and not is_regression
         target = max(0.9 * tol, (1e-3 if has_all else _ROUND_TARGET) * (g_max - g_min))
         steps_left = n_allowed = min(100 * m, max_steps - n_steps)
         priorities = kkt_violation[0][: n_working if is_batched else 0]

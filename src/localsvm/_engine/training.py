@@ -18,7 +18,7 @@ from localsvm._engine.gram import (
     set_kernel,
 )
 from localsvm._engine.jit import inner, jit
-from localsvm._engine.kernels import LINEAR, POLY, Kernel, kernel_scale
+from localsvm._engine.kernels import LINEAR, NEED_ORIGIN, Kernel, kernel_scale
 from localsvm._engine.multiclass import (
     MulticlassScheme,
     is_constant,
@@ -113,7 +113,7 @@ def map_lists(
     def make_workspace() -> Workspace:
         return Workspace(
             make_gram(rows, capacity, max_entries, cache_bytes, keep_pairwise=keep_pairwise),
-            make_problem(capacity, options),
+            make_problem(capacity, samples, options),
             make_solver(capacity, options.tol, max_steps, runner.cancelled),
             np.empty(capacity, np.int32),
             np.empty(capacity),
@@ -258,7 +258,9 @@ def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
 @inner
 def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
     """Gather the loaded samples' rows into the block; return its shape and its origin."""
-    origin = NO_ORIGIN if kind == POLY else choose_origin(gram.rows, gram.block.row_indices[:size])
+    origin = NO_ORIGIN
+    if kind not in NEED_ORIGIN:
+        origin = choose_origin(gram.rows, gram.block.row_indices[:size])
     clear_cache(gram.pairwise_rows, size)
     return gather_block(gram.rows, gram.block, size, origin), origin
 

@@ -147,7 +147,7 @@ def _increase_C(problem: DualProblem, n: int, factor: float) -> None:
         value = problem.coefficients[t]
         n_support += value != 0
         n_at_bound += value != 0 and not problem.lower[t] < value < problem.upper[t]
-    growth = factor if 2 * n_at_bound > n_support and problem.epsilon < 0 else 1.0
+    growth = factor if 2 * n_at_bound > n_support and not problem.is_regression else 1.0
     for t in range(n):
         y = 1.0 if problem.upper[t] > 0 else -1.0 if problem.lower[t] < 0 else 0.0
         problem.lower[t] *= factor
@@ -228,7 +228,9 @@ def _validate(
                                     bias - problem.gradient[t]
                                 )
                 for t in range(len(folds)):
-                    for c in range(len(C_values) if folds[t] == fold else 0):
+                    if folds[t] != fold:
+                        continue
+                    for c in range(len(C_values)):
                         machine_outputs = outputs[t, c][:n_machines]
                         combine_outputs(
                             scheme, class_pairs, machine_outputs, accumulators, results[t, s, g, c]

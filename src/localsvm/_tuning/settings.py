@@ -107,7 +107,7 @@ class Request(NamedTuple):
         """These settings of the local models, as far as the request allows them."""
         params = params._replace(**self.fixed)
         if params.n_neighbors > MAX_RIDGE_NEIGHBORS or params.loss == "hinge":
-            return params._replace(loss="hinge", epsilon=_EPSILON if n_classes == 1 else -1.0)
+            return params._replace(loss="hinge", epsilon=_EPSILON)
         can_correct = "kernel" in self.allowed and n_classes <= MAX_GLOBAL_CLASSES
         is_refused = params.loss == "residual" and not can_correct
         return params._replace(loss="squared") if is_refused else params
