@@ -189,6 +189,13 @@ def test_the_check_sees_a_tail_that_the_columns_explain():
     assert seeing.gains_over(blind) > 1
 
 
+def test_a_few_heavy_rows_do_not_decide_the_check():
+    y, weights = np.random.default_rng(0).normal(size=2000), np.repeat([1e4, 1], [5, 1995])
+    samples = Samples(np.arange(2000), np.zeros(2000, int), weights, y)
+    seeing, lucky = (measure_merits(samples, p[:, None]) for p in (0.8 * y, y * (weights > 1)))
+    assert seeing.gains_over(lucky) > 1
+
+
 def test_the_exact_svm_is_taken_where_it_is_cheap_or_asked_for():
     X, y, queries, _ = along_a_direction(6000, 5, 0.3)
     expected = SVC().fit(X, y).decision_function(queries[:99])

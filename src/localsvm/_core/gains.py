@@ -14,6 +14,8 @@ _SURE, _SMALLEST_LEAD = 2, 0.15
 #: A class counts as if it had this many more rows, so that a few rows cannot decide a mean.
 _PRIOR_ROWS = 10
 _HUBER_SPREADS = 8
+#: This share of the rows counts no more than the next heaviest, or their luck would decide alone.
+_HEAVY_SHARE = 0.01
 
 
 class Merits(NamedTuple):
@@ -43,8 +45,9 @@ class Merits(NamedTuple):
 
 def measure_merits(samples: Samples, scores: Floats) -> Merits:
     """Of raw scores, (n_samples, n_classes)."""
+    weights = samples.weights.clip(max=np.quantile(samples.weights, 1 - _HEAVY_SHARE))
+    samples, shares = samples._replace(weights=weights), weights / weights.sum()
     if samples.is_regression:
-        shares = samples.weights / samples.weights.sum()
         # Beyond this an error counts in proportion (Huber), or outliers would drown all others.
         errors, reach = abs(scores[:, 0] - samples.values), _HUBER_SPREADS * samples.spread()
         is_near = errors <= reach
@@ -53,7 +56,7 @@ def measure_merits(samples: Samples, scores: Floats) -> Merits:
         unit = 2 * _RMSE * (losses * shares)[is_near].sum() or 1.0
         return Merits(-losses[None], shares[None], np.array([unit]))
 
-    labels, shares = samples.labels, samples.weights / samples.weights.sum()
+    labels = samples.labels
     totals = np.bincount(labels, shares) + _PRIOR_ROWS / len(labels)
     balanced = shares / totals[labels]
     balanced /= balanced.sum()
