@@ -31,9 +31,9 @@ _HALF_TRUST_AS_TRUE_CLASS = 0.75
 # At this value of a class's recall times its share of unflipped labels, half of the rows that carry
 # its label in other classes' cores are taken to be flips.
 _HALF_TRUST_AS_LABEL = 1 / 3
-# The flips in the cores are weighed against twice the other labels outside them, which show
-# overlap; but against no more than this many, since many flips are no chance.
-_MAX_DOUBTING_ROWS = 50
+# Where classes overlap, chance puts some rows into other classes' cores. So this many flips are
+# only half believed.
+_HALF_BELIEF_FLIPS = 50
 # At these odds of a flip against no flip, half of the flips are believed. At 1, none is.
 _HALF_TRUST_AS_ODDS = 0.55
 # The trusted flip rates' mean is shrunk towards zero, with the weight of this share of the rows.
@@ -95,8 +95,7 @@ def _estimate_flip_rates(proba: Floats, labels: Ints, groups: Longs | None) -> t
     class_sizes = np.bincount(labels, None, n_classes)
     shrunk = counts + _SHRINKAGE_ROWS * _pooled_flip_rates(counts, class_sizes)
     n_flips = counts.sum() - counts.trace()
-    n_overlapping = weight * np.sum(predicted != labels) - n_flips
-    belief = n_flips / (n_flips + np.clip(2 * n_overlapping, 1, _MAX_DOUBTING_ROWS))
+    belief = n_flips / (n_flips + _HALF_BELIEF_FLIPS)
     return shrunk / shrunk.sum(axis=1, keepdims=True), belief
 
 
