@@ -118,6 +118,17 @@ def test_the_mean_is_predicted_in_total_and_by_segment(kind, seed):
             assert predicted[rows].mean() == pytest.approx(y[rows].mean(), abs=2.5 * luck)
 
 
+def test_a_volatile_segment_is_not_pulled_towards_a_steady_one():
+    rng = np.random.default_rng(0)
+    is_volatile = rng.integers(0, 2, 4000) == 1
+    table = pd.DataFrame({"kind": np.where(is_volatile, "a", "b"), "x": rng.normal(size=4000)})
+    spread = np.where(is_volatile, 1.5, 0.2)
+    y = np.where(is_volatile, 130, 100) * rng.lognormal(-(spread**2) / 2, spread)
+    predicted = LocalSVR(random_state=0).fit(table, y).predict(table)
+    for rows in (is_volatile, ~is_volatile):
+        assert predicted[rows].mean() == pytest.approx(y[rows].mean(), rel=0.04)
+
+
 def test_the_segments_means_survive_a_file_and_depend_on_no_batch(tmp_path):
     table, y, _ = make_amounts("volatile", np.random.default_rng(0), 1500)
     model = LocalSVR(settings={"target_scaling": "compressed"}, random_state=0).fit(table, y)

@@ -32,8 +32,6 @@ _TREE_SETTINGS: dict[str, Any] = {"loss": "poisson", "learning_rate": 0.5, "max_
 _FLOOR = 0.02
 #: A smaller share of the total is not worth moving.
 _MIN_SHARE = 0.01
-#: The standard errors by which the trees must help rows that they never saw.
-_STANDARD_ERRORS = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Loading:
         column_groups: Longs,
         runner: Runner,
     ) -> Self | None:
-        """From the training rows, which `embedded` gives; None unless segments clearly differ.
+        """From the training rows, which `embedded` gives; None unless segments differ.
 
         `column_groups` are as `Booster` takes them.
         """
@@ -84,7 +82,12 @@ class Loading:
         share = float(weights @ (predicted - task.invert(robust)) / (weights @ amounts))
         if share < _MIN_SHARE:
             return None
-        ratios, weights = (task.shortfalls(y, robust) / amounts).clip(1e-12), weights * abs(amounts)
+        if task.width:
+            moved = task.shortfalls(y, robust)
+        else:
+            # Under a long tail's noise, the stages also pull each segment towards the others.
+            moved, share = y - anchor, 1.0
+        ratios, weights = (moved / amounts).clip(1e-12), weights * abs(amounts)
         # How often a segment has a huge value is far surer than how huge.
         if (is_huge := is_far(ratios, ratios)).any():
             ratios[is_huge] = np.average(ratios[is_huge], weights=weights[is_huge])
@@ -134,7 +137,8 @@ def _grow(dense: Floats, groups: Longs, wanted: Targets, runner: Runner) -> Boos
         trees, n_useful = grow(train, _MAX_ROUNDS, (queries, wanted.take(test)))
         logs[test], n_rounds = trees.score(queries, runner)[:, 0], n_rounds + n_useful
     gains = weights * (ratios * logs - np.expm1(logs))  # Of the Poisson log-likelihood.
-    if gains.mean() <= _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5:
+    # Trees on all rows have half the noise of these, so any gain will do.
+    if gains.mean() <= 0:
         return None
     trees, _ = grow(np.arange(len(ratios)), n_rounds)
     total = np.average(np.exp(trees.score(data.rows, runner)[:, 0]), weights=weights)
