@@ -21,7 +21,7 @@ from tests.files.test_released_files import RECIPES, load
 
 #: One of each estimator that takes raw tables, and between them every kind of column and stage.
 ON_TABLES = [
-    *("v3-mixed-stages", "v4-text-and-dates", "v4-mixed-local-svr", "v1-mixed-ripper"),
+    *("v6-mixed-stages", "v6-text-and-dates", "v6-mixed-local-svr", "v1-mixed-ripper"),
     *("v1-mixed-rule-svm", "v1-mixed-learned-rules", "v1-mixed-knnsvm"),
 ]
 ABSENT = object()
@@ -83,7 +83,7 @@ def test_threads_that_share_a_new_model_get_the_bits_of_a_batch(name):
     assert_array_equal(np.concatenate(answers), answer(model, table))
 
 
-@pytest.mark.parametrize("name", ["v3-mixed-stages", "v1-mixed-auto", "v1-mixed-rule-svm"])
+@pytest.mark.parametrize("name", ["v6-mixed-stages", "v1-mixed-auto", "v1-mixed-rule-svm"])
 def test_one_row_starts_no_thread_and_counts_no_cores(name, monkeypatch):
     model, _, rows = served(name)
     monkeypatch.delattr("threading.Thread.start")
@@ -92,7 +92,7 @@ def test_one_row_starts_no_thread_and_counts_no_cores(name, monkeypatch):
 
 
 def test_a_key_is_missing_if_other_rows_have_it_and_an_error_if_none_has():
-    model, _, [first, second, *_] = served("v3-mixed-stages")
+    model, _, [first, second, *_] = served("v6-mixed-stages")
     short = {key: value for key, value in second.items() if key != "age"}
     assert_array_equal(answer(model, [first, short]), answer(model, [first, short | {"age": None}]))
     with pytest.raises(InputError, match="lacks the column 'age'"):
@@ -102,7 +102,7 @@ def test_a_key_is_missing_if_other_rows_have_it_and_an_error_if_none_has():
 @pytest.mark.parametrize("empty", [{}, [{}]])
 def test_a_row_without_keys_is_refused(empty):
     with pytest.raises(InputError, match="X has 0 features"):
-        served("v3-mixed-stages")[0].predict(empty)
+        served("v6-mixed-stages")[0].predict(empty)
 
 
 def test_numbers_in_a_dict_keep_their_type():

@@ -107,11 +107,12 @@ def test_trees_alone_compare_with_training_rows():
         scores.mean(), abs=scores.std() / 4
     )
     with pytest.raises(InputError, match="fit it again"):
-        load("v3-trees").explain(TABLE)
+        load("v6-trees-unexplained").explain(TABLE)
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in RECIPES if isinstance(RECIPES[n][0], StagedModel) and n != "v3-trees"]
+    "name",
+    [n for n in RECIPES if isinstance(RECIPES[n][0], StagedModel) and n != "v6-trees-unexplained"],
 )
 def test_the_contributions_of_every_released_file_add_up(name):
     model, X = load(name), RECIPES[name][1][:2]
@@ -121,7 +122,7 @@ def test_the_contributions_of_every_released_file_add_up(name):
 
 
 def test_trees_alone_explain_text_and_dates():
-    _, X, y = RECIPES["v4-text-and-dates"]
+    _, X, y = RECIPES["v6-text-and-dates"]
     model = LocalSVC(settings=TREES | {"all_cycles": True}, **QUICK).fit(X[:200], y[:200])
     assert {"text", "date"} <= {column.kind for column in model.encoder_.schema_.columns}
     assert_allclose(model.contributions(X[:3]).sum(axis=1), score(model, X[:3]), atol=1e-8)
@@ -129,7 +130,7 @@ def test_trees_alone_explain_text_and_dates():
     assert all(r.value == X[r.column][0] or pd.isna(r.value) for r in told[0].reasons)
 
 
-@pytest.mark.parametrize("name", ["v3-mixed-stages", "v4-text-and-dates"])
+@pytest.mark.parametrize("name", ["v6-mixed-stages", "v6-text-and-dates"])
 def test_a_rows_answer_depends_on_no_batch_thread_or_saving(name, tmp_path, monkeypatch):
     model, X = load(name).set_params(n_jobs=1), RECIPES[name][1][:3]
     whole = model.contributions(X)
@@ -148,7 +149,7 @@ def test_a_loaded_model_explains_as_the_fitted_one(tmp_path, trees):
 
 
 def test_what_copies_add_goes_to_the_baseline_and_to_no_column():
-    model, X = load("v5-copies"), RECIPES["v5-copies"][1][:2]
+    model, X = load("v6-copies"), RECIPES["v6-copies"][1][:2]
     forgetful = copy.copy(model)
     forgetful._copies = None
     assert_array_equal(model.contributions(X)[:, :-1], forgetful.contributions(X)[:, :-1])

@@ -91,6 +91,12 @@ def test_a_newer_format():
         load(rezipped({"manifest.json": json.dumps(manifest() | {"version": 99})}))
 
 
+@pytest.mark.parametrize("version", [2, 5])
+def test_a_version_that_was_never_released_is_refused(version):
+    with pytest.raises(ModelFileError, match=f"version {version}, which no release"):
+        load(rezipped({"manifest.json": json.dumps(manifest() | {"version": version})}))
+
+
 def test_endless_nesting():
     with pytest.raises(ModelFileError, match="damaged"):
         load(rezipped({"manifest.json": "[" * 100_000}))

@@ -38,11 +38,17 @@ def test_a_folder_of_version_1_predicts_as_it_did(name):
 
 
 def test_a_folder_of_version_2_predicts_as_it_did():
-    model, table = localsvm.load(SAVED / "v2-local-svr"), pl.read_csv(SAVED / "v2-local-svr.csv")
+    model = localsvm.load(SAVED / "v2-local-svr-in-v6")
+    table = pl.read_csv(SAVED / "v2-local-svr.csv")
     assert model.n_shards_ > 1
     assert [stage["kind"] for stage in model.stages_] == ["kernel", "trees", "local"]
     assert_allclose(model.predict(table), table["prediction"], atol=0.05)
     assert_allclose(model.predict_interval(table), table["lower", "upper"], atol=0.05)
+
+
+def test_a_folder_whose_files_are_of_an_unreleased_version_is_refused():
+    with pytest.raises(ModelFileError, match="version 4, which no release"):
+        localsvm.load(SAVED / "v2-local-svr")
 
 
 def test_shards_are_read_on_demand_and_make_way(folder, monkeypatch):

@@ -67,14 +67,15 @@ ON_IRIS = {
     "v1-ripper": (lsvm.RipperClassifier(**SEEDED), TABLE),
     "v1-rule-svm": (lsvm.RuleSVC(lsvm.RuleSet.parse(RULES), tau=0.5, **SEEDED), TABLE),
     "v1-stacked": (lsvm.StackedRuleSVC(lsvm.RuleSet.parse(RULES), tau=0.5, **SEEDED), TABLE),
-    "v2-falk-balls": (lsvm.FaLKSVC(n_neighbors=40, cover="balls", break_ties=False), IRIS.data),
-    "v2-falk-cells": (
+    "v6-falk-balls": (lsvm.FaLKSVC(n_neighbors=40, cover="balls", break_ties=False), IRIS.data),
+    "v6-falk-cells": (
         lsvm.FaLKSVC(n_neighbors=60, cover="cells", probability=True, **SEEDED),
         IRIS.data,
     ),
-    "v2-falk-sparse-cells": (lsvm.FaLKSVC(n_neighbors=60, cover="cells", C=10), SPARSE),
-    "v3-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), TABLE),
-    "v3-trees": (lsvm.LocalSVC(settings={"stages": ["trees"]}, **SEEDED), TABLE),
+    "v6-falk-sparse-cells": (lsvm.FaLKSVC(n_neighbors=60, cover="cells", C=10), SPARSE),
+    "v6-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), TABLE),
+    # Its file holds no rows to explain the trees by.
+    "v6-trees-unexplained": (lsvm.LocalSVC(settings={"stages": ["trees"]}, **SEEDED), TABLE),
 }
 ORDER_TABLE = pd.read_parquet(SAVED / "orders.parquet")
 ORDERS = ORDER_TABLE.drop(columns=["price", "returned"]), ORDER_TABLE["returned"]
@@ -97,25 +98,25 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         lsvm.StackedRuleSVC(lsvm.RipperClassifier(max_rules=1), reduced=True, tau=0.3, **SEEDED),
         *CUSTOMERS,
     ),
-    "v3-mixed-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), *CUSTOMERS),
-    "v4-text-and-dates": (
+    "v6-mixed-stages": (lsvm.LocalSVC(settings=ALL_STAGES, **SEEDED), *CUSTOMERS),
+    "v6-text-and-dates": (
         lsvm.LocalSVC(settings=ALL_STAGES | {"all_cycles": True}, **SEEDED),
         *ORDERS,
     ),
-    "v4-text-rule-svm": (lsvm.RuleSVC(tau=0.3, **SEEDED), *ORDERS),
-    "v4-falk-svr": (lsvm.FaLKSVR(n_neighbors=40), IRIS.data, IRIS.target),
-    "v4-search-svr": (
+    "v6-text-rule-svm": (lsvm.RuleSVC(tau=0.3, **SEEDED), *ORDERS),
+    "v6-falk-svr": (lsvm.FaLKSVR(n_neighbors=40), IRIS.data, IRIS.target),
+    "v6-search-svr": (
         lsvm.LocalGridSearchCV(lsvm.FaLKSVR(), {"C": [1, 9]}, **SEEDED),
         IRIS.data,
         IRIS.target,
     ),
-    "v4-local-svr": (
+    "v6-compressed-svr": (
         lsvm.LocalSVR(settings=ALL_STAGES | {"target_scaling": "compressed"}, **SEEDED),
         TABLE,
         3.0**IRIS.target,
     ),
-    "v4-mixed-local-svr": (lsvm.LocalSVR(**SEEDED), *PRICES),
-    "v5-copies": (lsvm.LocalSVC(**SEEDED), *make_cases(100, 3)[:2]),
+    "v6-mixed-local-svr": (lsvm.LocalSVR(**SEEDED), *PRICES),
+    "v6-copies": (lsvm.LocalSVC(**SEEDED), *make_cases(100, 3)[:2]),
     "v6-mixed-weighted-ripper": (
         lsvm.RipperClassifier(class_weight="balanced", **SEEDED),
         *CUSTOMERS,
@@ -172,7 +173,7 @@ def test_the_files_hold_the_kinds_of_model_that_they_are_named_for():
         ("loss", "squared"),
         ("n_neighbors", 150),
     }
-    assert [stage["kind"] for stage in load("v3-stages").stages_] == ALL_STAGES["stages"]
+    assert [stage["kind"] for stage in load("v6-stages").stages_] == ALL_STAGES["stages"]
     assert "n_neighbors" in load("v1-local-rule-svm").best_params_
 
 
@@ -286,7 +287,7 @@ def test_an_index_out_of_range_is_refused_before_compiled_code_sees_it(tmp_path,
 @pytest.mark.parametrize("field", ["roots", "labels", "columns", "children"])
 @pytest.mark.parametrize("value", [-2, 100_000])
 def test_a_tree_out_of_range_is_refused(tmp_path, field, value):
-    model = load("v3-trees")
+    model = load("v6-trees-unexplained")
     getattr(model._stages.trees.trees, field)[0] = value
     lsvm.save(model, tmp_path / "model")
     with pytest.raises(ModelFileError, match="do not fit"):
@@ -304,7 +305,7 @@ def test_a_tree_out_of_range_is_refused(tmp_path, field, value):
     ids=["a tree in a circle", "no slope", "nothing to correct", "other columns"],
 )
 def test_stages_that_do_not_fit_together_are_refused(tmp_path, damage):
-    damage(model := load("v3-stages"))
+    damage(model := load("v6-stages"))
     lsvm.save(model, tmp_path / "model")
     with pytest.raises(ModelFileError, match="do not fit"):
         lsvm.load(tmp_path / "model")

@@ -17,6 +17,7 @@ from localsvm.errors import ModelFileError
 
 FORMAT = "localsvm model"
 VERSION = 7
+_UNRELEASED_VERSIONS = (2, 3, 4, 5)
 MAX_UNPACKED_BYTES = 64 * 2**30
 # A file may unpack to `FREE_BYTES` plus this many times its own size, which stops ZIP bombs.
 MAX_EXPANSION = 100
@@ -81,6 +82,11 @@ def _check_manifest(manifest: Any) -> dict[str, Any]:
         raise ModelFileError(
             f"it has format version {manifest['version']}, from a newer localsvm; this one reads "
             f"up to version {VERSION}. Upgrade localsvm"
+        )
+    if manifest["version"] in _UNRELEASED_VERSIONS:
+        raise ModelFileError(
+            f"it has format version {manifest['version']}, which no release of localsvm wrote. "
+            "Train the model again"
         )
     if manifest["version"] < 1 or manifest["checksum"] != _checksum(manifest["content"]):
         raise ValueError("the manifest does not match its checksum")

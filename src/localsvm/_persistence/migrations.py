@@ -1,4 +1,4 @@
-"""Brings the saved state of an older model file up to the form that `format.py` specifies."""
+"""Brings the saved state of a released model file up to the form that `format.py` specifies."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ def _falk_from_1(state: State) -> State:
     """Version 1 knew only balls. Those are of one size, so their rows were a matrix."""
     table = state["neighborhoods"]
     lists = {"members": table.ravel(), "starts": np.arange(len(table) + 1) * table.shape[1]}
-    return state | {"neighborhoods": lists, "cover": "balls", "n_iter": 0}
+    return state | {"neighborhoods": lists, "cover": "balls", "n_iter": 0, "role_columns": []}
 
 
 def calibration_in_stages(state: State) -> State:
@@ -28,30 +28,28 @@ def summarize_local_stage() -> list[State]:
     return [{"kind": "local", "weight": 1.0, "loss": np.nan}]
 
 
-def _local_svc_from_2(state: State) -> State:
+def _local_svc_from_1(state: State) -> State:
     local, n_blend = state["atlas"], state["best_params"]["n_blend"]
     return state | {
         "stages": Stages(local.layout, local=local, n_blend=n_blend),
         "calibration": calibration_in_stages(state["calibration"]),
         "summaries": summarize_local_stage(),
+        "copies": None,
+        "background": None,
     }
 
 
-def _rule_svc_from_3(state: State) -> State:
-    return state | {"fit": state["fit"] | {"report": {}, "group_name": ""}}
-
-
-def _rule_svc_from_5(state: State) -> State:
+def _rule_svc_from_1(state: State) -> State:
     """Every override was allowed, and all classes weighed the same."""
     fit = state["fit"]
     n_rows, n_classes = fit["evidence"]["corrections"].shape
     rules = fit["guide"] | {"never": np.zeros((n_classes, n_classes), np.bool_)}
     held_out = fit["evidence"] | {"forbidden": np.zeros((n_rows, n_classes), np.bool_)}
-    added = {"guide": rules, "evidence": held_out, "class_weights": np.ones(n_classes)}
-    return state | {"fit": fit | added}
+    added = {"class_weights": np.ones(n_classes), "report": {}, "group_name": ""}
+    return state | {"fit": fit | {"guide": rules, "evidence": held_out} | added}
 
 
-def _ripper_from_5(state: State) -> State:
+def _ripper_from_1(state: State) -> State:
     return state | {"class_weights": np.ones(state["counts"].shape[1])}
 
 
@@ -77,35 +75,29 @@ def _schema_from_6(state: State) -> State:
 
 
 def _adding(**fields: Any) -> Callable[[State], State]:
-    return lambda state: fields | state
+    return lambda state: state | fields
 
 
-#: For each version, what takes each class's state to the next one. Other classes did not change.
+#: For each released version, what takes each class's state to the next release's. Other classes
+#: did not change.
 _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
-    1: {"FaLKSVC": _falk_from_1},
-    2: {"LocalSVC": _local_svc_from_2},
-    3: {
-        "FaLKSVC": _adding(role_columns=[]),
+    1: {
+        "FaLKSVC": _falk_from_1,
         "KNNSVC": _adding(role_columns=[]),
-        "RuleSVC": _rule_svc_from_3,
-        "StackedRuleSVC": _rule_svc_from_3,
+        "LocalSVC": _local_svc_from_1,
+        "RipperClassifier": _ripper_from_1,
+        "RuleSVC": _rule_svc_from_1,
         # Each column keeps its kind, so text that is now read as dates or words stays categories.
         "Schema": _adding(conventions={}, usual=[[], np.zeros((0, 6))]),
+        "StackedRuleSVC": _rule_svc_from_1,
         "TableEncoder": _adding(trends=[], cycles={}, texts={}),
-    },
-    4: {"LocalSVC": _adding(copies=None)},
-    5: {
-        "ConformalIntervals": _adding(lowest=0.0, highest=0.0),
-        "LocalSVC": _adding(background=None),
-        "LocalSVR": _adding(background=None),
-        "RipperClassifier": _ripper_from_5,
-        "RuleSVC": _rule_svc_from_5,
-        "StackedRuleSVC": _rule_svc_from_5,
     },
     6: {
         "Atlas": _adding(global_model=None),
         "CellPredictor": _adding(global_model=None),
         "ConformalIntervals": _adding(surroundings=Surroundings()._asdict(), spread=0.0),
+        "FaLKSVC": _adding(fingerprint=None),
+        "FaLKSVR": _adding(fingerprint=None),
         "KNNSVC": _adding(fingerprint=None),
         "KernelKNeighborsClassifier": _adding(fingerprint=None),
         "LocalSVC": _adding(fingerprint=None),
@@ -118,8 +110,6 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "StackedRuleSVC": _rule_svc_from_6,
         "TunedThresholdClassifierCV": _threshold_from_6,
     },
-    # These two may lack it in the current version as well.
-    7: {"FaLKSVC": _adding(fingerprint=None), "FaLKSVR": _adding(fingerprint=None)},
 }
 
 
