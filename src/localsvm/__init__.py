@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from localsvm._io import read_table as read_table
     from localsvm._noise import FaLKFilter as FaLKFilter
     from localsvm._noise import KNNSVMFilter as KNNSVMFilter
-    from localsvm._persistence import load as load
-    from localsvm._persistence import save as save
     from localsvm._rule_svc import RuleSVC as RuleSVC
     from localsvm._rule_svc import StackedRuleSVC as StackedRuleSVC
     from localsvm._rules import RuleSet as RuleSet
+    from localsvm._saving import load as load
+    from localsvm._saving import save as save
 
 # Names load on first use: importing scikit-learn and Numba would slow `localsvm --help`.
 _PACKAGE_OF: dict[str, str] = {
@@ -42,9 +42,9 @@ _PACKAGE_OF: dict[str, str] = {
     "RuleSet": "_rules",
     "StackedRuleSVC": "_rule_svc",
     "compare": "_compare",
-    "load": "_persistence",
+    "load": "_saving",
     "read_table": "_io",
-    "save": "_persistence",
+    "save": "_saving",
 }
 _SUBMODULES = ["datasets", "errors", "report"]
 

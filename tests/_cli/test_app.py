@@ -38,7 +38,7 @@ def raise_on_loading(monkeypatch, error):
     def load_model(path):
         raise error
 
-    monkeypatch.setattr("localsvm._io.load_model", load_model)
+    monkeypatch.setattr("localsvm._saving.load_model", load_model)
 
 
 @pytest.mark.parametrize(

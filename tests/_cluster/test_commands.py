@@ -5,7 +5,7 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from localsvm._io import scoring
+from localsvm import _saving
 from tests._cli.commands import fail, succeed
 from tests._cluster.tables import board, untidy, write
 
@@ -72,7 +72,7 @@ def test_a_threshold_applies_to_a_sharded_model(client, tmp_path, monkeypatch):
     positive = "dark"
     predict = ("predict", model, data, "--json", "--threshold", 0.05, "--positive", positive)
     local = succeed(*predict).json
-    monkeypatch.setattr(scoring, "load_with_notes", load := Mock(wraps=scoring.load_with_notes))
+    monkeypatch.setattr(_saving, "_load_anything", load := Mock(wraps=_saving._load_anything))
     shared = succeed(*predict, "-o", tmp_path / "out", *on_cluster).json
     assert load.call_count == 1
     assert shared | {"output": None} == local

@@ -12,7 +12,7 @@ import localsvm
 from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
 from localsvm._cluster import sampling
 from localsvm._core import CellPredictor
-from localsvm._persistence import shards_of
+from localsvm._sharded import shards_of
 from localsvm._table import TableEncoder
 from localsvm.errors import DataWarning, InputError
 from tests._cluster.tables import FALK, board, fit, restless, set_limits, untidy, write

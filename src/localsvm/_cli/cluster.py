@@ -82,7 +82,7 @@ def predict_on_cluster(
     """Write predictions into the folder `output`. `request` holds the fields of `Request`."""
     _check_arguments(data, output)
     from localsvm._cluster import Request, score
-    from localsvm._io import load_model
+    from localsvm._saving import load_model
 
     fitted, notes = load_model(model)
     if deciding.value() is not None:

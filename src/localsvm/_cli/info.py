@@ -12,7 +12,7 @@ _MAX_NAMES_SHOWN = 40
 def info(model: ModelFile, /, *, as_json: AsJson = False) -> None:
     """Describe a saved model: its target, columns and settings."""
     from localsvm._cli.summaries import model_facts, summarize_model
-    from localsvm._io import load_model
+    from localsvm._saving import load_model
 
     summary = summarize_model(*load_model(model))
     if as_json:

@@ -34,7 +34,8 @@ def _predict(words: list[str]) -> None:
 
     from sklearn.base import is_regressor
 
-    from localsvm._io import ScoringData, check_output, load_model, open_output
+    from localsvm._io import ScoringData, check_output, open_output
+    from localsvm._saving import load_model
 
     test_path, model_path, output = paths
     check_output(output, test_path, model_path)

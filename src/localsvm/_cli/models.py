@@ -186,7 +186,7 @@ class ModelOptions:
     def _earlier(self) -> "tuple[Any, dict[str, Any], Threshold | None]":
         """The model that `--like` names, its notes on its training data, and its threshold."""
         from localsvm._core import split_threshold
-        from localsvm._io import load_model
+        from localsvm._saving import load_model
 
         model, notes = load_model(str(self.like))
         model, threshold = split_threshold(model)

@@ -109,11 +109,11 @@ def _predict_locally(
     from localsvm._io import (
         ScoringData,
         check_table_output,
-        load_model,
         predict_batches,
         start_scores,
         write_table,
     )
+    from localsvm._saving import load_model
 
     check_json_output(as_json, output)
     check_table_output(output or "-", model, data)

@@ -11,8 +11,8 @@ from localsvm._cli.console import UsageError, print_facts
 from localsvm._core import split_threshold
 from localsvm._estimators import StagedModel
 from localsvm._io import ExtraColumns
-from localsvm._persistence import ShardedModel
 from localsvm._rule_svc import BaseRuleSVC, Explanation
+from localsvm._sharded import ShardedModel
 from localsvm._table import is_missing
 from localsvm._tuning import MAX_REASONS
 from localsvm.errors import ModelFileError

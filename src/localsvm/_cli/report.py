@@ -31,8 +31,9 @@ def report(
     title
         The page's heading.
     """
-    from localsvm._io import check_output, load_model, open_output
+    from localsvm._io import check_output, open_output
     from localsvm._report import ReportedRows, Sources, collect_warnings, render_report
+    from localsvm._saving import load_model
 
     check_output(output, model, data)
     fitted, notes = load_model(model)

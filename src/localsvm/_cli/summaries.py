@@ -17,8 +17,8 @@ from localsvm._core import final_estimator, split_threshold
 from localsvm._estimators import name_stage, rank_importances
 from localsvm._io import TargetSummary, TrainingData, find_schema
 from localsvm._messages import format_number, list_some, plural
-from localsvm._persistence import ShardedModel, shards_of
 from localsvm._rule_svc import find_costs
+from localsvm._sharded import ShardedModel, shards_of
 
 # These change how a fit runs, not what the model is.
 _RUN_SETTINGS = ("verbose", "n_jobs", "random_state")

@@ -11,7 +11,7 @@ trains on. `training` runs these stages on the client, through `tasks`:
 4. Train each shard, and write its file (`training_tasks`).
 5. Calibrate over all shards, and write the manifest (`training`).
 
-`scoring` is the job that predicts. The model's files are specified in `localsvm._persistence`.
+`scoring` is the job that predicts. The model's files are specified in `localsvm._sharded`.
 """
 
 from importlib.util import find_spec

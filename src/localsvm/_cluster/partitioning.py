@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from localsvm._engine import RBF, Kernel, Runner, build_index, find_other_neighbors, make_rows
-from localsvm._persistence import Partition, project
+from localsvm._sharded import Partition, project
 from localsvm._typing import Floats, Longs
 
 #: A halo holds at most about this share of `shard_rows`, or two neighbourhoods if that is more. A

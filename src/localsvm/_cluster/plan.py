@@ -38,21 +38,16 @@ from localsvm._estimators import FaLKSVC, FaLKSVR, LocalSVC, LocalSVR, StagedMod
 from localsvm._messages import quote_some
 from localsvm._persistence import (
     CALIBRATION,
-    FEATURES,
     INTERVALS,
     LOADING,
-    PARTITION,
-    SCALERS,
     STAGES,
-    Features,
     Field,
     Folder,
     OrNone,
-    Partition,
     Record,
     Spec,
-    read_matrix,
 )
+from localsvm._sharded import FEATURES, PARTITION, SCALERS, Features, Partition, read_matrix
 from localsvm._table import (
     NEGLIGIBLE_COPIES,
     Grouping,

@@ -26,22 +26,13 @@ from localsvm._io import (
     ScoringData,
     TableFile,
     check_outputs,
-    load_model,
     predict_batches,
     start_scores,
 )
-from localsvm._persistence import (
-    WORK,
-    Folder,
-    Notes,
-    ShardedModel,
-    Shards,
-    read_model,
-    score_stages,
-    shards_of,
-    write_model,
-)
+from localsvm._persistence import Folder, Notes, read_model, write_model
 from localsvm._read_options import ReadOptions
+from localsvm._saving import load_model
+from localsvm._sharded import WORK, ShardedModel, Shards, score_stages, shards_of
 from localsvm._table import count_rows
 from localsvm._typing import Floats
 from localsvm.errors import InputError, UnseenCategoryWarning

@@ -34,17 +34,9 @@ from localsvm._core import (
 from localsvm._engine import Runner
 from localsvm._estimators import validation_score
 from localsvm._io import ColumnChoices, TaskChoice
-from localsvm._persistence import (
-    MANIFEST,
-    SHARD_NAME,
-    WORK,
-    Folder,
-    Manifest,
-    Notes,
-    ShardedModel,
-    shard_name,
-)
+from localsvm._persistence import Folder, Notes
 from localsvm._read_options import ReadOptions
+from localsvm._sharded import MANIFEST, SHARD_NAME, WORK, Manifest, ShardedModel, shard_name
 from localsvm.errors import DataWarning, InputError
 
 # By default a shard has this many cells, which suits 1.5 GB for each worker thread. Larger shards

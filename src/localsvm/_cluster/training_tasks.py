@@ -22,7 +22,8 @@ from localsvm._core import (
 )
 from localsvm._engine import Cover, Runner
 from localsvm._io import TableFile
-from localsvm._persistence import WORK, Folder, read_shard, score_stages, shard_name, write_model
+from localsvm._persistence import Folder, write_model
+from localsvm._sharded import WORK, read_shard, score_stages, shard_name
 from localsvm._tuning import fit_local_stage
 from localsvm._typing import Flags, Floats
 from localsvm.errors import ModelFileError

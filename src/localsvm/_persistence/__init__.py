@@ -1,57 +1,64 @@
-"""The model file, and the folder of a sharded model."""
+"""The model file, the specifications of what it holds, and folders on any storage."""
 
-from localsvm._persistence.features import SCALERS, Features, read_matrix
-from localsvm._persistence.fields import Field, OrNone, Record, Spec
-from localsvm._persistence.folder import Folder
-from localsvm._persistence.format import CALIBRATION, INTERVALS, LOADING, REGRESSION, STAGES
-from localsvm._persistence.manifest import (
-    FEATURES,
-    MANIFEST,
-    PARTITION,
-    SHARD_NAME,
-    WORK,
-    Manifest,
-    shard_name,
+from localsvm._persistence.fields import (
+    Field,
+    FloatArray,
+    IndexArray,
+    ListOf,
+    Number,
+    OrNone,
+    Record,
+    Spec,
+    Value,
+    require,
 )
-from localsvm._persistence.model_file import Notes, read_model, write_model
-from localsvm._persistence.partition import Partition, project
-from localsvm._persistence.save_load import load, load_with_notes, save, save_with_notes
-from localsvm._persistence.sharded_model import ShardedModel, shards_of
-from localsvm._persistence.shards import Shards, read_shard, score_stages
+from localsvm._persistence.folder import Folder
+from localsvm._persistence.format import (
+    CALIBRATION,
+    FITTED_ENCODER,
+    INTERVALS,
+    LOADING,
+    REGRESSION,
+    STAGES,
+    predictor_on,
+)
+from localsvm._persistence.migrations import calibration_in_stages, summarize_local_stage
+from localsvm._persistence.model_file import (
+    Notes,
+    load_with_notes,
+    read_model,
+    read_values,
+    refusing_damage,
+    save_with_notes,
+    write_model,
+)
 
 __all__ = [
     "CALIBRATION",
-    "FEATURES",
+    "FITTED_ENCODER",
     "INTERVALS",
     "LOADING",
-    "MANIFEST",
-    "PARTITION",
     "REGRESSION",
-    "SCALERS",
-    "SHARD_NAME",
     "STAGES",
-    "WORK",
-    "Features",
     "Field",
+    "FloatArray",
     "Folder",
-    "Manifest",
+    "IndexArray",
+    "ListOf",
     "Notes",
+    "Number",
     "OrNone",
-    "Partition",
     "Record",
-    "ShardedModel",
-    "Shards",
     "Spec",
-    "load",
+    "Value",
+    "calibration_in_stages",
     "load_with_notes",
-    "project",
-    "read_matrix",
+    "predictor_on",
     "read_model",
-    "read_shard",
-    "save",
+    "read_values",
+    "refusing_damage",
+    "require",
     "save_with_notes",
-    "score_stages",
-    "shard_name",
-    "shards_of",
+    "summarize_local_stage",
     "write_model",
 ]

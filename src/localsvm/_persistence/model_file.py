@@ -1,12 +1,14 @@
-"""Writes and reads a model, or other values, in an open file. Nothing is pickled."""
+"""Writes and reads a model, or other values, in one file. Nothing is pickled."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
 from sklearn.pipeline import Pipeline
 
+from localsvm._atomic import atomic_write, expand_user
 from localsvm._core import split_threshold
 from localsvm._persistence.archive import read_archive, write_archive
 from localsvm._persistence.values import Packer, Unpacker, is_fitted, saved_name
@@ -14,6 +16,16 @@ from localsvm.errors import ModelFileError
 
 #: What the command line records about training, beside the model.
 Notes = dict[str, Any]
+
+
+def save_with_notes(model: Any, path: str | os.PathLike[str], notes: Notes) -> None:
+    with atomic_write(path) as file:
+        write_model(model, file, notes)
+
+
+def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
+    with expand_user(path).open("rb") as file:
+        return read_model(file, name=os.fspath(path))
 
 
 def write_model(model: Any, file: IO[bytes], notes: Notes | None = None) -> None:

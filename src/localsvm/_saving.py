@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from localsvm._atomic import atomic_write, expand_user
-from localsvm._persistence.model_file import Notes, read_model, write_model
-from localsvm._persistence.sharded_model import ShardedModel, shards_of
+from localsvm._atomic import expand_user
+from localsvm._persistence import Notes, load_with_notes, save_with_notes
+from localsvm._sharded import ShardedModel, shards_of
 from localsvm.errors import ModelFileError
 
 
@@ -26,6 +26,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ModelFileError
         For a model that is not fitted, or of any other kind.
     """
+    if isinstance(model, str | os.PathLike):
+        raise ModelFileError("The model comes first: save(model, path).")
+    if isinstance(model, ShardedModel):
+        raise ModelFileError("A sharded model is saved already: copy its folder.")
     save_with_notes(model, path, {})
 
 
@@ -47,21 +51,22 @@ def load(path: str | os.PathLike[str]) -> Any:
     ModelFileError
         If the file is damaged, foreign or from a newer localsvm.
     """
-    return load_with_notes(path)[0]
+    return _load_anything(path)[0]
 
 
-def save_with_notes(model: Any, path: str | os.PathLike[str], notes: Notes) -> None:
-    if isinstance(model, str | os.PathLike):
-        raise ModelFileError("The model comes first: save(model, path).")
-    if isinstance(model, ShardedModel):
-        raise ModelFileError("A sharded model is saved already: copy its folder.")
-    with atomic_write(path) as file:
-        write_model(model, file, notes)
+def load_model(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
+    """A classifier or a regressor, and the notes on its training data."""
+    model, notes = _load_anything(path)
+    is_fitted = hasattr(model, "predict") and hasattr(model, "n_features_in_")
+    if not is_fitted:
+        raise ModelFileError(
+            f"{path} holds a {type(model).__name__}, not a fitted classifier or regressor"
+        )
+    return model, notes
 
 
-def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
+def _load_anything(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
     if "://" in os.fspath(path) or expand_user(path).is_dir():
         model = ShardedModel(path)
         return model, shards_of(model).manifest.notes
-    with expand_user(path).open("rb") as file:
-        return read_model(file, name=os.fspath(path))
+    return load_with_notes(path)

@@ -15,8 +15,8 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner
 from localsvm._estimators import StagedModel
-from localsvm._persistence.folder import Folder
-from localsvm._persistence.shards import Shards
+from localsvm._persistence import Folder
+from localsvm._sharded.shards import Shards
 from localsvm._table import count_rows, take_rows, weigh_unknown_cells
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning, InputError

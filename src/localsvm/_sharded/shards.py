@@ -8,11 +8,8 @@ import numpy as np
 
 from localsvm._core import LocalPredictor, Stages
 from localsvm._engine import Runner
-from localsvm._persistence.fields import require
-from localsvm._persistence.folder import Folder
-from localsvm._persistence.format import predictor_on
-from localsvm._persistence.manifest import Manifest, shard_name
-from localsvm._persistence.model_file import Notes, read_model, refusing_damage
+from localsvm._persistence import Folder, Notes, predictor_on, read_model, refusing_damage, require
+from localsvm._sharded.manifest import Manifest, shard_name
 from localsvm._table import count_rows, take_rows
 from localsvm._typing import Floats
 

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import localsvm
 from localsvm._core import Layout, Stages
-from localsvm._persistence import WORK, Manifest, shards, shards_of
 from localsvm._persistence.folder import Folder
+from localsvm._sharded import WORK, Manifest, shards, shards_of
 from localsvm.errors import ModelFileError
 
 SAVED = Path(__file__).parents[1] / "files" / "saved_shards"

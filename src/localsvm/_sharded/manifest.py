@@ -18,30 +18,30 @@ from localsvm._core import (
     Task,
 )
 from localsvm._estimators import BaseFaLK, StagedModel
-from localsvm._persistence.features import SCALERS, Features
-from localsvm._persistence.fields import (
-    Field,
-    FloatArray,
-    IndexArray,
-    ListOf,
-    Number,
-    OrNone,
-    Record,
-    Value,
-    require,
-)
-from localsvm._persistence.folder import Folder
-from localsvm._persistence.format import (
+from localsvm._persistence import (
     CALIBRATION,
     FITTED_ENCODER,
     INTERVALS,
     LOADING,
     REGRESSION,
     STAGES,
+    Field,
+    FloatArray,
+    Folder,
+    IndexArray,
+    ListOf,
+    Number,
+    OrNone,
+    Record,
+    Value,
+    calibration_in_stages,
+    read_values,
+    refusing_damage,
+    require,
+    summarize_local_stage,
 )
-from localsvm._persistence.migrations import calibration_in_stages, summarize_local_stage
-from localsvm._persistence.model_file import read_values, refusing_damage
-from localsvm._persistence.partition import Partition
+from localsvm._sharded.features import SCALERS, Features
+from localsvm._sharded.partition import Partition
 from localsvm._table import Schema
 from localsvm._typing import Longs
 from localsvm.errors import ModelFileError

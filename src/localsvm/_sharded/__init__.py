@@ -1,0 +1,35 @@
+"""A model that was trained in shards: its folder's files, and prediction from them."""
+
+from localsvm._sharded.features import SCALERS, Features, read_matrix
+from localsvm._sharded.manifest import (
+    FEATURES,
+    MANIFEST,
+    PARTITION,
+    SHARD_NAME,
+    WORK,
+    Manifest,
+    shard_name,
+)
+from localsvm._sharded.model import ShardedModel, shards_of
+from localsvm._sharded.partition import Partition, project
+from localsvm._sharded.shards import Shards, read_shard, score_stages
+
+__all__ = [
+    "FEATURES",
+    "MANIFEST",
+    "PARTITION",
+    "SCALERS",
+    "SHARD_NAME",
+    "WORK",
+    "Features",
+    "Manifest",
+    "Partition",
+    "ShardedModel",
+    "Shards",
+    "project",
+    "read_matrix",
+    "read_shard",
+    "score_stages",
+    "shard_name",
+    "shards_of",
+]
