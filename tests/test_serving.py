@@ -1,6 +1,5 @@
 """Rows given as dicts, as a server gets them from JSON."""
 
-import gc
 import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -117,13 +116,3 @@ def test_an_encoder_forgets_the_columns_of_an_earlier_fit():
     encoder = TableEncoder()
     assert encoder.fit({"a": [1.5, 2, 7]}).compact_columns().n_outputs == 1
     assert encoder.fit({"a": [1.5, 2, 7], "b": [4, 0.5, 1]}).compact_columns().n_outputs == 2
-
-
-@pytest.mark.parametrize("is_enabled", [False, True])
-def test_a_lazy_import_leaves_the_garbage_collector_as_it_was(is_enabled):
-    (gc.enable if is_enabled else gc.disable)()
-    try:
-        assert localsvm.load.__name__ == "load"
-        assert gc.isenabled() == is_enabled
-    finally:
-        gc.enable()

@@ -1,6 +1,5 @@
 """Local support vector machines: many small SVMs in place of one huge one."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -53,24 +52,13 @@ __all__ = [*_PACKAGE_OF, *_SUBMODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _PACKAGE_OF:
-        return getattr(_import_quickly(f"localsvm.{_PACKAGE_OF[name]}"), name)
+        return getattr(import_module(f"localsvm.{_PACKAGE_OF[name]}"), name)
     # `cluster` is not in `__all__`, or `from localsvm import *` would fail without Dask.
     if name in (*_SUBMODULES, "cluster"):
         return import_module(f"localsvm.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("localsvm")
     raise AttributeError(f"module 'localsvm' has no attribute {name!r}")
-
-
-def _import_quickly(module: str) -> Any:
-    """Imports leave little garbage, and searching for it takes a quarter of their time."""
-    if not gc.isenabled():
-        return import_module(module)
-    gc.disable()
-    try:
-        return import_module(module)
-    finally:
-        gc.enable()
 
 
 def __dir__() -> list[str]:

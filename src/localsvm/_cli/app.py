@@ -1,7 +1,9 @@
 """The `localsvm` command: parses the arguments and calls a subcommand."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from itertools import pairwise
 
 from cyclopts import App, CycloptsError, Parameter
@@ -60,6 +62,15 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if command not in _COMMANDS:  # --help or --version
         command(*bound.args, **bound.kwargs)
         return
-    localsvm._import_quickly("localsvm._io")  # With it come most libraries that a command needs.
+    _import_libraries()
     with announce_compilation():
         command(*bound.args, **bound.kwargs)
+
+
+def _import_libraries() -> None:
+    """Imports leave little garbage, and searching for it takes a quarter of their time."""
+    gc.disable()
+    try:
+        import_module("localsvm._io")  # With it come most libraries that a command needs.
+    finally:
+        gc.enable()
