@@ -112,7 +112,7 @@ def test_groups_and_times_together_reach_the_models():
             return super().fit(X, y)
 
     rows = np.arange(240)
-    result = compare({"spy": Spy()}, rows[:, None], rows % 2, groups=rows % 60, times=rows // 10)
+    result = compare({"spy": Spy()}, rows[:, None], rows % 2, groups=rows % 60, time=rows // 10)
     assert "grouped, time-ordered folds" in str(result)
     assert len(seen) >= 5
     for trained, groups, times in seen:
@@ -219,7 +219,7 @@ def test_the_table_and_the_verdict():
 def test_several_data_sets_get_wilcoxons_test():
     sets = {f"set {seed}": make_moons(80, noise=0.1, random_state=seed) for seed in range(6)}
     tables, labels = ({name: data[at] for name, data in sets.items()} for at in (0, 1))
-    survey = compare(MODELS, tables, labels, cv=2, times={"set 0": range(80)})
+    survey = compare(MODELS, tables, labels, cv=2, time={"set 0": range(80)})
     alone = compare(MODELS, *sets["set 3"], cv=2)
     assert survey.scores["svm"]["accuracy"][3] == alone.means["svm"]["accuracy"]
     assert survey.test("svm", "majority")[1:] == (6, 0, 0, 2 / 64)

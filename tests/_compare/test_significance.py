@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from localsvm._compare import Comparison, summarize
-from localsvm._compare.scoring import TIMES, list_metrics
+from localsvm._compare.scoring import CLASSIFICATION, TIMES
 from localsvm._compare.significance import adjust_for_pairs, paired_test, signed_rank_test
 
 
@@ -58,7 +58,7 @@ def compare_counts(n_right, n_tested):
     """A comparison of models that get these numbers of rows right, (n_models, n_folds)."""
     rows = np.arange(n_tested * n_right.shape[1])
     folds = [(np.setdiff1d(rows, test), test) for test in np.split(rows, n_right.shape[1])]
-    names = [*list_metrics(False), *TIMES]
+    names = [*CLASSIFICATION.metrics, *TIMES]
     scores = {f"m{at}": dict.fromkeys(names, each / n_tested) for at, each in enumerate(n_right)}
     return Comparison(scores, [], folds, "accuracy", None, len(rows), "shuffled", [])
 

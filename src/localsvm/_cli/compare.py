@@ -19,7 +19,7 @@ from localsvm._cli.options import (
 )
 
 if TYPE_CHECKING:
-    from localsvm._io import TaskChoice, TrainingData
+    from localsvm._io import TaskChoice
 
 # Repeats `MODEL_NAMES`, whose import would slow `--help`.
 _ModelName = Literal["majority", "mean", "linear", "knn", "svm", "trees", "local-svm", "rule-svm"]
@@ -85,7 +85,7 @@ def compare(
         read[str(path)] = table = columns.read(path, reading, task)
         print_facts(data_facts(table))
         task = "regression" if table.is_regression else "classification"  # The first file decides.
-    tables = {name: _as_arguments(each) for name, each in read.items()}
+    tables = {name: {"X": each.X, "y": each.y} | each.roles for name, each in read.items()}
     names = _choose_models(model, baseline, [each.X for each in read.values()], task)
     arguments = tables[str(data)]
     if len(tables) > 1:
@@ -94,7 +94,7 @@ def compare(
         make_baselines(names, seed, columns.use or None, task == "regression"),
         **arguments,
         cv=folds,
-        scoring=scoring or "accuracy",
+        scoring=scoring,
         baseline=baseline,
         preprocess=False,
         verbose=int(shows_progress()),
@@ -109,21 +109,16 @@ def compare(
 
 
 def _narrow_task(task: "TaskChoice", models: list[Any], scoring: str | None) -> "TaskChoice":
-    from localsvm._compare import MODEL_NAMES, is_of_numbers
+    from localsvm._compare import MODEL_NAMES, problem_of
 
     of_classes, of_numbers = (
         [f"the model {name}" for name in models if name and name not in MODEL_NAMES[other]]
         for other in ("regression", "classification")
     )
     if scoring:
-        (of_numbers if is_of_numbers(scoring) else of_classes).append(f"--scoring {scoring}")
+        flags = of_numbers if problem_of(scoring).is_regression else of_classes
+        flags.append(f"--scoring {scoring}")
     return narrow_task(task, of_classes, of_numbers)
-
-
-def _as_arguments(table: "TrainingData") -> dict[str, Any]:
-    """Return `compare`'s arguments for one file: `X`, `y`, and any `groups` or `times`."""
-    names = {"groups": "groups", "time": "times"}
-    return {"X": table.X, "y": table.y} | {names[role]: v for role, v in table.roles.items()}
 
 
 def _choose_models(

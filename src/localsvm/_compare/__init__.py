@@ -8,7 +8,7 @@ result (`results`) that tests the differences (`significance`) and prints itself
 from localsvm._compare.baselines import MODEL_NAMES, find_too_costly, make_baselines
 from localsvm._compare.cross_validation import compare
 from localsvm._compare.results import Comparison, Survey, baseline_tests, summarize
-from localsvm._compare.scoring import METRICS, is_of_numbers
+from localsvm._compare.scoring import METRICS, problem_of
 from localsvm._compare.summary import format_difference
 
 __all__ = [
@@ -20,7 +20,7 @@ __all__ = [
     "compare",
     "find_too_costly",
     "format_difference",
-    "is_of_numbers",
     "make_baselines",
+    "problem_of",
     "summarize",
 ]

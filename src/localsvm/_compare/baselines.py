@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from threadpoolctl import threadpool_limits
 
+from localsvm._compare.scoring import CLASSIFICATION, REGRESSION
 from localsvm._core import TaskOfEstimatorMixin
 from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC, LocalSVR
 from localsvm._rule_svc import RuleSVC
@@ -47,6 +48,7 @@ _MIN_ROWS_TO_STOP_EARLY = 1000
 # The trees' threads wait for each other at every node. On a busy machine, that costs a small
 # table more than the threads gain.
 _MIN_ROWS_FOR_THREADS = 50_000
+_NEIGHBORS = (1, 3, 7, 15, 31, 63)
 
 
 class _Rows(NamedTuple):
@@ -54,7 +56,6 @@ class _Rows(NamedTuple):
 
     X: Any
     y: NDArray[Any]
-    is_regression: bool
     splitter: Splitter
 
 
@@ -71,18 +72,25 @@ def make_baselines(
         encoder = TableEncoder(use_columns=use_columns, regression=regression)
         return make_pipeline(encoder, _BuiltAtFit(build, seed, regression))
 
-    staged = LocalSVR if regression else LocalSVC
-    factories: dict[str, Callable[[], Any]] = {
-        "majority": DummyClassifier,
-        "mean": DummyRegressor,
-        "linear": lambda: with_encoder(_ridge),
-        "knn": lambda: with_encoder(_nearest_neighbors),
-        "svm": lambda: with_encoder(_exact_svm),
-        "trees": lambda: with_encoder(_boosted_trees),
-        "local-svm": lambda: staged(use_columns=use_columns, random_state=seed),
-        "rule-svm": lambda: RuleSVC(use_columns=use_columns, random_state=seed),
-    }
-    return {name: factories[name]() for name in names}
+    if regression:
+        models = {
+            "mean": DummyRegressor(),
+            "linear": with_encoder(_ridge),
+            "knn": with_encoder(_knn_regressor),
+            "svm": with_encoder(_exact_svr),
+            "trees": with_encoder(_regression_trees),
+            "local-svm": LocalSVR(use_columns=use_columns, random_state=seed),
+        }
+    else:
+        models = {
+            "majority": DummyClassifier(),
+            "knn": with_encoder(_knn_classifier),
+            "svm": with_encoder(_exact_svc),
+            "trees": with_encoder(_classification_trees),
+            "local-svm": LocalSVC(use_columns=use_columns, random_state=seed),
+            "rule-svm": RuleSVC(use_columns=use_columns, random_state=seed),
+        }
+    return {name: models[name] for name in names}
 
 
 def find_too_costly(X: Any) -> dict[str, str]:
@@ -111,10 +119,10 @@ class _BuiltAtFit(TaskOfEstimatorMixin, BaseEstimator):
         X = self._convert_sparse(X)
         copies = find_copies([X] if sparse.issparse(X) else [*X.T])
         grouping = read_grouping(open_table(X), groups, time).with_copies(copies)
-        labels = np.unique(np.zeros(len(y)) if self.regression else y, return_inverse=True)[1]
+        labels = (REGRESSION if self.regression else CLASSIFICATION).stratify(y)
         splitter = Splitter.stratified(labels, np.random.RandomState(self.seed), grouping)
         with threadpool_limits(1 if len(y) < _MIN_ROWS_FOR_THREADS else None, "openmp"):
-            self.model_ = self.build(_Rows(X, y, self.regression, splitter), self.seed)
+            self.model_ = self.build(_Rows(X, y, splitter), self.seed)
         if not self.regression:
             self.classes_ = self.model_.classes_
         return self
@@ -134,7 +142,7 @@ class _BuiltAtFit(TaskOfEstimatorMixin, BaseEstimator):
         if not sparse.issparse(X):
             return X
         known = take_columns(X, self._stored_columns)
-        if self.build is _boosted_trees:
+        if self.build in (_classification_trees, _regression_trees):
             return known.toarray()  # No tree splits on a column that was empty in training.
         # Such columns add the same to every distance, so one number holds them.
         others = X.power(2)
@@ -148,22 +156,31 @@ def _ridge(rows: _Rows, seed: int) -> Any:
     return _grid_search(Ridge(), {"alpha": np.logspace(-2, 4, 7)}, rows, len(rows.y))
 
 
-def _nearest_neighbors(rows: _Rows, seed: int) -> Any:
-    ks = [1, 3, 7, 15, 31, 63]
-    if rows.is_regression:  # scikit-learn's refuses more neighbours than there are rows.
-        model, ks = KNeighborsRegressor(), [k for k in ks if k <= max(len(rows.y) // 4, 1)]
-    else:
-        model = KernelKNeighborsClassifier(kernel="linear")
-    return _grid_search(model, {"n_neighbors": ks}, rows, len(rows.y))
+def _knn_classifier(rows: _Rows, seed: int) -> Any:
+    model = KernelKNeighborsClassifier(kernel="linear")
+    return _grid_search(model, {"n_neighbors": _NEIGHBORS}, rows, len(rows.y))
 
 
-def _exact_svm(rows: _Rows, seed: int) -> Any:
+def _knn_regressor(rows: _Rows, seed: int) -> Any:
+    # scikit-learn's refuses more neighbours than there are rows.
+    ks = [k for k in _NEIGHBORS if k <= max(len(rows.y) // 4, 1)]
+    return _grid_search(KNeighborsRegressor(), {"n_neighbors": ks}, rows, len(rows.y))
+
+
+def _exact_svc(rows: _Rows, seed: int) -> Any:
+    return _tune_svm(SVC(), rows, 1)
+
+
+def _exact_svr(rows: _Rows, seed: int) -> Any:
+    unit = rows.y.std() or 1
+    return _tune_svm(SVR(epsilon=unit / 10, tol=unit / 1000), rows, unit)
+
+
+def _tune_svm(model: Any, rows: _Rows, unit: float) -> Any:
     if sparse.issparse(X := rows.X):
         variances = mean_variance_axis(take_columns(X, stored_columns(X)), axis=0)[1]
     else:
         variances = X.var(axis=0)
-    unit = (rows.y.std() or 1) if rows.is_regression else 1
-    model = SVR(epsilon=unit / 10, tol=unit / 1000) if rows.is_regression else SVC()
     grid = {
         "C": unit * np.array([1, 10, 100]),
         "gamma": np.array([0.1, 0.4, 1.5, 6]) / (variances.sum() or 1),
@@ -171,12 +188,19 @@ def _exact_svm(rows: _Rows, seed: int) -> Any:
     return _grid_search(model.set_params(cache_size=1000), grid, rows, _MAX_TUNING_ROWS)
 
 
-def _boosted_trees(rows: _Rows, seed: int) -> Any:
-    X, y, is_regression, splitter = rows
-    kind = HistGradientBoostingRegressor if is_regression else HistGradientBoostingClassifier
-    model = kind(l2_regularization=1, random_state=seed)
+def _classification_trees(rows: _Rows, seed: int) -> Any:
+    return _boost(HistGradientBoostingClassifier(random_state=seed), rows)
+
+
+def _regression_trees(rows: _Rows, seed: int) -> Any:
+    return _boost(HistGradientBoostingRegressor(random_state=seed), rows)
+
+
+def _boost(model: Any, rows: _Rows) -> Any:
+    X, y, splitter = rows
+    model.set_params(l2_regularization=1)
     train, test = splitter.hold_out(max(len(y) // 10, 1))
-    lacks_class = not is_regression and len(np.unique(y[train])) < len(np.unique(y))
+    lacks_class = not is_regressor(model) and len(np.unique(y[train])) < len(np.unique(y))
     if len(y) < _MIN_ROWS_TO_STOP_EARLY or lacks_class:
         leaf = min(20, len(y) // 10 + 1)
         return model.set_params(early_stopping=False, min_samples_leaf=leaf).fit(X, y)
@@ -192,5 +216,5 @@ def _grid_search(model: Any, grid: dict[str, Any], rows: _Rows, max_train: int) 
         for train, test in rows.splitter.folds(3)
     ]
     splits = splits[-1:] if len(order) > 2 * _MAX_TUNING_ROWS else splits
-    scoring = "neg_mean_squared_error" if rows.is_regression else None
+    scoring = "neg_mean_squared_error" if is_regressor(model) else None
     return GridSearchCV(model, grid, cv=splits, scoring=scoring).fit(rows.X, rows.y)

@@ -1,8 +1,8 @@
 """`compare`: several models on the same folds."""
 
-import time
 import warnings
 from collections.abc import Iterator, Mapping
+from time import perf_counter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,14 +17,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from localsvm._compare.folds import Split, find_grouping, make_folds
 from localsvm._compare.results import Comparison, Failure, Survey
 from localsvm._compare.scoring import (
+    CLASSIFICATION,
+    REGRESSION,
     TIMES,
+    Problem,
     Scoring,
-    check_scoring,
-    list_metrics,
-    score_labels,
-    score_outputs,
 )
-from localsvm._core import ThresholdClassifier, regression_scores
+from localsvm._core import ThresholdClassifier
 from localsvm._engine import Runner
 from localsvm._messages import quote
 from localsvm._table import (
@@ -35,8 +34,6 @@ from localsvm._table import (
     drop_column,
     fit_grouped,
     open_table,
-    read_labels,
-    read_numeric_target,
     take_rows,
 )
 from localsvm.errors import InputError, UnseenCategoryWarning
@@ -53,7 +50,7 @@ class _SplitData(NamedTuple):
     grouping: Grouping
     folds: list[Split]
     fold_kind: str
-    is_regression: bool
+    problem: Problem
 
 
 def compare(
@@ -63,8 +60,8 @@ def compare(
     *,
     cv: Any = 5,
     groups: Any = None,
-    times: Any = None,
-    scoring: Scoring = "accuracy",
+    time: Any = None,
+    scoring: Scoring | None = None,
     baseline: str | None = None,
     preprocess: bool | Literal["auto"] = "auto",
     n_jobs: int | None = None,
@@ -90,14 +87,14 @@ def compare(
         A column's name, or each row's group, such as its customer. A group is never on both sides
         of a fold, and such a column is no feature. For several data sets, a dict for those that
         have groups. Identical rows, and those with one identifier, are grouped unasked.
-    times : str, array-like of shape (n_rows,), or dict, optional
+    time : str, array-like of shape (n_rows,), or dict, optional
         Numbers or dates, given as `groups` is. Each fold trains on the past, and is tested on the
         next period. It needs a number for `cv`. Models that take `groups` or `time` get both.
-    scoring : str, default="accuracy"
+    scoring : str, optional
         "accuracy", "balanced_accuracy", "auc", "average_precision", "log_loss" or "brier"; for
         regressors, "rmse", "mae" or "r2".
-        All are measured; this one ranks the models and is tested. For regressors the default stands
-        for "rmse" or, with several data sets, "r2".
+        All are measured; this one ranks the models and is tested. By default it is "accuracy";
+        for regressors, "rmse" or, with several data sets, "r2".
     baseline : str, optional
         The model that the others are tested against; by default, the best.
     preprocess : "auto" or bool, default="auto"
@@ -130,49 +127,49 @@ def compare(
     >>> result.best, result.test("local", "global").p_corrected < 0.05
     ('local', True)
     """
-    is_regression = _check_options(estimators, baseline, preprocess)
-    if is_regression and scoring == "accuracy":
-        scoring = "r2" if isinstance(y, Mapping) else "rmse"
-    check_scoring(scoring, is_regression)
+    problem = _check_options(estimators, baseline, preprocess)
+    default = problem.survey_scoring if isinstance(y, Mapping) else problem.usual_scoring
+    ranked_by = default if scoring is None else scoring
+    problem.check_scoring(ranked_by)
 
-    def prepare(X: Any, y: Any, groups: Any, times: Any) -> _SplitData:
-        labels = (read_numeric_target if is_regression else read_labels)(y, count_rows(X))
-        if not is_regression and len(np.unique(labels)) < 2:
-            raise InputError("y needs at least two classes.")
-        groups = groups if groups is None else as_column_name(open_table(X), groups)
-        grouping = find_grouping(X, groups, times, used := _find_used_columns(estimators))
+    def prepare(X: Any, y: Any, groups: Any, time: Any) -> _SplitData:
+        labels = problem.read_target(y, count_rows(X))
+        if groups is not None:
+            groups = as_column_name(open_table(X), groups)
+        used = _find_used_columns(estimators)
+        grouping = find_grouping(X, groups, time, used)
         if isinstance(groups, str) and grouping.group_name not in used:
             X = drop_column(X, grouping.group_name)
-        folds = make_folds(X, labels, cv, grouping, random_state, is_regression)
-        return _SplitData(X, labels, grouping, *folds, is_regression)
+        folds = make_folds(X, labels, cv, grouping, random_state, problem)
+        return _SplitData(X, labels, grouping, *folds, problem)
 
     def run(data: _SplitData, title: str) -> Comparison:
         encoded = _models_to_encode(estimators, data.X, preprocess)
-        encoder = TableEncoder(regression=is_regression)
+        encoder = TableEncoder(regression=problem.is_regression)
         models = {
             name: make_pipeline(encoder, model) if name in encoded else model
             for name, model in estimators.items()
         }
         scores, failures = _cross_validate(models, data, n_jobs, Runner(1, verbose), title)
         return Comparison(
-            scores, failures, data.folds, scoring, baseline, len(data.y), data.fold_kind, encoded
+            scores, failures, data.folds, ranked_by, baseline, len(data.y), data.fold_kind, encoded
         )
 
     if not isinstance(y, Mapping):
-        return run(prepare(X, y, groups, times), "Comparing")
+        return run(prepare(X, y, groups, time), "Comparing")
     # Every data set is checked before the first long fit.
     data_sets = {}
-    for name, parts in _by_data_set(X, y, groups, times):
+    for name, parts in _by_data_set(X, y, groups, time):
         try:
             data_sets[name] = prepare(*parts)
         except InputError as error:
             raise InputError(f"In {name}: {error}") from None
     comparisons = {name: run(data, f"Comparing on {name}") for name, data in data_sets.items()}
-    return Survey(comparisons, scoring, baseline)
+    return Survey(comparisons, ranked_by, baseline)
 
 
-def _check_options(estimators: Any, baseline: str | None, preprocess: Any) -> bool:
-    """Return whether the estimators are regressors."""
+def _check_options(estimators: Any, baseline: str | None, preprocess: Any) -> Problem:
+    """Return the problem that all the estimators solve."""
     is_named = isinstance(estimators, Mapping) and all(isinstance(key, str) for key in estimators)
     if not (is_named and estimators):
         raise InputError('estimators must be a dict of models by name: {"SVM": SVC(), ...}.')
@@ -191,7 +188,7 @@ def _check_options(estimators: Any, baseline: str | None, preprocess: Any) -> bo
         raise InputError(f"The baseline {baseline!r} is not one of {', '.join(estimators)}.")
     if preprocess not in (True, False, "auto"):
         raise InputError(f'preprocess must be "auto", True or False, not {preprocess!r}.')
-    return bool(regressors)
+    return REGRESSION if regressors else CLASSIFICATION
 
 
 def _find_used_columns(estimators: Mapping[str, Any]) -> list[str]:
@@ -206,14 +203,14 @@ def _find_used_columns(estimators: Mapping[str, Any]) -> list[str]:
 
 
 def _by_data_set(
-    X: Any, y: Mapping[str, Any], groups: Any, times: Any
+    X: Any, y: Mapping[str, Any], groups: Any, time: Any
 ) -> Iterator[tuple[str, list[Any]]]:
-    """Yield each data set's name with its `[X, y, groups, times]`."""
+    """Yield each data set's name with its `[X, y, groups, time]`."""
     if not (y and isinstance(X, Mapping) and set(X) == set(y)):
         raise InputError("For several data sets, X and y must be dicts with the same names.")
-    extras: list[Any] = [{} if extra is None else extra for extra in (groups, times)]
+    extras: list[Any] = [{} if extra is None else extra for extra in (groups, time)]
     if not all(isinstance(extra, Mapping) and set(extra) <= set(y) for extra in extras):
-        raise InputError("For several data sets, groups and times must be dicts by their names.")
+        raise InputError("For several data sets, groups and time must be dicts by their names.")
     return ((str(name), [part.get(name) for part in (X, y, *extras)]) for name in X)
 
 
@@ -249,7 +246,7 @@ def _cross_validate(
     models: Mapping[str, Any], data: _SplitData, n_jobs: int | None, runner: Runner, title: str
 ) -> tuple[dict[str, dict[str, NDArray[np.float64]]], list[Failure]]:
     """Return `scores[model][metric]`, each of shape (n_folds,), and the failures."""
-    n_folds, metrics = len(data.folds), (*list_metrics(data.is_regression), *TIMES)
+    n_folds, metrics = len(data.folds), (*data.problem.metrics, *TIMES)
     scores = {name: {metric: np.full(n_folds, np.nan) for metric in metrics} for name in models}
     failures = []
     fits = [(name, fold) for fold in range(n_folds) for name in models]
@@ -278,7 +275,7 @@ def _fit_and_score(model: Any, data: _SplitData, split: Split) -> _ScoresOrError
     (X, y, grouping, *_), (train, test) = data, split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     try:
-        start = time.perf_counter()
+        start = perf_counter()
         with warnings.catch_warnings():
             # In one fold's rows a column may be so, though it is not in the table.
             warnings.filterwarnings("ignore", r"Left out .* \((constant|empty)\)")
@@ -286,15 +283,12 @@ def _fit_and_score(model: Any, data: _SplitData, split: Split) -> _ScoresOrError
             is_fixed = isinstance(model, FixedThresholdClassifier)
             learner = model.estimator if is_fixed else model
             fit_grouped(learner, X_train, y[train], grouping.take(train))
-        fitted = time.perf_counter()
+        fitted = perf_counter()
         with warnings.catch_warnings():
             # A rare category is often only in the test rows, and each fit would warn of it.
             warnings.simplefilter("ignore", UnseenCategoryWarning)
             predicted = model.predict(X_test)
-            seconds = dict(zip(TIMES, [fitted - start, time.perf_counter() - fitted], strict=True))
-            if data.is_regression:
-                return seconds | regression_scores(y[test], np.ravel(predicted))
-            of_outputs = score_outputs(model, X_test, y, test)
-        return seconds | score_labels(y[test], predicted) | of_outputs
+            seconds = dict(zip(TIMES, [fitted - start, perf_counter() - fitted], strict=True))
+            return seconds | data.problem.score(model, X_test, y, test, predicted)
     except Exception as error:  # A third party's model may raise anything.
         return f"{type(error).__name__}: {' '.join(str(error).split())}"

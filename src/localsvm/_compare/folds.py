@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
+from localsvm._compare.scoring import CLASSIFICATION, Problem
 from localsvm._messages import argument
 from localsvm._table import Grouping, Splitter, TrainingTable, open_table, read_grouping
 from localsvm.errors import DataWarning, InputError
@@ -47,12 +48,11 @@ def make_folds(
     cv: Any,
     grouping: Grouping,
     random_state: Any,
-    is_regression: bool = False,
+    problem: Problem = CLASSIFICATION,
 ) -> tuple[list[Split], str]:
     """Return the folds, and their kind, such as "stratified" or "grouped".
 
-    `y` has shape (n_rows,). `cv` and `random_state` are those of `compare`. A regression's rows
-    count as one class.
+    `y` has shape (n_rows,). `cv` and `random_state` are those of `compare`.
     """
     groups, times = grouping.groups, grouping.times
     if not isinstance(cv, Integral):
@@ -62,27 +62,26 @@ def make_folds(
             raise InputError(f"cv must be a number of folds, a splitter or splits, not {cv!r}.")
         splits = check_cv(cv).split(X, y, groups if grouping.group_name else None)
         return _check_splits(splits, len(y)), "given"
-    n_folds, labels = (
-        int(cv),
-        np.unique(np.zeros(len(y)) if is_regression else y, return_inverse=True)[1],
-    )
+    n_folds, labels = int(cv), problem.stratify(y)
     if n_folds < 2:
         raise InputError(f"At least 2 folds are needed, not {n_folds}.")
     is_grouped = grouping._replace(times=None).matters
     if times is not None:
         _require_enough(len(np.unique(times)), "different times", n_folds, n_extra=1)
     else:
-        what = "rows" if is_regression else "rows in the largest class"
-        _require_enough(np.bincount(labels).max(), what, n_folds)
+        _require_enough(np.bincount(labels).max(), problem.largest_stratum, n_folds)
         if groups is None or not is_grouped:
             stratified = StratifiedKFold(n_folds, shuffle=True, random_state=random_state)
-            return list(stratified.split(y, labels)), "shuffled" if is_regression else "stratified"
+            return list(stratified.split(y, labels)), problem.plain_folds
         _require_enough(len(np.unique(groups)), "groups", n_folds)
-    grouping = grouping if is_grouped else grouping._replace(groups=None)
+    if not is_grouped:
+        grouping = grouping._replace(groups=None)
     splitter = Splitter.stratified(labels, check_random_state(random_state), grouping)
     # With times there is one period more than there are folds, as the first is never tested.
     folds = splitter.folds(n_folds, min_past=1 / (n_folds + 1))
-    kinds = ["grouped"] * is_grouped + ["time-ordered"] * (times is not None)
+    kinds = ["grouped"] if is_grouped else []
+    if times is not None:
+        kinds.append("time-ordered")
     return [(train, np.sort(test)) for train, test in folds], ", ".join(kinds)
 
 

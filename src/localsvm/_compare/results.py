@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._compare.folds import Split
-from localsvm._compare.scoring import METRICS, TIMES, check_scoring, is_of_numbers
+from localsvm._compare.scoring import METRICS, TIMES, problem_of
 from localsvm._compare.significance import (
     PairedTest,
     SignedRankTest,
@@ -163,7 +163,7 @@ class _Result(ABC):
     ) -> Iterator[NDArray[np.float64]]:
         """Yield each of the two models' scores, all NaN for a model that failed."""
         scoring = self.scoring if scoring is None else scoring
-        check_scoring(scoring, is_of_numbers(self.scoring))
+        problem_of(self.scoring).check_scoring(scoring)
         for name in first, second:
             if name not in self.scores:
                 raise InputError(f"{name!r} is not one of {', '.join(self.scores)}.")

@@ -1,6 +1,7 @@
-"""What is measured on one fold's test rows."""
+"""Classification and regression, and what is measured of each on a fold's test rows."""
 
-from typing import Any, Literal, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,9 @@ from localsvm._core import (
     log_losses,
     mean_auc,
     rarer_class,
+    regression_scores,
 )
-from localsvm._table import number_labels
+from localsvm._table import number_labels, read_labels, read_numeric_target
 from localsvm._typing import Floats
 from localsvm.errors import InputError
 
@@ -46,37 +48,92 @@ class Metric(NamedTuple):
         return self.unit == "share"
 
 
-_OF_CLASSES = {
-    "accuracy": Metric("accuracy", "Accuracy", "share"),
-    "balanced_accuracy": Metric("balanced accuracy", "Balanced", "share"),
-    "auc": Metric("AUC", "AUC"),
-    "average_precision": Metric("average precision", "AP"),
-    "log_loss": Metric("log loss", "Log loss", sign=-1),
-    "brier": Metric("Brier score", "Brier", sign=-1),
-}
-_OF_NUMBERS = {
-    "rmse": Metric("RMSE", "RMSE", "target", sign=-1),
-    "mae": Metric("MAE", "MAE", "target", sign=-1),
-    "r2": Metric("R²", "R²"),
-}
-METRICS = _OF_CLASSES | _OF_NUMBERS
+class Problem(ABC):
+    """All in which comparing classifiers differs from comparing regressors."""
+
+    metrics: ClassVar[dict[str, Metric]]
+    #: What ranks the models by default: on one data set, and across several.
+    usual_scoring: str
+    survey_scoring: str
+    #: For messages: what limits the number of folds, and the folds of rows that have no grouping.
+    largest_stratum: str
+    plain_folds: str
+
+    @property
+    def is_regression(self) -> bool:
+        return self is REGRESSION
+
+    def check_scoring(self, scoring: str) -> None:
+        if scoring not in (names := list(self.metrics)):
+            raise InputError(f"scoring must be one of {', '.join(names)}, not {scoring!r}.")
+
+    @abstractmethod
+    def read_target(self, y: Any, n_rows: int) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def stratify(self, y: NDArray[Any]) -> NDArray[np.intp]:
+        """Numbers for kinds of row that every fold should have in proportion."""
+
+    @abstractmethod
+    def score(self, model: Any, X_test: Any, y: Any, test: Any, predicted: Any) -> dict[str, float]:
+        """Measure a model on one fold. `y` is of all rows, and `test` has the positions."""
+
+
+class _Classification(Problem):
+    metrics: ClassVar = {
+        "accuracy": Metric("accuracy", "Accuracy", "share"),
+        "balanced_accuracy": Metric("balanced accuracy", "Balanced", "share"),
+        "auc": Metric("AUC", "AUC"),
+        "average_precision": Metric("average precision", "AP"),
+        "log_loss": Metric("log loss", "Log loss", sign=-1),
+        "brier": Metric("Brier score", "Brier", sign=-1),
+    }
+    usual_scoring = survey_scoring = "accuracy"
+    largest_stratum, plain_folds = "rows in the largest class", "stratified"
+
+    def read_target(self, y: Any, n_rows: int) -> NDArray[Any]:
+        labels = read_labels(y, n_rows)
+        if len(np.unique(labels)) < 2:
+            raise InputError("y needs at least two classes.")
+        return labels
+
+    def stratify(self, y: NDArray[Any]) -> NDArray[np.intp]:
+        return np.unique(y, return_inverse=True)[1]
+
+    def score(self, model: Any, X_test: Any, y: Any, test: Any, predicted: Any) -> dict[str, float]:
+        return _score_labels(y[test], predicted) | _score_outputs(model, X_test, y, test)
+
+
+class _Regression(Problem):
+    metrics: ClassVar = {
+        "rmse": Metric("RMSE", "RMSE", "target", sign=-1),
+        "mae": Metric("MAE", "MAE", "target", sign=-1),
+        "r2": Metric("R²", "R²"),
+    }
+    # Only R² has the same unit in every data set.
+    usual_scoring, survey_scoring = "rmse", "r2"
+    largest_stratum, plain_folds = "rows", "shuffled"
+
+    def read_target(self, y: Any, n_rows: int) -> NDArray[Any]:
+        return read_numeric_target(y, n_rows)
+
+    def stratify(self, y: NDArray[Any]) -> NDArray[np.intp]:
+        return np.zeros(len(y), np.intp)
+
+    def score(self, model: Any, X_test: Any, y: Any, test: Any, predicted: Any) -> dict[str, float]:
+        return regression_scores(y[test], np.ravel(predicted))
+
+
+CLASSIFICATION, REGRESSION = _Classification(), _Regression()
+METRICS = CLASSIFICATION.metrics | REGRESSION.metrics
 TIMES = ("fit_seconds", "predict_seconds")
 
 
-def list_metrics(is_regression: bool) -> list[str]:
-    return [*(_OF_NUMBERS if is_regression else _OF_CLASSES)]
+def problem_of(scoring: str) -> Problem:
+    return REGRESSION if scoring in REGRESSION.metrics else CLASSIFICATION
 
 
-def is_of_numbers(scoring: str) -> bool:
-    return scoring in _OF_NUMBERS
-
-
-def check_scoring(scoring: str, is_regression: bool) -> None:
-    if scoring not in (names := list_metrics(is_regression)):
-        raise InputError(f"scoring must be one of {', '.join(names)}, not {scoring!r}.")
-
-
-def score_labels(y: NDArray[Any], predicted: Any) -> dict[str, float]:
+def _score_labels(y: NDArray[Any], predicted: Any) -> dict[str, float]:
     """Return the accuracy and balanced accuracy; both arguments are labels of shape (n_rows,)."""
     _, labels = np.unique(y, return_inverse=True)
     # A predicted class may not occur in `y`, so every wrong prediction gets the number -1.
@@ -87,7 +144,7 @@ def score_labels(y: NDArray[Any], predicted: Any) -> dict[str, float]:
     }
 
 
-def score_outputs(
+def _score_outputs(
     model: Any, X_test: Any, y: NDArray[Any], test: NDArray[np.intp]
 ) -> dict[str, float]:
     """Return the scores of the model's probabilities, or else those of its decision values.

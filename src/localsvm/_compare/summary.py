@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from localsvm._compare.scoring import METRICS, TIMES, is_of_numbers, list_metrics
+from localsvm._compare.scoring import METRICS, TIMES, problem_of
 from localsvm._compare.significance import LEVEL, PairedTest, SignedRankTest
 from localsvm._messages import escape_controls, format_number
 
@@ -54,7 +54,7 @@ def summarize_folds(
 
     `tests` has each model's test against the baseline, and `folds` describes the folds in words.
     """
-    metrics = list_metrics(is_of_numbers(ranking.scoring))
+    metrics = problem_of(ranking.scoring).metrics
     header = ["Model", *(METRICS[metric].heading for metric in metrics), "Fit s", "Pred s"]
     mean_rows = [
         [name, *(_format_score(means[metric], metric) for metric in (*metrics, *TIMES))]
@@ -144,8 +144,11 @@ def _aligned_lines(table: TextTable) -> Iterator[str]:
 
 def _difference_table(ranking: Ranking, header: list[str], rows: list[list[str]]) -> TextTable:
     metric = METRICS[ranking.scoring]
-    unit = ", in points" if metric.is_percent else " (lower is better)" if metric.sign < 0 else ""
-    caption = f"Difference in {metric.title} from {ranking.baseline}{unit}"
+    caption = f"Difference in {metric.title} from {ranking.baseline}"
+    if metric.is_percent:
+        caption += ", in points"
+    elif metric.sign < 0:
+        caption += " (lower is better)"
     return TextTable(caption, ["Model", "Difference", *header], rows)
 
 
@@ -199,4 +202,6 @@ def _format_interval(low: float, high: float, metric: str) -> str:
 
 
 def _format_p(p: float) -> str:
-    return _NOT_MEASURED if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if np.isnan(p):
+        return _NOT_MEASURED
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -80,10 +80,10 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
     cv : int, default=5
         The number of folds. For `KNNSVC`, also any of scikit-learn's splitters, which then alone
         decides the folds.
-    scoring : str, default="accuracy"
+    scoring : str or None, default=None
         What the best setting maximises: "accuracy" or "balanced_accuracy"; for `FaLKSVR`, "r2",
-        "neg_root_mean_squared_error", "neg_mean_squared_error" or "neg_mean_absolute_error". There
-        the default stands for "r2".
+        "neg_root_mean_squared_error", "neg_mean_squared_error" or "neg_mean_absolute_error". None
+        is "accuracy" or "r2".
     n_scored : int, default=5000
         About the most rows on which a setting is scored; beyond that, they are sampled.
     n_jobs : int or None, default=-1
@@ -128,7 +128,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
         param_grid: _Grid | Sequence[_Grid],
         *,
         cv: Any = 5,
-        scoring: str = "accuracy",
+        scoring: str | None = None,
         n_scored: int = 5000,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -265,7 +265,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             name = type(self.estimator).__name__
             raise InputError(f"LocalGridSearchCV tunes FaLKSVC, FaLKSVR and KNNSVC, not {name}.")
         scorings = _SCORINGS[get_tags(self.estimator).estimator_type]
-        if self.scoring not in ("accuracy", *scorings):
+        if self.scoring not in (None, *scorings):
             expected = " or ".join(map(repr, scorings))
             raise InputError(f"scoring must be {expected}, not {self.scoring!r}.")
         try:
@@ -368,7 +368,7 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             return np.asarray(metric(labels, found.labels, weights))
         power = 1 if self.scoring == "neg_mean_absolute_error" else 2
         errors: Floats = np.average(abs(found.labels - labels) ** power, axis=-1, weights=weights)
-        if self.scoring in ("accuracy", "r2"):
+        if self.scoring in (None, "r2"):
             # Against the whole table's variance, since a neighbourhood's own may be tiny.
             variance = np.cov(data.targets.labels, aweights=data.sample_weight, ddof=0)
             return np.asarray(1 - errors / (variance or 1))

@@ -12,7 +12,7 @@ from localsvm._compare import (
     Survey,
     baseline_tests,
     format_difference,
-    is_of_numbers,
+    problem_of,
     summarize,
 )
 from localsvm._io import check_output, open_output
@@ -42,7 +42,7 @@ def write_comparison(result: Comparison | Survey, path: str | PathLike[str]) -> 
         chart=_difference_chart(result),
         baseline=result.baseline,
         metric=METRICS[result.scoring],
-        is_regression=is_of_numbers(result.scoring),
+        is_regression=problem_of(result.scoring).is_regression,
         is_survey=isinstance(result, Survey),
     )
     with open_output(Path(path)) as file:
