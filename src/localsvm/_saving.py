@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from localsvm._atomic import expand_user
+from localsvm._estimators import can_predict
 from localsvm._persistence import Notes, load_with_notes, save_with_notes
 from localsvm._sharded import ShardedModel, shards_of
 from localsvm.errors import ModelFileError
@@ -57,8 +58,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def load_model(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
     """A classifier or a regressor, and the notes on its training data."""
     model, notes = _load_anything(path)
-    is_fitted = hasattr(model, "predict") and hasattr(model, "n_features_in_")
-    if not is_fitted:
+    if not can_predict(model):
         raise ModelFileError(
             f"{path} holds a {type(model).__name__}, not a fitted classifier or regressor"
         )

@@ -32,8 +32,7 @@ def _predict(words: list[str]) -> None:
     if len(paths) != 3:
         raise UsageError("expected [options] test_file model_file output_file")
 
-    from sklearn.base import is_regressor
-
+    from localsvm._estimators import describe
     from localsvm._io import ScoringData, check_output, open_output
     from localsvm._saving import load_model
 
@@ -41,37 +40,31 @@ def _predict(words: list[str]) -> None:
     check_output(output, test_path, model_path)
     _refuse_libsvm_model(Path(model_path))
     model, notes = load_model(model_path)
-    order, sigma = notes.get("label_order"), notes.get("sigma")
-    if is_regressor(model):
-        is_ours, has_proba = "layout" in notes, isinstance(sigma, float)
+    about, with_proba = describe(model), flags.get("-b", False)
+    if about.classes is None:
+        is_ours, has_proba = "layout" in notes, isinstance(notes.get("sigma"), float)
+        write = _write_numbers
     else:
-        is_ours = isinstance(order, list) and sorted(order, key=str) == sorted(
-            model.classes_, key=str
-        )
-        has_proba = hasattr(model, "predict_proba")
+        is_ours = _is_order_of(about.classes, notes.get("label_order"))
+        has_proba, write = about.has_probabilities, _write_classes
     if not is_ours:
         raise InputError(f"{model_path} is not from localsvm-train; use `localsvm predict`")
-    with_proba = flags.get("-b", False)
     if with_proba and not has_proba:
         raise InputError(f"{model_path} gives no probabilities; train it with -b 1")
     lines = []
     if has_proba and not with_proba:
         lines = ["Model supports probability estimates, but disabled in prediction."]
-    elif with_proba and is_regressor(model):
-        lines = [
-            "Prob. model for test data: target value = predicted value + z,",
-            f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={sigma:g}",
-        ]
 
     data = ScoringData(test_path, model, notes)
     with open_output(output) as stream:
-        if is_regressor(model):
-            lines += _write_numbers(model, data, stream)
-        else:
-            predict_proba = _choose_proba(model, notes) if with_proba else None
-            lines += _write_classes(model, data, stream, notes["label_order"], predict_proba)
-    for line in () if "-q" in flags else lines:
-        print(line)
+        lines += write(model, notes, data, stream, with_proba)
+    if "-q" not in flags:
+        for line in lines:
+            print(line)
+
+
+def _is_order_of(classes: Any, order: Any) -> bool:
+    return isinstance(order, list) and sorted(order, key=str) == sorted(classes, key=str)
 
 
 def _choose_proba(model: Any, notes: dict[str, Any]) -> _PredictProba:
@@ -90,35 +83,39 @@ def _choose_proba(model: Any, notes: dict[str, Any]) -> _PredictProba:
     return partial(unweighted_proba, model, calibration=calibration)
 
 
-def _write_numbers(model: Any, data: "ScoringData", stream: IO[bytes]) -> list[str]:
+def _write_numbers(
+    model: Any, notes: dict[str, Any], data: "ScoringData", stream: IO[bytes], with_proba: bool
+) -> list[str]:
     """Write each row's prediction, and return the lines that tell the scores."""
     import numpy as np
 
     from localsvm._io import libsvm_regression_scores
 
-    pairs = []
+    lines, pairs = [], []
+    if with_proba:
+        lines = [
+            "Prob. model for test data: target value = predicted value + z,",
+            f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={notes['sigma']:g}",
+        ]
     for batch in data.batches():
         predicted = model.predict(batch.X)
         stream.write("".join(f"{value:.17g}\n" for value in predicted).encode())
         pairs.append(np.array([batch.truth, predicted])[:, ~np.isnan(batch.truth)])
     y, predicted = np.hstack(pairs)
     scores = libsvm_regression_scores(y, predicted) if len(y) else {}
-    return [f"{name} = {value:g} (regression)" for name, value in scores.items()]
+    return lines + [f"{name} = {value:g} (regression)" for name, value in scores.items()]
 
 
 def _write_classes(
-    model: Any,
-    data: "ScoringData",
-    stream: IO[bytes],
-    order: list[int],
-    predict_proba: _PredictProba | None,
+    model: Any, notes: dict[str, Any], data: "ScoringData", stream: IO[bytes], with_proba: bool
 ) -> list[str]:
     """Do as `_write_numbers`, for a classifier."""
     import numpy as np
 
     from localsvm._io import PredictionCounts
 
-    counts = PredictionCounts()
+    counts, order = PredictionCounts(), notes["label_order"]
+    predict_proba = _choose_proba(model, notes) if with_proba else None
     if predict_proba:
         stream.write(f"labels {' '.join(map(str, order))}\n".encode())
     for batch in data.batches():

@@ -16,6 +16,7 @@ from localsvm.errors import DataWarning
 
 if TYPE_CHECKING:
     from localsvm._core import Threshold
+    from localsvm._estimators import Description
     from localsvm._io import TargetSummary, TaskChoice
 
 ModelName = Literal["auto", "falk", "knnsvm", "knn", "rule-svm"]
@@ -155,11 +156,8 @@ class ModelOptions:
         of_classes = [flag for flag, is_given in flags.items() if is_given]
         of_numbers = [] if self.epsilon is None else ["--epsilon"]
         if self.like is not None:
-            from sklearn.base import is_regressor
-
-            (of_numbers if is_regressor(self._earlier[0]) else of_classes).append(
-                f"--like {self.like}"
-            )
+            flags_of_task = of_numbers if self._earlier[0].classes is None else of_classes
+            flags_of_task.append(f"--like {self.like}")
         return narrow_task(self.task, of_classes, of_numbers)
 
     def arguments(self) -> dict[str, Any]:
@@ -183,28 +181,28 @@ class ModelOptions:
         return arguments | (self._rule_arguments if self.model == "rule-svm" else {})
 
     @cached_property
-    def _earlier(self) -> "tuple[Any, dict[str, Any], Threshold | None]":
-        """The model that `--like` names, its notes on its training data, and its threshold."""
-        from localsvm._core import split_threshold
+    def _earlier(self) -> "tuple[Description, dict[str, Any]]":
+        """The model that `--like` names, and its notes on its training data."""
+        from localsvm._estimators import describe
         from localsvm._saving import load_model
 
         model, notes = load_model(str(self.like))
-        model, threshold = split_threshold(model)
-        if not hasattr(model, "stages_"):
+        about = describe(model)
+        if about.kind != "staged" or about.is_pipeline:
             raise UsageError(
                 f"--like takes a model that --model auto made; {self.like} is another kind"
             )
-        return model, notes, threshold
+        return about, notes
 
     @property
     def has_earlier_threshold(self) -> bool:
-        return self.like is not None and self._earlier[2] is not None
+        return self.like is not None and self._earlier[0].threshold is not None
 
     def threshold_like(self, classes: Sequence[Any]) -> "Threshold | None":
         """That of `--like`'s model, if it has one, for a table of these classes."""
         if not self.has_earlier_threshold:
             return None
-        model, _, threshold = self._earlier
+        model, threshold = self._earlier[0].model, self._earlier[0].threshold
         if model.classes_.tolist() != list(classes):
             raise UsageError(
                 f"The threshold of {self.like} is for the classes {quote_some(model.classes_)}, "
@@ -222,13 +220,13 @@ class ModelOptions:
 
         if self.like is None:
             return
-        model, notes, _ = self._earlier
-        left_out, split = notes.get("left_out", {}), model.validation_report_.get("split", "")
+        about, notes = self._earlier
+        left_out, split = notes.get("left_out", {}), about.held_out.get("split", "")
         if dropped := [name for name in left_out if left_out[name] == "dropped" and name in names]:
             warn(f"without {quote_some(dropped)}", "--drop")
-        if GROUP in model.left_out_.values() and not roles.group:
+        if GROUP in about.model.left_out_.values() and not roles.group:
             warn(f"holding out {split}", "--group")
-        if "latest" in split and not (roles.time or roles.ordered):
+        if about.held_out_latest_rows and not (roles.time or roles.ordered):
             warn(f"holding out {split}", "--time")
 
     @cached_property
@@ -262,7 +260,6 @@ class ModelOptions:
         defaults: dict[str, Any] = {"random_state": seed, "verbose": int(shows_progress())}
         defaults |= {"use_columns": list(use)} if use else {}
         accepted = {name: v for name, v in defaults.items() if name in _flags_of(self.model)}
-        regression = not isinstance(target, list)
         if not isinstance(target, list) and self.model == "falk" and not self.no_scale:
             # SVR's defaults, as if the target had a deviation of 1.
             unit = float(f"{target.deviation or 1:.2g}")
@@ -270,6 +267,7 @@ class ModelOptions:
         arguments = accepted | self.arguments()
         if self.class_weight:
             arguments["class_weight"] = read_class_weights(self.class_weight, target)
+        regression = not isinstance(target, list)
         estimator = _estimator_classes(self.model)[regression](**arguments)
         if self.model not in _NEED_ENCODING:
             return estimator
@@ -302,11 +300,11 @@ def _estimator_classes(model: ModelName) -> tuple[Any, ...]:
     }[model]
 
 
-def _arguments_like(model: Any) -> dict[str, Any]:
+def _arguments_like(earlier: "Description") -> dict[str, Any]:
     """Return the arguments that retrain a model in stages without a search."""
-    given = getattr(model, "estimator_", model).get_params()  # A sharded model holds them there.
+    given = earlier.configured.get_params()
     kept = {name: given[name] for name in ("class_weight", "match_copies") if name in given}
-    return {"settings": model.best_params_} | kept
+    return {"settings": earlier.chosen} | kept
 
 
 def _flags_of(model: ModelName) -> set[str]:

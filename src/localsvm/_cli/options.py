@@ -102,11 +102,15 @@ def narrow_task(
     task: "TaskChoice", of_classes: Sequence[str], of_numbers: Sequence[str]
 ) -> "TaskChoice":
     """Return the task that `--task` leaves, given the flags that only one of the two takes."""
-    of_classes = [*of_classes, *["--task classification"] * (task == "classification")]
-    of_numbers = [*of_numbers, *["--task regression"] * (task == "regression")]
+    if task == "classification":
+        of_classes = [*of_classes, "--task classification"]
+    elif task == "regression":
+        of_numbers = [*of_numbers, "--task regression"]
     if of_classes and of_numbers:
         raise UsageError(f"{of_classes[0]} is for classes, and {of_numbers[0]} for numbers")
-    return "classification" if of_classes else "regression" if of_numbers else "auto"
+    if of_classes:
+        return "classification"
+    return "regression" if of_numbers else "auto"
 
 
 #: The default values of `Columns` and `Reading` in commands' signatures.

@@ -8,11 +8,9 @@ import numpy as np
 import polars as pl
 
 from localsvm._cli.console import UsageError, print_facts
-from localsvm._core import split_threshold
-from localsvm._estimators import StagedModel
+from localsvm._estimators import describe
 from localsvm._io import ExtraColumns
 from localsvm._rule_svc import BaseRuleSVC, Explanation
-from localsvm._sharded import ShardedModel
 from localsvm._table import is_missing
 from localsvm._tuning import MAX_REASONS
 from localsvm.errors import ModelFileError
@@ -20,25 +18,23 @@ from localsvm.errors import ModelFileError
 
 def explaining_columns(model: Any, notes: Mapping[str, Any]) -> ExtraColumns:
     """Return the function that makes the columns of `--explain` for a batch of rows."""
-    if isinstance(model, BaseRuleSVC):
+    about = describe(model)
+    if about.kind == "corrected rules" and about.estimator is model:
         return _rule_columns(model, notes)
-    model = split_threshold(model)[0]  # A threshold changes no score.
-    if isinstance(model, ShardedModel):
+    if about.shards:
         raise UsageError("--explain cannot explain a sharded model; fit one without --cluster")
-    if not isinstance(model, StagedModel):
+    if about.kind != "staged" or about.is_pipeline:
         raise UsageError(
             "--explain needs a model that was fitted with --model auto or --model rule-svm"
         )
 
     def explain(X: Any) -> pl.DataFrame:
-        told = model.explain(X)
-        numbers = {
-            name: pl.Series([getattr(each, name) for each in told], dtype=pl.Float64)
-            for name in ("score", "baseline", "from_copies")
-        }
-        return pl.DataFrame(numbers).hstack(_reason_columns(told, notes))
+        told = about.estimator.explain(X)  # A threshold changes no score.
+        rows = [(each.score, each.baseline, each.from_copies) for each in told]
+        schema = dict.fromkeys(["score", "baseline", "from_copies"], pl.Float64)
+        return pl.DataFrame(rows, schema, orient="row").hstack(_reason_columns(told, notes))
 
-    if len(classes := getattr(model, "classes_", [])) == 2:
+    if (classes := about.classes) is not None and len(classes) == 2:
         print_facts([("Reasons", f"a positive score or contribution speaks for {classes[1]}")])
     return explain
 

@@ -49,10 +49,8 @@ def fit_with_tau_data(
     return model.with_tau(model.tau, concat_batches(parts))
 
 
-def summarize_rules(model: Any) -> Summary:
-    """Return each rule's counts on held-out rows, and the limit; empty for any other model."""
-    if not isinstance(model, BaseRuleSVC):
-        return {}
+def summarize_rules(model: BaseRuleSVC) -> Summary:
+    """Return each rule's counts on held-out rows, and the limit."""
     rules = [rule._asdict() for rule in model.overrides()]
     limit = {"lambda": model.lambda_, "guaranteed": model.guaranteed_}
     limit["assumed"] = is_guarantee_assumed(model)

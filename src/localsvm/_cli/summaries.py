@@ -8,20 +8,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
 from localsvm._cli.thresholds import cost_facts, threshold_facts
-from localsvm._core import final_estimator, split_threshold
-from localsvm._estimators import name_stage, rank_importances
+from localsvm._estimators import describe, name_stage, rank_importances
 from localsvm._io import TargetSummary, TrainingData, find_schema
 from localsvm._messages import format_number, list_some, plural
-from localsvm._rule_svc import find_costs
-from localsvm._sharded import ShardedModel, shards_of
 
-# These change how a fit runs, not what the model is.
-_RUN_SETTINGS = ("verbose", "n_jobs", "random_state")
+_HIDDEN_ARGUMENTS = (
+    # These change how a fit runs, not what the model is.
+    *("verbose", "n_jobs", "random_state", "cache_size", "shrinking", "decision_function_shape"),
+    # These have their own entries in the summary.
+    *("rules", "costs", "settings"),
+)
+# Shown only with another value.
+_USUAL_ARGUMENTS = {"max_iter": -1, "break_ties": True, "match_copies": True}
 # Keys of `best_params_`: those that other lines tell or that are too long, and the beginnings of
 # those that matter without local models.
 _UNSHOWN_SETTINGS = ("stages", "residuals", "column_weights", "default_weight")
@@ -75,48 +77,37 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
 
     `notes` are those that its model file keeps on the training data.
     """
-    costs = find_costs(model)
-    model, threshold = split_threshold(model)
-    estimator = final_estimator(model)
-    schema = find_schema(model)
-    # `configured` holds the user's arguments. `encoder` is only for a model with fixed scaling.
-    configured, encoder = estimator, model[0] if estimator is not model else None
-    if isinstance(model, ShardedModel):
-        configured, encoder = model.estimator_, shards_of(model).manifest.features.encoder
-        encoder = None if hasattr(model, "best_params_") else encoder
-    is_table = schema is not None and not schema.sparse
-    names = schema.names if schema and is_table else getattr(model, "feature_names_in_", [])
-    kinds = {name: schema[name].kind for name in schema.used} if schema and is_table else None
-    return (
-        {
-            "model": type(configured).__name__,
-            "target": notes.get("target"),
-            "task": "regression" if is_regressor(model) else "classification",
-            "classes": None if is_regressor(model) else model.classes_.tolist(),
-            "n_rows": notes.get("n_rows"),
-            "n_features": model.n_features_in_ - ("layout" in notes),
-            "columns": kinds or dict.fromkeys(names, "number"),
-            "left_out": dict(notes.get("left_out", {})) | (schema.left_out if schema else {}),
-            "scaling": getattr(encoder, "scaling", None),
-            "settings": _relevant_settings(configured),
-            "chosen": getattr(estimator, "best_params_", {}),
-            "stages": getattr(estimator, "stages_", []),
-            "held_out": getattr(estimator, "validation_report_", {})
-            | notes.get("at_threshold", {}),
-            "n_remembered": getattr(estimator, "n_remembered_", 0),
-            "importances": _importances(estimator, names, notes),
-        }
-        | (threshold.describe(model.classes_) if threshold else {})
-        | ({"costs": costs.describe(model.classes_)} if costs else {})
-        | summarize_rules(estimator)
-        | _summarize_shards(model)
-    )
-
-
-def _summarize_shards(model: Any) -> Summary:
-    if not isinstance(model, ShardedModel):
-        return {}
-    return {"shard_rows": model.shard_rows_.tolist(), "cut_share": model.cut_share_}
+    about, schema = describe(model), find_schema(model)
+    names = getattr(about.model, "feature_names_in_", [])
+    kinds = {}
+    if schema and not schema.sparse:
+        names, kinds = schema.names, {name: schema[name].kind for name in schema.used}
+    summary = {
+        "model": type(about.configured).__name__,
+        "target": notes.get("target"),
+        "task": "regression" if about.classes is None else "classification",
+        "classes": None if about.classes is None else about.classes.tolist(),
+        "n_rows": notes.get("n_rows"),
+        "n_features": about.model.n_features_in_ - ("layout" in notes),
+        "columns": kinds or dict.fromkeys(names, "number"),
+        "left_out": dict(notes.get("left_out", {})) | (schema.left_out if schema else {}),
+        "scaling": about.scaling,
+        "settings": _relevant_settings(
+            {**about.configured.get_params(deep=False), **about.resolved}
+        ),
+        "chosen": about.chosen,
+        "stages": list(about.stages),
+        "held_out": about.held_out | notes.get("at_threshold", {}),
+        "n_remembered": about.n_remembered,
+        "importances": _importances(about.estimator, names, notes),
+    }
+    if about.threshold:
+        summary |= about.threshold.describe(model.classes_)
+    if about.costs:
+        summary["costs"] = about.costs.describe(model.classes_)
+    if about.kind == "corrected rules":
+        summary |= summarize_rules(about.estimator)
+    return {**summary, **about.shards}
 
 
 def _shard_facts(summary: Summary) -> Facts:
@@ -126,23 +117,17 @@ def _shard_facts(summary: Summary) -> Facts:
     yield "Borders", f"may have cut the neighbourhoods of {summary['cut_share']:.1%} of the rows"
 
 
-def _relevant_settings(estimator: Any) -> Summary:
-    """Return the estimator's arguments, without those that have no effect on the model."""
-    settings = estimator.get_params(deep=False)
-    hidden = [] if settings.get("kernel") == "poly" else ["degree", "coef0"]
-    hidden += [] if settings.get("gamma") == "local" else ["gamma_quantile"]
-    hidden += ["rules", "costs"]  # They have their own entries in the summary.
-    hidden += ["settings"]  # They are shown as the chosen ones.
-    hidden += ["gamma"] if settings.get("kernel") == "linear" else []
-    hidden += ["cache_size", "shrinking", "decision_function_shape"]
-    hidden += [
-        name
-        for name, usual in (("max_iter", -1), ("break_ties", True), ("match_copies", True))
-        if settings.get(name) == usual
-    ]
-    if hasattr(estimator, "cover_"):
-        settings["cover"] = estimator.cover_
-    return {name: v for name, v in settings.items() if name not in (*_RUN_SETTINGS, *hidden)}
+def _relevant_settings(settings: Summary) -> Summary:
+    """Return an estimator's arguments, without those that have no effect on the model."""
+    hidden = {*_HIDDEN_ARGUMENTS}
+    hidden |= {name for name, usual in _USUAL_ARGUMENTS.items() if settings.get(name) == usual}
+    if settings.get("kernel") != "poly":
+        hidden |= {"degree", "coef0"}
+    if settings.get("kernel") == "linear":
+        hidden.add("gamma")
+    if settings.get("gamma") != "local":
+        hidden.add("gamma_quantile")
+    return {name: value for name, value in settings.items() if name not in hidden}
 
 
 def _importances(estimator: Any, names: Any, notes: Mapping[str, Any]) -> dict[str, float]:

@@ -68,14 +68,14 @@ class ThresholdOptions:
 
     def for_model(self, model: Any) -> "Threshold":
         """The flags' threshold, which they must give, for a fitted model."""
-        from localsvm._core import final_estimator, split_threshold
+        from localsvm._estimators import describe
 
-        model, stored = split_threshold(model)
-        threshold = self.choose(getattr(model, "classes_", ()), stored)
+        about = describe(model)
+        classes = [] if about.classes is None else list(about.classes)
+        threshold = self.choose(classes, about.threshold)
         assert threshold
-        last = final_estimator(model)
-        self.check_estimator(getattr(last, "estimator_", last))  # A sharded model has it there.
-        if not hasattr(model, "predict_proba"):
+        self.check_estimator(about.configured)
+        if not about.has_probabilities:
             raise UsageError("A threshold needs probabilities; fit again with --probability")
         return threshold
 
@@ -125,14 +125,14 @@ def score_threshold(model: Any) -> Summary:
     """The held-out scores at the threshold of a model that was just fitted, if it has any."""
     from scipy.special import softmax
 
-    from localsvm._core import average_precision, balanced_accuracy, split_threshold
-    from localsvm._estimators import unseen_scores
+    from localsvm._core import average_precision, balanced_accuracy
+    from localsvm._estimators import describe, unseen_scores
     from localsvm._io import ThresholdCounts
 
-    estimator, threshold = split_threshold(model)
-    if not (threshold and getattr(estimator, "validation_report_", None)):
+    about = describe(model)
+    if not ((threshold := about.threshold) and about.held_out):
         return {}
-    tested, logits = unseen_scores(estimator)
+    tested, logits = unseen_scores(about.estimator)
     labels, proba = tested.labels, softmax(logits, axis=1)
     counts = ThresholdCounts(threshold=threshold, classes=model.classes_)
     predicted = threshold.decide(proba if threshold.is_probability else logits - logits[:, ::-1])

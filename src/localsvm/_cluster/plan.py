@@ -76,8 +76,8 @@ def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
     if type(last) in (LocalSVC, LocalSVR) and not steps:
         check_arguments(last.get_params(), tunable=["n_neighbors", "C", "gamma"])
     elif type(last) in (FaLKSVC, FaLKSVR) and all(type(step) in SCALERS for step in scalers):
-        last._check_arguments(last.get_params())
-        if not getattr(last, "break_ties", True):
+        last._check_arguments(arguments := last.get_params())
+        if not arguments.get("break_ties", True):
             raise InputError("A sharded model always breaks tied votes; leave break_ties=True.")
     else:
         names = " + ".join(type(step).__name__ for step in (*steps, last))
@@ -108,6 +108,10 @@ class JobSpec(NamedTuple):
     @property
     def n_rows(self) -> int:
         return int(self.class_counts.sum())
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.estimator.get_params())
 
 
 class TunedSettings(NamedTuple):
@@ -214,7 +218,8 @@ def make_plan(
         encoded, tuned, task = _tune(spec, sample.rows, rng, runner)
         params, global_model, slope = tuned.params, None, None
     else:
-        (encoded, grouping), tuned, task = _fit_steps(spec, sample), None, spec.task
+        encoded, grouping = _fit_steps(spec, sample)
+        tuned, task = None, spec.task
         targets = Targets.unweighted(task, sample.rows.labels)._replace(grouping=grouping)
         targets = make_testable(targets)
         params, global_model, slope = _plan_svm(spec, encoded.matrix, targets, rng, runner)
@@ -249,14 +254,11 @@ def _tune(
     spec: JobSpec, rows: LabelledRows, rng: np.random.RandomState, runner: Runner
 ) -> tuple[EncodedSample, TunedSettings, Task]:
     """Fit the stages on the sample. The shards fit the local stage again, on all rows."""
-    (X, roles), arguments = (
-        spec.roles.features.split_off_grouping(rows.X),
-        spec.estimator.get_params(),
-    )
-    table = TrainingTable.read(X, **roles, use_columns=arguments["use_columns"])
+    X, roles = spec.roles.features.split_off_grouping(rows.X)
+    table = TrainingTable.read(X, **roles, use_columns=spec.arguments["use_columns"])
     targets = Targets.unweighted(spec.task, rows.labels)._replace(grouping=table.grouping)
     targets = make_testable(targets)
-    request = Request.from_arguments(arguments, spec.task.n_classes).requiring_local()
+    request = Request.from_arguments(spec.arguments, spec.task.n_classes).requiring_local()
     with one_blas_thread():
         fit = fit_stages(table, targets, request, rng, runner, spec.n_rows)
     embedding, params = fit.embedding, fit.settings.local
@@ -302,14 +304,14 @@ def _plan_svm(
     data = Dataset.from_matrix(matrix, targets._replace(sample_weight=weights), runner)
     data = data.with_class_weights(task.class_weights).merge_duplicates(runner)
     params = LocalModelParams.from_arguments(
-        spec.estimator.get_params(), matrix.shape[1], lambda: float(matrix.var()), task.scale
+        spec.arguments, matrix.shape[1], lambda: float(matrix.var()), task.scale
     )
     plan = SVMPlan(params)
     if max(spec.shard_rows, params.n_neighbors) < spec.n_rows:
         plan = plan_from_sample(data, params, len(matrix) / spec.n_rows, runner)
 
     held_out = None
-    if getattr(spec.estimator, "probability", False):
+    if spec.arguments.get("probability"):
         if plan.held_out:
             held_out = HeldOutScores.of_check(data, plan)
         elif targets.grouping.is_declared:

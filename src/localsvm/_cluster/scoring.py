@@ -158,8 +158,9 @@ class _ScoringJob(NamedTuple):
     def shuffle_piece(self, piece: int, model: ShardedModel, file: TableFile) -> set[int]:
         """Encode a piece's rows and send them to their shards. Return the shards that got any."""
         manifest, writer = shards_of(model).manifest, ShuffleWriter(model.n_shards_)
+        batches = [] if is_empty(file) else self._open(model, file).batches()
         shards, start = set(), 0
-        for batch in () if is_empty(file) else self._open(model, file).batches():
+        for batch in batches:
             matrix = manifest.features.transform(batch.X)
             for shard, rows in manifest.partition.route(matrix):
                 pieces = np.full(len(rows), piece, np.int32)

@@ -103,7 +103,7 @@ def fit(
     drop, categorical = as_column_names("drop", drop), as_column_names("categorical", categorical)
     for argument, name in (("groups", groups), ("time", time)):
         check_column_name(argument, "" if name is None else name)
-    use = as_column_names("use_columns", getattr(last, "use_columns", None) or ())
+    use = as_column_names("use_columns", last.get_params().get("use_columns") or ())
     choices = ColumnChoices(drop, categorical, use, groups, time)
     task: TaskChoice = "regression" if is_regressor(last) else "classification"
     work, options = folder / WORK, ReadOptions()
@@ -167,8 +167,9 @@ def train(
 
 def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSpec:
     steps, last = unpack_estimator(estimator)
+    arguments = last.get_params()
     # One row for each class, weighted by its count, gives the class weights of the whole table.
-    weights = scan.counts, getattr(last, "class_weight", None)
+    weights = scan.counts, arguments.get("class_weight")
     targets, kept = encode_targets(scan.classes, *weights, regression=scan.roles.is_regression)
     renumbered = {old: new for new, old in enumerate(kept.tolist())}
     label_codes = {
@@ -176,7 +177,7 @@ def _make_spec(estimator: Any, scan: TableScan, shard_rows: int | None) -> JobSp
     }
     default_rows = _SHARD_CELLS // (estimate_width(scan.roles) + _OVERHEAD_COLUMNS)
     shard_rows = int(shard_rows or max(default_rows, _MIN_DEFAULT_SHARD_ROWS))
-    if getattr(last, "cover", None) == "exact" and scan.counts[kept].sum() > shard_rows:
+    if arguments.get("cover") == "exact" and scan.counts[kept].sum() > shard_rows:
         raise InputError(
             f"cover='exact' is one SVM, and cannot be cut into shards of {shard_rows:,} rows. "
             "Raise shard_rows, or leave cover='auto'."
@@ -234,7 +235,7 @@ def _train_other_shards(
     else:
         moments = [batch for batches in by_piece for batch in batches]
         params = LocalModelParams.from_arguments(
-            job.spec.estimator.get_params(),
+            job.spec.arguments,
             plan.features.width,
             lambda: job.table_variance(moments),
             job.task(plan).scale,
@@ -289,7 +290,8 @@ def _calibrate(
     parts = [summary.held_out for summary in summaries if summary.held_out]
     held_out = HeldOutScores.concat(parts) if parts else None
     if plan.tuned is None:
-        if (slope := fit_slope(*held_out) if held_out else plan.slope) is None:
+        slope = fit_slope(*held_out) if held_out else plan.slope
+        if slope is None:
             return None, None, {}
         slopes = np.array([slope, 0])
         return Calibration("hinge", {"local": slopes}, np.zeros(task.n_classes)), None, {}

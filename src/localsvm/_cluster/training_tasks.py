@@ -212,7 +212,7 @@ class TrainingJob(NamedTuple):
                 runner,
             )
             return HeldOutScores(scores, rows["labels"], np.ones(len(scores)))
-        if not getattr(self.spec.estimator, "probability", False) or plan.slope is not None:
+        if not self.spec.arguments.get("probability") or plan.slope is not None:
             return None
         rng = np.random.RandomState([plan.seed, shard])
         return HeldOutScores.of_fit(

@@ -1,6 +1,7 @@
 """One thin file for each public classifier and regressor."""
 
 from localsvm._estimators.base import matrix_keys
+from localsvm._estimators.description import Description, can_predict, describe
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._estimators.falk_svc import (
     FaLKSVC,
@@ -27,6 +28,7 @@ from localsvm._estimators.staged import StagedModel, name_stage, rank_importance
 __all__ = [
     "KNNSVC",
     "BaseFaLK",
+    "Description",
     "FaLKSVC",
     "FaLKSVR",
     "KernelKNeighborsClassifier",
@@ -35,9 +37,11 @@ __all__ = [
     "LocalSVR",
     "RipperClassifier",
     "StagedModel",
+    "can_predict",
     "count_training_rows",
     "count_votes",
     "deciding_rows",
+    "describe",
     "evaluate_ripper",
     "fit_ripper",
     "matrix_keys",

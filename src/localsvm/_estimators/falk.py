@@ -17,6 +17,7 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner
 from localsvm._estimators.base import MatrixModel
+from localsvm._estimators.description import Description
 from localsvm._table import GroupedFitMixin
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
@@ -128,6 +129,9 @@ class BaseFaLK(GroupedFitMixin, MatrixModel):
                 f"global_model must be 'auto', 'kernel' or None, not {arguments['global_model']!r}."
             )
         check_arguments(arguments, tunable=["n_neighbors"])
+
+    def _add_to_description(self, description: Description) -> Description:
+        return description._replace(resolved={"cover": self.cover_})
 
     def _calibrate(self, data: Dataset, fit: LocalFit, plan: SVMPlan, runner: Runner) -> None:
         """Only a classifier has anything to calibrate."""

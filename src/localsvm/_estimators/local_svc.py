@@ -7,6 +7,7 @@ from typing import Any, Literal
 from sklearn.pipeline import Pipeline
 
 from localsvm._core import ScoreClassifier, UnseenScores, log_odds
+from localsvm._estimators.description import Description
 from localsvm._estimators.staged import StagedModel
 from localsvm._table import TrainingTable
 from localsvm._tuning import CopyLabels, StagedFit
@@ -129,6 +130,9 @@ class LocalSVC(StagedModel, ScoreClassifier):
         super()._keep(fit, table)
         self._copies = CopyLabels.fit(table, fit) if self.match_copies else None
         self._unseen = fit.unseen if fit.targets.task.n_classes == 2 else None
+
+    def _add_to_description(self, description: Description) -> Description:
+        return super()._add_to_description(description)._replace(n_remembered=self.n_remembered_)
 
     def _adjust(self, matrix: Any, scores: Floats) -> Floats:
         return self._copies.adjust(matrix, scores) if self._copies else scores

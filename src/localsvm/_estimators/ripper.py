@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import check_arguments, weigh_classes
+from localsvm._estimators.description import Description
 from localsvm._rules import RuleScore, learn_rule_set, rule_list
 from localsvm._table import (
     TREND,
@@ -140,6 +141,9 @@ class RipperClassifier(TableInputMixin, GroupedFitMixin, ClassifierMixin, BaseEs
         counts = self._counts * self._class_weights + 1 / len(self.classes_)
         counts[np.arange(len(counts)), self._rule_classes] += 0.5
         return np.asarray((counts / counts.sum(axis=1, keepdims=True))[fired])
+
+    def _add_to_description(self, description: Description) -> Description:
+        return description._replace(kind="ripper")
 
     def _apply(self, X: Any) -> NDArray[np.intp]:
         check_is_fitted(self)

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from localsvm._core import ScoreModel, check_arguments, make_testable, read_targets
 from localsvm._engine import Runner, one_blas_thread
+from localsvm._estimators.description import Description
 from localsvm._table import (
     Fingerprint,
     GroupedFitMixin,
@@ -112,7 +113,10 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
             # The stages' scores alone: a loading needs the task, which is set last.
             score = partial(StagedModel._score_matrix, self, runner=runner.silent())
             self._background = choose_background(fit.embedding, fit.some_rows, score)
-        self.best_params_, self.stages_ = self._describe(fit, len(targets.labels)), fit.summaries
+        self.best_params_, self.stages_ = (
+            self._list_settings(fit, len(targets.labels)),
+            fit.summaries,
+        )
         is_reported = fit.report["n_rows"] >= _MIN_REPORTED_ROWS
         self.validation_report_ = fit.report if is_reported else {}
         self.encoder_.schema_.set_input_attributes(self)
@@ -179,7 +183,12 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         self._embedding, self._importances = fit.embedding, fit.importances
         self._stages, self._calibration = fit.stages, fit.calibration
 
-    def _describe(self, fit: StagedFit, n_rows: int) -> dict[str, Any]:
+    def _add_to_description(self, description: Description) -> Description:
+        return description._replace(
+            kind="staged", stages=self.stages_, held_out=self.validation_report_
+        )
+
+    def _list_settings(self, fit: StagedFit, n_rows: int) -> dict[str, Any]:
         described, local = fit.describe(n_rows), fit.stages.local
         if local and local.n_models == 1:
             # One model has one gamma, and nothing to blend.

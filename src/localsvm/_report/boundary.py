@@ -12,9 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial import ConvexHull, QhullError
 
-from localsvm._core import final_estimator, split_threshold
-from localsvm._estimators import count_training_rows, deciding_rows
-from localsvm._rule_svc import BaseRuleSVC
+from localsvm._estimators import Description, count_training_rows, deciding_rows, describe
 from localsvm._table import default_name, open_table, read_labels
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
@@ -61,7 +59,8 @@ def plot_boundary(
     if not isinstance(resolution, Integral) or resolution < 2:
         raise InputError(f"resolution must be a whole number of at least 2, not {resolution!r}.")
     labels = None if y is None else read_labels(y, len(points))
-    outlined = _find_neighborhoods(model, X, points, neighborhoods)
+    about = describe(model)
+    outlined = _find_neighborhoods(about, X, points, neighborhoods)
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = _MARGIN * np.where(high > low, high - low, 1)
     grid_x, grid_y = np.meshgrid(*np.linspace(low - margin, high + margin, resolution).T)
@@ -72,7 +71,7 @@ def plot_boundary(
         from matplotlib import pyplot  # Not at the top: a caller with `ax` needs no GUI backend.
 
         _, ax = pyplot.subplots(layout="constrained")
-    label_arrays = [getattr(model, "classes_", []), predicted, [] if labels is None else labels]
+    label_arrays = [each for each in (about.classes, predicted, labels) if each is not None]
     classes = list(
         dict.fromkeys(label for some in label_arrays for label in np.unique(some).tolist())
     )
@@ -86,7 +85,7 @@ def plot_boundary(
             ax.scatter(*points[labels == label].T, _dot_size(points), color=color, linewidths=0)
     if labels is None:
         ax.scatter(*points.T, _dot_size(points), color="grey", linewidths=0)
-    if isinstance(model, BaseRuleSVC):
+    if about.kind == "corrected rules" and about.estimator is model:
         overruled = predicted != model.with_tau(0).predict(grid).reshape(grid_x.shape)
         _fill(ax, grid_x, grid_y, overruled, colors="none", hatches=["///"])
         handles.append(Patch(fill=False, hatch="///", label="rules overruled"))
@@ -145,14 +144,13 @@ def _fill(ax: Axes, grid_x: Floats, grid_y: Floats, is_inside: Any, **style: Any
 
 
 def _find_neighborhoods(
-    model: Any, X: Any, points: Floats, requested: Any
+    about: Description, X: Any, points: Floats, requested: Any
 ) -> list[tuple[Floats, Longs]]:
     """Return each query point, of shape (2,), with the training rows that decide there.
 
     `points` is `X` as floats, and `requested` the argument `neighborhoods`.
     """
-    last, model = final_estimator(model), split_threshold(model)[0]
-    local = getattr(last, "best_estimator_", last)
+    local = getattr(about.estimator, "best_estimator_", about.estimator)
     n_trained = count_training_rows(local)
     if requested is None:
         requested = _DEFAULT_NEIGHBORHOODS if n_trained == len(points) else 0
@@ -167,8 +165,7 @@ def _find_neighborhoods(
         raise InputError(f"A {type(local).__name__} keeps no neighbourhoods to draw.")
     if n_trained > len(points):
         raise InputError("To draw neighbourhoods, X must be the table that the model trained on.")
-    table = _in_container_of(X, queries)
-    table = table if last is model or len(model) == 1 else model[:-1].transform(table)
+    table = about.preprocess(_in_container_of(X, queries))
     pairs = zip(queries, deciding_rows(local, table), strict=True)
     # A model that trains on everything is not local, and an outline would only clutter.
     return [(query, rows) for query, rows in pairs if len(rows) < n_trained]

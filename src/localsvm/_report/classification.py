@@ -11,13 +11,16 @@ from localsvm._core import (
     log_losses,
     mean_auc,
     rarer_class,
-    split_threshold,
 )
-from localsvm._estimators import RipperClassifier, evaluate_ripper, without_copies
-from localsvm._report.costs import price_errors
+from localsvm._estimators import describe, evaluate_ripper, without_copies
 from localsvm._report.plots import plot_calibration, plot_lift, plot_precision_recall
 from localsvm._report.ranking import rank_positives
-from localsvm._report.scores import calibration_bins, column_importances, score_predictions
+from localsvm._report.scores import (
+    calibration_bins,
+    column_importances,
+    price_errors,
+    score_predictions,
+)
 from localsvm._table import number_labels
 from localsvm._typing import Floats, Longs
 
@@ -29,32 +32,37 @@ def classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any
     """Return the variables of classifier.html."""
     labels, classes = number_labels(y, model.classes_)
     predicted, _ = number_labels(np.ravel(model.predict(X)), model.classes_)
-    inner, threshold = split_threshold(model)
-    positive = None
+    about = describe(model)
+    threshold, positive = about.threshold, None
     if len(model.classes_) == 2:
         # scikit-learn's default class is the second, though the first may be the rare one.
         if threshold and 0 < np.mean(labels == 1 - threshold.positive) <= _RARE_SHARE:
             threshold = threshold.for_other_class()
         positive = threshold.positive if threshold else rarer_class(labels)
-    proba = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+    proba = model.predict_proba(X) if about.has_probabilities else None
     values: dict[str, Any] = {
         "scores": score_predictions(labels, predicted, classes),
         "positive": None if positive is None else str(classes[positive]),
         "threshold": threshold,
         "bill": price_errors(model, labels, predicted),
         # Any shuffle breaks a match with a copy, which would count for every column.
-        "importances": column_importances(without_copies(inner), X, y),
-        "rules": evaluate_ripper(model, X, y) if isinstance(model, RipperClassifier) else [],
+        "importances": column_importances(without_copies(about.model), X, y),
+        "rules": [],
         "ranking": None,
         "log_loss": None,
     }
+    if about.kind == "ripper" and about.estimator is model:
+        values["rules"] = evaluate_ripper(model, X, y)
     if proba is not None:
         values |= _probability_values(labels, predicted, proba, positive)
     if positive is not None and _is_sought(labels == positive, threshold):
         if proba is not None and (threshold is None or threshold.is_probability):
             name, scores = "probability", proba[:, positive]
+        elif about.has_decision_values:
+            sign = 1.0 if positive else -1.0
+            name, scores = "score", sign * np.ravel(model.decision_function(X))
         else:
-            name, scores = "score", _decision_values(model, X, positive, predicted)
+            name, scores = "score", np.where(predicted == positive, 1.0, 0.0)
         ranking = rank_positives(labels == positive, predicted == positive, scores)
         values |= {
             "ranking": ranking,
@@ -68,13 +76,6 @@ def classifier_page_values(model: Any, X: Any, y: NDArray[Any]) -> dict[str, Any
 def _is_sought(is_positive: Any, threshold: Threshold | None) -> bool:
     """Whether the page leads with this class."""
     return bool(is_positive.any() and (threshold or is_positive.mean() <= _RARE_SHARE))
-
-
-def _decision_values(model: Any, X: Any, positive: int, predicted: Longs) -> Floats:
-    """(n_rows,) Higher for the class `positive`. A model without any ranks by its predictions."""
-    if not hasattr(model, "decision_function"):
-        return np.where(predicted == positive, 1.0, 0.0)
-    return np.ravel(model.decision_function(X)) * (1.0 if positive else -1.0)
 
 
 def _probability_values(

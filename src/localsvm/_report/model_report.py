@@ -5,16 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from localsvm._atomic import atomic_write
-from localsvm._core import final_estimator, split_threshold
-from localsvm._estimators import StagedModel, name_stage
-from localsvm._io import is_fitted_regressor
+from localsvm._estimators import can_predict, describe, name_stage
 from localsvm._report.classification import classifier_page_values
 from localsvm._report.origins import collect_warnings, compare_with_training
 from localsvm._report.page import render
 from localsvm._report.record import Sources, make_record
 from localsvm._report.regression import regressor_page_values
 from localsvm._report.rules import rule_page_values
-from localsvm._rule_svc import BaseRuleSVC
 from localsvm._table import count_rows, read_labels, read_numeric_target
 from localsvm.errors import InputError
 
@@ -59,39 +56,32 @@ def render_report(
     If the model and the rows came from files, `notes` are the model file's, `warned` has the
     warnings from reading the rows, and a page on rules records the `sources`.
     """
-    regression = is_fitted_regressor(model)
-    if not (regression or (hasattr(model, "predict") and hasattr(model, "classes_"))):
+    if not can_predict(model):
         raise InputError(
             f"A report needs a fitted classifier or regressor, which {model!r:.60} is not."
         )
     if not count_rows(X):
         raise InputError("A report needs at least one labelled row.")
-    last, threshold = final_estimator(model), split_threshold(model)[1]
+    about = describe(model)
+    read_target = read_numeric_target if about.classes is None else read_labels
     with collect_warnings() as messages:
-        y = (read_numeric_target if regression else read_labels)(y, count_rows(X))
+        y = read_target(y, count_rows(X))
         origin = compare_with_training(model, X, notes, y)
-        if isinstance(last, BaseRuleSVC) and not threshold:
-            X = X if last is model or len(model) == 1 else model[:-1].transform(X)
-            template, values = "rules.html", rule_page_values(last, X, y, origin)
+        if about.kind == "corrected rules" and not about.threshold:
+            X = about.preprocess(X)
+            template, values = "rules.html", rule_page_values(about.estimator, X, y, origin)
             values["record"] = make_record(model, X, sources or Sources())
-        elif regression:
+        elif about.classes is None:
             template, values = "regressor.html", regressor_page_values(model, X, y, origin.time)
         else:
             template, values = "classifier.html", classifier_page_values(model, X, y)
     page = render(
         template,
         title=title or "Model report",
-        class_name=type(last).__name__,
+        class_name=type(about.estimator).__name__,
         origin=origin,
         warnings=[*dict.fromkeys([*warned, *messages])],
-        stages=_stage_rows(last),
+        stages=[{**each, "name": name_stage(each["kind"], about.chosen)} for each in about.stages],
         **values,
     )
     return page.encode(errors="replace")
-
-
-def _stage_rows(model: Any) -> list[dict[str, Any]]:
-    """A `StagedModel`'s `stages_`, each with its name."""
-    if not isinstance(getattr(model, "estimator_", model), StagedModel):
-        return []
-    return [each | {"name": name_stage(each["kind"], model.best_params_)} for each in model.stages_]

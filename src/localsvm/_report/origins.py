@@ -8,12 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from localsvm._core import accuracy, final_estimator, split_threshold
-from localsvm._estimators import RipperClassifier, matrix_keys, ripper_schema, validation_score
+from localsvm._core import split_threshold
+from localsvm._estimators import (
+    describe,
+    matrix_keys,
+    ripper_schema,
+    validation_score,
+)
 from localsvm._io import find_schema
 from localsvm._messages import format_number
 from localsvm._report.periods import Times, read_times
-from localsvm._rule_svc import BaseRuleSVC, decide_held_out, describe_validation, share_seen
+from localsvm._rule_svc import share_seen
 from localsvm._table import (
     MISSING,
     UNSEEN,
@@ -56,11 +61,11 @@ class Origin(NamedTuple):
 
 def compare_with_training(model: Any, X: Any, notes: Mapping[str, Any], y: Any = None) -> Origin:
     """`notes` are those of the model's file, if any."""
+    about = describe(model)
     seen = moved = time = None
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # Predicting will warn.
         reader, rows = _find_reader(model, X)
-        is_ripper = isinstance(reader, RipperClassifier)
-        schema = ripper_schema(reader) if is_ripper else find_schema(reader)
+        schema = ripper_schema(reader) if describe(reader).kind == "ripper" else find_schema(reader)
         compared = [name for name in schema.usual if _has_marks(schema, name)] if schema else []
         # The table may lack columns that no prediction needs.
         with suppress(InputError):
@@ -70,13 +75,12 @@ def compare_with_training(model: Any, X: Any, notes: Mapping[str, Any], y: Any =
         if schema and compared:
             with suppress(InputError):
                 moved = _list_moved(rows, schema, compared)
-        held_out = _score_held_out(final_estimator(model))
-        if seen and _scores_clearly_worse(split_threshold(model)[0], X, y, held_out):
+        if seen and _scores_clearly_worse(about.model, X, y, about.held_out):
             seen = 0.0  # The same cases, with other outcomes.
     is_training = notes.get("n_rows") == count_rows(X)
     if seen is not None:
         is_training = seen >= _TRAINING_SHARE
-    held_out |= notes.get("at_threshold", {})
+    held_out = {**about.held_out, **notes.get("at_threshold", {})}
     could_have = bool(schema and not schema.sparse)
     return Origin(seen, is_training, held_out, moved, bool(compared), could_have, time)
 
@@ -110,7 +114,7 @@ def _find_reader(model: Any, X: Any) -> tuple[Any, Any]:
 def _share_seen(reader: Any, X: Any, schema: Schema | None) -> float | None:
     if not isinstance(fingerprint := getattr(reader, "_fingerprint", None), Fingerprint):
         # Released rule models know their rows only as the correction sees them.
-        return share_seen(reader, X) if isinstance(reader, BaseRuleSVC) else None
+        return share_seen(reader, X) if describe(reader).kind == "corrected rules" else None
     keys = table_keys(X, schema) if schema else matrix_keys(reader, X)
     seen = fingerprint.share_seen(keys)
     return seen if seen or fingerprint.by_chance < _TRAINING_SHARE else None
@@ -122,19 +126,6 @@ def _scores_clearly_worse(model: Any, X: Any, y: Any, held_out: Mapping[str, Any
         return False
     luck = (1 / held_out["n_rows"] + 1 / len(y)) ** 0.5
     return bool(model.score(X, y) < validation_score(held_out) - _STANDARD_ERRORS * luck / 2)
-
-
-def _score_held_out(estimator: Any) -> dict[str, Any]:
-    if not isinstance(estimator, BaseRuleSVC):
-        return dict(getattr(estimator, "validation_report_", {}))
-    labels, _, predicted = decide_held_out(estimator)
-    if not len(labels):
-        return {}
-    return describe_validation(estimator) | {
-        "n_rows": len(labels),
-        "accuracy": accuracy(labels, predicted),
-        "majority_accuracy": np.bincount(labels).max() / len(labels),
-    }
 
 
 def _has_marks(schema: Schema, name: str) -> bool:

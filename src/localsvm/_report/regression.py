@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localsvm._core import regression_scores
+from localsvm._estimators import describe
 from localsvm._report.periods import Times, split_periods
 from localsvm._report.plots import plot_coverage, plot_residuals, plot_truth
 from localsvm._report.scores import CalibrationBin, column_importances, wilson_interval
@@ -76,7 +77,7 @@ def regressor_page_values(model: Any, X: Any, y: Floats, time: Times | None) -> 
 
 
 def _interval_values(model: Any, X: Any, y: Floats) -> dict[str, Any]:
-    if not hasattr(model, "predict_interval"):
+    if not describe(model).has_intervals:
         return {"coverage": None}
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # `predict` has warned.
         bounds = {coverage: model.predict_interval(X, coverage).T for coverage in _COVERAGES}

@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.stats import binomtest, norm
 from sklearn.exceptions import ConvergenceWarning
 
-from localsvm._core import accuracy, balanced_accuracy, log_losses
-from localsvm._estimators import rank_importances
+from localsvm._core import Costs, accuracy, balanced_accuracy, log_losses
+from localsvm._estimators import describe, rank_importances
 from localsvm._table import number_labels, open_table, take_rows
 from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import DataWarning
@@ -75,6 +75,31 @@ class Importances(NamedTuple):
     #: model's own weights.
     measure: str | None
     columns: list[tuple[str, float]]
+
+
+class Bill(NamedTuple):
+    """What a model's errors cost, if it was given the costs of the two kinds."""
+
+    costs: Costs
+    positive: str
+    #: Each for 1,000 rows.
+    model: float
+    doing_nothing: float
+    rules_alone: float | None
+
+
+def price_errors(
+    model: Any, labels: Longs, predicted: Longs, by_rules: Longs | None = None
+) -> Bill | None:
+    if not (costs := describe(model).costs):
+        return None
+    return Bill(
+        costs,
+        str(model.classes_[costs.positive]),
+        costs.per_thousand(labels, predicted),
+        costs.per_thousand(labels),
+        None if by_rules is None else costs.per_thousand(labels, by_rules),
+    )
 
 
 def score_predictions(labels: Longs, predicted: Longs, names: list[Any]) -> Scores:
@@ -149,10 +174,11 @@ def column_importances(model: Any, X: Any, y: NDArray[Any]) -> Importances | Non
 
 def _choose_loss(model: Any, y: NDArray[Any]) -> tuple[str, _RowLosses]:
     """The log loss if possible: where a class is rare, a change in accuracy is mostly noise."""
-    if not hasattr(model, "classes_"):
+    about = describe(model)
+    if about.classes is None:
         variance = y.var() or 1
         return "R²", lambda X, y: (np.ravel(model.predict(X)) - y) ** 2 / variance
-    if not hasattr(model, "predict_proba"):
+    if not about.has_probabilities:
         return "accuracy", lambda X, y: (np.ravel(model.predict(X)) != y).astype(float)
     classes = model.classes_
     return "log loss", lambda X, y: log_losses(number_labels(y, classes)[0], model.predict_proba(X))

@@ -15,11 +15,11 @@ from localsvm._core import (
     Costs,
     Loss,
     ScoreClassifier,
+    accuracy,
     check_arguments,
-    final_estimator,
-    split_threshold,
 )
 from localsvm._engine import Runner, one_blas_thread
+from localsvm._estimators import Description
 from localsvm._rule_svc.adapter import check_rules, needs_learning
 from localsvm._rule_svc.budget import Budget, Limit, count_allowed
 from localsvm._rule_svc.fitted import count_overrides, trace_tau_curve
@@ -293,6 +293,20 @@ class BaseRuleSVC(TableInputMixin, GroupedFitMixin, ScoreClassifier):
             scores, labels = self._score(X), self._number_labels(X, y)
         return count_overrides(scores, labels, self._threshold, self._fit.rules.names)
 
+    def _add_to_description(self, description: Description) -> Description:
+        labels, _, predicted = decide_held_out(self)
+        held_out = {}
+        if len(labels):
+            held_out = self._fit.report | {
+                "n_rows": len(labels),
+                "accuracy": accuracy(labels, predicted),
+                "majority_accuracy": np.bincount(labels).max() / len(labels),
+            }
+        costs = find_costs(self) or description.costs
+        return description._replace(
+            kind="corrected rules", configured=self, costs=costs, held_out=held_out
+        )
+
     def _loss(self) -> Loss:
         raise NotImplementedError
 
@@ -348,12 +362,9 @@ def share_seen(model: BaseRuleSVC, X: Any) -> float:
     return model._fit.share_seen(X)
 
 
-def find_costs(model: Any) -> Costs | None:
-    """The costs that any fitted model was given, with its threshold or its rules."""
-    last, threshold = final_estimator(model), split_threshold(model)[1]
-    if isinstance(last, BaseRuleSVC) and (pricing := last._fit.correction.pricing):
-        return pricing.costs
-    return threshold.costs if threshold else None
+def find_costs(model: BaseRuleSVC) -> Costs | None:
+    pricing = model._fit.correction.pricing
+    return pricing.costs if pricing else None
 
 
 def is_guarantee_assumed(model: BaseRuleSVC) -> bool:

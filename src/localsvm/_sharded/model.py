@@ -14,7 +14,7 @@ from localsvm._core import (
     log_odds,
 )
 from localsvm._engine import Runner
-from localsvm._estimators import StagedModel
+from localsvm._estimators import Description, StagedModel
 from localsvm._persistence import Folder
 from localsvm._sharded.shards import Shards
 from localsvm._table import count_rows, take_rows, weigh_unknown_cells
@@ -99,11 +99,24 @@ class ShardedModel(TaskOfEstimatorMixin, IntervalMixin, ScoreClassifier):
     def _task(self) -> Task:  # type: ignore[override]
         return self._shards.manifest.task
 
+    def _add_to_description(self, description: Description) -> Description:
+        description = description._replace(
+            configured=self.estimator_,
+            shards={"shard_rows": self.shard_rows_.tolist(), "cut_share": self.cut_share_},
+        )
+        if isinstance(self.estimator_, StagedModel):
+            return description._replace(
+                kind="staged", stages=self.stages_, held_out=self.validation_report_
+            )
+        encoder = self._shards.manifest.features.encoder
+        return description._replace(scaling=encoder.scaling if encoder else None)
+
     def _embed_and_score(self, X: Any) -> Iterator[tuple[Any, Floats]]:
         # The scores may have come from other machines, so the rows are embedded here again.
         start, n_rows, manifest = 0, count_rows(X), self._shards.manifest
         for scores in self._combine_stages(X):
-            rows = slice(start, start := start + len(scores))
+            rows = slice(start, start + len(scores))
+            start = rows.stop
             with warnings.catch_warnings(action="ignore", category=DataWarning):
                 part = X if len(scores) == n_rows else take_rows(X, rows)
                 matrix = manifest.features.transform(part)

@@ -31,17 +31,13 @@ class Shards:
         """The uncalibrated scores of a raw table, each batch as from `score_stages`."""
         manifest, n = self.manifest, count_rows(X)
         runner, n_classes = Runner(manifest.estimator.n_jobs), len(manifest.classes)
-        size = (
-            _CELLS_PER_PART // (manifest.features.width + n_classes * len(manifest.stage_kinds) + 4)
-            + 1
-        )
+        n_stages = len(manifest.stage_kinds)
+        size = _CELLS_PER_PART // (manifest.features.width + n_classes * n_stages + 4) + 1
         for start in range(0, n, size):
             part = X if n <= size else take_rows(X, slice(start, start + size))
             matrix = manifest.features.transform(part)
-            scores, routed = (
-                np.empty((len(matrix), len(manifest.stage_kinds), n_classes)),
-                manifest.partition.route(matrix),
-            )
+            scores = np.empty((len(matrix), n_stages, n_classes))
+            routed = manifest.partition.route(matrix)
             # Shards in memory go first, before others push them out.
             for shard, rows in sorted(routed, key=lambda pair: pair[0] not in self.cache):
                 scores[rows] = score_stages(
