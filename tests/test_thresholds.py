@@ -28,7 +28,7 @@ import localsvm
 from localsvm import FaLKSVC, LocalSVC, RuleSet, RuleSVC
 from localsvm._core import average_precision, log_losses
 from localsvm._report import render_report
-from localsvm._report.scores import column_importances
+from localsvm._report.measures import column_importances
 from localsvm.errors import InputError, ModelFileError
 from tests._cli.commands import fail, succeed
 from tests.tables import make_cases

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import localsvm
 from localsvm import cluster
-from localsvm._cluster import training
+from localsvm._cluster import fit_job
 from localsvm.errors import InputError, ModelFileError
 from tests._cli.commands import ENVIRONMENT
 from tests._cluster.tables import FALK, board, fit, write
@@ -50,7 +50,7 @@ def interrupt(client, tmp_path, monkeypatch):
 
     def run(estimator=FALK):
         with monkeypatch.context() as patch:
-            patch.setattr(training, "_write_manifest", stop)
+            patch.setattr(fit_job, "_write_manifest", stop)
             with pytest.raises(KeyboardInterrupt):
                 fit(client, tmp_path, TABLE, estimator)
         return shard_mtimes(tmp_path)

@@ -6,7 +6,7 @@ from sklearn.base import clone, is_regressor
 
 import localsvm
 from localsvm import FaLKSVR, LocalSVR, cluster
-from localsvm._cluster import sampling
+from localsvm._cluster import planning_sample
 from localsvm._tuning import sampling as search_sampling
 from localsvm.errors import DataWarning, InputError
 from tests._cli.commands import succeed
@@ -27,7 +27,7 @@ X, Y = NEW.drop("y"), NEW["y"].to_numpy()
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     """As in a large table, most rows are not in the sample."""
-    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 1500)
+    monkeypatch.setattr(planning_sample, "_MAX_SAMPLE_ROWS", 1500)
 
 
 def test_one_shard_of_falk_is_one_machine_and_many_are_near_it(client, tmp_path):

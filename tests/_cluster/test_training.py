@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 import localsvm
 from localsvm import KNNSVC, FaLKSVC, LocalSVC, cluster
-from localsvm._cluster import sampling
+from localsvm._cluster import planning_sample
 from localsvm._core import CellPredictor
 from localsvm._sharded import shards_of
 from localsvm._table import TableEncoder
@@ -32,7 +32,7 @@ X, Y = QUERIES.drop("y"), QUERIES["y"].to_numpy()
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     """As in a large table, most rows are not in the sample."""
-    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 1500)
+    monkeypatch.setattr(planning_sample, "_MAX_SAMPLE_ROWS", 1500)
 
 
 def on_one_machine(estimator, table):
@@ -74,7 +74,7 @@ def test_all_shards_of_a_wide_table_take_cells(client, tmp_path):
 def test_shards_share_a_global_model(client, tmp_path, monkeypatch, probability):
     """One weak pattern through all columns, under a low C: no neighbourhood can learn it."""
     # The global model learns from the sample alone, and 1,500 rows cost it over three points.
-    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 4000)
+    monkeypatch.setattr(planning_sample, "_MAX_SAMPLE_ROWS", 4000)
     matrix = np.random.default_rng(0).normal(size=(9000, 40))
     table = pl.DataFrame(matrix).with_columns(y=matrix.sum(axis=1) > 0)
     falk = FaLKSVC(C=0.03, n_neighbors=200, probability=probability, random_state=0)
@@ -168,7 +168,7 @@ def test_localsvc_trains_a_table_that_fits_in_one_shard(client, tmp_path):
 
 
 def test_localsvc_is_calibrated_on_rows_that_no_shard_saw(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "_MAX_SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(planning_sample, "_MAX_SAMPLE_ROWS", 3000)
     quick = LocalSVC(n_neighbors=100, C=4, gamma=20, metric="euclidean", random_state=0)
     # Only a table much larger than tuning's sample has such rows, so the workers get small limits.
     defaults = client.run(set_limits, (1000, 1000), (600, 600)).popitem()[1]

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from localsvm._compare import Comparison, summarize
-from localsvm._compare.scoring import CLASSIFICATION, TIMES
+from localsvm._compare.problems import CLASSIFICATION, TIMES
 from localsvm._compare.significance import adjust_for_pairs, paired_test, signed_rank_test
 
 

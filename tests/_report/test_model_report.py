@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from localsvm import LocalSVC, RipperClassifier, RuleSet, RuleSVC, StackedRuleSVC, save
-from localsvm._report.scores import calibration_bins, column_importances
+from localsvm._report.measures import calibration_bins, column_importances
 from localsvm._table import TableEncoder
 from localsvm.errors import InputError, UnseenCategoryWarning
 from tests._rule_svc.problems import CONTRACT, FIXED, HALVES, make_customers, make_island

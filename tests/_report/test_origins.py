@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import localsvm as lsvm
 from localsvm._report.origins import compare_with_training
-from localsvm._report.regression import Errors
+from localsvm._report.regressor_page import Errors
 from localsvm._table import Fingerprint, TableEncoder, column_keys
 from localsvm.errors import DataWarning
 from tests._cli.commands import succeed

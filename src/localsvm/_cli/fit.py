@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from localsvm._cli.cluster import Cluster, fit_on_cluster
 from localsvm._cli.console import UsageError, print_facts, print_json
 from localsvm._cli.models import DEFAULT_MODEL, ModelOptions
+from localsvm._cli.on_cluster import Cluster, fit_on_cluster
 from localsvm._cli.options import (
     DEFAULT_COLUMNS,
     DEFAULT_READING,
@@ -20,7 +20,7 @@ from localsvm._cli.options import (
     Reading,
     Seed,
 )
-from localsvm._cli.thresholds import NO_THRESHOLD, ThresholdOptions, score_threshold
+from localsvm._cli.threshold_flags import NO_THRESHOLD, ThresholdOptions, score_threshold
 from localsvm.errors import DataWarning
 
 if TYPE_CHECKING:

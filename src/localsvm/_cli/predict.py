@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from localsvm._cli.cluster import Cluster, predict_on_cluster
 from localsvm._cli.console import (
     Facts,
     Summary,
@@ -16,6 +15,7 @@ from localsvm._cli.console import (
     print_json,
     with_row_progress,
 )
+from localsvm._cli.on_cluster import Cluster, predict_on_cluster
 from localsvm._cli.options import (
     DEFAULT_READING,
     AsJson,
@@ -25,7 +25,7 @@ from localsvm._cli.options import (
     ModelFile,
     Reading,
 )
-from localsvm._cli.thresholds import NO_THRESHOLD, ThresholdOptions, threshold_facts
+from localsvm._cli.threshold_flags import NO_THRESHOLD, ThresholdOptions, threshold_facts
 from localsvm._messages import plural
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _predict_locally(
     reading: Reading,
 ) -> tuple["RunningScores", str]:
     """Predict without a cluster; return the scores, and a description of the file."""
-    from localsvm._cli.reasons import explaining_columns
+    from localsvm._cli.explaining import explaining_columns
     from localsvm._io import (
         ScoringData,
         check_table_output,

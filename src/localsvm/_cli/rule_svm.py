@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from localsvm._cli.console import Facts, Summary
-from localsvm._cli.thresholds import summarize_cost
+from localsvm._cli.threshold_flags import summarize_cost
 from localsvm._core import rarer_class
 from localsvm._io import (
     ScoringData,

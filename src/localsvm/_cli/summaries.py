@@ -11,7 +11,7 @@ import numpy as np
 
 from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
-from localsvm._cli.thresholds import cost_facts, threshold_facts
+from localsvm._cli.threshold_flags import cost_facts, threshold_facts
 from localsvm._estimators import describe, name_stage, rank_importances
 from localsvm._io import TargetSummary, TrainingData, find_schema
 from localsvm._messages import format_number, list_some, plural

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from localsvm._cluster.partitioning import partition_space
-from localsvm._cluster.sampling import LabelledRows, Sample
+from localsvm._cluster.planning_sample import LabelledRows, Sample
 from localsvm._cluster.scan import ColumnRoles
 from localsvm._core import (
     Calibration,

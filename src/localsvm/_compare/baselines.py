@@ -18,7 +18,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from threadpoolctl import threadpool_limits
 
-from localsvm._compare.scoring import CLASSIFICATION, REGRESSION
+from localsvm._compare.problems import CLASSIFICATION, REGRESSION
 from localsvm._core import TaskOfEstimatorMixin
 from localsvm._estimators import KernelKNeighborsClassifier, LocalSVC, LocalSVR
 from localsvm._rule_svc import RuleSVC

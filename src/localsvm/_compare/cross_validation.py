@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from localsvm._compare.comparison import Comparison, Failure, Survey
 from localsvm._compare.folds import Split, find_grouping, make_folds
-from localsvm._compare.results import Comparison, Failure, Survey
-from localsvm._compare.scoring import (
+from localsvm._compare.problems import (
     CLASSIFICATION,
     REGRESSION,
     TIMES,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
-from localsvm._compare.scoring import CLASSIFICATION, Problem
+from localsvm._compare.problems import CLASSIFICATION, Problem
 from localsvm._messages import argument
 from localsvm._table import Grouping, Splitter, TrainingTable, open_table, read_grouping
 from localsvm.errors import DataWarning, InputError

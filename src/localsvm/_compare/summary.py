@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from localsvm._compare.scoring import METRICS, TIMES, problem_of
+from localsvm._compare.problems import METRICS, TIMES, problem_of
 from localsvm._compare.significance import LEVEL, PairedTest, SignedRankTest
 from localsvm._messages import escape_controls, format_number
 

@@ -1,6 +1,5 @@
 """One thin file for each public classifier and regressor."""
 
-from localsvm._estimators.base import matrix_keys
 from localsvm._estimators.description import Description, can_predict, describe
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._estimators.falk_svc import (
@@ -15,8 +14,9 @@ from localsvm._estimators.knn import KernelKNeighborsClassifier
 from localsvm._estimators.knnsvm import KNNSVC
 from localsvm._estimators.local_svc import LocalSVC, unseen_scores, without_copies
 from localsvm._estimators.local_svr import LocalSVR
+from localsvm._estimators.matrix_model import matrix_keys
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
-from localsvm._estimators.ripper import (
+from localsvm._estimators.ripper_classifier import (
     RipperClassifier,
     evaluate_ripper,
     fit_ripper,

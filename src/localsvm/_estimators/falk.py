@@ -16,8 +16,8 @@ from localsvm._core import (
     make_testable,
 )
 from localsvm._engine import Runner
-from localsvm._estimators.base import MatrixModel
 from localsvm._estimators.description import Description
+from localsvm._estimators.matrix_model import MatrixModel
 from localsvm._table import GroupedFitMixin
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError

@@ -17,8 +17,8 @@ from localsvm._core import (
     platt_smoothing,
 )
 from localsvm._engine import Runner
-from localsvm._estimators.base import SVMClassifier
 from localsvm._estimators.falk import BaseFaLK
+from localsvm._estimators.matrix_model import SVMClassifier
 from localsvm._typing import Floats, Seed
 
 # A class that a local model never saw has the lowest confidence, whose sum of margins is infinite.

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core import NeighborStore, check_arguments
 from localsvm._engine import RBF, find_other_neighbors
-from localsvm._estimators.base import MatrixModel
+from localsvm._estimators.matrix_model import MatrixModel
 from localsvm._table import has_no_rows
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError

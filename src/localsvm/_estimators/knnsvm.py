@@ -30,7 +30,7 @@ from localsvm._engine import (
     score_models,
     train_svms,
 )
-from localsvm._estimators.base import SVMClassifier
+from localsvm._estimators.matrix_model import SVMClassifier
 from localsvm._typing import Floats, Seed
 
 # Each calibration row costs one SVM. They fit only one slope, so few are enough.

@@ -6,12 +6,12 @@ from typing import Any
 
 from localsvm._atomic import atomic_write
 from localsvm._estimators import can_predict, describe, name_stage
-from localsvm._report.classification import classifier_page_values
+from localsvm._report.classifier_page import classifier_page_values
 from localsvm._report.origins import collect_warnings, compare_with_training
 from localsvm._report.page import render
 from localsvm._report.record import Sources, make_record
-from localsvm._report.regression import regressor_page_values
-from localsvm._report.rules import rule_page_values
+from localsvm._report.regressor_page import regressor_page_values
+from localsvm._report.rules_page import rule_page_values
 from localsvm._table import count_rows, read_labels, read_numeric_target
 from localsvm.errors import InputError
 

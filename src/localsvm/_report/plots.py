@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from localsvm._report.measures import CalibrationBin
 from localsvm._report.page import as_svg
 from localsvm._report.ranking import Ranking
-from localsvm._report.scores import CalibrationBin
 from localsvm._rule_svc import TauPoint
 from localsvm._typing import Floats
 

@@ -16,7 +16,7 @@ from localsvm._rules.checking import (
 )
 from localsvm._rules.jrip import is_jrip, parse_jrip
 from localsvm._rules.matching import Matcher
-from localsvm._rules.parsing import parse_lines
+from localsvm._rules.parser import parse_lines
 from localsvm._rules.provenance import (
     are_counts_nested,
     has_fingerprint,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localsvm._rules.growing import BinnedTable, Body, merge_bounds
 from localsvm._rules.ripper import LearnedRule
-from localsvm._rules.search import BinnedTable, Body, merge_bounds
 from localsvm._typing import Flags, Ints
 
 # A second pass refills the positions that revising the rules has freed. Each costs as much again.

@@ -13,7 +13,7 @@ import warnings
 from decimal import Decimal
 from typing import cast
 
-from localsvm._rules.parsing import read_number
+from localsvm._rules.parser import read_number
 from localsvm._rules.syntax import Condition, Constant, ExactMatch, Line, Location, Operator, Rule
 from localsvm.errors import RuleWarning
 

@@ -12,11 +12,11 @@ from localsvm._rules.checking import as_labels
 from localsvm._rules.column_types import write_types
 from localsvm._rules.decision_list import RuleList
 from localsvm._rules.greedy import learn_greedy_rules
+from localsvm._rules.growing import BinnedTable, remove_rows
 from localsvm._rules.provenance import N_FINGERPRINT_COLUMNS, write_counts, write_fingerprint
 from localsvm._rules.ripper import LearnedRule, TooManyRulesError, learn_ripper_rules
 from localsvm._rules.rounding import columns_needing_exact_match, to_conditions
 from localsvm._rules.rule_set import RuleSet, as_rule_set
-from localsvm._rules.search import BinnedTable, remove_rows
 from localsvm._rules.sql import find_types_to_note
 from localsvm._rules.syntax import Constant, ExactMatch, Line, Rule
 from localsvm._table import Schema, TrainingTable

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from localsvm._rules.binning import rank_columns
+from localsvm._rules.growing import BinnedTable, Body, remove_rows
 from localsvm._rules.learning import make_generator
 from localsvm._rules.matching import Matcher
 from localsvm._rules.rounding import to_conditions
-from localsvm._rules.search import BinnedTable, Body, remove_rows
 from localsvm._rules.syntax import Condition
 from localsvm._table import Schema, TrainingTable
 from localsvm._typing import Flags, Seed

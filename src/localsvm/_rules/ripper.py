@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._rules.search import BinnedTable, Body, merge_bounds, remove_rows
+from localsvm._rules.growing import BinnedTable, Body, merge_bounds, remove_rows
 from localsvm._typing import Flags, Ints
 
 # Cohen's RIPPER2, and JRip's default. Each further pass would regrow every rule twice.

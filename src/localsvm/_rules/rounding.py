@@ -9,7 +9,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from localsvm._engine import AT_MOST, EQUAL, MISSING, PRESENT
-from localsvm._rules.search import BinnedTable, BinRange, Body, merge_bounds
+from localsvm._rules.growing import BinnedTable, BinRange, Body, merge_bounds
 from localsvm._rules.syntax import Condition, Constant, Value
 from localsvm._table import Schema, match_texts
 from localsvm._typing import Ints

@@ -1,6 +1,6 @@
 """A model that was trained in shards: its folder's files, and prediction from them."""
 
-from localsvm._sharded.features import SCALERS, Features, read_matrix
+from localsvm._sharded.encoding import SCALERS, Features, read_matrix
 from localsvm._sharded.manifest import (
     FEATURES,
     MANIFEST,

@@ -40,7 +40,7 @@ from localsvm._persistence import (
     require,
     summarize_local_stage,
 )
-from localsvm._sharded.features import SCALERS, Features
+from localsvm._sharded.encoding import SCALERS, Features
 from localsvm._sharded.partition import Partition
 from localsvm._table import Schema
 from localsvm._typing import Longs

@@ -7,7 +7,7 @@ import numpy as np
 from distributed import get_worker
 
 from localsvm._cluster.plan import JobSpec, Plan, make_plan
-from localsvm._cluster.sampling import Sample, Sampler
+from localsvm._cluster.planning_sample import Sample, Sampler
 from localsvm._cluster.shuffle import ShuffleWriter, read_shuffled
 from localsvm._core import (
     Dataset,

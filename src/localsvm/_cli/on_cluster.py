@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from localsvm._cli.console import UsageError, print_facts, shows_progress
 from localsvm._cli.models import ModelOptions
 from localsvm._cli.options import Columns
-from localsvm._cli.thresholds import ThresholdOptions
+from localsvm._cli.threshold_flags import ThresholdOptions
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 

@@ -13,14 +13,14 @@ from localsvm._core import (
     rarer_class,
 )
 from localsvm._estimators import describe, evaluate_ripper, without_copies
-from localsvm._report.plots import plot_calibration, plot_lift, plot_precision_recall
-from localsvm._report.ranking import rank_positives
-from localsvm._report.scores import (
+from localsvm._report.measures import (
     calibration_bins,
     column_importances,
     price_errors,
     score_predictions,
 )
+from localsvm._report.plots import plot_calibration, plot_lift, plot_precision_recall
+from localsvm._report.ranking import rank_positives
 from localsvm._table import number_labels
 from localsvm._typing import Floats, Longs
 

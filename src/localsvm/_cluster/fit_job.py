@@ -13,12 +13,12 @@ from distributed import Client
 from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 
+from localsvm._cluster.fit_tasks import ShardSummary, TrainingJob
 from localsvm._cluster.pieces import as_column_names, check_column_name, cut_into_pieces
 from localsvm._cluster.plan import JobSpec, Plan, find_saved_plan, unpack_estimator
-from localsvm._cluster.sampling import Sampler, estimate_width
+from localsvm._cluster.planning_sample import Sampler, estimate_width
 from localsvm._cluster.scan import TableScan, scan_table
 from localsvm._cluster.tasks import TaskRunner, connect, delayed_task, delayed_value
-from localsvm._cluster.training_tasks import ShardSummary, TrainingJob
 from localsvm._core import (
     Calibration,
     ConformalIntervals,

@@ -4,8 +4,8 @@ import pytest
 
 from localsvm._engine.conditions import AT_LEAST, AT_MOST
 from localsvm._rules.binning import rank_columns
+from localsvm._rules.growing import BinnedTable, BinRange, merge_bounds
 from localsvm._rules.ripper import error_bits, rule_bits
-from localsvm._rules.search import BinnedTable, BinRange, merge_bounds
 from localsvm._table import TrainingTable
 from tests.naive import rules as naive
 

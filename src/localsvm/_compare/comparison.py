@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._compare.folds import Split
-from localsvm._compare.scoring import METRICS, TIMES, problem_of
+from localsvm._compare.problems import METRICS, TIMES, problem_of
 from localsvm._compare.significance import (
     PairedTest,
     SignedRankTest,

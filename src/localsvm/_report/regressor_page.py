@@ -7,9 +7,9 @@ import numpy as np
 
 from localsvm._core import regression_scores
 from localsvm._estimators import describe
+from localsvm._report.measures import CalibrationBin, column_importances, wilson_interval
 from localsvm._report.periods import Times, split_periods
 from localsvm._report.plots import plot_coverage, plot_residuals, plot_truth
-from localsvm._report.scores import CalibrationBin, column_importances, wilson_interval
 from localsvm._table import take_rows
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning

@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from localsvm._core import rarer_class
+from localsvm._report.measures import calibration_bins, price_errors, score_predictions
 from localsvm._report.origins import Origin
 from localsvm._report.plots import plot_calibration, plot_tau_curve
-from localsvm._report.scores import calibration_bins, price_errors, score_predictions
 from localsvm._rule_svc import BaseRuleSVC, evaluate_rule_model, is_guarantee_assumed
 from localsvm._table import number_labels
 
