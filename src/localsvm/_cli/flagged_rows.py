@@ -26,8 +26,10 @@ _TERMS = (
 def read_kept_columns(table: TrainingData, keep: Sequence[str]) -> list[pl.Series]:
     """Return the raw cells of the `--keep` columns, with one for each row of `table.X`."""
     names = list(dict.fromkeys(map(table.file.find, keep)))
+    if not names:
+        return []
     kept, taken = [], {*_OWN_COLUMNS, *names}
-    for column in table.cells(names) if names else []:
+    for column in table.cells(names):
         name = column.name
         # The review table has columns such as "label" and "score", so a kept one may need a suffix.
         while column.name in _OWN_COLUMNS and name in taken:

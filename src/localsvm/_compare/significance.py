@@ -105,7 +105,10 @@ def signed_rank_test(first: ArrayLike, second: ArrayLike) -> SignedRankTest:
     differences = _differences(first, second)
     unequal = differences[differences != 0]
     n_higher = int((unequal > 0).sum())
-    p = stats.wilcoxon(unequal).pvalue if len(unequal) else 1.0 if len(differences) else np.nan
+    if len(unequal):
+        p = stats.wilcoxon(unequal).pvalue
+    else:
+        p = 1.0 if len(differences) else np.nan
     n_equal, n_lower = len(differences) - len(unequal), len(unequal) - n_higher
     return SignedRankTest(_mean(differences), n_higher, n_equal, n_lower, float(p))
 

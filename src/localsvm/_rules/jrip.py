@@ -58,7 +58,8 @@ def _parse_rule(text: str, location: Location) -> Line:
         raise location.error("expected a JRip rule, such as: (age >= 31.5) => class=yes (40.0/3.0)")
     premise, label = parts.groups()
     conditions, column = [], location.column + 1
-    for part in [] if premise is None else _split_conditions(premise):
+    texts = [] if premise is None else _split_conditions(premise)
+    for part in texts:
         conditions.append(_parse_condition(part, Location(location.line, column)))
         column += len(part) + len(_AND)
     label_location = Location(location.line, location.column + len(text) - len(label))
