@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import LocalSVC
-from localsvm._tuning import embedding, sampling, training
+from localsvm._tuning import embedding, policy, sampling, stage_fitting
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import InputError
 
@@ -64,8 +64,8 @@ def customers():
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
     # No search and few trees: these checks fit a hundred times, and test the interface.
-    monkeypatch.setattr(training, "_MIN_SEARCH_ROWS", 1000)
-    monkeypatch.setattr(training, "MAX_TREES", 12)
+    monkeypatch.setattr(policy, "MIN_SEARCH_ROWS", 1000)
+    monkeypatch.setattr(stage_fitting, "MAX_TREES", 12)
     check(estimator)
 
 
@@ -172,7 +172,7 @@ def test_a_fixed_setting_is_left_alone(fixed):
     assert model.best_params_.items() >= fixed.items()
     assert model.validation_score_ > 0.93
     if "gamma" in fixed:
-        assert set(model._stages.local.models.gammas) == {0.05}
+        assert set(model._stages.predictors["local"].models.gammas) == {0.05}
     if "metric" in fixed:
         assert_allclose(model.feature_importances_, 1 / 13)
 

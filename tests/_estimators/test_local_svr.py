@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import localsvm
 from localsvm import LocalSVR
-from localsvm._tuning import sampling, training
+from localsvm._tuning import policy, sampling, stage_fitting
 from localsvm.errors import DataWarning, InputError
 from tests.tables import make_prices
 
@@ -45,8 +45,8 @@ def uneven():
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
     # No search and few trees: these checks fit a hundred times, and test the interface.
-    monkeypatch.setattr(training, "_MIN_SEARCH_ROWS", 1000)
-    monkeypatch.setattr(training, "MAX_TREES", 12)
+    monkeypatch.setattr(policy, "MIN_SEARCH_ROWS", 1000)
+    monkeypatch.setattr(stage_fitting, "MAX_TREES", 12)
     check(estimator)
 
 

@@ -98,7 +98,7 @@ def test_global_stages_must_take_the_columns_that_the_shards_do(folder):
     manifest = Manifest.read(Folder(folder))
     (Folder(folder) / WORK).create()
     narrow = Layout(manifest.features.width, np.arange(1), np.arange(0))
-    manifest._replace(global_stages=Stages(narrow)).write(Folder(folder))
+    manifest._replace(global_stages=Stages(narrow, {})).write(Folder(folder))
     with pytest.raises(ModelFileError, match="damaged"):
         localsvm.load(folder)
 

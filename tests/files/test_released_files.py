@@ -8,7 +8,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -204,7 +203,14 @@ def holds(new, old):
         case {"'local'": slopes}, (_, list()):
             return slopes == old  # Before there were stages, all slopes were the local models'.
         case {"'stages'": {"object": [_, stages]}}, {"'atlas'": predictor, **rest}:
-            return holds(stages["'local'"], predictor) and holds(new, rest)
+            local = stages["'models'"]["'local'"]
+            return holds(local["'predictor'"], predictor) and holds(new, rest)
+        case {"'models'": models, "'layout'": layout}, {"'trees'": _, "'n_blend'": n_blend}:
+            # Version 6 had a field for each kind of stage.
+            kept = {kind: each.get("'predictor'", each) for kind, each in models.items()}
+            dropped = dict.fromkeys(["'kernel'", "'trees'", "'local'"])
+            n_blend = models.get("'local'", {}).get("'n_blend'", n_blend)
+            return holds(dropped | kept | {"'layout'": layout, "'n_blend'": n_blend}, old)
         case {"'width'": _}, {"'is_skewed'": _, **rest}:
             return holds(new, rest)  # No prediction ever depended on it.
         case (str(), [list(), *_] as rows), (_, [list() as first, *_] as old_rows):
@@ -288,7 +294,7 @@ def test_an_index_out_of_range_is_refused_before_compiled_code_sees_it(tmp_path,
 @pytest.mark.parametrize("value", [-2, 100_000])
 def test_a_tree_out_of_range_is_refused(tmp_path, field, value):
     model = load("v6-trees-unexplained")
-    getattr(model._stages.trees.trees, field)[0] = value
+    getattr(model._stages.models["trees"].trees, field)[0] = value
     lsvm.save(model, tmp_path / "model")
     with pytest.raises(ModelFileError, match="do not fit"):
         lsvm.load(tmp_path / "model")
@@ -297,10 +303,12 @@ def test_a_tree_out_of_range_is_refused(tmp_path, field, value):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda model: model._stages.trees.trees.children.fill(0),
+        lambda model: model._stages.models["trees"].trees.children.fill(0),
         lambda model: model._calibration.slopes.pop("trees"),
-        lambda model: setattr(model, "_stages", replace(model._stages, kernel=None)),
-        lambda model: setattr(model._stages.local, "layout", load("v1-falk")._predictor.layout),
+        lambda model: setattr(model, "_stages", model._stages.without("kernel")),
+        lambda model: setattr(
+            model._stages.predictors["local"], "layout", load("v1-falk")._predictor.layout
+        ),
     ],
     ids=["a tree in a circle", "no slope", "nothing to correct", "other columns"],
 )

@@ -24,7 +24,7 @@ from localsvm._engine import Cover, Runner
 from localsvm._io import TableFile
 from localsvm._persistence import Folder, write_model
 from localsvm._sharded import WORK, read_shard, score_stages, shard_name
-from localsvm._tuning import fit_local_stage
+from localsvm._tuning import LocalStage
 from localsvm._typing import Flags, Floats
 from localsvm.errors import ModelFileError
 
@@ -153,7 +153,7 @@ class TrainingJob(NamedTuple):
             data = data.with_class_weights(self.spec.task.class_weights)
         svm_plan = SVMPlan(params, plan.global_model)
         if plan.tuned:
-            fitted = fit_local_stage(data, params, plan.tuned.global_stages.kernel, runner)
+            fitted = LocalStage(params).fit_dataset(data, plan.tuned.global_stages.models, runner)
         elif plan.params:
             fitted = fit_on_cover(data, params, runner, plan.global_model)
         else:

@@ -1,7 +1,7 @@
 """Decides from the sample what all shards share: the encoding, the settings and the partition."""
 
 import secrets
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -275,7 +275,7 @@ def _tune(
     matrix = features.checked(embedding.transform_training(table, rows.labels, held_out))
     tuned = TunedSettings(
         params,
-        replace(fit.stages, local=None),
+        fit.stages.without("local"),
         fit.calibration,
         fit.loading,
         fit.intervals,

@@ -1,7 +1,7 @@
 """What every estimator is built from: data, local models, calibration and scores."""
 
 from localsvm._core.arguments import check_arguments, check_coverage
-from localsvm._core.boosting import BoostedTrees, Booster
+from localsvm._core.boosting import BoostedTrees, Booster, are_trees_parallel
 from localsvm._core.calibration import (
     MAX_SLOPE,
     MIN_SLOPE,
@@ -11,6 +11,7 @@ from localsvm._core.calibration import (
     platt_smoothing,
 )
 from localsvm._core.classification import Classification, sampling_rates, weigh_classes
+from localsvm._core.climbing import climb
 from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, neighbor_metric
 from localsvm._core.fitting import LocalFit, fit_local_models, fit_on_cover, train_hinge
@@ -68,18 +69,20 @@ from localsvm._core.score_model import (
     log_odds,
     predict_with_intervals,
 )
-from localsvm._core.search import climb
 from localsvm._core.shapley import shapley_values
 from localsvm._core.size_check import SVMPlan
 from localsvm._core.stages import (
     STAGE_KINDS,
     Calibration,
+    KernelModels,
     LocalLoss,
     StageKind,
+    StageModel,
     Stages,
     StageScores,
     UnseenScores,
     by_stage,
+    count_slopes,
     describe_stages,
     expected_labels,
     score_unseen,
@@ -120,6 +123,7 @@ __all__ = [
     "GlobalModel",
     "HeldOutScores",
     "IntervalMixin",
+    "KernelModels",
     "LandmarkModel",
     "Layout",
     "LinearModel",
@@ -136,6 +140,7 @@ __all__ = [
     "ScoreModel",
     "ScoreRegressor",
     "StageKind",
+    "StageModel",
     "StageScores",
     "Stages",
     "Surroundings",
@@ -148,6 +153,7 @@ __all__ = [
     "UnseenScores",
     "accuracy",
     "add_up",
+    "are_trees_parallel",
     "auc",
     "average_precision",
     "balanced_accuracy",
@@ -159,6 +165,7 @@ __all__ = [
     "climb",
     "count_effective_rows",
     "count_outputs",
+    "count_slopes",
     "describe_stages",
     "encode_targets",
     "expected_labels",

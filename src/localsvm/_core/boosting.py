@@ -46,6 +46,14 @@ class BoostedTrees(NamedTuple):
     #: (n_classes,)
     biases: Floats
 
+    @property
+    def n_classes(self) -> int:
+        return len(self.biases)
+
+    @property
+    def cells_per_row(self) -> int:
+        return len(self.inputs) + self.n_classes
+
     def score(self, queries: Rows, runner: Runner) -> Floats:
         """(n_queries, n_classes) Logits, or a regression's scores."""
         matrix = _project(queries.dense, self.inputs, self.factors)
@@ -135,8 +143,7 @@ class Booster:
         ).set_params(**settings)
         self._rounds: list[list[Any]] = []
         self._has_stopped = not np.ptp(_read_y(samples)) or not len(groups)
-        #: Whether `grow` keeps more than one thread busy.
-        self.is_parallel = matrix.size >= _MIN_PARALLEL_VALUES
+        self._is_parallel = are_trees_parallel(n, groups)
 
     @property
     def best_round(self) -> int:
@@ -160,7 +167,7 @@ class Booster:
         self._model.cancelled = runner.cancelled
 
         def fit() -> None:
-            with limit_openmp(runner.n_threads if self.is_parallel else 1):
+            with limit_openmp(runner.n_threads if self._is_parallel else 1):
                 self._model.fit(**self._arguments)
 
         runner.call(fit)
@@ -208,6 +215,11 @@ class Booster:
     def _bin(self, matrix: Floats) -> Floats:
         columns = zip(self._edges, matrix.T, strict=True)
         return np.array([edges.searchsorted(column) for edges, column in columns], np.float64).T
+
+
+def are_trees_parallel(n_rows: int, groups: Longs) -> bool:
+    """Whether a `Booster` on so many rows keeps more than one thread busy."""
+    return n_rows * len(np.unique(groups.clip(0))) >= _MIN_PARALLEL_VALUES
 
 
 def _read_y(samples: Samples) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr, log_softmax, softmax
 
+from localsvm._core.calibration import count_effective_rows, fit_softmax, platt_smoothing
 from localsvm._core.metrics import (
     accuracy,
     average_precision,
@@ -18,6 +19,10 @@ from localsvm._core.task import Targets, Task
 from localsvm._engine import Samples
 from localsvm._typing import Floats, Ints
 from localsvm.errors import InputError
+
+#: How firmly the stages' slopes lean towards their prior. On 22 small tables, this lowered the log
+#: loss most, by 1.6%.
+_PRIOR_PRECISION = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,24 @@ class Classification(Task):
     def guess(self, targets: Targets) -> Floats:
         totals = np.bincount(targets.labels, targets.sample_weight, self.n_classes)
         return np.asarray(np.log(totals + 1e-9))
+
+    def weigh_scores(
+        self, targets: Targets, scores: list[Floats], prior_slopes: list[float]
+    ) -> tuple[Floats, Floats]:
+        return fit_softmax(
+            scores,
+            targets.labels,
+            targets.sample_weight,
+            smoothing=platt_smoothing(count_effective_rows(targets.sample_weight)),
+            prior_slopes=prior_slopes,
+            prior_precision=_PRIOR_PRECISION,
+        )
+
+    def find_bias(self, targets: Targets, scores: Floats) -> Floats:
+        return fit_softmax([scores], targets.labels, targets.sample_weight, slope_bounds=(1, 1))[1]
+
+    def reported_loss(self, targets: Targets, scores: Floats) -> float:
+        return float(targets.losses(scores).mean())
 
     def final_step(self, targets: Targets, scores: Floats) -> tuple[float, Floats]:
         """The class weights multiply the odds."""

@@ -1,6 +1,6 @@
 """Training data as the engine takes it: rows, and weighted samples on them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
@@ -103,7 +103,7 @@ class Dataset:
         if len(first_copies) == self.n_rows:
             return self
         (_, labels, weights, values, _), rule_prediction = self.samples, self.rule_prediction
-        kinds = labels
+        kinds: Ints | Longs = labels
         if self.task.is_regression and not average:
             kinds = np.unique(values, return_inverse=True)[1]
         keys = distinct.astype(np.int64) * (kinds.max() + 1) + kinds
@@ -148,7 +148,7 @@ class Dataset:
         is_chosen[samples] = True
         return self.input_rows[is_chosen[self.sample_of_input]]
 
-    def cached(self, key: Hashable, compute: Callable[[], _Cached]) -> _Cached:
+    def cached(self, key: object, compute: Callable[[], _Cached]) -> _Cached:
         """The result of `compute`, which is called only once for each key."""
         if key not in self._cache:
             self._cache[key] = compute()

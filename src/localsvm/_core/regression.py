@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy.optimize import brentq
 
+from localsvm._core.calibration import fit_linear
 from localsvm._core.metrics import regression_scores
 from localsvm._core.task import Targets, Task
 from localsvm._engine import Samples
@@ -18,6 +19,8 @@ from localsvm._typing import Flags, Floats, Longs
 TargetScaling = Literal["standard", "clipped", "compressed"]
 
 _N_STRATA = 10
+#: The stages' slopes add up to about 1, so each is known to within about a fifth.
+_PRIOR_PRECISION = 25.0
 #: The bulk of the values lacks this share at each end. Others are far if they lie more than its
 #: width beyond it, which is seven deviations from the mean of a normal distribution.
 _TAIL_SHARE = 0.01
@@ -138,6 +141,21 @@ class Regression(Task):
 
     def guess(self, targets: Targets) -> Floats:
         return np.array([np.average(self.learned(targets.labels), weights=targets.sample_weight)])
+
+    def weigh_scores(
+        self, targets: Targets, scores: list[Floats], prior_slopes: list[float]
+    ) -> tuple[Floats, Floats]:
+        """Each score estimates the value itself, so the prior is their mean."""
+        values = self.learned(targets.labels)
+        return fit_linear(scores, values, targets.sample_weight, _PRIOR_PRECISION)
+
+    def find_bias(self, targets: Targets, scores: Floats) -> Floats:
+        errors = self.learned(targets.labels)[:, None] - scores
+        return np.average(errors, axis=0, weights=targets.sample_weight)
+
+    def reported_loss(self, targets: Targets, scores: Floats) -> float:
+        factor, offsets = self.final_step(targets, scores)
+        return float(self.report(targets, factor * scores + offsets)["rmse"])
 
     def final_step(self, targets: Targets, scores: Floats) -> tuple[float, Floats]:
         """Makes the total right, whatever the scaling and the luck of these rows."""

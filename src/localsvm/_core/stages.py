@@ -6,19 +6,12 @@ model leaves of them.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from localsvm._core.boosting import BoostedTrees
-from localsvm._core.calibration import (
-    count_effective_rows,
-    fit_linear,
-    fit_softmax,
-    platt_smoothing,
-)
 from localsvm._core.layout import Layout
 from localsvm._core.predictor import LocalPredictor
 from localsvm._core.task import Targets
@@ -26,8 +19,9 @@ from localsvm._engine import Rows, Runner
 from localsvm._table import Splitter
 from localsvm._typing import Floats
 
-StageKind = Literal["kernel", "trees", "local"]
-STAGE_KINDS: tuple[StageKind, ...] = get_args(StageKind)
+StageKind = str
+#: The kinds in the order in which they are fitted, and what a summary calls each.
+STAGE_KINDS = {"kernel": "global kernel model", "trees": "boosted trees", "local": "local models"}
 #: Each stage's scores, of shape (n_rows, n_classes).
 StageScores = Mapping[StageKind, Floats]
 #: What the local models minimised. "residual" is least squares on what the kernel stage leaves.
@@ -37,54 +31,81 @@ LocalLoss = Literal["hinge", "squared", "residual"]
 _MAX_CALIBRATION_SCORES, _MIN_CALIBRATION_ROWS = 60_000, 2000
 _REPORT_FOLDS = 5
 #: Where held-out rows or their errors are few, the slopes lean towards an average of the stages,
-#: each with these. On 22 small tables, this precision lowered the log loss most, by 1.6%.
+#: each with these.
 _PRIOR_SLOPES: dict[str, list[float]] = {
     "global": [1, 0],
     "hinge": [2, 0.5],
     "squared": [1.5, 0.5],
     "residual": [1, 0.5],
 }
-_PRIOR_PRECISION = 3.0
-#: A regression's slopes add up to about 1, so each is known to within about a fifth.
-_LINEAR_PRECISION = 25.0
 #: The logarithm of a probability below which a class is hardly a candidate.
 _UNLIKELY = -2.5
 
 
-@dataclass(frozen=True)
-class Stages:
-    """The fitted models. A stage that was dropped is None."""
+class StageModel(Protocol):
+    """A fitted stage."""
 
-    layout: Layout
-    kernel: LocalPredictor | None = None
-    trees: BoostedTrees | None = None
-    local: LocalPredictor | None = None
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
+    def cells_per_row(self) -> int:
+        """About how many numbers it holds at once for each row that it scores."""
+
+    def score(self, queries: Rows, runner: Runner) -> Floats:
+        """(n_queries, n_classes)"""
+
+
+class KernelModels(NamedTuple):
+    """A stage of local models, or of a single one."""
+
+    predictor: LocalPredictor
     n_blend: int = 1
 
     @property
+    def n_classes(self) -> int:
+        return self.predictor.scheme.n_classes
+
+    @property
+    def cells_per_row(self) -> int:
+        # Each of a row's models needs its scores, its number and a distance.
+        return self.predictor.count_blended(self.n_blend) * (self.n_classes + 2)
+
+    def score(self, queries: Rows, runner: Runner) -> Floats:
+        return self.predictor.score(queries, self.n_blend, runner)
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The fitted stages, in the order of `STAGE_KINDS`."""
+
+    layout: Layout
+    models: Mapping[StageKind, StageModel]
+
+    @property
     def kinds(self) -> list[StageKind]:
-        return [kind for kind in STAGE_KINDS if getattr(self, kind)]
+        return list(self.models)
+
+    @property
+    def predictors(self) -> dict[StageKind, LocalPredictor]:
+        """Those of the stages that are `KernelModels`."""
+        models = self.models.items()
+        return {kind: each.predictor for kind, each in models if isinstance(each, KernelModels)}
+
+    def without(self, dropped: StageKind) -> Self:
+        return replace(self, models={k: each for k, each in self.models.items() if k != dropped})
 
     def score(self, queries: Rows, runner: Runner) -> dict[StageKind, Floats]:
-        scores: dict[StageKind, Floats] = {}
         runner = runner.for_rows(len(queries.dense))
-        if self.kernel:
-            scores["kernel"] = self.kernel.score(queries, 1, runner)
-        if self.trees:
-            scores["trees"] = self.trees.score(queries, runner)
-        if self.local:
-            scores["local"] = self.local.score(queries, self.n_blend, runner)
-        return scores
+        return {kind: model.score(queries, runner) for kind, model in self.models.items()}
 
     def score_matrix(self, X: Any, runner: Runner) -> StageScores:
         """As `score`, for a short array or CSR matrix."""
         return self.score(self.layout.arrange(X, runner), runner.silent())
 
-    def score_in_batches(self, X: Any, n_classes: int, runner: Runner) -> Iterator[StageScores]:
+    def score_in_batches(self, X: Any, runner: Runner) -> Iterator[StageScores]:
         """As `score`, for an array or a CSR matrix of any length."""
-        n_blended = self.local.count_blended(self.n_blend) if self.local else 0
-        # Each of a row's models needs its scores, its number and a distance; trees need its copy.
-        n_cells = (n_blended + 2) * (n_classes + 2) + (len(self.layout.dense) if self.trees else 0)
+        n_cells = sum(model.cells_per_row for model in self.models.values())
         return (self.score(queries, runner) for queries in self.layout.batches(X, n_cells, runner))
 
 
@@ -112,23 +133,12 @@ class Calibration(NamedTuple):
         """Fit to held-out rows, which are in random order. The class weights play no part."""
         some = slice(max(_MIN_CALIBRATION_ROWS, _MAX_CALIBRATION_SCORES // targets.task.n_classes))
         terms = _terms(loss, {kind: each[some] for kind, each in scores.items()})
-        weights = targets.sample_weight[some]
-        samples = targets.task.make_samples(targets.labels[some], weights)
         flat = [term for of_stage in terms.values() for term in of_stage]
-        if targets.task.is_regression:
-            slopes, offsets = fit_linear(flat, samples.values, weights, _LINEAR_PRECISION)
-        else:
-            priors = [
-                _PRIOR_SLOPES[loss if k == "local" else "global"][: len(terms[k])] for k in terms
-            ]
-            slopes, offsets = fit_softmax(
-                flat,
-                samples.labels,
-                weights,
-                smoothing=platt_smoothing(count_effective_rows(weights)),
-                prior_slopes=[slope / len(terms) for of_stage in priors for slope in of_stage],
-                prior_precision=_PRIOR_PRECISION,
-            )
+        priors = []
+        for kind, of_stage in terms.items():
+            priors += _PRIOR_SLOPES[loss if kind == "local" else "global"][: len(of_stage)]
+        averaging = [slope / len(terms) for slope in priors]
+        slopes, offsets = targets.task.weigh_scores(targets.take(some), flat, averaging)
         parts = np.split(slopes, np.cumsum([len(each) for each in terms.values()]))
         return cls(loss, dict(zip(terms, parts, strict=False)), offsets)
 
@@ -143,11 +153,7 @@ class Calibration(NamedTuple):
 
     def find_bias(self, scores: StageScores, targets: Targets) -> Floats:
         """(n_classes,) What the offsets lack, to be right on average for these rows."""
-        combined, weights = self.combine(scores), targets.sample_weight
-        samples = targets.task.make_samples(targets.labels, weights)
-        if targets.task.is_regression:
-            return np.average(samples.values[:, None] - combined, axis=0, weights=weights)
-        return fit_softmax([combined], samples.labels, weights, slope_bounds=(1, 1))[1]
+        return targets.task.find_bias(targets, self.combine(scores))
 
     def combine(self, scores: StageScores) -> Floats:
         """(n_rows, n_classes)"""
@@ -171,6 +177,11 @@ class Calibration(NamedTuple):
             kind: np.asarray(sum(map(np.multiply, slopes, terms[kind])))
             for kind, slopes in self.slopes.items()
         }
+
+
+def count_slopes(kind: StageKind, n_classes: int) -> int:
+    """How many slopes a calibration has for this stage."""
+    return len(_terms("squared", {kind: np.zeros((1, n_classes))})[kind])
 
 
 def _terms(loss: LocalLoss, scores: StageScores) -> dict[StageKind, list[Floats]]:
@@ -202,11 +213,7 @@ def describe_stages(
         is_correction = kind == "local" and calibration.loss == "residual"
         own = {k: v for k, v in scores.items() if k == kind or (is_correction and k == "kernel")}
         alone = Calibration.fit(calibration.loss, own, targets)
-        if targets.task.is_regression:
-            return float(
-                targets.task.report(targets, alone.finish(own, targets).combine(own))["rmse"]
-            )
-        return float(targets.losses(alone.combine(own)).mean())
+        return targets.task.reported_loss(targets, alone.combine(own))
 
     shares = calibration.shares(scores)
     return [{"kind": kind, "weight": shares[kind], "loss": own_loss(kind)} for kind in shares]

@@ -61,6 +61,20 @@ class Task(ABC):
         """(n_classes,) The best calibrated scores for a model that sees no columns."""
 
     @abstractmethod
+    def weigh_scores(
+        self, targets: "Targets", scores: list[Floats], prior_slopes: list[float]
+    ) -> tuple[Floats, Floats]:
+        """A slope for each of these scores, and offsets, under which their sum fits best."""
+
+    @abstractmethod
+    def find_bias(self, targets: "Targets", scores: Floats) -> Floats:
+        """(n_classes,) What calibrated scores lack, to be right on average."""
+
+    @abstractmethod
+    def reported_loss(self, targets: "Targets", scores: Floats) -> float:
+        """The loss of calibrated scores as users know it: the log loss, or the RMSE."""
+
+    @abstractmethod
     def final_step(self, targets: "Targets", scores: Floats) -> tuple[float, Floats]:
         """A factor on the calibrated scores and then offsets, (n_classes,), given some rows'."""
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 
-from localsvm._core import ScoreModel, check_arguments, make_testable, read_targets
+from localsvm._core import STAGE_KINDS, ScoreModel, check_arguments, make_testable, read_targets
 from localsvm._engine import Runner, one_blas_thread
 from localsvm._estimators.description import Description
 from localsvm._table import (
@@ -109,7 +109,7 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         given = X if table.n_rows > count_rows(X) else table  # Counts were written out as rows.
         self._fingerprint = Fingerprint.of(table_keys(given, self.encoder_.schema_))
         self._background = None
-        if fit.stages.kinds == ["trees"]:  # The other stages hold rows anyway.
+        if not fit.stages.predictors:  # The other stages hold rows anyway.
             # The stages' scores alone: a loading needs the task, which is set last.
             score = partial(StagedModel._score_matrix, self, runner=runner.silent())
             self._background = choose_background(fit.embedding, fit.some_rows, score)
@@ -189,7 +189,7 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         )
 
     def _list_settings(self, fit: StagedFit, n_rows: int) -> dict[str, Any]:
-        described, local = fit.describe(n_rows), fit.stages.local
+        described, local = fit.describe(n_rows), fit.stages.predictors.get("local")
         if local and local.n_models == 1:
             # One model has one gamma, and nothing to blend.
             described |= {"gamma": float(local.models.gammas[0]), "n_blend": 1}
@@ -213,11 +213,11 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
             yield matrix, self._score_matrix(matrix, runner)
 
     def _score_matrix(self, matrix: Any, runner: Runner) -> Floats:
-        batches = self._stages.score_in_batches(matrix, len(self._calibration.offsets), runner)
+        batches = self._stages.score_in_batches(matrix, runner)
         return np.concatenate([*map(self._calibration.combine, batches)])
 
     def _make_explainer(self, runner: Runner) -> Explainer:
-        kernel, local = self._stages.kernel, self._stages.local
+        kernel, local = map(self._stages.predictors.get, ("kernel", "local"))
         # Under the hinge loss, local models may keep only the rows near a border between classes.
         predictor = (kernel or local) if self._calibration.loss == "hinge" else (local or kernel)
         score = partial(self._score_matrix, runner=runner)
@@ -262,9 +262,8 @@ def validation_score(report: Mapping[str, Any]) -> float:
 
 def name_stage(kind: str, best_params: Mapping[str, Any]) -> str:
     """What a summary or a report calls a stage of the model that has these `best_params_`."""
-    if kind == "local":
-        return "local corrections" if best_params.get("residuals") else "local models"
-    return "boosted trees" if kind == "trees" else "global kernel model"
+    is_correction = kind == "local" and best_params.get("residuals")
+    return "local corrections" if is_correction else STAGE_KINDS[kind]
 
 
 def rank_importances(model: Any) -> tuple[Longs, Floats]:

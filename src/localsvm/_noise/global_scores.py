@@ -12,9 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._core import (
     MAX_PAIRED_CLASSES,
-    Booster,
     Dataset,
-    LandmarkModel,
     LocalModelParams,
     count_outputs,
     fit_svm,
@@ -22,7 +20,17 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner, select_rows, summed_variance
 from localsvm._estimators import FaLKSVC
-from localsvm._tuning import MAX_GLOBAL_CLASSES, global_params
+from localsvm._tuning import (
+    MAX_GLOBAL_CLASSES,
+    MIN_LANDMARKS,
+    FoldTrees,
+    KernelStage,
+    LoadedFold,
+    Stage,
+    TrainingSet,
+    fit_on_rows,
+    global_params,
+)
 from localsvm._typing import Floats, Ints, Longs
 
 # On fewer rows, calibration may favour these models by chance. Trees need more to earn their time.
@@ -35,7 +43,7 @@ _LONG_ROWS, _N_FOLDS = 40_000, 5
 # The SVM takes longer than the others, so it has fewer.
 _N_SVM_FOLDS = 3
 # Not tuned: calibration weighs these models against the local SVMs, which are.
-_N_LANDMARKS, _C = 400, 3.0
+_C = 3.0
 # The trees of all classes together, and the most columns times trees in a round. With more, they
 # would take several times as long as the local SVMs.
 _MAX_TREES, _MAX_ROUND_COLUMNS = 400, 300
@@ -59,20 +67,19 @@ def score_globally(
 
     rng = np.random.RandomState(seed)
     folds = data.split_rows(rng).blocks(_N_FOLDS if n_rows < _LONG_ROWS else 2)
-    proba, n_rounds = np.empty((n_rows, n_classes)), 0
+    proba = np.empty((n_rows, n_classes))
+    stages: list[Stage] = [KernelStage(params._replace(C=_C), MIN_LANDMARKS)]
     with runner.progress("Fitting global models", len(folds)) as advance:
         for train, test in folds:
-            training = data.take(train[_thin(data.samples.labels[train], rng)])
-            queries = select_rows(data.rows, test)
-            kernel = LandmarkModel(training.merge_duplicates(runner), params, _N_LANDMARKS, runner)
-            logits = [kernel.make_predictor(kernel.fit(_C, runner)).score(queries, 1, runner)]
-            if has_trees:
+            thinned = data.take(train[_thin(data.samples.labels[train], rng)])
+            training, queries = TrainingSet(thinned, groups, runner), select_rows(data.rows, test)
+            logits = [*fit_on_rows(stages, training, runner).score(queries, runner).values()]
+            if has_trees and len(stages) == 1:
                 # The first fold finds the number of rounds, and the others save that time.
-                held_out = None if n_rounds else (queries, data.targets.take(test))
-                booster = Booster(training, groups, seed, held_out)
-                booster.grow(n_rounds or _MAX_TREES // count_outputs(n_classes), runner)
-                n_rounds = n_rounds or booster.best_round
-                logits.append(booster.export(n_rounds).score(queries, runner))
+                fold = LoadedFold(training, queries, data.targets.take(test))
+                trees = FoldTrees([fold], seed, runner).grow(_MAX_TREES)
+                stages.append(trees.stage)
+                logits.append(trees.scores)
             proba[test] = softmax(logits, axis=2).mean(axis=0)
             advance(1)
     return proba

@@ -25,6 +25,7 @@ from localsvm._core import (
     ConformalIntervals,
     Costs,
     CoverKind,
+    KernelModels,
     Layout,
     LinearModel,
     Loading,
@@ -37,12 +38,12 @@ from localsvm._core import (
     TargetScaling,
     Threshold,
     ThresholdClassifier,
+    count_slopes,
     split_threshold,
 )
 from localsvm._engine import (
-    LAPLACE_L1,
+    KERNEL_KINDS,
     LEAF,
-    LINEAR,
     NO_ORIGIN,
     REST,
     IndexLists,
@@ -156,7 +157,7 @@ def _rows_spec(n_rows: str, n_values: str) -> Spec:
 _ROWS = _rows_spec("rows", "sparse values")
 _KERNEL = Record(
     Kernel,
-    Field("kind", Number(int, LINEAR, LAPLACE_L1)),
+    Field("kind", Number(int, check=lambda kind: kind in KERNEL_KINDS.values())),
     Field("gamma", Number(float, check=lambda gamma: gamma > 0)),
     Field("degree", Number(int, 1, 100)),
     Field("coef0", Number(float)),
@@ -301,49 +302,53 @@ _BOOSTED_TREES = Record(
     ),
     Field("trees", _TREES),
 )
-_STAGE_PREDICTOR = OrNone(
-    Value(LocalPredictor, defines=lambda predictor: {"classes": predictor.scheme.n_classes})
+_KERNEL_MODELS = Record(
+    KernelModels,
+    Field("predictor", Value(LocalPredictor)),
+    Field("n_blend", Number(int, 1)),
+    defines=lambda stage: {"classes": stage.n_classes},
 )
+#: The kinds of stage that are not `KernelModels`.
+_STAGE_MODELS = {"trees": _BOOSTED_TREES}
+
+
+def _write_stages(models: dict[str, Any]) -> dict[str, Any]:
+    return {kind: _STAGE_MODELS.get(kind, _KERNEL_MODELS).write(models[kind]) for kind in models}
+
+
+def _read_stages(saved: Any, scope: Scope) -> dict[str, Any]:
+    require(isinstance(saved, dict) and set(saved) <= set(STAGE_KINDS))
+    kinds = [kind for kind in STAGE_KINDS if kind in saved]
+    return {
+        kind: _STAGE_MODELS.get(kind, _KERNEL_MODELS).read(saved[kind], scope) for kind in kinds
+    }
 
 
 def _share_layout(stages: Stages) -> bool:
-    predictors = (each for each in (stages.kernel, stages.local) if each)
-    return all(_is_same_layout(each.layout, stages.layout) for each in predictors)
+    return all(_is_same_layout(each.layout, stages.layout) for each in stages.predictors.values())
 
 
 _STAGES = Record(
     Stages,
     Field("layout", _LAYOUT),
-    Field("kernel", _STAGE_PREDICTOR),
-    Field("trees", OrNone(_BOOSTED_TREES)),
-    Field("local", _STAGE_PREDICTOR),
-    Field("n_blend", Number(int, 1)),
+    Field("models", Converted(_write_stages, _read_stages)),
     check=_share_layout,
 )
 
 
 def _stage_sizes(stages: Stages) -> Scope:
     sizes = {"encoded columns": stages.layout.n_features}
-    if predictor := stages.kernel or stages.local:
-        return sizes | {"classes": predictor.scheme.n_classes}
-    return sizes | ({"classes": len(stages.trees.biases)} if stages.trees else {})
+    for model in stages.models.values():
+        sizes["classes"] = model.n_classes
+    return sizes
 
 
-# A migration builds `Stages` too, so its one plain field is checked again here.
-STAGES = Value(
-    Stages,
-    check=lambda stages: type(stages.n_blend) is int and stages.n_blend >= 1,
-    defines=_stage_sizes,
-)
+STAGES = Value(Stages, defines=_stage_sizes)
 
 
 def _read_slopes(saved: Any, scope: Scope) -> dict[str, Any]:
     require(saved and set(saved) <= set(STAGE_KINDS))
-    sizes = {
-        "kernel": 2 if scope["classes"] > 2 else 1,
-        "trees": 1,
-        "local": min(scope["classes"], 2),
-    }
+    sizes = {kind: count_slopes(kind, scope["classes"]) for kind in saved}
     return {kind: FloatArray(sizes[kind]).read(saved[kind], scope) for kind in saved}
 
 
@@ -692,7 +697,7 @@ _STAGED_FIELDS = (
         "background",
         OrNone(_BACKGROUND),
         "_background",
-        when=lambda model: model._stages.kinds == ["trees"],
+        when=lambda model: not model._stages.predictors,
     ),
 )
 

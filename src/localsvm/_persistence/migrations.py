@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from localsvm._core import Stages, Surroundings
+from localsvm._core import KernelModels, Stages, Surroundings
+from localsvm._persistence.fields import Number
 from localsvm._table import UsualValues
 
 State = dict[str, Any]
@@ -29,9 +30,9 @@ def summarize_local_stage() -> list[State]:
 
 
 def _local_svc_from_1(state: State) -> State:
-    local, n_blend = state["atlas"], state["best_params"]["n_blend"]
+    local, n_blend = state["atlas"], Number(int, 1).read(state["best_params"]["n_blend"], {})
     return state | {
-        "stages": Stages(local.layout, local=local, n_blend=n_blend),
+        "stages": Stages(local.layout, {"local": KernelModels(local, n_blend)}),
         "calibration": calibration_in_stages(state["calibration"]),
         "summaries": summarize_local_stage(),
         "copies": None,
@@ -60,6 +61,15 @@ def _rule_svc_from_6(state: State) -> State:
     held_out = fit["evidence"] | {"savings": None}
     added = {"correction": correction, "evidence": held_out, "error_odds": None}
     return state | {"fit": fit | added, "fingerprint": None}
+
+
+def _stages_from_6(state: State) -> State:
+    """Each kind had a field, which was None if the stage had been dropped."""
+    models = {"trees": state["trees"]} if state["trees"] else {}
+    for kind, n_blend in ("kernel", 1), ("local", state["n_blend"]):
+        if state[kind]:
+            models[kind] = {"predictor": state[kind], "n_blend": n_blend}
+    return state | {"models": models}
 
 
 def _threshold_from_6(state: State) -> State:
@@ -104,6 +114,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "LocalSVR": _adding(loading=None, fingerprint=None),
         "RipperClassifier": _adding(fingerprint=None),
         "Schema": _schema_from_6,
+        "Stages": _stages_from_6,
         "TableEncoder": _adding(drifts={}, fingerprint=None),
         "FixedThresholdClassifier": _threshold_from_6,
         "RuleSVC": _rule_svc_from_6,

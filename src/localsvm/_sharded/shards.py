@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from localsvm._core import LocalPredictor, Stages
+from localsvm._core import KernelModels, LocalPredictor, Stages
 from localsvm._engine import Runner
 from localsvm._persistence import Folder, Notes, predictor_on, read_model, refusing_damage, require
 from localsvm._sharded.manifest import Manifest, shard_name
@@ -82,8 +82,9 @@ def score_stages(
     runner: Runner,
 ) -> Floats:
     """One shard's scores, (n_rows, n_stages, n_classes), with the global stages' first."""
-    stages = replace(global_stages or Stages(local.layout), local=local, n_blend=n_blend)
-    batches = stages.score_in_batches(matrix, local.scheme.n_classes, runner)
+    stages = global_stages or Stages(local.layout, {})
+    stages = replace(stages, models={**stages.models, "local": KernelModels(local, n_blend)})
+    batches = stages.score_in_batches(matrix, runner)
     return np.concatenate([np.stack(list(scores.values()), axis=1) for scores in batches])
 
 

@@ -1,36 +1,47 @@
 """Fits `LocalSVC`'s stages on a raw table, and chooses its encoding, metric and settings."""
 
-from localsvm._tuning.background import choose_background
-from localsvm._tuning.contributions import Explainer
+from localsvm._tuning.contributions import Explainer, choose_background
 from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.leaks import find_leaks
+from localsvm._tuning.policy import MAX_GLOBAL_CLASSES
 from localsvm._tuning.reasons import MAX_REASONS, Reason, list_reasons
-from localsvm._tuning.settings import (
+from localsvm._tuning.settings import Request, Settings, fixed_params
+from localsvm._tuning.stage_fitting import (
     BASE_PARAMS,
-    MAX_GLOBAL_CLASSES,
-    Request,
-    Settings,
-    fixed_params,
+    MIN_LANDMARKS,
+    FoldTrees,
+    KernelStage,
+    LoadedFold,
+    LocalStage,
+    Stage,
+    TrainingSet,
+    fit_on_rows,
     global_params,
 )
-from localsvm._tuning.training import StagedFit, fit_stages, learn_embedding
-from localsvm._tuning.training_set import fit_local_stage
+from localsvm._tuning.staged_fit import StagedFit, fit_stages, learn_embedding
 
 __all__ = [
     "BASE_PARAMS",
     "MAX_GLOBAL_CLASSES",
     "MAX_REASONS",
+    "MIN_LANDMARKS",
     "CopyLabels",
     "Embedding",
     "Explainer",
+    "FoldTrees",
+    "KernelStage",
+    "LoadedFold",
+    "LocalStage",
     "Reason",
     "Request",
     "Settings",
+    "Stage",
     "StagedFit",
+    "TrainingSet",
     "choose_background",
     "find_leaks",
-    "fit_local_stage",
+    "fit_on_rows",
     "fit_stages",
     "fixed_params",
     "global_params",

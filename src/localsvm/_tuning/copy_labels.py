@@ -15,7 +15,7 @@ from scipy.special import softmax
 from localsvm._core import Targets
 from localsvm._table import TrainingTable, find_keys, has_near_twin, repeats_by_chance, row_keys
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.training import StagedFit
+from localsvm._tuning.staged_fit import StagedFit
 from localsvm._typing import Floats, Ints, Longs
 
 #: The values of `prior_rows` that are tried. At the last, the copies hardly count.

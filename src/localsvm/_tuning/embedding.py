@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from localsvm._core import Layout
+from localsvm._core import Dataset, Layout, Targets
+from localsvm._engine import Runner
 from localsvm._table import TableEncoder, TrainingTable, count_rows, group_columns, take_rows
+from localsvm._tuning.stage_fitting import TrainingSet
 from localsvm._typing import Floats, Ints, Longs
 
 _CELLS_PER_PART = 1 << 24
@@ -27,6 +29,11 @@ class Embedding(NamedTuple):
         """As `group_columns`, for the dense columns."""
         is_sparse = self.encoder.schema_.sparse
         return np.arange(len(layout.dense)) if is_sparse else group_columns(self.encoder)
+
+    def make_training_set(self, matrix: Any, targets: Targets, runner: Runner) -> TrainingSet:
+        """Of rows that are embedded already."""
+        data = Dataset.from_matrix(matrix, targets, runner)
+        return TrainingSet(data, self.column_groups(data.layout), runner)
 
     def transform(self, X: Any) -> Any:
         return self.weigh(self.encoder.transform(X))

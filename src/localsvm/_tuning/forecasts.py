@@ -10,7 +10,7 @@ from localsvm._core import Calibration, Stages, Targets, UnseenScores
 from localsvm._engine import Runner
 from localsvm._table import Grouping
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.final_fit import refit_stages
+from localsvm._tuning.stage_fitting import fit_on_rows
 from localsvm._tuning.validation import Trial, Validation
 from localsvm._typing import Longs
 
@@ -37,12 +37,13 @@ class Backtest(NamedTuple):
     follows_shifts: bool
 
 
-def backtest(periods: Validation, embedding: Embedding, trial: Trial, seed: int) -> Backtest:
+def backtest(periods: Validation, embedding: Embedding, trial: Trial) -> Backtest:
     """Score each period by the model of `trial`, as it would have been fitted before it."""
     features, runner, parts = periods.embed(embedding), periods.runner, []
+    wanted = [result.stage.for_more_rows(None) for result in trial.stages.values()]
     for fold, (train, _) in enumerate(periods.folds):
-        training, queries = periods.prepare(features, fold, None, runner)
-        stages = refit_stages(training, trial, None, seed, runner)
+        training, queries, _ = periods.prepare(features, fold, None, runner)
+        stages = fit_on_rows(wanted, training, runner)
         embedded = partial(periods.embedded, features, fold)
         levels = find_levels(trial.calibration, stages, embedded, periods.targets, train, runner)
         scores = stages.score(queries, runner.silent())

@@ -4,22 +4,19 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from localsvm._core import count_outputs
+from localsvm._core import KernelModels, count_outputs
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder
 from localsvm._tuning.column_weights import reweigh
-from localsvm._tuning.settings import GLOBAL_PARAMS, RIDGE_PARAMS
-from localsvm._tuning.validation import FoldFeatures, StageResult, Trial, Validation
+from localsvm._tuning.policy import CLEAR_GAIN, MIN_METRIC_ROWS, TIE, takes_weights
+from localsvm._tuning.stage_fitting import GLOBAL_PARAMS, LocalStage, StageResult
+from localsvm._tuning.validation import FoldFeatures, Trial, Validation
 from localsvm._typing import Floats
 
-#: From fewer training rows, weights are mostly noise.
-MIN_METRIC_ROWS = 48
 #: Rounds of gradients. Among many irrelevant columns, the loss may stay near that of guessing for
 #: several rounds before it falls.
 _MAX_ROUNDS, _MAX_FLAT_ROUNDS, _NEAR_CHANCE = 10, 6, 0.93
 _MAX_LOCAL_ROUNDS = 5
-#: Shares of the loss: a clear gain, and a difference that counts as a tie.
-_CLEAR_GAIN, _TIE = 0.03, 0.01
 # Columns whose ranges differ by more than this factor are not in one unit.
 _SAME_UNIT = 10
 _MIN_PROFILED_ROWS, _MAX_PROFILES = 1000, 64
@@ -49,7 +46,7 @@ def search_metric(
         return validation.try_quickly(features, GLOBAL_PARAMS)
 
     def locally(features: FoldFeatures) -> Trial:
-        return validation.combine(features, {"local": validation.fit_local(features, RIDGE_PARAMS)})
+        return validation.try_stages(features, [LocalStage()])
 
     def other_scalings(trial: Trial) -> list[FoldFeatures]:
         encoder, weights = trial.features.encoder, trial.features.weights
@@ -67,12 +64,12 @@ def search_metric(
     if (descended := _descend(validation, start, quickly, _MAX_ROUNDS)) is not start:
         weighted.append(descended)
 
-    # Columns in one unit, such as pixels, have a natural metric, which wins every tie.
     natural = [each for each in encodings[:1] if each.encoder.scaling == "shared"]
     best = best_of(map(locally, dict.fromkeys([*natural, plain.features])))
-    rival = best_of(locally(trial.features) for trial in weighted) if weighted else best
-    is_natural = best.features in natural
-    if rival is best or (not rival.beats(best) if is_natural else best.beats(rival)):
+    if not weighted:
+        return best
+    rival = best_of(locally(trial.features) for trial in weighted)
+    if not takes_weights(best, rival, share_a_unit=best.features in natural):
         return best
     if not is_thorough:
         return _descend(validation, rival, locally, 1)
@@ -89,7 +86,9 @@ def next_weights(validation: Validation, features: FoldFeatures, result: StageRe
 
     def step(fold: int, runner: Runner) -> Floats:
         tested = predicted[fold], validation.targets.sample_weight[validation.folds[fold].test]
-        return reweigh(features.weights[fold], columns, *result.fits[fold], *tested, runner)
+        model, queries = result.fits[fold]
+        assert isinstance(model, KernelModels)
+        return reweigh(features.weights[fold], columns, model.predictor, queries, *tested, runner)
 
     return np.array(validation.each_fold(step))
 
@@ -112,9 +111,13 @@ def _descend(
         if np.array_equal(weights, current.features.weights):
             break
         current = evaluate(current.features.with_weights(weights))
-        may_tie = overshoots and best.beats(start, _CLEAR_GAIN)
-        is_better = not best.beats(current, _TIE) if may_tie else current.beats(best)
-        best, n_flat = (current, 0) if is_better else (best, n_flat + 1)
+        if overshoots and best.beats(start, CLEAR_GAIN):
+            is_better = not best.beats(current, TIE)
+        else:
+            is_better = current.beats(best)
+        n_flat += 1
+        if is_better:
+            best, n_flat = current, 0
         if n_flat >= (_MAX_FLAT_ROUNDS if _is_near_chance(validation, best) else 1):
             break
     return best

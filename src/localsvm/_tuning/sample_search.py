@@ -1,43 +1,35 @@
-"""The whole search, on a random sample of a table: the metric first, and then each stage."""
+"""The whole search, on a random sample of a table. `policy.py` lists its steps."""
 
 from functools import cache, cached_property, partial
 
 import numpy as np
 
-from localsvm._core import Regression, StageKind, Targets, count_outputs, list_target_scalings
+from localsvm._core import Regression, StageKind, Targets, list_target_scalings
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder, TrainingTable, warn_of_left_out
-from localsvm._tuning.column_weights import source_spreads
+from localsvm._tuning import policy
+from localsvm._tuning.column_weights import dense_sources, source_spreads, weights_from_gains
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.fold_trees import FIRST_TREES, MAX_TREES, FoldTrees, beside_trees
-from localsvm._tuning.metric_search import (
-    MIN_METRIC_ROWS,
-    list_encodings,
-    next_weights,
-    search_metric,
-)
+from localsvm._tuning.metric_search import list_encodings, next_weights, search_metric
 from localsvm._tuning.sampling import as_searched, divide_rows
-from localsvm._tuning.settings import (
-    DATE_OPTIONS,
+from localsvm._tuning.settings import DATE_OPTIONS, Request, Settings
+from localsvm._tuning.stage_fitting import (
     GLOBAL_PARAMS,
-    MAX_GLOBAL_CLASSES,
-    RIDGE_PARAMS,
-    Request,
-    Settings,
+    MAX_TREES,
+    FoldTrees,
+    KernelStage,
+    LocalStage,
+    Stage,
+    StageResult,
+    StageResults,
+    map_stages,
 )
 from localsvm._tuning.stage_search import StageSearch
 from localsvm._tuning.target_search import choose_target_scaling
-from localsvm._tuning.validation import FoldFeatures, StageResult, Trial, Validation
+from localsvm._tuning.validation import FoldFeatures, Trial, Validation
 from localsvm._typing import Floats
 from localsvm.errors import InputError
 
-#: More trees are grown if the first ones' loss is within this factor of the other stages', or if
-#: they lower that by this share.
-_CLOSE_LOSS, _CLEAR_GAIN = 1.45, 0.03
-#: The share of the loss that further features of dates must save.
-_DATE_GAIN = 0.005
-#: The most columns times trees in a round. With more, trees take many times as long as the rest.
-_MAX_ROUND_COLUMNS = 1000
 #: With fewer rounds or a higher C, the idle columns of a noisy table still look important.
 _IMPORTANCE_ROUNDS, _IMPORTANCE_C = 2, 0.3
 
@@ -68,7 +60,7 @@ class SampleSearch:
         self.validation = Validation(table.take(sample), searched.take(sample), folds, runner)
         self._first = self.validation.encode(encoder)
         has_dates = any(column.kind == "date" for column in table.schema.columns)
-        is_judged = request.given is None and self.validation.n_training >= MIN_METRIC_ROWS
+        is_judged = request.given is None and self.validation.n_training >= policy.MIN_METRIC_ROWS
         if targets.task.is_regression:
             self._scale_target(targets, is_judged=is_judged)
         if is_judged and (has_dates or table.trends):
@@ -82,46 +74,66 @@ class SampleSearch:
         """The best trial of least-squares local models."""
         validation, first = self.validation, self._first
         if not self._request.learns_metric:
-            return validation.combine(first, {"local": validation.fit_local(first, RIDGE_PARAMS)})
+            return validation.try_stages(first, [LocalStage()])
         encodings = [first]
         if self._request.given is None:
             encodings = list_encodings(validation, first, self._fit_encoder)
-        tree_weights = self._trees.column_weights() if self._trees else None
+        tree_weights = None
+        if self._trees:
+            columns, gains = first.encoder.compact_columns(), self._trees.gains()
+            tree_weights = np.array([weights_from_gains(*each, columns) for each in gains])
         is_thorough = self.n_rows > 2 * len(validation.targets.labels)
         return search_metric(validation, encodings, tree_weights, is_thorough=is_thorough)
 
     def choose_stages(self) -> tuple[Settings, Trial]:
-        """The settings of all stages that may help, and their trial."""
-        validation, stages = self.validation, dict[StageKind, StageResult]()
-        with self._runner.progress("Tuning", 4) as advance:
+        """The settings of the stages that are worth their time, and their trial."""
+        validation, request = self.validation, self._request
+        with self._runner.progress("Tuning", 3) as advance:
             start = self.choose_metric()
-            search = StageSearch(validation, self._request, start, self.n_rows)
+            search = StageSearch(validation, request, start, self.n_rows)
             advance(1)
-            if "kernel" in self._request.allowed:
-                stages["kernel"] = search.tune_kernel_model()
+            stages = request.given_settings(validation.n_classes, self.seed).stages
+            results: dict[StageKind, StageResult] = {}
+
+            def tune(stage: Stage, earlier: StageResults) -> StageResult:
+                match stage.kind:
+                    case "kernel":
+                        return search.tune_kernel_model()
+                    case "local":
+                        return search.tune_local_models(results)
+                    case "trees":
+                        assert self._trees
+                        # Of a larger table, the trees are grown in full only once, on all rows.
+                        return self._trees.grow(policy.FIRST_TREES if self.unseen else MAX_TREES)
+                return validation.fit(start.features, stage, earlier)
+
+            # Trees and local models take longest, and are judged beside the others.
+            training = validation.load(start.features)[0].training
+            quick = [stage for stage in stages if stage.kind not in ("trees", "local")]
+            results |= map_stages(tune, quick, training, self._runner)
             advance(1)
-            trees = self._promising_trees(start, stages)
-            # Of a larger table, the trees are grown in full only once, on all rows.
-            n_trees = FIRST_TREES if self.unseen else MAX_TREES
-            grown, stages["local"] = beside_trees(
-                trees,
-                lambda: trees.grow(n_trees) if trees else None,
-                lambda: search.tune_local_models(stages.get("kernel")),
-                self._runner,
-            )
-            advance(2)
-        trial = validation.combine(start.features, stages | ({"trees": grown} if grown else {}))
-        kernel = stages["kernel"].settings if "kernel" in stages else GLOBAL_PARAMS
-        return Settings(tuple(trial.stages), stages["local"].settings, kernel), trial
+            slow = [stage for stage in stages if stage not in quick]
+            if not self._promises_trees(start, results):
+                slow = [stage for stage in slow if stage.kind != "trees"]
+            results |= map_stages(tune, slow, training, self._runner)
+            advance(1)
+        trial = validation.combine(start.features, results)
+        keep, local = partial(validation.keep, trial), trial.local
+        trial = policy.drop_costly_stages(trial, keep, request.required, self.n_rows)
+        return Settings(tuple(each.stage for each in trial.stages.values()), local), trial
 
     def given_stages(self) -> tuple[Settings, FoldFeatures]:
         """Those of the request, or the defaults."""
         request, encoder = self._request, self._first.encoder
-        settings = request.given_settings(self.validation.n_classes)
-        if "trees" in settings.stages and not self._allows_trees():
-            settings = settings.keep(kind for kind in settings.stages if kind != "trees")
-        kernels = {"local": settings.local.kernel, "kernel": settings.kernel.kernel}
-        if encoder.schema_.sparse and "laplace_l1" in map(kernels.get, settings.stages):
+        settings = request.given_settings(self.validation.n_classes, self.seed)
+        if "trees" in request.allowed and not self._allows_trees():
+            settings = settings.keep(set(request.allowed) - {"trees"})
+        with_kernel = (
+            each for each in settings.stages if isinstance(each, KernelStage | LocalStage)
+        )
+        if encoder.schema_.sparse and any(
+            each.params.kernel == "laplace_l1" for each in with_kernel
+        ):
             raise InputError("The settings name the L1 kernel, which takes no sparse matrix.")
         if embedding := request.given_embedding(encoder):
             return settings, self._first.with_weights(
@@ -149,7 +161,12 @@ class SampleSearch:
             weights = features.embedding().weights
             if (spreads := weights * source_spreads(features.matrices[0], columns)).any():
                 in_metric[: len(spreads)] = spreads
-        gains = self._trees.gains() if tree_share and self._trees else in_metric
+        gains = in_metric
+        if tree_share and self._trees:
+            gains = np.zeros(columns.n_entries)
+            first_columns = self._first.encoder.compact_columns()
+            for of_fold, data in self._trees.gains():
+                np.add.at(gains, dense_sources(data.layout, first_columns), of_fold)
         # A column that no tree split on keeps a trace, since zero means that it was left out.
         mixed = max(1 - tree_share, 1e-3) * _shares(in_metric) + tree_share * _shares(gains)
         return _shares(columns.merge_parts(mixed))
@@ -161,7 +178,8 @@ class SampleSearch:
         """A quick model, and the first trees if the table gets any."""
         stages = dict(validation.try_quickly(features, GLOBAL_PARAMS).stages)
         if "trees" in self._request.allowed and self._allows_trees():
-            stages["trees"] = FoldTrees(validation, features, self.seed).grow(FIRST_TREES)
+            trees = FoldTrees(validation.load(features), self.seed, self._runner)
+            stages["trees"] = trees.grow(policy.FIRST_TREES)
         return validation.combine(features, stages)
 
     def _scale_target(self, targets: Targets, *, is_judged: bool) -> None:
@@ -188,24 +206,16 @@ class SampleSearch:
             encoder = self._encoders(self._first.encoder.scaling, **options)
             if len(encoder.sources_) > len(self._first.encoder.sources_):
                 richer = validation.encode(encoder)
-                # A trend tells the latest level, so it wins a tie.
-                if name == "keep_trends":
-                    is_better = not evaluate(self._first).beats(evaluate(richer), _DATE_GAIN)
-                else:
-                    is_better = evaluate(richer).beats(evaluate(self._first), _DATE_GAIN)
-                if is_better:
+                if policy.takes_date_option(name, evaluate(self._first), evaluate(richer)):
                     self._first, self._options = richer, options
 
     def _allows_trees(self) -> bool:
         """Whether trees suit the table, or the user wants them anyway."""
         validation = self.validation
-        width = min(len(np.unique(each.column_groups)) for each, _ in validation.load(self._first))
+        folds = validation.load(self._first)
+        width = min(len(np.unique(fold.training.column_groups)) for fold in folds)
         if "trees" not in self._request.required:
-            return (
-                validation.n_training >= MIN_METRIC_ROWS
-                and validation.n_classes <= MAX_GLOBAL_CLASSES
-                and 0 < width * count_outputs(validation.n_classes) <= _MAX_ROUND_COLUMNS
-            )
+            return policy.suit_trees(validation.n_training, validation.n_classes, width)
         if not width:
             raise InputError(
                 "Trees need columns that are filled in at least one row of eight, and this sparse "
@@ -217,25 +227,19 @@ class SampleSearch:
     def _trees(self) -> FoldTrees | None:
         if not self._allows_trees():
             return None
-        trees = FoldTrees(self.validation, self._first, self.seed)
-        trees.grow(FIRST_TREES)
+        trees = FoldTrees(self.validation.load(self._first), self.seed, self._runner)
+        trees.grow(policy.FIRST_TREES)
         return trees
 
-    def _promising_trees(
-        self, start: Trial, stages: dict[StageKind, StageResult]
-    ) -> FoldTrees | None:
+    def _promises_trees(self, start: Trial, results: StageResults) -> bool:
         if "trees" not in self._request.allowed or self._trees is None:
-            return None
+            return False
         if "trees" in self._request.required:
-            return self._trees
-        others = {**stages, **start.stages}
-        trees: dict[StageKind, StageResult] = {"trees": self._trees.grow(FIRST_TREES)}
-        alone, without, together = (
-            self.validation.combine(start.features, each)
-            for each in (trees, others, others | trees)
-        )
-        is_close = alone.loss <= _CLOSE_LOSS * without.loss
-        return self._trees if is_close or together.beats(without, _CLEAR_GAIN) else None
+            return True
+        others = {**results, **start.stages}
+        trees: dict[StageKind, StageResult] = {"trees": self._trees.grow(policy.FIRST_TREES)}
+        combine = partial(self.validation.combine, start.features)
+        return policy.are_trees_promising(combine(trees), combine(others), combine(others | trees))
 
 
 def _shares(values: Floats) -> Floats:

@@ -18,7 +18,7 @@ _SAMPLE_CELLS, _FEWEST_ROWS = 4_000_000, 4000
 #: Outside the sample, this share of the rows is held out to weigh the stages, within these bounds.
 _UNSEEN_SHARE, _UNSEEN_ROWS = 0.15, (3000, 6000)
 #: If this share is enough for that, it stays out of training, and nothing is fitted twice.
-UNUSED_SHARE = 0.05
+_UNUSED_SHARE = 0.05
 #: More are held out, up to this share, until so many are not of the commonest stratum.
 _MAX_UNSEEN_SHARE, _RARE_ROWS = 0.25, 100
 #: A few groups, or a few days, would not stand for all. With either, the unseen rows are drawn from
@@ -84,6 +84,14 @@ def divide_rows(
     return Division(sample, folds, unseens[0] if unseens else None)
 
 
+def is_enough_to_train(fold: Fold, targets: Targets, n_rows: int) -> bool:
+    """Whether this fold's models lack so few rows, and no class, that they can be final."""
+    # The margin is for copies, which are held out whole.
+    is_most = len(targets.labels) - len(fold.train) <= 1.01 * _UNUSED_SHARE * n_rows
+    has_classes = len(np.unique(targets.labels[fold.train])) >= targets.task.n_classes
+    return is_most and has_classes and not targets.grouping.is_declared
+
+
 def _keep_known(folds: list[Fold], labels: Ints) -> list[Fold]:
     """The folds, testing only classes that they train on; none unless two such classes are left."""
     known = [fold.of_known_classes(labels) for fold in folds]
@@ -133,7 +141,7 @@ def _count_sampled(n_rows: int, width: float) -> int:
 
 
 def _count_unseen(n_rows: int) -> int:
-    share = UNUSED_SHARE if UNUSED_SHARE * n_rows >= _UNSEEN_ROWS[0] else _UNSEEN_SHARE
+    share = _UNUSED_SHARE if _UNUSED_SHARE * n_rows >= _UNSEEN_ROWS[0] else _UNSEEN_SHARE
     return int(np.clip(share * n_rows, *_UNSEEN_ROWS))
 
 

@@ -1,7 +1,7 @@
 """The settings of a model in stages: what the user asks for, and what `best_params_` shows."""
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
@@ -10,44 +10,29 @@ from localsvm._core import ALL_ROWS, STAGE_KINDS, LocalModelParams, StageKind
 from localsvm._messages import quote_some
 from localsvm._table import Cycle, ScalingMode, TableEncoder
 from localsvm._tuning.embedding import Embedding
+from localsvm._tuning.policy import MAX_GLOBAL_CLASSES
+from localsvm._tuning.stage_fitting import RIDGE_PARAMS, STAGE_CLASSES, LocalStage, Stage
 from localsvm.errors import DataWarning, InputError
-
-#: Where every search on a raw table starts. The tolerance is loose because the scores are
-#: calibrated afterwards, so that their last digits decide nothing.
-BASE_PARAMS = LocalModelParams(
-    kernel="laplace",
-    gamma_quantile=0.5,
-    tol=0.01,
-    multi_class="ovo_margin",
-    coverage=None,
-    n_blend=5,
-)
-RIDGE_PARAMS = BASE_PARAMS._replace(loss="squared", cover="cells", n_neighbors=250, C=3.0)
-GLOBAL_PARAMS = BASE_PARAMS._replace(C=10.0)
 
 #: Least squares takes time as the cube of this, and memory as its square.
 MAX_RIDGE_NEIGHBORS = 2000
 #: With more, a regression trains ε-SVR with this ε, in deviations of the target.
 _EPSILON = 0.05
-#: A global stage keeps a score for each row and class, and corrections a coefficient. With more
-#: classes than this, "auto" uses local models alone.
-MAX_GLOBAL_CLASSES = 30
 #: The arguments of `TableEncoder` that add features of dates, where validation finds them useful.
 DATE_OPTIONS = ("keep_trends", "all_cycles")
 
 
 class Settings(NamedTuple):
-    stages: tuple[StageKind, ...]
-    #: Of the local models, and of the global kernel model.
+    stages: tuple[Stage, ...]
+    #: Of the local models, even if those were dropped.
     local: LocalModelParams
-    kernel: LocalModelParams
 
-    def keep(self, stages: Iterable[StageKind]) -> Self:
-        return self._replace(stages=tuple(stages))
+    def keep(self, kinds: Collection[StageKind]) -> Self:
+        return self._replace(stages=tuple(each for each in self.stages if each.kind in kinds))
 
     def describe(self, embedding: Embedding, n_rows: int) -> dict[str, Any]:
         """As `best_params_`. `Request` reads it back."""
-        local, kernel = self.local, self.kernel
+        local = self.local
         described = {
             "n_neighbors": n_rows if local.n_neighbors == ALL_ROWS else local.n_neighbors,
             "C": local.C,
@@ -59,10 +44,10 @@ class Settings(NamedTuple):
             "metric": "euclidean" if (embedding.weights == 1).all() else "learned",
             "cover": local.cover,
             "residuals": local.loss == "residual",
-            "stages": list(self.stages),
+            "stages": [stage.kind for stage in self.stages],
         }
-        if "kernel" in self.stages:
-            described["global_kernel"], described["global_C"] = kernel.kernel, kernel.C
+        for stage in self.stages:
+            described |= stage.describe()
         described |= {name: True for name in DATE_OPTIONS if getattr(embedding.encoder, name)}
         if described["metric"] == "learned":
             described |= _name_weights(embedding)
@@ -112,7 +97,7 @@ class Request(NamedTuple):
         is_refused = params.loss == "residual" and not can_correct
         return params._replace(loss="squared") if is_refused else params
 
-    def given_settings(self, n_classes: int) -> Settings:
+    def given_settings(self, n_classes: int, seed: int) -> Settings:
         """Those in `given`, with defaults for any that it lacks."""
         given = self.given or {}
         casts = {"n_neighbors": int, "C": float, "n_blend": int, "kernel": str, "cover": str}
@@ -127,9 +112,11 @@ class Request(NamedTuple):
         is_outdated = "gamma_factor" in given and not self._keeps_metric()
         if given.get("gamma", "local") != "local" and not is_outdated:
             local = local._replace(gamma=float(given["gamma"]), gamma_quantile=0.0)
-        kernel = global_params(given.get("global_kernel", GLOBAL_PARAMS.kernel))
-        kernel = kernel._replace(C=float(given.get("global_C", kernel.C)))
-        return Settings(self.allowed, self.constrain(local, n_classes), kernel)
+        local = self.constrain(local, n_classes)
+        stages = {kind: STAGE_CLASSES[kind].from_settings(given, seed) for kind in self.allowed}
+        if "local" in stages:
+            stages["local"] = LocalStage(local)
+        return Settings(tuple(stages.values()), local)
 
     def _keeps_metric(self) -> bool:
         given = self.given or {}
@@ -179,11 +166,6 @@ def _warn_of_other_columns(absent: list[str], new: list[str]) -> None:
             DataWarning,
             stacklevel=2,
         )
-
-
-def global_params(kernel: Any) -> LocalModelParams:
-    """The global model's settings with this kernel. An RBF kernel is wide, to learn the trend."""
-    return GLOBAL_PARAMS._replace(kernel=kernel, gamma=0.5 if kernel == "rbf" else 1.0)
 
 
 def fixed_params(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from localsvm.errors import DataWarning
 
 #: With long tails, a few rows decide the squared error. So a less robust scaling must gain this
 #: many standard errors, or this share of the error, which no luck with unforeseeable values gives.
-_STANDARD_ERRORS, _CLEAR_GAIN = 1.5, 0.2
+_STANDARD_ERRORS, _SURE_GAIN = 1.5, 0.2
 
 
 def choose_target_scaling(
@@ -41,7 +41,7 @@ def choose_target_scaling(
             predictions = [each + np.mean(y - each) for each in predictions]
         errors = [weights * ((each - y) / task.scale) ** 2 for each in predictions]
         gains = errors[0] - errors[1]
-        needed = _CLEAR_GAIN * errors[0].mean()
+        needed = _SURE_GAIN * errors[0].mean()
         # Amounts drift by a factor, which only their logarithm follows.
         if not (is_forecast and other.width and other.origin == 0):
             needed = min(needed, _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5)

@@ -1,7 +1,8 @@
 """Fits stages on the training rows of a few folds, and scores their held-out rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,18 +11,28 @@ from scipy import sparse
 from localsvm._core import (
     STAGE_KINDS,
     Calibration,
+    KernelModels,
     LandmarkModel,
-    LocalLoss,
     LocalModelParams,
     StageKind,
     StageScores,
     Targets,
     Task,
 )
-from localsvm._engine import Rows, Runner
+from localsvm._engine import Runner
 from localsvm._table import Fold, TableEncoder, TrainingTable
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.training_set import TrainingSet
+from localsvm._tuning.stage_fitting import (
+    LoadedFold,
+    LocalStage,
+    Stage,
+    StageModels,
+    StageResult,
+    StageResults,
+    TrainingSet,
+    map_folds,
+    map_stages,
+)
 from localsvm._typing import Floats, Longs
 
 _Result = TypeVar("_Result")
@@ -39,8 +50,8 @@ class FoldFeatures:
     matrices: list[Any]
     #: (n_folds, n_weights) Each fold's `Embedding.weights`.
     weights: Floats
-    #: Each fold's training set and test rows, once they have been needed.
-    loaded: list[tuple[TrainingSet, Rows]] = field(default_factory=list, init=False)
+    #: Filled once they have been needed.
+    loaded: list[LoadedFold] = field(default_factory=list, init=False)
 
     def with_weights(self, weights: Any) -> "FoldFeatures":
         return replace(self, weights=np.asarray(weights))
@@ -51,22 +62,19 @@ class FoldFeatures:
         return Embedding(self.encoder, means)
 
 
-class StageResult(NamedTuple):
-    """One stage, fitted in each fold."""
+class _QuickStage(LocalStage):
+    """A small least-squares model. It stands in for the local stage, whose calibration suits it."""
 
-    #: Its `LocalModelParams`; for trees, their number of rounds.
-    settings: Any
-    #: For each fold, the model and its test rows.
-    fits: list[tuple[Any, Rows]]
-    #: (n_test_rows, n_classes) Of all folds.
-    scores: Floats
+    def fit(self, training: TrainingSet, earlier: StageModels, runner: Runner) -> KernelModels:
+        model = LandmarkModel(training.data, self.params, _QUICK_LANDMARKS, runner)
+        return KernelModels(model.make_predictor(model.fit_squared(self.params.C)))
 
 
 class Trial(NamedTuple):
     """Some stages on the same features, and how their best combination does on the test rows."""
 
     features: FoldFeatures
-    stages: Mapping[StageKind, StageResult]
+    stages: StageResults
     calibration: Calibration
     #: (n_test_rows,)
     losses: Floats
@@ -82,8 +90,9 @@ class Trial(NamedTuple):
         return {kind: stage.scores for kind, stage in self.stages.items()}
 
     @property
-    def n_blend(self) -> int:
-        return int(self.stages["local"].settings.n_blend) if "local" in self.stages else 1
+    def local(self) -> LocalModelParams:
+        """The settings of its local stage, which it must have."""
+        return _local_params(self.stages)
 
     def beats(self, other: "Trial", min_gain: float = 0.0) -> bool:
         """By this share of the loss, and by more than luck would often give."""
@@ -115,8 +124,7 @@ class Validation:
     def embed(self, embedding: Embedding) -> FoldFeatures:
         return self.encode(embedding.encoder).with_weights([embedding.weights] * len(self.folds))
 
-    def load(self, features: FoldFeatures) -> list[tuple[TrainingSet, Rows]]:
-        """Each fold's training set, and its test rows."""
+    def load(self, features: FoldFeatures) -> list[LoadedFold]:
         if not features.loaded:
             features.loaded.extend(
                 self.each_fold(lambda fold, runner: self.prepare(features, fold, None, runner))
@@ -134,71 +142,51 @@ class Validation:
         return embedding.weigh(features.matrices[fold][rows])
 
     def each_fold(self, work: Callable[[int, Runner], _Result]) -> list[_Result]:
-        """The folds run side by side, and each may use up to half of the threads."""
-        runner, n_folds = self.runner, len(self.folds)
-        n_inner = -(-runner.n_threads // min(n_folds, 2))
-        return runner.map(lambda at: work(at.start, runner.nested(n_inner)), n_folds, 1)
+        return map_folds(work, len(self.folds), self.runner)
 
-    def combine(self, features: FoldFeatures, stages: Mapping[StageKind, StageResult]) -> Trial:
+    def combine(self, features: FoldFeatures, stages: StageResults) -> Trial:
         stages = {kind: stages[kind] for kind in STAGE_KINDS if kind in stages}
         scores = {kind: stage.scores for kind, stage in stages.items()}
-        loss: LocalLoss = stages["local"].settings.loss if "local" in stages else "squared"
+        loss: Any = _local_params(stages).loss if "local" in stages else "squared"
         calibration = Calibration.fit(loss, scores, self.test_targets)
         losses = self.test_targets.losses(calibration.combine(scores))
         one_row = self.targets.task.loss_of_one_row(float(losses.mean()))
         return Trial(features, stages, calibration, losses, one_row / len(losses))
 
+    def keep(self, trial: Trial, kinds: Collection[StageKind]) -> Trial:
+        """The trial of just these of its stages."""
+        return self.combine(trial.features, {kind: trial.stages[kind] for kind in kinds})
+
+    def fit(self, features: FoldFeatures, stage: Stage, earlier: StageResults) -> StageResult:
+        return stage.cross_validate(self.load(features), earlier, self.runner)
+
+    def try_stages(self, features: FoldFeatures, stages: Sequence[Stage]) -> Trial:
+        training = self.load(features)[0].training
+        results = map_stages(partial(self.fit, features), stages, training, self.runner)
+        return self.combine(features, results)
+
     def try_quickly(
         self, features: FoldFeatures, params: LocalModelParams, C: float = _QUICK_C
     ) -> Trial:
-        """A small least-squares model, which is enough to compare features and kernels.
-
-        It stands in for the local stage, whose calibration suits its scores. The training rows must
-        be in random order.
-        """
-
-        def fit(fold: int, runner: Runner) -> tuple[Any, Rows]:
-            training, test = self.prepare(features, fold, _QUICK_ROWS, runner)
-            model = LandmarkModel(training.data, params, _QUICK_LANDMARKS, runner)
-            return model.make_predictor(model.fit_squared(C)), test
-
-        return self.combine(features, {"local": self._score(params._replace(loss="squared"), fit)})
-
-    def fit_kernel(self, features: FoldFeatures, params: LocalModelParams) -> StageResult:
-        loaded = self.load(features)
-        return self._score(
-            params, lambda at, runner: (loaded[at][0].fit_kernel(params, runner), loaded[at][1])
-        )
-
-    def fit_local(
-        self, features: FoldFeatures, params: LocalModelParams, kernel: StageResult | None = None
-    ) -> StageResult:
-        """`kernel` is the stage that the loss "residual" corrects."""
-        loaded = self.load(features)
-
-        def fit(fold: int, runner: Runner) -> tuple[Any, Rows]:
-            training, test = loaded[fold]
-            return training.fit_local(params, kernel and kernel.fits[fold][0], runner), test
-
-        return self._score(params, fit)
+        """Enough to compare features and kernels. The training rows must be in random order."""
+        folds = self.each_fold(lambda at, runner: self.prepare(features, at, _QUICK_ROWS, runner))
+        stage = _QuickStage(params._replace(loss="squared", C=C))
+        return self.combine(features, {"local": stage.cross_validate(folds, {}, self.runner)})
 
     def prepare(
         self, features: FoldFeatures, fold: int, max_rows: int | None, runner: Runner
-    ) -> tuple[TrainingSet, Rows]:
+    ) -> LoadedFold:
         """As `load`, for one fold and its first training rows, which are not kept."""
         embedding = Embedding(features.encoder, features.weights[fold])
         train, test = self.folds[fold]
         train = train[:max_rows]
         matrix = self.embedded(features, fold, train)
-        training = TrainingSet(matrix, self.targets.take(train), embedding, runner)
-        return training, training.data.layout.arrange(self.embedded(features, fold, test), runner)
+        training = embedding.make_training_set(matrix, self.targets.take(train), runner)
+        queries = training.data.layout.arrange(self.embedded(features, fold, test), runner)
+        return LoadedFold(training, queries, self.targets.take(test))
 
-    def _score(
-        self, params: LocalModelParams, fit: Callable[[int, Runner], tuple[Any, Rows]]
-    ) -> StageResult:
-        def fit_and_score(fold: int, runner: Runner) -> tuple[tuple[Any, Rows], Floats]:
-            predictor, test = fit(fold, runner)
-            return (predictor, test), predictor.score(test, params.n_blend, runner)
 
-        fits, scores = zip(*self.each_fold(fit_and_score), strict=True)
-        return StageResult(params, list(fits), np.concatenate(scores))
+def _local_params(results: StageResults) -> LocalModelParams:
+    stage = results["local"].stage
+    assert isinstance(stage, LocalStage)
+    return stage.params

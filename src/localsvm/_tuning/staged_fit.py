@@ -1,5 +1,7 @@
 """Fits a model in stages on a table: search on a sample, validate, and train on all rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,6 @@ from localsvm._core import (
     ConformalIntervals,
     Loading,
     Regression,
-    StageKind,
     Stages,
     Targets,
     UnseenScores,
@@ -18,22 +19,18 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner
 from localsvm._table import TrainingTable
-from localsvm._tuning.background import MAX_CANDIDATES
+from localsvm._tuning import policy
+from localsvm._tuning.contributions import MAX_CANDIDATES
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.final_fit import fit_final_stages
-from localsvm._tuning.fold_trees import MAX_TREES, FoldTrees, beside_trees
 from localsvm._tuning.forecasts import backtest, find_levels
 from localsvm._tuning.leaks import find_leaks
 from localsvm._tuning.sample_search import SampleSearch
-from localsvm._tuning.sampling import as_searched, list_periods
+from localsvm._tuning.sampling import as_searched, is_enough_to_train, list_periods
 from localsvm._tuning.settings import Request, Settings
-from localsvm._tuning.stage_search import drop_costly_stages, drop_idle_stages
+from localsvm._tuning.stage_fitting import fit_on_rows
 from localsvm._tuning.target_search import set_codes_aside
-from localsvm._tuning.validation import FoldFeatures, StageResult, Trial, Validation
+from localsvm._tuning.validation import Trial, Validation
 from localsvm._typing import Floats, Longs
-
-#: Below this many rows, validation is too noisy to choose anything.
-_MIN_SEARCH_ROWS = 30
 
 
 class StagedFit(NamedTuple):
@@ -66,6 +63,13 @@ class StagedFit(NamedTuple):
         return described
 
 
+class _FinalFit(NamedTuple):
+    stages: Stages
+    held_out: Longs
+    #: Gives any of the table's rows as the stages trained on them.
+    embedded: Callable[[Longs], Any]
+
+
 def fit_stages(
     table: TrainingTable,
     targets: Targets,
@@ -92,17 +96,22 @@ def fit_stages(
 def _fit_stages(table: TrainingTable, search: SampleSearch, request: Request) -> StagedFit:
     validation, targets, runner = search.validation, search.targets, search.validation.runner
     leaks = find_leaks(validation.table, validation.targets.strata, validation.folds[0])
-    settings, features, trial = _choose_settings(search, request, table.n_rows)
+    trial: Trial | None = None
+    if request.given is None and table.n_rows >= policy.MIN_SEARCH_ROWS:
+        settings, trial = search.choose_stages()
+        features = trial.features
+    else:
+        settings, features = search.given_stages()
 
     embedding = features.embedding()
     if search.unseen:
         validation, trial = Validation(table, as_searched(targets), [search.unseen], runner), None
         features = validation.embed(embedding)
     with runner.progress("Training", 2) as advance:
-        trial = trial or _validate(validation, features, settings, search.seed)
-        trial = drop_idle_stages(validation, trial, request.required)
+        trial = trial or validation.try_stages(features, settings.stages)
+        trial = policy.drop_idle_stages(trial, partial(validation.keep, trial), request.required)
         advance(1)
-        final = fit_final_stages(table, embedding, search, validation, trial)
+        final = _fit_finally(table, embedding, search, validation, trial)
         advance(1)
 
     tested, stages = validation.test_targets, final.stages
@@ -114,7 +123,7 @@ def _fit_stages(table: TrainingTable, search: SampleSearch, request: Request) ->
     else:
         folds = list_periods(targets, np.random.RandomState(search.seed))
         periods = Validation(table, targets, folds, runner)
-        unseen, matrix, follows_shifts = backtest(periods, embedding, trial, search.seed)
+        unseen, matrix, follows_shifts = backtest(periods, embedding, trial)
         every = np.arange(table.n_rows)
         levels = find_levels(trial.calibration, stages, final.embedded, targets, every, runner)
         calibration, held_out = levels.shifted if follows_shifts else levels.recent, unseen
@@ -153,32 +162,25 @@ def learn_embedding(
     return search.choose_metric().features.embedding()
 
 
-def _choose_settings(
-    search: SampleSearch, request: Request, n_given: int
-) -> tuple[Settings, FoldFeatures, Trial | None]:
-    """By a search, with its trial; or else the request's, or the defaults."""
-    if request.given is not None or n_given < _MIN_SEARCH_ROWS:
-        return *search.given_stages(), None
-    settings, trial = search.choose_stages()
-    trial = drop_costly_stages(search.validation, trial, request.required, search.n_rows)
-    return settings.keep(trial.stages), trial.features, trial
+def _fit_finally(
+    table: TrainingTable,
+    embedding: Embedding,
+    search: SampleSearch,
+    validation: Validation,
+    trial: Trial,
+) -> _FinalFit:
+    """The stages of `trial`, which is of `validation`, for the whole `table`."""
+    targets, unseen, runner = search.targets, search.unseen, validation.runner
+    validated = {kind: result.fits[0][0] for kind, result in trial.stages.items()}
+    if unseen and is_enough_to_train(unseen, targets, search.n_rows):
+        stages = validation.load(trial.features)[0].training.keep(validated)
+        return _FinalFit(stages, unseen.test, partial(validation.embedded, trial.features, 0))
 
-
-def _validate(
-    validation: Validation, features: FoldFeatures, settings: Settings, seed: int
-) -> Trial:
-    stages: dict[StageKind, StageResult] = {}
-    trees = FoldTrees(validation, features, seed) if "trees" in settings.stages else None
-
-    def fit_trees() -> None:
-        if trees:
-            stages["trees"] = trees.grow(MAX_TREES)
-
-    def fit_kernel_models() -> None:
-        if "kernel" in settings.stages:
-            stages["kernel"] = validation.fit_kernel(features, settings.kernel)
-        if "local" in settings.stages:
-            stages["local"] = validation.fit_local(features, settings.local, stages.get("kernel"))
-
-    beside_trees(trees, fit_trees, fit_kernel_models, validation.runner)
-    return validation.combine(features, stages)
+    # A sample's models saw other column weights, and a sparse matrix's other dense columns.
+    # With times, those of validation lack the rows that matter most.
+    if not unseen or table.schema.sparse or targets.grouping.times is not None:
+        validated = {}
+    wanted = [each.stage.for_more_rows(validated.get(kind)) for kind, each in trial.stages.items()]
+    matrix = embedding.transform_training(table, targets.labels)
+    stages = fit_on_rows(wanted, embedding.make_training_set(matrix, targets, runner), runner)
+    return _FinalFit(stages, np.arange(0), matrix.__getitem__)

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 
 from localsvm import LocalSVC
 from localsvm._core import Classification, Targets, score_unseen
-from localsvm._tuning import sample_search, sampling, stage_search
+from localsvm._tuning import policy, sample_search, sampling
 from localsvm.errors import InputError
 
 
@@ -69,7 +69,7 @@ def test_trees_that_earn_no_weight_are_not_kept(rng):
     X = rng.normal(size=(1500, 10))
     model = fit(X, X.sum(axis=1) > 0)
     assert "trees" not in kinds(model)
-    assert model._stages.trees is None
+    assert "trees" not in model._stages.models
 
 
 def test_corrections_learn_detail_that_the_global_model_cannot(rng):
@@ -180,7 +180,9 @@ def test_a_table_longer_than_the_sample_gets_all_stages(monkeypatch, n_unseen):
 
 def test_on_a_long_table_a_stage_must_earn_its_time(monkeypatch):
     assert "kernel" in kinds(fit(*TRAIN, C=3, metric="euclidean"))
-    monkeypatch.setattr(stage_search, "_COSTLY_GAINS", ([0, 1], [0.5, 0.5]))
+    monkeypatch.setattr(policy, "LONG_ROWS", 0)
+    monkeypatch.setattr(policy, "_LONGEST_ROWS", 1)
+    monkeypatch.setattr(policy, "CLEAR_GAIN", 0.5)
     assert "kernel" not in kinds(fit(*TRAIN, C=3, metric="euclidean"))
 
 

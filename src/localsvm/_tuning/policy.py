@@ -1,0 +1,117 @@
+"""What the search decides, and by what margin. Nothing here fits a model.
+
+`SampleSearch` takes these steps on the folds of a sample, and never goes back:
+
+1. For a regression, the scaling of the target.
+2. Further features of dates.
+3. The scaling of the columns, and their weights: equal, from trees, or from gradients.
+4. The global kernel model's kernel and C.
+5. Whether trees are grown in full.
+6. The local models' loss, kernel, size, C and gamma.
+7. Which stages are dropped: those not worth their time and, on rows outside the sample if there
+   are any, those that earn no weight.
+
+In each step the simpler choice stands until a rival `beats` it: by more than luck would often give,
+and by the share of the loss that is named here.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+
+from localsvm._core import STAGE_KINDS, StageKind, count_outputs
+from localsvm._tuning.validation import Trial
+
+#: With fewer rows nothing is searched for. With fewer in a fold's training rows, column weights,
+#: trees and a target's scaling would be mostly noise.
+MIN_SEARCH_ROWS, MIN_METRIC_ROWS = 30, 48
+#: A global stage keeps a score for each row and class, and corrections a coefficient. With more
+#: classes than this, "auto" uses local models alone.
+MAX_GLOBAL_CLASSES = 30
+#: The first trees give column weights and a first score. This counts those of all classes.
+FIRST_TREES = 60
+#: The most columns times trees in a round. With more, trees take many times as long as the rest.
+_MAX_ROUND_COLUMNS = 1000
+
+#: Shares of the loss. A step along C or gamma must save the first; further features of dates the
+#: second, as must local models to be tuned at all. The third is a tie between column weights.
+STEP_GAIN, SMALL_GAIN, TIE = 0.001, 0.005, 0.01
+#: A clear lead between the local models' losses or sizes, and one of weights or of trees.
+CLEAR_LEAD, CLEAR_GAIN = 0.02, 0.03
+#: Trees are grown in full if the first ones' loss is within this factor of the other stages'.
+_CLOSE_LOSS = 1.45
+#: A stage that saves less than this share of the loss has earned no weight. Where the loss is
+#: near zero, what counts is the gain in lucky rows.
+_IDLE_GAIN, _IDLE_ROWS = 0.0001, 0.5
+#: Between these lengths of the table, the share that a slower choice must save rises to a clear
+#: gain. It then costs more time, and dense local models need it less than the sample suggests.
+LONG_ROWS, _LONGEST_ROWS = 50_000, 400_000
+
+
+def suit_trees(n_training: int, n_classes: int, n_columns: int) -> bool:
+    is_quick = 0 < n_columns * count_outputs(n_classes) <= _MAX_ROUND_COLUMNS
+    return is_quick and n_training >= MIN_METRIC_ROWS and n_classes <= MAX_GLOBAL_CLASSES
+
+
+def are_trees_promising(alone: Trial, without: Trial, together: Trial) -> bool:
+    """Judged by the first trees alone, the other stages without them, and all together."""
+    return alone.loss <= _CLOSE_LOSS * without.loss or together.beats(without, CLEAR_GAIN)
+
+
+def takes_date_option(name: str, plain: Trial, richer: Trial) -> bool:
+    if name == "keep_trends":  # A trend tells the latest level, so it wins a tie.
+        return not plain.beats(richer, SMALL_GAIN)
+    return richer.beats(plain, SMALL_GAIN)
+
+
+def takes_weights(unweighted: Trial, weighted: Trial, *, share_a_unit: bool) -> bool:
+    """Weights win a tie, unless the columns have a natural metric, as pixels do."""
+    if share_a_unit:
+        return weighted.beats(unweighted)
+    return not unweighted.beats(weighted)
+
+
+def costly_gain(n_rows: int) -> float:
+    """The share of the loss that a slower choice must save, on a table of this length."""
+    return float(np.interp(n_rows, [LONG_ROWS, _LONGEST_ROWS], [0.0, CLEAR_GAIN]))
+
+
+#: The trial of just these stages.
+Keep = Callable[[list[StageKind]], Trial]
+
+
+def drop_idle_stages(trial: Trial, keep: Keep, required: Collection[StageKind]) -> Trial:
+    """The trial without the stages that have earned no weight."""
+    return _drop(trial, keep, dict.fromkeys(STAGE_KINDS, _IDLE_GAIN), required)
+
+
+def drop_costly_stages(
+    trial: Trial, keep: Keep, required: Collection[StageKind], n_rows: int
+) -> Trial:
+    """A sample's trial without the kernel stages that are not worth their time on `n_rows`."""
+    if n_rows <= LONG_ROWS:
+        return trial
+    # Local models gain most from more rows, so the sample underrates them.
+    gain = costly_gain(n_rows)
+    return _drop(trial, keep, {"kernel": gain, "local": min(gain, SMALL_GAIN)}, required)
+
+
+def _drop(
+    trial: Trial, keep: Keep, min_gains: Mapping[StageKind, float], required: Collection[StageKind]
+) -> Trial:
+    """Drop one stage after another, while one saves less of the loss than its entry asks."""
+    slack = _IDLE_ROWS * trial.negligible_gain
+    while len(trial.stages) > 1:
+        needed, rivals = set(required), []
+        if trial.calibration.loss == "residual":
+            needed.add("kernel")
+        for kind in trial.stages:
+            if kind in needed or kind not in min_gains:
+                continue
+            rival = keep([other for other in trial.stages if other != kind])
+            if rival.loss <= (1 + min_gains[kind]) * trial.loss + slack:
+                rivals.append(rival)
+        if not rivals:
+            break
+        trial = min(rivals, key=lambda rival: rival.loss)
+    return trial
