@@ -106,7 +106,7 @@ def test_a_bad_target_is_refused(kind, value, message):
         kind().fit(X[:50], [*Y[:49], value])
 
 
-@pytest.mark.parametrize("scoring", ["accuracy", "neg_mean_absolute_error"])
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
 @pytest.mark.parametrize("groups", [None, np.arange(3000) // 10])
 def test_the_grid_search_finds_good_settings(scoring, groups):
     grid = {"C": [0.01, 30], "epsilon": [0.1, 5], "gamma": [1, 1000], "n_neighbors": [200]}

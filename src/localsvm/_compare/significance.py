@@ -107,8 +107,10 @@ def signed_rank_test(first: ArrayLike, second: ArrayLike) -> SignedRankTest:
     n_higher = int((unequal > 0).sum())
     if len(unequal):
         p = stats.wilcoxon(unequal).pvalue
+    elif len(differences):
+        p = 1.0
     else:
-        p = 1.0 if len(differences) else np.nan
+        p = np.nan
     n_equal, n_lower = len(differences) - len(unequal), len(unequal) - n_higher
     return SignedRankTest(_mean(differences), n_higher, n_equal, n_lower, float(p))
 
