@@ -28,16 +28,3 @@ from localsvm._cluster.pieces import cut_into_pieces
 from localsvm._cluster.predict_job import Request, predict, score
 from localsvm._cluster.scan import TableScan, scan_table
 from localsvm._cluster.tasks import connect
-
-__all__ = [
-    "Request",
-    "TableScan",
-    "check_request",
-    "connect",
-    "cut_into_pieces",
-    "fit",
-    "predict",
-    "scan_table",
-    "score",
-    "train",
-]

@@ -10,17 +10,3 @@ from localsvm._compare.comparison import Comparison, Survey, baseline_tests, sum
 from localsvm._compare.cross_validation import compare
 from localsvm._compare.problems import METRICS, problem_of
 from localsvm._compare.summary import format_difference
-
-__all__ = [
-    "METRICS",
-    "MODEL_NAMES",
-    "Comparison",
-    "Survey",
-    "baseline_tests",
-    "compare",
-    "find_too_costly",
-    "format_difference",
-    "make_baselines",
-    "problem_of",
-    "summarize",
-]

@@ -9,13 +9,3 @@ from localsvm._report.model_report import render_report, write_report
 from localsvm._report.origins import collect_warnings
 from localsvm._report.periods import ReportedRows
 from localsvm._report.record import Sources
-
-__all__ = [
-    "ReportedRows",
-    "Sources",
-    "collect_warnings",
-    "plot_boundary",
-    "render_report",
-    "write_comparison",
-    "write_report",
-]

@@ -6,16 +6,3 @@ from localsvm._rules.learning import learn_rule_set
 from localsvm._rules.regions import find_regions
 from localsvm._rules.rule_set import MAX_CHARACTERS, RuleSet, as_rule_set, rule_list
 from localsvm._rules.syntax import Constant
-
-__all__ = [
-    "MAX_CHARACTERS",
-    "Constant",
-    "RuleList",
-    "RuleScore",
-    "RuleSet",
-    "as_labels",
-    "as_rule_set",
-    "find_regions",
-    "learn_rule_set",
-    "rule_list",
-]

@@ -13,23 +13,3 @@ from localsvm._sharded.manifest import (
 from localsvm._sharded.model import ShardedModel, shards_of
 from localsvm._sharded.partition import Partition, project
 from localsvm._sharded.shards import Shards, read_shard, score_stages
-
-__all__ = [
-    "FEATURES",
-    "MANIFEST",
-    "PARTITION",
-    "SCALERS",
-    "SHARD_NAME",
-    "WORK",
-    "Features",
-    "Manifest",
-    "Partition",
-    "ShardedModel",
-    "Shards",
-    "project",
-    "read_matrix",
-    "read_shard",
-    "score_stages",
-    "shard_name",
-    "shards_of",
-]
