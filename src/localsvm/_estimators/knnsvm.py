@@ -46,29 +46,12 @@ class KNNSVC(SVMClassifier):
         How many rows each SVM trains on. With 2 this is 1-NN; with all rows it is `SVC`.
     kernel : {"linear", "poly", "rbf"}, default="rbf"
         The kernel. Neighbours are found in its feature space.
-    C : float, default=1.0
-        The cost of a training error. Lower values regularise more.
-    gamma : float, "scale", "auto" or "local", default="scale"
-        The kernel's coefficient. As in `SVC`, "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features. "local" gives each RBF model its own, 1 / (2 d²); see `gamma_quantile`.
-    gamma_quantile : float, default=0.5
-        With `gamma="local"`, d is this quantile of the distances among a model's rows.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    coef0 : float, default=0.0
-        The constant term of the polynomial kernel.
-    tol : float, default=1e-3
-        The solver's stopping tolerance.
-    class_weight : dict, "balanced" or None, default=None
-        A factor on C for each class. "balanced" gives all classes the same total weight.
+    C, gamma, gamma_quantile, degree, coef0, tol : default=1.0, "scale", 0.5, 3, 0.0, 1e-3
+        As in `FaLKSVC`.
     multi_class : {"ovo", "ovr"}, default="ovo"
         One class against one, or against the rest.
-    probability : bool, default=False
-        Calibrate `predict_proba` on held-out rows. No prediction changes.
-    n_jobs : int or None, default=-1
-        The number of threads; -1 is one for each core. The result does not depend on it.
-    verbose : int, default=0
-        If positive, show progress on standard error.
+    class_weight, probability, n_jobs, verbose : default=None, False, -1, 0
+        As in `FaLKSVC`.
     random_state : int, RandomState or None, default=None
         Draws the rows that calibrate probabilities; nothing else is random.
 

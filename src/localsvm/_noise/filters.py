@@ -282,47 +282,19 @@ class KNNSVMFilter(BaseFilter):
 
     Parameters
     ----------
-    threshold : float, default=0.5
-        A row is flagged if its `noise_score_` is above this.
-    cautious : bool, default=True
-        Consult global models too, tell wrong labels from classes that overlap, and keep every real
-        class. False gives the published rule: the score is one minus the probability that the
-        local SVM gives the label.
+    threshold, cautious : default=0.5, True
+        As in `FaLKFilter`.
     n_neighbors : int or "auto", default="auto"
         How many other rows each SVM trains on.
-    C : float or "auto", default="auto"
-        The cost of a training error. Lower values regularise more.
-    gamma : float or "auto", default="auto"
-        A number fixes an RBF kernel with that coefficient, on the scaled, weighted columns.
-    use_columns : list of str or None, default=None
-        Columns to learn from even if they look like identifiers.
-    n_jobs : int or None, default=-1
-        The number of threads; -1 is one for each core. The result does not depend on it.
-    verbose : int, default=0
-        If positive, show progress on standard error.
-    random_state : int, RandomState or None, default=None
-        Draws the folds, and the rows that tuning sees.
+    C, gamma, use_columns, n_jobs, verbose, random_state : default="auto", "auto", None, -1, 0, None
+        As in `FaLKFilter`.
 
     Attributes
     ----------
-    sample_indices_ : ndarray of shape (n_kept,)
-        The positions of the rows that are kept, ascending.
-    flagged_indices_ : ndarray of shape (n_flagged,)
-        The positions of the other rows, most suspect first.
-    noise_score_ : ndarray of shape (n_rows,)
-        How suspect each row's label is, from 0 to 1. It is not a calibrated probability.
-    suggested_labels_ : ndarray of shape (n_rows,)
-        For a flagged row the likeliest other class, and for a kept row its own label.
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    best_params_ : dict
-        The settings in use, whether chosen or given.
-    left_out_ : dict
-        The reason, by name, for each column that is not used.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if they had any.
+    sample_indices_, flagged_indices_, noise_score_, suggested_labels_
+        As in `FaLKFilter`.
+    classes_, best_params_, left_out_, n_features_in_, feature_names_in_
+        As in `FaLKFilter`.
 
     Examples
     --------
