@@ -129,6 +129,12 @@ def test_a_volatile_segment_is_not_pulled_towards_a_steady_one():
         assert predicted[rows].mean() == pytest.approx(y[rows].mean(), rel=0.04)
 
 
+def test_beyond_the_training_range_the_last_level_holds(rng):
+    x = np.arange(300.0)[:, None] + 0.5
+    model = LocalSVR(random_state=0).fit(x, 2 * x[:, 0] + rng.normal(size=300))
+    assert model.predict([[330], [400]]) == pytest.approx([600, 600], abs=5)
+
+
 def test_the_segments_means_survive_a_file_and_depend_on_no_batch(tmp_path):
     table, y, _ = make_amounts("volatile", np.random.default_rng(0), 1500)
     model = LocalSVR(settings={"target_scaling": "compressed"}, random_state=0).fit(table, y)

@@ -81,6 +81,9 @@ class Stages:
 
     layout: Layout
     models: Mapping[StageKind, StageModel]
+    #: (2, n_dense) The range of the training rows. Beyond it a kernel model would sink back to the
+    #: mean, so a value there is scored as the nearest within it.
+    bounds: Floats | None = None
 
     @property
     def kinds(self) -> list[StageKind]:
@@ -97,6 +100,8 @@ class Stages:
 
     def score(self, queries: Rows, runner: Runner) -> dict[StageKind, Floats]:
         runner = runner.for_rows(len(queries.dense))
+        if self.bounds is not None:
+            queries = queries._replace(dense=queries.dense.clip(*self.bounds))
         return {kind: model.score(queries, runner) for kind, model in self.models.items()}
 
     def score_matrix(self, X: Any, runner: Runner) -> StageScores:

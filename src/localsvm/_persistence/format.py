@@ -332,6 +332,7 @@ _STAGES = Record(
     Stages,
     Field("layout", _LAYOUT),
     Field("models", Converted(_write_stages, _read_stages)),
+    Field("bounds", OrNone(FloatArray(2, "dense columns"))),
     check=_share_layout,
 )
 

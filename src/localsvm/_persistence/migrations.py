@@ -69,7 +69,7 @@ def _stages_from_6(state: State) -> State:
     for kind, n_blend in ("kernel", 1), ("local", state["n_blend"]):
         if state[kind]:
             models[kind] = {"predictor": state[kind], "n_blend": n_blend}
-    return state | {"models": models}
+    return state | {"models": models, "bounds": None}
 
 
 def _threshold_from_6(state: State) -> State:

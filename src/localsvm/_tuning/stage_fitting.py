@@ -67,7 +67,8 @@ class TrainingSet:
 
     def keep(self, models: StageModels) -> Stages:
         """These models, which were fitted on this set, as they are kept for prediction."""
-        return Stages(self.data.layout, models)
+        dense = self.data.rows.dense
+        return Stages(self.data.layout, models, np.array([dense.min(axis=0), dense.max(axis=0)]))
 
 
 class LoadedFold(NamedTuple):
