@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from localsvm._core import Booster, Classification, Dataset, Targets, boosting
 from localsvm._engine import Runner, make_rows
+from localsvm.errors import LocalSVMError
 from tests._core.datasets import make_dataset
 
 #: Three numbers, the indicators of six categories, and a column that trees should not see.
@@ -94,3 +95,10 @@ def test_an_interrupt_stops_the_boosting():
     runner.cancelled[0] = True
     booster._model.set_params(max_iter=500, n_iter_no_change=500).fit(**booster._arguments)
     assert booster._model.n_iter_ <= 3
+
+
+def test_trees_that_are_copied_wrongly_are_refused(monkeypatch):
+    copy = Booster._copy
+    monkeypatch.setattr(Booster, "_copy", lambda booster, n_rounds: copy(booster, n_rounds - 1))
+    with pytest.raises(LocalSVMError, match="cannot be read"):
+        boosting._check_copying.__wrapped__()

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
@@ -19,8 +18,3 @@ def binary():
 @pytest.fixture
 def multiclass():
     return split(4)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)

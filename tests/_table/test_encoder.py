@@ -19,11 +19,6 @@ MODES = ["robust", "range", "shared", "none"]
 nan = np.nan
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def neighbor_accuracy(X, y):
     half = len(y) // 2
     model = make_pipeline(TableEncoder(), KNeighborsClassifier()).fit(X[:half], y[:half])

@@ -4,16 +4,20 @@ They see the dense columns only. The indicators of one category become a single 
 the values are ordered by their effect, since the time to grow a tree is in proportion to the width.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from localsvm._core.classification import Classification
 from localsvm._core.dataset import Dataset
 from localsvm._core.task import Targets, count_outputs
 from localsvm._engine import LEAF, Rows, Runner, Samples, Trees, limit_openmp, score_trees
 from localsvm._typing import Flags, Floats, Longs
+from localsvm.errors import LocalSVMError
 
 #: Fewer columns for each split did better alone on small tables, but added less to a kernel model.
 _TREE_SETTINGS = {"learning_rate": 0.1, "max_features": 0.7, "l2_regularization": 1.0}
@@ -176,6 +180,10 @@ class Booster:
 
     def export(self, n_rounds: int) -> BoostedTrees:
         """A copy of the first rounds' trees, with thresholds on values in place of bins."""
+        _check_copying()
+        return self._copy(n_rounds)
+
+    def _copy(self, n_rounds: int) -> BoostedTrees:
         biases = np.full(self._n_classes, _ABSENT)
         biases[self._present] = self._arguments["y"].mean() if self._is_regression else 0
         # Of two classes, only the second has trees.
@@ -215,6 +223,24 @@ class Booster:
     def _bin(self, matrix: Floats) -> Floats:
         columns = zip(self._edges, matrix.T, strict=True)
         return np.array([edges.searchsorted(column) for edges, column in columns], np.float64).T
+
+
+@cache
+def _check_copying() -> None:
+    """Trees are read from private attributes, whose meaning a later scikit-learn may change."""
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    labels = np.digitize(X.sum(axis=1), [-0.5, 0.5])
+    targets, runner = Targets.unweighted(Classification.unweighted(np.arange(3)), labels), Runner(1)
+    data = Dataset.from_matrix(X, targets, runner)
+    booster = Booster(data, np.arange(2), 0)
+    booster.grow(2, runner)
+    with limit_openmp(1):
+        expected = booster._model.decision_function(booster._bin(X))
+    if not np.allclose(booster._copy(2).score(data.rows, runner), expected):
+        raise LocalSVMError(
+            f"The boosted trees of scikit-learn {sklearn.__version__} cannot be read. Upgrade "
+            "localsvm, or use global_model='kernel'."
+        )
 
 
 def are_trees_parallel(n_rows: int, groups: Longs) -> bool:

@@ -22,7 +22,7 @@ from llvmlite.binding import get_host_cpu_features
 from numba.core.cgutils import for_range as for_range
 
 from localsvm._engine.cache import make_cache_class
-from localsvm._engine.linking import make_pipeline
+from localsvm._engine.linking import is_tested_with, make_pipeline
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -89,9 +89,10 @@ def _compiler(**options: Any) -> Callable[[_Function], _Function]:
 
 def _linked_once(*, is_callee: bool) -> dict[str, Any]:
     """The option for the pipeline of `linking.py`, if this Numba allows it."""
+    if not (_NO_WRAPPER and is_tested_with(numba.version_info.short)):
+        return {}
     parts = map(_find_in_numba, ("core.compiler.Compiler", "core.codegen.JITCodeLibrary"))
-    pipeline = make_pipeline(*parts, is_callee=is_callee) if _NO_WRAPPER else None
-    return {"pipeline_class": pipeline} if pipeline else {}
+    return {"pipeline_class": make_pipeline(*parts, is_callee=is_callee)}
 
 
 _NO_WRAPPER = _if_supported(no_cpython_wrapper=True)

@@ -3,7 +3,8 @@
 By itself Numba optimises each function twice and generates its code, then does all that again
 inside every caller, at each level of a call chain: a third of the first compilation's time.
 
-This overrides private methods of Numba's code library. Without them, there is no such pipeline.
+This overrides private methods of Numba's code library. They could change their meaning and keep
+their names, so other releases than the tested ones compile in Numba's own way.
 """
 
 import gc
@@ -11,21 +12,19 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-_OVERRIDDEN = (
-    "_optimize_functions",
-    "_optimize_final_module",
-    "_finalize_dynamic_globals",
-    "_get_module_for_linking",
-)
+#: The releases of Numba on which `make test-oldest` and `make test` have passed.
+_OLDEST, _NEWEST = (0, 61), (0, 68)
+
+
+def is_tested_with(numba_release: tuple[int, int]) -> bool:
+    return _OLDEST <= numba_release <= _NEWEST
 
 
 def make_pipeline(compiler: Any, library: Any, *, is_callee: bool) -> Any:
-    """A subclass of Numba's `Compiler` that uses one of its `JITCodeLibrary`, or None.
+    """A subclass of Numba's `Compiler` that uses one of its `JITCodeLibrary`.
 
     A callee is only kept as unoptimised IR for its callers, and so cannot be called from Python.
     """
-    if compiler is None or not all(hasattr(library, name) for name in _OVERRIDDEN):
-        return None
 
     class Caller(library):
         def _optimize_functions(self, module: Any) -> None:

@@ -3,5 +3,3 @@
 from localsvm._noise.benefit import MIN_BENEFIT_ROWS
 from localsvm._noise.filters import BaseFilter, FaLKFilter, KNNSVMFilter
 from localsvm._noise.neighbors import NO_ROW
-
-__all__ = ["MIN_BENEFIT_ROWS", "NO_ROW", "BaseFilter", "FaLKFilter", "KNNSVMFilter"]

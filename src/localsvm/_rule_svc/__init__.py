@@ -20,28 +20,3 @@ from localsvm._rule_svc.rule_svc import RuleSVC
 from localsvm._rule_svc.scores import CorrectedScores
 from localsvm._rule_svc.stacking import StackedRuleSVC
 from localsvm._rule_svc.weak_spots import Spot, WeakSpot
-
-__all__ = [
-    "BaseRuleSVC",
-    "Budget",
-    "CorrectedScores",
-    "Correction",
-    "ErrorOdds",
-    "Explanation",
-    "Limit",
-    "Pricing",
-    "RuleAdapter",
-    "RuleFit",
-    "RuleSVC",
-    "Spot",
-    "StackedRuleSVC",
-    "TauPoint",
-    "WeakSpot",
-    "decide_held_out",
-    "describe_validation",
-    "evaluate_rule_model",
-    "find_costs",
-    "is_guarantee_assumed",
-    "list_schemas",
-    "share_seen",
-]

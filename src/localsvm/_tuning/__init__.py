@@ -20,31 +20,3 @@ from localsvm._tuning.stage_fitting import (
     global_params,
 )
 from localsvm._tuning.staged_fit import StagedFit, fit_stages, learn_embedding
-
-__all__ = [
-    "BASE_PARAMS",
-    "MAX_GLOBAL_CLASSES",
-    "MAX_REASONS",
-    "MIN_LANDMARKS",
-    "CopyLabels",
-    "Embedding",
-    "Explainer",
-    "FoldTrees",
-    "KernelStage",
-    "LoadedFold",
-    "LocalStage",
-    "Reason",
-    "Request",
-    "Settings",
-    "Stage",
-    "StagedFit",
-    "TrainingSet",
-    "choose_background",
-    "find_leaks",
-    "fit_on_rows",
-    "fit_stages",
-    "fixed_params",
-    "global_params",
-    "learn_embedding",
-    "list_reasons",
-]
