@@ -1,7 +1,7 @@
 """Turns a file's raw cells into typed columns.
 
-What a text means is decided by the parser in `_table`. This adds what only a file has: the user's
-options, batches, and lines for messages. Polars casts plain numbers, which is far quicker.
+What a text means is decided in `_table`. This adds what only a file has: the user's options,
+batches, and lines for messages. Polars casts plain numbers, which is far quicker.
 """
 
 import math
@@ -15,16 +15,20 @@ import polars as pl
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, cast_to_text, is_text
 from localsvm._messages import argument
 from localsvm._table import (
-    DECIMAL_MARKS,
+    AMBIGUOUS_NUMBER,
     MISSING_WORDS,
-    UNIT,
     CellError,
-    StoredNumber,
+    TextCells,
     TextFormat,
+    as_texts,
+    choose_marks,
+    count_texts,
+    from_objects,
+    from_polars,
     guess_readings,
     list_conventions,
     list_readings,
-    number_pattern,
+    prove_convention,
     warn_of_doubts,
 )
 from localsvm._typing import Floats
@@ -34,6 +38,8 @@ AS_TEXT, AS_CATEGORIES = TextFormat("text"), TextFormat("category")
 
 # Enough rows to tell whether a column's values repeat.
 _SAMPLE_ROWS = 1000
+# Enough cells to tell whether a column holds numbers, and with which decimal mark.
+_TELLING_CELLS = 10
 _BAD_CELL_ADVICE = (
     f"correct it, name it with {argument('missing')}, or train with this column as "
     f"{argument('categorical')}"
@@ -116,63 +122,68 @@ class CellParser:
 
     def cast_plain(self, rows: RowBatch, skip: Collection[str] = ()) -> dict[str, pl.Series]:
         """Return the number columns that are typed, or hold no unit, separator or odd word."""
+        skip = {*skip, *rows.stored}
         columns = [cells for cells in self._number_cells(rows) if cells.name not in skip]
         plain = {cells.name: cells for cells in columns if not is_text(cells)}
         plain |= self._cast(columns, marks=".")
         rest = [clean_text(cells, self._missing) for cells in columns if cells.name not in plain]
         plain |= self._cast(rest, marks=".,")
-        return {name: self._complete(rows, values) for name, values in plain.items()}
+        return {name: self._null_missing_codes(values) for name, values in plain.items()}
 
     def infer(self, rows: RowBatch, name: str) -> pl.Series:
         """Decide the format of a column of text from these rows, and return it parsed."""
         if self._formats[name] == AS_CATEGORIES:
             return self.parse(rows, name)
         self._conventions.pop(name, None)
-        text = self._text(rows, name)
-        counts = _count_cells(text, rows.stored.get(name))
+        cells = self._find_texts(rows, name)
+        counts = count_texts(cells)
         if not (readings := guess_readings(counts, self._given)):
             self._formats[name] = AS_TEXT
             return self.parse(rows, name)
         format, values = readings[0]
         self._formats[name] = format._replace(convention=None)
-        if len(readings) > 1:
-            parsed = self.parse(rows, name)
-        else:
-            parsed = self._apply(rows, text, format, [*values], [*values.values()])
+        if len(readings) > 1 or name in rows.stored:
+            parsed = self._read(rows, name, cells)
+        else:  # Guessing has parsed every text.
+            parsed = self._to_column(name, format, cells, [*map(values.get, cells.texts)])
         warn_of_doubts(name, readings[0], counts, f"pass {argument('categorical', [name])}")
         return parsed
 
     def holds_numbers(self, rows: RowBatch, name: str) -> bool:
         """Tell whether `infer` would take these cells for numbers."""
-        counts = _count_cells(self._text(rows, name), rows.stored.get(name))
-        return any(each.format.kind == "number" for each in guess_readings(counts, self._given))
+        readings = guess_readings(count_texts(self._find_texts(rows, name)), self._given)
+        return any(each.format.kind == "number" for each in readings)
 
     def parse(self, rows: RowBatch, name: str) -> pl.Series:
         """Return one column in its format. A cell that does not parse raises `InputError`."""
         cells, kind = rows.cells[name], self._formats[name].kind
+        if kind == "category":
+            return _to_categories(cells)
         if not is_text(cells):
-            return _to_categories(cells) if kind == "category" else self._null_missing_codes(cells)
-        if kind in ("text", "category"):
-            text = clean_text(cells)
-            return text.cast(pl.Categorical) if kind == "category" else text
-        text = self._text(rows, name)
-        return self._read(rows, text, _distinct(text))
+            return self._null_missing_codes(cells)
+        if kind == "text":
+            return clean_text(cells)
+        return self._read(rows, name, self._find_texts(rows, name))
 
     def parse_numbers(self, rows: RowBatch, name: str) -> Floats:
         """Return a number column as (n_rows,), with NaN for what is missing or is no number."""
         values = self.cast_plain(rows.with_cells([rows.cells[name]])).get(name)
         if values is None:
-            text = self._text(rows, name)
-            texts, mark = _distinct(text), self._conventions.get(name) or self._given["number"]
-            readings = list_readings(texts, "number", mark, len(texts))
-            values = self._read(rows, text, [*readings[0].values])
+            codes, texts, _ = self._find_texts(rows, name)
+            mark = self._conventions.get(name) or self._given["number"]
+            numbers = list_readings(texts, "number", mark, len(texts))[0].values
+            without_words = [text if text in numbers else "NA" for text in texts]
+            values = self._read(rows, name, TextCells(codes, without_words))
         is_number = values.dtype.is_numeric() or values.dtype == pl.Boolean
         return values.cast(pl.Float64).to_numpy() if is_number else np.full(len(rows), np.nan)
 
-    def _text(self, rows: RowBatch, name: str) -> pl.Series:
-        """Return the filled cells that a format applies to. Only numbers may be stored ones."""
-        is_number = self._formats[name].kind == "number"
-        return clean_text(rows.spelled(name) if is_number else rows.cells[name], self._missing)
+    def _find_texts(self, rows: RowBatch, name: str) -> TextCells:
+        """Return a column's filled cells in the form in which a frame's are read."""
+        text = clean_text(rows.cells[name], self._missing)
+        if name not in rows.stored:
+            return as_texts(from_polars(text))
+        pairs = zip(text, rows.stored[name], strict=True)
+        return as_texts(from_objects([t if number is None else number for t, number in pairs]))
 
     def _number_cells(self, rows: RowBatch) -> list[pl.Series]:
         present = set(rows.cells.columns)
@@ -191,108 +202,76 @@ class CellParser:
                     plain[name], self._conventions[name] = values, mark
         return plain
 
-    def _read(self, rows: RowBatch, text: pl.Series, texts: list[str]) -> pl.Series:
-        """Return the column `text` parsed. Any cell that is not among `texts` is missing."""
-        name, format = text.name, self._formats[text.name]
-        is_open = bool(list_conventions(texts, format.kind))
+    def _read(self, rows: RowBatch, name: str, cells: TextCells) -> pl.Series:
+        """Return the column `name` parsed, by the file's convention if it needs one."""
+        format = self._formats[name]
+        is_open = bool(list_conventions(cells.texts, format.kind))
         format = format._replace(convention=self._find_convention(name) if is_open else None)
         needs_mark = is_open and format.kind == "number" and not format.convention
         try:
-            values = format.read(texts, assume_point=not needs_mark or self._assumes_point)
+            values = format.read(cells.texts, assume_point=not needs_mark or self._assumes_point)
         except CellError as error:
             option = "date_order" if format.kind == "date" else "decimal"
             if choices := " or ".join(argument(option, each) for each in error.choices):
                 complaint = f"is ambiguous; settle it with {choices}"
             else:
                 complaint = f"is {error.problem}; {_BAD_CELL_ADVICE}"
-            raise self.file.bad_cell(rows, name, text == error.text, complaint) from None
-        return self._apply(rows, text, format, texts, values)
+            is_bad = pl.Series(cells.codes == cells.texts.index(error.text))
+            raise self.file.bad_cell(rows, name, is_bad, complaint) from None
+        return self._to_column(name, format, cells, values)
 
-    def _apply(
-        self,
-        rows: RowBatch,
-        text: pl.Series,
-        format: TextFormat,
-        texts: Sequence[str],
-        numbers: Sequence[float],
+    def _to_column(
+        self, name: str, format: TextFormat, cells: TextCells, numbers: Sequence[float | None]
     ) -> pl.Series:
-        """Return the column `text`, with each of `texts` replaced by its number."""
+        """Return the cells with each text replaced by its number, which `format` has read."""
         if format.convention:
-            self._conventions[text.name] = format.convention
-        values = pl.Series(text.name, np.array([*numbers, np.nan], np.float64), nan_to_null=True)
-        codes = text.cast(pl.Enum(pl.Series(texts, dtype=pl.String)), strict=False).to_physical()
-        values = values.gather(codes.cast(pl.Int64).fill_null(len(texts)))
+            self._conventions[name] = format.convention
+        by_row = np.array([*numbers, np.nan], np.float64)[cells.codes]
+        values = pl.Series(name, by_row, nan_to_null=True)
         if format.kind == "date":
             dtype = pl.Datetime("us", "UTC" if format.has_zone else None)
             return (values * 1e6).round().cast(pl.Int64).cast(dtype)
-        return values.cast(pl.Boolean) if format.kind == "boolean" else self._complete(rows, values)
+        if format.kind == "boolean":
+            return values.cast(pl.Boolean)
+        return self._null_missing_codes(values)
 
     def _find_convention(self, name: str) -> str | None:
         """Return a column's decimal mark or order of dates, by the first source that tells it."""
         format = self._formats[name]
         if known := self._conventions.get(name) or self._given.get(format.kind):
             return known
-        if format.kind == "date":
-            return self._prove_order(name) or format.convention
-        # Other columns overrule training only where they differ from their own training.
-        others = self._new_marks if format.convention else self._all_marks
-        shown = self._shown_marks.get(name) or others
-        return min(shown) if len(shown) == 1 else format.convention
+        if format.kind != "date":
+            return self._marks[name]
+        for rows in self.file.batches():
+            if order := prove_convention(self._find_texts(rows, name).texts, "date"):
+                return order
+        return format.convention
 
-    @property
+    @cached_property
     def _assumes_point(self) -> bool:
         """Whether 1.234 has a decimal point where nothing tells. Semicolons suggest a comma."""
-        return self.file.delimiter != ";" and "," not in self._all_marks
+        return self.file.delimiter != ";" and "," not in self._shown_marks.values()
 
     @cached_property
-    def _all_marks(self) -> set[str]:
-        return set().union(*self._shown_marks.values())
+    def _marks(self) -> dict[str, str | None]:
+        trained = {name: format.convention for name, format in self._formats.items()}
+        return choose_marks(self._shown_marks, trained)
 
     @cached_property
-    def _new_marks(self) -> set[str]:
-        shown = self._shown_marks.items()
-        return {m for name, marks in shown for m in marks if m != self._formats[name].convention}
-
-    @cached_property
-    def _shown_marks(self) -> dict[str, set[str]]:
-        """The decimal marks that each column proves, in the first batch in which any does."""
+    def _shown_marks(self) -> dict[str, str | None]:
+        """The decimal mark that each column proves, in the first batch in which any does."""
         for rows in self.file.batches():
-            if marks := _prove_marks([c for c in self._number_cells(rows) if c.dtype == pl.String]):
+            samples = _sample_marked_columns(self._number_cells(rows))
+            marks = {name: prove_convention(texts, "number") for name, texts in samples.items()}
+            if any(marks.values()):
                 return marks
         return {}
-
-    def _prove_order(self, name: str) -> str | None:
-        for rows in self.file.batches():
-            texts = _distinct(self._text(rows, name))
-            readings = list_readings(texts, "date", None, len(texts))
-            if len(readings) == 1 and readings[0].format.convention:
-                return readings[0].format.convention
-        return None
-
-    def _complete(self, rows: RowBatch, values: pl.Series) -> pl.Series:
-        """Put the stored numbers among those that were parsed, and take out missing ones."""
-        if values.name in rows.stored:
-            values = pl.select(pl.coalesce(values, rows.stored[values.name])).to_series()
-        return self._null_missing_codes(values)
 
     def _null_missing_codes(self, cells: pl.Series) -> pl.Series:
         """Replace the numbers that the user declared missing, such as -999, by null."""
         if not (self._missing_codes and cells.dtype.is_numeric()):
             return cells
         return cells.set(cells.cast(pl.Float64).is_in(self._missing_codes).fill_null(False), None)
-
-
-def _count_cells(text: pl.Series, stored: pl.Series | None) -> dict[str, int]:
-    """Return the rows of each distinct text and stored number."""
-    counts = dict(zip(_distinct(text), text.drop_nulls().unique_counts().to_list(), strict=True))
-    if stored is not None:
-        for number in map(StoredNumber, stored.drop_nulls()):
-            counts[number] = counts.get(number, 0) + 1
-    return counts
-
-
-def _distinct(text: pl.Series) -> list[str]:
-    return text.drop_nulls().unique(maintain_order=True).to_list()
 
 
 def _cast_where_exact(columns: list[pl.Series], dtype: type[pl.DataType]) -> dict[str, pl.Series]:
@@ -314,26 +293,20 @@ def _has_rounded_integers(cells: pl.Series, values: pl.Series) -> bool:
     return is_huge and not cells.str.contains("[.eE]").any()
 
 
-def _prove_marks(columns: list[pl.Series]) -> dict[str, set[str]]:
-    """Return the marks that some cell needs, for each column of mostly numbers that has any.
-
-    `12,5` proves the comma, and `1,234` nothing.
-    """
-    text = pl.DataFrame(columns)
-    has_mark = text.select(pl.all().str.contains("[0-9][.,]|[.,][0-9]").any())
-    text = pl.DataFrame([text[flag.name] for flag in has_mark if flag.item()])
-    text = text.select(pl.all().str.replace(UNIT.pattern, "").str.strip_chars())
-    point, comma = (pl.all().str.contains(number_pattern(mark)) for mark in DECIMAL_MARKS)
-    is_mostly_numbers = (point | comma).mean() > 0.5
-    found: dict[str, set[str]] = {}
-    for mark, proves in zip(DECIMAL_MARKS, (point & ~comma, comma & ~point), strict=True):
-        for flag in text.select(is_mostly_numbers & proves.any()):
-            if flag.item():
-                found.setdefault(flag.name, set()).add(mark)
-    return found
+def _sample_marked_columns(columns: list[pl.Series]) -> dict[str, list[str]]:
+    """Return the first cells of each column that may prove a mark, and the first that may do so."""
+    text = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
+    may_prove = pl.all().str.contains("[.,]") & ~pl.all().str.contains(AMBIGUOUS_NUMBER)
+    return {
+        cells.name: [*cells.drop_nulls()[:_TELLING_CELLS], *cells.filter(mask)[:_TELLING_CELLS]]
+        for cells, mask in zip(text, text.select(may_prove), strict=True)
+        if mask.any()
+    }
 
 
 def _to_categories(cells: pl.Series) -> pl.Series:
-    """Turn numbers or dates into categories; 1.0 becomes "1", as a CSV file would have it."""
+    """Turn any cells into categories; the number 1.0 becomes "1", as a CSV file would have it."""
+    if is_text(cells):
+        return clean_text(cells).cast(pl.Categorical)
     text = cast_to_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
     return text.str.strip_suffix(".0").cast(pl.Categorical)

@@ -11,7 +11,13 @@ from localsvm._io.cells import CellParser, clean_text
 from localsvm._io.labels import FEW_CLASSES
 from localsvm._io.table_file import RowBatch, TableFile
 from localsvm._messages import argument, quote
-from localsvm._table import MISSING_WORDS, TextFormat, has_fractions
+from localsvm._table import (
+    MISSING_WORDS,
+    TextFormat,
+    are_plain_numbers,
+    has_fractions,
+    spell_fractions,
+)
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning
 
@@ -97,15 +103,11 @@ class NumberReader:
 
     def _are_few_numbers(self, rows: RowBatch) -> bool:
         """So few values are classes, as 10% or 1.1 beside 1.10 are, unless plain numbers."""
-        texts = self._text(rows).drop_nulls().unique()
-        # A comma before three digits may mark thousands.
-        pointed = texts.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1")
-        numbers = pointed.cast(pl.Float64, strict=False)
-        if numbers.has_nulls() or not has_fractions(numbers.to_numpy()):
-            return False
+        texts = self._text(rows).drop_nulls().unique().to_list()
         mark = self._file.options.decimal or ("," if self._file.delimiter == ";" else ".")
-        has_one_spelling = numbers.n_unique() == pointed.str.replace(r"\.0*$", "").n_unique()
-        if are_numbers := has_one_spelling and (mark == "," or pointed.equals(texts)):
+        if not spell_fractions(texts):
+            return False
+        if are_numbers := are_plain_numbers(texts, mark):
             message = (
                 f"has fractions, so it is predicted as a number. If its {len(texts)} values "
                 f"are classes, pass {argument('task', 'classification')}"

@@ -13,11 +13,10 @@ from localsvm._rules.column_types import ColumnType
 from localsvm._rules.matching import TextColumn, as_number
 from localsvm._rules.sql_dialects import Dialect
 from localsvm._rules.syntax import Comparison, Condition, Value
-from localsvm._table import MISSING_WORDS, ColumnKind, match_texts, tidy
+from localsvm._table import BOOLEAN_WORDS, MISSING_WORDS, ColumnKind, match_texts, tidy
 from localsvm.errors import InputError
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_BOOLEAN_WORDS = {True: ["1", "1.0", "true", "yes"], False: ["0", "0.0", "false", "no"]}
 _KINDS: dict[ColumnType, ColumnKind] = {ColumnType.DATE: "date", ColumnType.BOOLEAN: "boolean"}
 
 
@@ -158,7 +157,7 @@ class StringColumn:
 def _usual_spellings(value: Value, is_exact: bool) -> list[str]:
     """Those that `predict` finds. Cases are listed, as the database folds only A to Z."""
     if isinstance(value, bool):
-        return _BOOLEAN_WORDS[value]
+        return [word for word, truth in BOOLEAN_WORDS.items() if truth == value]
     if not (word := str(value)).strip():
         return []
     if is_exact:

@@ -9,9 +9,11 @@ from localsvm._table.cells import (
     NumberCells,
     TextCells,
     as_texts,
+    from_objects,
+    from_polars,
     is_missing,
 )
-from localsvm._table.columns import Column, infer_columns, read_numbers
+from localsvm._table.columns import Column, count_texts, infer_columns, read_numbers
 from localsvm._table.compact import CompactColumns
 from localsvm._table.copies import find_copies, has_near_twin, number_rows, repeats_by_chance
 from localsvm._table.dates import DATE_ORDERS, parse_iso_date
@@ -21,10 +23,12 @@ from localsvm._table.formats import (
     CellError,
     ColumnKind,
     TextFormat,
+    choose_marks,
     choose_reading,
     guess_readings,
     list_conventions,
     list_readings,
+    prove_convention,
     warn_of_doubts,
 )
 from localsvm._table.free_text import N_BUCKETS
@@ -38,23 +42,24 @@ from localsvm._table.grouping import (
 )
 from localsvm._table.keys import column_keys, find_keys, row_keys
 from localsvm._table.labels import (
+    are_plain_numbers,
     has_fractions,
     match_labels,
     number_labels,
     quantile_bins,
     read_labels,
     read_numeric_target,
+    spell_fractions,
 )
 from localsvm._table.names import default_name
 from localsvm._table.numeric import NumberEncoder, SparseEncoder
 from localsvm._table.parsing import (
+    AMBIGUOUS_NUMBER,
+    BOOLEAN_WORDS,
     DECIMAL_MARKS,
     LONG_INTEGER,
     MISSING_WORDS,
-    UNIT,
-    StoredNumber,
     is_missing_text,
-    number_pattern,
     parse_boolean,
     parse_number,
     parse_plain_number,
@@ -86,6 +91,8 @@ from localsvm._table.training_table import (
 from localsvm._table.usual_values import N_MARKS, Move, UsualValues, find_moves
 
 __all__ = [
+    "AMBIGUOUS_NUMBER",
+    "BOOLEAN_WORDS",
     "DATE_ORDERS",
     "DECIMAL_MARKS",
     "GROUP",
@@ -96,7 +103,6 @@ __all__ = [
     "N_BUCKETS",
     "N_MARKS",
     "TREND",
-    "UNIT",
     "UNSEEN",
     "BinnedTargetEncoder",
     "CategoryEncoder",
@@ -118,7 +124,6 @@ __all__ = [
     "Schema",
     "SparseEncoder",
     "Splitter",
-    "StoredNumber",
     "Table",
     "TableEncoder",
     "TableInputMixin",
@@ -127,17 +132,22 @@ __all__ = [
     "TextFormat",
     "TrainingTable",
     "UsualValues",
+    "are_plain_numbers",
     "as_column_name",
     "as_texts",
+    "choose_marks",
     "choose_reading",
     "column_keys",
     "count_rows",
+    "count_texts",
     "default_name",
     "drop_column",
     "find_copies",
     "find_keys",
     "find_moves",
     "fit_grouped",
+    "from_objects",
+    "from_polars",
     "group_by_dropped",
     "group_columns",
     "group_later_table",
@@ -154,13 +164,13 @@ __all__ = [
     "match_labels",
     "match_texts",
     "number_labels",
-    "number_pattern",
     "number_rows",
     "open_table",
     "parse_boolean",
     "parse_iso_date",
     "parse_number",
     "parse_plain_number",
+    "prove_convention",
     "quantile_bins",
     "read_grouping",
     "read_labels",
@@ -169,6 +179,7 @@ __all__ = [
     "repeats_by_chance",
     "route_grouping",
     "row_keys",
+    "spell_fractions",
     "stored_columns",
     "table_keys",
     "take_columns",

@@ -90,9 +90,10 @@ def from_polars(series: Any) -> Cells:
     dtype = series.dtype
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         series = series.cast(pl.String)
-        distinct = series.drop_nulls().unique(maintain_order=True)
-        codes = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
-        return _to_text_cells(codes.to_numpy(), distinct.to_list(), dtype != pl.String)
+        texts = [*filter(str.strip, series.drop_nulls().unique(maintain_order=True).to_list())]
+        codes = series.cast(pl.Enum(pl.Series(texts, dtype=pl.String)), strict=False).to_physical()
+        codes = codes.cast(pl.Int32).fill_null(MISSING)
+        return TextCells(codes.to_numpy(writable=True), texts, dtype != pl.String)
     if dtype == pl.Boolean:
         return NumberCells(series.cast(pl.UInt8).to_numpy(), "boolean")
     if dtype == pl.Time:

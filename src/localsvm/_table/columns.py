@@ -26,10 +26,10 @@ from localsvm._table.formats import (
     Reading,
     TextFormat,
     are_long_codes,
+    choose_marks,
     choose_reading,
     describe_zone_mismatch,
     find_ambiguous,
-    find_shown_marks,
     guess_readings,
     warn_if_nearly_parsed,
     warn_of_doubts,
@@ -83,14 +83,16 @@ class Column(NamedTuple):
 def infer_columns(names: Sequence[str], cells: Sequence[Cells]) -> list[Column]:
     """Decide each training column's kind and categories. Doubtful text gives a `DataWarning`."""
     readings = [
-        guess_readings(_count_texts(each))
+        guess_readings(count_texts(each))
         if isinstance(each, TextCells) and not each.categorical
         else []
         for each in cells
     ]
-    shown = find_shown_marks(readings)
+    by_name = zip(names, readings, strict=True)
+    shown = {name: own[0].format.convention for name, own in by_name if len(own) == 1}
+    marks = choose_marks(shown, dict.fromkeys(names))
     return [
-        _infer_column(Column(name, position), cells[position], readings[position], shown)
+        _infer_column(Column(name, position), cells[position], readings[position], marks[name])
         for position, name in enumerate(names)
     ]
 
@@ -131,7 +133,8 @@ def read_codes(categories: TextIndex, cells: Cells) -> tuple[NDArray[np.int32], 
     return np.array(renumber, np.int32)[codes], unseen
 
 
-def _count_texts(cells: TextCells) -> dict[str, int]:
+def count_texts(cells: TextCells) -> dict[str, int]:
+    """The rows of each distinct text."""
     counts = np.bincount(cells.codes[cells.codes != MISSING], minlength=len(cells.texts))
     totals: dict[str, int] = {}
     for text, count in zip(cells.texts, counts.tolist(), strict=True):
@@ -139,7 +142,9 @@ def _count_texts(cells: TextCells) -> dict[str, int]:
     return totals
 
 
-def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: set[str]) -> Column:
+def _infer_column(
+    column: Column, cells: Cells, readings: list[Reading], mark: str | None
+) -> Column:
     if isinstance(cells, NumberCells):
         if cells.kind == "date":
             return column._replace(kind="date", has_zone=cells.has_zone, last_year=find_last_year())
@@ -147,8 +152,8 @@ def _infer_column(column: Column, cells: Cells, readings: list[Reading], shown: 
         if not (is_long and are_long_codes(cells.values.tolist())):
             return column._replace(kind=cells.kind)
         cells = as_texts(cells)._replace(categorical=True)
-    counts = _count_texts(cells)
-    if readings and (reading := choose_reading(readings, shown)):
+    counts = count_texts(cells)
+    if readings and (reading := choose_reading(readings, [mark])):
         warn_of_doubts(column.name, reading, counts, "give it a categorical dtype")
         return column.with_format(reading.format)
     if readings:

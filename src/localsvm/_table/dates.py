@@ -7,6 +7,7 @@ from functools import lru_cache
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
+_EPOCH = datetime(1970, 1, 1)
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TIME = (
     r"(?:[ t,]+(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
@@ -45,12 +46,13 @@ _MAX_CHARACTERS = 80
 
 def parse_iso_date(text: str) -> float | None:
     """A date such as 2024-12-31T08:00, taken as UTC unless it names a zone; or None."""
-    text = text.strip()
+    if not _ISO_DAY.match(text := text.strip()):
+        return None
     try:
-        moment = datetime.fromisoformat(text) if _ISO_DAY.match(text) else None
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
 
 
 def names_zone(text: str) -> bool:

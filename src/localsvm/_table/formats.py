@@ -16,6 +16,7 @@ from localsvm._table.dates import LIKELY_CODE, find_last_year, list_orders, name
 from localsvm._table.parsing import (
     DECIMAL_MARKS,
     LONG_INTEGER,
+    TRUTH_VALUES,
     UNIT,
     UNIT_SIGNS,
     StoredNumber,
@@ -28,7 +29,6 @@ from localsvm.errors import DataWarning
 
 ColumnKind = Literal["number", "boolean", "category", "date", "text"]
 
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _ZERO_PADDED = re.compile(r"\s*\(?0[0-9]+\)?\s*")
 _WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
@@ -97,7 +97,7 @@ class TextFormat(NamedTuple):
         return [nan if (value := values.get(at)) is None else value for at in range(len(texts))]
 
     def _parse_misfit(self, text: str) -> float | None:
-        if self.kind == "number" and text.strip().lower() in _TRUTH_VALUES:
+        if self.kind == "number" and text.strip().lower() in TRUTH_VALUES:
             return parse_boolean(text)
         return self._replace(convention=None).parse(text)
 
@@ -146,9 +146,9 @@ def guess_readings(
     `counts` has the rows of each distinct text, and `given` the user's convention for "number" and
     for "date".
     """
-    counts = {text: count for text, count in counts.items() if not is_missing_text(text)}
+    counts = _drop_missing(counts)
     texts, n_rows = [*counts], sum(counts.values())
-    if texts and all(text.strip().lower() in _TRUTH_VALUES for text in texts):
+    if texts and all(text.strip().lower() in TRUTH_VALUES for text in texts):
         return list_readings(texts, "boolean")
     if are_codes(texts):
         return []
@@ -233,10 +233,27 @@ def find_ambiguous(readings: Sequence[Reading]) -> list[str]:
     return [text for text in texts if len({each.values.get(text) for each in readings}) > 1]
 
 
-def find_shown_marks(readings_by_column: Collection[Sequence[Reading]]) -> set[str]:
-    """The decimal marks of the columns that leave no doubt of theirs."""
-    conventions = {each[0].format.convention for each in readings_by_column if len(each) == 1}
-    return {mark for mark in DECIMAL_MARKS if mark in conventions}
+def prove_convention(texts: Iterable[str], kind: ColumnKind) -> str | None:
+    """The convention that some text needs, if most are of this kind: 12,5 does, and 1,234 not."""
+    filled = [text for text in dict.fromkeys(texts) if text.strip() and not is_missing_text(text)]
+    readings = list_readings(filled, kind, None, len(filled) // 2)
+    return readings[0].format.convention if len(readings) == 1 else None
+
+
+def choose_marks(
+    shown: Mapping[str, str | None], trained: Mapping[str, str | None]
+) -> dict[str, str | None]:
+    """Each column's decimal mark: the one that it has `shown`, or the others', or training's."""
+    proven = {name: mark for name, mark in shown.items() if mark in DECIMAL_MARKS}
+    all_marks = set(proven.values())
+    # Other columns overrule training only where they differ from their own training.
+    new_marks = {mark for name, mark in proven.items() if mark != trained[name]}
+    marks = dict(trained)
+    for name, mark in trained.items():
+        others = new_marks if mark else all_marks
+        if len(others) == 1:
+            [marks[name]] = others
+    return marks | proven
 
 
 def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advice: str) -> None:
@@ -262,7 +279,7 @@ def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advic
 
 def warn_if_nearly_parsed(name: str, counts: Mapping[str, int]) -> None:
     """Warn of a category column in which over three rows or values in four are numbers or dates."""
-    counts = {text: count for text, count in counts.items() if not is_missing_text(text)}
+    counts = _drop_missing(counts)
     texts = [*counts][:_SAMPLE_SIZE]
     if len(texts) <= 4 or are_codes(texts) or any(map(LIKELY_CODE.fullmatch, texts)):
         return
@@ -297,6 +314,13 @@ def warn_of_spellings(name: str, counts: Mapping[str, int]) -> None:
 
 def _warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def _drop_missing(counts: Mapping[str, int]) -> dict[str, int]:
+    filled = dict(counts)  # Far quicker than to gather those that stay.
+    for text in filter(is_missing_text, counts):
+        del filled[text]
+    return filled
 
 
 def _find_usual_kind(counts: Mapping[str, int]) -> TextFormat | None:

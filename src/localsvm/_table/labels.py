@@ -12,12 +12,11 @@ from sklearn.exceptions import DataConversionWarning
 
 from localsvm._messages import plural, quote_some
 from localsvm._table.cells import is_missing
-from localsvm._table.parsing import parse_boolean, parse_plain_number
+from localsvm._table.parsing import TRUTH_VALUES, parse_boolean, parse_number, parse_plain_number
 from localsvm._table.text import fold, index_unique, match_texts
 from localsvm._typing import Floats, Longs
 from localsvm.errors import InputError
 
-_BOOLEANS = {"true": 1.0, "false": 0.0}
 #: Sums of its square must not overflow.
 _LARGEST_TARGET = 1e140
 #: The share of its deviation that a target may lose as a float.
@@ -81,6 +80,18 @@ def has_fractions(y: NDArray[Any]) -> bool:
     return y.dtype.kind == "f" and bool((np.floor(y) < y).any())
 
 
+def spell_fractions(texts: Iterable[str]) -> bool:
+    """Whether all of these are numbers, whatever the decimal mark, and some are not whole."""
+    numbers = np.array([*map(parse_number, texts)], np.float64)
+    return has_fractions(numbers) and not np.isnan(numbers).any()
+
+
+def are_plain_numbers(texts: Iterable[str], mark: str) -> bool:
+    """Whether these have no unit or separator, and none has two spellings, as 1.1 and 1.10."""
+    spellings = {fold(text.replace(mark, ".")) for text in texts}
+    return len({*map(parse_plain_number, spellings)} - {None}) == len(spellings)
+
+
 def quantile_bins(values: Floats, n_bins: int) -> Longs:
     """Each value's number among up to `n_bins` bins of about equal count."""
     return np.searchsorted(np.quantile(values, np.arange(1, n_bins) / n_bins), values)
@@ -102,8 +113,9 @@ def match_labels(labels: Iterable[Any], classes: Iterable[Any]) -> Longs:
         label = wanted[at]
         index = by_boolean.get(parse_boolean(label), -1)
         # "yes" and 1 both read as true, but match only if one of the two is spelt true or false.
-        is_boolean = index >= 0 and any(fold(text) in _BOOLEANS for text in (label, known[index]))
-        found[at] = index if is_boolean else by_value.get(_value(label), -1)
+        if index < 0 or TRUTH_VALUES.keys().isdisjoint([fold(label), fold(known[index])]):
+            index = by_value.get(_value(label), -1)
+        found[at] = index
     return found
 
 
@@ -125,7 +137,7 @@ def number_labels(y: NDArray[Any], classes: Any) -> tuple[Longs, list[Any]]:
 def _value(label: str) -> float | str:
     """A label's number, with true as 1 and false as 0; or its text, in one case and spacing."""
     text = fold(label)
-    number = _BOOLEANS.get(text, parse_plain_number(text))
+    number = TRUTH_VALUES.get(text, parse_plain_number(text))
     return text if number is None else number
 
 

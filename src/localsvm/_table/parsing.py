@@ -15,9 +15,11 @@ MISSING_WORDS = frozenset(
 )
 UNIT_SIGNS = "$€£¥₹%"
 UNIT = re.compile(rf"\s*([{UNIT_SIGNS}])\s*")
+#: Such as $1,234, which either mark reads. It lets Polars find the cells that may prove one.
+AMBIGUOUS_NUMBER = "^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+BOOLEAN_WORDS = TRUTH_VALUES | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
 
-_BOOLEAN_WORDS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
-_BOOLEAN_WORDS |= {"1.0": 1.0, "0.0": 0.0}
 _GROUP_SEPARATORS = " \u00a0\u202f\u2009'\u2019"
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9]))?")
 #: From here on, a float cannot hold every integer.
@@ -28,8 +30,8 @@ class StoredNumber(str):
     """A number among text. It is spelled for where it is a category, and no format applies."""
 
 
-def number_pattern(decimal: str) -> str:
-    """A regular expression, for `re` and Polars alike, of a number with this mark and no unit."""
+def _number_pattern(decimal: str) -> str:
+    """A regular expression of a number with this mark and no unit."""
     thousands = "," if decimal == "." else "."
     groups = [f"[1-9][0-9]{{0,2}}(?:[{by}][0-9]{{3}})+" for by in (thousands, _GROUP_SEPARATORS)]
     # Indian grouping, as in 12,34,567.
@@ -40,7 +42,7 @@ def number_pattern(decimal: str) -> str:
     return rf"^(?:[+−-]?{digits}(?:[eE][+-]?[0-9]+)?|\({digits}\))$"
 
 
-_NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in DECIMAL_MARKS}
+_NUMBERS = {mark: re.compile(_number_pattern(mark)) for mark in DECIMAL_MARKS}
 _TO_PLAIN = {
     ".": str.maketrans("−(", "--", ")," + _GROUP_SEPARATORS),
     ",": str.maketrans("−(,", "--.", ")." + _GROUP_SEPARATORS),
@@ -93,4 +95,4 @@ def parse_number(text: str, decimal: str | None = None) -> float | None:
 
 def parse_boolean(text: str) -> float | None:
     """1.0 for true, yes or 1, and 0.0 for false, no or 0, in any case; otherwise None."""
-    return _BOOLEAN_WORDS.get(text.strip().lower())
+    return BOOLEAN_WORDS.get(text.strip().lower())
