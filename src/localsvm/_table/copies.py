@@ -31,8 +31,8 @@ def find_copies(columns: Sequence[Any]) -> Longs | None:
     # Neighbouring columns, such as pixels, tell the same rows apart.
     columns = [columns[at] for at in np.random.default_rng(0).permutation(len(columns))]
     for start in range(0, len(columns), _COLUMNS_PER_PASS):
-        for column in columns[start : start + _COLUMNS_PER_PASS]:
-            hashes = _mix(hashes + _hash_rows(column if len(rows) == n_rows else column[rows]))
+        some = columns[start : start + _COLUMNS_PER_PASS]
+        hashes += sum(_hash_columns([c if len(rows) == n_rows else c[rows] for c in some], start))
         ordered = np.sort(hashes)
         if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
             return None
@@ -72,9 +72,15 @@ def has_near_twin(columns: Sequence[Any]) -> Flags:
     return found[kinds]
 
 
-def _hash_columns(columns: Sequence[Any]) -> Iterator[Any]:
-    """Terms whose sum is a row's hash."""
-    return (_mix(_mix(_hash_rows(each)) + np.uint64(at)) for at, each in enumerate(columns))
+def _hash_columns(columns: Sequence[Any], start: int = 0) -> Iterator[Any]:
+    """Terms whose sum is a row's hash. `start` is the first column's place in the table."""
+    for at, column in enumerate(columns, start):
+        if sparse.issparse(column):
+            totals = np.append(np.uint64(0), np.cumsum(_hash_entries(column)))
+            hashes = np.diff(totals[column.indptr])
+        else:
+            hashes = _hash_values(column)
+        yield _mix(_mix(hashes) + np.uint64(at))
 
 
 def is_common(counts: Longs, n_rows: int) -> Any:
@@ -105,13 +111,6 @@ def _shares(column: Any, rows: Longs) -> Any:
 def _count_among(hashes: _Hashes, wanted: _Hashes) -> Longs:
     ordered = np.sort(hashes)
     return np.asarray(ordered.searchsorted(wanted, "right") - ordered.searchsorted(wanted))
-
-
-def _hash_rows(column: Any) -> _Hashes:
-    if not sparse.issparse(column):
-        return _hash_values(column)
-    totals: _Hashes = np.append(np.uint64(0), np.cumsum(_hash_entries(column)))[column.indptr]
-    return np.diff(totals)
 
 
 def _hash_entries(matrix: Any) -> _Hashes:
