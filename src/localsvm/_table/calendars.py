@@ -1,7 +1,7 @@
 """A date's place in the day, the week, the month and the year, each as a point on a circle."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,13 +46,26 @@ def is_related(seconds: NDArray[Any], cycle: Cycle, labels: NDArray[Any]) -> boo
     return bool(chi2_contingency(crosstab(arcs, labels[rows]).count).pvalue < _SIGNIFICANCE)
 
 
-def encode_cycles(seconds: NDArray[Any], cycles: Sequence[Cycle]) -> Floats:
-    """(n_rows, 2 × n_cycles) The sine and cosine of each. A missing date is at the centre."""
-    # Most tables have far fewer distinct hours than rows.
-    hours, hour_of_row = np.unique(np.nan_to_num(seconds) // 3600, return_inverse=True)
-    angles = [2 * np.pi * (_position(hours * 3600, cycle) + _TURN) for cycle in cycles]
-    points = np.column_stack([wave(angle) for angle in angles for wave in (np.sin, np.cos)])
-    return np.asarray(points[hour_of_row] * ~np.isnan(seconds)[:, None])
+class CycleEncoder(NamedTuple):
+    """Gives the sine and the cosine of each cycle. A missing date is at the centre."""
+
+    cycles: Sequence[Cycle]
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.cycles)
+
+    def encode(self, seconds: NDArray[Any], _fold_targets: object) -> Floats:
+        """(n_rows, width)"""
+        # Most tables have far fewer distinct hours than rows.
+        hours, hour_of_row = np.unique(np.nan_to_num(seconds) // 3600, return_inverse=True)
+        angles = [2 * np.pi * (_position(hours * 3600, cycle) + _TURN) for cycle in self.cycles]
+        points = np.column_stack([wave(angle) for angle in angles for wave in (np.sin, np.cos)])
+        return np.asarray(points[hour_of_row] * ~np.isnan(seconds)[:, None])
+
+    def suffixes(self, _column: object) -> list[str]:
+        """What follows the column's name in the name of each output column."""
+        return [f" {cycle} {wave}" for cycle in self.cycles for wave in ("sine", "cosine")]
 
 
 def _position(seconds: Floats, cycle: Cycle) -> Floats:

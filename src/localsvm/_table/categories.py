@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localsvm._table.cells import MISSING, UNSEEN
+from localsvm._table.columns import Column
 from localsvm._table.target_encoding import (
     MAX_ENCODED_CLASSES,
     MAX_WIDTH,
@@ -63,22 +64,18 @@ class CategoryEncoder(NamedTuple):
     def width(self) -> int:
         return len(self.one_hot_codes) + int(self.code_features.shape[1])
 
-    def write(self, codes: NDArray[Any], out: Floats) -> None:
-        """Encode `codes`, (n_rows,), into `out`, (width, n_rows)."""
-        out[: len(self.one_hot_codes)] = codes == self.one_hot_codes[:, None]
-        out[len(self.one_hot_codes) :] = self.code_features[codes].T
-
-    def write_out_of_fold_means(
-        self, codes: NDArray[Any], fold_targets: FoldTargets, out: Floats
-    ) -> None:
-        """Overwrite any target means in the encoded training rows `out`, (n_rows, width)."""
-        if self.code_features.shape[1] > 1:
+    def encode(self, codes: NDArray[Any], fold_targets: FoldTargets | None) -> Floats:
+        """(n_rows, width) With `fold_targets`, any target means are out-of-fold."""
+        # A line for each output column is far quicker to fill than a short line for each row.
+        lines = np.vstack([codes == self.one_hot_codes[:, None], self.code_features.T[:, codes]])
+        if fold_targets is not None and self.code_features.shape[1] > 1:
             means = out_of_fold_target_means(codes, len(self.code_features), fold_targets)
-            out[:, -means.shape[1] :] = means
+            lines[-means.shape[1] :] = means.T
+        return lines.T
 
-    def suffixes(self, categories: tuple[str, ...]) -> list[str]:
+    def suffixes(self, column: Column) -> list[str]:
         """What follows the column's name in the name of each output column."""
-        values = [*(f"={category}" for category in categories), " is unknown", " is missing"]
+        values = [*(f"={value}" for value in column.categories), " is unknown", " is missing"]
         if self.code_features.shape[1] == 1:
             return [values[self.code_features.argmax()]]
         profile_names = [f" profile {number}" for number in range(self.code_features.shape[1])]

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from types import MappingProxyType
 from typing import Any, Self, get_args
 
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._messages import list_some
-from localsvm._table.calendars import Cycle, encode_cycles, find_cycles, is_related
+from localsvm._table.calendars import Cycle, CycleEncoder, find_cycles, is_related
 from localsvm._table.categories import CategoryEncoder
 from localsvm._table.columns import Column
 from localsvm._table.compact import CompactColumns
@@ -22,7 +22,7 @@ from localsvm._table.fingerprint import Fingerprint, table_keys
 from localsvm._table.formats import ColumnKind
 from localsvm._table.grouping import Grouping
 from localsvm._table.labels import quantile_bins, read_labels, read_numeric_target
-from localsvm._table.numeric import NumberEncoder, SparseEncoder, as_csr, row_blocks
+from localsvm._table.numeric import NumberEncoder, SparseEncoder, as_csr
 from localsvm._table.scaling import ScalingMode
 from localsvm._table.schema import Schema
 from localsvm._table.screening import TREND
@@ -41,6 +41,8 @@ from localsvm._typing import Flags, Floats
 from localsvm.errors import DataWarning, InputError
 
 _Values = dict[str, Any]
+#: Each has a `width`, and the methods `encode` and `suffixes`.
+_ColumnEncoder = CategoryEncoder | CycleEncoder | TextEncoder
 _Ranges = Mapping[str, list[float]]
 # Binned target means are fitted on at most this many rows; more would cost time and add little.
 _MAX_BINNING_ROWS = 100_000
@@ -259,15 +261,7 @@ class TableEncoder(
         """For each output column, the position of its source among all input columns."""
         if self.schema_.sparse:
             return np.append(np.arange(self.schema_.n_columns), self._sparse.columns_with_missing)
-        numbers = np.array([column.position for column in self._number_columns()], np.intp)
-        others = [
-            np.full(output.stop - output.start, self.schema_[name].position)
-            for name, output in self._slices().items()
-        ]
-        target_means = [
-            np.full(each.means.shape[1], numbers[at]) for at, each in self._binned_columns()
-        ]
-        return np.concatenate([numbers, numbers[self._numbers.has_missing], *others, *target_means])
+        return np.array([column.position for column, _ in self._list_outputs()], np.intp)
 
     @property
     def is_number_(self) -> NDArray[np.bool_]:
@@ -302,16 +296,7 @@ class TableEncoder(
         if self.schema_.sparse:
             suffixes = [""] * len(given) + [" is missing"] * len(self._sparse.columns_with_missing)
         else:
-            has_missing = self._numbers.has_missing
-            suffixes = [""] * len(has_missing) + [" is missing"] * int(has_missing.sum())
-            for column, encoder in self._category_encoders():
-                suffixes += encoder.suffixes(column.categories)
-            for cycles in self._cycles.values():
-                suffixes += [f" {cycle} {wave}" for cycle in cycles for wave in ("sine", "cosine")]
-            for text in self._texts.values():
-                suffixes += text.suffixes()
-            for binned in self._binned_targets:
-                suffixes += [f" profile {number}" for number in range(binned.means.shape[1])]
+            suffixes = [suffix for _, suffix in self._list_outputs()]
         pairs = zip(self.sources_, suffixes, strict=True)
         return np.array([f"{given[source]}{suffix}" for source, suffix in pairs], dtype=object)
 
@@ -395,10 +380,10 @@ class TableEncoder(
         self._binned_targets: list[BinnedTargetEncoder] = []
         if self.scaling == "profiled" and for_means is not None:
             some = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:_MAX_BINNING_ROWS])
-            numbers = np.empty((self._numbers.width, len(some)))
-            self._numbers.write(self._number_values(values), some, numbers)
+            sample = {name: each[some] for name, each in self._number_values(values).items()}
+            self._numbers.write(sample, numbers := np.empty((len(some), self._numbers.width)))
             self._binned_targets = [
-                BinnedTargetEncoder.fit(numbers[at], for_means[:, some], weights[some])
+                BinnedTargetEncoder.fit(numbers[:, at], for_means[:, some], weights[some])
                 for at in np.flatnonzero(~self._numbers.two_valued)
             ]
         return table, labels
@@ -449,40 +434,18 @@ class TableEncoder(
         self, table: TrainingTable, ranges: _Ranges, fold_targets: FoldTargets | None = None
     ) -> Floats:
         """With `fold_targets` the rows are training rows, and none is encoded by its own label."""
-        values, slices = table.values, self._slices()
-        held = {name: values[name].clip(*np.array(ends)) for name, ends in ranges.items()}
-        matrix = self._encode_numbers_and_categories(values | held, table.n_rows, slices)
-        for name, cycles in self._cycles.items():
-            matrix[:, slices[name]] = encode_cycles(values[name], cycles)
-        for name, text in self._texts.items():
-            if fold_targets is None:
-                matrix[:, slices[name]] = text.encode(values[name])
-            else:
-                encode = partial(text.encode_out_of_fold, values[name], fold_targets)
+        held = {name: table.values[name].clip(*np.array(ends)) for name, ends in ranges.items()}
+        slices, width = self._slices(), self._numbers.width
+        matrix = np.empty((table.n_rows, max([width, *(each.stop for each in slices.values())])))
+        self._numbers.write(self._number_values(table.values | held), matrix[:, :width])
+        for name, encoder in self._column_encoders().items():
+            encode = partial(encoder.encode, table.values[name], fold_targets)
+            if fold_targets and name in self._texts:  # Slow, and the same under all scalings.
                 matrix[:, slices[name]] = table.cached((name, fold_targets.key), encode)
-        for_means = fold_targets and fold_targets.for_means()
-        if for_means:
-            for (name, *_), encoder in self._category_encoders():
-                encoder.write_out_of_fold_means(values[name], for_means, matrix[:, slices[name]])
-        added = [binned.encode(matrix[:, at], for_means) for at, binned in self._binned_columns()]
+            else:
+                matrix[:, slices[name]] = encode()
+        added = [binned.encode(matrix[:, at], fold_targets) for at, binned in self._binned()]
         return np.hstack([matrix, *added]) if added else matrix
-
-    def _encode_numbers_and_categories(
-        self, values: _Values, n_rows: int, slices: dict[str, slice]
-    ) -> Floats:
-        """A matrix with room for all of `slices`, in which those two kinds are filled in."""
-        numbers, categories = self._number_values(values), self._category_encoders()
-        width = self._numbers.width + sum(encoder.width for _, encoder in categories)
-        matrix = np.empty((n_rows, max([width, *(output.stop for output in slices.values())])))
-        for rows in row_blocks(n_rows, width):
-            # Writing columns straight into the C-ordered matrix would miss the cache, so each
-            # block is filled column by column and then transposed.
-            block = np.empty((width, rows.stop - rows.start))
-            self._numbers.write(numbers, rows, block[: self._numbers.width])
-            for (name, *_), encoder in categories:
-                encoder.write(values[name][rows], block[slices[name]])
-            matrix[rows, :width] = block.T
-        return matrix
 
     def _columns(self, *kinds: ColumnKind) -> list[Column]:
         left_out = self.schema_.left_out
@@ -495,23 +458,35 @@ class TableEncoder(
     def _number_values(self, values: _Values) -> _Values:
         return {column.name: values[column.name] for column in self._number_columns()}
 
-    def _category_encoders(self) -> list[tuple[Column, CategoryEncoder]]:
-        return list(zip(self._columns("category"), self._categories, strict=True))
+    def _column_encoders(self) -> dict[str, _ColumnEncoder]:
+        """Those whose output follows the numbers', in its order and by the column's name."""
+        names = (column.name for column in self._columns("category"))
+        categories = dict(zip(names, self._categories, strict=True))
+        dates = {name: CycleEncoder(cycles) for name, cycles in self._cycles.items()}
+        return {**categories, **dates, **self._texts}
 
-    def _binned_columns(self) -> list[tuple[int, BinnedTargetEncoder]]:
-        """Each binned target encoder, with the output column that it reads."""
-        positions = (
-            np.flatnonzero(~self._numbers.two_valued).tolist() if self._binned_targets else []
-        )
-        return list(zip(positions, self._binned_targets, strict=True))
+    def _binned(self) -> list[tuple[int, BinnedTargetEncoder]]:
+        """Each binned target encoder, if there are any, with the output column that it reads."""
+        positions = np.flatnonzero(~self._numbers.two_valued).tolist()
+        return list(zip(positions, self._binned_targets, strict=False))
 
     def _slices(self) -> dict[str, slice]:
-        """The output columns of each category, each date's cycles and each text, by name."""
-        widths = {column.name: encoder.width for column, encoder in self._category_encoders()}
-        widths |= {name: 2 * len(cycles) for name, cycles in self._cycles.items()}
-        widths |= {name: text.width for name, text in self._texts.items()}
+        """The output columns of each of `_column_encoders`."""
+        widths = {name: encoder.width for name, encoder in self._column_encoders().items()}
         ends = pairwise(accumulate(widths.values(), initial=self._numbers.width))
         return {name: slice(*pair) for name, pair in zip(widths, ends, strict=True)}
+
+    def _list_outputs(self) -> list[tuple[Column, str]]:
+        """For each output column of a dense table: its source, and what follows that one's name."""
+        numbers = self._number_columns()
+        outputs = [(column, "") for column in numbers]
+        outputs += [(each, " is missing") for each in compress(numbers, self._numbers.has_missing)]
+        for name, encoder in self._column_encoders().items():
+            column = self.schema_[name]
+            outputs += [(column, suffix) for suffix in encoder.suffixes(column)]
+        for at, binned in self._binned():
+            outputs += [(numbers[at], f" profile {n}") for n in range(binned.means.shape[1])]
+        return outputs
 
 
 def weigh_unknown_cells(encoder: TableEncoder, X: Any, weights: Floats) -> Floats:
@@ -535,10 +510,8 @@ def group_columns(encoder: TableEncoder) -> NDArray[np.int64]:
     that is there already, get -1.
     """
     groups = np.arange(len(encoder.sources_))
-    slices = encoder._slices()
-    for column, category in encoder._category_encoders():
-        start = slices[column.name].start
-        groups[start : start + len(category.one_hot_codes)] = start
+    for category, output in zip(encoder._categories, encoder._slices().values(), strict=False):
+        groups[output][: len(category.one_hot_codes)] = output.start
     n_binned = sum(binned.means.shape[1] for binned in encoder._binned_targets)
     groups[len(groups) - n_binned :] = -1
     return groups

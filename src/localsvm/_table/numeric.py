@@ -32,7 +32,7 @@ _SAMPLE_ROWS = 20_000
 _BLOCK_CELLS = 2**18
 
 
-def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+def _row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Slices of rows, sized for the CPU cache, but long enough to amortise per-column calls."""
     size = max(512, _BLOCK_CELLS // max(width, 1))
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
@@ -75,17 +75,20 @@ class NumberEncoder(NamedTuple):
     def width(self) -> int:
         return len(self.has_missing) + int(self.has_missing.sum())
 
-    def write(self, values: dict[str, NDArray[Any]], rows: Any, out: Floats) -> None:
-        """Encode these `rows` of the columns in `values` into `out`, (width, n_block_rows)."""
-        block, indicators = out[: len(values)], out[len(values) :]
-        needs_fill = _copy_rows(values, rows, block)
-        for at in np.flatnonzero(self.sentinels != NO_SENTINEL):
-            block[at, block[at] == self.sentinels[at]] = np.nan
-            needs_fill[at] = True
-        indicators[:] = np.isnan(block[self.has_missing])
-        for at in np.flatnonzero(needs_fill):
-            block[at, np.isnan(block[at])] = self.scaling.fill[at]
-        self.scaling.apply(block)
+    def write(self, values: dict[str, NDArray[Any]], out: Floats) -> None:
+        """Encode the columns in `values` into `out`, (n_rows, width)."""
+        for rows in _row_blocks(len(out), self.width):
+            # Writing columns straight into the C-ordered matrix would miss the cache, so each
+            # block is filled column by column and then transposed.
+            block, needs_fill = _copy_rows(values, rows)
+            for at in np.flatnonzero(self.sentinels != NO_SENTINEL):
+                block[at, block[at] == self.sentinels[at]] = np.nan
+                needs_fill[at] = True
+            out[rows, len(values) :] = np.isnan(block[self.has_missing]).T
+            for at in np.flatnonzero(needs_fill):
+                block[at, np.isnan(block[at])] = self.scaling.fill[at]
+            self.scaling.apply(block)
+            out[rows, : len(values)] = block.T
 
 
 class SparseEncoder(NamedTuple):
@@ -166,9 +169,9 @@ def _summarise(
     """The columns' summary, and whether each has missing values, (n_columns,)."""
     low, high = np.full(len(values), np.inf), np.full(len(values), -np.inf)
     has_missing = np.zeros(len(values), np.bool_)
-    for rows in row_blocks(len(weights), len(values)):
-        block = np.empty((len(values), rows.stop - rows.start))
-        has_missing |= _copy_rows(values, rows, block)
+    for rows in _row_blocks(len(weights), len(values)):
+        block, has_nan = _copy_rows(values, rows)
+        has_missing |= has_nan
         low = np.fmin(low, np.fmin.reduce(block, axis=1))
         high = np.fmax(high, np.fmax.reduce(block, axis=1))
     chosen = _sample_rows(weights)
@@ -182,14 +185,15 @@ def _summarise(
     return ColumnSummary(low, high, samples), has_missing
 
 
-def _copy_rows(values: dict[str, NDArray[Any]], rows: Any, block: Floats) -> NDArray[np.bool_]:
-    """Copy `rows` into `block`, (n_columns, n_block_rows). Return whether each column has NaN."""
+def _copy_rows(values: dict[str, NDArray[Any]], rows: slice) -> tuple[Floats, NDArray[np.bool_]]:
+    """These rows as (n_columns, n_block_rows), and whether each column has NaN in them."""
+    block = np.empty((len(values), rows.stop - rows.start))
     for line, column in zip(block, values.values(), strict=True):
         line[:] = column[rows]
     largest = np.abs(block).max(axis=1)
     for at in np.flatnonzero(~(largest <= MAX_MAGNITUDE)):
         block[at] = _clip(block[at])
-    return np.asarray(np.isnan(largest))
+    return block, np.isnan(largest)
 
 
 def _clip(values: NDArray[Any]) -> Floats:

@@ -62,9 +62,6 @@ class FoldTargets(NamedTuple):
         """What tells apart the fold targets of one table."""
         return np.packbits(self.is_labelled).tobytes()
 
-    def for_means(self) -> "FoldTargets":
-        return self._replace(targets=self.targets[:MAX_ENCODED_CLASSES])
-
 
 def commonest_classes(labels: NDArray[Any], most: int) -> NDArray[Any]:
     """The classes that are encoded, commonest first. Of two classes, one is enough."""
@@ -125,6 +122,7 @@ def out_of_fold_target_means(
 ) -> Floats:
     """Each row's target means, (n_rows, n_encoded_classes), from labelled rows of other folds."""
     targets, is_labelled, _, weights = fold_targets
+    targets = targets[:MAX_ENCODED_CLASSES]
     means = np.empty((len(codes), len(targets)))
     priors = _moments(targets[:, is_labelled], weights[is_labelled])
     for inside, others in fold_targets.list_folds():

@@ -50,21 +50,20 @@ class TextEncoder(NamedTuple):
     def width(self) -> int:
         return 1 + int(self.coefficients.shape[1])
 
-    def encode(self, counts: Any) -> Floats:
-        """(n_rows, width)"""
-        scores = self._weigh(counts) @ self.coefficients[:-1] + self.coefficients[-1]
-        return _with_lengths(counts, scores)
+    def encode(self, counts: Any, fold_targets: FoldTargets | None) -> Floats:
+        """(n_rows, width) With `fold_targets`, a row is scored from the labels of other folds."""
+        tf_idf = self._weigh(counts)
+        if fold_targets is None:
+            scores = tf_idf @ self.coefficients[:-1] + self.coefficients[-1]
+        else:
+            targets, weights = _center(fold_targets.targets), fold_targets.weights
+            scores = np.zeros(targets.shape)
+            for inside, others in fold_targets.list_folds(_N_FOLDS):
+                coefficients = _regress(tf_idf[others], targets[others], weights[others])
+                scores[inside] = tf_idf[inside] @ coefficients[:-1] + coefficients[-1]
+        return np.column_stack([_LENGTH_SCALE * np.log1p(counts.sum(axis=1)), scores])
 
-    def encode_out_of_fold(self, counts: Any, fold_targets: FoldTargets) -> Floats:
-        """As `encode`, for training rows: each is scored from the labels of other folds."""
-        tf_idf, targets = self._weigh(counts), _center(fold_targets.targets)
-        scores = np.zeros(targets.shape)
-        for inside, others in fold_targets.list_folds(_N_FOLDS):
-            coefficients = _regress(tf_idf[others], targets[others], fold_targets.weights[others])
-            scores[inside] = tf_idf[inside] @ coefficients[:-1] + coefficients[-1]
-        return _with_lengths(counts, scores)
-
-    def suffixes(self) -> list[str]:
+    def suffixes(self, _column: object) -> list[str]:
         """What follows the column's name in the name of each output column."""
         return [" length", *(f" score {number}" for number in range(self.width - 1))]
 
@@ -99,7 +98,3 @@ def _regress(tf_idf: Any, targets: Floats, weights: Floats) -> Floats:
     coefficients = np.array(found.reshape(targets.shape[1], -1).T)
     coefficients[-1] *= ones
     return coefficients
-
-
-def _with_lengths(counts: Any, scores: Floats) -> Floats:
-    return np.column_stack([_LENGTH_SCALE * np.log1p(counts.sum(axis=1)), scores])
