@@ -5,7 +5,6 @@ other programs write are read too: an empty cell, a `\\u` escape, and `%` or a q
 """
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -19,7 +18,8 @@ from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width
 from localsvm._messages import plural, quote
 from localsvm._read_options import ReadOptions
-from localsvm.errors import DataWarning, InputError
+from localsvm._table import parse_plain_number, warn_of_data
+from localsvm.errors import InputError
 
 # Sparse rows are filled in, at up to 8 bytes a value, so a small file can exhaust the memory.
 _MAX_SPARSE_VALUES = 500_000_000
@@ -61,7 +61,7 @@ class _Attribute(NamedTuple):
     def parser(self) -> tuple[Callable[[str], object], str]:
         """A function that gives a text's value or None, and what to say of a text without one."""
         if self.kind == "numeric":
-            return _parse_number, "is not a number"
+            return parse_plain_number, "is not a number"
         if self.kind == "nominal":
             return {value: value for value in self.values}.get, "is not among the declared values"
         if self.kind == "date":
@@ -72,10 +72,6 @@ class _Attribute(NamedTuple):
 
 class _LineError(Exception):
     """What is wrong with a line. The caller knows the file and the line's number."""
-
-
-class _WeightError(Exception):
-    """A row has this instance weight."""
 
 
 def is_arff(start: str) -> bool:
@@ -107,7 +103,7 @@ def _read_lines(source: Source) -> Iterator[_Line]:
 
 
 def _invalid(name: str, number: int, problem: object) -> InputError:
-    return InputError(f"{name} is not valid ARFF: line {number} {problem}")
+    return InputError(f"{name} cannot be read as ARFF: line {number} {problem}")
 
 
 def _read_header(name: str, lines: Iterator[_Line]) -> list[_Attribute]:
@@ -169,11 +165,6 @@ def _read_columns(name: str, lines: list[_Line], columns: list[str]) -> Iterator
                 values = _parse_row(line, len(columns))
             except _LineError as error:
                 raise _invalid(name, number, error) from None
-            except _WeightError as weight:
-                raise InputError(
-                    f"{name}, line {number} has the weight {quote(weight)}, and instance weights "
-                    "are not read. Delete them, repeat the rows, or pass sample_weight in Python"
-                ) from None
             if isinstance(values, dict):
                 for index, value in values.items():
                     sparse[index][row] = value
@@ -207,16 +198,12 @@ def _strip_weight(tokens: list[str]) -> list[str]:
     """Take the weight `{1}` off the end of a row. To ignore another would change the answers."""
     if len(tokens) < 4 or (tokens[-3], tokens[-1]) != ("{", "}"):
         return tokens
-    if _parse_number(tokens[-2]) != 1:
-        raise _WeightError(tokens[-2])
+    if parse_plain_number(tokens[-2]) != 1:
+        raise _LineError(
+            f"has the weight {quote(tokens[-2])}, and instance weights are not read. Delete them, "
+            "repeat the rows, or pass sample_weight in Python"
+        )
     return tokens[:-3]
-
-
-def _parse_number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
 
 
 def _parse_sparse(tokens: list[str], width: int) -> dict[int, str]:
@@ -283,11 +270,9 @@ def _convert(
     values = {token: parse(text) for token, text in texts.items()}
     bad = [token for token, value in values.items() if value is None]
     if bad and attribute.kind == "date" and len(bad) == len(values):
-        warnings.warn(
+        warn_of_data(
             f"{file.name}, column {quote(tokens.name)}: {quote(texts[bad[0]])} {problem}, nor does "
-            "any other cell. They are read as the cells of a CSV file are.",
-            DataWarning,
-            stacklevel=2,
+            "any other cell. They are read as the cells of a CSV file are."
         )
         return _convert(file, lines, tokens, attribute._replace(kind="string"))
     if bad:

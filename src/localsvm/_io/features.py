@@ -1,6 +1,5 @@
 """Which of a training file's columns are read, what for, and in what format."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any, NamedTuple
@@ -11,8 +10,8 @@ import polars as pl
 from localsvm._io.cells import AS_CATEGORIES, AS_TEXT, CellParser, find_padded_columns
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, is_text
 from localsvm._messages import argument, quote
-from localsvm._table import TextFormat, group_by_dropped, has_identifier_name
-from localsvm.errors import DataWarning, InputError
+from localsvm._table import TextFormat, group_by_dropped, has_identifier_name, warn_of_data
+from localsvm.errors import InputError
 
 # The years 1990 to 2039. Few amounts keep to so narrow a range over this many values and rows.
 _SERIAL_DAYS, _MIN_SERIAL_DAYS, _SAMPLE_ROWS = (32_874, 51_135), 10, 1000
@@ -94,7 +93,12 @@ def read_features(
 
     Plain numbers are cast batch by batch. Any other text is judged whole, as a frame's is.
     """
-    parser, first = _make_parser(file, features), file.first_batch
+    first, formats = file.first_batch, dict.fromkeys(features.names, TextFormat())
+    for name, dtype in first.cells.schema.items():
+        is_declared = name in features.choices.categorical or dtype in (pl.Categorical, pl.Enum)
+        if is_declared and name in formats:
+            formats[name] = AS_CATEGORIES
+    parser = CellParser(file, formats)  # The others are numbers, until it infers more.
     first_plain = parser.cast_plain(first, find_padded_columns(first.cells))
     others = set(features.names) - first_plain.keys()
     parts, late = [], set[str]()
@@ -120,25 +124,12 @@ def read_features(
 
 def infer_formats(file: TableFile, features: Features) -> dict[str, TextFormat]:
     """Return how to read each column, as far as the first batch tells."""
-    parser, first = _make_parser(file, features), file.first_batch
-    plain = parser.cast_plain(first, find_padded_columns(first.cells))
-    for name in features.names:
-        if name not in plain:
-            parser.infer(first, name)
-    empty = (name for name in plain if is_text(first.cells[name]) and plain[name].is_null().all())
-    return parser.formats | dict.fromkeys(empty, AS_TEXT)
-
-
-def _make_parser(file: TableFile, features: Features) -> CellParser:
-    """Return one that takes all but the categorical columns for numbers, until it infers more."""
-    dtypes, declared = file.first_batch.cells.schema, features.choices.categorical
-    categorical = {
-        n for n in features.names if n in declared or dtypes[n] in (pl.Categorical, pl.Enum)
-    }
-    formats = {
-        name: AS_CATEGORIES if name in categorical else TextFormat() for name in features.names
-    }
-    return CellParser(file, formats)
+    first = file.first_batch
+    X, formats = read_features(file, features, lambda _: [first])
+    for cells in X:
+        if cells.dtype.is_numeric() and not cells.count() and is_text(first.cells[cells.name]):
+            formats[cells.name] = AS_TEXT  # Empty so far. Text cannot fail to parse.
+    return formats
 
 
 def _find_even_columns(cells: pl.DataFrame) -> set[str]:
@@ -154,20 +145,16 @@ def _warn_of_serial_dates(cells: pl.Series) -> None:
         return
     days = cells.head(_SAMPLE_ROWS).drop_nulls().cast(pl.Int64)
     if days.is_between(*_SERIAL_DAYS).all() and days.n_unique() >= _MIN_SERIAL_DAYS:
-        warnings.warn(
+        warn_of_data(
             f"Column {quote(cells.name)} is read as numbers, but may hold a spreadsheet's dates: "
             f"{days[0]} would be {date(1899, 12, 30) + timedelta(days[0])}. If so, format it as "
-            "dates and save the file again.",
-            DataWarning,
-            stacklevel=2,
+            "dates and save the file again."
         )
 
 
 def _warn_of_left_out(cells: pl.Series, reason: str) -> None:
     if cells.null_count() < len(cells):
-        warnings.warn(
+        warn_of_data(
             f"Left out the column {quote(cells.name)} ({reason}). To learn from it anyway, pass "
-            f"{argument('use_columns', [cells.name])}.",
-            DataWarning,
-            stacklevel=2,
+            f"{argument('use_columns', [cells.name])}."
         )

@@ -1,7 +1,6 @@
 """Turns a target column into class labels, which keep the spelling that they have in the file."""
 
 import re
-import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,8 +12,8 @@ from localsvm._io.cells import clean_text
 from localsvm._io.names import decode_argument, normalize_name
 from localsvm._io.table_file import TableFile
 from localsvm._messages import argument, plural, quote, quote_some
-from localsvm._table import MISSING_WORDS, match_labels, parse_number
-from localsvm.errors import DataWarning, InputError
+from localsvm._table import MISSING_WORDS, match_labels, parse_number, warn_of_data
+from localsvm.errors import InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
 MAX_CLASSES = 1_000
@@ -112,7 +111,7 @@ def _check_class_count(column: str, spellings: list[str], n_rows: int, may_regre
         )
     if hint or len(spellings) > n_rows / 2:
         doubt = f", which are taken as classes{hint}." if hint else ". Does it really hold classes?"
-        warnings.warn(f"{found} in {n_rows:,} rows{doubt}", DataWarning, stacklevel=2)
+        warn_of_data(f"{found} in {n_rows:,} rows{doubt}")
 
 
 def _warn_of_case_variants(classes: Iterable[str]) -> None:
@@ -121,7 +120,7 @@ def _warn_of_case_variants(classes: Iterable[str]) -> None:
         groups.setdefault(normalize_name(label), []).append(label)
     if variants := [label for group in groups.values() if len(group) > 1 for label in group]:
         message = f"Labels that differ only in case are taken as different: {quote_some(variants)}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn_of_data(message)
 
 
 def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:

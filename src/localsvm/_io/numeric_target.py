@@ -1,6 +1,5 @@
 """Reads a target column as numbers, and decides whether a file asks for regression."""
 
-import warnings
 from collections import Counter
 from typing import Literal, NamedTuple, Self
 
@@ -17,9 +16,9 @@ from localsvm._table import (
     are_plain_numbers,
     has_fractions,
     spell_fractions,
+    warn_of_data,
 )
 from localsvm._typing import Floats
-from localsvm.errors import DataWarning
 
 #: "auto" regresses a target with fractions.
 TaskChoice = Literal["auto", "classification", "regression"]
@@ -117,7 +116,7 @@ class NumberReader:
                 f"has only {len(texts)} values, which may be codes, so each is a class. If they "
                 f"are numbers, pass {argument('task', 'regression')}"
             )
-        warnings.warn(f"Column {quote(self._target)} {message}.", DataWarning, stacklevel=2)
+        warn_of_data(f"Column {quote(self._target)} {message}.")
         return are_numbers
 
     def _text(self, rows: RowBatch) -> pl.Series:

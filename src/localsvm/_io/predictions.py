@@ -14,7 +14,7 @@ from localsvm._core import check_coverage, predict_with_intervals, split_thresho
 from localsvm._io.running_scores import RunningScores
 from localsvm._io.scoring import ScoringBatch, ScoringData, find_schema
 from localsvm._messages import plural, quote, quote_some
-from localsvm._table import UNSEEN, Schema, warn_of_unknown
+from localsvm._table import UNSEEN, Schema, warn_of_data, warn_of_unknown
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
@@ -69,7 +69,7 @@ def predict_batches(
     warning_counter.warn()
     if n_unknown := scores.summarize().get("n_unknown_class"):
         message = f"Counted as wrong: {plural(n_unknown, 'row')} with a label unseen in training."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn_of_data(message)
 
 
 class _DataWarningCounter:
@@ -97,10 +97,9 @@ class _DataWarningCounter:
 
     def warn(self) -> None:
         if self._n_empty:
-            message = (
+            warn_of_data(
                 f"Predicted {plural(self._n_empty, 'row')} without any value that the model uses."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
         found = [
             f"{plural(n_rows, 'row')} in column {quote(name)}, "
             f"such as {quote_some(self._examples[name])}"

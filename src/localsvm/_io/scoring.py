@@ -1,6 +1,5 @@
 """Reads a file for a fitted model: finds the model's columns and parses them as in training."""
 
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -27,8 +26,8 @@ from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
 from localsvm._rule_svc import BaseRuleSVC, list_schemas
-from localsvm._table import DECIMAL_MARKS, Schema, TextFormat, list_readings
-from localsvm.errors import DataWarning, InputError, ModelFileError
+from localsvm._table import DECIMAL_MARKS, Schema, TextFormat, list_readings, warn_of_data
+from localsvm.errors import InputError, ModelFileError
 
 #: In `ScoringBatch.truth`, the codes for a missing label and for one unseen in training.
 UNLABELLED, UNKNOWN_CLASS = -2, -1
@@ -160,11 +159,10 @@ class ScoringData:
             X = self._sparse_features(rows) if is_sparse else self._table_features(rows)
             yield ScoringBatch(rows, X, numbers.read(rows) if numbers else self._true_classes(rows))
         if numbers and numbers.words:
-            message = (
+            warn_of_data(
                 f"The scores leave out {plural(numbers.words.total(), 'row')} whose target is not "
                 f"a number, such as {quote_some([*numbers.words][:3])}."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
 
     def labelled(self) -> tuple[Any, NDArray[Any]]:
         """Return `X` and `y` for the rows whose label the model knows, and warn of the others."""
@@ -175,8 +173,7 @@ class ScoringData:
         known = np.flatnonzero(~np.isnan(truth) if has_numbers else truth >= 0)
         if n_left_out := len(truth) - len(known):
             lacking = "a target" if has_numbers else "a label that the model knows"
-            message = f"Left out {plural(n_left_out, 'row')} without {lacking}."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn_of_data(f"Left out {plural(n_left_out, 'row')} without {lacking}.")
         y = truth[known] if has_numbers else self._model.classes_[truth[known]]
         return concat_batches(features)[known], y
 

@@ -1,6 +1,5 @@
 """`TableFile`, which every format's reader returns, and the batches of raw rows it yields."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +15,8 @@ from localsvm._io.names import MAX_COLUMNS, find_name, name_columns, normalize_n
 from localsvm._io.non_data_rows import count_footer_rows, may_end_with_totals, starts_with_units
 from localsvm._messages import argument, plural, quote
 from localsvm._read_options import ReadOptions
-from localsvm.errors import DataWarning, InputError
+from localsvm._table import warn_of_data
+from localsvm.errors import InputError
 
 #: What Polars raises for values that have no form in the wanted type. It panics on dates that are
 #: out of range, such as a database's "infinity".
@@ -157,7 +157,7 @@ class TableFile:
                 rows = rows[:-n_footer]
             elif is_suspect:
                 message = "may hold totals, but is read as data. If it does, delete it."
-                warnings.warn(f"{self._location(rows.lines[-1])} {message}", DataWarning, 2)
+                warn_of_data(f"{self._location(rows.lines[-1])} {message}")
             yield rows
 
     def _check_first_row(self, rows: RowBatch) -> None:
@@ -197,11 +197,9 @@ class TableFile:
 
 def warn_of_footer(location: str, start: object, n_rows: int) -> None:
     """Warn that the last `n_rows` were left out. `start` is their first cell."""
-    warnings.warn(
+    warn_of_data(
         f"{location}: left out {plural(n_rows, 'row')} of totals or notes below the table, from "
-        f"{quote(start)} on. If that is data, move it above the last row.",
-        DataWarning,
-        stacklevel=2,
+        f"{quote(start)} on. If that is data, move it above the last row."
     )
 
 

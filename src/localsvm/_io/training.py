@@ -1,6 +1,5 @@
 """Reads a labelled data file into `X` and `y` for training."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -18,8 +17,8 @@ from localsvm._io.numeric_target import NumberReader, TaskChoice
 from localsvm._io.table_file import DtypeHints, RowBatch, TableFile
 from localsvm._messages import argument, plural, quote, quote_some
 from localsvm._read_options import ReadOptions
-from localsvm._table import TextFormat, take_rows
-from localsvm.errors import DataWarning, InputError
+from localsvm._table import TextFormat, take_rows, warn_of_data
+from localsvm.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,10 @@ class TrainingData:
     n_unlabelled: int
     #: Whether `y` holds numbers to predict, and not classes.
     is_regression: bool
+    #: The decimal mark of a regression's target, if any cell had one.
+    target_mark: str | None
     #: The reason, by name, for each column that is not in `X`.
-    left_out: dict[str, str]
+    left_out: dict[str, str] = field(default_factory=dict)
     #: Only for LIBSVM's format.
     layout: SparseLayout | None = None
     #: How each column's text was read.
@@ -47,8 +48,6 @@ class TrainingData:
     roles: dict[str, Any] = field(default_factory=dict)
     #: The argument `use_columns`.
     use: Sequence[str] = ()
-    #: The decimal mark of a regression's target, if any cell had one.
-    target_mark: str | None = None
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -159,36 +158,21 @@ class _LabelCollector:
 
     def finish(self, X: Any) -> TrainingData:
         """Pair the labels with `X`, which holds the rows that were yielded."""
-        rows, unlabelled = RowBatch.concat(self._labelled), self._unlabelled
+        rows, left_out = RowBatch.concat(self._labelled), pl.concat(self._unlabelled)
         cells, numbers = rows.cells[self.target], NumberReader(self.file, self.target)
+        lines, mark = rows.lines, None
         if is_regression := len(rows) > 0 and numbers.is_regression(rows, self._task):
-            y = numbers.read_strictly(rows)
+            y, mark = numbers.read_strictly(rows), numbers.mark
             if (is_word := np.isnan(y)).any():  # Such as "unknown", in place of a number.
-                unlabelled = [*unlabelled, cells.filter(is_word)]
-                X, y, rows = (
-                    take_rows(X, np.flatnonzero(~is_word)),
-                    y[~is_word],
-                    rows.filter(~is_word),
-                )
-        if not len(rows):
-            raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
-        left_out = pl.concat(unlabelled)
-        if not is_regression:
+                left_out.append(cells.filter(is_word))
+                X, y, lines = (take_rows(each, ~is_word) for each in (X, y, lines))
+        else:
             y = to_class_labels(label_text(cells, []), cells.dtype, self._task == "auto")
             check_unlabelled(left_out, y, self.file.options.missing)
+        if not len(y):
+            raise InputError(f"{self.file.name} has no label in column {quote(self.target)}")
         warn_of_unlabelled(len(left_out), left_out, is_regression)
-        mark = numbers.mark if is_regression else None
-        return TrainingData(
-            self.file,
-            self.target,
-            X,
-            y,
-            rows.lines,
-            len(left_out),
-            is_regression,
-            {},
-            target_mark=mark,
-        )
+        return TrainingData(self.file, self.target, X, y, lines, len(left_out), is_regression, mark)
 
 
 def warn_of_unlabelled(n_rows: int, cells: pl.Series, is_regression: bool) -> None:
@@ -204,4 +188,4 @@ def warn_of_unlabelled(n_rows: int, cells: pl.Series, is_regression: bool) -> No
     elif spellings:
         message += f" If {quote_some(spellings)} is a class, name the target with "
         message += f"{argument('categorical')}."
-    warnings.warn(message, DataWarning, stacklevel=2)
+    warn_of_data(message)

@@ -11,7 +11,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +20,8 @@ from typing import IO, Any, NamedTuple
 from localsvm._io import calamine_process
 from localsvm._io.source import OLE_MAGIC, UNPACKING_ERRORS, Source
 from localsvm._messages import argument, quote
-from localsvm.errors import DataWarning, InputError
+from localsvm._table import warn_of_data
+from localsvm.errors import InputError
 
 #: The most bytes that a workbook may unpack to.
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -139,11 +139,10 @@ def _check_archive(source: Source, size: int) -> int:
             "workbook of its size; save the sheet as CSV"
         )
     if lacks_results:
-        message = (
+        warn_of_data(
             f"{source.name} has formulas that were never calculated, which read as missing or as "
             "0. To calculate them, open it in a spreadsheet program and save it."
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
     return unpacked
 
 

@@ -29,6 +29,7 @@ from localsvm._table.formats import (
     list_conventions,
     list_readings,
     prove_convention,
+    warn_of_data,
     warn_of_doubts,
 )
 from localsvm._table.free_text import N_BUCKETS
@@ -185,6 +186,7 @@ __all__ = [
     "take_columns",
     "take_rows",
     "tidy",
+    "warn_of_data",
     "warn_of_doubts",
     "warn_of_left_out",
     "warn_of_unknown",

@@ -1,6 +1,5 @@
 """A column's type: how it is inferred from cells, and how later cells are read as that type."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -32,12 +31,13 @@ from localsvm._table.formats import (
     find_ambiguous,
     guess_readings,
     warn_if_nearly_parsed,
+    warn_of_data,
     warn_of_doubts,
     warn_of_spellings,
 )
 from localsvm._table.free_text import is_free_text
 from localsvm._table.text import TextIndex, conceal, match_texts, tidy
-from localsvm.errors import DataWarning, InputError
+from localsvm.errors import InputError
 
 # A new row is unknown if training had its value once or never. That is up to about this many times
 # as common as a rare value was in training.
@@ -157,12 +157,10 @@ def _infer_column(
         warn_of_doubts(column.name, reading, counts, "give it a categorical dtype")
         return column.with_format(reading.format)
     if readings:
-        warnings.warn(
+        warn_of_data(
             f"Column {column.name!r} looks like {readings[0].format.kind}s, but is read as "
             f"categories because {quote(find_ambiguous(readings)[0])} is ambiguous. Convert it, or "
-            "read its file with read_table.",
-            DataWarning,
-            stacklevel=2,
+            "read its file with read_table."
         )
     elif not cells.categorical:
         if is_free_text(cells):

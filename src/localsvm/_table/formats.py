@@ -256,12 +256,17 @@ def choose_marks(
     return marks | proven
 
 
+def warn_of_data(message: str) -> None:
+    """Give a `DataWarning`."""
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
 def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advice: str) -> None:
     """Warn of words that are read as missing, and of two-digit years that are yet to come."""
     format = reading.format
     if format.missing_words:
         rows = plural(sum(counts[word] for word in format.missing_words), "row")
-        _warn(
+        warn_of_data(
             f"Column {name!r} holds {format.kind}s and also {quote_some(format.missing_words)}, "
             f"read as missing in {rows}. If its values are categories, {advice}."
         )
@@ -270,7 +275,7 @@ def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advic
         past, seconds = format._replace(last_year=now.year), now.timestamp()
         later = (t for t, value in reading.values.items() if seconds < value != past.parse(t))
         if text := next(later, None):
-            _warn(
+            warn_of_data(
                 f"Column {name!r} has two-digit years, which are read as {format.last_year - 99} "
                 f"to {format.last_year}, so {quote(text)} is in the future. If that is wrong, "
                 "write the years in full."
@@ -285,12 +290,12 @@ def warn_if_nearly_parsed(name: str, counts: Mapping[str, int]) -> None:
         return
     units = {(found := _WITH_UNIT.fullmatch(text)) and found[1].strip() for text in texts}
     if len(texts) >= _MIN_DISTINCT_VALUES and len(units) == 1 and (unit := units.pop()):
-        _warn(
+        warn_of_data(
             f"Column {name!r} looks like numbers, but is read as categories because of the unit "
             f"{unit!r}. Remove it from the cells, or declare the column categorical."
         )
     if (format := _find_usual_kind(counts)) and format.missing_words:
-        _warn(
+        warn_of_data(
             f"Column {name!r} looks like {format.kind}s, but is read as categories because it "
             f"also holds {quote_some(format.missing_words, 4)}. Correct or empty those cells, or "
             "declare it categorical."
@@ -304,16 +309,12 @@ def warn_of_spellings(name: str, counts: Mapping[str, int]) -> None:
         key = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
         first = usual.setdefault(key, text)
         if counts[text] <= _MAX_SLIP_SHARE * counts[first] and tidy(text) != tidy(first):
-            _warn(
+            warn_of_data(
                 f"Column {name!r} has both {quote(first)} and {quote(text)}, which are taken as "
                 "different. If they are the same, spell them alike; if not, declare the column "
                 "categorical."
             )
             return
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def _drop_missing(counts: Mapping[str, int]) -> dict[str, int]:

@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 from localsvm._messages import argument, inflect, quote_some
 from localsvm._table.columns import Column, infer_columns
 from localsvm._table.copies import find_copies
+from localsvm._table.formats import warn_of_data
 from localsvm._table.grouping import (
     Grouping,
     as_column_name,
@@ -193,7 +194,7 @@ def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
     by_reason = defaultdict(list)
     for name, reason in left_out.items():
         if name == grouped_by:
-            _warn(
+            warn_of_data(
                 f"Column {name!r} looks like an identifier that repeats, so it is left out, and "
                 "rows that share it are held out together. To learn from it, for later rows of the "
                 f"same ones, pass {argument('use_columns', [name])}; to group the rows otherwise, "
@@ -203,7 +204,7 @@ def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
             by_reason[reason].append(name)
     for reason, names in by_reason.items():
         which = f"{inflect(len(names), 'column')} {quote_some(names, _MAX_NAMES_SHOWN)}"
-        _warn(f"Left out the {which} ({reason}).{_advise(reason, names[0])}")
+        warn_of_data(f"Left out the {which} ({reason}).{_advise(reason, names[0])}")
 
 
 def _advise(reason: str, name: str) -> str:
@@ -251,7 +252,3 @@ def _take_argument(X: Any, name: str, values: Any, rows: Longs) -> Any:
         return values
     check_length(open_table(X), values, name)
     return take_rows(values, rows)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)

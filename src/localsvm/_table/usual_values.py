@@ -1,6 +1,5 @@
 """What a column's values were like in training, to tell when later ones are not."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -10,9 +9,8 @@ from scipy import sparse
 from scipy.stats import hypergeom
 
 from localsvm._table.cells import MISSING, UNSEEN
-from localsvm._table.formats import ColumnKind
+from localsvm._table.formats import ColumnKind, warn_of_data
 from localsvm._typing import Flags, Floats, Longs
-from localsvm.errors import DataWarning
 
 #: Rows of the training table, and of a later one, that are looked at.
 _TRAINING_ROWS, _CHECKED_ROWS = 5000, 500
@@ -114,7 +112,9 @@ class UsualValues(NamedTuple):
         """The values, with any infinity replaced and warned of."""
         if not has_infinity(values):
             return values
-        _warn(f"Column {name!r} contains infinity, which is read as beyond all its finite values.")
+        warn_of_data(
+            f"Column {name!r} contains infinity, which is read as beyond all its finite values."
+        )
         return np.nan_to_num(
             values.astype(np.float64), nan=np.nan, neginf=self.lowest, posinf=self.highest
         )
@@ -127,9 +127,11 @@ class UsualValues(NamedTuple):
         is_unlikely = self.missing_share < 0.5 and self.missing_share**n_rows < _CHANCE
         may_be_empty = n_rows >= _MIN_ROWS and is_unlikely and _find_missing(sample, kind).all()
         if may_be_empty and _find_missing(values, kind).all():
-            _warn(f"Column {name!r} is empty in all these rows, but was mostly filled in training.")
+            warn_of_data(
+                f"Column {name!r} is empty in all these rows, but was mostly filled in training."
+            )
         elif self.find_gaps(values, kind).any():
-            _warn(
+            warn_of_data(
                 f"Column {name!r} has missing values, and had none in training, so those rows' "
                 "predictions may be poor."
             )
@@ -137,12 +139,12 @@ class UsualValues(NamedTuple):
             return
         n_many = max(_MIN_ROWS, self.max_outside * n_rows)
         if n_rows >= _MIN_ROWS and _count_outside(sample, self.low, self.high) >= n_many:
-            _warn(
+            warn_of_data(
                 f"Many values of column {name!r} are far outside its range in training, so "
                 "these predictions may be poor. Has its unit or meaning changed?"
             )
         elif _count_outside(values, self.far_low, self.far_high):
-            _warn(
+            warn_of_data(
                 f"Column {name!r} has a value far outside its range in training, so that row's "
                 "prediction may be poor."
             )
@@ -216,7 +218,3 @@ def _find_missing(values: Any, kind: ColumnKind) -> Any:
     if sparse.issparse(values):
         return np.diff(values.indptr) == 0
     return values == MISSING if kind == "category" else np.isnan(values)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
