@@ -7,8 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 from polars.testing import assert_frame_equal
 
-from localsvm._io.features import ColumnChoices
-from localsvm._io.training import read_training
+from localsvm._io.training_file import ColumnChoices, read_training
 from localsvm._read_options import ReadOptions
 
 HEADER = ["age", "income", "joined", "city", "churn"]

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from localsvm._io import arff
-from localsvm._io.formats import open_file
+from localsvm._io.opening import open_file
 from localsvm.errors import DataWarning, InputError
 from tests._io.tables import read, write
 

@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from localsvm._io import source
-from localsvm._io.formats import open_file, read_rule_text
-from localsvm._io.training import read_training
+from localsvm._io.opening import open_file, read_rule_text
+from localsvm._io.training_file import read_training
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 from tests._io.tables import HEADER, as_csv, assert_same, format_column, make_rows, read, write

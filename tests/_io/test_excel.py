@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from localsvm import read_table
-from localsvm._io.formats import open_file
+from localsvm._io.opening import open_file
 from localsvm.errors import DataWarning, InputError
 from tests._io.tables import read, write
 

@@ -4,8 +4,8 @@ import pytest
 
 from localsvm import read_table
 from localsvm._io import source
-from localsvm._io.formats import open_file
-from localsvm._io.training import read_training
+from localsvm._io.opening import open_file
+from localsvm._io.training_file import read_training
 from localsvm.errors import InputError
 from tests._io.tables import write
 

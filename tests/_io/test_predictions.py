@@ -4,7 +4,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import make_pipeline
 
 from localsvm._io import PredictionCounts, predict_batches, source
-from localsvm._io.scoring import ScoringData
+from localsvm._io.scoring_file import ScoringData
 from localsvm._table import TableEncoder
 from localsvm.errors import DataWarning, UnseenCategoryWarning
 from tests._io.tables import write

@@ -14,8 +14,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from localsvm import read_table
-from localsvm._io.formats import open_file
 from localsvm._io.formulas import escape_formulas, unescape_formulas
+from localsvm._io.opening import open_file
 from localsvm._io.writers import check_table_output, copy_rows, write_table
 from localsvm._read_options import ReadOptions
 from localsvm.errors import DataWarning, InputError

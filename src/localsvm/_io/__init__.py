@@ -6,18 +6,8 @@
 batches into an output file. A file with bad content raises `InputError`.
 """
 
-from localsvm._io.cells import CellParser
-from localsvm._io.features import ColumnChoices, Features, choose_features, infer_formats
-from localsvm._io.formats import open_file, read_rule_text
-from localsvm._io.labels import (
-    FEW_CLASSES,
-    MAX_CLASSES,
-    REGRESSION_HINT,
-    classes_from_counts,
-    find_classes,
-    label_text,
-    list_missing_labels,
-)
+from localsvm._io.cell_parser import CellParser
+from localsvm._io.headings import match_name, name_columns
 from localsvm._io.libsvm_conventions import (
     label_order,
     libsvm_cv_accuracy,
@@ -26,23 +16,20 @@ from localsvm._io.libsvm_conventions import (
     libsvm_sigma,
     predict_by_votes,
 )
-from localsvm._io.names import match_name, name_columns, normalize_name
-from localsvm._io.numeric_target import NumberReader, TargetSummary, TaskChoice
+from localsvm._io.opening import open_file, read_rule_text
 from localsvm._io.parquet import ParquetTable, RowGroups
 from localsvm._io.parquet_folder import find_parquet_files
 from localsvm._io.predictions import (
     ExtraColumns,
-    check_outputs,
-    predict_batches,
-)
-from localsvm._io.reader import read_table
-from localsvm._io.running_scores import (
     PredictionCounts,
     RunningScores,
     ThresholdCounts,
+    check_outputs,
+    predict_batches,
     start_scores,
 )
-from localsvm._io.scoring import (
+from localsvm._io.reader import read_table
+from localsvm._io.scoring_file import (
     ScoringData,
     adopt_formats,
     find_schema,
@@ -50,9 +37,25 @@ from localsvm._io.scoring import (
     load_model,
 )
 from localsvm._io.table_file import RowBatch, TableFile, concat_batches
-from localsvm._io.training import (
+from localsvm._io.target_column import (
+    FEW_CLASSES,
+    MAX_CLASSES,
+    REGRESSION_HINT,
+    NumberReader,
+    TargetSummary,
+    TaskChoice,
+    classes_from_counts,
+    find_classes,
+    label_text,
+    list_missing_labels,
+)
+from localsvm._io.training_file import (
+    ColumnChoices,
+    Features,
     TrainingData,
+    choose_features,
     find_target,
+    infer_formats,
     read_libsvm,
     read_training,
     settle_task,
@@ -110,7 +113,6 @@ __all__ = [
     "load_model",
     "match_name",
     "name_columns",
-    "normalize_name",
     "open_file",
     "open_output",
     "predict_batches",

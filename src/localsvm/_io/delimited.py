@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from localsvm._io.formulas import opens_single_quote, unescape_formulas
-from localsvm._io.names import HEADER_SEARCH_ROWS, MAX_COLUMNS, find_header, name_columns
+from localsvm._io.headings import HEADER_SEARCH_ROWS, MAX_COLUMNS, find_header, name_columns
 from localsvm._io.non_data_rows import MAX_FOOTER_ROWS
 from localsvm._io.source import Source
 from localsvm._io.table_file import (

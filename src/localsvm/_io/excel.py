@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from localsvm._io.names import (
+from localsvm._io.headings import (
     HEADER_SEARCH_ROWS,
     find_header,
     find_name,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from localsvm._io.names import name_columns
+from localsvm._io.headings import name_columns
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width
 from localsvm._read_options import ReadOptions

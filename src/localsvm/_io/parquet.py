@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
 
-from localsvm._io.names import name_columns
+from localsvm._io.headings import name_columns
 from localsvm._io.parquet_folder import ParquetPath, find_parquet_files
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width

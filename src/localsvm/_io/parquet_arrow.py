@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from localsvm._io.names import name_columns
+from localsvm._io.headings import name_columns
 from localsvm._messages import quote
 from localsvm.errors import InputError
 

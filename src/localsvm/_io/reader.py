@@ -7,10 +7,15 @@ from typing import Any, Literal, get_args
 
 from scipy import sparse
 
-from localsvm._io.features import ColumnChoices, choose_features, read_features
-from localsvm._io.formats import open_file
-from localsvm._io.numeric_target import TaskChoice
-from localsvm._io.training import read_libsvm, read_training
+from localsvm._io.opening import open_file
+from localsvm._io.target_column import TaskChoice
+from localsvm._io.training_file import (
+    ColumnChoices,
+    choose_features,
+    read_features,
+    read_libsvm,
+    read_training,
+)
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
 

@@ -11,7 +11,7 @@ import polars as pl
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from localsvm._io.names import MAX_COLUMNS, find_name, name_columns, normalize_name
+from localsvm._io.headings import MAX_COLUMNS, find_name, name_columns, normalize_name
 from localsvm._io.non_data_rows import count_footer_rows, may_end_with_totals, starts_with_units
 from localsvm._messages import argument, plural, quote
 from localsvm._read_options import ReadOptions

@@ -14,11 +14,9 @@ from localsvm._table.cells import (
     is_missing,
 )
 from localsvm._table.columns import Column, count_texts, infer_columns, read_numbers
-from localsvm._table.compact import CompactColumns
 from localsvm._table.copies import find_copies, has_near_twin, number_rows, repeats_by_chance
 from localsvm._table.dates import DATE_ORDERS, parse_iso_date
 from localsvm._table.encoder import TableEncoder, group_columns, weigh_unknown_cells
-from localsvm._table.fingerprint import Fingerprint, table_keys
 from localsvm._table.formats import (
     CellError,
     ColumnKind,
@@ -41,7 +39,7 @@ from localsvm._table.grouping import (
     read_grouping,
     route_grouping,
 )
-from localsvm._table.keys import column_keys, find_keys, row_keys
+from localsvm._table.keys import Fingerprint, column_keys, find_keys, row_keys, table_keys
 from localsvm._table.labels import (
     are_plain_numbers,
     has_fractions,
@@ -52,8 +50,7 @@ from localsvm._table.labels import (
     read_numeric_target,
     spell_fractions,
 )
-from localsvm._table.names import default_name
-from localsvm._table.numeric import NumberEncoder, SparseEncoder
+from localsvm._table.numeric import NumberEncoder, Scaling, ScalingMode, SparseEncoder
 from localsvm._table.parsing import (
     AMBIGUOUS_NUMBER,
     BOOLEAN_WORDS,
@@ -65,10 +62,9 @@ from localsvm._table.parsing import (
     parse_number,
     parse_plain_number,
 )
-from localsvm._table.scaling import Scaling, ScalingMode
 from localsvm._table.schema import Schema, warn_of_unknown
 from localsvm._table.screening import GROUP, TREND, has_identifier_name
-from localsvm._table.sparse_columns import stored_columns, take_columns
+from localsvm._table.sparse_columns import CompactColumns, stored_columns, take_columns
 from localsvm._table.splits import Fold, Splitter
 from localsvm._table.tables import (
     GroupedFitMixin,
@@ -81,7 +77,7 @@ from localsvm._table.tables import (
     take_rows,
 )
 from localsvm._table.target_encoding import BinnedTargetEncoder
-from localsvm._table.text import match_texts, tidy
+from localsvm._table.text import default_name, match_texts, tidy
 from localsvm._table.text_encoder import TextEncoder
 from localsvm._table.training_table import (
     TrainingTable,

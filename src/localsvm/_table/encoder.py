@@ -17,15 +17,14 @@ from localsvm._messages import list_some
 from localsvm._table.calendars import Cycle, CycleEncoder, find_cycles, is_related
 from localsvm._table.categories import CategoryEncoder
 from localsvm._table.columns import Column
-from localsvm._table.compact import CompactColumns
-from localsvm._table.fingerprint import Fingerprint, table_keys
 from localsvm._table.formats import ColumnKind
 from localsvm._table.grouping import Grouping
+from localsvm._table.keys import Fingerprint, table_keys
 from localsvm._table.labels import quantile_bins, read_labels, read_numeric_target
-from localsvm._table.numeric import NumberEncoder, SparseEncoder, as_csr
-from localsvm._table.scaling import ScalingMode
+from localsvm._table.numeric import NumberEncoder, ScalingMode, SparseEncoder, as_csr
 from localsvm._table.schema import Schema
 from localsvm._table.screening import TREND
+from localsvm._table.sparse_columns import CompactColumns
 from localsvm._table.tables import GroupedFitMixin, TableInputMixin, open_table
 from localsvm._table.target_encoding import (
     MAX_ENCODED_CLASSES,

@@ -15,7 +15,6 @@ from localsvm._table.cells import UNSEEN, Cells, as_texts
 from localsvm._table.columns import Column, infer_columns, read_codes, read_numbers
 from localsvm._table.formats import TextFormat
 from localsvm._table.free_text import count_terms
-from localsvm._table.names import DefaultNames
 from localsvm._table.screening import (
     CONSTANT,
     FREE_TEXT,
@@ -25,7 +24,7 @@ from localsvm._table.screening import (
     reason_to_leave_out,
 )
 from localsvm._table.tables import Table, open_table
-from localsvm._table.text import TextIndex, match_texts
+from localsvm._table.text import DefaultNames, TextIndex, match_texts
 from localsvm._table.usual_values import UsualValues
 from localsvm._typing import Floats
 from localsvm.errors import InputError, UnseenCategoryWarning

@@ -21,8 +21,8 @@ from localsvm._table.cells import (
     from_pandas,
     from_polars,
 )
-from localsvm._table.names import DefaultNames, default_name
 from localsvm._table.sparse_columns import find_columns, stored_columns, take_columns
+from localsvm._table.text import DefaultNames, default_name
 from localsvm._typing import Longs
 from localsvm.errors import InputError
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier
 
 from localsvm._io import parquet
-from localsvm._io.formats import open_file
 from localsvm._io.libsvm import parse_features
-from localsvm._io.scoring import ScoringData
+from localsvm._io.opening import open_file
+from localsvm._io.scoring_file import ScoringData
 from localsvm._io.writers import copy_rows
 from localsvm.errors import InputError
 from tests._io.tables import HEADER, as_csv, assert_same, make_rows, read, write

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from localsvm import read_table
-from localsvm._io.labels import find_classes
+from localsvm._io.target_column import find_classes
 from localsvm.errors import DataWarning, InputError
 from tests._io.tables import as_csv, read
 

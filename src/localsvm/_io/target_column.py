@@ -1,18 +1,29 @@
-"""Turns a target column into class labels, which keep the spelling that they have in the file."""
+"""Reads a target column: as classes, which keep the file's spelling, or as numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from localsvm._io.cells import clean_text
-from localsvm._io.names import decode_argument, normalize_name
-from localsvm._io.table_file import TableFile
+from localsvm._io.cell_parser import CellParser, clean_text
+from localsvm._io.headings import decode_argument, normalize_name
+from localsvm._io.table_file import RowBatch, TableFile
 from localsvm._messages import argument, plural, quote, quote_some
-from localsvm._table import MISSING_WORDS, match_labels, parse_number, warn_of_data
+from localsvm._table import (
+    MISSING_WORDS,
+    TextFormat,
+    are_plain_numbers,
+    has_fractions,
+    match_labels,
+    parse_number,
+    spell_fractions,
+    warn_of_data,
+)
+from localsvm._typing import Floats
 from localsvm.errors import InputError
 
 #: A target with more distinct values than this holds amounts or identifiers, and is refused.
@@ -28,6 +39,9 @@ MISSING_LABELS = sorted(MISSING_WORDS - {"none", "-"})
 _COMMON_ROWS, _COMMON_SHARE = 10, 0.05
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0*)?")
+
+#: "auto" regresses a target with fractions.
+TaskChoice = Literal["auto", "classification", "regression"]
 
 
 def list_missing_labels(file: TableFile, is_categorical: bool) -> list[str]:
@@ -127,3 +141,102 @@ def find_classes(labels: Sequence[str], classes: Iterable[Any]) -> list[int]:
     """Return `match_labels` as a list, for labels from a file or from the command line."""
     indices: list[int] = match_labels(map(decode_argument, labels), classes).tolist()
     return indices
+
+
+class TargetSummary(NamedTuple):
+    """The size and the spread of a regression's target, which can be gathered batch by batch."""
+
+    n_rows: int = 0
+    mean: float = 0.0
+    deviation: float = 0.0
+    lowest: float = np.inf
+    highest: float = -np.inf
+
+    @classmethod
+    def of(cls, y: Floats) -> Self:
+        return cls(len(y), *map(float, (y.mean(), y.std(), y.min(), y.max()))) if len(y) else cls()
+
+    def join(self, other: "TargetSummary") -> "TargetSummary":
+        """The summary of the rows of both."""
+        n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
+        share = other.n_rows / (n_rows or 1)
+        within = (1 - share) * self.deviation**2 + share * other.deviation**2
+        deviation = (within + share * (1 - share) * gap**2) ** 0.5
+        extremes = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        return TargetSummary(n_rows, self.mean + share * gap, deviation, *extremes)
+
+
+class NumberReader:
+    """Parses a file's target column as the features' numbers are.
+
+    `mark` is the decimal mark that the target had in training, which settles what the file leaves
+    open.
+    """
+
+    def __init__(self, file: TableFile, target: str, mark: str | None = None) -> None:
+        self._file, self._target = file, target
+        # The other columns are there only to show the file's decimal mark.
+        formats = dict.fromkeys(file.columns, TextFormat()) | {target: TextFormat("number", mark)}
+        self._parser = CellParser(file, formats)
+        #: The rows so far whose cell is neither missing nor a number, by its text.
+        self.words = Counter[str]()
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark of the cells so far, if any depended on one."""
+        return self._parser.formats[self._target].convention
+
+    def read(self, rows: RowBatch) -> Floats:
+        """(n_rows,) NaN where the cell is missing or is no number; infinity raises `InputError`."""
+        values = self._parser.parse_numbers(rows, self._target)
+        if (is_infinite := np.isinf(values)).any():
+            problem = "is infinite, so it cannot be a target"
+            raise self._file.bad_cell(rows, self._target, pl.Series(is_infinite), problem)
+        if np.isnan(values).any():
+            self.words.update(self._text(rows).filter(np.isnan(values)).drop_nulls())
+        return values
+
+    def read_strictly(self, rows: RowBatch) -> Floats:
+        """As `read`, but a word raises `InputError`, unless it is one of a few among numbers."""
+        values = self.read(rows)
+        if self.words and not self._parser.holds_numbers(rows, self._target):
+            is_word = self._text(rows).is_in([*self.words]).fill_null(False)
+            problem = (
+                f"is not a number; correct it, name it with {argument('missing')}, or predict "
+                f"classes with {argument('task', 'classification')}"
+            )
+            if is_word.any():
+                raise self._file.bad_cell(rows, self._target, is_word, problem)
+        return values
+
+    def is_regression(self, rows: RowBatch, task: TaskChoice) -> bool:
+        """Whether `task`, for a target with these cells, is regression."""
+        cells = rows.cells[self._target]
+        if task != "auto" or not (cells.dtype.is_numeric() or cells.dtype == pl.String):
+            return task == "regression"
+        if cells.n_unique() <= FEW_CLASSES:
+            return self._are_few_numbers(rows)
+        values = self._parser.parse_numbers(rows, self._target)
+        return has_fractions(values) and 2 * np.isfinite(values).sum() > self._text(rows).count()
+
+    def _are_few_numbers(self, rows: RowBatch) -> bool:
+        """So few values are classes, as 10% or 1.1 beside 1.10 are, unless plain numbers."""
+        texts = self._text(rows).drop_nulls().unique().to_list()
+        mark = self._file.options.decimal or ("," if self._file.delimiter == ";" else ".")
+        if not spell_fractions(texts):
+            return False
+        if are_numbers := are_plain_numbers(texts, mark):
+            message = (
+                f"has fractions, so it is predicted as a number. If its {len(texts)} values "
+                f"are classes, pass {argument('task', 'classification')}"
+            )
+        else:
+            message = (
+                f"has only {len(texts)} values, which may be codes, so each is a class. If they "
+                f"are numbers, pass {argument('task', 'regression')}"
+            )
+        warn_of_data(f"Column {quote(self._target)} {message}.")
+        return are_numbers
+
+    def _text(self, rows: RowBatch) -> pl.Series:
+        return clean_text(rows.cells[self._target], [*MISSING_WORDS, *self._file.options.missing])

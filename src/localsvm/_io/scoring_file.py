@@ -15,13 +15,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from localsvm._core import split_threshold
-from localsvm._io.cells import AS_TEXT, CellParser
-from localsvm._io.formats import open_file
-from localsvm._io.labels import MISSING_LABELS, find_classes, label_text
+from localsvm._io.cell_parser import AS_TEXT, CellParser
+from localsvm._io.headings import match_name, nearest_names
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
-from localsvm._io.names import match_name, nearest_names
-from localsvm._io.numeric_target import NumberReader
+from localsvm._io.opening import open_file
 from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, concat_batches
+from localsvm._io.target_column import MISSING_LABELS, NumberReader, find_classes, label_text
 from localsvm._messages import plural, quote_some
 from localsvm._persistence import load_with_notes
 from localsvm._read_options import ReadOptions
