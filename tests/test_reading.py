@@ -142,6 +142,27 @@ def test_codes_are_no_dates_unless_an_order_is_given(tmp_path, codes):
     assert read_table(path, date_order="mdy")["a"].dt.day()[0] == 13
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01-13 10:00-11:00", "2024-01-14 09:00-10:30"],
+        ["1/13/2024 13:00 am", "1/14/2024 14:00 am"],
+        ["1$20", "3$40"],
+        ["1%2", "3%4"],
+    ],
+)
+def test_text_that_parsing_would_change_stays_text(tmp_path, cells):
+    assert Schema.infer({"a": cells * 2})["a"].kind == "category"
+    path = write(tmp_path, as_csv([[cell, 1] for cell in cells], ["a", "b"]))
+    assert read_table(path)["a"].to_list() == cells
+
+
+def test_a_zone_in_only_some_dates_gives_a_warning():
+    cells = ["1970-01-01 10:00:00-05:00", "1970-01-01 10:00:00"]
+    with pytest.warns(DataWarning, match="Only some dates in column 'a' name a time zone"):
+        assert read(cells, cells).tolist() == [15 * 3600, 10 * 3600]
+
+
 HOURS = [datetime(2024, 1, 1, 9) + timedelta(hours=n) for n in range(3)]
 ZONED = [hour.replace(tzinfo=UTC) for hour in HOURS]
 

@@ -179,3 +179,8 @@ def test_sparse_rows_that_would_exhaust_the_memory_are_refused(tmp_path, monkeyp
     monkeypatch.setattr(arff, "_MAX_SPARSE_VALUES", 5)
     with pytest.raises(InputError, match="3 sparse rows of 2 columns"):
         cells(tmp_path, "x real", *["{}"] * 3)
+
+
+def test_a_code_with_an_underscore_is_no_number(tmp_path):
+    with pytest.raises(InputError, match="'1_2' is not a number"):
+        open_file(write(tmp_path, "@relation r\n@attribute x real\n@data\n1_2\n"))

@@ -104,6 +104,11 @@ def test_an_ambiguous_number_names_the_option(tmp_path, cell, delimiter):
         read_column(tmp_path, ["12", cell], delimiter=delimiter)
 
 
+def test_one_cell_far_down_another_column_shows_the_mark(tmp_path):
+    other = [*(f"1.{n}" for n in range(100, 400)), "2,5"]
+    assert read_column(tmp_path, ["1.234"] * 301, other, delimiter="\t") == [1234] * 301
+
+
 def test_later_batches_resolve_ambiguous_cells_in_the_first(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 20)
     assert read_column(tmp_path, ["1.234"] * 30 + ["2,5"], delimiter="\t") == [1234] * 30 + [2.5]
@@ -130,7 +135,8 @@ def test_dates_in_any_usual_spelling(tmp_path, spelling):
 def test_times_of_day(tmp_path):
     cells = ["March 1st, 2024 1:05 pm", "2024-03-01T13:05:00.25-03:30"]
     expected = [datetime(2024, 3, 1, 13, 5), datetime(2024, 3, 1, 16, 35, 0, 250_000)]
-    assert read_column(tmp_path, cells) == expected
+    with pytest.warns(DataWarning, match="Only some dates"):
+        assert read_column(tmp_path, cells) == expected
 
 
 def test_an_ambiguous_date_names_the_option(tmp_path):

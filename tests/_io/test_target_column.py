@@ -70,3 +70,10 @@ def test_a_common_word_for_missing_among_classes_is_a_question(tmp_path):
 def test_any_word_is_a_class_in_a_format_with_its_own_null(tmp_path, save):
     save(pl.DataFrame({"x": range(30), "y": REGIONS}), tmp_path / "data")
     assert read_table(tmp_path / "data", target="y")[1].tolist() == REGIONS
+
+
+@pytest.mark.parametrize("labels", [["10%", "20%"], ["$1.50", "$2.50"], ["1.1", "1.10"]])
+def test_a_few_fractions_that_are_not_plain_are_classes_with_a_warning(tmp_path, labels):
+    (tmp_path / "data").write_text(as_csv(enumerate(labels), ["x", "y"]))
+    with pytest.warns(DataWarning, match='may be codes.*task="regression"'):
+        assert read_table(tmp_path / "data", target="y")[1].tolist() == labels

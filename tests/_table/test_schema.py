@@ -101,6 +101,7 @@ CATEGORIES = [
     + [(values, "category", np.array([1, MISSING, 0], np.int32)) for values in CATEGORIES],
 )
 def test_every_dtype_is_read_in_its_own_units(values, kind, expected):
+    warnings.filterwarnings("ignore", "Only some dates")  # One list mixes them on purpose.
     assert Schema.infer(frame(values))["a"].kind == kind
     assert_array_equal(read(values, values), expected, strict=True)
 

@@ -136,10 +136,11 @@ def read_codes(categories: TextIndex, cells: Cells) -> tuple[NDArray[np.int32], 
 def count_texts(cells: TextCells) -> dict[str, int]:
     """The rows of each distinct text."""
     counts = np.bincount(cells.codes[cells.codes != MISSING], minlength=len(cells.texts))
-    totals: dict[str, int] = {}
-    for text, count in zip(cells.texts, counts.tolist(), strict=True):
-        totals[text] = totals.get(text, 0) + count  # A stored number may be spelled as a text is.
-    return totals
+    totals = dict(zip(cells.texts, counts.tolist(), strict=True))
+    if len(totals) == len(cells.texts):
+        return totals
+    # A stored number is spelled as a text is.
+    return Counter(cells.texts[code] for code in cells.codes.tolist() if code != MISSING)
 
 
 def _infer_column(

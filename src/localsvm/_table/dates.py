@@ -35,8 +35,10 @@ _NEEDS_ORDER = re.compile(f"[^0-9]*{_N}(?:st|nd|rd|th)?[ /.,-]+{_N}[^0-9]")
 _YEAR_MAY_LEAD = re.compile(rf"\s*{_NN}-{_NN}-{_NN}\b")
 _ZONE = re.compile(r"(?:\dt|:)\d\d[\d.,]*\s*(?:[ap]m)?\s*(?:z|utc|gmt|[+-]\d)", re.IGNORECASE)
 #: Could be dates, but are seldom written so: 1-13-10, 1,13,14, and 10.13.10 with the month first.
+#: And in a day with 10:00-11:00, the second time is more likely an end than a zone.
 LIKELY_CODE = re.compile(
     r"\d-\d\d?-\d\d|\d\d-\d-\d\d|\d\d?(?:,? |,)\d\d?(?:,? |,)\d\d|\d\d?\.(?:1[3-9]|[23]\d)\.\d\d"
+    r"|[^:]++(?:(?<= \d)|(?<= \d\d)):\d\d ?-\d\d:\d\d"
 )
 # Two-digit years reach this far ahead, for due dates, and the rest of a century back.
 _YEARS_AHEAD = 10
@@ -81,7 +83,7 @@ def parse_date(text: str, order: str | None = None, last_year: int | None = None
         float(found[name] or 0) for name in ("hour", "minute", "second", "zone", "zone_minute")
     )
     day = _parse_day(found["day"], order, last_year or find_last_year())
-    if day is None or hour > 24:
+    if day is None or hour > (12 if found["half"] == "am" else 24):
         return None
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"] == "pm")

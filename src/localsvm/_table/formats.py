@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 from math import nan
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from localsvm._table.dates import LIKELY_CODE, find_last_year, list_orders, name
 from localsvm._table.parsing import (
     DECIMAL_MARKS,
     LONG_INTEGER,
+    MISSING_WORDS,
     TRUTH_VALUES,
     UNIT,
     UNIT_SIGNS,
@@ -31,6 +32,7 @@ ColumnKind = Literal["number", "boolean", "category", "date", "text"]
 
 _ZERO_PADDED = re.compile(r"\s*\(?0[0-9]+\)?\s*")
 _WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
+_TO_ZEROS = str.maketrans("123456789", "0" * 9)
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
 # Without these a number would mean something else: 45%, 22:20 and 22:20:05.
 _STRICT_UNITS = ("%", ":", "::")
@@ -203,8 +205,11 @@ def list_readings(
     There are several only if they disagree. No text may be a spelling of a missing value.
     """
     conventions: Sequence[str | None] = () if convention else list_conventions(texts, kind)
-    formats = [TextFormat(kind, each) for each in conventions or [convention]]
-    readings = [reading for each in formats if (reading := _read(texts, each, max_unread))]
+    readings = []
+    for each in conventions or [convention]:
+        if reading := _read(texts, TextFormat(kind, each), max_unread):
+            readings.append(reading)
+            max_unread = len(reading.format.missing_words)  # A worse one may stop early.
     most = max((len(reading.values) for reading in readings), default=0)
     readings = [reading for reading in readings if len(reading.values) == most]
     if len(readings) > 1 and all(reading.values == readings[0].values for reading in readings):
@@ -262,13 +267,18 @@ def warn_of_data(message: str) -> None:
 
 
 def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advice: str) -> None:
-    """Warn of words that are read as missing, and of two-digit years that are yet to come."""
+    """Warn of words that are read as missing, of zones in part, and of years yet to come."""
     format = reading.format
     if format.missing_words:
         rows = plural(sum(counts[word] for word in format.missing_words), "row")
         warn_of_data(
             f"Column {name!r} holds {format.kind}s and also {quote_some(format.missing_words)}, "
             f"read as missing in {rows}. If its values are categories, {advice}."
+        )
+    if format.kind == "date" and format.has_zone is None:
+        warn_of_data(
+            f"Only some dates in column {name!r} name a time zone. The others are read as UTC. If "
+            "they are local times, add their zone."
         )
     if format.last_year:
         now = datetime.now(UTC)
@@ -317,11 +327,10 @@ def warn_of_spellings(name: str, counts: Mapping[str, int]) -> None:
             return
 
 
-def _drop_missing(counts: Mapping[str, int]) -> dict[str, int]:
-    filled = dict(counts)  # Far quicker than to gather those that stay.
-    for text in filter(is_missing_text, counts):
-        del filled[text]
-    return filled
+def _drop_missing(counts: Mapping[str, int]) -> Mapping[str, int]:
+    if MISSING_WORDS.isdisjoint(map(str.lower, map(str.strip, counts))):  # Far quicker to tell.
+        return counts
+    return {text: count for text, count in counts.items() if not is_missing_text(text)}
 
 
 def _find_usual_kind(counts: Mapping[str, int]) -> TextFormat | None:
@@ -350,12 +359,17 @@ def _read(texts: Sequence[str], format: TextFormat, max_unread: int) -> Reading 
     if format.kind == "number":
         for text in _find_odd_units(values.items()):
             del values[text]
-    elif format.kind == "date" and len(zones := set(map(names_zone, values))) == 1:
+    elif format.kind == "date" and len(zones := set(map(names_zone, _list_shapes(values)))) == 1:
         format = format._replace(has_zone=zones.pop())
-    unread = tuple(sorted(text for text in texts if text not in values))
+    unread = tuple(sorted(filterfalse(values.__contains__, texts)))
     if len(unread) > max_unread:
         return None
     return Reading(format._replace(missing_words=unread), values)
+
+
+def _list_shapes(texts: Iterable[str]) -> set[str]:
+    """The texts with 0 for each digit. Very many dates have few shapes to examine."""
+    return set("\0".join(texts).translate(_TO_ZEROS).split("\0"))
 
 
 def _find_odd_units(values: Iterable[tuple[str, float | None]]) -> list[str]:

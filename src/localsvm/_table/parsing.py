@@ -14,7 +14,8 @@ MISSING_WORDS = frozenset(
     ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
 )
 UNIT_SIGNS = "$€£¥₹%"
-UNIT = re.compile(rf"\s*([{UNIT_SIGNS}])\s*")
+#: A sign between digits is no unit: 1$20 is not 120.
+UNIT = re.compile(rf"\s*([{UNIT_SIGNS}])(?:(?<![0-9].)|(?!\s*[0-9]))\s*")
 #: Such as $1,234, which either mark reads. It lets Polars find the cells that may prove one.
 AMBIGUOUS_NUMBER = "^[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*$"
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
@@ -85,11 +86,10 @@ def parse_number(text: str, decimal: str | None = None) -> float | None:
         hours, minutes, seconds = map(float, clock.groups("0"))
         return 3600 * hours + 60 * minutes + seconds
     digits = UNIT.sub("", text, count=1)
-    values = {
-        float(digits.translate(_TO_PLAIN[mark]))
-        for mark in decimal or DECIMAL_MARKS
-        if _NUMBERS[mark].match(digits)
-    }
+    values = set()
+    for mark in decimal or DECIMAL_MARKS:
+        if _NUMBERS[mark].match(digits):
+            values.add(float(digits.translate(_TO_PLAIN[mark])))
     return values.pop() / (100 if "%" in text else 1) if len(values) == 1 else None
 
 
