@@ -16,14 +16,15 @@ from localsvm._io.table_file import DtypeHints, RowBatch, TableFile, cast_to_tex
 from localsvm._messages import argument
 from localsvm._table import (
     AMBIGUOUS_NUMBER,
+    MISSING,
     MISSING_WORDS,
     CellError,
+    StoredNumber,
     TextCells,
     TextFormat,
     as_texts,
     choose_marks,
     count_texts,
-    from_objects,
     from_polars,
     guess_readings,
     list_conventions,
@@ -142,7 +143,8 @@ class CellParser:
             return self.parse(rows, name)
         format, values = readings[0]
         self._formats[name] = format._replace(convention=None)
-        if len(readings) > 1 or name in rows.stored:
+        is_spelled_twice = len(counts) < len(cells.texts)  # Once stored, and once as text.
+        if len(readings) > 1 or is_spelled_twice:
             parsed = self._read(rows, name, cells)
         else:  # Guessing has parsed every text.
             parsed = self._to_column(name, format, cells, [*map(values.get, cells.texts)])
@@ -179,11 +181,12 @@ class CellParser:
 
     def _find_texts(self, rows: RowBatch, name: str) -> TextCells:
         """Return a column's filled cells in the form in which a frame's are read."""
-        text = clean_text(rows.cells[name], self._missing)
-        if name not in rows.stored:
-            return as_texts(from_polars(text))
-        pairs = zip(text, rows.stored[name], strict=True)
-        return as_texts(from_objects([t if number is None else number for t, number in pairs]))
+        codes, texts, _ = as_texts(from_polars(clean_text(rows.spelled(name), self._missing)))
+        if name in rows.stored:
+            places, numbers, _ = as_texts(from_polars(rows.stored[name].cast(pl.String)))
+            codes = np.where(places == MISSING, codes, places + len(texts))
+            texts += map(StoredNumber, numbers)
+        return TextCells(codes, texts)
 
     def _number_cells(self, rows: RowBatch) -> list[pl.Series]:
         present = set(rows.cells.columns)
