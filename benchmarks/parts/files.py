@@ -16,7 +16,7 @@ from benchmarks.cases import Cases
 from benchmarks.measure import against, in_turns, peak_megabytes, print_header, print_row, timed
 from benchmarks.release import released_reader
 from localsvm._cli.app import main
-from localsvm._io.training import read_training
+from localsvm._io import read_training
 from localsvm.datasets import make_checkerboard
 
 SHORT, LONG = 500_000, 5_000_000
