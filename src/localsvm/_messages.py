@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from localsvm.errors import DataWarning
+
 _LONGEST_QUOTE = 60
 _MAX_REMEMBERED_WARNINGS = 1000
 _remembered_warnings: dict[Any, Any] = {}
@@ -47,6 +49,10 @@ def quote(value: object) -> str:
     """Users' text in quotation marks, on one line and short."""
     text = str(value)
     return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
+
+
+def warn_of_data(message: str, category: type[DataWarning] = DataWarning) -> None:
+    warnings.warn(message, category, stacklevel=3)
 
 
 def warn_quoting(message: str, category: type[Warning]) -> None:

@@ -7,6 +7,7 @@ from localsvm._atomic import expand_user
 from localsvm._estimators import can_predict
 from localsvm._persistence import Notes, load_with_notes, save_with_notes
 from localsvm._sharded import ShardedModel, shards_of
+from localsvm._table import DECIMAL_MARKS
 from localsvm.errors import ModelFileError
 
 
@@ -62,7 +63,24 @@ def load_model(path: str | os.PathLike[str]) -> tuple[Any, Notes]:
         raise ModelFileError(
             f"{path} holds a {type(model).__name__}, not a fitted classifier or regressor"
         )
+    if not _are_sound(notes, model.n_features_in_):
+        raise ModelFileError("The model file's notes on its training data are damaged")
     return model, notes
+
+
+def _are_sound(notes: Notes, n_features: int) -> bool:
+    """Whether the notes that govern the reading of later files have their types."""
+    texts = [notes.get("target") or "", notes.get("encoding") or ""]
+    for key in ("missing", "columns"):
+        if not isinstance(listed := notes.get(key, []), list):
+            return False
+        texts += listed
+    layouts = [{"first_index": at, "n_columns": n_features, "has_spare": True} for at in (0, 1)]
+    return (
+        all(isinstance(text, str) for text in texts)
+        and notes.get("layout") in (None, *layouts)
+        and notes.get("target_mark") in (None, *DECIMAL_MARKS)
+    )
 
 
 def _load_anything(path: str | os.PathLike[str]) -> tuple[Any, Notes]:

@@ -41,6 +41,14 @@ class UnseenCategoryWarning(DataWarning):
     """A column holds a category that training did not see."""
 
 
+class UselessColumnWarning(DataWarning):
+    """A column is left out because it is constant or empty. Not public."""
+
+
+class ReadAsCategoriesWarning(DataWarning):
+    """A column looks like numbers or dates, but is read as categories. Not public."""
+
+
 class RuleWarning(UserWarning):
     """A rule that is valid but probably a mistake, such as one that matches no row."""
 

@@ -13,7 +13,7 @@ from localsvm._cli.console import Facts, Summary
 from localsvm._cli.rule_svm import rule_facts, summarize_rules
 from localsvm._cli.threshold_flags import cost_facts, threshold_facts
 from localsvm._estimators import describe, name_stage, rank_importances
-from localsvm._io import TargetSummary, TrainingData, find_schema
+from localsvm._io import TargetSummary, TrainingData
 from localsvm._messages import format_number, list_some, plural
 
 _HIDDEN_ARGUMENTS = (
@@ -77,7 +77,8 @@ def summarize_model(model: Any, notes: Mapping[str, Any]) -> Summary:
 
     `notes` are those that its model file keeps on the training data.
     """
-    about, schema = describe(model), find_schema(model)
+    about = describe(model)
+    schema = about.schema
     names = getattr(about.model, "feature_names_in_", [])
     kinds = {}
     if schema and not schema.sparse:

@@ -36,7 +36,7 @@ from localsvm._table import (
     open_table,
     take_rows,
 )
-from localsvm.errors import InputError, UnseenCategoryWarning
+from localsvm.errors import InputError, UnseenCategoryWarning, UselessColumnWarning
 
 # A fold's scores by metric, or the message of the exception that the model raised.
 _ScoresOrError = dict[str, float] | str
@@ -278,7 +278,7 @@ def _fit_and_score(model: Any, data: _SplitData, split: Split) -> _ScoresOrError
         start = perf_counter()
         with warnings.catch_warnings():
             # In one fold's rows a column may be so, though it is not in the table.
-            warnings.filterwarnings("ignore", r"Left out .* \((constant|empty)\)")
+            warnings.simplefilter("ignore", UselessColumnWarning)
             # A fixed threshold learns nothing, and would not pass the groups on.
             is_fixed = isinstance(model, FixedThresholdClassifier)
             learner = model.estimator if is_fixed else model

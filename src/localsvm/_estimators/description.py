@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from localsvm._core import Costs, Threshold, final_estimator, split_threshold
-from localsvm._table import TableEncoder
+from localsvm._table import Schema, TableEncoder
 
 
 class Description(NamedTuple):
@@ -31,6 +31,8 @@ class Description(NamedTuple):
     has_intervals: bool
     #: How a `TableEncoder` before the estimator scales numbers.
     scaling: str | None
+    #: Of the table that the model was fitted on. None if it takes a plain matrix.
+    schema: Schema | None
     #: `best_params_`.
     chosen: Mapping[str, Any]
 
@@ -76,11 +78,19 @@ def describe(fitted: Any) -> Description:
         has_decision_values=hasattr(model, "decision_function"),
         has_intervals=hasattr(model, "predict_interval"),
         scaling=first.scaling if isinstance(first, TableEncoder) else None,
+        schema=_find_schema(model if first is None else first),
         chosen=getattr(estimator, "best_params_", {}),
     )
     if hasattr(estimator, "_add_to_description") and can_predict(estimator):
         description = estimator._add_to_description(description)
     return description
+
+
+def _find_schema(first_step: Any) -> Schema | None:
+    estimator = getattr(first_step, "best_estimator_", first_step)
+    reader = getattr(estimator, "encoder_", estimator)
+    schema = getattr(reader, "schema_", None) or getattr(reader, "_schema", None)
+    return schema if isinstance(schema, Schema) else None
 
 
 def can_predict(model: Any) -> bool:

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from localsvm._io.java_dates import JavaDateFormat
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width
-from localsvm._messages import plural, quote
+from localsvm._messages import plural, quote, warn_of_data
 from localsvm._read_options import ReadOptions
-from localsvm._table import parse_plain_number, warn_of_data
+from localsvm._table import parse_plain_number
 from localsvm.errors import InputError
 
 # Sparse rows are filled in, at up to 8 bytes a value, so a small file can exhaust the memory.

@@ -12,16 +12,11 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
 from localsvm._core import Threshold, check_coverage, predict_with_intervals, split_threshold
-from localsvm._io.scoring_file import (
-    UNKNOWN_CLASS,
-    UNLABELLED,
-    ScoringBatch,
-    ScoringData,
-    find_schema,
-)
+from localsvm._estimators import describe
+from localsvm._io.scoring_file import UNKNOWN_CLASS, UNLABELLED, ScoringBatch, ScoringData
 from localsvm._io.target_column import TargetSummary
-from localsvm._messages import plural, quote, quote_some
-from localsvm._table import UNSEEN, Schema, warn_of_data, warn_of_unknown
+from localsvm._messages import plural, quote, quote_some, warn_of_data
+from localsvm._table import UNSEEN, Schema, warn_of_unknown
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
@@ -168,7 +163,7 @@ def predict_batches(
     return. Warnings about the data come once, at the end.
     """
     check_outputs(model, proba, interval)
-    warning_counter = _DataWarningCounter(find_schema(model))
+    warning_counter = _DataWarningCounter(describe(model).schema)
     for batch in data.batches():
         with warnings.catch_warnings():
             # The model would warn for each batch; the user wants the count for the file.

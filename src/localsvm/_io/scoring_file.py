@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,22 +11,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from localsvm._core import split_threshold
+from localsvm._estimators import describe
 from localsvm._io.cell_parser import AS_TEXT, CellParser
 from localsvm._io.headings import match_name, nearest_names
 from localsvm._io.libsvm import LABEL_COLUMN, SparseLayout, parse_features
 from localsvm._io.opening import open_file
 from localsvm._io.table_file import CAST_ERRORS, RowBatch, TableFile, concat_batches
 from localsvm._io.target_column import MISSING_LABELS, NumberReader, find_classes, label_text
-from localsvm._messages import plural, quote_some
-from localsvm._persistence import load_with_notes
+from localsvm._messages import plural, quote_some, warn_of_data
 from localsvm._read_options import ReadOptions
 from localsvm._rule_svc import BaseRuleSVC, list_schemas
-from localsvm._table import DECIMAL_MARKS, Schema, TextFormat, list_readings, warn_of_data
-from localsvm.errors import InputError, ModelFileError
+from localsvm._table import TextFormat, list_readings
+from localsvm.errors import InputError
 
 #: In `ScoringBatch.truth`, the codes for a missing label and for one unseen in training.
 UNLABELLED, UNKNOWN_CLASS = -2, -1
@@ -43,63 +41,9 @@ class ScoringBatch(NamedTuple):
     truth: NDArray[Any]
 
 
-@dataclass(frozen=True)
-class _TrainingNotes:
-    """What `TrainingData.notes` saved about the training file; empty if saved from Python."""
-
-    target: str | None = None
-    missing: Sequence[str] = ()
-    columns: Sequence[str] = ()
-    layout: SparseLayout | None = None
-    target_mark: str | None = None
-    encoding: str | None = None
-
-    @classmethod
-    def parse(cls, saved: Mapping[str, Any], n_features: int) -> "_TrainingNotes":
-        """Validate the notes from a model file, and raise `ModelFileError` if they are damaged."""
-        target, layout = saved.get("target"), saved.get("layout")
-        encoding = saved.get("encoding")
-        texts = [saved.get("missing", []), saved.get("columns", []), [target or "", encoding or ""]]
-        layouts = [asdict(SparseLayout(first, n_features)) for first in (0, 1)]
-        if layout not in [None, *layouts] or not all(
-            isinstance(group, list) and all(isinstance(text, str) for text in group)
-            for group in texts
-        ):
-            raise ModelFileError("The model file's notes on its training data are damaged")
-        mark = saved.get("target_mark") if saved.get("target_mark") in DECIMAL_MARKS else None
-        return cls(target, texts[0], texts[1], layout and SparseLayout(**layout), mark, encoding)
-
-
-def load_model(path: str | Path) -> tuple[Any, dict[str, Any]]:
-    """Return the classifier or regressor in a model file, and the notes on its training data."""
-    model, notes = load_with_notes(path)
-    if not (
-        (hasattr(model, "predict") and hasattr(model, "classes_")) or is_fitted_regressor(model)
-    ):
-        raise ModelFileError(
-            f"{path} holds a {type(model).__name__}, not a fitted classifier or regressor"
-        )
-    _TrainingNotes.parse(notes, model.n_features_in_)
-    return model, notes
-
-
-def is_fitted_regressor(model: Any) -> bool:
-    is_estimator = hasattr(model, "__sklearn_tags__") and hasattr(model, "predict")
-    return is_estimator and is_regressor(model) and hasattr(model, "n_features_in_")
-
-
-def find_schema(model: Any) -> Schema | None:
-    """Return the schema of the table that a model was fitted on, or None for a plain matrix."""
-    model = split_threshold(model)[0]
-    first = model[0] if isinstance(model, Pipeline) else model
-    first = getattr(first, "best_estimator_", first)
-    schema = getattr(getattr(first, "encoder_", first), "schema_", None)
-    return schema if isinstance(schema, Schema) else None
-
-
 def adopt_formats(model: Any, formats: Mapping[str, TextFormat]) -> None:
     """Have a model fitted on a file's parsed columns read later text as that file's was."""
-    schemas = list_schemas(model) if isinstance(model, BaseRuleSVC) else [find_schema(model)]
+    schemas = list_schemas(model) if isinstance(model, BaseRuleSVC) else [describe(model).schema]
     for schema in filter(None, schemas):
         schema.adopt_formats(formats)
 
@@ -122,16 +66,17 @@ class ScoringData:
         target: str | None = None,
         keep: Sequence[str] = (),
     ) -> None:
-        self._model, self._schema = model, find_schema(model)
-        self._notes = _TrainingNotes.parse(notes, model.n_features_in_)
+        self._model, self._schema = model, describe(model).schema
+        # The notes are those of `TrainingData.notes`, and empty if Python saved the model.
+        self._notes, self._trained_target = notes, notes.get("target")
         self._formats = self._model_formats()
-        expected = [*self._formats, *keep, *filter(None, [target or self._notes.target])]
+        expected = [*self._formats, *keep, *filter(None, [target or self._trained_target])]
         options = options or ReadOptions()
-        options = replace(options, missing=(*options.missing, *self._notes.missing))
+        options = replace(options, missing=(*options.missing, *notes.get("missing", ())))
         if isinstance(path, TableFile):
             self.file = replace(path, options=options)
         else:
-            encoding = ReadOptions(encoding=self._notes.encoding).encoding  # Checks its name.
+            encoding = ReadOptions(encoding=notes.get("encoding")).encoding  # Checks its name.
             self.file = open_file(path, options, expected, encoding)
         self._headerless_names = self._name_headerless_columns()
         trained_names = {column: name for name, column in self._headerless_names.items()}
@@ -153,7 +98,7 @@ class ScoringData:
         is_sparse = self.file.format == "LIBSVM"
         numbers = None
         if is_regressor(self._model) and self.target:
-            numbers = NumberReader(self.file, self.target, self._notes.target_mark)
+            numbers = NumberReader(self.file, self.target, self._notes.get("target_mark"))
         for rows in self.file.batches({} if is_sparse else self._converter.hints(self.keep)):
             X = self._sparse_features(rows) if is_sparse else self._table_features(rows)
             yield ScoringBatch(rows, X, numbers.read(rows) if numbers else self._true_classes(rows))
@@ -190,11 +135,11 @@ class ScoringData:
         The number of columns tells whether the file has all of training's, all but the target, or
         only the features.
         """
-        file, trained = self.file, list(self._notes.columns)
+        file, trained = self.file, self._notes.get("columns", [])
         names = list(getattr(self._model, "feature_names_in_", []))
         if not (file.options.no_header and names) or not file.is_free_form:
             return {}
-        for choice in (trained, [name for name in trained if name != self._notes.target], names):
+        for choice in (trained, [name for name in trained if name != self._trained_target], names):
             if len(choice) == len(file.columns):
                 return dict(zip(choice, file.columns, strict=True))
         raise InputError(
@@ -220,7 +165,7 @@ class ScoringData:
         """Return the file's name for the column that was the target in training, or None."""
         if self.file.format == "LIBSVM":
             return LABEL_COLUMN
-        target = self._notes.target
+        target = self._trained_target
         return None if target is None or target in self._formats else self._match(target)
 
     def _locate_features(self) -> list[tuple[str, str]]:
@@ -238,7 +183,7 @@ class ScoringData:
             )
         # A repeated heading is ambiguous, unless the training file repeated it in the same way.
         heading_counts = Counter(heading.strip() for heading in self.file.headings)
-        is_as_trained = self.file.columns == self._notes.columns
+        is_as_trained = self.file.columns == self._notes.get("columns")
         repeated = [
             name for name in uses if heading_counts[name] > 1 and f"{name}_2" not in self._formats
         ]
@@ -259,7 +204,7 @@ class ScoringData:
 
     def _locate_by_position(self) -> list[tuple[str, str]]:
         """Do as `_locate_features`, for a model that was fitted without column names."""
-        if self._notes.layout:
+        if self._notes.get("layout"):
             raise InputError(f"The model takes LIBSVM's format, and {self.file.name} is a table")
         n_features, columns = self._model.n_features_in_, self.file.columns
         numbered = [str(index) for index in range(len(columns))]
@@ -292,7 +237,9 @@ class ScoringData:
     def _sparse_features(self, rows: RowBatch) -> Any:
         if hasattr(self._model, "feature_names_in_"):
             raise InputError(f"{self.file.name} is in LIBSVM's format, but the model takes a table")
-        layout = self._notes.layout or SparseLayout(1, self._model.n_features_in_, has_spare=False)
+        layout = SparseLayout(1, self._model.n_features_in_, has_spare=False)
+        if noted := self._notes.get("layout"):
+            layout = SparseLayout(**noted)
         matrix = layout.arrange(parse_features(self.file, [rows]), self.file.name)
         # A scaler that centres or shifts its columns takes no sparse matrix.
         return matrix if get_tags(self._model).input_tags.sparse else matrix.toarray()

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from localsvm._io.headings import MAX_COLUMNS, find_name, name_columns, normalize_name
 from localsvm._io.non_data_rows import count_footer_rows, may_end_with_totals, starts_with_units
-from localsvm._messages import argument, plural, quote
+from localsvm._messages import argument, plural, quote, warn_of_data
 from localsvm._read_options import ReadOptions
-from localsvm._table import warn_of_data
 from localsvm.errors import InputError
 
 #: What Polars raises for values that have no form in the wanted type. It panics on dates that are

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from localsvm._io.cell_parser import CellParser, clean_text
 from localsvm._io.headings import decode_argument, normalize_name
 from localsvm._io.table_file import RowBatch, TableFile
-from localsvm._messages import argument, plural, quote, quote_some
+from localsvm._messages import argument, plural, quote, quote_some, warn_of_data
 from localsvm._table import (
     MISSING_WORDS,
     TextFormat,
@@ -21,7 +21,6 @@ from localsvm._table import (
     match_labels,
     parse_number,
     spell_fractions,
-    warn_of_data,
 )
 from localsvm._typing import Floats
 from localsvm.errors import InputError

@@ -22,14 +22,13 @@ from localsvm._io.target_column import (
     list_missing_labels,
     to_class_labels,
 )
-from localsvm._messages import argument, plural, quote, quote_some
+from localsvm._messages import argument, plural, quote, quote_some, warn_of_data
 from localsvm._read_options import ReadOptions
 from localsvm._table import (
     TextFormat,
     group_by_dropped,
     has_identifier_name,
     take_rows,
-    warn_of_data,
 )
 from localsvm.errors import InputError
 

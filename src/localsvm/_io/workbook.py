@@ -19,8 +19,7 @@ from typing import IO, Any, NamedTuple
 
 from localsvm._io import calamine_process
 from localsvm._io.source import OLE_MAGIC, UNPACKING_ERRORS, Source
-from localsvm._messages import argument, quote
-from localsvm._table import warn_of_data
+from localsvm._messages import argument, quote, warn_of_data
 from localsvm.errors import InputError
 
 #: The most bytes that a workbook may unpack to.

@@ -12,10 +12,8 @@ from localsvm._core import split_threshold
 from localsvm._estimators import (
     describe,
     matrix_keys,
-    ripper_schema,
     validation_score,
 )
-from localsvm._io import find_schema
 from localsvm._messages import format_number
 from localsvm._report.periods import Times, read_times
 from localsvm._rule_svc import share_seen
@@ -65,7 +63,7 @@ def compare_with_training(model: Any, X: Any, notes: Mapping[str, Any], y: Any =
     seen = moved = time = None
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # Predicting will warn.
         reader, rows = _find_reader(model, X)
-        schema = ripper_schema(reader) if describe(reader).kind == "ripper" else find_schema(reader)
+        schema = describe(reader).schema
         compared = [name for name in schema.usual if _has_marks(schema, name)] if schema else []
         # The table may lack columns that no prediction needs.
         with suppress(InputError):
@@ -106,7 +104,7 @@ def _find_reader(model: Any, X: Any) -> tuple[Any, Any]:
         return _find_reader(model.best_estimator_, X)
     if not isinstance(model, Pipeline):
         return model, X
-    if len(model) == 1 or find_schema(model) or not hasattr(model[:-1], "transform"):
+    if len(model) == 1 or describe(model).schema or not hasattr(model[:-1], "transform"):
         return _find_reader(model[0], X)
     return _find_reader(model[-1], model[:-1].transform(X))
 

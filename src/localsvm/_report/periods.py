@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localsvm._io import ScoringData, find_schema, match_name
+from localsvm._estimators import describe
+from localsvm._io import ScoringData, match_name
 from localsvm._table import Column, Schema, as_texts, open_table, read_numbers
 from localsvm._typing import Longs
 from localsvm.errors import InputError
@@ -29,7 +30,7 @@ class ReportedRows(ScoringData):
 
     def __init__(self, path: Any, model: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(path, model, *arguments, **options)
-        schema = find_schema(model)
+        schema = describe(model).schema
         if schema and (time := _find_time(schema)) and time.name in schema.left_out:
             found = match_name(time.name, self.file.columns)
             self.keep = {found: time.name} if found else {}

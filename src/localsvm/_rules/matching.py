@@ -50,7 +50,7 @@ from localsvm._table import (
     tidy,
 )
 from localsvm._typing import Flags
-from localsvm.errors import DataWarning, InputError, RuleWarning
+from localsvm.errors import DataWarning, InputError, ReadAsCategoriesWarning, RuleWarning
 
 _ORDER_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _COMPARISONS = _ORDER_OPERATORS | {"=": operator.eq, "!=": operator.ne}
@@ -356,8 +356,8 @@ class TextColumn:
 
     @cached_property
     def _inferred(self) -> Column:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* is read as categories")  # An error follows.
+        # If a rule needs numbers, an error follows.
+        with warnings.catch_warnings(action="ignore", category=ReadAsCategoriesWarning):
             return self.trained or infer_columns([self.name], [self.cells])[0]
 
     @property

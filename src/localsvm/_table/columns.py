@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
-from localsvm._messages import quote
+from localsvm._messages import quote, warn_of_data
 from localsvm._table.cells import (
     MISSING,
     UNSEEN,
@@ -31,13 +31,12 @@ from localsvm._table.formats import (
     find_ambiguous,
     guess_readings,
     warn_if_nearly_parsed,
-    warn_of_data,
     warn_of_doubts,
     warn_of_spellings,
 )
 from localsvm._table.free_text import is_free_text
 from localsvm._table.text import TextIndex, conceal, match_texts, tidy
-from localsvm.errors import InputError
+from localsvm.errors import InputError, ReadAsCategoriesWarning
 
 # A new row is unknown if training had its value once or never. That is up to about this many times
 # as common as a rare value was in training.
@@ -161,7 +160,8 @@ def _infer_column(
         warn_of_data(
             f"Column {column.name!r} looks like {readings[0].format.kind}s, but is read as "
             f"categories because {quote(find_ambiguous(readings)[0])} is ambiguous. Convert it, or "
-            "read its file with read_table."
+            "read its file with read_table.",
+            ReadAsCategoriesWarning,
         )
     elif not cells.categorical:
         if is_free_text(cells):

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from itertools import accumulate, filterfalse
 from math import nan
 from typing import Literal, NamedTuple
 
-from localsvm._messages import plural, quote, quote_some
+from localsvm._messages import plural, quote, quote_some, warn_of_data
 from localsvm._table.dates import LIKELY_CODE, find_last_year, list_orders, names_zone, parse_date
 from localsvm._table.parsing import (
     DECIMAL_MARKS,
@@ -26,7 +25,7 @@ from localsvm._table.parsing import (
     parse_number,
 )
 from localsvm._table.text import find_words, tidy
-from localsvm.errors import DataWarning
+from localsvm.errors import ReadAsCategoriesWarning
 
 ColumnKind = Literal["number", "boolean", "category", "date", "text"]
 
@@ -261,11 +260,6 @@ def choose_marks(
     return marks | proven
 
 
-def warn_of_data(message: str) -> None:
-    """Give a `DataWarning`."""
-    warnings.warn(message, DataWarning, stacklevel=3)
-
-
 def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advice: str) -> None:
     """Warn of words that are read as missing, of zones in part, and of years yet to come."""
     format = reading.format
@@ -302,13 +296,15 @@ def warn_if_nearly_parsed(name: str, counts: Mapping[str, int]) -> None:
     if len(texts) >= _MIN_DISTINCT_VALUES and len(units) == 1 and (unit := units.pop()):
         warn_of_data(
             f"Column {name!r} looks like numbers, but is read as categories because of the unit "
-            f"{unit!r}. Remove it from the cells, or declare the column categorical."
+            f"{unit!r}. Remove it from the cells, or declare the column categorical.",
+            ReadAsCategoriesWarning,
         )
     if (format := _find_usual_kind(counts)) and format.missing_words:
         warn_of_data(
             f"Column {name!r} looks like {format.kind}s, but is read as categories because it "
             f"also holds {quote_some(format.missing_words, 4)}. Correct or empty those cells, or "
-            "declare it categorical."
+            "declare it categorical.",
+            ReadAsCategoriesWarning,
         )
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
 
-from localsvm._messages import argument, inflect, quote_some
+from localsvm._messages import argument, inflect, quote_some, warn_of_data
 from localsvm._table.columns import Column, infer_columns
 from localsvm._table.copies import find_copies
-from localsvm._table.formats import warn_of_data
 from localsvm._table.grouping import (
     Grouping,
     as_column_name,
@@ -36,7 +35,7 @@ from localsvm._table.screening import (
 from localsvm._table.tables import Table, open_table, take_rows
 from localsvm._table.text import match_texts
 from localsvm._typing import Floats, Longs
-from localsvm.errors import DataWarning, InputError
+from localsvm.errors import DataWarning, InputError, UselessColumnWarning
 
 _Cached = TypeVar("_Cached")
 
@@ -204,13 +203,13 @@ def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
             by_reason[reason].append(name)
     for reason, names in by_reason.items():
         which = f"{inflect(len(names), 'column')} {quote_some(names, _MAX_NAMES_SHOWN)}"
-        warn_of_data(f"Left out the {which} ({reason}).{_advise(reason, names[0])}")
-
-
-def _advise(reason: str, name: str) -> str:
-    if reason in (EMPTY, CONSTANT):
-        return ""
-    return f" To learn from {name!r} anyway, pass {argument('use_columns', [name])}."
+        if reason in (EMPTY, CONSTANT):
+            warn_of_data(f"Left out the {which} ({reason}).", UselessColumnWarning)
+        else:
+            warn_of_data(
+                f"Left out the {which} ({reason}). To learn from {names[0]!r} anyway, pass "
+                f"{argument('use_columns', names[:1])}."
+            )
 
 
 def _is_trend(column: Column, values: Any, grouping: Grouping) -> bool:

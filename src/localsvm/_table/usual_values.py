@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import hypergeom
 
+from localsvm._messages import warn_of_data
 from localsvm._table.cells import MISSING, UNSEEN
-from localsvm._table.formats import ColumnKind, warn_of_data
+from localsvm._table.formats import ColumnKind
 from localsvm._typing import Flags, Floats, Longs
 
 #: Rows of the training table, and of a later one, that are looked at.
