@@ -190,7 +190,7 @@ def test_without_known_types_the_table_is_asked_for(text):
 
 
 @pytest.mark.parametrize(
-    "cells", [["a b"] * 29 + ["a  b"] + ["c"] * 30, [f"${number}" for number in range(60)]]
+    "cells", [["a b"] * 29 + ["a\u2003b"] + ["c"] * 30, [f"${number}" for number in range(60)]]
 )
 def test_learned_rules_ask_for_the_table_where_its_spellings_matter(cells):
     X, y = pl.DataFrame({"a": [*cells, *cells[30:]]}), [1] * 30 + [0] * 60
@@ -212,6 +212,11 @@ def test_learned_rules_ask_for_the_table_where_its_spellings_matter(cells):
         ("integers", f"a in (0.5, {2**53 + 1})", [2**53, 2**53 + 1], [0, 1]),
         ("text", "a is missing", ["NA", " ", "5"], [1, 1, 0]),
         ("text", 'a = "Red"', [" RED", "red", "blue", None], [1, 1, 0, 0]),
+        ("text", 'a = "a b"', ["a b\r\n", "\ta\u00a0b", "A   B", "ab"], [1, 1, 1, 0]),
+        ("text", 'a != "a  b"', ["a\tb", "\t", "ab"], [0, 0, 1]),
+        ("text", 'a = "a" and a != "A"', [" a\r", "A "], [1, 0]),
+        ("text", 'a = "c" and a not in ("a", "A")', ["C", "a"], [1, 0]),
+        ("text", 'a in ("é", "1")', ["e\u0301", "1.0", "e"], [1, 1, 0]),
         ("text", 'a = "århus"', ["Århus", "ÅRHUS", "Arhus"], [1, 1, 0]),
         ("text", 'a = "Izmir"', ["izmir", "İzmir"], [1, 0]),
         ("text", 'a != "Émile"', ["Émile ", "", "NA", None], [0, 0, 1, 0]),

@@ -8,7 +8,7 @@ from localsvm._messages import quote, quote_some
 from localsvm._rules.column_types import ColumnType, find_type, is_frame, read_types
 from localsvm._rules.decision_list import RuleList
 from localsvm._rules.matching import Matcher, TextColumn
-from localsvm._rules.sql_columns import StringColumn, TypedColumn, fold_ascii, refusal, write_test
+from localsvm._rules.sql_columns import StringColumn, TypedColumn, refusal, to_key, write_test
 from localsvm._rules.sql_dialects import Dialect, Postgres, find_dialect, join_in_groups
 from localsvm._rules.syntax import (
     Arithmetic,
@@ -152,7 +152,7 @@ class _Writer:
         is_exact = left.column.is_exact or right.column.is_exact
         equal = self.matcher.rows_meeting([Comparison(comparison.left, "=", comparison.right)])
         for row in equal.nonzero()[0].tolist():
-            if fold_ascii(one := left.cells[row]) != fold_ascii(other := right.cells[row]):
+            if to_key(one := left.cells[row]) != to_key(other := right.cells[row]):
                 raise InputError(
                     f"Cannot write SQL for {comparison}: the rules take {quote(one)} and "
                     f"{quote(other)} as equal, and a database may not. Spell them alike, in X and "

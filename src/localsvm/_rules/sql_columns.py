@@ -1,17 +1,20 @@
 """Writes the conditions on one column as SQL, for the type in which it is stored."""
 
 import math
+import re
 import string
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import compress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from localsvm._rules.column_types import ColumnType
 from localsvm._rules.matching import TextColumn, as_number
-from localsvm._rules.sql_dialects import Dialect
+from localsvm._rules.sql_dialects import SPACES, Dialect
 from localsvm._rules.syntax import Comparison, Condition, Value
 from localsvm._table import BOOLEAN_WORDS, MISSING_WORDS, ColumnKind, match_texts, tidy
 from localsvm.errors import InputError
@@ -20,9 +23,15 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _KINDS: dict[ColumnType, ColumnKind] = {ColumnType.DATE: "date", ColumnType.BOOLEAN: "boolean"}
 
 
-def fold_ascii(text: str) -> str:
-    """What `Dialect.folded` does in the database."""
-    return text.strip(" ").translate(_ASCII_LOWER)
+#: The method of `Dialect` that gives the form in which texts are compared.
+Key = Literal["text", "spaced", "folded"]
+
+
+def to_key(text: str, key: Key = "folded") -> str:
+    """What that method does in the database."""
+    if key != "text":
+        text = re.sub(SPACES, " ", text).strip(" ")
+    return text.translate(_ASCII_LOWER) if key == "folded" else text
 
 
 def write_test(sql: str, operator: str, literals: Iterable[str]) -> str:
@@ -104,8 +113,8 @@ class StringColumn:
         self.name, self.column, self.cells = name, column, cells
         self._dialect, self._sql = dialect, dialect.name(name)
         self._rows = {cell: row for row, cell in enumerate(cells) if isinstance(cell, str)}
-        has_variants = len({tidy(word).casefold() for word in column.words}) < len(column.words)
-        self._keeps_spelling = column.is_exact or has_variants
+        self._n_alike = Counter(tidy(word) for word in column.words)
+        self._n_alike_but_case = Counter(tidy(word).casefold() for word in column.words)
 
     def condition(self, condition: Condition) -> str:
         operator, values = condition.operator, [each.value for each in condition.constants]
@@ -116,28 +125,29 @@ class StringColumn:
         if operator == "is not missing":
             return self._among("not in", self._missing_texts())
 
-        has_words = any(isinstance(value, str) for value in values)
-        is_exact = self._keeps_spelling and has_words
-        texts = [text for value in values for text in _usual_spellings(value, is_exact)]
+        words = [value for value in values if isinstance(value, str)]
+        key = self._choose_key(words)
+        texts = [text for value in values for text in self._usual_spellings(value)]
         if operator in ("=", "in"):
-            return self._among("in", texts + self._cells_that(condition, True), is_exact)
+            return self._among("in", texts + self._cells_that(condition, True), key)
         texts += self._cells_that(condition, False)
-        if is_exact:
+        if key != "folded":
             present = self._among("not in", self._missing_texts())
-            return f"{self._among('not in', filter(str.strip, texts), True)} AND {present}"
-        return self._among("not in", [*texts, "", *([] if has_words else MISSING_WORDS)])
+            return f"{self._among('not in', filter(str.strip, texts), key)} AND {present}"
+        return self._among("not in", [*texts, "", *([] if words else MISSING_WORDS)])
 
     def text(self, is_exact: bool) -> str:
         """Its value in a comparison with another column of words."""
         present = self._among("not in", self._missing_texts())
-        return f"CASE WHEN {present} THEN {self._key(is_exact)} END"
+        write = self._dialect.text if is_exact else self._dialect.folded
+        return f"CASE WHEN {present} THEN {write(self._sql)} END"
 
     def refusal(self, test: Condition | Comparison) -> InputError:
         return refusal(self.name, f"text, but {test} needs numbers or dates", "those")
 
     def _missing_texts(self) -> list[str]:
         is_missing = Condition(self.name, "is missing")
-        present = set(map(fold_ascii, self._cells_that(is_missing, False)))
+        present = set(map(to_key, self._cells_that(is_missing, False)))
         words = () if self.column.is_category else MISSING_WORDS - present
         return ["", *words, *self._cells_that(is_missing, True)]
 
@@ -146,21 +156,26 @@ class StringColumn:
         meets = self.column.rows_meeting(condition)[list(self._rows.values())]
         return list(compress(self._rows, meets == meet))
 
-    def _key(self, is_exact: bool) -> str:
-        return self._dialect.text(self._sql) if is_exact else self._dialect.folded(self._sql)
+    def _choose_key(self, words: Sequence[str]) -> Key:
+        """The loosest that still tells these words from the others that the rules name."""
+        if any(self.column.is_exact or self._n_alike[tidy(word)] > 1 for word in words):
+            return "text"
+        if any(self._n_alike_but_case[tidy(word).casefold()] > 1 for word in words):
+            return "spaced"
+        return "folded"
 
-    def _among(self, operator: str, texts: Iterable[str], is_exact: bool = False) -> str:
-        keys = sorted(texts if is_exact else map(fold_ascii, texts))
-        return write_test(self._key(is_exact), operator, map(self._dialect.literal, keys))
+    def _among(self, operator: str, texts: Iterable[str], key: Key = "folded") -> str:
+        literals = map(self._dialect.literal, sorted(to_key(text, key) for text in texts))
+        return write_test(getattr(self._dialect, key)(self._sql), operator, literals)
 
-
-def _usual_spellings(value: Value, is_exact: bool) -> list[str]:
-    """Those that `predict` finds. Cases are listed, as the database folds only A to Z."""
-    if isinstance(value, bool):
-        return [word for word, truth in BOOLEAN_WORDS.items() if truth == value]
-    if not (word := str(value)).strip():
-        return []
-    if is_exact:
-        return [word]
-    cases = [word, word.lower(), word.upper(), word.title(), word.capitalize()]
-    return [case for case, at in zip(cases, match_texts(cases, [word]), strict=True) if at >= 0]
+    def _usual_spellings(self, value: Value) -> list[str]:
+        """Those that `predict` finds. Cases are listed, as the database folds only A to Z."""
+        if isinstance(value, bool):
+            return [word for word, truth in BOOLEAN_WORDS.items() if truth == value]
+        if not (word := str(value)).strip():
+            return []
+        if self._choose_key([word]) != "folded":
+            return [word]
+        cases = [word, word.lower(), word.upper(), word.title(), word.capitalize()]
+        cases += [unicodedata.normalize(form, word) for form in ("NFC", "NFD")] + [f"{word}.0"]
+        return [case for case, at in zip(cases, match_texts(cases, [word]), strict=True) if at >= 0]

@@ -17,6 +17,8 @@ from localsvm.errors import InputError
 
 # Databases limit how deep an expression nests, and how many arguments a function takes.
 _MAX_TERMS = 30
+#: A pattern that Python and the databases read alike.
+SPACES = r"[ \t\n\r\xa0]+"
 
 
 def join_in_groups(terms: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
@@ -60,9 +62,13 @@ class Dialect(ABC):
         """Text that is compared byte by byte, though the column has a collation or is an enum."""
         return f'CAST({sql} AS TEXT) COLLATE "C"'
 
+    def spaced(self, sql: str) -> str:
+        """Text with one space for each run of `SPACES`, and none at its ends."""
+        return f"TRIM(REGEXP_REPLACE({self.text(sql)}, {self.literal(SPACES)}, ' ', 'g'))"
+
     def folded(self, sql: str) -> str:
-        """Text without outer spaces, and with A to Z in lower case. Locales differ on the rest."""
-        return f"LOWER(TRIM({self.text(sql)}))"
+        """As `spaced`, with A to Z in lower case. Locales differ on the other letters."""
+        return f"LOWER({self.spaced(sql)})"
 
     @abstractmethod
     def timestamp(self, sql: str) -> str:
@@ -104,7 +110,7 @@ class DuckDB(Dialect):
     def folded(self, sql: str) -> str:
         # Its LOWER goes beyond ASCII, and makes i of İ.
         letters = f"'{string.ascii_uppercase}', '{string.ascii_lowercase}'"
-        return f"TRANSLATE(TRIM({self.text(sql)}), {letters})"
+        return f"TRANSLATE({self.spaced(sql)}, {letters})"
 
     def timestamp(self, sql: str) -> str:
         return f"EPOCH_US({sql})"
@@ -142,6 +148,13 @@ class SQLite(Dialect):
 
     def text(self, sql: str) -> str:
         return f"{sql} COLLATE BINARY"
+
+    def spaced(self, sql: str) -> str:
+        # It has no patterns. So each space becomes two marks, which cancel between neighbours.
+        text = self.text(sql)
+        for code in (9, 10, 13, 32, 160):
+            text = f"REPLACE({text}, CHAR({code}), CHAR(1, 2))"
+        return f"TRIM(REPLACE(REPLACE({text}, CHAR(2, 1), ''), CHAR(1, 2), ' '))"
 
     def timestamp(self, sql: str) -> str:
         # Its date functions round to milliseconds, so the fraction is kept out of them.
