@@ -94,6 +94,15 @@ def test_a_common_sentinel_counts_as_missing(share, sentinel, rng):
     assert_array_equal(encode(np.where(hidden, sentinel, X)), encode(np.where(hidden, nan, X)))
 
 
+@pytest.mark.parametrize("far", [5000, -5000])
+def test_a_repeated_far_value_that_is_no_code_stays_among_its_neighbours(far, rng):
+    X = np.r_[rng.uniform(-50, 50, 200), [far] * 100][:, None]
+    encoder = TableEncoder().fit(X)
+    below, at, above = encoder.transform(far + np.array([[-1], [0], [1]]))
+    assert below < at < above < below + 0.01
+    assert 0.5 < encoder.transform(X[:200]).std() < 1.5
+
+
 @pytest.mark.parametrize("decades", [1, 2, 6])
 def test_columns_that_span_decades_do_no_harm(decades):
     X, y = make_checkerboard(4000, random_state=0)

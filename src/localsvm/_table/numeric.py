@@ -1,5 +1,6 @@
 """Encodes and scales a table's numbers, dates and booleans, or a whole sparse matrix."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, Self
 
@@ -36,6 +37,10 @@ _MIN_SENTINEL_DISTANCE = 10
 _MIN_SENTINEL_SHARE = 0.002
 # The range of fewer values is too uncertain to judge a sentinel by.
 _MIN_OTHER_VALUES = 20
+# Such as 99, 9998 and 888, or the largest number of 16 or 32 bits.
+_CODE_DIGITS = re.compile(r"9+[678]?|(\d)\1{2,}|3276[78]|65535|214748364[78]|4294967295")
+# In seconds, the year 9999 is above this.
+_MIN_HUGE_CODE = 1e11
 # Quantiles come from a sample of this size. A larger one takes longer to sort and changes little.
 _SAMPLE_ROWS = 20_000
 # 2 MB of float64, to stay in the CPU cache.
@@ -84,8 +89,8 @@ def compress_tails(values: Floats) -> Floats:
     return values
 
 
-def find_sentinel(ordered: Floats) -> float:
-    """A repeated value far beyond the other sorted values, such as -999; else NO_SENTINEL."""
+def _find_far_value(ordered: Floats) -> float | None:
+    """A repeated value far beyond the other sorted values, such as -999."""
     n_lowest = np.searchsorted(ordered, ordered[0], "right")
     n_highest = len(ordered) - np.searchsorted(ordered, ordered[-1])
     ends = [(n_lowest, ordered[n_lowest:], 0), (n_highest, ordered[:-n_highest], -1)]
@@ -95,7 +100,13 @@ def find_sentinel(ordered: Floats) -> float:
         low, high = _quantiles(others, 0.1, 0.9)
         if 0 < _MIN_SENTINEL_DISTANCE * (high - low) < abs(ordered[end] - others[end]):
             return float(ordered[end])
-    return NO_SENTINEL
+    return None
+
+
+def _is_code(far: float, others: Floats) -> bool:
+    """Whether a far value stands for a missing one. Any other, such as a limit of 5000, is real."""
+    is_impossible = far <= 0 <= others[0] or abs(far) >= _MIN_HUGE_CODE
+    return is_impossible or bool(_CODE_DIGITS.fullmatch(str(int(abs(far)))))
 
 
 def is_two_valued(summary: ColumnSummary) -> NDArray[np.bool_]:
@@ -210,7 +221,7 @@ def _row_blocks(n_rows: int, width: int) -> Iterator[slice]:
 class NumberEncoder(NamedTuple):
     """Gives each column scaled, then an indicator for each that had missing values in training.
 
-    A sentinel such as -999 counts as missing: a common one would otherwise decide the scale.
+    A repeated far value does not set the scale. A sentinel, such as -999, also counts as missing.
     """
 
     scaling: Scaling
@@ -232,10 +243,12 @@ class NumberEncoder(NamedTuple):
         summary, has_missing = _summarise(values, weights)
         sentinels = np.full(len(columns), NO_SENTINEL)
         for at, sample in enumerate(summary.samples if mode == "robust" else []):
-            sentinels[at] = find_sentinel(sample)
-            if sentinels[at] != NO_SENTINEL:
-                summary.samples[at] = others = sample[sample != sentinels[at]]
-                summary.low[at], summary.high[at], has_missing[at] = others[0], others[-1], True
+            if (far := _find_far_value(sample)) is None:
+                continue
+            summary.samples[at] = others = sample[sample != far]
+            if _is_code(far, others):
+                sentinels[at], has_missing[at] = far, True
+                summary.low[at], summary.high[at] = others[0], others[-1]
         is_number = np.array([column.kind == "number" for column in columns], np.bool_)
         scaling = fit_scaling(mode, summary, is_number)
         return cls(scaling, sentinels, has_missing, is_two_valued(summary))
