@@ -142,3 +142,14 @@ def test_a_spare_delimiter_on_some_rows_names_its_flag(tmp_path):
     with pytest.raises(InputError, match=r"line 3.*fill_short_rows=True"):
         read_table(path)
     assert read_table(path, fill_short_rows=True).rows() == [(1, 2), (3, 4), (5, 6)]
+
+
+@pytest.mark.parametrize(
+    ("word", "n_rows", "message"), [("Total", 200, "left out 1 row"), ("", 201, "may hold totals")]
+)
+def test_sums_are_found_over_many_batches(tmp_path, monkeypatch, word, n_rows, message):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 300)
+    rows = [[f"s{n % 9}", n % 7, f"{n},5"] for n in range(200)]
+    text = as_csv([*rows, [word, 594, 20_000]], ["shop", "n", "m"], delimiter=";")
+    with pytest.warns(DataWarning, match=message):
+        assert len(read_table(write(tmp_path, text))) == n_rows

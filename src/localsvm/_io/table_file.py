@@ -12,7 +12,12 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from localsvm._io.headings import MAX_COLUMNS, find_name, name_columns, normalize_name
-from localsvm._io.non_data_rows import count_footer_rows, may_end_with_totals, starts_with_units
+from localsvm._io.non_data_rows import (
+    count_footer_rows,
+    may_end_with_totals,
+    may_have_footer,
+    starts_with_units,
+)
 from localsvm._messages import argument, plural, quote, warn_of_data
 from localsvm._read_options import ReadOptions
 from localsvm.errors import InputError
@@ -145,19 +150,29 @@ class TableFile:
 
     def _drop_footer(self, batches: Iterator[RowBatch]) -> Iterator[RowBatch]:
         while (rows := next(batches, None)) is not None:
-            n_footer = self.is_free_form and count_footer_rows(rows.cells)
-            is_suspect = n_footer or (self.is_free_form and may_end_with_totals(rows.cells))
             # Reading ahead takes time, so only a batch that seems to end the table waits for it.
-            if is_suspect and (following := next(batches, None)) is not None:
-                batches = chain([following], batches)
-            elif n_footer:
-                start = next(cell for cell in rows.cells.row(-n_footer) if cell is not None)
-                warn_of_footer(self._location(rows.lines[-n_footer]), start, n_footer)
-                rows = rows[:-n_footer]
-            elif is_suspect:
-                message = "may hold totals, but is read as data. If it does, delete it."
-                warn_of_data(f"{self._location(rows.lines[-1])} {message}")
+            if self.is_free_form and may_have_footer(rows.cells):
+                if (following := next(batches, None)) is None:
+                    rows = self._without_footer(rows)
+                else:
+                    batches = chain([following], batches)
             yield rows
+
+    def _without_footer(self, last: RowBatch) -> RowBatch:
+        def read_earlier() -> Iterator[pl.DataFrame]:
+            for rows in self._read_below_header({}):
+                if rows.lines[0] == last.lines[0]:
+                    return
+                yield rows.cells
+
+        if n_footer := count_footer_rows(last.cells, read_earlier()):
+            start = next(cell for cell in last.cells.row(-n_footer) if cell is not None)
+            warn_of_footer(self._location(last.lines[-n_footer]), start, n_footer)
+            return last[:-n_footer]
+        if may_end_with_totals(last.cells, read_earlier()):
+            message = "may hold totals, but is read as data. If it does, delete it."
+            warn_of_data(f"{self._location(last.lines[-1])} {message}")
+        return last
 
     def _check_first_row(self, rows: RowBatch) -> None:
         """Refuse a row of units, unless the user has said what the first row is."""
