@@ -290,3 +290,19 @@ def test_flipped_bits_never_change_a_value(tmp_path):
         damaged[at] ^= 1 << rng.integers(8)
         with suppress(InputError):
             assert cells(tmp_path, bytes(damaged)).rows() == [(1.5, "a"), (2.5, "b")]
+
+
+@pytest.mark.filterwarnings("error")
+def test_another_sheet_with_the_same_columns_gives_a_warning(tmp_path):
+    def with_sheet(header):
+        def edit(book, _):
+            sheet = book.add_worksheet("More")
+            for at, row in enumerate([header, [3.5, "a"]]):
+                sheet.write_row(at, 0, row)
+
+        return write(tmp_path, as_workbook(TABLE, edit))
+
+    assert read_table(with_sheet(["z", "y"]))["x"].to_list() == [1.5, 2.5]
+    with pytest.warns(DataWarning, match="Only sheet 'Data' .* 'More' has the same .* sheet="):
+        assert read_table(with_sheet(["x", "y"]))["x"].to_list() == [1.5, 2.5]
+    assert read_table(with_sheet(["x", "y"]), sheet="More")["x"].to_list() == [3.5]

@@ -2,7 +2,8 @@
 
 It imports nothing of localsvm, so that it starts quickly. Its arguments are the file, and the
 bytes and seconds that it may use. It writes pickles: first which sheets are visible, and then for
-each name that it is sent that sheet's merged ranges, its rows and None. A string reports a failure.
+each name and limit of rows that it is sent, that sheet's merged ranges, its rows and None. A string
+reports a failure.
 """
 
 import pickle
@@ -12,6 +13,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
@@ -100,7 +102,7 @@ def _replies(path: Path) -> Iterator[object]:
     }
     while True:
         sys.stdout.flush()
-        name = pickle.load(sys.stdin.buffer)
+        name, max_rows = pickle.load(sys.stdin.buffer)
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             merged = sheet.merged_cell_ranges
@@ -109,7 +111,7 @@ def _replies(path: Path) -> Iterator[object]:
             merged = _find_merged_in_ods(path, name)
         left = sheet.start[1] if sheet.start else 0
         yield [(r0, c0 - left, r1, c1 - left) for (r0, c0), (r1, c1) in merged]
-        for index, row in enumerate(sheet.iter_rows() if sheet.start else []):
+        for index, row in enumerate(islice(sheet.iter_rows() if sheet.start else [], max_rows)):
             if cells := _trim(row):
                 yield index, cells
         del sheet

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice, zip_longest
@@ -20,7 +21,7 @@ from localsvm._io.headings import (
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width
 from localsvm._io.workbook import Sheet, Workbook, load_workbook
-from localsvm._messages import quote
+from localsvm._messages import argument, quote, warn_of_data
 from localsvm._read_options import ReadOptions
 from localsvm._table import LONG_INTEGER, MISSING_WORDS
 from localsvm.errors import InputError
@@ -37,6 +38,8 @@ def open_workbook(source: Source, options: ReadOptions, expected: Sequence[str])
     wanted = {normalize_name(column) for column in expected}
     with load_workbook(source) as book:
         sheet = _choose_sheet(book, options, wanted)
+        if sheet.rows and options.sheet is None:
+            _warn_of_twin(book, sheet, expected)
     if not sheet.rows:
         raise InputError(f"{source.name}, sheet {quote(sheet.name)}, has no data rows")
     remarks = [f"sheet {quote(sheet.name)}"] if len(book.is_visible) > 1 else []
@@ -90,6 +93,22 @@ def _choose_sheet(book: Workbook, options: ReadOptions, wanted: set[str]) -> She
         if rank == (len(wanted), True):
             break
     return best
+
+
+def _warn_of_twin(book: Workbook, sheet: Sheet, expected: Sequence[str]) -> None:
+    """Warn of another sheet with the same header. It may hold more rows, or those to test on."""
+    top = _top_text(sheet)
+    header = set(map(normalize_name, top[find_header(top, expected)]))
+    others = [name for name, shows in book.is_visible.items() if shows and name != sheet.name]
+    with suppress(InputError):  # A sheet that is not used need not be sound.
+        for name in others:
+            rows = _top_text(book.load(name, HEADER_SEARCH_ROWS))
+            if any(header == set(map(normalize_name, row)) for row in rows[:-1]):
+                warn_of_data(
+                    f"Only sheet {quote(sheet.name)} of {book.name} is read, though {quote(name)} "
+                    f"has the same columns. Join them, or choose one with {argument('sheet')}."
+                )
+                return
 
 
 def _top_text(sheet: Sheet) -> list[list[str]]:

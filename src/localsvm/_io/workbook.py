@@ -61,11 +61,11 @@ class Workbook:
         if not self.is_visible:
             raise _unreadable(name, "it has no sheets")
 
-    def load(self, sheet: str) -> Sheet:
-        """Return the sheet of this name."""
+    def load(self, sheet: str, max_rows: int | None = None) -> Sheet:
+        """Return the sheet of this name, or only its top."""
         place = f"{self.name}, sheet {quote(sheet)},"
         with suppress(BrokenPipeError):  # Receiving tells why.
-            os.write(self._child.stdin.fileno(), pickle.dumps(sheet))
+            os.write(self._child.stdin.fileno(), pickle.dumps((sheet, max_rows)))
         merged, rows, n_cells = self._receive(place), {}, 0
         for index, row in iter(partial(self._receive, place), None):
             rows[index], n_cells = row, n_cells + len(row) - row.count("")
