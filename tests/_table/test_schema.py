@@ -233,6 +233,7 @@ class TestColumnMatching:
         ],
     )
     def test_by_name_or_else_by_position(self, given):
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
         columns = self.schema.read(given)
         assert {name: list(values) for name, values in columns.items()} == {
             "Age": [30, 40],
@@ -300,6 +301,7 @@ ROWS = st.tuples(
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(ROWS, min_size=1, max_size=8))
 def test_all_containers_read_alike(rows):
+    warnings.filterwarnings("ignore", "X does not have valid feature names")
     names = [f"x{position}" for position in range(5)]
     polars = pl.DataFrame(rows, names, orient="row")
     pandas = pd.DataFrame(rows, columns=names)
@@ -343,3 +345,10 @@ def test_warnings_of_unseen_categories_do_not_pile_up(monkeypatch):
     assert len(shown) == 50
     assert len(_messages._remembered_warnings) <= 10
     assert "new 49" not in str(vars(sys.modules[Schema.__module__]).get("__warningregistry__"))
+
+
+def test_a_model_with_names_warns_of_taking_an_array_by_position():
+    table = pd.DataFrame({"a": [1.5, 2.5], "b": [2.5, 1.5]})
+    with pytest.warns(DataWarning, match="X does not have valid feature names.* by position"):
+        assert Schema.infer(table).read(table.to_numpy())["b"].tolist() == [2.5, 1.5]
+    assert Schema.infer(table.to_numpy()).read(table.to_numpy())["x1"].tolist() == [2.5, 1.5]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from localsvm._messages import inflect, plural, quote_some, warn_quoting
+from localsvm._messages import inflect, plural, quote_some, warn_of_data, warn_quoting
 from localsvm._table.cells import UNSEEN, Cells, as_texts
 from localsvm._table.columns import Column, infer_columns, read_codes, read_numbers
 from localsvm._table.formats import TextFormat
@@ -277,6 +277,12 @@ class Schema:
         if table.names and ((self.named and table.named) or set(names) <= set(table.names)):
             return self._locate_by_name(names, table.names)
         self.check_width(table)
+        if self.named and not (table.named or table.is_blank):
+            # It starts as scikit-learn's does, which users may have filtered.
+            warn_of_data(
+                "X does not have valid feature names, but the model was fitted with them, so its "
+                "columns are taken by position. Pass a table with names."
+            )
         return [column.position for column in wanted]
 
     def _locate_by_name(self, names: list[str], given: list[str]) -> list[int]:
