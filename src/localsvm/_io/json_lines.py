@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _MAX_BATCH_CELLS = 2_000_000
 # Parsed JSON can take thirty times the room of its text.
 _MAX_ROW_CHARACTERS = 8_000_000
+_LONG = 2**63
 
 
 def is_json(start: str) -> bool:
@@ -32,7 +33,8 @@ def open_json_lines(source: Source, options: ReadOptions) -> TableFile:
     for records in _read_blocks(source):
         for record in records.values():
             for key, value in record.items():
-                types.setdefault(key, set()).add(_find_type(value))
+                is_long = type(value) is int and abs(value) >= _LONG  # An identifier.
+                types.setdefault(key, set()).add(str if is_long else type(value))
         check_width(source.name, len(types))
     headings = [*map(_as_text, types)]
     columns = [*zip(name_columns(headings), types, map(_choose_dtype, types.values()), strict=True)]
@@ -51,7 +53,7 @@ def open_json_lines(source: Source, options: ReadOptions) -> TableFile:
                     _to_column(name, [r.get(key) for r in rows], t) for name, key, t in columns
                 ]
                 stored = {
-                    name: _to_column(name, [_as_number(r.get(key)) for r in rows], t)
+                    name: _to_column(name, _keep_numbers(r.get(key) for r in rows), t)
                     for name, key, t in mixed
                 }
                 yield RowBatch(pl.DataFrame(cells), lines, stored)
@@ -88,13 +90,8 @@ def _parse(line: str, source: Source, number: int) -> dict[str, Any]:
     return dict(record)
 
 
-def _find_type(value: Any) -> type:
-    is_long = isinstance(value, int) and abs(value) >= 2**63  # An identifier.
-    return str if is_long else type(value)
-
-
-def _as_number(value: Any) -> Any:
-    return value if _find_type(value) in (int, float) else None
+def _keep_numbers(values: Iterable[Any]) -> list[Any]:
+    return [v if type(v) is float or (type(v) is int and abs(v) < _LONG) else None for v in values]
 
 
 def _choose_dtype(types: set[type]) -> type[pl.DataType]:
@@ -113,6 +110,8 @@ def _to_column(name: str, values: list[Any], dtype: type[pl.DataType]) -> pl.Ser
 
 
 def _as_text(value: Any) -> str:
+    if type(value) in (int, float):  # Far quicker than `json.dumps`.
+        return str(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     # JSON can spell half of a surrogate pair, as in an emoji that was cut short.
     return text.encode(errors="replace").decode()
