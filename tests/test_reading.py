@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from localsvm import RuleSet, load, read_table, save
 from localsvm._io import ScoringData, adopt_formats, read_training
+from localsvm._read_options import ReadOptions
 from localsvm._table import Schema, TableEncoder
 from localsvm.errors import DataWarning, InputError
 from tests._io.tables import as_csv, write
@@ -70,7 +71,7 @@ def test_a_row_reads_the_same_alone_in_any_batch_and_as_a_dict_a_frame_or_a_file
 
 def test_a_stored_number_has_no_decimal_mark_whatever_stands_beside_it(tmp_path):
     cells = [1.125, "1.125", "2,5", "n/a"]
-    assert_array_equal(read(["1,5", "2,5", None], cells), [1.125, 1125, 2.5, np.nan])
+    assert_array_equal(read(["1,5", "1.200", None], cells), [1.125, 1125, 2.5, np.nan])
     path = write(tmp_path, as_json_lines({"x": cell} for cell in cells))
     assert read_table(path)["x"].to_list() == [1.125, 1125, 2.5, None]
     assert read(["007", "x"] * 2, [7, "x"]).tolist() == [0, 1]
@@ -146,6 +147,10 @@ def test_codes_are_no_dates_unless_an_order_is_given(tmp_path, codes):
     "cells",
     [
         ["2024-01-13 10:00-11:00", "2024-01-14 09:00-10:30"],
+        ["2024-01-13 06:00-14:00", "2024-01-14 22:00-06:00"],
+        ["2024-01-13 09:00-10:00", "2024-01-14 10:00-11:00"],
+        ["2019.1.2", "2020.3.1"],
+        ["2024-01-13-01", "2024-01-13-02"],
         ["1/13/2024 13:00 am", "1/14/2024 14:00 am"],
         ["1$20", "3$40"],
         ["1%2", "3%4"],
@@ -228,3 +233,113 @@ def test_a_saved_model_keeps_what_it_learned_of_dates_and_words(tmp_path):
     at, review = load(tmp_path / "model").schema_.columns
     assert (at.has_zone, at.last_year) == (True, date.today().year + 10)
     assert review.convention == "unicode"
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["2024-01-13 10:00-05:00", "2024-07-14 03:30-04:00"], "2024-01-13 15:00"),
+        (["2024-01-13 00:00-05:00", "2024-01-14 00:00-05:00"], "2024-01-13 05:00"),
+        (["2019.1.2", "2019.1.13"], "2019-01-02"),
+        (["2019.1.1", "2019.2.1"], "2019-01-01"),
+        (["2019.01.02", "2019.01.03"], "2019-01-02"),
+    ],
+)
+def test_dates_that_resemble_codes_are_dates(cells, first):
+    assert read(cells, cells)[0] == pd.Timestamp(first).timestamp()
+
+
+def test_a_year_before_a_named_month_follows_the_order(tmp_path):
+    path = write(tmp_path, "day,y\n24-Jan-15,a\n23-Feb-05,b\n")
+    assert read_table(path)["day"][0] == datetime(2015, 1, 24)
+    assert read_table(path, date_order="ymd")["day"][0] == datetime(2024, 1, 15)
+    table = read_training(path, "y", ReadOptions(date_order="ymd"))
+    model = TableEncoder().fit(table.X)
+    adopt_formats(model, table.formats)
+    [batch] = ScoringData(path, model, {}).batches()
+    assert batch.X["day"][0] == datetime(2024, 1, 15)
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10", "1.2", "1.20"], ["007", "7", "07", "12"]])
+def test_codes_that_would_be_one_number_stay_apart(tmp_path, codes):
+    with pytest.warns(DataWarning, match="'a' has both .* read as categories"):
+        assert len(set(read(codes * 5, codes))) == 4
+    table = pl.DataFrame({"a": codes * 5, "b": 1})
+    for save_as in (table.write_csv, table.write_parquet):
+        save_as(tmp_path / "table")
+        assert read_table(tmp_path / "table")["a"].to_list() == codes * 5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "cells", [["1.1", "1.10", "2.05"], ["1", "1.0", "1.00"], ["1.1"] * 9 + ["1.10"], ["1.10", "2"]]
+)
+def test_amounts_with_and_without_a_last_zero_are_numbers(tmp_path, cells):
+    path = write(tmp_path, as_csv([[cell, 1] for cell in cells], ["a", "b"]))
+    assert read_table(path)["a"].to_list() == read(cells, cells).tolist() == [*map(float, cells)]
+
+
+def test_a_digit_with_and_without_a_zero_is_one_number_with_a_warning():
+    with pytest.warns(DataWarning, match="both '07' and '7', which are read as one number"):
+        assert read(["07", "7", "12"], ["07"]).tolist() == [7]
+
+
+def test_points_that_may_mark_thousands_are_not_guessed(tmp_path):
+    cells = ["950", "1.200", "12.500"]
+    with pytest.warns(DataWarning, match="'1.200' is ambiguous"):
+        assert Schema.infer({"a": cells * 2})["a"].kind == "category"
+    path = write(tmp_path, as_csv([[cell, 1] for cell in cells], ["a", "b"], delimiter="\t"))
+    with pytest.raises(InputError, match=r"'1.200' is ambiguous; settle it with decimal="):
+        read_table(path)
+    assert read_table(path, decimal=",")["a"].to_list() == [950, 1200, 12_500]
+    for other, second in (("0,5", 1200), ("0.5", 1.2)):
+        path = write(tmp_path, as_csv([[cell, other] for cell in cells], ["a", "b"]))
+        assert read_table(path)["a"][1] == second
+
+
+def test_lists_in_one_column_make_no_thousands_of_another(tmp_path):
+    path = write(tmp_path, 'rooms,weight\n"1,2",1.125\n"2,3",2.250\n')
+    with pytest.raises(InputError, match=r"'1.125' is ambiguous; settle it with decimal="):
+        read_table(path)
+    assert read_table(path, decimal=".").rows() == [("1,2", 1.125), ("2,3", 2.25)]
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_model_refuses_signs_that_training_lacked(tmp_path, from_file):
+    cells = {"w": ["1,5", "1500,25"], "p": ["$5", "$900"], "y": ["a", "b"]}
+    path = write(tmp_path, pl.DataFrame(cells).write_csv(separator=";"))
+    table = read_training(path, "y")
+    model = TableEncoder().fit(table.X if from_file else pl.DataFrame(cells).drop("y"))
+    if from_file:
+        adopt_formats(model, table.formats)
+    save(model, tmp_path / "model")
+    model = load(tmp_path / "model")
+    found = model.schema_.read({"w": ["1.125,5", "2,5"], "p": ["$450", "450"]})
+    assert (found["w"].tolist(), found["p"].tolist()) == ([1125.5, 2.5], [450, 450])
+    with pytest.raises(InputError, match=r"'1.125', which is ambiguous"):
+        model.transform({"w": "1.125", "p": "$450"})
+    with pytest.raises(InputError, match="'¥450', not in training's unit"):
+        model.transform({"w": "1,5", "p": "¥450"})
+
+    def score(text):
+        return next(ScoringData(write(tmp_path, text), model, {}).batches()).X.row(0)
+
+    assert score("w;p\n1.125;$4\n") == (1125, 4)
+    with pytest.raises(InputError, match=r"'1.125' is ambiguous; settle it with decimal="):
+        score("w,p\n1.125,$4\n")
+    with pytest.raises(InputError, match="'¥4' is not in training's unit"):
+        score("w,p\n1,¥4\n")
+
+
+@pytest.mark.filterwarnings("ignore:Left out the column")
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",,a,b\n0,x,1,2\n1,y,3,4\n", ["a", "b"]),
+        ("a,b,,\np,x,s,t\nq,x,u,v\n", ["a", "b"]),
+        ("Source,Bank,,\nland,code,2019,2020\np,x,1,2\n", ["land", "code", "2019", "2020"]),
+        ("Spectra,,\nname,400,410\np,1,2\n", ["name", "400", "410"]),
+    ],
+)
+def test_a_header_may_have_several_blank_headings(tmp_path, text, names):
+    assert read_table(write(tmp_path, text)).columns == names

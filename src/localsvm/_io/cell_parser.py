@@ -29,6 +29,7 @@ from localsvm._table import (
     guess_readings,
     list_conventions,
     list_readings,
+    looks_grouped,
     prove_convention,
     warn_of_doubts,
 )
@@ -73,8 +74,10 @@ def _convert_distinct(text: pl.Series, convert: Callable[[pl.Series], pl.Series]
 
 
 def find_padded_columns(cells: pl.DataFrame) -> set[str]:
-    """Name the text columns with a cell such as 007. They may be codes, so they are never cast."""
-    found = cells.select(pl.col(pl.String).str.contains("^ *0[0-9]+ *$").any())
+    """Name the text columns that may hold codes such as 007 or 1.10, and so are never cast."""
+    text = pl.col(pl.String).str
+    has_version = text.ends_with(".10").any() & ~text.contains(r"\.0[0-9]$").any()
+    found = cells.select(text.contains("^ *0[0-9]+ *$").any() | has_version)
     return {flag.name for flag in found if flag.item()}
 
 
@@ -201,7 +204,7 @@ class CellParser:
             if mark == ",":
                 rest = [cells.str.replace_many([",", "."], [".", ","]) for cells in rest]
             for name, values in _cast_where_exact(rest, pl.Float64).items():
-                if mark == (self._find_convention(name) or (self._assumes_point and ".")):
+                if mark == (self._find_convention(name) or (self._assumes_point(name) and ".")):
                     plain[name], self._conventions[name] = values, mark
         return plain
 
@@ -209,10 +212,14 @@ class CellParser:
         """Return the column `name` parsed, by the file's convention if it needs one."""
         format = self._formats[name]
         is_open = bool(list_conventions(cells.texts, format.kind))
+        # 24-Jan-31 needs no order, but obeys one that puts the year first.
+        is_open |= "ymd" in (self._given.get(format.kind), format.convention)
         format = format._replace(convention=self._find_convention(name) if is_open else None)
         needs_mark = is_open and format.kind == "number" and not format.convention
+        if format.convention == "," and (self._given["number"] or self._suggests_comma):
+            format = format._replace(signs=format.signs + ".")  # Then 1.200 is not in doubt.
         try:
-            values = format.read(cells.texts, assume_point=not needs_mark or self._assumes_point)
+            values = format.read(cells.texts, not needs_mark or self._assumes_point(name))
         except CellError as error:
             option = "date_order" if format.kind == "date" else "decimal"
             if choices := " or ".join(argument(option, each) for each in error.choices):
@@ -244,16 +251,31 @@ class CellParser:
         if known := self._conventions.get(name) or self._given.get(format.kind):
             return known
         if format.kind != "date":
-            return self._marks[name]
+            return self._find_mark(name)
         for rows in self.file.batches():
             if order := prove_convention(self._find_texts(rows, name).texts, "date"):
                 return order
         return format.convention
 
-    @cached_property
-    def _assumes_point(self) -> bool:
-        """Whether 1.234 has a decimal point where nothing tells. Semicolons suggest a comma."""
-        return self.file.delimiter != ";" and "," not in self._shown_marks.values()
+    def _find_mark(self, name: str) -> str | None:
+        mark, own = self._marks[name], (self._shown_marks.get(name), self._formats[name].convention)
+        if mark == self.file.delimiter == "," and mark not in own:
+            # Between commas, another column's "1,2" may be a list, so 1.125 stays in doubt.
+            texts = self._sample(name)
+            return None if "." in "".join(texts) and not looks_grouped(texts) else mark
+        return mark
+
+    def _assumes_point(self, name: str) -> bool:
+        """Whether 1.234 has a decimal point where nothing tells."""
+        return not (self._suggests_comma or looks_grouped(self._sample(name)))
+
+    def _sample(self, name: str) -> list[str]:
+        cells = self.file.first_batch.spelled(name)
+        return cells.drop_nulls().head(_SAMPLE_ROWS).to_list() if is_text(cells) else []
+
+    @property
+    def _suggests_comma(self) -> bool:
+        return self.file.delimiter == ";" or "," in self._shown_marks.values()
 
     @cached_property
     def _marks(self) -> dict[str, str | None]:

@@ -15,6 +15,7 @@ MAX_COLUMNS = 100_000
 HEADER_SEARCH_ROWS = 100
 
 _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]")
+_YEAR = re.compile("(?:19|20)[0-9]{2}")
 
 
 @lru_cache(MAX_COLUMNS)
@@ -71,7 +72,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     """Return the index of the header among a file's top `rows`.
 
     It is the first row with the most `expected` names. If no row has any, it is the first row that
-    is about as wide as the widest, which skips titles and notes.
+    is about as wide as the widest, which skips titles, or the row above if it holds data.
     """
     wanted = {normalize_name(name) for name in expected}
     cells = [[normalize_name(cell) for cell in row if cell.strip()] for row in rows]
@@ -79,6 +80,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     # A row with one blank cell counts as full, because an index column often has no name.
     is_full = [len(row) >= max(widest - 1, min(widest, 2)) for row in cells]
     first_full = is_full.index(True)
+    if first_full and _heads_data(rows[first_full - 1], rows[first_full], rows[first_full + 1 :]):
+        first_full -= 1
     matches = [wanted.intersection(row) for row in cells]
 
     def is_data(index: int) -> bool:
@@ -90,3 +93,12 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     return max(
         candidates, key=lambda index: (len(matches[index]), is_full[index]), default=first_full
     )
+
+
+def _heads_data(upper: Sequence[str], row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Tell whether `upper` is a header with blank headings, and no title, and `row` is data."""
+    named = [at for at, cell in enumerate(upper) if cell.strip()]
+    is_spread = len(row) - 1 in named or 2 * len(named) >= max(len(row), 3)
+    has_numbers = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in row)
+    recurs = any(a == b != "" for other in below for a, b in zip(row, other, strict=False))
+    return is_spread and (has_numbers or recurs)

@@ -112,7 +112,7 @@ def read_features(
 
     Plain numbers are cast batch by batch. Any other text is judged whole, as a frame's is.
     """
-    first, formats = file.first_batch, dict.fromkeys(features.names, TextFormat())
+    first, formats = file.first_batch, dict.fromkeys(features.names, TextFormat(signs=""))
     for name, dtype in first.cells.schema.items():
         is_declared = name in features.choices.categorical or dtype in (pl.Categorical, pl.Enum)
         if is_declared and name in formats:

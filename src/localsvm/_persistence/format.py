@@ -471,16 +471,26 @@ def _is_consistent_schema(schema: Schema) -> bool:
 
 def _write_column(column: Column) -> list[Any]:
     saved: list[Any] = [column.name, column.kind, [*column.categories], [*column.missing_words]]
-    if column.rare_share:
+    if column.signs != ".":
+        saved += [column.rare_share, column.signs]
+    elif column.rare_share:
         saved.append(column.rare_share)
     return saved
 
 
 def _read_column(
-    position: int, name: str, kind: Any, categories: Any, words: Any, rare_share: float = 0.0
+    position: int,
+    name: str,
+    kind: Any,
+    categories: Any,
+    words: Any,
+    rare_share: float = 0.0,
+    signs: str = ".",
 ) -> Column:
-    require(0 <= rare_share <= 1)
-    return Column(name, position, kind, tuple(categories), tuple(words), None, rare_share)
+    require(0 <= rare_share <= 1 and isinstance(signs, str))
+    return Column(
+        name, position, kind, tuple(categories), tuple(words), None, rare_share, signs=signs
+    )
 
 
 _COLUMNS = Converted(

@@ -25,6 +25,7 @@ from localsvm._table.formats import (
     guess_readings,
     list_conventions,
     list_readings,
+    looks_grouped,
     prove_convention,
     warn_of_doubts,
 )

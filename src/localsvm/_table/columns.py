@@ -60,6 +60,7 @@ class Column(NamedTuple):
     rare_share: float = 0.0
     has_zone: bool | None = None
     last_year: int | None = None
+    signs: str = "."
 
     @property
     def format(self) -> TextFormat:

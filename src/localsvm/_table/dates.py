@@ -1,14 +1,15 @@
 """Reads a cell's text as a date, in its usual spellings, and gives seconds since 1970 in UTC."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 _EPOCH = datetime(1970, 1, 1)
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+# Python would take any character before the hour, and so the code 2024-01-13-01 for a time.
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?:$|[Tt ]|.\d\d:)")
 _TIME = (
     r"(?:[ t,]+(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
     r"(?::(?P<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
@@ -25,7 +26,7 @@ _ANY_YEAR = "([0-9]{4}|[0-9]{2})"
 _CLEAR_SHAPES = {
     f"{_YEAR} {_N} {_N}": "ymd",
     f"((?:19|20)[0-9]{{2}}){_NN}{_NN}": "ymd",
-    f"{_N} {_NAME} {_ANY_YEAR}": "dmy",
+    f"{_N} {_NAME} {_YEAR}": "dmy",
     f"{_NAME} {_N} {_ANY_YEAR}": "mdy",
     f"{_YEAR} {_NAME} {_N}": "ymd",
 }
@@ -34,12 +35,14 @@ _SHAPE_OF_ORDER["ymd"] = f"{_NN} {_N} {_N}"
 _NEEDS_ORDER = re.compile(f"[^0-9]*{_N}(?:st|nd|rd|th)?[ /.,-]+{_N}[^0-9]")
 _YEAR_MAY_LEAD = re.compile(rf"\s*{_NN}-{_NN}-{_NN}\b")
 _ZONE = re.compile(r"(?:\dt|:)\d\d[\d.,]*\s*(?:[ap]m)?\s*(?:z|utc|gmt|[+-]\d)", re.IGNORECASE)
-#: Could be dates, but are seldom written so: 1-13-10, 1,13,14, and 10.13.10 with the month first.
-#: And in a day with 10:00-11:00, the second time is more likely an end than a zone.
-LIKELY_CODE = re.compile(
+# Such as 1-13-10, 1,13,14, and 10.13.10 with the month first.
+_LIKELY_CODE = re.compile(
     r"\d-\d\d?-\d\d|\d\d-\d-\d\d|\d\d?(?:,? |,)\d\d?(?:,? |,)\d\d|\d\d?\.(?:1[3-9]|[23]\d)\.\d\d"
-    r"|[^:]++(?:(?<= \d)|(?<= \d\d)):\d\d ?-\d\d:\d\d"
 )
+_VERSION = re.compile(r"\d{4}\.\d\d?\.\d")
+# A day with 10:00-11:00, in which the second time is an end or a zone.
+_SPAN = re.compile(r"[^:]* (\d\d?:\d\d) ?-(\d\d:\d\d)")
+_WESTERN_ZONE = re.compile("(?:0[0-9]|1[0-2]):00|0[239]:30")
 # Two-digit years reach this far ahead, for due dates, and the rest of a century back.
 _YEARS_AHEAD = 10
 # Far above any real date's. It keeps the regular expressions quick on a long text.
@@ -92,6 +95,19 @@ def parse_date(text: str, order: str | None = None, last_year: int | None = None
     return (int(day + 3600 * hour + 60 * minute - offset) * 10**6 + round(second * 1e6)) / 10**6
 
 
+def are_likely_codes(texts: Collection[str]) -> bool:
+    """Whether these texts could be dates, but are more likely codes, versions or time slots."""
+    if any(map(_LIKELY_CODE.fullmatch, texts)):
+        return True
+    if all(map(_VERSION.fullmatch, texts)):  # Some real days would be past the ninth.
+        return not all(text.endswith(".1") for text in texts)  # The first of each month.
+    spans = [found.groups() for found in map(_SPAN.fullmatch, texts) if found]
+    if not all(_WESTERN_ZONE.fullmatch(end) for _, end in spans):
+        return True
+    # Nearly every slot ends after it starts. Few times are before their zone's hour, but midnight.
+    return 4 * sum("00:00" < start.zfill(5) < end for start, end in spans) > 3 * len(spans)
+
+
 def list_orders(texts: Sequence[str]) -> tuple[str, ...]:
     """The orders that these texts may be in. Empty if none of them depends on an order."""
     if not any(map(_NEEDS_ORDER.match, texts)):
@@ -104,6 +120,10 @@ def _parse_day(text: str, order: str | None, last_year: int) -> float | None:
     fields = _MONTH.sub(r" \1 ", _ORDINAL.sub("", text))
     fields = re.sub("[ /.,-]+", " ", fields).strip()
     shapes = [*_CLEAR_SHAPES.items()]
+    if order == "ymd":
+        shapes.append((f"{_NN} {_NAME} {_N}", "ymd"))
+    else:
+        shapes.append((f"{_N} {_NAME} {_NN}", "dmy"))
     shapes += [
         (_SHAPE_OF_ORDER[each], each) for each in ([order] if order else list_orders([text]))
     ]

@@ -11,7 +11,13 @@ from math import nan
 from typing import Literal, NamedTuple
 
 from localsvm._messages import plural, quote, quote_some, warn_of_data
-from localsvm._table.dates import LIKELY_CODE, find_last_year, list_orders, names_zone, parse_date
+from localsvm._table.dates import (
+    are_likely_codes,
+    find_last_year,
+    list_orders,
+    names_zone,
+    parse_date,
+)
 from localsvm._table.parsing import (
     DECIMAL_MARKS,
     LONG_INTEGER,
@@ -30,9 +36,12 @@ from localsvm.errors import ReadAsCategoriesWarning
 ColumnKind = Literal["number", "boolean", "category", "date", "text"]
 
 _ZERO_PADDED = re.compile(r"\s*\(?0[0-9]+\)?\s*")
+_LONG_PADDED = re.compile("0[0-9]{2,}")
 _WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
+_ROUND_GROUP = re.compile(r"\.[0-9]{2}0")
+_SHORT_WHOLE = re.compile("[^0-9.]*[1-9][0-9]{0,2}[^0-9.]*")
 # Without these a number would mean something else: 45%, 22:20 and 22:20:05.
 _STRICT_UNITS = ("%", ":", "::")
 # A column of numbers or dates may also hold words ("unknown", "refused"), read as missing: so many,
@@ -65,6 +74,8 @@ class TextFormat(NamedTuple):
     has_zone: bool | None = None
     #: The latest year that two digits stand for. None goes by today.
     last_year: int | None = None
+    #: The unit that numbers had, such as "$", and "." unless it is known that none had a point.
+    signs: str = "."
 
     def parse(self, text: str) -> float | None:
         """A number, seconds since 1970, or 0 or 1; None if the text is not of this kind."""
@@ -89,9 +100,11 @@ class TextFormat(NamedTuple):
         if misfits:
             pairs = zip(filled, found, strict=True)
             found = [self._parse_misfit(text) if value is None else value for text, value in pairs]
+        spelled = (text for text in filled if not isinstance(text, StoredNumber))
         if self.kind == "number" and not self.convention:
-            spelled = (text for text in filled if not isinstance(text, StoredNumber))
             misfits += [text for text in spelled if "," in text or not assume_point]
+        elif self.convention == "," and "." not in self.signs:  # No point marked thousands.
+            misfits += [text for text in spelled if "." in text]
         self._check_conventions(filled, found, misfits)
         self._check_kind(filled, found)
         values = dict(zip(places, found, strict=True))
@@ -120,6 +133,10 @@ class TextFormat(NamedTuple):
             raise CellError(texts[values.index(None)], f"not a {self.kind}")
         if self.kind == "number" and (odd := _find_odd_units(zip(texts, values, strict=True))):
             raise CellError(odd[0], "not a number in the unit of the rest")
+        if unit := self.signs.strip("."):
+            for text in texts:
+                if (found := UNIT.search(text)) and found[1] not in unit:
+                    raise CellError(text, f"not in training's unit, {unit}")
         if self.has_zone is not None:
             for text in texts:
                 if names_zone(text) != self.has_zone:
@@ -151,7 +168,7 @@ def guess_readings(
     texts, n_rows = [*counts], sum(counts.values())
     if texts and all(text.strip().lower() in TRUTH_VALUES for text in texts):
         return list_readings(texts, "boolean")
-    if are_codes(texts):
+    if are_codes(texts) or _find_twin_codes(counts):
         return []
     n_words = max(len(texts) - _MIN_DISTINCT_VALUES, 0)
     if n_words > _MAX_OTHER_WORDS:  # The sample spares parsing much of a column of words.
@@ -160,7 +177,7 @@ def guess_readings(
     readings = list_readings(texts, "number", given.get("number"), n_words)
     if not readings:
         readings = list_readings(texts, "date", given.get("date"), n_words)
-        if not readings or (not given.get("date") and any(map(LIKELY_CODE.fullmatch, texts))):
+        if not readings or (not given.get("date") and are_likely_codes(texts)):
             return []
     words = readings[0].format.missing_words
     n_word_rows = sum(counts[word] for word in words)
@@ -179,6 +196,19 @@ def are_codes(texts: Collection[str]) -> bool:
         digits = [text.strip() for text in texts if parse_number(text) is not None]
         return len(set(map(len, digits))) == 1
     return bool(texts) and all(_VERSION.fullmatch(text.strip()) for text in texts)
+
+
+def _find_twin_codes(counts: Mapping[str, int]) -> tuple[str, str] | None:
+    """Two codes that would be one number, such as 007 and 7, or the versions 1.10 and 1.1."""
+    twins = [(text, text.lstrip("0")) for text in counts if _LONG_PADDED.fullmatch(text)]
+    # Amounts with two decimals would also have such as 1.05 or 1.00.
+    if not any(text[-3:-1] == ".0" for text in counts):
+        twins += [(text, text[:-1]) for text in counts if text.endswith(".10")]
+    for padded, bare in twins:
+        fewer, more = sorted([counts[padded], counts.get(bare, 0)])
+        if fewer > _MAX_SLIP_SHARE * more:
+            return padded, bare
+    return None
 
 
 def are_long_codes(numbers: Collection[float]) -> bool:
@@ -220,7 +250,7 @@ def choose_reading(readings: Sequence[Reading], shown: Collection[str | None]) -
     """The reading to use, or None if they are ambiguous.
 
     `shown` has the conventions that other cells prove. Where they do not decide, 1.234 is taken to
-    have a decimal point.
+    have a decimal point, unless its column looks grouped.
     """
     if len(readings) == 1:
         return readings[0]
@@ -228,7 +258,13 @@ def choose_reading(readings: Sequence[Reading], shown: Collection[str | None]) -
         return backed[0]
     is_number = readings[0].format.kind == "number"
     has_point = is_number and not any("," in text for text in find_ambiguous(readings))
-    return readings[0] if has_point else None
+    return readings[0] if has_point and not looks_grouped(readings[0].values) else None
+
+
+def looks_grouped(texts: Iterable[str]) -> bool:
+    """Whether points seem to mark thousands. Who writes 1.200 for 1.2 would write 950.000 too."""
+    spelled = [text for text in texts if not isinstance(text, StoredNumber)]
+    return any(map(_ROUND_GROUP.search, spelled)) and any(map(_SHORT_WHOLE.fullmatch, spelled))
 
 
 def find_ambiguous(readings: Sequence[Reading]) -> list[str]:
@@ -261,7 +297,7 @@ def choose_marks(
 
 
 def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advice: str) -> None:
-    """Warn of words that are read as missing, of zones in part, and of years yet to come."""
+    """Warn of words that are read as missing, of merged codes, and of doubtful zones and years."""
     format = reading.format
     if format.missing_words:
         rows = plural(sum(counts[word] for word in format.missing_words), "row")
@@ -269,6 +305,13 @@ def warn_of_doubts(name: str, reading: Reading, counts: Mapping[str, int], advic
             f"Column {name!r} holds {format.kind}s and also {quote_some(format.missing_words)}, "
             f"read as missing in {rows}. If its values are categories, {advice}."
         )
+    for digit in "123456789":
+        if digit in counts and f"0{digit}" in counts:
+            warn_of_data(
+                f"Column {name!r} has both '0{digit}' and '{digit}', which are read as one number. "
+                f"If they are different codes, {advice}."
+            )
+            break
     if format.kind == "date" and format.has_zone is None:
         warn_of_data(
             f"Only some dates in column {name!r} name a time zone. The others are read as UTC. If "
@@ -290,7 +333,13 @@ def warn_if_nearly_parsed(name: str, counts: Mapping[str, int]) -> None:
     """Warn of a category column in which over three rows or values in four are numbers or dates."""
     counts = _drop_missing(counts)
     texts = [*counts][:_SAMPLE_SIZE]
-    if len(texts) <= 4 or are_codes(texts) or any(map(LIKELY_CODE.fullmatch, texts)):
+    if (twins := _find_twin_codes(counts)) and list_readings(texts, "number"):
+        warn_of_data(
+            f"Column {name!r} has both {quote(twins[0])} and {quote(twins[1])}, so it is read as "
+            "categories. If they are one number, spell them alike; if not, declare it categorical.",
+            ReadAsCategoriesWarning,
+        )
+    if len(texts) <= 4 or are_codes(texts) or are_likely_codes(texts):
         return
     units = {(found := _WITH_UNIT.fullmatch(text)) and found[1].strip() for text in texts}
     if len(texts) >= _MIN_DISTINCT_VALUES and len(units) == 1 and (unit := units.pop()):
@@ -355,6 +404,8 @@ def _read(texts: Sequence[str], format: TextFormat, max_unread: int) -> Reading 
     if format.kind == "number":
         for text in _find_odd_units(values.items()):
             del values[text]
+        spelled = "".join(text for text in values if not isinstance(text, StoredNumber))
+        format = format._replace(signs="".join(s for s in "." + UNIT_SIGNS if s in spelled))
     elif format.kind == "date" and len(zones := set(map(names_zone, _list_shapes(values)))) == 1:
         format = format._replace(has_zone=zones.pop())
     unread = tuple(sorted(filterfalse(values.__contains__, texts)))
