@@ -149,13 +149,13 @@ def test_int96_beyond_the_range_of_nanoseconds(path):
     assert read_table(path)["c"].to_list() == [end]
 
 
-@pytest.mark.parametrize(
-    "cells", [pl.Series([2**70], dtype=pl.Int128), pl.Series(["b"], dtype=pl.Enum(["a", "b"]))]
-)
-def test_types_that_only_polars_has(path, cells):
-    cells.to_frame("c").write_parquet(path)
-    read = open_file(path).first_batch.cells["c"]
-    assert (read.dtype, read.to_list()) == (cells.dtype, cells.to_list())
+def test_types_that_only_polars_has(path):
+    cells = pl.Series("c", ["b"], dtype=pl.Enum(["a", "b"]))
+    cells.to_frame().write_parquet(path)
+    assert open_file(path).first_batch.cells["c"].equals(cells, check_dtypes=True)
+    pl.Series("c", [2**70], dtype=pl.Int128).to_frame().write_parquet(path)
+    with pytest.raises(InputError, match="Int128; cast it to Decimal or String"):
+        open_file(path)
 
 
 def write_with_duckdb(folder):

@@ -174,8 +174,6 @@ def test_parquet_keeps_the_values_and_types_of_all_batches(tmp_path):
     frame = frame.with_columns(
         category=pl.Series(["b", "a", None], dtype=pl.Categorical),
         enum=pl.Series(["b", "a", None], dtype=pl.Enum(["c", "b", "a"])),
-        long=pl.Series([2**70, 0, None], dtype=pl.Int128),
     )
     write_table([frame[:1], frame[1:]], tmp_path / "out.parquet")
-    expected = frame.cast({"long": pl.Decimal(38)})
-    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), expected)
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), frame)

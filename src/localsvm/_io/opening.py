@@ -36,15 +36,13 @@ def open_file(
     `legacy_encoding` is that of the training file.
     """
     options = options or ReadOptions()
-    if Path(path).is_dir():
-        return open_parquet_folder(Path(path), options)
-    source = Source(path, options.encoding, legacy_encoding)
-    if source.is_workbook:
+    source = None if Path(path).is_dir() else Source(path, options.encoding, legacy_encoding)
+    if source and source.is_workbook:
         return open_workbook(source, options, expected)
     if options.sheet is not None:
-        raise InputError(
-            f"{argument('sheet')} is for Excel workbooks, and {source.name} is not one"
-        )
+        raise InputError(f"{argument('sheet')} is for Excel workbooks, and {path} is not one")
+    if source is None:
+        return open_parquet_folder(Path(path), options)
     if source.magic.startswith(b"PAR1\x15"):
         return open_parquet(source, options)
     with source.open_text() as text:

@@ -14,13 +14,13 @@ from localsvm._io.headings import name_columns
 from localsvm._io.parquet_folder import ParquetPath, find_parquet_files
 from localsvm._io.source import Source
 from localsvm._io.table_file import RowBatch, TableFile, check_width
-from localsvm._messages import argument, quote, quote_some
+from localsvm._messages import quote, quote_some
 from localsvm._read_options import ReadOptions
 from localsvm._table import guess_readings
 from localsvm.errors import InputError
 
 if TYPE_CHECKING:
-    from localsvm._io.parquet_arrow import ArrowDecoder, Int128Decoder
+    from localsvm._io.parquet_arrow import ArrowDecoder
 
 #: Cells in a batch. Larger batches are faster, and need more memory.
 BATCH_CELLS = 2_000_000
@@ -49,8 +49,6 @@ def open_parquet(source: Source, options: ReadOptions) -> TableFile:
 
 def open_parquet_folder(folder: Path, options: ReadOptions) -> TableFile:
     """Do as `open_parquet`, for all files below a folder. Partition keys become columns."""
-    if options.sheet is not None:
-        raise InputError(f"{argument('sheet')} is for Excel workbooks, and {folder} is a folder")
     return ParquetTable.of(str(folder), find_parquet_files(str(folder))).open(options, BATCH_CELLS)
 
 
@@ -205,10 +203,10 @@ class _Footer(NamedTuple):
 
 
 @contextmanager
-def _decode(path: ParquetPath) -> Iterator["ArrowDecoder | Int128Decoder"]:
+def _decode(path: ParquetPath) -> Iterator["ArrowDecoder"]:
     """Open a file, and turn the libraries' errors in the `with` block into `InputError`."""
     # PyArrow is slow to import, and other formats do without it.
-    from localsvm._io.parquet_arrow import open_decoder
+    from localsvm._io.parquet_arrow import ArrowDecoder
 
     with path.open() as stream:
         if not (magic := stream.read(4)):
@@ -219,7 +217,7 @@ def _decode(path: ParquetPath) -> Iterator["ArrowDecoder | Int128Decoder"]:
                 "other formats are read one file at a time, without a cluster"
             )
         try:
-            yield open_decoder(stream, path.name)
+            yield ArrowDecoder(stream, path.name)
         except (InputError, ConnectionError, PermissionError, FileNotFoundError):
             raise
         except _DECODING_ERRORS as error:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import groupby, islice
-from pathlib import Path
 from typing import IO, Any
 from uuid import UUID
 
@@ -29,15 +28,6 @@ _PLAIN_TYPES = (pa.float64(), pa.int64(), pa.float32())  # What wide tables hold
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
-def open_decoder(stream: IO[bytes], name: str) -> "ArrowDecoder | Int128Decoder":
-    try:
-        return ArrowDecoder(stream, name)
-    except pa.ArrowNotImplementedError as error:
-        if "more than 64 bits" not in str(error):
-            raise
-    return Int128Decoder(stream)
-
-
 class ArrowDecoder:
     """An open Parquet file. Its frames have the names that `name_columns` gives."""
 
@@ -52,7 +42,12 @@ class ArrowDecoder:
             # In nanoseconds, Spark's and Impala's dates after 2262 would overflow in silence.
             coerce_int96_timestamp_unit="us",
         )
-        self._file = self._open()
+        try:
+            self._file = self._open()
+        except pa.ArrowNotImplementedError as error:
+            if "more than 64 bits" not in str(error):
+                raise
+            raise InputError(f"{name} has Polars' Int128; cast it to Decimal or String") from error
         footer, self._schema = self._file.metadata, self._file.schema_arrow
         self.headings: list[str] = self._schema.names
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
@@ -110,29 +105,6 @@ def _measure_cell(cells: pa.Array) -> int:
     if isinstance(cells, pa.DictionaryArray):
         return pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
     return int(cells.nbytes // max(len(cells), 1))
-
-
-class Int128Decoder:
-    """Does the same for a file with Polars' 128-bit integers, which PyArrow cannot open."""
-
-    pandas_metadata = ""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        stream.seek(0)
-        # Polars moves an open file's position behind Python's buffer, so it gets a path or bytes.
-        source = Path(stream.name).resolve() if hasattr(stream, "name") else stream.read()
-        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        self.headings = scan.collect_schema().names()
-        self.group_rows = [scan.select(pl.len()).collect().item()]
-        self._scan = scan.rename(dict(zip(self.headings, name_columns(self.headings), strict=True)))
-
-    def schema(self) -> pl.Schema:
-        return self._scan.collect_schema()
-
-    def read(self, _groups: Sequence[int], size: int) -> Iterator[tuple[pl.DataFrame, int]]:
-        # Polars' own batching reads ahead, which fills memory if the consumer is slow.
-        for start in range(0, self.group_rows[0], size):
-            yield self._scan.slice(start, size).collect(), size
 
 
 def _to_polars(table: pa.Table, file_name: str) -> pl.DataFrame:

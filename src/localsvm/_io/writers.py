@@ -208,17 +208,9 @@ def _write_parquet(
     declared = {"index_columns": [*index_columns], "columns": columns}
     metadata = {"pandas": json.dumps(declared)} if index_columns else {}
     with atomic_write(output) as file:
-        tables = map(_to_arrow, batches)
+        tables = (frame.to_arrow() for frame in batches)
         first = next(tables)
         schema = first.schema.with_metadata(metadata)
         with ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
-
-
-def _to_arrow(frame: pl.DataFrame) -> Any:
-    """128-bit integers are Polars' own, so they become decimals, which every reader knows."""
-    try:
-        return frame.cast({pl.Int128: pl.Decimal(38), pl.UInt128: pl.Decimal(38)}).to_arrow()
-    except pl.exceptions.InvalidOperationError as error:
-        raise InputError("Parquet cannot hold a number of over 38 digits; write CSV") from error
