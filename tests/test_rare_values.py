@@ -64,9 +64,9 @@ def test_unknown_values_warn_only_beyond_what_training_had(tmp_path):
         localsvm.save(TableEncoder().fit(shops(400, 0)), tmp_path / "model")
         encoder = localsvm.load(tmp_path / "model")
         encoder.transform(shops(2000, 1))
-        encoder.transform([["new"]])
+        encoder.transform({"shop": "new"})
     with pytest.warns(UnseenCategoryWarning, match="30 rows"):
-        encoder.transform([["new"], ["a"]] * 30)
+        encoder.transform({"shop": ["new", "a"] * 30})
 
 
 def test_a_small_table_learns_from_values_that_repeat():

@@ -343,3 +343,8 @@ def test_a_model_refuses_signs_that_training_lacked(tmp_path, from_file):
 )
 def test_a_header_may_have_several_blank_headings(tmp_path, text, names):
     assert read_table(write(tmp_path, text)).columns == names
+
+
+def test_the_target_finds_a_header_of_numbers_below_a_spread_title(tmp_path):
+    X, y = read_table(write(tmp_path, ",,May\ny,400,410\np,1,2\n"), target="y")
+    assert (X.columns, y.tolist()) == (["400", "410"], ["p"])

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import localsvm
 from localsvm._cli import app, libsvm_predict, libsvm_train
+from localsvm._persistence import save_with_notes
 from tests._cli.commands import attempt, fail, succeed
 
 DATA = "data.csv --target churn"
@@ -151,3 +152,10 @@ def test_paths_and_encodings_that_do_not_resolve(folder):
     ends_cleanly(f"rules {DATA} -o loop")
     assert "No such file" in fail("info", "~nobody-at-all/model")
     assert "no text encoding" in fail(*f"rules {DATA} --encoding".split(), "\udcff")
+
+
+@pytest.mark.parametrize("notes", [{"target": 5}, {"columns": "a"}, {"layout": {"n_columns": 1}}])
+def test_damaged_notes_are_refused(fitted, notes):
+    save_with_notes(localsvm.load("model"), "model", notes)
+    for command in ("info model", "predict model data.csv", f"fit {DATA} -o out --like model"):
+        assert "notes on its training data are damaged" in fail(*command.split())

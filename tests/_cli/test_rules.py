@@ -155,3 +155,12 @@ def test_bad_rules_and_flags_are_named_and_nothing_is_lost():
     assert "would overwrite" in fail(*FIT[:-1], "mine.txt", "--rules", "mine.txt")
     assert "would overwrite" in fail(*RULES, "-o", "data.csv")
     assert not Path("model").exists()
+
+
+def test_a_saved_ripper_knows_the_kinds_of_its_columns(folder):
+    X, y = localsvm.read_table("data.csv", target="churn", drop="id")
+    model = localsvm.RipperClassifier(random_state=0).fit(X, y)
+    localsvm.save(model, "model")
+    kinds = {"age": "number", "income": "number", "joined": "date", "city": "category"}
+    assert succeed("info", "model", "--json").json["columns"] == kinds
+    assert succeed("predict", "model", "data.csv").out.split()[1:] == model.predict(X).tolist()

@@ -80,8 +80,6 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     # A row with one blank cell counts as full, because an index column often has no name.
     is_full = [len(row) >= max(widest - 1, min(widest, 2)) for row in cells]
     first_full = is_full.index(True)
-    if first_full and _heads_data(rows[first_full - 1], rows[first_full], rows[first_full + 1 :]):
-        first_full -= 1
     matches = [wanted.intersection(row) for row in cells]
 
     def is_data(index: int) -> bool:
@@ -90,9 +88,11 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
         return index > first_full and (has_numbers or matches[index] in matches[index + 1 :])
 
     candidates = [index for index in range(len(rows)) if matches[index] and not is_data(index)]
-    return max(
-        candidates, key=lambda index: (len(matches[index]), is_full[index]), default=first_full
-    )
+    if candidates:
+        return max(candidates, key=lambda index: (len(matches[index]), is_full[index]))
+    if first_full and _heads_data(rows[first_full - 1], rows[first_full], rows[first_full + 1 :]):
+        return first_full - 1
+    return first_full
 
 
 def _heads_data(upper: Sequence[str], row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

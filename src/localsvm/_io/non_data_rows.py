@@ -123,7 +123,7 @@ def _count_summed(cells: pl.DataFrame, earlier: Iterable[pl.DataFrame]) -> int:
     for rows in chain(earlier, [cells[:-1]]):
         for (name, mark), found in parts.items():
             terms = np.array(_list_numbers(rows[name], mark))
-            found.append((terms.sum(), abs(terms).max(initial=0), np.count_nonzero(terms)))
+            found.append((terms.sum(), abs(terms).max(initial=0), int((terms != 0).sum())))
     n_terms = {}
     for (name, mark), found in parts.items():
         sums, largest, counts = zip(*found, strict=True)
