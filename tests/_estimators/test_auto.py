@@ -97,7 +97,7 @@ def test_a_jagged_effect_of_a_number_is_found(rng):
         > 0
     )
     model = fit(X[:N_TRAIN], y[:N_TRAIN], global_model="kernel")
-    assert model.best_params_["scaling"] == "profiled"
+    assert model.best_params_["find_codes"]
     assert model.score(X[N_TRAIN:], y[N_TRAIN:]) > 0.8
 
 
@@ -174,7 +174,7 @@ def test_a_fixed_setting_is_left_alone(fixed):
     if "gamma" in fixed:
         assert set(model._stages.predictors["local"].models.gammas) == {0.05}
     if "metric" in fixed:
-        assert_allclose(model.feature_importances_, 1 / 13)
+        assert_allclose(fit(X, y, global_model="kernel", **fixed).feature_importances_, 1 / 13)
 
 
 def test_the_report_on_random_labels_is_not_flattered_by_tuning(rng):

@@ -23,18 +23,16 @@ def test_a_rival_must_gain_more_than_luck_and_than_one_row():
     assert not trial(0.49).beats(trial(0.5), min_gain=0.03)
 
 
-@pytest.mark.parametrize(("share_a_unit", "expected"), [(False, True), (True, False)])
-def test_weights_win_a_tie_unless_the_columns_share_a_unit(share_a_unit, expected):
-    assert policy.takes_weights(trial(0.5), trial(0.5), share_a_unit=share_a_unit) == expected
-    assert policy.takes_weights(trial(0.5), trial(0.4), share_a_unit=share_a_unit)
-    assert not policy.takes_weights(trial(0.4), trial(0.5), share_a_unit=share_a_unit)
+@pytest.mark.parametrize(("weighted_loss", "power"), [(0.4, 1), (0.5, 0.5), (0.6, 0)])
+def test_in_a_tie_equal_and_learned_weights_are_averaged(weighted_loss, power):
+    assert policy.trust_in_weights(trial(0.5), trial(weighted_loss)) == power
 
 
 def test_a_trend_wins_a_tie_and_further_cycles_do_not():
-    assert policy.takes_date_option("keep_trends", trial(0.5), trial(0.5))
-    assert not policy.takes_date_option("keep_trends", trial(0.4), trial(0.5))
-    assert not policy.takes_date_option("all_cycles", trial(0.5), trial(0.5))
-    assert policy.takes_date_option("all_cycles", trial(0.5), trial(0.4))
+    assert policy.takes_features("keep_trends", trial(0.5), trial(0.5))
+    assert not policy.takes_features("keep_trends", trial(0.4), trial(0.5))
+    assert not policy.takes_features("all_cycles", trial(0.5), trial(0.5))
+    assert policy.takes_features("all_cycles", trial(0.5), trial(0.4))
 
 
 def test_trees_are_grown_on_if_they_are_close_or_already_help():
@@ -59,6 +57,13 @@ def test_idle_stages_go_unless_they_are_required_or_corrected():
     assert [*kept] == ["trees", "local"]
     kept = policy.drop_idle_stages(*stages_that_save("residual", **savings), []).stages
     assert [*kept] == ["kernel", "local"]
+
+
+def test_on_few_held_out_rows_every_stage_stays():
+    whole, keep = stages_that_save(kernel=0, trees=0, local=0.2)
+    few = whole._replace(losses=whole.losses[:500])
+    assert policy.drop_idle_stages(few, keep, []) is few
+    assert policy.are_trees_promising(few._replace(losses=9 * few.losses), few, few)
 
 
 def test_the_last_stage_stays():

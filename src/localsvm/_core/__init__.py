@@ -1,7 +1,7 @@
 """What every estimator is built from: data, local models, calibration and scores."""
 
 from localsvm._core.arguments import check_arguments, check_coverage
-from localsvm._core.boosting import BoostedTrees, Booster, are_trees_parallel
+from localsvm._core.boosting import BoostedTrees, Booster, are_trees_parallel, count_common_outputs
 from localsvm._core.calibration import (
     MAX_SLOPE,
     MIN_SLOPE,
@@ -20,6 +20,7 @@ from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
 from localsvm._core.intervals import ConformalIntervals, Surroundings
 from localsvm._core.landmarks import LandmarkModel
 from localsvm._core.layout import LARGEST_VALUE, Layout
+from localsvm._core.linear_model import fit_linear_model
 from localsvm._core.loading import Loading
 from localsvm._core.local_cv import (
     fold_inner_rows,

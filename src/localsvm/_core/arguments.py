@@ -133,6 +133,7 @@ _ALLOWED_SETTINGS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "target_scaling": _one_of(*get_args(TargetScaling)),
     "all_cycles": _BOOLEAN,
     "keep_trends": _BOOLEAN,
+    "find_codes": _BOOLEAN,
     "stages": (f"a list of at least one of {list(STAGE_KINDS)}", _is_stage_list),
 }
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn
 from scipy import sparse
+from scipy.stats import entropy
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from localsvm._core.classification import Classification
@@ -20,12 +21,16 @@ from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import LocalSVMError
 
 #: Fewer columns for each split did better alone on small tables, but added less to a kernel model.
-_TREE_SETTINGS = {"learning_rate": 0.1, "max_features": 0.7, "l2_regularization": 1.0}
+_TREE_SETTINGS = {
+    "learning_rate": 0.1,
+    "max_features": 0.7,
+    "l2_regularization": 1.0,
+}
 #: Noisy tables stop within this many trees, and need short steps. One that still gains after them
 #: would otherwise run out of trees, above all if it has many classes.
 _CAREFUL_TREES, _LATER_SETTINGS = 400, {"learning_rate": 0.3}
-#: A tree's leaves. From this many rows for each tree of a round, it has twice as many.
-_N_LEAVES, _MANY_ROWS = 31, 50_000
+#: A tree's leaves, by the rows for each tree of a round. On a short table fewer do as well, sooner.
+_N_LEAVES = ([1000, 8000, 30_000, 50_000], [12, 31, 31, 62])
 #: Boosting stops after this many rounds in which the held-out loss fell by less than `_TOL`. With
 #: more than two classes a round grows a tree for each, so it waits only half as long.
 _PATIENCE, _TOL = 20, 1e-5
@@ -38,6 +43,10 @@ _N_BINS, _MAX_BINNING_ROWS = 255, 50_000
 _PRIOR_ROWS = 20
 #: On fewer values than this, most time goes to Python, and further threads would only wait.
 _MIN_PARALLEL_VALUES = 1_500_000
+#: Trees see so many columns, divided by the trees in a round, and at least so many. The columns of
+#: a wider table are screened, on so many rows, by splits at these quantiles.
+_MAX_ROUND_COLUMNS, _MIN_COLUMNS = 400, 60
+_SCREENED_ROWS, _SCREENED_SPLITS = 5000, (0, 0.1, 0.3, 0.5, 0.7, 0.9)
 #: The score of a class that no training row has.
 _ABSENT = -10.0
 
@@ -112,7 +121,10 @@ class Booster:
         task, samples, n = data.task, data.samples, data.n_rows
         self._is_regression = task.is_regression
         self._n_classes, self._present = task.n_classes, np.unique(samples.labels)
-        self._inputs, self._factors = like[:2] if like else _merge_indicators(data, groups)
+        if like:
+            self._inputs, self._factors = like.inputs, like.factors
+        else:
+            self._inputs, self._factors = _screen(data, *_merge_indicators(data, groups))
         matrix = _project(data.rows.dense, self._inputs, self._factors)
         # scikit-learn would find the bins again in every call, and slowly if rows have weights.
         # The rows are drawn at random, since every k-th may fall in step with a cycle in the table.
@@ -135,9 +147,8 @@ class Booster:
                     "y_val": _read_y(tested)[is_known],
                     "sample_weight_val": weights[is_known],
                 }
-        is_long = n >= _MANY_ROWS * count_outputs(self._n_classes)
         self._model = (_Regressor if task.is_regression else _Classifier)(
-            max_leaf_nodes=_N_LEAVES * (2 if is_long else 1),
+            max_leaf_nodes=_count_leaves(n / count_outputs(self._n_classes)),
             min_samples_leaf=int(np.clip(_LEAF_SHARE * n, 1, _LEAF_ROWS)),
             early_stopping=True,
             tol=_SQUARED_TOL if task.is_regression else _TOL,
@@ -147,7 +158,7 @@ class Booster:
         ).set_params(**settings)
         self._rounds: list[list[Any]] = []
         self._has_stopped = not np.ptp(_read_y(samples)) or not len(groups)
-        self._is_parallel = are_trees_parallel(n, groups)
+        self._is_parallel = are_trees_parallel(data, groups)
 
     @property
     def best_round(self) -> int:
@@ -243,9 +254,21 @@ def _check_copying() -> None:
         )
 
 
-def are_trees_parallel(n_rows: int, groups: Longs) -> bool:
-    """Whether a `Booster` on so many rows keeps more than one thread busy."""
-    return n_rows * len(np.unique(groups.clip(0))) >= _MIN_PARALLEL_VALUES
+def count_common_outputs(data: Dataset) -> float:
+    """About how many full trees a round grows. Those of a rare class soon have little to split."""
+    if count_outputs(data.task.n_classes) == 1:
+        return 1.0
+    return float(np.exp(entropy(np.bincount(data.samples.labels))))
+
+
+def are_trees_parallel(data: Dataset, groups: Longs) -> bool:
+    """Whether a `Booster` keeps more than one thread busy."""
+    n_columns = min(len(np.unique(groups.clip(0))), _count_affordable(data.task.n_classes))
+    return data.n_rows * n_columns >= _MIN_PARALLEL_VALUES
+
+
+def _count_leaves(n_rows: float) -> int:
+    return int(np.interp(n_rows, *_N_LEAVES))
 
 
 def _read_y(samples: Samples) -> Any:
@@ -281,6 +304,31 @@ def _merge_indicators(data: Dataset, groups: Longs) -> tuple[Longs, Floats]:
             heights = dense[:, columns].max(axis=0)
             factors[columns] = effects @ direction / np.where(heights > 0, heights, 1)
     return inputs.astype(np.int64), factors
+
+
+def _screen(data: Dataset, inputs: Longs, factors: Floats) -> tuple[Longs, Floats]:
+    """The same, for only as many columns as trees can afford: those that tell most alone."""
+    n_kept = _count_affordable(data.task.n_classes)
+    if inputs.max(initial=0) < n_kept:
+        return inputs, factors
+    some = np.random.default_rng(0).permutation(data.n_rows)[:_SCREENED_ROWS]
+    matrix, strata = _project(data.rows.dense[some], inputs, factors), data.targets.strata[some]
+    is_stratum = (strata[:, None] == np.unique(strata)).astype(np.float32)
+    shares = is_stratum.mean(axis=0)
+    deviations = (is_stratum - shares) / np.sqrt(shares)
+    # The chi-squared of the best of a few splits, so that a bump counts as well as a slope.
+    gains = np.zeros(matrix.shape[1])
+    for edges in np.quantile(matrix, _SCREENED_SPLITS, axis=0, method="lower"):
+        is_above = (matrix > edges).astype(np.float32)
+        above = is_above.mean(axis=0)
+        chi2 = np.square(deviations.T @ is_above).sum(axis=0) / (above * (1 - above) + 1e-9)
+        gains = np.maximum(gains, chi2)
+    kept = np.sort(np.argsort(-gains, kind="stable")[:n_kept])
+    return kept.searchsorted(inputs).clip(max=n_kept - 1), factors * np.isin(inputs, kept)
+
+
+def _count_affordable(n_classes: int) -> int:
+    return max(_MAX_ROUND_COLUMNS // count_outputs(n_classes), _MIN_COLUMNS)
 
 
 def _project(dense: Floats, inputs: Longs, factors: Floats) -> Floats:

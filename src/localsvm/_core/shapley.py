@@ -26,12 +26,12 @@ def shapley_values(score: ScoreFunction, row: Floats, background: Floats, groups
     They add up to the row's score. `row` is (width,) and `background` is (n_background, width).
     `groups`, (width,), numbers the columns from 0; those of one number are replaced together.
     """
-    n_groups, starts = int(groups.max(initial=-1)) + 1, score(background)
+    n_groups, ends = int(groups.max(initial=-1)) + 1, score(np.vstack([background, row]))
     if n_groups <= _MAX_EXACT_GROUPS:
         values = _by_subsets(score, row, background, groups, n_groups)
     else:
-        values = _by_orders(score, row, background, groups, n_groups, starts)
-    return np.append(values, starts.mean())
+        values = _by_orders(score, row, background, groups, n_groups, ends[:-1] - ends[-1])
+    return np.append(values, ends[:-1].mean())
 
 
 def _by_subsets(
@@ -56,7 +56,7 @@ def _by_orders(
     n_groups: int,
     starts: Floats,
 ) -> Floats:
-    """An estimate from one random order for each background row, whose scores are `starts`.
+    """An estimate from a random order for each background row, which scores `starts` more.
 
     Each order also leads from the row to the background row, which is the same as walking it
     backwards. That makes the estimate exact where groups interact only in pairs.
@@ -80,5 +80,5 @@ def _by_orders(
         towards, away = np.split(score(np.concatenate(both)), 2)
         after[at] = towards - away
     is_first = np.diff(walks, prepend=-1) > 0
-    before = np.where(is_first, starts[walks] - score(row[None]), np.roll(after, 1))
+    before = np.where(is_first, starts[walks], np.roll(after, 1))
     return np.bincount(orders[walks, places], after - before, n_groups) / (2 * len(background))

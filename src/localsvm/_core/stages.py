@@ -21,7 +21,12 @@ from localsvm._typing import Floats
 
 StageKind = str
 #: The kinds in the order in which they are fitted, and what a summary calls each.
-STAGE_KINDS = {"kernel": "global kernel model", "trees": "boosted trees", "local": "local models"}
+STAGE_KINDS = {
+    "linear": "linear model",
+    "kernel": "global kernel model",
+    "trees": "boosted trees",
+    "local": "local models",
+}
 #: Each stage's scores, of shape (n_rows, n_classes).
 StageScores = Mapping[StageKind, Floats]
 #: What the local models minimised. "residual" is least squares on what the kernel stage leaves.
@@ -95,14 +100,24 @@ class Stages:
         models = self.models.items()
         return {kind: each.predictor for kind, each in models if isinstance(each, KernelModels)}
 
+    @property
+    def holds_rows(self) -> bool:
+        """Whether any stage keeps training rows."""
+        return "kernel" in self.models or "local" in self.models
+
     def without(self, dropped: StageKind) -> Self:
         return replace(self, models={k: each for k, each in self.models.items() if k != dropped})
 
     def score(self, queries: Rows, runner: Runner) -> dict[StageKind, Floats]:
         runner = runner.for_rows(len(queries.dense))
+        held = queries
         if self.bounds is not None:
-            queries = queries._replace(dense=queries.dense.clip(*self.bounds))
-        return {kind: model.score(queries, runner) for kind, model in self.models.items()}
+            held = queries._replace(dense=queries.dense.clip(*self.bounds))
+        # A linear model does not sink back, and may rest on small differences between columns.
+        return {
+            kind: model.score(queries if kind == "linear" else held, runner)
+            for kind, model in self.models.items()
+        }
 
     def score_matrix(self, X: Any, runner: Runner) -> StageScores:
         """As `score`, for a short array or CSR matrix."""

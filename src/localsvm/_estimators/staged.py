@@ -1,6 +1,6 @@
 """What `LocalSVC` and `LocalSVR` share: a model in stages, which tunes itself on a raw table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -109,7 +109,7 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         given = X if table.n_rows > count_rows(X) else table  # Counts were written out as rows.
         self._fingerprint = Fingerprint.of(table_keys(given, self.encoder_.schema_))
         self._background = None
-        if not fit.stages.predictors:  # The other stages hold rows anyway.
+        if not fit.stages.holds_rows:
             # The stages' scores alone: a loading needs the task, which is set last.
             score = partial(StagedModel._score_matrix, self, runner=runner.silent())
             self._background = choose_background(fit.embedding, fit.some_rows, score)
@@ -237,22 +237,36 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         if has_no_rows(X):
             return rows[0], []
         runner = Runner(self.n_jobs, self.verbose)
-        explainer = self._make_explainer(runner.silent())
+        explainer = self._make_explainer(runner.nested())
         with runner.progress("Explaining", count_rows(X)) as advance:
             for matrix in self._embedding.transform_in_parts(X):
                 staged = self._score_matrix(matrix, runner.silent())
                 # Rounded as for `predict`, so that a tie goes to the same class.
                 both = np.stack([staged, self._adjust(matrix, staged)], axis=1).round(12)
-                for at, prediction in enumerate(self._task.decode(both[:, 1]).tolist()):
-                    output = partial(self._explained, both[at, 1])
-                    rows.append(explainer.contributions(matrix[at : at + 1], output))
-                    # Copies speak for the row as a whole, so no column gets their share.
-                    of_stages, score = output(both[at]).tolist()
-                    rows[-1].data[-1] += (from_copies := score - of_stages)
-                    baseline = float(rows[-1].data[-1])
-                    summaries.append(ScoreExplanation(prediction, score, baseline, from_copies, []))
-                    advance(1)
+                explain = partial(self._explain_row, explainer, matrix, both, advance)
+                for row, summary in runner.map(explain, len(both), 1):
+                    rows.append(row)
+                    summaries.append(summary)
         return sparse.vstack(rows, format="csr"), summaries
+
+    def _explain_row(
+        self,
+        explainer: Explainer,
+        matrix: Any,
+        both: Floats,
+        advance: Callable[[int], None],
+        at: slice,
+    ) -> tuple[sparse.csr_array, ScoreExplanation]:
+        """`both` holds each row's scores by the stages, and its final ones."""
+        scores = both[at.start]
+        output = partial(self._explained, scores[1])
+        row = explainer.contributions(matrix[at], output)
+        # Copies speak for the row as a whole, so no column gets their share.
+        of_stages, score = output(scores).tolist()
+        row.data[-1] += score - of_stages
+        [prediction] = self._task.decode(scores[1:]).tolist()
+        advance(1)
+        return row, ScoreExplanation(prediction, score, float(row.data[-1]), score - of_stages, [])
 
 
 def validation_score(report: Mapping[str, Any]) -> float:

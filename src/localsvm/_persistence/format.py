@@ -105,6 +105,7 @@ from localsvm._table import (
     N_MARKS,
     BinnedTargetEncoder,
     CategoryEncoder,
+    CodeEncoder,
     Column,
     ColumnKind,
     Cycle,
@@ -580,6 +581,16 @@ _TEXT_ENCODER = Record(
     Field("coefficients", FloatArray(None, None)),
     check=lambda encoder: len(encoder.coefficients) == len(encoder.buckets) + 1,
 )
+_CODE_ENCODER = Record(
+    CodeEncoder,
+    Field("names", ListOf(Value(str), check=len)),
+    Field("levels", ListOf(FloatArray(None, largest=_ANY_FLOAT, check=_ascends))),
+    Field("keys", IndexArray(None, check=_ascends)),
+    Field("features", FloatArray(None, None)),
+    check=lambda encoder: (
+        len(encoder.features) == len(encoder.keys) + 1 and len(encoder.levels) == len(encoder.names)
+    ),
+)
 _CYCLES = ListOf(Value(str, check=lambda cycle: cycle in get_args(Cycle)), check=len)
 
 
@@ -601,6 +612,7 @@ _TABLE_ENCODER = Estimator(
     Field("numbers", _NUMBER_ENCODER, "_numbers", when=_is_dense),
     Field("categories", ListOf(_CATEGORY_ENCODER), "_categories", when=_is_dense),
     Field("profiles", ListOf(_BINNED_TARGET_ENCODER), "_binned_targets", when=_is_dense),
+    Field("codes", ListOf(_CODE_ENCODER), "_codes", when=_is_dense),
     Field("trends", ListOf(Value(str)), "trends_"),
     Field(
         "drifts",
@@ -708,7 +720,7 @@ _STAGED_FIELDS = (
         "background",
         OrNone(_BACKGROUND),
         "_background",
-        when=lambda model: not model._stages.predictors,
+        when=lambda model: not model._stages.holds_rows,
     ),
 )
 

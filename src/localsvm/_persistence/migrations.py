@@ -115,7 +115,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "RipperClassifier": _adding(fingerprint=None),
         "Schema": _schema_from_6,
         "Stages": _stages_from_6,
-        "TableEncoder": _adding(drifts={}, fingerprint=None),
+        "TableEncoder": _adding(drifts={}, codes=[], fingerprint=None),
         "FixedThresholdClassifier": _threshold_from_6,
         "RuleSVC": _rule_svc_from_6,
         "StackedRuleSVC": _rule_svc_from_6,

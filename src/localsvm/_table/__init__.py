@@ -12,6 +12,7 @@ from localsvm._table.cells import (
     from_polars,
     is_missing,
 )
+from localsvm._table.codes import CodeEncoder
 from localsvm._table.columns import Column, count_texts, infer_columns, read_numbers
 from localsvm._table.copies import find_copies, has_near_twin, number_rows, repeats_by_chance
 from localsvm._table.dates import DATE_ORDERS, parse_iso_date

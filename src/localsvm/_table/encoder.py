@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from localsvm._messages import list_some
 from localsvm._table.calendars import Cycle, CycleEncoder, find_cycles, is_related
 from localsvm._table.categories import CategoryEncoder
+from localsvm._table.codes import CodeEncoder, choose_codes
 from localsvm._table.columns import Column
 from localsvm._table.formats import ColumnKind
 from localsvm._table.grouping import Grouping
@@ -66,7 +67,7 @@ class TableEncoder(
 
     The output holds the numbers, dates and booleans in the table's order, then an indicator for
     each of them that had missing values in training, then the categories, the dates' calendar
-    features and the free texts' scores, and last the target means that `scaling="profiled"` adds.
+    features and the free texts' scores, and last what `find_codes` and `scaling="profiled"` add.
 
     Parameters
     ----------
@@ -87,6 +88,9 @@ class TableEncoder(
         labels depend on, since idle ones would blur every distance.
     regression : bool, default=False
         Whether y holds numbers to predict, and not classes.
+    find_codes : bool, default=False
+        Whether to add counts and target means for numbers that act as codes, and for pairs
+        of columns with many values, where the labels depend on those.
 
     Attributes
     ----------
@@ -119,12 +123,14 @@ class TableEncoder(
         keep_trends: bool = False,
         all_cycles: bool = False,
         regression: bool = False,
+        find_codes: bool = False,
     ) -> None:
         self.scaling = scaling
         self.use_columns = use_columns
         self.keep_trends = keep_trends
         self.all_cycles = all_cycles
         self.regression = regression
+        self.find_codes = find_codes
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None) -> Self:
         """Learn each column's kind, scale and categories.
@@ -334,12 +340,14 @@ class TableEncoder(
         if self.schema_.sparse:
             return True
         n_codes = [len(column.categories) + 2 for column in self._columns("category")]
+        coded = {column.name for column in self._columns("category", "number")}
         two_valued, dates = self._numbers.two_valued, {each.name for each in self._columns("date")}
         return (
             len(self.schema_.used) > 0
             and len(two_valued) == len(self._number_columns())
             and [len(encoder.code_features) for encoder in self._categories] == n_codes
             and self._drift_ranges.keys() <= {column.name for column in self._number_columns()}
+            and {name for code in self._codes for name in code.names} <= coded
             and dates >= self._cycles.keys()
             and [*self._texts] == [column.name for column in self._columns("text")]
             and len(self._binned_targets) in (0, np.count_nonzero(~two_valued))
@@ -376,6 +384,9 @@ class TableEncoder(
             name: table.cached(name, partial(TextEncoder.fit, values[name], targets, weights))
             for name, *_ in self._columns("text")
         }
+        self._codes: list[CodeEncoder] = []
+        if self.find_codes and for_means is not None:
+            self._codes = table.cached(CodeEncoder, partial(self._fit_codes, table, for_means))
         self._binned_targets: list[BinnedTargetEncoder] = []
         if self.scaling == "profiled" and for_means is not None:
             some = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:_MAX_BINNING_ROWS])
@@ -386,6 +397,15 @@ class TableEncoder(
                 for at in np.flatnonzero(~self._numbers.two_valued)
             ]
         return table, labels
+
+    def _fit_codes(self, table: TrainingTable, targets: Floats) -> list[CodeEncoder]:
+        categories, numbers = (
+            {column.name: table.values[column.name] for column in self._columns(kind)}
+            for kind in ("category", "number")
+        )
+        fold_targets = FoldTargets.of(targets, np.ones(table.n_rows, np.bool_), table)
+        chosen = choose_codes(categories, numbers, fold_targets)
+        return [CodeEncoder.fit(names, table.values, targets, table.weights) for names in chosen]
 
     def _remember(self, X: Any, table: TrainingTable) -> None:
         if X is not table:
@@ -415,7 +435,7 @@ class TableEncoder(
         """The labels, and their indicators, (n_encoded_classes, n_rows); None if not needed."""
         self._encoded_classes, has_text = None, bool(self._columns("text"))
         is_wide = any(len(each.categories) >= MAX_WIDTH for each in self._columns("category"))
-        if y is None or not (self.scaling == "profiled" or is_wide or has_text):
+        if y is None or not (self.scaling == "profiled" or self.find_codes or is_wide or has_text):
             return None, None
         labels = self._read_labels(y, n_rows)
         most = MAX_TEXT_SCORES if has_text else MAX_ENCODED_CLASSES
@@ -443,7 +463,11 @@ class TableEncoder(
                 matrix[:, slices[name]] = table.cached((name, fold_targets.key), encode)
             else:
                 matrix[:, slices[name]] = encode()
-        added = [binned.encode(matrix[:, at], fold_targets) for at, binned in self._binned()]
+        added = []
+        for code in self._codes:
+            encode = partial(code.encode, table.values, fold_targets)
+            added.append(table.cached((*code.names, fold_targets and fold_targets.key), encode))
+        added += [binned.encode(matrix[:, at], fold_targets) for at, binned in self._binned()]
         return np.hstack([matrix, *added]) if added else matrix
 
     def _columns(self, *kinds: ColumnKind) -> list[Column]:
@@ -483,6 +507,10 @@ class TableEncoder(
         for name, encoder in self._column_encoders().items():
             column = self.schema_[name]
             outputs += [(column, suffix) for suffix in encoder.suffixes(column)]
+        for (first, *others), *_, features in self._codes:
+            partners = "".join(f" with {name}" for name in others)
+            suffixes = (f"{partners} code {n}" for n in range(features.shape[1]))
+            outputs += [(self.schema_[first], suffix) for suffix in suffixes]
         for at, binned in self._binned():
             outputs += [(numbers[at], f" profile {n}") for n in range(binned.means.shape[1])]
         return outputs

@@ -45,6 +45,7 @@ _REPEATS_OF_OTHERS, _MIN_FIXED_COLUMNS, _MIN_FIXED_SHARE = (30, 12), 3, 0.5
 _MAX_CHANGES, _MIN_CHANCE_CHANGES = 0.02, 0.2
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _PERSON = "person|customer|cust|client|member|patient|subject|participant|student|user|employee|emp"
 _ENTITY = (
     f"({_PERSON}|row|line|record|case|obs|observation|sample|serial|seq|account|order|invoice"
@@ -56,6 +57,8 @@ _ID_NAME = re.compile(
     rf"(.* )?(id|uid|uuid|guid|pk)|id .*|.+ key|unnamed|index|idx|index level|"
     rf"|(.* )?{_ENTITY} ?(id|no|nr|nbr|num|number|code|ref|index)"
 )
+# Of those, the names of a case's own identifier. A single word, such as "id", is one too.
+_OWN_ID_NAME = re.compile(rf"(.* )?({_ENTITY}|household|family|session|visitor|device) .*|\w*")
 # Names that may also mean a quantity.
 _MAYBE_ID_NAME = re.compile(rf"no|nr|num|number|key|(s|sl|sr) no|{_ENTITY}")
 # Names of real features that may well count 1, 2, 3 and so on.
@@ -94,6 +97,7 @@ def is_repeated_identifier(
     name = _words(column.name) if named else ""
     has_id_name = bool(name and _ID_NAME.fullmatch(name))
     is_person = bool(_PERSON_NAME.fullmatch(name) and (has_id_name or " " not in name))
+    is_person |= bool(column.categories) and all(map(_EMAIL.fullmatch, column.categories[:20]))
     if column.kind == "number" and (has_id_name or is_person):
         values = read_numbers(column, cells)
         if np.any(values[np.isfinite(values)] % 1):
@@ -102,14 +106,26 @@ def is_repeated_identifier(
         return False
     values = number_values(cells)
     filled = np.flatnonzero(~np.isnan(values))
-    n_distinct = len(np.unique(values[filled]))
+    counts = np.unique(values[filled], return_counts=True)[1]
+    n_distinct = len(counts)
     fewest, most_rows = (
         _REPEATS_OF_PERSON if is_person else _REPEATS if has_id_name else _REPEATS_OF_OTHERS
     )
     if not (fewest <= n_distinct < len(filled) < most_rows * n_distinct):
         return False
     others = [each for each in used if each is not cells]
-    return has_id_name or is_person or _fixes_others(values, filled, others)
+    if is_person or (has_id_name and not _is_shared(name, counts)):
+        return True
+    return _fixes_others(values, filled, others)
+
+
+def _is_shared(name: str, counts: Longs) -> bool:
+    """Whether an identifier is of something that cases share, as a manager or a product is.
+
+    A few of those have very many rows. The rows of one case vary at most as a geometric count does.
+    """
+    is_own = bool(_OWN_ID_NAME.fullmatch(name))
+    return not is_own and bool(counts.std() > counts.mean())
 
 
 def _fixes_others(values: Floats, filled: Longs, others: Sequence[Cells]) -> bool:

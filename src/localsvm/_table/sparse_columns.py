@@ -18,10 +18,11 @@ def stored_columns(matrix: Any) -> Longs:
     return np.unique(sparse.csr_array(matrix).indices).astype(np.int64)
 
 
-def find_columns(listed: Longs, columns: NDArray[Any]) -> Longs:
+def find_columns(listed: NDArray[Any], columns: NDArray[Any]) -> Longs:
     """The position of each of `columns` in `listed`, which ascends; -1 if it is not there."""
     positions = np.searchsorted(listed, columns)
-    return np.where(np.append(listed, -1)[positions] == columns, positions, -1)
+    is_listed = (np.append(listed, -1)[positions] == columns) & (positions < len(listed))
+    return np.where(is_listed, positions, -1)
 
 
 def take_columns(matrix: Any, columns: Longs) -> Any:

@@ -16,7 +16,7 @@ from localsvm._typing import Floats, Longs
 #: From scores, (n_rows, n_classes), to the one number for each row that is to be explained.
 Output = Callable[[Floats], Floats]
 #: Time grows with the rows times their columns. A wide table gets fewer rows, to stay near this.
-_MAX_VALUES, _MIN_ROWS, _MAX_ROWS = 2048, 8, 48
+_MAX_VALUES, _MIN_ROWS, _MAX_ROWS = 960, 8, 48
 #: The rows are chosen among this many times as many.
 _CANDIDATES_PER_ROW = 15
 MAX_CANDIDATES = _CANDIDATES_PER_ROW * _MAX_ROWS

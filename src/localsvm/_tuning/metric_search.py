@@ -1,25 +1,30 @@
-"""Chooses the scaling and the column weights: many by a quick model, the best by local models."""
+"""Chooses the scaling and the column weights, by a quick model."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from localsvm._core import KernelModels, count_outputs
+from localsvm._core import KernelModels
 from localsvm._engine import Runner
 from localsvm._table import ScalingMode, TableEncoder
+from localsvm._tuning import policy
 from localsvm._tuning.column_weights import reweigh
-from localsvm._tuning.policy import CLEAR_GAIN, MIN_METRIC_ROWS, TIE, takes_weights
-from localsvm._tuning.stage_fitting import GLOBAL_PARAMS, LocalStage, StageResult
+from localsvm._tuning.stage_fitting import GLOBAL_PARAMS, LinearStage, LocalStage, StageResult
 from localsvm._tuning.validation import FoldFeatures, Trial, Validation
 from localsvm._typing import Floats
 
 #: Rounds of gradients. Among many irrelevant columns, the loss may stay near that of guessing for
 #: several rounds before it falls.
 _MAX_ROUNDS, _MAX_FLAT_ROUNDS, _NEAR_CHANCE = 10, 6, 0.93
-_MAX_LOCAL_ROUNDS = 5
 # Columns whose ranges differ by more than this factor are not in one unit.
 _SAME_UNIT = 10
-_MIN_PROFILED_ROWS, _MAX_PROFILES = 1000, 64
+
+
+class Metric(NamedTuple):
+    features: FoldFeatures
+    #: Under the best weights that were learned, even if equal ones did better.
+    weighted: FoldFeatures
 
 
 def best_of(trials: Iterable[Trial]) -> Trial:
@@ -35,11 +40,12 @@ def search_metric(
     encodings: list[FoldFeatures],
     tree_weights: Floats | None,
     *,
-    is_thorough: bool,
-) -> Trial:
-    """The best trial of least-squares local models. `tree_weights` is (n_folds, n_weights).
+    is_long: bool,
+) -> Metric:
+    """`tree_weights` is (n_folds, n_weights).
 
-    If `is_thorough`, local models also refine the weights, which pays where they see much detail.
+    Local models have the last word where they see more than the quick one: if the table `is_long`,
+    and if its columns share a unit, as pixels do.
     """
 
     def quickly(features: FoldFeatures) -> Trial:
@@ -48,37 +54,34 @@ def search_metric(
     def locally(features: FoldFeatures) -> Trial:
         return validation.try_stages(features, [LocalStage()])
 
-    def other_scalings(trial: Trial) -> list[FoldFeatures]:
-        encoder, weights = trial.features.encoder, trial.features.weights
-        return [each.with_weights(weights) for each in encodings if each.encoder is not encoder]
+    def with_linear(trial: Trial) -> Trial:
+        """A scaling that bends the columns may spoil what a linear model would find."""
+        linear = validation.fit(trial.features, LinearStage(), {})
+        return validation.combine(trial.features, {"linear": linear, **trial.stages})
 
-    plain = best_of(map(quickly, encodings))
-    if validation.n_training < MIN_METRIC_ROWS:
-        return locally(plain.features)
-    start, weighted = plain, []
-    if tree_weights is not None:
-        weighted.append(best_of(quickly(each.with_weights(tree_weights)) for each in encodings))
-        # Irrelevant columns mislead the choice of a scaling, so this one is the better guess.
-        if weighted[0].features.encoder is not plain.features.encoder:
-            start = quickly(weighted[0].features.with_weights(plain.features.weights))
-    if (descended := _descend(validation, start, quickly, _MAX_ROUNDS)) is not start:
-        weighted.append(descended)
-
-    natural = [each for each in encodings[:1] if each.encoder.scaling == "shared"]
-    best = best_of(map(locally, dict.fromkeys([*natural, plain.features])))
-    if not weighted:
-        return best
-    rival = best_of(locally(trial.features) for trial in weighted)
-    if not takes_weights(best, rival, share_a_unit=best.features in natural):
-        return best
-    if not is_thorough:
-        return _descend(validation, rival, locally, 1)
-    # The quick model that chose the scaling sees no detail.
-    rival = best_of([rival, *map(locally, other_scalings(rival))])
-    return _descend(validation, rival, locally, _MAX_LOCAL_ROUNDS, overshoots=True)
+    # Irrelevant columns would mislead the choice of a scaling, so it is made under weights.
+    weights = encodings[0].weights if tree_weights is None else tree_weights
+    start = best_of(with_linear(quickly(each.with_weights(weights))) for each in encodings)
+    start = validation.keep(start, ["local"])
+    if validation.n_training < policy.MIN_METRIC_ROWS:
+        return Metric(start.features, start.features)
+    share_a_unit = encodings[0].encoder.scaling == "shared"
+    unweighted = best_of(map(quickly, encodings[:1] if share_a_unit else encodings))
+    plain = unweighted.features
+    weighted = _descend(validation, min(start, unweighted, key=lambda trial: trial.loss), quickly)
+    if is_long or share_a_unit:
+        weights, unweighted = weighted.features.weights, locally(plain)
+        weighted = best_of(locally(each.with_weights(weights)) for each in encodings)
+    if is_long:
+        weighted = _descend(validation, weighted, locally, overshoots=True)
+    power = policy.trust_in_weights(unweighted, weighted)
+    if power == 0:
+        return Metric(plain, weighted.features)
+    weights = weighted.features.weights**power
+    return Metric(weighted.features.with_weights(weights), weighted.features)
 
 
-def next_weights(validation: Validation, features: FoldFeatures, result: StageResult) -> Floats:
+def _next_weights(validation: Validation, features: FoldFeatures, result: StageResult) -> Floats:
     """(n_folds, n_weights) From the gradients of the models in `result`."""
     ends = np.cumsum([len(fold.test) for fold in validation.folds])
     predicted = np.split(result.scores.argmax(axis=1), ends[:-1])
@@ -97,7 +100,6 @@ def _descend(
     validation: Validation,
     start: Trial,
     evaluate: Callable[[FoldFeatures], Trial],
-    n_rounds: int,
     *,
     overshoots: bool = False,
 ) -> Trial:
@@ -106,13 +108,13 @@ def _descend(
     If `overshoots`, a tie after a clear gain also counts: denser rows bear sharper weights.
     """
     best, current, n_flat = start, start, 0
-    for _ in range(n_rounds):
-        weights = next_weights(validation, current.features, current.stages["local"])
+    for _ in range(_MAX_ROUNDS):
+        weights = _next_weights(validation, current.features, current.stages["local"])
         if np.array_equal(weights, current.features.weights):
             break
         current = evaluate(current.features.with_weights(weights))
-        if overshoots and best.beats(start, CLEAR_GAIN):
-            is_better = not best.beats(current, TIE)
+        if overshoots and best.beats(start, policy.CLEAR_GAIN):
+            is_better = not best.beats(current, policy.TIE)
         else:
             is_better = current.beats(best)
         n_flat += 1
@@ -146,7 +148,4 @@ def list_encodings(
         if ranges.max() <= _SAME_UNIT * np.quantile(ranges, 0.25):
             encodings.insert(0, shared)
         encodings.append(validation.encode(fit_encoder("standard")))
-    n_profiles = n_numbers * count_outputs(validation.n_classes)
-    if len(validation.targets.labels) >= _MIN_PROFILED_ROWS and 0 < n_profiles <= _MAX_PROFILES:
-        encodings.append(validation.encode(fit_encoder("profiled")))
     return encodings

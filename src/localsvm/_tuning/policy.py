@@ -3,9 +3,9 @@
 `SampleSearch` takes these steps on the folds of a sample, and never goes back:
 
 1. For a regression, the scaling of the target.
-2. Further features of dates.
-3. The scaling of the columns, and their weights: equal, from trees, or from gradients.
-4. The global kernel model's kernel and C.
+2. Further features: of dates, and of codes and their pairs.
+3. The scaling of the columns, and their weights: from the first trees, and then from gradients.
+4. The linear stage, which tunes itself, and the global kernel model's kernel and C.
 5. Whether trees are grown in full.
 6. The local models' loss, kernel, size, C and gamma.
 7. Which stages are dropped: those not worth their time and, on rows outside the sample if there
@@ -19,7 +19,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from localsvm._core import STAGE_KINDS, StageKind, count_outputs
+from localsvm._core import STAGE_KINDS, StageKind
 from localsvm._tuning.validation import Trial
 
 #: With fewer rows nothing is searched for. With fewer in a fold's training rows, column weights,
@@ -30,10 +30,8 @@ MIN_SEARCH_ROWS, MIN_METRIC_ROWS = 30, 48
 MAX_GLOBAL_CLASSES = 30
 #: The first trees give column weights and a first score. This counts those of all classes.
 FIRST_TREES = 60
-#: The most columns times trees in a round. With more, trees take many times as long as the rest.
-_MAX_ROUND_COLUMNS = 1000
 
-#: Shares of the loss. A step along C or gamma must save the first; further features of dates the
+#: Shares of the loss. A step along C or gamma must save the first; further features the
 #: second, as must local models to be tuned at all. The third is a tie between column weights.
 STEP_GAIN, SMALL_GAIN, TIE = 0.001, 0.005, 0.01
 #: A clear lead between the local models' losses or sizes, and one of weights or of trees.
@@ -42,33 +40,36 @@ CLEAR_LEAD, CLEAR_GAIN = 0.02, 0.03
 _CLOSE_LOSS = 1.45
 #: A stage that saves less than this share of the loss has earned no weight. Where the loss is
 #: near zero, what counts is the gain in lucky rows.
-_IDLE_GAIN, _IDLE_ROWS = 0.0001, 0.5
+_IDLE_GAIN, _IDLE_ROWS = 0.001, 0.5
+#: Fewer held-out rows cannot tell that, so all stages stay, and lean towards their average.
+_MIN_JUDGING_ROWS = 1500
 #: Between these lengths of the table, the share that a slower choice must save rises to a clear
 #: gain. It then costs more time, and dense local models need it less than the sample suggests.
 LONG_ROWS, _LONGEST_ROWS = 50_000, 400_000
 
 
 def suit_trees(n_training: int, n_classes: int, n_columns: int) -> bool:
-    is_quick = 0 < n_columns * count_outputs(n_classes) <= _MAX_ROUND_COLUMNS
-    return is_quick and n_training >= MIN_METRIC_ROWS and n_classes <= MAX_GLOBAL_CLASSES
+    return n_columns > 0 and n_training >= MIN_METRIC_ROWS and n_classes <= MAX_GLOBAL_CLASSES
 
 
 def are_trees_promising(alone: Trial, without: Trial, together: Trial) -> bool:
     """Judged by the first trees alone, the other stages without them, and all together."""
+    if len(alone.losses) < _MIN_JUDGING_ROWS:
+        return True
     return alone.loss <= _CLOSE_LOSS * without.loss or together.beats(without, CLEAR_GAIN)
 
 
-def takes_date_option(name: str, plain: Trial, richer: Trial) -> bool:
+def takes_features(name: str, plain: Trial, richer: Trial) -> bool:
     if name == "keep_trends":  # A trend tells the latest level, so it wins a tie.
         return not plain.beats(richer, SMALL_GAIN)
     return richer.beats(plain, SMALL_GAIN)
 
 
-def takes_weights(unweighted: Trial, weighted: Trial, *, share_a_unit: bool) -> bool:
-    """Weights win a tie, unless the columns have a natural metric, as pixels do."""
-    if share_a_unit:
-        return weighted.beats(unweighted)
-    return not unweighted.beats(weighted)
+def trust_in_weights(unweighted: Trial, weighted: Trial) -> float:
+    """The power to which column weights are raised. In a tie, both metrics are averaged."""
+    if weighted.beats(unweighted):
+        return 1.0
+    return 0.0 if unweighted.beats(weighted) else 0.5
 
 
 def costly_gain(n_rows: int) -> float:
@@ -82,6 +83,8 @@ Keep = Callable[[list[StageKind]], Trial]
 
 def drop_idle_stages(trial: Trial, keep: Keep, required: Collection[StageKind]) -> Trial:
     """The trial without the stages that have earned no weight."""
+    if len(trial.losses) < _MIN_JUDGING_ROWS:
+        return trial
     return _drop(trial, keep, dict.fromkeys(STAGE_KINDS, _IDLE_GAIN), required)
 
 

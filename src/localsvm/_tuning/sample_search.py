@@ -10,14 +10,15 @@ from localsvm._table import ScalingMode, TableEncoder, TrainingTable, warn_of_le
 from localsvm._tuning import policy
 from localsvm._tuning.column_weights import dense_sources, source_spreads, weights_from_gains
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.metric_search import list_encodings, next_weights, search_metric
+from localsvm._tuning.metric_search import Metric, list_encodings, search_metric
 from localsvm._tuning.sampling import as_searched, divide_rows
-from localsvm._tuning.settings import DATE_OPTIONS, Request, Settings
+from localsvm._tuning.settings import FEATURE_OPTIONS, Request, Settings
 from localsvm._tuning.stage_fitting import (
     GLOBAL_PARAMS,
     MAX_TREES,
     FoldTrees,
     KernelStage,
+    LinearStage,
     LocalStage,
     Stage,
     StageResult,
@@ -29,9 +30,6 @@ from localsvm._tuning.target_search import choose_target_scaling
 from localsvm._tuning.validation import FoldFeatures, Trial, Validation
 from localsvm._typing import Floats
 from localsvm.errors import InputError
-
-#: With fewer rounds or a higher C, the idle columns of a noisy table still look important.
-_IMPORTANCE_ROUNDS, _IMPORTANCE_C = 2, 0.3
 
 
 class SampleSearch:
@@ -51,7 +49,7 @@ class SampleSearch:
         self._encoders = cache(
             lambda scaling, **options: make_encoder(scaling, **options).fit(table, targets.labels)
         )
-        self._options = {name: True for name in DATE_OPTIONS if (request.given or {}).get(name)}
+        self._options = {name: True for name in FEATURE_OPTIONS if (request.given or {}).get(name)}
         encoder = self._fit_encoder(request.given_scaling())
         width = table.values.nnz / table.n_rows if table.schema.sparse else len(encoder.sources_)
         searched = as_searched(targets)
@@ -59,22 +57,22 @@ class SampleSearch:
         self.seed = rng.randint(2**30)
         self.validation = Validation(table.take(sample), searched.take(sample), folds, runner)
         self._first = self.validation.encode(encoder)
-        has_dates = any(column.kind == "date" for column in table.schema.columns)
+        self._grown: dict[FoldFeatures, FoldTrees] = {}
         is_judged = request.given is None and self.validation.n_training >= policy.MIN_METRIC_ROWS
         if targets.task.is_regression:
             self._scale_target(targets, is_judged=is_judged)
-        if is_judged and (has_dates or table.trends):
-            self._choose_date_options()
+        if is_judged and not table.schema.sparse:
+            self._choose_features(table)
         #: Of the whole table, as the search has come to treat them.
         self.targets = targets._replace(task=self.validation.targets.task)
         left_out = self._first.encoder.left_out_
         warn_of_left_out({name: left_out[name] for name in table.trends if name in left_out})
 
-    def choose_metric(self) -> Trial:
-        """The best trial of least-squares local models."""
+    @cached_property
+    def metric(self) -> Metric:
         validation, first = self.validation, self._first
         if not self._request.learns_metric:
-            return validation.try_stages(first, [LocalStage()])
+            return Metric(first, first)
         encodings = [first]
         if self._request.given is None:
             encodings = list_encodings(validation, first, self._fit_encoder)
@@ -82,14 +80,14 @@ class SampleSearch:
         if self._trees:
             columns, gains = first.encoder.compact_columns(), self._trees.gains()
             tree_weights = np.array([weights_from_gains(*each, columns) for each in gains])
-        is_thorough = self.n_rows > 2 * len(validation.targets.labels)
-        return search_metric(validation, encodings, tree_weights, is_thorough=is_thorough)
+        is_long = self.n_rows > 2 * len(validation.targets.labels)
+        return search_metric(validation, encodings, tree_weights, is_long=is_long)
 
     def choose_stages(self) -> tuple[Settings, Trial]:
         """The settings of the stages that are worth their time, and their trial."""
         validation, request = self.validation, self._request
         with self._runner.progress("Tuning", 3) as advance:
-            start = self.choose_metric()
+            start = validation.try_stages(self.metric.features, [LocalStage()])
             search = StageSearch(validation, request, start, self.n_rows)
             advance(1)
             stages = request.given_settings(validation.n_classes, self.seed).stages
@@ -139,27 +137,28 @@ class SampleSearch:
             return settings, self._first.with_weights(
                 [embedding.weights] * len(self._first.weights)
             )
-        return settings, self.choose_metric().features
+        return settings, self.metric.features
 
     def importances(self, embedding: Embedding, tree_share: float) -> Floats:
         """For each compact input, its share in the metric and, by `tree_share`, in the trees' gain.
 
         Without a learned metric, all used columns count alike in it.
         """
-        validation, columns = self.validation, embedding.encoder.compact_columns()
+        columns = embedding.encoder.compact_columns()
         in_metric = np.zeros(columns.n_entries)
         in_metric[columns.sources] = 1
         if columns.stand_in is not None:
             in_metric[columns.stand_in] = 0
         if self._request.learns_metric:
-            # Further rounds tell which columns matter, even where equal weights did best.
-            features = validation.embed(embedding)
-            for _ in range(_IMPORTANCE_ROUNDS):
-                trial = validation.try_quickly(features, GLOBAL_PARAMS, _IMPORTANCE_C)
-                weights = next_weights(validation, features, trial.stages["local"])
-                features = features.with_weights(weights)
-            weights = features.embedding().weights
-            if (spreads := weights * source_spreads(features.matrices[0], columns)).any():
+            features = self._first
+            weights = embedding.weights
+            if self._request.given is None:
+                features = self.metric.weighted
+                weights = features.embedding().weights
+            if (
+                spreads := weights
+                * source_spreads(features.matrices[0], features.encoder.compact_columns())
+            ).any():
                 in_metric[: len(spreads)] = spreads
         gains = in_metric
         if tree_share and self._trees:
@@ -178,35 +177,51 @@ class SampleSearch:
         """A quick model, and the first trees if the table gets any."""
         stages = dict(validation.try_quickly(features, GLOBAL_PARAMS).stages)
         if "trees" in self._request.allowed and self._allows_trees():
-            trees = FoldTrees(validation.load(features), self.seed, self._runner)
-            stages["trees"] = trees.grow(policy.FIRST_TREES)
+            stages["trees"] = self._first_trees(validation, features).grow(policy.FIRST_TREES)
         return validation.combine(features, stages)
+
+    def _first_trees(self, validation: Validation, features: FoldFeatures) -> FoldTrees:
+        if features not in self._grown:
+            self._grown[features] = FoldTrees(validation.load(features), self.seed, self._runner)
+            self._grown[features].grow(policy.FIRST_TREES)
+        return self._grown[features]
 
     def _scale_target(self, targets: Targets, *, is_judged: bool) -> None:
         """Give the validation the task whose scaling of y is asked for, or does best."""
         y, given = targets.labels, (self._request.given or {}).get("target_scaling")
         scalings = [given] if given else list_target_scalings(y)[: None if is_judged else 1]
         tasks = (Regression.fit(y, each, targets.sample_weight) for each in scalings)
-        candidates = [*map(self.validation.with_task, tasks)]
         # Loaded features hold their targets, so each task needs its own.
-        fresh = partial(self._first.with_weights, self._first.weights)
-        self.validation = choose_target_scaling(
-            candidates,
-            lambda validation: self._try_roughly(validation, fresh()),
-            is_forecast=targets.grouping.times is not None,
-        )
-        self._first = fresh()
+        candidates = {
+            self.validation.with_task(task): self._first.with_weights(self._first.weights)
+            for task in tasks
+        }
 
-    def _choose_date_options(self) -> None:
-        """Turn on each of `DATE_OPTIONS` whose further features help."""
+        def evaluate(validation: Validation) -> Trial:
+            trial = self._try_roughly(validation, candidates[validation])
+            # A relation that is linear shows only between unbent columns and an unbent target.
+            linear = validation.fit(
+                validation.encode(self._fit_encoder("standard")), LinearStage(), {}
+            )
+            return validation.combine(trial.features, {"linear": linear, **trial.stages})
+
+        is_forecast = targets.grouping.times is not None
+        self.validation = choose_target_scaling([*candidates], evaluate, is_forecast=is_forecast)
+        self._first = candidates[self.validation]
+
+    def _choose_features(self, table: TrainingTable) -> None:
+        """Turn on each of `FEATURE_OPTIONS` whose further features help."""
         validation = self.validation
         evaluate = cache(partial(self._try_roughly, validation))
-        for name in DATE_OPTIONS:
+        for name in FEATURE_OPTIONS:
+            has_dates = table.trends or any(each.kind == "date" for each in table.schema.columns)
+            if not has_dates and name != "find_codes":
+                continue
             options = self._options | {name: True}
             encoder = self._encoders(self._first.encoder.scaling, **options)
             if len(encoder.sources_) > len(self._first.encoder.sources_):
                 richer = validation.encode(encoder)
-                if policy.takes_date_option(name, evaluate(self._first), evaluate(richer)):
+                if policy.takes_features(name, evaluate(self._first), evaluate(richer)):
                     self._first, self._options = richer, options
 
     def _allows_trees(self) -> bool:
@@ -223,13 +238,9 @@ class SampleSearch:
             )
         return True
 
-    @cached_property
+    @property
     def _trees(self) -> FoldTrees | None:
-        if not self._allows_trees():
-            return None
-        trees = FoldTrees(self.validation.load(self._first), self.seed, self._runner)
-        trees.grow(policy.FIRST_TREES)
-        return trees
+        return self._first_trees(self.validation, self._first) if self._allows_trees() else None
 
     def _promises_trees(self, start: Trial, results: StageResults) -> bool:
         if "trees" not in self._request.allowed or self._trees is None:

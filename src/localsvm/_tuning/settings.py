@@ -18,8 +18,8 @@ from localsvm.errors import DataWarning, InputError
 MAX_RIDGE_NEIGHBORS = 2000
 #: With more, a regression trains ε-SVR with this ε, in deviations of the target.
 _EPSILON = 0.05
-#: The arguments of `TableEncoder` that add features of dates, where validation finds them useful.
-DATE_OPTIONS = ("keep_trends", "all_cycles")
+#: The arguments of `TableEncoder` that add features, where validation finds them useful.
+FEATURE_OPTIONS = ("keep_trends", "all_cycles", "find_codes")
 
 
 class Settings(NamedTuple):
@@ -48,7 +48,7 @@ class Settings(NamedTuple):
         }
         for stage in self.stages:
             described |= stage.describe()
-        described |= {name: True for name in DATE_OPTIONS if getattr(embedding.encoder, name)}
+        described |= {name: True for name in FEATURE_OPTIONS if getattr(embedding.encoder, name)}
         if described["metric"] == "learned":
             described |= _name_weights(embedding)
         return described

@@ -22,8 +22,9 @@ from localsvm._core import (
     Stages,
     Targets,
     are_trees_parallel,
-    count_outputs,
+    count_common_outputs,
     expected_labels,
+    fit_linear_model,
     fit_local_models,
 )
 from localsvm._engine import Rows, Runner
@@ -131,6 +132,15 @@ class Stage(ABC):
         return cls()
 
 
+class LinearStage(Stage):
+    """Ridge regression, which chooses its own penalty."""
+
+    kind = "linear"
+
+    def fit(self, training: TrainingSet, earlier: StageModels, runner: Runner) -> KernelModels:
+        return KernelModels(fit_linear_model(training.data))
+
+
 @dataclass(frozen=True)
 class KernelStage(Stage):
     """One coarse kernel model on all rows."""
@@ -201,7 +211,7 @@ class TreeStage(Stage):
         return replace(self, seed=self.seed + 1, n_rounds=n_rounds, averaged_with=validated)
 
     def is_single_threaded(self, training: TrainingSet) -> bool:
-        return not are_trees_parallel(training.unmerged.n_rows, training.column_groups)
+        return not are_trees_parallel(training.unmerged, training.column_groups)
 
     @classmethod
     def from_settings(cls, given: Mapping[str, Any], seed: int) -> Self:
@@ -226,10 +236,10 @@ class FoldTrees:
     def grow(self, max_trees: int) -> StageResult:
         """Go on until each fold has this many trees, or its test rows gain no more."""
         runner, boosters = self._runner, self._boosters
-        n_outputs = count_outputs(self._folds[0].tested.task.n_classes)
+        n_outputs = count_common_outputs(self._folds[0].training.unmerged)
         # One after the other: side by side, they would mostly wait for the GIL.
         for booster in boosters:
-            booster.grow(max(max_trees // n_outputs, _MIN_ROUNDS), runner)
+            booster.grow(max(int(max_trees / n_outputs), _MIN_ROUNDS), runner)
         # All folds keep one number of rounds, since each one's own best would flatter its rows.
         n_rounds = round(np.mean([booster.best_round for booster in boosters]))
         fits: list[tuple[StageModel, Rows]] = [
@@ -268,7 +278,7 @@ class LocalStage(Stage):
 
 #: One for each of `STAGE_KINDS`.
 STAGE_CLASSES: dict[StageKind, type[Stage]] = {
-    each.kind: each for each in (KernelStage, TreeStage, LocalStage)
+    each.kind: each for each in (LinearStage, KernelStage, TreeStage, LocalStage)
 }
 
 

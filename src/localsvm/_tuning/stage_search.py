@@ -90,18 +90,15 @@ class StageSearch:
 
     def _try_hinge(self, least_squares: Trial) -> Trial:
         hinge = self._try(self._evaluate(self._first_hinge()), kernel="laplace", gamma=1.0, C=40.0)
-        is_middling = _MAX_SINGLE_ROWS < self._n_rows <= LONG_ROWS
-        if is_middling and self._data.layout.n_features <= MAX_BALL_COLUMNS:
-            # Here the hinge loss needs a clear lead, as its cover and k vary with the sample.
-            is_better = hinge.beats(least_squares, CLEAR_LEAD)
-            return self._enlarge(hinge) if is_better else least_squares
-        # Elsewhere it wins a tie: it keeps fewer rows, and affords a larger k.
-        larger = hinge if least_squares.beats(hinge, CLEAR_LEAD) else self._enlarge(hinge)
-        # A sample underrates the larger k, so least squares must beat the better of the two.
-        better = min(hinge, larger, key=lambda trial: trial.loss)
-        if least_squares.beats(better, costly_gain(self._n_rows)):
+        if least_squares.beats(hinge, CLEAR_LEAD):
             return least_squares
-        return larger
+        larger = self._enlarge(hinge)
+        # A sample underrates the larger k, so the better of the two speaks for it.
+        better = min(hinge, larger, key=lambda trial: trial.loss)
+        if self._n_rows <= LONG_ROWS and self._data.layout.n_features <= MAX_BALL_COLUMNS:
+            return larger if better.beats(least_squares) else least_squares
+        # On a long or wide table it wins a tie: it keeps fewer rows, and affords a larger k.
+        return least_squares if least_squares.beats(better, costly_gain(self._n_rows)) else larger
 
     def _evaluate(self, params: LocalModelParams) -> Trial:
         params = self._request.constrain(params, self._validation.n_classes)

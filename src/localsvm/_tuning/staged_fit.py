@@ -159,7 +159,7 @@ def learn_embedding(
 ) -> Embedding:
     """The scaling and the column weights alone, for other local models than `LocalSVC`'s."""
     search = SampleSearch(table, targets, Request(), rng, runner, table.n_rows)
-    return search.choose_metric().features.embedding()
+    return search.metric.features.embedding()
 
 
 def _fit_finally(

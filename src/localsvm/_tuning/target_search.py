@@ -1,19 +1,19 @@
 """Chooses how a regression's target is scaled, by the errors in its own units."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from localsvm._core import Regression
-from localsvm._messages import plural
+from localsvm._messages import plural, warn_of_data
 from localsvm._tuning.validation import Trial, Validation
 from localsvm._typing import Flags, Floats
-from localsvm.errors import DataWarning
 
 #: With long tails, a few rows decide the squared error. So a less robust scaling must gain this
 #: many standard errors, or this share of the error, which no luck with unforeseeable values gives.
 _STANDARD_ERRORS, _SURE_GAIN = 1.5, 0.2
+#: Among fewer values, one that is negative is nothing odd.
+_MIN_DISTINCT = 20
 
 
 def choose_target_scaling(
@@ -54,11 +54,17 @@ def set_codes_aside(task: Regression, y: Floats) -> Flags:
     """`task.sets_aside(y)`, with a warning."""
     is_code = task.sets_aside(y)
     if len(codes := y[is_code]):
-        warnings.warn(
+        warn_of_data(
             f"The target has {plural(len(codes), 'value')} far beyond the rest, such as "
             f"{codes[abs(codes - task.origin).argmax()]:.10g}, which the columns do not explain. "
-            "Such a value is taken for a code or a slip, and its row is left out.",
-            DataWarning,
-            stacklevel=2,
+            "Such a value is taken for a code or a slip, and its row is left out."
+        )
+    negative, n_distinct = y[~is_code & (y < 0)], len(np.unique(y))
+    is_lone = len(negative) > 1 and not np.ptp(negative) and n_distinct > _MIN_DISTINCT
+    if is_lone and -negative[0] > np.quantile(y[y >= 0], 0.1):
+        # It may as well be a fixed loss, whose rows belong in the mean.
+        warn_of_data(
+            f"The target's only negative value, {negative[0]:.10g}, is in {len(negative):,} rows, "
+            "and is learned as a number. If it stands for a missing value, drop those rows."
         )
     return is_code

@@ -165,12 +165,15 @@ class Validation:
         results = map_stages(partial(self.fit, features), stages, training, self.runner)
         return self.combine(features, results)
 
-    def try_quickly(
-        self, features: FoldFeatures, params: LocalModelParams, C: float = _QUICK_C
-    ) -> Trial:
+    def try_quickly(self, features: FoldFeatures, params: LocalModelParams) -> Trial:
         """Enough to compare features and kernels. The training rows must be in random order."""
-        folds = self.each_fold(lambda at, runner: self.prepare(features, at, _QUICK_ROWS, runner))
-        stage = _QuickStage(params._replace(loss="squared", C=C))
+        if max(len(fold.train) for fold in self.folds) <= _QUICK_ROWS:
+            folds = self.load(features)
+        else:
+            folds = self.each_fold(
+                lambda at, runner: self.prepare(features, at, _QUICK_ROWS, runner)
+            )
+        stage = _QuickStage(params._replace(loss="squared", C=_QUICK_C))
         return self.combine(features, {"local": stage.cross_validate(folds, {}, self.runner)})
 
     def prepare(

@@ -1,0 +1,59 @@
+"""Ridge regression on the columns, for tables whose signal is spread thinly over many of them."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import Ridge
+from sklearn.utils.extmath import randomized_svd
+
+from localsvm._core.dataset import Dataset
+from localsvm._core.params import LocalModelParams
+from localsvm._core.predictor import BallPredictor, LinearModel, weights_predictor
+from localsvm._core.task import count_outputs
+from localsvm._engine import sparse_part, squared_norms
+from localsvm._typing import Floats
+
+#: The penalties on standardised columns, for a mean loss. Leave-one-out chooses among them.
+_PENALTIES = np.logspace(-8, 1, 19)
+#: Dense rows are reduced to so many principal components, and sampled to so many cells or rows.
+_MAX_COMPONENTS, _MAX_CELLS, _MIN_ROWS = 200, 1_000_000, 3000
+
+
+def fit_linear_model(data: Dataset) -> BallPredictor:
+    """On the values, or on labels of ±1 for each class."""
+    rows, labels, weights, values, _ = data.samples
+    y = np.where(labels[:, None] == np.arange(count_outputs(data.task.n_classes)), 1.0, -1.0)
+    if data.task.is_regression:
+        y = values[:, None]
+    if data.rows.n_sparse:
+        # A few components would miss most of such rows, so the penalty is a row's squared norm.
+        X = sparse.hstack([data.rows.dense, sparse_part(data.rows)], format="csr")[rows]
+        ridge = Ridge(squared_norms(data.rows).mean() or 1, solver="lsqr").fit(X, y, weights)
+        model = LinearModel(
+            ridge.coef_.reshape(y.shape[1], -1).T.copy(), np.ravel(ridge.intercept_)
+        )
+    else:
+        n_rows = max(_MAX_CELLS // data.layout.n_features, _MIN_ROWS)
+        some = np.random.default_rng(0).permutation(len(rows))[:n_rows]
+        model = _fit_dense(data.rows.dense[rows[some]], y[some], weights[some])
+    return weights_predictor(data, LocalModelParams(kernel="linear", multi_class="ovr"), model)
+
+
+def _fit_dense(X: Floats, y: Floats, weights: Floats) -> LinearModel:
+    shares = weights / weights.sum()
+    center, mean, roots = shares @ X, shares @ y, np.sqrt(shares)[:, None]
+    design, sides = roots * (X - center), roots * (y - mean)
+    scales = np.linalg.norm(design, axis=0)
+    scales[scales <= 1e-9 * abs(center)] = np.inf
+    left, sizes, right = randomized_svd(
+        design / scales, min(*X.shape, _MAX_COMPONENTS), n_oversamples=0, n_iter=1, random_state=0
+    )
+    projected = left.T @ sides
+    shrinkages = sizes[:, None] ** 2 / (sizes[:, None] ** 2 + _PENALTIES)
+    leverages = left**2 @ shrinkages + shares[:, None]
+    errors = [
+        np.square((sides - left @ (shrinkage[:, None] * projected)).T / (1 + 1e-12 - own)).sum()
+        for shrinkage, own in zip(shrinkages.T, leverages.T, strict=True)
+    ]
+    factors = sizes / (sizes**2 + _PENALTIES[np.argmin(errors)])
+    slopes = right.T @ (factors[:, None] * projected) / scales[:, None]
+    return LinearModel(slopes, mean - center @ slopes)
