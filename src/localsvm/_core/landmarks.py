@@ -7,7 +7,7 @@ too coarse for detail, but learns what the table shares from far more rows than 
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import minimize
 
 from localsvm._core.dataset import Dataset
@@ -145,10 +145,13 @@ class LandmarkModel:
         # Rows are drawn in proportion to their curvature, which in the end only a few have.
         n_drawn = _CURVATURE_ROWS * len(coefficients)
         drawn = totals.searchsorted((np.arange(n_drawn) + 0.5) / n_drawn * totals[-1])
-        # In float32, rounding could leave it indefinite.
-        hessian = _cross_products(self._design[drawn].astype(np.float64)) * totals[-1] / n_drawn
+        drawn, counts = np.unique(drawn, return_counts=True)
+        # In float64, as rounding could leave it indefinite.
+        hessian = (
+            _cross_products(self._design[drawn] * np.sqrt(counts)[:, None]) * totals[-1] / n_drawn
+        )
         root = np.linalg.cholesky(hessian + self._penalty / C)
-        return np.asarray(solve_triangular(root, np.eye(len(root)), lower=True).T)
+        return np.asarray(dtrtri(root.T)[0])
 
     def _log_proba(self, coefficients: Singles, chunk: slice) -> Singles:
         """(n_classes, n_rows), so that sums over the classes run along whole rows of memory."""

@@ -15,7 +15,7 @@ from localsvm._typing import Floats
 #: The penalties on standardised columns, for a mean loss. Leave-one-out chooses among them.
 _PENALTIES = np.logspace(-8, 1, 19)
 #: Dense rows are reduced to so many principal components, and sampled to so many cells or rows.
-_MAX_COMPONENTS, _MAX_CELLS, _MIN_ROWS = 200, 1_000_000, 3000
+_MAX_COMPONENTS, _MAX_CELLS, _MIN_ROWS = 200, 300_000, 3000
 
 
 def fit_linear_model(data: Dataset) -> BallPredictor:

@@ -17,7 +17,9 @@ from localsvm._table.target_encoding import (
 from localsvm._typing import Floats, Longs
 
 #: So many columns are judged, on so many rows, after a glance at so many.
-_MAX_COLUMNS, _MAX_ROWS, _GLANCED_ROWS = 10, 30_000, 3000
+_MAX_COLUMNS, _MAX_ROWS, _GLANCED_ROWS = 10, 20_000, 3000
+#: Fewer than an encoding has, since each costs a pass for each candidate.
+_N_FOLDS = 3
 #: A code must explain this much more than the others do, in squared standard errors.
 _MIN_GAIN = 10
 #: This gives the logarithm of a count about the spread of a scaled number.
@@ -64,7 +66,7 @@ def choose_codes(
     """
     some = np.random.default_rng(0).permutation(len(fold_targets.weights))[:_MAX_ROWS]
     sampled = FoldTargets._make(field[..., some] for field in fold_targets)
-    sampled = sampled._replace(targets=sampled.targets[:1])
+    sampled = sampled._replace(targets=sampled.targets[:1], folds=sampled.folds % _N_FOLDS)
     candidates = {**categories, **{name: x for name, x in numbers.items() if _may_be_code(x)}}
     values = {
         name: np.unique(_filled(column[some]), return_inverse=True)[1]

@@ -212,17 +212,21 @@ class SampleSearch:
     def _choose_features(self, table: TrainingTable) -> None:
         """Turn on each of `FEATURE_OPTIONS` whose further features help."""
         validation = self.validation
+        has_dates = table.trends or any(each.kind == "date" for each in table.schema.columns)
         evaluate = cache(partial(self._try_roughly, validation))
-        for name in FEATURE_OPTIONS:
-            has_dates = table.trends or any(each.kind == "date" for each in table.schema.columns)
-            if not has_dates and name != "find_codes":
-                continue
+        for name in FEATURE_OPTIONS if has_dates else ["find_codes"]:
             options = self._options | {name: True}
             encoder = self._encoders(self._first.encoder.scaling, **options)
-            if len(encoder.sources_) > len(self._first.encoder.sources_):
-                richer = validation.encode(encoder)
-                if policy.takes_features(name, evaluate(self._first), evaluate(richer)):
-                    self._first, self._options = richer, options
+            if len(encoder.sources_) <= len(self._first.encoder.sources_):
+                continue
+            plain, richer = evaluate(self._first), validation.encode(encoder)
+            if name == "find_codes":
+                # Most tables have some, so the quick model is asked before new trees are grown.
+                quick = validation.try_quickly(richer, GLOBAL_PARAMS)
+                if not policy.takes_features(name, validation.keep(plain, ["local"]), quick):
+                    continue
+            if policy.takes_features(name, plain, evaluate(richer)):
+                self._first, self._options = richer, options
 
     def _allows_trees(self) -> bool:
         """Whether trees suit the table, or the user wants them anyway."""
