@@ -56,6 +56,13 @@ def test_a_linear_stage_alone_takes_sparse_rows_and_gives_reasons(rng, n_classes
     assert model.explain(X[:1])[0].prediction == model.predict(X[:1])[0]
 
 
+def test_a_linear_model_s_importances_follow_its_effects(rng):
+    X = rng.normal(size=(300, 3)) * [1, 100, 1]
+    settings = {"stages": ["linear"], "metric": "euclidean", "scaling": "standard"}
+    model = LocalSVR(settings=settings, random_state=0).fit(X, X @ [3, 0.01, 0])
+    assert_allclose(model.feature_importances_, [0.75, 0.25, 0], atol=0.04)
+
+
 def test_trees_find_the_few_useful_columns_of_a_wide_table(rng):
     X = rng.normal(size=(1500, 1100))
     y = (abs(X[:, 700]) > 0.7) & (X[:, 1099] > -0.5)

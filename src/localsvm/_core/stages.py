@@ -1,8 +1,8 @@
 """A model in stages, f = global + local, and the calibration that combines their scores.
 
-The global stages are a kernel model and boosted trees. Both give logits or, in a regression, the
-scaled target. The local models learn either the labels or, as corrections, what the global kernel
-model leaves of them.
+The global stages are a linear model, a kernel model and boosted trees. Each scores the classes
+or, in a regression, gives the scaled target. The local models learn either the labels or, as
+corrections, what the global kernel model leaves of them.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

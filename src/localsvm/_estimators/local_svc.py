@@ -32,7 +32,7 @@ class LocalSVC(StagedModel, ScoreClassifier):
         "auto" learns a weight for each column; "euclidean" leaves the scaled columns unweighted.
     global_model : {"auto", "kernel", "trees"} or None, default="auto"
         The stage beside the local models: one kernel model on all rows, boosted trees, or none.
-        "auto" uses those that lower the held-out loss. "kernel" gives a pure kernel machine.
+        "auto" uses those that help, and a linear model too. "kernel" gives a pure kernel machine.
     settings : dict or None, default=None
         An earlier model's `best_params_`, to retrain without a search. The arguments above overrule
         it, unless they are "auto".
@@ -57,11 +57,11 @@ class LocalSVC(StagedModel, ScoreClassifier):
     best_params_ : dict
         The settings in use, whether chosen or given. Changing it changes no prediction.
     stages_ : list of dict
-        For each stage in use, its "kind" ("kernel", "trees" or "local"), its "weight", which is its
-        share in the scores, and its "loss", which is its log loss alone on held-out rows.
+        For each stage in use, its "kind" ("linear", "kernel", "trees" or "local"), its "weight",
+        which is its share in the scores, and its "loss": its log loss alone on held-out rows.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share in the learned metric and in the trees' gain, by the stages' weights; 0
-        if it was left out, or is sparse and empty.
+        Each column's share in the learned metric, the trees' gain and the linear model, by the
+        stages' weights; 0 if it was left out, or is sparse and empty.
     left_out_ : dict
         The reason, by name, for each column that is not used.
     n_remembered_ : int

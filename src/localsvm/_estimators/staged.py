@@ -166,7 +166,7 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share in the learned metric and in the trees' gain."""
+        """Each column's share in the learned metric, the trees' gain and the linear model."""
         return self.encoder_.compact_columns().expand(self._importances)
 
     @property

@@ -81,7 +81,8 @@ def choose_codes(
         return _out_of_fold(keys, sampled)
 
     smooth = (
-        quantile_bins(1.0 * values[n], MAX_WIDTH) if n in numbers else values[n] for n in names
+        quantile_bins(values[n].astype(float), MAX_WIDTH) if n in numbers else values[n]
+        for n in names
     )
     residuals = _Residuals(sampled, [*map(encode, smooth)])
     singles = {name: encode(values[name]) for name in names if name in numbers}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from localsvm._core import Dataset, Layout, LocalPredictor, add_up
+from localsvm._core import Dataset, Layout, LinearModel, LocalPredictor, add_up
 from localsvm._engine import Rows, Runner, kernel_matrix, select_rows
 from localsvm._table import CompactColumns
 from localsvm._typing import Floats, Longs
@@ -26,9 +26,22 @@ _GAIN_POWER = 0.4
 
 def source_spreads(matrix: Any, columns: CompactColumns) -> Floats:
     """Each source column's standard deviation, over all the columns that encode it."""
-    matrix = columns.take(matrix)
-    variances = mean_variance_axis(matrix, 0)[1] if sparse.issparse(matrix) else matrix.var(axis=0)
-    return np.asarray(np.sqrt(np.bincount(columns.sources, variances)))
+    return np.sqrt(add_up(columns.sources, _variances(columns.take(matrix))))
+
+
+def linear_effects(predictor: LocalPredictor, matrix: Any, columns: CompactColumns) -> Floats:
+    """For each compact input and part, how far it moves a linear model's scores on these rows."""
+    model, layout = predictor.global_model, predictor.layout
+    assert isinstance(model, LinearModel)
+    slopes = np.zeros(len(columns.sources))
+    known = columns.locate(np.append(layout.dense, layout.sparse))
+    slopes[known] = np.abs(model.weights[: len(known)]).sum(axis=1)
+    effects = slopes**2 * _variances(columns.take(matrix))
+    return np.sqrt(add_up(columns.sources, effects, columns.n_entries))
+
+
+def _variances(matrix: Any) -> Any:
+    return mean_variance_axis(matrix, 0)[1] if sparse.issparse(matrix) else matrix.var(axis=0)
 
 
 def dense_sources(layout: Layout, columns: CompactColumns) -> Longs:

@@ -126,49 +126,38 @@ class SampleSearch:
         settings = request.given_settings(self.validation.n_classes, self.seed)
         if "trees" in request.allowed and not self._allows_trees():
             settings = settings.keep(set(request.allowed) - {"trees"})
-        with_kernel = (
-            each for each in settings.stages if isinstance(each, KernelStage | LocalStage)
-        )
-        if encoder.schema_.sparse and any(
-            each.params.kernel == "laplace_l1" for each in with_kernel
-        ):
+        with_kernel = KernelStage | LocalStage
+        kernels = [each.params.kernel for each in settings.stages if isinstance(each, with_kernel)]
+        if encoder.schema_.sparse and "laplace_l1" in kernels:
             raise InputError("The settings name the L1 kernel, which takes no sparse matrix.")
         if embedding := request.given_embedding(encoder):
-            return settings, self._first.with_weights(
-                [embedding.weights] * len(self._first.weights)
-            )
+            weights = [embedding.weights] * len(self._first.weights)
+            return settings, self._first.with_weights(weights)
         return settings, self.metric.features
 
-    def importances(self, embedding: Embedding, tree_share: float) -> Floats:
-        """For each compact input, its share in the metric and, by `tree_share`, in the trees' gain.
-
-        Without a learned metric, all used columns count alike in it.
-        """
-        columns = embedding.encoder.compact_columns()
-        in_metric = np.zeros(columns.n_entries)
-        in_metric[columns.sources] = 1
+    def metric_importances(self, embedding: Embedding) -> Floats:
+        """For each compact input and part, its weight times its spread, or 1 if none is learned."""
+        features, weights = self._first, embedding.weights
+        if self._request.given is None:
+            features = self.metric.weighted
+            weights = features.embedding().weights
+        columns = features.encoder.compact_columns()
+        spreads = weights * source_spreads(features.matrices[0], columns)
+        if self._request.learns_metric and spreads.any():
+            return np.pad(spreads, (0, columns.n_entries - len(spreads)))
+        equal = np.zeros(columns.n_entries)
+        equal[columns.sources] = 1
         if columns.stand_in is not None:
-            in_metric[columns.stand_in] = 0
-        if self._request.learns_metric:
-            features = self._first
-            weights = embedding.weights
-            if self._request.given is None:
-                features = self.metric.weighted
-                weights = features.embedding().weights
-            if (
-                spreads := weights
-                * source_spreads(features.matrices[0], features.encoder.compact_columns())
-            ).any():
-                in_metric[: len(spreads)] = spreads
-        gains = in_metric
-        if tree_share and self._trees:
-            gains = np.zeros(columns.n_entries)
-            first_columns = self._first.encoder.compact_columns()
-            for of_fold, data in self._trees.gains():
-                np.add.at(gains, dense_sources(data.layout, first_columns), of_fold)
-        # A column that no tree split on keeps a trace, since zero means that it was left out.
-        mixed = max(1 - tree_share, 1e-3) * _shares(in_metric) + tree_share * _shares(gains)
-        return _shares(columns.merge_parts(mixed))
+            equal[columns.stand_in] = 0
+        return equal
+
+    def tree_importances(self) -> Floats:
+        """For each compact input and part, what the sample's trees gained by it."""
+        columns = self._first.encoder.compact_columns()
+        gains = np.zeros(columns.n_entries)
+        for of_fold, data in self._first_trees(self.validation, self._first).gains():
+            np.add.at(gains, dense_sources(data.layout, columns), of_fold)
+        return gains
 
     def _fit_encoder(self, scaling: ScalingMode) -> TableEncoder:
         return self._encoders(scaling, **self._options)
@@ -200,9 +189,8 @@ class SampleSearch:
         def evaluate(validation: Validation) -> Trial:
             trial = self._try_roughly(validation, candidates[validation])
             # A relation that is linear shows only between unbent columns and an unbent target.
-            linear = validation.fit(
-                validation.encode(self._fit_encoder("standard")), LinearStage(), {}
-            )
+            unbent = validation.encode(self._fit_encoder("standard"))
+            linear = validation.fit(unbent, LinearStage(), {})
             return validation.combine(trial.features, {"linear": linear, **trial.stages})
 
         is_forecast = targets.grouping.times is not None
@@ -255,7 +243,3 @@ class SampleSearch:
         trees: dict[StageKind, StageResult] = {"trees": self._trees.grow(policy.FIRST_TREES)}
         combine = partial(self.validation.combine, start.features)
         return policy.are_trees_promising(combine(trees), combine(others), combine(others | trees))
-
-
-def _shares(values: Floats) -> Floats:
-    return np.asarray(values / (values.sum() or 1))

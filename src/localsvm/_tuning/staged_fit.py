@@ -20,6 +20,7 @@ from localsvm._core import (
 from localsvm._engine import Runner
 from localsvm._table import TrainingTable
 from localsvm._tuning import policy
+from localsvm._tuning.column_weights import linear_effects
 from localsvm._tuning.contributions import MAX_CANDIDATES
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.forecasts import backtest, find_levels
@@ -128,7 +129,6 @@ def _fit_stages(table: TrainingTable, search: SampleSearch, request: Request) ->
         levels = find_levels(trial.calibration, stages, final.embedded, targets, every, runner)
         calibration, held_out = levels.shifted if follows_shifts else levels.recent, unseen
     summaries = describe_stages(trial.calibration, trial.scores, tested)
-    tree_share = sum(each["weight"] for each in summaries if each["kind"] == "trees")
     loading = intervals = None
     if targets.task.is_regression:
         groups = embedding.column_groups(stages.layout)
@@ -144,7 +144,7 @@ def _fit_stages(table: TrainingTable, search: SampleSearch, request: Request) ->
         stages,
         calibration,
         final.held_out,
-        search.importances(embedding, tree_share),
+        _find_importances(search, embedding, stages, summaries, matrix),
         summaries,
         unseen.report() | {"leaks": leaks},
         loading,
@@ -152,6 +152,27 @@ def _fit_stages(table: TrainingTable, search: SampleSearch, request: Request) ->
         unseen,
         matrix[:MAX_CANDIDATES],
     )
+
+
+def _find_importances(
+    search: SampleSearch, embedding: Embedding, stages: Stages, summaries: list[Any], matrix: Any
+) -> Floats:
+    """Each stage has its say by its weight. The metric speaks for those that have no measure."""
+    columns, own = embedding.encoder.compact_columns(), {}
+    if "trees" in stages.models:
+        own["trees"] = search.tree_importances()
+    if "linear" in stages.models:
+        own["linear"] = linear_effects(stages.predictors["linear"], matrix, columns)
+    weights = {each["kind"]: each["weight"] for each in summaries if each["kind"] in own}
+    # A column that they do not use keeps a trace, since zero means that it was left out.
+    mixed = max(1 - sum(weights.values()), 1e-3) * _shares(search.metric_importances(embedding))
+    for kind, weight in weights.items():
+        mixed += weight * _shares(own[kind])
+    return _shares(columns.merge_parts(mixed))
+
+
+def _shares(values: Floats) -> Floats:
+    return np.asarray(values / (values.sum() or 1))
 
 
 def learn_embedding(
