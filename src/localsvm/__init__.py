@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from localsvm._estimators import LocalGridSearchCV as LocalGridSearchCV
     from localsvm._estimators import LocalSVC as LocalSVC
     from localsvm._estimators import LocalSVR as LocalSVR
+    from localsvm._estimators import OneClassSVM as OneClassSVM
     from localsvm._estimators import RipperClassifier as RipperClassifier
     from localsvm._io import read_table as read_table
     from localsvm._noise import FaLKFilter as FaLKFilter
@@ -36,6 +37,7 @@ _PACKAGE_OF: dict[str, str] = {
     "LocalGridSearchCV": "_estimators",
     "LocalSVC": "_estimators",
     "LocalSVR": "_estimators",
+    "OneClassSVM": "_estimators",
     "RipperClassifier": "_estimators",
     "RuleSVC": "_rule_svc",
     "RuleSet": "_rules",

@@ -116,7 +116,7 @@ def test_the_linear_solver_is_libsvm_with_a_larger_diagonal(is_regression, own_p
     assert found.converged
     assert_allclose(sign * found.weights, exact.dual_coef_ @ X[exact.support_], atol=2e-3)
     assert_allclose(sign * found.biases, exact.intercept_, atol=2e-3)
-    assert set(np.flatnonzero(found.is_support)) == set(exact.support_)
+    assert set(found.support) == set(exact.support_)
 
 
 def test_the_linear_solver_ends_though_every_variable_rests_at_a_bound():

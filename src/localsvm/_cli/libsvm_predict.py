@@ -1,17 +1,14 @@
 """`localsvm-predict`, which takes the arguments of LIBSVM's `svm-predict`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, Any, cast
 
 from localsvm._cli.console import UsageError
 from localsvm._cli.libsvm_flags import parse_flags, run_like_libsvm, switch
 from localsvm.errors import InputError, ModelFileError
-
-if TYPE_CHECKING:
-    from localsvm._io import ScoringData
 
 _USAGE = """\
 Usage: localsvm-predict [options] test_file model_file output_file
@@ -20,6 +17,8 @@ Usage: localsvm-predict [options] test_file model_file output_file
   -q      quiet"""
 
 _PredictProba = Callable[[Any], Any]
+#: As `ScoringData.batches` yields them.
+_Batches = Iterable[Any]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,18 +31,19 @@ def _predict(words: list[str]) -> None:
     if len(paths) != 3:
         raise UsageError("expected [options] test_file model_file output_file")
 
-    from localsvm._estimators import describe
-    from localsvm._io import ScoringData, check_output, open_output
-    from localsvm._saving import load_model
+    from localsvm._estimators import OneClassSVM, describe
+    from localsvm._io import check_output, open_output
+    from localsvm._persistence import load_with_notes
 
     test_path, model_path, output = paths
     check_output(output, test_path, model_path)
     _refuse_libsvm_model(Path(model_path))
-    model, notes = load_model(model_path)
+    model, notes = load_with_notes(model_path)
     about, with_proba = describe(model), flags.get("-b", False)
     if about.classes is None:
-        is_ours, has_proba = "layout" in notes, isinstance(notes.get("sigma"), float)
-        write = _write_numbers
+        is_ours = "layout" in notes or "kernel_layout" in notes
+        has_proba = isinstance(notes.get("sigma"), float)
+        write = _write_outliers if isinstance(model, OneClassSVM) else _write_numbers
     else:
         is_ours = _is_order_of(about.classes, notes.get("label_order"))
         has_proba, write = about.has_probabilities, _write_classes
@@ -55,12 +55,34 @@ def _predict(words: list[str]) -> None:
     if has_proba and not with_proba:
         lines = ["Model supports probability estimates, but disabled in prediction."]
 
-    data = ScoringData(test_path, model, notes)
+    batches = _read(test_path, model, notes)
     with open_output(output) as stream:
-        lines += write(model, notes, data, stream, with_proba)
+        lines += write(model, notes, batches, stream, with_proba)
     if "-q" not in flags:
         for line in lines:
             print(line)
+
+
+def _read(path: str, model: Any, notes: dict[str, Any]) -> _Batches:
+    """Return the file's batches, each with the X that `model` takes."""
+    import numpy as np
+    from sklearn.base import is_classifier
+
+    from localsvm._estimators import FaLKSVC, FaLKSVR
+    from localsvm._io import ScoringData
+
+    # It stands for a model of the file's own columns. One class has its labels read as numbers.
+    reader: Any = FaLKSVC() if is_classifier(model) else FaLKSVR()
+    reader.classes_, reader.n_features_in_ = getattr(model, "classes_", None), model.n_features_in_
+    if (columns := notes.get("kernel_columns")) is None:
+        return ScoringData(path, reader, notes).batches()
+    layout = notes.get("kernel_layout")
+    width = layout.get("n_columns") if isinstance(layout, dict) else None
+    if not (isinstance(width, int) and np.isin(columns, np.arange(width)).all()):
+        raise ModelFileError("The model file's notes on its kernel are damaged")
+    reader.n_features_in_ = width
+    batches = ScoringData(path, reader, notes | {"layout": layout}).batches()
+    return (batch._replace(X=batch.X[:, columns].toarray()) for batch in batches)
 
 
 def _is_order_of(classes: Any, order: Any) -> bool:
@@ -84,7 +106,7 @@ def _choose_proba(model: Any, notes: dict[str, Any]) -> _PredictProba:
 
 
 def _write_numbers(
-    model: Any, notes: dict[str, Any], data: "ScoringData", stream: IO[bytes], with_proba: bool
+    model: Any, notes: dict[str, Any], batches: _Batches, stream: IO[bytes], with_proba: bool
 ) -> list[str]:
     """Write each row's prediction, and return the lines that tell the scores."""
     import numpy as np
@@ -97,7 +119,7 @@ def _write_numbers(
             "Prob. model for test data: target value = predicted value + z,",
             f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={notes['sigma']:g}",
         ]
-    for batch in data.batches():
+    for batch in batches:
         predicted = model.predict(batch.X)
         stream.write("".join(f"{value:.17g}\n" for value in predicted).encode())
         pairs.append(np.array([batch.truth, predicted])[:, ~np.isnan(batch.truth)])
@@ -106,8 +128,30 @@ def _write_numbers(
     return lines + [f"{name} = {value:g} (regression)" for name, value in scores.items()]
 
 
+def _write_outliers(
+    model: Any, notes: dict[str, Any], batches: _Batches, stream: IO[bytes], with_proba: bool
+) -> list[str]:
+    """Do as `_write_numbers`, for one class."""
+    import numpy as np
+
+    n_correct = n_labelled = 0
+    for batch in batches:
+        predicted = model.predict(batch.X)
+        stream.write("".join(f"{label}\n" for label in predicted).encode())
+        n_correct += np.count_nonzero(predicted == batch.truth)
+        n_labelled += np.count_nonzero(~np.isnan(batch.truth))
+    return _tell_accuracy(n_correct, n_labelled)
+
+
+def _tell_accuracy(n_correct: int, n_labelled: int) -> list[str]:
+    if not n_labelled:
+        return []
+    accuracy = n_correct / n_labelled
+    return [f"Accuracy = {100 * accuracy:g}% ({n_correct}/{n_labelled}) (classification)"]
+
+
 def _write_classes(
-    model: Any, notes: dict[str, Any], data: "ScoringData", stream: IO[bytes], with_proba: bool
+    model: Any, notes: dict[str, Any], batches: _Batches, stream: IO[bytes], with_proba: bool
 ) -> list[str]:
     """Do as `_write_numbers`, for a classifier."""
     import numpy as np
@@ -118,14 +162,11 @@ def _write_classes(
     predict_proba = _choose_proba(model, notes) if with_proba else None
     if predict_proba:
         stream.write(f"labels {' '.join(map(str, order))}\n".encode())
-    for batch in data.batches():
+    for batch in batches:
         labels, lines = _predict_batch(model, batch.X, order, predict_proba)
         counts.add(np.searchsorted(model.classes_, labels), batch.truth)
         stream.write("".join(f"{line}\n" for line in lines).encode())
-    if (accuracy := counts.summarize()["accuracy"]) is None:
-        return []
-    ratio = f"{counts.n_correct}/{counts.n_labelled}"
-    return [f"Accuracy = {100 * accuracy:g}% ({ratio}) (classification)"]
+    return _tell_accuracy(counts.n_correct, counts.n_labelled)
 
 
 def _refuse_libsvm_model(path: Path) -> None:

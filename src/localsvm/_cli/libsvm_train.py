@@ -26,12 +26,13 @@ _USAGE = """\
 Usage: localsvm-train [options] training_set_file [model_file]
 
 As in svm-train:
-  -s type     0 C-SVC (default), 3 epsilon-SVR
-  -t kernel   0 linear, 1 polynomial, 2 RBF (default 2)
+  -s type     0 C-SVC (default), 2 one-class SVM, 3 epsilon-SVR
+  -t kernel   0 linear, 1 polynomial, 2 RBF (default), 3 sigmoid, 4 precomputed
   -d degree   of the polynomial kernel (default 3)
   -g gamma    default 1/features; -0.5 sets each local width from the median distance
-  -r coef0    of the polynomial kernel (default 0)
+  -r coef0    of the polynomial and sigmoid kernels (default 0)
   -c cost     default 1
+  -n nu       the share of outliers of the one-class SVM (default 0.5)
   -p epsilon  the error that costs epsilon-SVR nothing (default 0.1)
   -e epsilon  the solver's tolerance (default 0.001)
   -b 0|1      train for probabilities (default 0)
@@ -39,7 +40,7 @@ As in svm-train:
   -v n        print the scores of n-fold cross-validation, and save no model
   -q          quiet
   -m size     megabytes of kernel cache for each thread (default 400)
-  -h -n are accepted, and have no effect
+  -h 0|1      accepted, and has no effect
 
 For local models:
   -K k        rows in a neighbourhood (default: chosen, up to all, which is LIBSVM's SVM)
@@ -58,8 +59,8 @@ _READERS = {
     "-C": grid(positive),
     "-G": grid(number),
 }
-_EPSILON_SVR = 3
-_KERNELS: dict[int, Literal["linear", "poly", "rbf"]] = {0: "linear", 1: "poly", 2: "rbf"}
+_C_SVC, _ONE_CLASS, _EPSILON_SVR = 0, 2, 3
+_KERNELS = {0: "linear", 1: "poly", 2: "rbf", 3: "sigmoid", 4: "precomputed"}
 _COVERS: dict[int, Literal["auto", "balls", "cells", "exact"]] = {
     0: "auto",
     1: "balls",
@@ -90,19 +91,23 @@ def _train(words: list[str]) -> None:
     output = paths[1] if len(paths) == 2 else f"{Path(paths[0]).name}.model"
     if "-v" not in flags:
         check_output(output, paths[0])
-    data = _read(paths[0], is_regression=flags.get("-s") == _EPSILON_SVR)
-    model = _model(flags, data)
+    data = _read(paths[0], is_regression=flags.get("-s", _C_SVC) != _C_SVC)
+    model, X, notes = _model(flags, data), data.X, data.notes
+    if _KERNELS[flags.get("-t", 2)] == "precomputed":
+        notes["kernel_columns"] = _serial_numbers(data)
+        notes["kernel_layout"] = notes.pop("layout")
+        X = X[:, notes["kernel_columns"]].toarray()
     if "-v" in flags:
-        _cross_validate(model, data, flags["-v"])
+        _cross_validate(*_by_rows(model, X), data, flags["-v"])
         return
-    model.fit(data.X, data.y)
-    best, notes = getattr(model, "best_estimator_", model), data.notes
+    model.fit(X, data.y)
+    best = getattr(model, "best_estimator_", model)
     if not data.is_regression:
         notes["label_order"] = [label for label in label_order(data.y) if label in best.classes_]
         if calibration := unweighted_calibration(best):
             notes["unweighted_calibration"] = calibration
     elif flags.get("-b"):
-        notes["sigma"] = libsvm_sigma(best, data.X, data.y)
+        notes["sigma"] = libsvm_sigma(*_by_rows(best, X), data.y)
     save_with_notes(best, output, notes)
     if "-q" not in flags:
         if best is not model:
@@ -111,24 +116,62 @@ def _train(words: list[str]) -> None:
         print(f"Total nSV = {len(best.support_)}")
 
 
-def _cross_validate(model: Any, data: "TrainingData", n_folds: int) -> None:
+def _serial_numbers(data: "TrainingData") -> Any:
+    """Return each row's index 0, which in a precomputed file is the index of its own column."""
+    assert data.layout
+    highest = data.layout.highest_index
+    numbers = data.X[:, [0]].toarray().ravel() * (data.layout.first_index == 0)
+    for line in data.lines[(numbers % 1 != 0) | (numbers < 1) | (numbers > highest)]:
+        raise InputError(
+            f"{data.file.name}, line {line}: with -t 4, the label must be followed by "
+            f"0:serial_number, a whole number from 1 to {highest}"
+        )
+    return numbers.astype(int)
+
+
+def _by_rows(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the same model and data, in a form that folds can be cut from by rows alone."""
+    import numpy as np
+    from sklearn.base import clone
+
+    name = "estimator__kernel" if hasattr(model, "estimator") else "kernel"
+    if model.get_params()[name] != "precomputed":
+        return model, X
+    return clone(model).set_params(**{name: lambda a, b: X[np.ix_(a, b)]}), np.arange(len(X))
+
+
+def _cross_validate(model: Any, X: Any, data: "TrainingData", n_folds: int) -> None:
+    from sklearn.base import is_regressor
+
     from localsvm._io import libsvm_cv_accuracy, libsvm_cv_predict, libsvm_regression_scores
 
-    if data.is_regression:
-        predicted = libsvm_cv_predict(model, data.X, data.y, n_folds)
+    if is_regressor(model):
+        predicted = libsvm_cv_predict(model, X, data.y, n_folds)
         for name, value in libsvm_regression_scores(data.y, predicted).items():
             print(f"Cross Validation {name} = {value:g}")
+        return
+    if data.is_regression:  # One class, whose labels are read as numbers.
+        accuracy = (libsvm_cv_predict(model, X, data.y, n_folds) == data.y).mean()
     else:
-        accuracy = libsvm_cv_accuracy(model, data.X, data.y, n_folds)
-        print(f"Cross Validation Accuracy = {100 * accuracy:g}%")
+        accuracy = libsvm_cv_accuracy(model, X, data.y, n_folds)
+    print(f"Cross Validation Accuracy = {100 * accuracy:g}%")
 
 
 def _check(flags: Flags, paths: list[str]) -> None:
-    if flags.get("-s", 0) not in (0, _EPSILON_SVR):
-        raise UsageError(f"-s {flags['-s']} is not supported; use 0 (C-SVC) or 3 (epsilon-SVR)")
+    if flags.get("-s", _C_SVC) not in (_C_SVC, _ONE_CLASS, _EPSILON_SVR):
+        raise UsageError(
+            f"-s {flags['-s']} is not supported; use 0 (C-SVC), 2 (one-class) or 3 (epsilon-SVR)"
+        )
+    if flags.get("-s") == _ONE_CLASS:
+        if flags.get("-b"):
+            raise UsageError("-s 2 gives no probabilities; leave out -b 1")
+        has_local_flag = any(map(flags.get, ["-K", "-P", "-L"]))
+        if has_local_flag or flags.get("-O") in (1, 2) or flags.get("-g", 0) < 0:
+            raise UsageError("-s 2 is always one exact SVM; leave out the flags for local models")
     if flags.get("-t", 2) not in _KERNELS:
         raise UsageError(
-            f"-t {flags['-t']} is not supported; use 0 (linear), 1 (polynomial) or 2 (RBF)"
+            f"-t {flags['-t']} is not supported; use 0 (linear), 1 (polynomial), 2 (RBF), "
+            "3 (sigmoid) or 4 (precomputed)"
         )
     if flags.get("-O", 0) not in _COVERS:
         raise UsageError(
@@ -174,8 +217,8 @@ def _read(path: str, *, is_regression: bool) -> "TrainingData":
 
 
 def _model(flags: Flags, data: "TrainingData") -> Any:
-    """Return an unfitted `FaLKSVC` or `FaLKSVR`, or with `-L 1` a grid search over one."""
-    from localsvm._estimators import FaLKSVC, FaLKSVR, LocalGridSearchCV
+    """Return an unfitted model, or with `-L 1` a grid search over one."""
+    from localsvm._estimators import FaLKSVC, FaLKSVR, LocalGridSearchCV, OneClassSVM
 
     def gamma_arguments(gamma: float) -> dict[str, Any]:
         """Translate `-g`: a negative value is a quantile, and 0 means 1 / n_features."""
@@ -183,6 +226,17 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
             return {"gamma": "local", "gamma_quantile": -gamma}
         return {"gamma": gamma or 1 / max(1, data.layout.highest_index if data.layout else 1)}
 
+    shared = {
+        "kernel": _KERNELS[flags.get("-t", 2)],
+        "degree": flags.get("-d", 3),
+        "coef0": flags.get("-r", 0.0),
+        "tol": flags.get("-e", 0.001),
+        "cache_size": flags.get("-m", 400),
+        "verbose": int(shows_progress() and "-q" not in flags),
+        **gamma_arguments(flags.get("-g", 0)),
+    }
+    if flags.get("-s") == _ONE_CLASS:
+        return OneClassSVM(nu=flags.get("-n", 0.5), **shared)
     model: Any
     if data.is_regression:
         model = FaLKSVR(epsilon=flags.get("-p", 0.1))
@@ -193,15 +247,9 @@ def _model(flags: Flags, data: "TrainingData") -> Any:
         n_neighbors=flags.get("-K", model.n_neighbors),
         cover=_COVERS[flags.get("-O", 1 if "-P" in flags else 0)],
         coverage=flags.get("-P", model.coverage),
-        kernel=_KERNELS[flags.get("-t", 2)],
         C=flags.get("-c", 1.0),
-        degree=flags.get("-d", 3),
-        coef0=flags.get("-r", 0.0),
-        tol=flags.get("-e", 0.001),
-        cache_size=flags.get("-m", 400),
-        verbose=int(shows_progress() and "-q" not in flags),
         random_state=0,
-        **gamma_arguments(flags.get("-g", 0)),
+        **shared,
     )
     if not flags.get("-L"):
         return model

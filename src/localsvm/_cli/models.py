@@ -57,7 +57,7 @@ class ModelOptions:
     degree
         The polynomial kernel's degree.
     coef0
-        The polynomial kernel's constant.
+        The constant of the polynomial and sigmoid kernels.
     tol
         The solver's tolerance.
     class_weight
@@ -114,7 +114,7 @@ class ModelOptions:
     epsilon: float | None = None
     gamma: float | Literal["scale", "local", "auto"] | None = None
     gamma_quantile: float | None = None
-    kernel: Literal["linear", "poly", "rbf"] | None = None
+    kernel: Literal["linear", "poly", "rbf", "laplace", "laplace_l1", "sigmoid"] | None = None
     degree: int | None = None
     coef0: Annotated[float | None, Parameter(name="--coef0")] = None
     tol: float | None = None

@@ -123,8 +123,10 @@ def _relevant_settings(settings: Summary) -> Summary:
     hidden = {*_HIDDEN_ARGUMENTS}
     hidden |= {name for name, usual in _USUAL_ARGUMENTS.items() if settings.get(name) == usual}
     if settings.get("kernel") != "poly":
-        hidden |= {"degree", "coef0"}
-    if settings.get("kernel") == "linear":
+        hidden.add("degree")
+    if settings.get("kernel") not in ("poly", "sigmoid"):
+        hidden.add("coef0")
+    if settings.get("kernel") in ("linear", "precomputed"):
         hidden.add("gamma")
     if settings.get("gamma") != "local":
         hidden.add("gamma_quantile")

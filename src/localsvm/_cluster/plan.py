@@ -30,6 +30,7 @@ from localsvm._core import (
     check_arguments,
     choose_cover,
     fit_slope,
+    is_given,
     make_testable,
     plan_from_sample,
 )
@@ -79,6 +80,10 @@ def unpack_estimator(estimator: Any) -> tuple[list[Any], Any]:
         last._check_arguments(arguments := last.get_params())
         if not arguments.get("break_ties", True):
             raise InputError("A sharded model always breaks tied votes; leave break_ties=True.")
+        if is_given(arguments["kernel"]):
+            raise InputError("A cluster takes only built-in kernels, and no function or matrix.")
+        if arguments.get("decision_function_shape") == "ovo":
+            raise InputError("A sharded model has no exact SVM for decision_function_shape='ovo'.")
     else:
         names = " + ".join(type(step).__name__ for step in (*steps, last))
         raise InputError(

@@ -13,13 +13,14 @@ from localsvm._core.calibration import (
 from localsvm._core.classification import Classification, sampling_rates, weigh_classes
 from localsvm._core.climbing import climb
 from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
-from localsvm._core.dataset import Dataset, add_up, neighbor_metric
+from localsvm._core.dataset import Dataset, add_up, ball_metric, neighbor_metric
 from localsvm._core.fitting import LocalFit, fit_local_models, fit_on_cover, train_hinge
+from localsvm._core.given import Precomputed, given_queries, given_training, own_values
 from localsvm._core.global_svm import has_global_model
 from localsvm._core.held_out import CALIBRATION_FOLDS, HeldOutScores
 from localsvm._core.intervals import ConformalIntervals, Surroundings
 from localsvm._core.landmarks import LandmarkModel
-from localsvm._core.layout import LARGEST_VALUE, Layout
+from localsvm._core.layout import GIVEN_LAYOUT, LARGEST_VALUE, Layout
 from localsvm._core.linear_model import fit_linear_model
 from localsvm._core.loading import Loading
 from localsvm._core.local_cv import (
@@ -43,14 +44,17 @@ from localsvm._core.metrics import (
     rarer_class,
     regression_scores,
 )
+from localsvm._core.one_class import fit_one_class
 from localsvm._core.params import (
     ALL_ROWS,
     MAX_PAIRED_CLASSES,
     REGRESSION_COVERAGE,
     CoverKind,
+    KernelArgument,
     LocalModelParams,
     Loss,
     first_size,
+    is_given,
 )
 from localsvm._core.predictor import (
     BallPredictor,
@@ -88,6 +92,7 @@ from localsvm._core.stages import (
     expected_labels,
     score_unseen,
 )
+from localsvm._core.support_vectors import SupportVectors, support_by_class
 from localsvm._core.svm import fit_svm, plan_from_sample
 from localsvm._core.targets import encode_targets, read_targets
 from localsvm._core.task import Targets, Task, count_outputs

@@ -65,10 +65,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "confidence": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
     "cover": _one_of("auto", "balls", "cells", "exact"),
     "coverage": _FRACTION,
-    "decision_function_shape": (
-        "'ovr', since local models do not all have every pair of classes",
-        lambda value: _is_word(value, ["ovr"]),
-    ),
+    "decision_function_shape": _one_of("ovr", "ovo"),
     "degree": ("a whole number from 1 to 100", lambda v: _is_whole(v) and 1 <= v <= 100),
     "epsilon": ("a number of at least 0", lambda value: _is_number(value) and value >= 0),
     "error_score": _one_of("signed", "absolute"),
@@ -81,7 +78,10 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "'auto', 'kernel', 'trees' or None",
         lambda value: value is None or _is_word(value, ["auto", "kernel", "trees"]),
     ),
-    "kernel": _one_of("linear", "poly", "rbf"),
+    "kernel": (
+        f"{', '.join(map(repr, KERNEL_KINDS))} or a function",
+        lambda value: callable(value) or _is_word(value, KERNEL_KINDS),
+    ),
     "max_conditions": _LIMIT,
     "max_iter": (f"-1 or {_COUNT[0]}", lambda v: _is_whole(v) and (v == -1 or v >= 1)),
     "max_rules": _LIMIT,
@@ -91,6 +91,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_jobs": ("None or a whole number other than 0", lambda v: v is None or (_is_whole(v) and v)),
     "n_neighbors": _COUNT,
     "n_scored": _COUNT,
+    "nu": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
     "preprocess": _BOOLEAN,
     "probability": _BOOLEAN,
     "random_state": ("None, a RandomState or a whole number from 0 to 2**32 - 1", _is_seed),
@@ -150,7 +151,9 @@ def _check_settings(settings: Mapping[str, Any]) -> None:
             raise InputError(f"settings[{name!r}] must be {expected}, not {value!r}.")
 
 
-def check_arguments(arguments: Mapping[str, Any], *, tunable: Collection[str] = ()) -> None:
+def check_arguments(
+    arguments: Mapping[str, Any], *, tunable: Collection[str] = (), has_local_svms: bool = True
+) -> None:
     """Refuse a bad value by name. Those in `tunable` may also be "auto"."""
     for name, value in arguments.items():
         if name in _ALLOWED and not (name in tunable and _is_word(value, ["auto"])):
@@ -162,11 +165,16 @@ def check_arguments(arguments: Mapping[str, Any], *, tunable: Collection[str] = 
                 also = " or 'auto'" if name in tunable else ""
                 raise InputError(f"{name} must be {expected}{also}, not {value!r}.")
     _check_settings(arguments.get("settings") or {})
-    if arguments.get("kernel") == "poly" and arguments.get("gamma") == "local":
-        raise InputError(
-            "gamma='local' needs kernel='rbf': a polynomial kernel's gamma decides who the "
-            "neighbours are."
-        )
+    if arguments.get("gamma") == "local":
+        if not has_local_svms:
+            raise InputError("gamma='local' is for local SVMs; here, give a number or 'scale'.")
+        if arguments.get("kernel") in ("poly", "sigmoid"):
+            raise InputError(
+                "gamma='local' needs kernel='rbf', or a Laplace kernel: it is a width, and "
+                f"kernel={arguments['kernel']!r} has none."
+            )
+    if (arguments.get("decision_function_shape"), arguments.get("multi_class")) == ("ovo", "ovr"):
+        raise InputError("decision_function_shape='ovo' needs multi_class='ovo'.")
 
 
 def check_coverage(coverage: Any) -> None:

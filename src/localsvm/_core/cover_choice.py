@@ -4,7 +4,7 @@ import numpy as np
 
 from localsvm._core.dataset import Dataset
 from localsvm._core.params import ALL_ROWS, MAX_PAIRED_CLASSES, CoverKind, LocalModelParams
-from localsvm._engine import Rows, one_blas_thread, select_rows, sparse_part
+from localsvm._engine import GivenRows, Rows, one_blas_thread, select_rows, sparse_part
 from localsvm._typing import Floats
 
 #: In up to this many columns balls are always cheap. In more than `MAX_BALL_COLUMNS` no tree can
@@ -60,6 +60,8 @@ def is_global_small(n: int, n_classes: int) -> bool:
 
 def choose_cover(rows: Rows, n_features: int, n_classes: int, k: float) -> CoverKind:
     """Balls of k of these rows, unless they would be costly to find or to train."""
+    if isinstance(rows, GivenRows):  # Each query would need its values with all rows.
+        return "cells"
     if n_features <= _ALWAYS_BALL_COLUMNS:
         return "balls"
     if n_features > MAX_BALL_COLUMNS or n_classes > MAX_PAIRED_CLASSES:

@@ -6,13 +6,16 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from localsvm._core.layout import Layout
+from localsvm._core.layout import GIVEN_LAYOUT, Layout
 from localsvm._core.params import LocalModelParams
 from localsvm._core.task import Targets, Task
 from localsvm._engine import (
     EUCLIDEAN,
-    NEED_ORIGIN,
+    N_PIVOTS,
+    OF_L1_DISTANCE,
+    OWN_NEIGHBORS,
     Cover,
+    GivenRows,
     Index,
     IndexLists,
     Kernel,
@@ -23,6 +26,7 @@ from localsvm._engine import (
     cover_with_balls,
     cover_with_cells,
     find_unique_rows,
+    locate,
     select_rows,
     sparse_part,
 )
@@ -50,9 +54,10 @@ class Dataset:
     samples: Samples
     #: (n_samples,) The user's weights, which never include the class weights.
     sample_weight: Floats
-    #: (n_input_rows,) Each input row's position in the user's table, and its sample.
+    #: (n_input_rows,) Each input row's position in the user's table, its sample and its weight.
     input_rows: Longs
     sample_of_input: Longs
+    input_weights: Floats
     #: (n_samples,) The class that the rules give each sample, if there are rules.
     rule_prediction: Ints | None = None
     #: Of the samples. Merged rows have the group and the time of the first.
@@ -63,7 +68,9 @@ class Dataset:
     def from_matrix(
         cls, X: Any, targets: Targets, runner: Runner, feature_names: Any = None
     ) -> Self:
-        """From an array or a CSR matrix, which is copied."""
+        """From an array or a CSR matrix, which is copied; or from `GivenRows`."""
+        if isinstance(X, GivenRows):
+            return cls._from_rows(GIVEN_LAYOUT, X, targets)
         layout = Layout.plan(X)
         return cls._from_rows(layout, layout.arrange(X, runner, feature_names), targets)
 
@@ -71,7 +78,7 @@ class Dataset:
     def _from_rows(cls, layout: Layout, rows: Rows, targets: Targets) -> Self:
         task, labels, weights, grouping = targets
         every, samples = np.arange(len(labels)), task.make_samples(labels, weights)
-        return cls(task, layout, rows, samples, weights, every, every, grouping=grouping)
+        return cls(task, layout, rows, samples, weights, every, every, weights, grouping=grouping)
 
     @property
     def n_rows(self) -> int:
@@ -162,19 +169,25 @@ class Dataset:
 
     def cover(self, params: LocalModelParams, runner: Runner) -> Cover:
         """The neighbourhoods for these settings, which come from `resolve_cover`."""
-        k, metric = params.n_neighbors, neighbor_metric(params.make_kernel())
+        k, metric = params.n_neighbors, ball_metric(params.make_kernel())
         if k >= self.n_rows:
             return Cover.single_model(self.n_rows)
         if params.cover == "cells":
             return self.cached(
                 ("cells", k, params.is_rough),
-                lambda: cover_with_cells(self.rows, k, runner, is_rough=params.is_rough),
+                lambda: cover_with_cells(self._points(runner), k, runner, is_rough=params.is_rough),
             )
         coverage = params.coverage or (_LARGE_COVERAGE if self.n_rows > _LARGE_ROWS else _COVERAGE)
         return self.cached(
             ("balls", k, coverage, metric),
             lambda: cover_with_balls(self.index(runner, metric), k, coverage, runner),
         )
+
+    def _points(self, runner: Runner) -> Rows:
+        """The rows as coordinates."""
+        if not isinstance(self.rows, GivenRows):
+            return self.rows
+        return self.cached("points", lambda: locate(self.rows, self.rows, N_PIVOTS, runner))
 
     def variance(self, runner: Runner) -> float:
         """`X.var()`, which `gamma="scale"` needs, without a copy of X."""
@@ -196,8 +209,13 @@ class Dataset:
 
 
 def neighbor_metric(kernel: Kernel) -> Kernel:
-    """The kernel whose distance finds neighbours. Only a polynomial one's is not Euclidean."""
-    return kernel if kernel.kind in NEED_ORIGIN else EUCLIDEAN
+    """The kernel whose distance finds the neighbours in this one's feature space."""
+    return kernel if kernel.kind in OWN_NEIGHBORS else EUCLIDEAN
+
+
+def ball_metric(kernel: Kernel) -> Kernel:
+    """The same for balls. Euclidean ones are close to L1 balls, and a tree can find them."""
+    return EUCLIDEAN if kernel.kind in OF_L1_DISTANCE else neighbor_metric(kernel)
 
 
 def add_up(bins: Any, weights: Floats, n_bins: int = 0) -> Floats:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from localsvm._core.baseline import global_baseline, with_baseline
 from localsvm._core.cover_choice import resolve_cover
@@ -37,6 +38,8 @@ class LocalFit(NamedTuple):
     params: LocalModelParams
     #: As in `TrainedModels`.
     n_iter: int
+    #: (n_machines, n_support) The dual coefficients, if the predictor holds only their weights.
+    terms: sparse.csr_array | None = None
 
 
 def fit_local_models(

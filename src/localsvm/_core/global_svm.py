@@ -20,13 +20,17 @@ from localsvm._core.params import MAX_PAIRED_CLASSES, LocalModelParams
 from localsvm._core.predictor import GlobalModel, LinearModel
 from localsvm._engine import (
     LINEAR,
+    OF_ROOT,
     POLY,
+    SIGMOID,
     Design,
+    GivenRows,
     Kernel,
     LinearMachines,
     Rows,
     Runner,
     all_machines,
+    kernel_diagonal,
     kernel_matrix,
     one_blas_thread,
     resolve_gamma,
@@ -86,6 +90,16 @@ def has_linear_features(data: Dataset, params: LocalModelParams) -> bool:
 def _typical_rows(data: Dataset) -> Rows:
     rng = np.random.default_rng(0)
     return select_rows(data.rows, rng.permutation(data.n_rows)[:_N_TYPICAL_ROWS])
+
+
+def _choose_landmarks(data: Dataset, count: int, runner: Runner) -> Rows:
+    if not isinstance(data.rows, GivenRows):
+        return place_landmarks(data, count, runner)
+    # Such rows have no means. Rare classes get more than their share.
+    labels = data.samples.labels
+    draws = np.random.default_rng(0).exponential(size=len(labels))
+    order = np.argsort(draws * np.sqrt(np.bincount(labels)[labels]))
+    return select_rows(data.rows, data.samples.rows[order[:count]])
 
 
 def _global_kernel(data: Dataset, params: LocalModelParams) -> tuple[Kernel, float]:
@@ -155,13 +169,10 @@ class LandmarkSVM(GlobalSVM):
         self, data: Dataset, params: LocalModelParams, n_landmarks: int, runner: Runner
     ) -> None:
         super().__init__(data, params, _MAX_FEATURE_VALUES // n_landmarks)
-        self._data, self._landmarks = data, place_landmarks(data, n_landmarks, runner)
+        self._data, self._landmarks = data, _choose_landmarks(data, n_landmarks, runner)
         self._kernel, self._scale = _global_kernel(data, params)
         rows, typical = self._samples.rows, _typical_rows(data)
-        self._own_values = np.ones(len(rows))
-        if self._kernel.kind == POLY:
-            bases = self._kernel.gamma * squared_norms(data.rows)[rows] + self._kernel.coef0
-            self._own_values = bases**self._kernel.degree
+        self._own_values = kernel_diagonal(self._kernel, data.rows)[rows]
 
         self._whitening = _inverse_root(self._kernel_values(self._landmarks))
         # With a bias, the features may be centred, and the solver then needs far fewer steps.
@@ -186,7 +197,7 @@ class LandmarkSVM(GlobalSVM):
         model = landmark_predictor(
             self._data.layout, landmarks, self._kernel, self._scheme, coefficients, biases
         )
-        return GlobalFit(model, self._chosen[machines.is_support])
+        return GlobalFit(model, self._chosen[machines.support])
 
     def _kernel_values(self, rows: Rows) -> Floats:
         every = np.arange(len(rows.dense))
@@ -229,7 +240,7 @@ class ColumnSVM(GlobalSVM):
 
     def fit(self, is_training: Flags, runner: Runner) -> GlobalFit:
         machines = self._train(self._design, is_training, runner)
-        return GlobalFit(self._as_model(machines), self._chosen[machines.is_support])
+        return GlobalFit(self._as_model(machines), self._chosen[machines.support])
 
     def fit_exactly(self, runner: Runner) -> tuple[LinearModel, LinearMachines]:
         """The linear kernel's SVM on all samples, to the user's tolerance."""
@@ -238,7 +249,7 @@ class ColumnSVM(GlobalSVM):
             options = options._replace(max_iter=10 * _MAX_PASSES * len(members))
         problem = (self._design, self._samples, members, self._scheme, self._C * self._scale)
         machines = train_linear(*problem, options, runner)
-        return self._as_model(machines), machines
+        return self._as_model(machines), machines._replace(terms=machines.terms / self._scale)
 
     def _as_model(self, machines: LinearMachines) -> LinearModel:
         weights = machines.weights / self._unit
@@ -256,6 +267,13 @@ def _linearize(kernel: Kernel, rows: Rows) -> tuple[float, float]:
         base, degree = gamma * (norm - variance) + kernel.coef0, kernel.degree
         slope = degree * gamma * abs(base) ** (degree - 1)
         rise = (gamma * norm + kernel.coef0) ** degree - base**degree
+    elif kernel.kind == SIGMOID:
+        own = gamma * squared_norms(rows).mean() + kernel.coef0
+        value = np.tanh(own - gamma * variance)
+        slope, rise = gamma * (1 - value**2), np.tanh(own) - value
+    elif kernel.kind in OF_ROOT:
+        exponent = np.sqrt(2 * gamma * variance)
+        slope, rise = gamma * np.exp(-exponent) / exponent, -np.expm1(-exponent)
     else:
         value = np.exp(-2 * gamma * variance)
         slope, rise = 2 * gamma * value, 1 - value

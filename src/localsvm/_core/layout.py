@@ -4,9 +4,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, hstack, issparse
 
-from localsvm._engine import Rows, Runner, make_rows, split_columns
+from localsvm._engine import (
+    GivenRows,
+    Rows,
+    Runner,
+    make_rows,
+    slice_rows,
+    sparse_part,
+    split_columns,
+)
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
@@ -64,16 +72,33 @@ class Layout(NamedTuple):
     def batches(
         self, X: Any, extra_cells: int, runner: Runner, feature_names: Any = None
     ) -> Iterator[Rows]:
-        """Rows in batches of bounded memory, if the caller needs `extra_cells` for each row."""
-        n_rows, size = X.shape[0], _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
+        """Rows in batches of bounded memory, if the caller needs `extra_cells` for each row.
+
+        `X` is as in `arrange`, or `GivenRows`.
+        """
+        n_rows = len(X.dense) if isinstance(X, GivenRows) else X.shape[0]
+        size = _CELLS_PER_BATCH // (len(self.dense) + extra_cells) + 1
         if runner.verbose:  # A bar needs several steps to tell the time left.
             size = min(size, n_rows // 20 + 100)
         with runner.progress("Predicting", n_rows) as advance:
             for start in range(0, n_rows, size):
-                yield self.arrange(
-                    X if n_rows <= size else X[start : start + size], runner, feature_names
-                )
+                if isinstance(X, GivenRows):
+                    yield slice_rows(X, start, start + size)
+                else:
+                    part = X if n_rows <= size else X[start : start + size]
+                    yield self.arrange(part, runner, feature_names)
                 advance(min(size, n_rows - start))
+
+    def restore(self, matrix: Any) -> csr_array:
+        """With the user's columns, from a matrix that has the dense ones and then the sparse."""
+        columns = np.append(self.dense, self.sparse)
+        known = csr_array(matrix)[:, : len(columns)]
+        shape = (known.shape[0], self.n_features)
+        return csr_array((known.data, columns[known.indices], known.indptr), shape).sorted_indices()
+
+    def restore_rows(self, rows: Rows) -> csr_array:
+        """The reverse of `arrange`."""
+        return self.restore(hstack([csr_array(rows.dense), sparse_part(rows)], format="csr"))
 
     def _split(self, X: csr_array, feature_names: Any) -> Rows:
         if not X.has_canonical_format:
@@ -94,6 +119,10 @@ class Layout(NamedTuple):
             is_known = np.isin(columns, known)
             places[is_known] = first + np.searchsorted(known, columns[is_known])
         return places
+
+
+#: That of `GivenRows`, whose two columns are not the user's.
+GIVEN_LAYOUT = Layout(2, np.arange(2), np.arange(0))
 
 
 def _check_values(values: Floats, columns: Any, feature_names: Any) -> None:

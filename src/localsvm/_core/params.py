@@ -21,14 +21,23 @@ REGRESSION_COVERAGE = 0.75
 #: "correction" is the Local Model SVM, and "hinge_on_errors" an SVM on their errors.
 Loss = Literal["hinge", "squared", "residual", "correction", "hinge_on_errors"]
 CoverKind = Literal["balls", "cells"]
+KernelArgument = (
+    Literal["linear", "poly", "rbf", "laplace", "laplace_l1", "sigmoid", "precomputed"]
+    | Callable[[Any, Any], Any]
+)
+
+
+def is_given(kernel: Any) -> bool:
+    """Whether this argument leaves the kernel's values to the user."""
+    return callable(kernel) or (isinstance(kernel, str) and kernel == "precomputed")
 
 
 def first_size(arguments: Mapping[str, Any]) -> int:
     """An estimator's `n_neighbors` as a number: for "auto", that at which the check starts."""
     if arguments.get("cover") == "exact":
         return ALL_ROWS
-    if arguments["n_neighbors"] != "auto":
-        return int(arguments["n_neighbors"])
+    if (size := arguments.get("n_neighbors", ALL_ROWS)) != "auto":
+        return int(size)
     return _FIRST_REGRESSION_NEIGHBORS if "epsilon" in arguments else _FIRST_NEIGHBORS
 
 
@@ -36,7 +45,7 @@ class LocalModelParams(NamedTuple):
     """Fields that `FaLKSVC` or `FaLKSVR` has as arguments mean the same, but for scaled targets."""
 
     loss: Loss = "hinge"
-    #: One of `KERNEL_KINDS`.
+    #: One of `KERNEL_KINDS`. A function is "precomputed" too: the rows know their source.
     kernel: str = "rbf"
     n_neighbors: int = ALL_ROWS
     C: float = 1.0
@@ -78,9 +87,13 @@ class LocalModelParams(NamedTuple):
         casts |= {"max_iter": int, "cache_size": float}
         if arguments["kernel"] == "poly":
             casts |= {"degree": int, "coef0": float}
+        if arguments["kernel"] == "sigmoid":
+            casts |= {"coef0": float}
         is_regression, is_exact = "epsilon" in arguments, arguments.get("cover") == "exact"
-        may_grow = arguments["n_neighbors"] == "auto" and not is_exact
+        may_grow = arguments.get("n_neighbors") == "auto" and not is_exact
         arguments = {**arguments, "n_neighbors": first_size(arguments)}
+        if is_given(arguments["kernel"]):
+            arguments["kernel"] = "precomputed"
         if is_exact:
             arguments["cover"] = "balls"
         params = cls(**{name: casts[name](v) for name, v in arguments.items() if name in casts})
@@ -96,15 +109,17 @@ class LocalModelParams(NamedTuple):
         is_published = params.cover == "balls" or arguments["gamma"] == "local"
         if is_published and params.global_model == "auto":
             params = params._replace(global_model=None)
-        if params.kernel == "linear":
+        if params.kernel in ("linear", "precomputed"):
             return params
+        # A squared distance grows with the number of columns, and a squared L1 one with its square.
+        growth = n_features**2 if params.kernel == "laplace_l1" else n_features
         match arguments["gamma"]:
             case "local":
                 return params._replace(gamma_quantile=float(arguments["gamma_quantile"]))
             case "scale":
-                return params._replace(gamma=1 / (n_features * variance() or 1))
+                return params._replace(gamma=1 / (growth * variance() or 1))
             case "auto":
-                return params._replace(gamma=1 / n_features)
+                return params._replace(gamma=1 / growth)
         return params._replace(gamma=float(arguments["gamma"]))
 
     @property

@@ -8,14 +8,17 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from localsvm._core.dataset import Dataset
+from localsvm._core.dataset import Dataset, ball_metric
+from localsvm._core.given import Precomputed, without_matrix
 from localsvm._core.layout import Layout
 from localsvm._core.params import LocalModelParams
 from localsvm._engine import (
+    GIVEN,
     MIN_BLEND,
     NO_ORIGIN,
     OVERLAP,
     Cover,
+    GivenRows,
     Index,
     Kernel,
     MulticlassScheme,
@@ -28,6 +31,7 @@ from localsvm._engine import (
     build_index,
     empty_models,
     find_neighbors,
+    locate,
     score_classes,
     score_models,
     select_rows,
@@ -55,7 +59,7 @@ class LinearModel:
         models, rows = predictor.models, predictor.rows
         terms = (models.coefficients, models.support[models.support_indices], models.term_starts)
         coefficients = sparse.csr_array(terms, (len(models.biases), len(rows.dense)))
-        origin = rows.dense[models.origin_rows[0]]
+        origin = rows.dense[models.origin_rows[0]] * (models.origin_rows[0] != NO_ORIGIN)
         of_dense = coefficients @ (rows.dense - origin)
         weights = np.hstack([of_dense, (coefficients @ sparse_part(rows)).toarray()])
         return cls(weights.T.copy(), models.biases - (of_dense * origin).sum(axis=1))
@@ -82,7 +86,7 @@ class LocalPredictor(ABC):
         models: PackedModels,
         global_model: "GlobalModel | None",
     ) -> None:
-        self.layout, self.rows, self.kernel = layout, rows, kernel
+        self.layout, self.rows, self.kernel = layout, without_matrix(rows), kernel
         self.scheme, self.models, self.global_model = scheme, models, global_model
 
     @property
@@ -158,9 +162,8 @@ class BallPredictor(LocalPredictor):
     ) -> None:
         super().__init__(layout, rows, kernel, scheme, models, global_model)
         if index is None and self.n_models > 1:
-            is_all = len(model_of_row) == len(rows.dense)
-            indexed = rows if is_all else select_rows(rows, np.arange(len(model_of_row)))
-            index = build_index(indexed, kernel, Runner())
+            indexed = slice_rows(self.rows, 0, len(model_of_row))
+            index = build_index(indexed, ball_metric(kernel), Runner())
         self.model_of_row, self.index = model_of_row, index
 
     def count_blended(self, n_blend: int) -> int:
@@ -203,6 +206,8 @@ class CellPredictor(LocalPredictor):
         return min(max(n_blend, MIN_BLEND), self.n_models)
 
     def route(self, queries: Rows, n_blend: int, runner: Runner) -> tuple[Ints, Floats]:
+        if self.kernel.kind == GIVEN:
+            queries = locate(queries, self.rows, self.centers.dense.shape[1], runner)
         return blend_cells(self.centers, queries, n_blend, runner)
 
     def __reduce__(self) -> Any:
@@ -229,12 +234,15 @@ def make_predictor(
     if cover.centers is not None:
         rows = data.rows
         # If most rows are support vectors, a copy of those would save too little to be worth it.
-        if not is_trial and np.count_nonzero(np.bincount(models.support)) < data.n_rows / 2:
+        # A given kernel's rows are small, and `locate` needs them as they are.
+        may_drop = not is_trial and kernel.kind != GIVEN
+        if may_drop and np.count_nonzero(np.bincount(models.support)) < data.n_rows / 2:
             # The first row is kept because a model file cannot hold a matrix without rows.
             rows, models = _drop_unused_rows(rows, models, first=np.zeros(1, np.int32))
         return CellPredictor(layout, rows, kernel, scheme, models, cover.centers, global_model)
     if params.routing == "neighbor" and cover.n_models > 1:
-        index = data.index(runner, kernel)
+        # The dataset's index would keep a precomputed matrix alive.
+        index = None if kernel.kind == GIVEN else data.index(runner, ball_metric(kernel))
         return BallPredictor(
             layout, data.rows, kernel, scheme, models, cover.model_of_row, global_model, index
         )
@@ -295,6 +303,13 @@ class NeighborStore:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def matrix(self) -> Floats:
+        """A precomputed kernel's values among the training rows, for the model file."""
+        assert isinstance(self.rows, GivenRows)
+        assert isinstance(self.rows.source, Precomputed)
+        return np.asarray(self.rows.source.matrix)
+
     def neighbors_in_batches(
         self, X: Any, k: int, runner: Runner, feature_names: Any = None
     ) -> Iterator[tuple[Floats, Ints]]:
@@ -318,4 +333,6 @@ def _writable(part: Any) -> Any:
     """joblib may hand back read-only memory maps, for which the engine is not compiled."""
     if isinstance(part, np.ndarray):
         return np.require(part, requirements=["C", "A", "W", "E"])
+    if isinstance(part, Rows):
+        return part.with_arrays(Rows(*map(_writable, part)))
     return type(part)(*map(_writable, part)) if isinstance(part, tuple) else part

@@ -107,11 +107,12 @@ def _fit_weights(data: Dataset, params: LocalModelParams, runner: Runner) -> Loc
         if machines.converged or params.max_iter >= 0:
             if not machines.converged:
                 warn_unconverged(machines.n_steps, params.make_options())
-            support, cover = np.flatnonzero(machines.is_support), Cover.single_model(data.n_rows)
-            predictor = weights_predictor(data, params, model)
-            return LocalFit(predictor, cover, support.astype(np.int32), params, machines.n_steps)
+            support, cover = machines.support.astype(np.int32), Cover.single_model(data.n_rows)
+            predictor, terms = weights_predictor(data, params, model), machines.terms[:, support]
+            return LocalFit(predictor, cover, support, params, machines.n_steps, terms)
 
     fit = fit_on_cover(data, params, runner)
     if not np.bincount(data.samples.labels, minlength=data.task.n_classes).all():
         return fit  # A fold may lack a class, and its model that class's machines.
-    return fit._replace(predictor=weights_predictor(data, params, LinearModel.of(fit.predictor)))
+    predictor = weights_predictor(data, params, LinearModel.of(fit.predictor))
+    return fit._replace(predictor=predictor, terms=fit.predictor.models.terms_of(0))

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from localsvm._core.dataset import Dataset
 from localsvm._core.fitting import train_hinge
 from localsvm._core.params import LocalModelParams
-from localsvm._engine import KERNEL_COST, OVERLAP, IndexLists, Runner
+from localsvm._engine import KERNEL_COST, OVERLAP, GivenRows, IndexLists, Runner
 
 #: The exact SVM is tried on so many rows, and on this many times fewer, to see what share of them
 #: are support vectors and how it falls.
@@ -68,5 +68,7 @@ def _probe(
 
 def _value_cost(data: Dataset) -> float:
     """A sparse column costs only where both rows have a value, but then far more."""
+    if isinstance(data.rows, GivenRows):
+        return data.rows.source.cost
     filled = np.bincount(data.rows.columns) / data.n_rows
     return float(KERNEL_COST + data.rows.dense.shape[1] + KERNEL_COST * np.square(filled).sum())

@@ -23,21 +23,32 @@ from localsvm._engine.conditions import (
 )
 from localsvm._engine.cover import Cover
 from localsvm._engine.duplicates import find_unique_rows
+from localsvm._engine.given import N_PIVOTS, GivenRows, Source, locate, positions_of
 from localsvm._engine.gram import KERNEL_COST
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import cache_folder, on_first_compile
 from localsvm._engine.kernels import (
     EUCLIDEAN,
+    GIVEN,
     KERNEL_KINDS,
     LINEAR,
     NEED_ORIGIN,
+    OF_L1_DISTANCE,
+    OF_ROOT,
+    OWN_NEIGHBORS,
     POLY,
     RADIAL,
     RBF,
+    SIGMOID,
     Kernel,
 )
 from localsvm._engine.linear import Design, LinearMachines, train_linear
-from localsvm._engine.matrices import kernel_matrix, resolve_gamma, whitened_kernel_matrix
+from localsvm._engine.matrices import (
+    kernel_diagonal,
+    kernel_matrix,
+    resolve_gamma,
+    whitened_kernel_matrix,
+)
 from localsvm._engine.multiclass import REST, MulticlassScheme, all_machines, score_classes
 from localsvm._engine.packed_models import PackedModels, empty_models, join_models, pack_model
 from localsvm._engine.ridge import train_ridge

@@ -19,7 +19,7 @@ _Function = ctypes.CFUNCTYPE(None)
 class Callback(NamedTuple):
     """Compiled code fills `arguments`, and then calls `call_address((address,))`."""
 
-    #: 0 if there are no threads to spare.
+    #: 0 if there are no threads to spare, and no given kernel to ask.
     address: int
     arguments: Floats
 

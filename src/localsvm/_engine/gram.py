@@ -19,16 +19,19 @@ from localsvm._engine.block import (
 )
 from localsvm._engine.callbacks import NO_CALLBACK, Callback, call_address, on_each_thread
 from localsvm._engine.candidates import Candidates, make_candidates, push_candidate, quickselect
+from localsvm._engine.given import OWN_VALUE, given_blocks
 from localsvm._engine.jit import inner, jit
-from localsvm._engine.kernels import RADIAL, Kernel, apply_kernel
+from localsvm._engine.kernels import GIVEN, RADIAL, Kernel, apply_kernel
 from localsvm._engine.panels import PANEL_ROWS, TILE_POINTS, round_up
-from localsvm._engine.rows import Rows, distance
+from localsvm._engine.rows import Rows, distance, select_rows
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Singles
 
 #: A wide block computes one kernel row in a batch for each this many of its rows. Larger batches
 #: read the block less often, but compute more rows that the solver never uses.
 _ROWS_PER_BATCH_POINT = 40
+#: A call of a given kernel costs as much as thousands of its values, so it gets this many rows.
+_MIN_GIVEN_BATCH = 48
 #: A narrow block on several threads uses batches from this size on, to give them enough to do.
 _MIN_BATCHED_ROWS = 16_000
 #: A batch is computed in strips of about this many values, which stay in the processor's cache.
@@ -78,7 +81,7 @@ class Gram(NamedTuple):
     diagonal: Singles
     #: Scratch space, for `resolve_local_gamma` and for choosing a batch.
     candidates: Candidates
-    #: Computes a batch on several threads; see `gram_on_threads`.
+    #: Computes a batch on several threads, or by a given kernel; see `gram_on_threads`.
     callback: Callback
 
 
@@ -105,7 +108,10 @@ def make_gram(
 
 @contextmanager
 def gram_on_threads(gram: Gram, runner: Runner) -> Iterator[Gram]:
-    """Yield the same `Gram`, but with its larger batches shared among the runner's threads."""
+    """Yield the same `Gram`, but with its larger batches shared among the runner's threads.
+
+    A given kernel's batches are all computed here, in Python.
+    """
     batch = gram.block.batch
     batches = (batch._replace(values=np.empty_like(batch.values)) for _ in range(runner.n_threads))
     grams = [gram._replace(block=gram.block._replace(batch=batch)) for batch in batches]
@@ -118,10 +124,39 @@ def gram_on_threads(gram: Gram, runner: Runner) -> Iterator[Gram]:
         shape = BlockShape(int(size), int(n_padded), int(n_columns), unit, bool(is_wide))
         n_panels = shape.n_padded // PANEL_ROWS
         first, last = (n_panels * end // len(grams) * PANEL_ROWS for end in (part, part + 1))
-        _compute_part(kernel, grams[part], shape, int(count), first, last)
+        compute_part = _ask_for_part if kind == GIVEN else _compute_part
+        compute_part(kernel, grams[part], shape, int(count), first, last)
 
     with on_each_thread(compute, runner) as callback:
         yield gram._replace(callback=callback)
+
+
+def _ask_for_part(
+    _: Kernel, gram: Gram, shape: BlockShape, count: int, first: int, last: int
+) -> None:
+    """As `_compute_batch`, for a given kernel."""
+    block, last = gram.block, min(last, shape.size)
+    if first == last:
+        return
+    cache = gram.pairwise_rows if len(gram.pairwise_rows.values) else gram.kernel_rows
+    n_slots = len(cache.values) // shape.n_padded
+    lines = cache.values[: n_slots * shape.n_padded].reshape(n_slots, -1)
+    slots = block.batch.starts[:count] // shape.n_padded
+    points = select_rows(gram.rows, block.batch.row_indices[:count])
+    for at, values in given_blocks(points, select_rows(gram.rows, block.row_indices[first:last])):
+        lines[slots[at], first:last] = values / shape.unit**2
+
+
+@inner
+def measure_given_block(gram: Gram, size: int) -> BlockShape:
+    """As `gather_block`, for a given kernel. Its rows have only norms, those in feature space."""
+    own_values, row_indices, largest = gram.rows.dense[:, OWN_VALUE], gram.block.row_indices, 0.0
+    for t in range(size):
+        largest = max(largest, abs(own_values[row_indices[t]]))
+    largest = largest if largest > 0 else 1.0
+    for t in range(size):
+        gram.block.norms[t] = own_values[row_indices[t]] / largest
+    return BlockShape(size, round_up(size, PANEL_ROWS), 0, np.sqrt(largest), True)
 
 
 @inner
@@ -210,11 +245,13 @@ def compute_sub_kernel(kernel: Kernel, gram: Gram, positions: Ints, out: Singles
 
 
 @inner
-def batch_size(gram: Gram, shape: BlockShape) -> int:
+def batch_size(kernel: Kernel, gram: Gram, shape: BlockShape) -> int:
     """How many kernel rows to compute at once."""
     if not (shape.is_wide or (gram.callback.address and shape.size >= _MIN_BATCHED_ROWS)):
         return 1
     wanted = min(round_up(shape.size // _ROWS_PER_BATCH_POINT + 1, TILE_POINTS), MAX_BATCH)
+    if kernel.kind == GIVEN:
+        wanted = max(wanted, _MIN_GIVEN_BATCH)
     return max(1, min(wanted, len(gram.kernel_rows.values) // (2 * shape.n_padded)))
 
 
@@ -239,7 +276,7 @@ def fetch_kernel_row(
     keeps_pairwise = len(gram.pairwise_rows.values) > 0
     cache = gram.pairwise_rows if keeps_pairwise else gram.kernel_rows
     if cache.slots[SLOT_OF_ROW, row] < 0:
-        candidates, batch, k = gram.candidates, gram.block.batch, batch_size(gram, shape)
+        candidates, batch, k = gram.candidates, gram.block.batch, batch_size(kernel, gram, shape)
         count, limit = push_candidate(candidates, k, 0, np.inf, -np.inf, row)
         for t in range(len(priorities)):
             if priorities[t] > 0 and others[t] != row and cache.slots[SLOT_OF_ROW, others[t]] < 0:
@@ -255,7 +292,7 @@ def fetch_kernel_row(
                 _assign_slot(cache, candidates.rows[p], shape.n_padded) * shape.n_padded
             )
         work = count * shape.size * (shape.n_columns + KERNEL_COST)
-        if gram.callback.address and work >= _MIN_PARALLEL_WORK:
+        if kernel.kind == GIVEN or (gram.callback.address and work >= _MIN_PARALLEL_WORK):
             arguments = gram.callback.arguments
             arguments[0], arguments[1], arguments[2], arguments[3], arguments[4] = kernel
             arguments[5], arguments[6], arguments[7], arguments[8], arguments[9] = shape

@@ -5,15 +5,16 @@ from contextlib import nullcontext
 import numpy as np
 
 from localsvm._engine.covertree import CoverTree
+from localsvm._engine.given import GivenIndex
 from localsvm._engine.kdtree import KDTree
-from localsvm._engine.kernels import NEED_ORIGIN, Kernel
+from localsvm._engine.kernels import GIVEN, OWN_NEIGHBORS, POLY, Kernel
 from localsvm._engine.products import BruteForceIndex
 from localsvm._engine.rows import Rows
 from localsvm._engine.threads import Runner, one_blas_thread
 from localsvm._typing import Floats, Ints, Longs
 
 #: Each has `rows`, `search`, and `order`, (n_rows,), in which a tree keeps near rows together.
-Index = KDTree | CoverTree | BruteForceIndex
+Index = KDTree | CoverTree | BruteForceIndex | GivenIndex
 
 #: Up to this many columns a tree is always used, and above `_MAX_TREE_COLUMNS` never. In between,
 #: one is built and tried, which wastes its building time if it prunes badly.
@@ -30,10 +31,12 @@ _WORK_PER_CHUNK = 1 << 31
 
 def build_index(rows: Rows, kernel: Kernel, runner: Runner) -> Index:
     """Build the index likely to search `rows` fastest under the kernel's `distance`."""
+    if kernel.kind == GIVEN:
+        return GivenIndex(rows)
     n, n_columns = rows.dense.shape
-    is_euclidean = kernel.kind not in NEED_ORIGIN
-    is_metric = is_euclidean or kernel.coef0 >= 0
-    if is_metric and not rows.n_sparse and n_columns <= _MAX_TREE_COLUMNS:
+    is_euclidean = kernel.kind not in OWN_NEIGHBORS
+    has_tree = is_euclidean or (kernel.kind == POLY and kernel.coef0 >= 0)
+    if has_tree and not rows.n_sparse and n_columns <= _MAX_TREE_COLUMNS:
         tree = KDTree(rows, runner) if is_euclidean else CoverTree(rows, kernel, runner)
         if n_columns <= _ALWAYS_TREE_COLUMNS:
             return tree
@@ -63,7 +66,7 @@ def find_neighbors(
     indices = requested.astype(np.int32)
     n, n_columns = index.rows.dense.shape
     distances, neighbors = _allocate_outputs(len(indices), min(k, n))
-    is_tree = not isinstance(index, BruteForceIndex)
+    is_tree = isinstance(index, KDTree | CoverTree)
     max_chunk_size = max(16, min(_WORK_PER_CHUNK // (n * (n_columns + 64)), 4096))
     with nullcontext() if is_tree else one_blas_thread():
         runner.map(

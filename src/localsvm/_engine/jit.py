@@ -106,6 +106,11 @@ inner = _compiler(fastmath={"contract"}, **_NO_WRAPPER, **_linked_once(is_callee
 inner_sum = _compiler(fastmath={"contract", "reassoc", "nsz"}, **_NO_WRAPPER)
 
 
+def compile_as(subclass: type, parent: Any) -> None:
+    """Have compiled code take a named tuple's subclass for its parent, and not compile again."""
+    numba.extending.typeof_impl.register(subclass, lambda value, _: numba.typeof(parent(*value)))
+
+
 def cache_folder() -> str | None:
     """Where compiled code is saved; None if no folder is writable, or the compiler is off."""
     stats = getattr(jit(lambda: None), "stats", None)

@@ -8,25 +8,29 @@ from localsvm._engine.jit import inner, prefer_wide_vectors
 from localsvm._typing import Singles
 
 #: Kernel kinds. Model files hold these numbers.
-LINEAR, POLY, RBF, LAPLACE, LAPLACE_L1 = range(5)
-#: The kinds by scikit-learn's names.
+LINEAR, POLY, RBF, LAPLACE, LAPLACE_L1, SIGMOID, GIVEN = range(7)
+#: The kinds by scikit-learn's names. A function is `GIVEN` too; see `given.py`.
 KERNEL_KINDS = {
     "linear": LINEAR,
     "poly": POLY,
     "rbf": RBF,
     "laplace": LAPLACE,
     "laplace_l1": LAPLACE_L1,
+    "sigmoid": SIGMOID,
+    "precomputed": GIVEN,
 }
 
 # The traits of the kinds. Other code asks for these, so that a new kernel need only be listed here.
-#: Functions of a distance, whose values are at most 1. The others are functions of a dot product.
+#: Functions of a distance, whose values are at most 1.
 RADIAL = (RBF, LAPLACE, LAPLACE_L1)
 #: exp(-sqrt(gamma d²)), where the RBF kernel has exp(-gamma d²).
-_OF_ROOT = (LAPLACE, LAPLACE_L1)
+OF_ROOT = (LAPLACE, LAPLACE_L1)
 #: The distance is the L1 distance. They take no sparse columns.
 OF_L1_DISTANCE = (LAPLACE_L1,)
-#: They depend on the origin, so rows may not be centred, and neighbours are not the Euclidean ones.
-NEED_ORIGIN = (POLY,)
+#: They depend on the origin, so rows may not be centred.
+NEED_ORIGIN = (POLY, SIGMOID)
+#: Their neighbours are not the Euclidean ones. The sigmoid kernel has no distance, and takes those.
+OWN_NEIGHBORS = (POLY, LAPLACE_L1, GIVEN)
 
 _LOG2_E = 1.4426950408889634
 #: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products
@@ -34,6 +38,8 @@ _LOG2_E = 1.4426950408889634
 _MIN_EXPONENT = np.float32(-80)
 #: Enough for the highest degree allowed, 100.
 _DEGREE_BITS = 7
+#: Beyond this, tanh is 1 in float32. Up to it, so many terms of its continued fraction are exact.
+_MAX_TANH_ARGUMENT, _TANH_TERMS = 9.0, 14
 # The Taylor series of 2**x, highest power first: within float32's rounding for |x| <= 1/2.
 _EXP2_SERIES = tuple(
     np.float32(np.log(2) ** n / np.prod(range(1, n + 1))) for n in range(6, -1, -1)
@@ -73,8 +79,10 @@ def polynomial(kernel: Kernel, dot: float) -> float:
 @inner
 def kernel_scale(kernel: Kernel, unit: float) -> float:
     """An upper bound on the kernel's values among rows whose norm is at most `unit`."""
-    if kernel.kind in RADIAL:
+    if kernel.kind in RADIAL or kernel.kind == SIGMOID:
         return 1.0
+    if kernel.kind == GIVEN:
+        return unit * unit
     return float((kernel.gamma * unit * unit + abs(kernel.coef0)) ** float(kernel.degree))
 
 
@@ -83,18 +91,36 @@ def apply_kernel(kernel: Kernel, unit: float, values: Singles) -> None:
     """Turn `values`, (n,), into kernel values divided by `kernel_scale`, in place.
 
     They are squared distances for a radial kernel and dot products otherwise, of rows that were
-    divided by `unit`. Both divisions keep data of any scale within float32's range.
+    divided by `unit`. Both divisions keep data of any scale within float32's range. A given
+    kernel's values are final already.
     """
     prefer_wide_vectors(())
     scaled_gamma = kernel.gamma * unit * unit
-    if kernel.kind in _OF_ROOT:
+    if kernel.kind in OF_ROOT:
         for t in range(len(values)):
             values[t] = np.sqrt(values[t])
         _decay(np.sqrt(scaled_gamma), values)
     elif kernel.kind == RBF:
         _decay(scaled_gamma, values)
-    else:
+    elif kernel.kind == SIGMOID:
+        _squash(scaled_gamma, kernel.coef0, values)
+    elif kernel.kind != GIVEN:
         _raise_to_degree(kernel, scaled_gamma, values)
+
+
+@inner
+def _squash(slope: float, offset: float, values: Singles) -> None:
+    """Replace each value v by tanh(slope · v + offset)."""
+    prefer_wide_vectors(())
+    # `np.tanh` does not vectorise; Lambert's x / (1 + x² / (3 + x² / (5 + ...))) does.
+    for t in range(len(values)):
+        x = slope * values[t] + offset
+        x = x if x < _MAX_TANH_ARGUMENT else _MAX_TANH_ARGUMENT
+        x = x if x > -_MAX_TANH_ARGUMENT else -_MAX_TANH_ARGUMENT
+        above, below = 2.0 * _TANH_TERMS + 1, 1.0
+        for term in range(_TANH_TERMS - 1, -1, -1):
+            above, below = (2 * term + 1) * above + x * x * below, above
+        values[t] = x * below / above
 
 
 @inner

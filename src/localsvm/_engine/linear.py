@@ -13,6 +13,7 @@ multiplier is the bias.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from localsvm._engine.jit import inner, inner_sum, jit, prefer_wide_vectors
 from localsvm._engine.multiclass import MulticlassScheme, all_machines, set_up_problem
@@ -52,11 +53,16 @@ class LinearMachines(NamedTuple):
     weights: Floats
     #: (n_machines,)
     biases: Floats
-    #: (n_samples,) Whether any machine has a coefficient for the sample.
-    is_support: Flags
+    #: (n_machines, n_samples) The signed dual coefficients.
+    terms: sparse.csr_array
     #: The most steps that any machine took.
     n_steps: int
     converged: bool
+
+    @property
+    def support(self) -> Longs:
+        """The samples for which any machine has a coefficient, ascending."""
+        return np.flatnonzero(np.bincount(self.terms.indices))
 
 
 class _Bias(NamedTuple):
@@ -77,23 +83,24 @@ def train_linear(
     class_pairs, n, indices = all_machines(scheme), len(members), members.astype(np.int32)
     labels, factors = samples.labels[members], samples.weights[members]
     weights = np.zeros((len(class_pairs), design.width + design.rows.n_sparse), np.float32)
-    is_support = np.zeros(len(samples.labels), np.bool_)
     start = float(np.median(samples.values)) if samples.is_regression else 0.0
     bias = _Bias(start, _BIAS_REACH * samples.spread())
     limits = (float(options.tol), int(options.max_iter), runner.cancelled)
 
-    def train(problem: DualProblem, at: slice) -> tuple[float, int, bool]:
+    def train(problem: DualProblem, at: slice) -> tuple[float, int, bool, Floats, Ints]:
         size = _set_up(samples, indices, labels, factors, class_pairs[at.start], float(C), problem)
         positions, order = problem.positions[:size], np.empty(size, np.int32)
         positions[:] = indices[positions]
         result = _descend(design, samples.rows, problem, order, weights[at.start], bias, *limits)
-        is_support[positions[problem.coefficients[:size] != 0]] = True
-        return result
+        used = np.flatnonzero(problem.coefficients[:size])
+        return *result, problem.coefficients[used], positions[used]
 
     results = runner.map_with(lambda: make_problem(n, samples, options), train, len(class_pairs), 1)
-    biases, n_steps, converged = zip(*results, strict=True)
+    biases, n_steps, converged, coefficients, used = zip(*results, strict=True)
+    starts, shape = np.cumsum([0, *map(len, used)]), (len(class_pairs), len(samples.labels))
+    terms = sparse.csr_array((np.concatenate(coefficients), np.concatenate(used), starts), shape)
     return LinearMachines(
-        weights.astype(float), np.array(biases), is_support, max(n_steps), all(converged)
+        weights.astype(float), np.array(biases), terms, max(n_steps), all(converged)
     )
 
 

@@ -11,11 +11,20 @@ from localsvm._engine.block import (
     make_block,
     max_padded_rows,
 )
+from localsvm._engine.given import OWN_VALUE, given_blocks
 from localsvm._engine.gram import Gram, make_gram, resolve_local_gamma
 from localsvm._engine.jit import jit
-from localsvm._engine.kernels import NEED_ORIGIN, Kernel, apply_kernel, kernel_scale
+from localsvm._engine.kernels import (
+    GIVEN,
+    NEED_ORIGIN,
+    RADIAL,
+    SIGMOID,
+    Kernel,
+    apply_kernel,
+    kernel_scale,
+)
 from localsvm._engine.panels import PANEL_ROWS, compare_with_points
-from localsvm._engine.rows import Rows
+from localsvm._engine.rows import Rows, select_rows, squared_norms
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs, Singles
 
@@ -27,6 +36,9 @@ _ROWS_PER_CHUNK = 16 * _ROWS_PER_BATCH
 
 def kernel_matrix(kernel: Kernel, rows: Rows, indices: Ints | Longs, landmarks: Rows) -> Singles:
     """(len(indices), n_landmarks), on one thread."""
+    if kernel.kind == GIVEN:
+        blocks = given_blocks(select_rows(rows, indices), landmarks)
+        return np.concatenate([values for _, values in blocks], dtype=np.float32)
     n = len(landmarks.dense)
     block = make_block(landmarks, n, len(landmarks.values))
     block.row_indices[:] = np.arange(n)
@@ -34,6 +46,16 @@ def kernel_matrix(kernel: Kernel, rows: Rows, indices: Ints | Longs, landmarks: 
     indices, stride = indices.astype(np.int32), values.shape[1]
     scale = _fill(kernel, rows, indices, landmarks, block, values.ravel(), stride)
     return values[:, :n] if scale == 1 else values[:, :n] * np.float32(scale)
+
+
+def kernel_diagonal(kernel: Kernel, rows: Rows) -> Floats:
+    """(n_rows,) K(x, x)."""
+    if kernel.kind in RADIAL:
+        return np.ones(len(rows.dense))
+    if kernel.kind == GIVEN:
+        return rows.dense[:, OWN_VALUE]
+    bases = kernel.gamma * squared_norms(rows) + kernel.coef0
+    return np.tanh(bases) if kernel.kind == SIGMOID else bases**kernel.degree
 
 
 def whitened_kernel_matrix(

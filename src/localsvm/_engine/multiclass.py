@@ -42,7 +42,7 @@ def all_machines(scheme: MulticlassScheme) -> Ints:
     return np.column_stack(pairs).astype(np.int32)
 
 
-@inner
+@jit
 def machine_number(scheme: MulticlassScheme, class_pair: Ints) -> int:
     """The position of `class_pair`, (2,), in `all_machines`."""
     a, b = int(class_pair[0]), int(class_pair[1])
@@ -137,10 +137,13 @@ def set_up_problem(
     return n
 
 
-def score_classes(scheme: MulticlassScheme, outputs: Floats) -> Floats:
-    """(n_queries, n_classes), from the outputs of `all_machines`, (n_queries, n_machines)."""
+def score_classes(
+    scheme: MulticlassScheme, outputs: Floats, class_pairs: Ints | None = None
+) -> Floats:
+    """(n_queries, n_classes), from the outputs of these machines, by default `all_machines`."""
+    class_pairs = all_machines(scheme) if class_pairs is None else class_pairs
     scores = np.empty((len(outputs), scheme.n_classes))
-    _combine_each(scheme, all_machines(scheme), outputs, np.empty((3, scheme.n_classes)), scores)
+    _combine_each(scheme, class_pairs, outputs, np.empty((3, scheme.n_classes)), scores)
     return scores
 
 

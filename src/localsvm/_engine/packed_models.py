@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from localsvm._engine.block import NO_ORIGIN
 from localsvm._typing import Floats, Ints, Longs
@@ -36,6 +37,13 @@ class PackedModels(NamedTuple):
     support_indices: Ints
     #: (n_terms,) signed dual coefficients, y·α.
     coefficients: Floats
+
+    def terms_of(self, model: int) -> sparse.csr_array:
+        """(n_machines, n_support) One model's coefficients, for its own support rows."""
+        starts = self.term_starts[self.machine_starts[model] : self.machine_starts[model + 1] + 1]
+        at, n_support = slice(starts[0], starts[-1]), np.ptp(self.support_starts[model : model + 2])
+        terms = (self.coefficients[at], self.support_indices[at], starts - starts[0])
+        return sparse.csr_array(terms, (len(starts) - 1, n_support))
 
 
 def pack_model(

@@ -16,7 +16,7 @@ from localsvm._engine.candidates import (
     write_sorted,
 )
 from localsvm._engine.jit import inner, jit
-from localsvm._engine.kernels import NEED_ORIGIN, POLY, Kernel, polynomial
+from localsvm._engine.kernels import POLY, Kernel, polynomial
 from localsvm._engine.rows import Rows, distance, sparse_part
 from localsvm._typing import Floats, Ints, Singles
 
@@ -39,16 +39,14 @@ class _Products(NamedTuple):
 
 
 class BruteForceIndex:
-    """A brute-force index, which serves every kernel and sparse rows."""
+    """A brute-force index, which serves every built-in kernel and sparse rows."""
 
     def __init__(self, rows: Rows, kernel: Kernel) -> None:
         self.rows, self._kernel = rows, kernel
         X = rows.dense
         self.order = np.arange(len(X), dtype=np.int32)
         sample = X[:: len(X) // 256 + 1]
-        self._center = (
-            np.zeros(X.shape[1]) if kernel.kind in NEED_ORIGIN else np.median(sample, axis=0)
-        )
+        self._center = np.zeros(X.shape[1]) if kernel.kind == POLY else np.median(sample, axis=0)
         extents = (X.max(axis=0) - self._center, self._center - X.min(axis=0), abs(rows.values))
         self._unit = float(max(extent.max(initial=0) for extent in extents)) or 1.0
         self._dense = np.empty(X.shape, np.float32)
@@ -98,7 +96,7 @@ def _lower_bounds(kernel: Kernel, products: _Products, q: int, bounds: Floats) -
     """Write a lower bound on query q's `distance` to each row to `bounds`, (n_rows,)."""
     dots, norms, query_norm = products.dots[q], products.row_norms, products.query_norms[q]
     sq_unit, error = products.unit * products.unit, products.error
-    if kernel.kind not in NEED_ORIGIN:
+    if kernel.kind != POLY:  # The Euclidean distance is a bound on the L1 distance too.
         for t in range(len(bounds)):
             bounds[t] = sq_unit * ((query_norm + norms[t]) * (1 - error) - 2 * dots[t] - 1e-37)
         return

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from localsvm._engine.jit import inner, inner_sum, jit
-from localsvm._engine.kernels import NEED_ORIGIN, OF_L1_DISTANCE, Kernel, polynomial
+from localsvm._engine.kernels import OF_L1_DISTANCE, POLY, Kernel, polynomial
 from localsvm._engine.panels import prefetch
 from localsvm._typing import Flags, Floats, Ints, Longs
 
@@ -29,6 +29,10 @@ class Rows(NamedTuple):
     values: Floats
     #: The number of sparse columns.
     n_sparse: int
+
+    def with_arrays(self, rows: "Rows") -> "Rows":
+        """`rows`, which were taken from these. `GivenRows` pass their source on."""
+        return rows
 
 
 class Samples(NamedTuple):
@@ -173,7 +177,7 @@ def slice_rows(rows: Rows, start: int, stop: int) -> Rows:
     starts = rows.starts[start : stop + 1]
     entries = slice(starts[0], starts[-1])
     parts = (starts - starts[0], rows.columns[entries], rows.values[entries])
-    return Rows(rows.dense[start:stop], *parts, rows.n_sparse)
+    return rows.with_arrays(Rows(rows.dense[start:stop], *parts, rows.n_sparse))
 
 
 def sort_by_number(numbers: Ints, n_numbers: int) -> Longs:
@@ -197,7 +201,7 @@ def summed_variance(rows: Rows) -> float:
 def select_rows(rows: Rows, indices: Ints | Longs) -> Rows:
     """A copy of the rows at `indices`, (n_selected,), in that order."""
     dense = rows.dense.take(indices, axis=0)
-    return make_rows(dense, sparse_part(rows)[indices] if rows.n_sparse else None)
+    return rows.with_arrays(make_rows(dense, sparse_part(rows)[indices] if rows.n_sparse else None))
 
 
 @inner
@@ -238,7 +242,7 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
 
     For a polynomial kernel it is the distance in feature space, K(x,x) + K(z,z) − 2K(x,z). For the
     others it is the one that they are a function of, which ranks rows the same way, and does not
-    underflow into ties as RBF values do.
+    underflow into ties as RBF values do. For the sigmoid kernel it is the Euclidean one.
     """
     aa = ab = bb = sq_distance = 0.0
     if a.n_sparse:
@@ -255,7 +259,7 @@ def distance(kernel: Kernel, a: Rows, i: int, b: Rows, j: int) -> float:
     if kernel.kind in OF_L1_DISTANCE:
         l1_distance = _l1_distance(u, v)
         return l1_distance * l1_distance
-    if kernel.kind not in NEED_ORIGIN:
+    if kernel.kind != POLY:
         return sq_distance + squared_distance(u, v)
     self_kernels = polynomial(kernel, aa + _dot(u, u)) + polynomial(kernel, bb + _dot(v, v))
     sq_distance = self_kernels - 2 * polynomial(kernel, ab + _dot(u, v))

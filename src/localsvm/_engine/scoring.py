@@ -13,17 +13,19 @@ from localsvm._engine.block import (
     make_block,
     max_padded_rows,
 )
+from localsvm._engine.given import given_blocks
 from localsvm._engine.jit import inner, inner_sum, jit
-from localsvm._engine.kernels import Kernel, apply_kernel, kernel_scale
+from localsvm._engine.kernels import GIVEN, Kernel, apply_kernel, kernel_scale
 from localsvm._engine.multiclass import (
     MulticlassScheme,
     combine_outputs,
     machine_number,
     max_machines,
+    score_classes,
 )
 from localsvm._engine.packed_models import PackedModels
 from localsvm._engine.panels import QUERY_LANES, sum_terms_of_queries
-from localsvm._engine.rows import IndexLists, Rows, sort_by_number
+from localsvm._engine.rows import IndexLists, Rows, select_rows, sort_by_number
 from localsvm._engine.threads import Runner
 from localsvm._typing import Floats, Ints, Longs, Singles
 
@@ -96,6 +98,11 @@ def score_models(
 
     def score(scratch: _Scratch, pieces: slice) -> None:
         pairs = order[bounds[pieces.start] : bounds[pieces.stop]]
+        if kernel.kind == GIVEN:
+            for own in np.split(pairs, np.flatnonzero(np.diff(flat_indices[pairs])) + 1):
+                asking, model = select_rows(queries, own // n_blend), flat_indices[own[0]]
+                scores[own] = _score_given(models, model, rows, scheme, asking, by_machine)
+            return
         _score(
             models,
             rows,
@@ -122,6 +129,28 @@ def score_models(
         by_model /= 1 - np.minimum(by_model, 0)
     by_model *= weights[:, :, None]
     return np.asarray(by_model.sum(axis=1))
+
+
+def _score_given(
+    models: PackedModels,
+    model: int,
+    rows: Rows,
+    scheme: MulticlassScheme,
+    queries: Rows,
+    by_machine: bool,
+) -> Floats:
+    """As `_score`, for one model of a given kernel."""
+    machines, terms = slice(*models.machine_starts[model : model + 2]), models.terms_of(model)
+    support = IndexLists(models.support_starts, models.support).members_of(model)
+    outputs = np.tile(models.biases[machines], (len(queries.dense), 1))
+    if len(support):
+        for at, values in given_blocks(queries, select_rows(rows, support)):
+            outputs[at] += (terms @ values.T).T
+    if not by_machine:
+        return score_classes(scheme, outputs, models.class_pairs[machines])
+    of_all = np.zeros((len(outputs), max_machines(scheme, scheme.n_classes)))
+    of_all[:, [machine_number(scheme, pair) for pair in models.class_pairs[machines]]] = outputs
+    return of_all
 
 
 @jit

@@ -496,7 +496,7 @@ def solve(
     # Most rows are cached, and looking them up here spares a call with a long list of arguments.
     slot_of_row, length = gram.kernel_rows.slots[SLOT_OF_ROW], round_up(size, PANEL_ROWS)
     is_recent = gram.kernel_rows.slots[IS_RECENT]
-    is_batched = batch_size(gram, shape) > 1
+    is_batched = batch_size(kernel, gram, shape) > 1
     # Few of a working set's variables move, and only those need their long rows.
     is_long = n >= _MIN_LONG_PROBLEM and kernel.kind in RADIAL and not gram.rows.n_sparse
     n_working = n_steps = effort = 0

@@ -164,6 +164,10 @@ class Runner:
                     results[index] = work(scratch, chunk)
                     advance(chunk.stop - chunk.start)
                 outcomes.put(None)
+            except KeyboardInterrupt:
+                # A nested call was cancelled. If an error did that, another thread will report it.
+                self.cancelled[0] = True
+                outcomes.put(None)
             except BaseException as error:
                 outcomes.put(error)
 

@@ -9,16 +9,18 @@ from sklearn.exceptions import ConvergenceWarning
 
 from localsvm._engine.block import NO_ORIGIN, BlockShape, choose_origin, count_entries, gather_block
 from localsvm._engine.class_pairs import join_pairs, split_into_pairs
+from localsvm._engine.given import GivenRows
 from localsvm._engine.gram import (
     Gram,
     clear_cache,
     gram_on_threads,
     make_gram,
+    measure_given_block,
     resolve_local_gamma,
     set_kernel,
 )
 from localsvm._engine.jit import inner, jit
-from localsvm._engine.kernels import LINEAR, NEED_ORIGIN, Kernel, kernel_scale
+from localsvm._engine.kernels import GIVEN, LINEAR, NEED_ORIGIN, Kernel, kernel_scale
 from localsvm._engine.multiclass import (
     MulticlassScheme,
     is_constant,
@@ -106,9 +108,8 @@ def map_lists(
     # a fit ends even if thousands of them fail to converge.
     max_steps = 1000 * capacity + (10_000_000 if capacity >= len(rows.dense) else 100_000)
     max_steps = min(options.max_iter, 2**62) if options.max_iter >= 0 else max_steps
-    threads_per_list = runner.n_threads // sample_lists.n_lists
-
-    cache_bytes = options.cache_bytes * max(1, threads_per_list)
+    threads_per_list = max(1, runner.n_threads // sample_lists.n_lists)
+    cache_bytes = options.cache_bytes * threads_per_list
 
     def make_workspace() -> Workspace:
         return Workspace(
@@ -130,7 +131,7 @@ def map_lists(
 
     return runner.map_with(
         make_workspace,
-        work_on_threads if threads_per_list > 1 else work,
+        work_on_threads if threads_per_list > 1 or isinstance(rows, GivenRows) else work,
         sample_lists.n_lists,
         max_chunk_size,
         progress_title,
@@ -258,10 +259,12 @@ def load_samples(samples: Samples, members: Ints, workspace: Workspace) -> None:
 @inner
 def load_block(kind: int, gram: Gram, size: int) -> tuple[BlockShape, int]:
     """Gather the loaded samples' rows into the block; return its shape and its origin."""
+    clear_cache(gram.pairwise_rows, size)
+    if kind == GIVEN:
+        return measure_given_block(gram, size), NO_ORIGIN
     origin = NO_ORIGIN
     if kind not in NEED_ORIGIN:
         origin = choose_origin(gram.rows, gram.block.row_indices[:size])
-    clear_cache(gram.pairwise_rows, size)
     return gather_block(gram.rows, gram.block, size, origin), origin
 
 

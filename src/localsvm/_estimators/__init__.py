@@ -16,6 +16,7 @@ from localsvm._estimators.local_svc import LocalSVC, unseen_scores, without_copi
 from localsvm._estimators.local_svr import LocalSVR
 from localsvm._estimators.matrix_model import matrix_keys
 from localsvm._estimators.neighborhoods import count_training_rows, deciding_rows
+from localsvm._estimators.one_class import OneClassSVM
 from localsvm._estimators.ripper_classifier import (
     RipperClassifier,
     evaluate_ripper,

@@ -17,14 +17,19 @@ from localsvm._core import (
 )
 from localsvm._engine import Runner
 from localsvm._estimators.description import Description
-from localsvm._estimators.matrix_model import MatrixModel
+from localsvm._estimators.exact import ExactAttributes
 from localsvm._table import GroupedFitMixin
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
+#: A linear model predicts by its weights, and keeps more support vectors only if asked to be exact.
+_MAX_IDLE_VECTORS = 10_000
 
-class BaseFaLK(GroupedFitMixin, MatrixModel):
+
+class BaseFaLK(GroupedFitMixin, ExactAttributes):
     """All of `FaLKSVC` and `FaLKSVR` that does not depend on the task."""
+
+    cover: str
 
     def fit(
         self,
@@ -70,7 +75,12 @@ class BaseFaLK(GroupedFitMixin, MatrixModel):
         self._neighborhoods = fit.cover.neighborhoods
         self._row_of_input: Ints = np.full(data.input_rows[-1] + 1, -1, np.int32)
         self._row_of_input[data.input_rows] = data.samples.rows[data.sample_of_input]
-        self.support_ = data.input_rows_of(np.r_[fit.support, plan.global_support])
+        if self.cover_ == "exact":
+            are_many_idle = fit.terms is not None and len(fit.support) > _MAX_IDLE_VECTORS
+            self._keep_solution(data, fit, with_vectors=self.cover == "exact" or not are_many_idle)
+        else:
+            self.support_ = data.input_rows_of(np.r_[fit.support, plan.global_support])
+            self._vectors = None
         self.n_iter_ = fit.n_iter
         self._task = data.task
         return self
@@ -129,6 +139,14 @@ class BaseFaLK(GroupedFitMixin, MatrixModel):
                 f"global_model must be 'auto', 'kernel' or None, not {arguments['global_model']!r}."
             )
         check_arguments(arguments, tunable=["n_neighbors"])
+
+    def _require_exact(self, what: str) -> None:
+        self._check_fitted()
+        if self.cover_ != "exact":
+            raise AttributeError(
+                f"{what} belongs to one exact SVM, and this model has {self.n_models_} local ones. "
+                'Fit it with cover="exact".'
+            )
 
     def _add_to_description(self, description: Description) -> Description:
         return description._replace(resolved={"cover": self.cover_})

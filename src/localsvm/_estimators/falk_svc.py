@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from localsvm._core import (
     Dataset,
     HeldOutScores,
+    KernelArgument,
     LocalFit,
     SVMPlan,
     fit_slope,
@@ -19,6 +20,7 @@ from localsvm._core import (
 from localsvm._engine import Runner
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._estimators.matrix_model import SVMClassifier
+from localsvm._table import has_no_rows
 from localsvm._typing import Floats, Seed
 
 # A class that a local model never saw has the lowest confidence, whose sum of margins is infinite.
@@ -54,19 +56,22 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
     n_blend : int, default=1
         Average the scores of the models of this many nearest rows, or centres. Cells are weighted
         by nearness: they blend at least six or, under a global model, always four.
-    kernel : {"linear", "poly", "rbf"}, default="rbf"
-        The kernel. Balls are found in its feature space, and cells in that of the columns.
+    kernel : str or callable, default="rbf"
+        "linear", "poly", "rbf", "sigmoid", "precomputed" or a function, as in `SVC`; or "laplace"
+        or "laplace_l1", exp(-sqrt(gamma) d) of the Euclidean or the L1 distance. A function is
+        called on parts of X, from several threads, and the model keeps a reference to X.
     C : float, default=1.0
         The cost of a training error. Lower values regularise more.
     gamma : float, "scale", "auto" or "local", default="scale"
         The kernel's coefficient. As in `SVC`, "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features. "local" gives each RBF model its own, 1 / (2 d²); see `gamma_quantile`.
+        1 / n_features; "laplace_l1" squares n_features. "local" gives each RBF or Laplace model its
+        own, 1 / (2 d²); see `gamma_quantile`.
     gamma_quantile : float, default=0.5
         With `gamma="local"`, d is this quantile of the distances among a model's rows.
     degree : int, default=3
         The degree of the polynomial kernel.
     coef0 : float, default=0.0
-        The constant term of the polynomial kernel.
+        The constant term of the polynomial and sigmoid kernels.
     tol : float, default=1e-3
         The solver's stopping tolerance.
     class_weight : dict, "balanced" or None, default=None
@@ -82,8 +87,8 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         The most solver steps for each binary SVM. -1 sets a generous limit by its size.
     shrinking : bool, default=True
         Accepted, as in `SVC`, and has no effect: the solver always works on a few rows at a time.
-    decision_function_shape : {"ovr"}, default="ovr"
-        As in `SVC`: one column for each class.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        As in `SVC`: one column for each class or, on an exact model, for each pair of classes.
     break_ties : bool, default=True
         Among classes with equally many one-against-one votes, predict that of the highest decision
         value. False predicts the first, as `SVC` does by default. Blended scores have no such ties.
@@ -103,7 +108,10 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
     n_models_ : int
         The number of local models.
     support_ : ndarray of shape (n_support,)
-        The training rows that are a support vector of any model, ascending.
+        The training rows that are a support vector of any model, ascending; on an exact model,
+        class by class.
+    coef_, intercept_, dual_coef_, support_vectors_, n_support_
+        As in `SVC`, on an exact model. With `multi_class="ovr"` each class has a machine.
     n_iter_ : int
         The most solver steps that any binary SVM took; 0 if an older model file did not record it.
     n_features_in_ : int
@@ -137,7 +145,7 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         coverage: float = 0.5,
         routing: Literal["neighbor", "center"] = "neighbor",
         n_blend: int = 1,
-        kernel: Literal["linear", "poly", "rbf"] = "rbf",
+        kernel: KernelArgument = "rbf",
         C: float = 1.0,
         gamma: float | Literal["scale", "auto", "local"] = "scale",
         gamma_quantile: float = 0.5,
@@ -150,7 +158,7 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         cache_size: float = 400,
         max_iter: int = -1,
         shrinking: bool = True,
-        decision_function_shape: Literal["ovr"] = "ovr",
+        decision_function_shape: Literal["ovr", "ovo"] = "ovr",
         break_ties: bool = True,
         n_jobs: int | None = -1,
         verbose: int = 0,
@@ -194,6 +202,31 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         ndarray of shape (n_rows,)
         """
         return super().predict(X) if self.break_ties else self._task.decode(count_votes(self, X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """Compute the scores that decide. The Notes of the class say what they measure.
+
+        Parameters
+        ----------
+        X : table or matrix of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), (n_rows, n_pairs) for "ovo", or (n_rows,)
+            With two classes, a positive value means `classes_[1]`. For a pair, it means the first.
+        """
+        self._check_fitted()
+        if self.decision_function_shape != "ovo" or len(self.classes_) == 2:
+            return np.asarray(super().decision_function(X))
+        self._require_exact('decision_function_shape="ovo"')
+        runner, predictor, n_pairs = self._runner(), self._predictor, len(self.intercept_)
+        if has_no_rows(X):
+            return np.zeros((0, n_pairs))
+        model = predictor.global_model or predictor
+        X = self._read_queries(X)
+        batches = predictor.layout.batches(X, n_pairs, runner, self._feature_names)
+        return np.concatenate([model.outputs(queries, runner) for queries in batches])
 
     def _calibrate(self, data: Dataset, fit: LocalFit, plan: SVMPlan, runner: Runner) -> None:
         self._slope = self._unweighted_calibration = None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from localsvm._core import REGRESSION_COVERAGE, ScoreRegressor
+from localsvm._core import REGRESSION_COVERAGE, KernelArgument, ScoreRegressor
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._typing import Seed
 
@@ -37,6 +37,8 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
     ----------
     cover_, n_models_, support_, n_iter_, n_features_in_, feature_names_in_
         As in `FaLKSVC`.
+    coef_, intercept_, dual_coef_, support_vectors_, n_support_
+        As in `SVR`, on an exact model.
 
     Examples
     --------
@@ -56,7 +58,7 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
         coverage: float = REGRESSION_COVERAGE,
         routing: Literal["neighbor", "center"] = "neighbor",
         n_blend: int = 10,
-        kernel: Literal["linear", "poly", "rbf"] = "rbf",
+        kernel: KernelArgument = "rbf",
         C: float = 1.0,
         epsilon: float = 0.1,
         gamma: float | Literal["scale", "auto", "local"] = "scale",

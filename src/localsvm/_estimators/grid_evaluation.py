@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from localsvm._core import (
     Dataset,
     LocalModelParams,
+    ball_metric,
     first_size,
     fit_svm,
     fold_inner_rows,
@@ -220,9 +221,9 @@ class SampledNeighborhoods:
         return resolve_cover(self.data, self._read_params(arguments))
 
     def _nearest(self, params: LocalModelParams, centers: Longs | Ints) -> IndexLists:
-        index, k = self.data.index(self._runner, params.make_kernel()), params.n_neighbors
+        index = self.data.index(self._runner, ball_metric(params.make_kernel()))
         return IndexLists.from_table(
-            find_neighbors(index, self.data.rows, k, self._runner, centers)[1]
+            find_neighbors(index, self.data.rows, params.n_neighbors, self._runner, centers)[1]
         )
 
     def _draw_inner_rows(
@@ -256,7 +257,7 @@ class SampledNeighborhoods:
             groups = [self._inner.members[np.sort(firsts)]]
         if self._folds:
             tested = IndexLists.from_sizes([*map(len, groups)], np.concatenate(groups))
-            k, kernel = params.n_neighbors, params.make_kernel()
+            k, kernel = params.n_neighbors, ball_metric(params.make_kernel())
             return hold_out_by_fold(self.data, tested, self._folds, k, self._runner, kernel)
         if self._is_global(params):
             nearest = self.data.cover(params, self._runner).neighborhoods

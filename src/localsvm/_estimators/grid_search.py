@@ -20,6 +20,7 @@ from localsvm._core import (
     balanced_accuracy,
     check_arguments,
     climb,
+    is_given,
 )
 from localsvm._engine import Runner
 from localsvm._estimators.falk import BaseFaLK
@@ -35,6 +36,7 @@ from localsvm._estimators.grid_evaluation import (
     with_first_size,
 )
 from localsvm._estimators.knnsvm import KNNSVC
+from localsvm._estimators.matrix_model import check_kernel
 from localsvm._table import Fold, GroupedFitMixin
 from localsvm._typing import Floats, Longs, Seed
 from localsvm.errors import InputError
@@ -149,7 +151,8 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        if isinstance(self.estimator, BaseFaLK | KNNSVC):
+            tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
     def fit(
@@ -188,6 +191,8 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             self.estimator._check_arguments(arguments)
         runner, rng = Runner(self.n_jobs, self.verbose), check_random_state(self.random_state)
         data = clone(self.estimator)._read_training(X, y, sample_weight, runner, groups, time)
+        for arguments in candidates:
+            check_kernel(arguments["kernel"], data)
 
         if isinstance(self.estimator, BaseFaLK):
             if not isinstance(self.cv, int | np.integer) or self.cv < 2:
@@ -277,6 +282,12 @@ class LocalGridSearchCV(GroupedFitMixin, TaskOfEstimatorMixin, MetaEstimatorMixi
             raise InputError(
                 f"A local search cannot judge {', '.join(sorted(unknown))}. "
                 f"It takes {', '.join(searchable)}; use GridSearchCV for the rest."
+            )
+        kernels = [params["kernel"] for params in grid if "kernel" in params]
+        if kernels and any(map(is_given, [self.estimator.kernel, *kernels])):
+            raise InputError(
+                "A local search cannot compare a function or a precomputed kernel with others. "
+                "Give it to the estimator and leave kernel out of the grid, or use GridSearchCV."
             )
         return grid
 

@@ -1,6 +1,6 @@
 """FkNN: nearest neighbours in a kernel's feature space."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from localsvm._core import NeighborStore, check_arguments
-from localsvm._engine import RBF, find_other_neighbors
+from localsvm._core import KernelArgument, NeighborStore, check_arguments, own_values
+from localsvm._engine import OF_ROOT, RADIAL, find_other_neighbors
 from localsvm._estimators.matrix_model import MatrixModel
 from localsvm._table import has_no_rows
 from localsvm._typing import Floats, Ints, Longs
@@ -19,21 +19,22 @@ from localsvm.errors import InputError
 class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
     """A vote among the training rows nearest by `K(a, a) + K(b, b) - 2 K(a, b)`.
 
-    Linear and RBF kernels give the Euclidean neighbours; polynomial ones give others. Equally
-    near rows count in their order, and a tied vote goes to the first of `classes_`.
+    Linear, RBF and Laplace kernels give the Euclidean neighbours. Equally near rows count in their
+    order, and a tied vote goes to the first of `classes_`.
 
     Parameters
     ----------
     n_neighbors : int, default=5
         How many rows vote.
-    kernel : {"linear", "poly", "rbf"}, default="rbf"
-        The kernel. Neighbours are found in its feature space.
+    kernel : str or callable, default="rbf"
+        As in `FaLKSVC`. Neighbours are found in its feature space; for "sigmoid", which has none,
+        they are the Euclidean ones.
     gamma : float, "scale" or "auto", default="scale"
         The kernel's coefficient, as in `sklearn.svm.SVC`.
     degree : int, default=3
         The degree of the polynomial kernel.
     coef0 : float, default=0.0
-        The constant term of the polynomial kernel.
+        The constant term of the polynomial and sigmoid kernels.
     class_weight : dict, "balanced" or None, default=None
         With `sample_weight`, sets how much each neighbour's vote counts.
     n_jobs : int or None, default=-1
@@ -63,7 +64,7 @@ class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
         self,
         *,
         n_neighbors: int = 5,
-        kernel: Literal["linear", "poly", "rbf"] = "rbf",
+        kernel: KernelArgument = "rbf",
         gamma: float | Literal["scale", "auto"] = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -97,8 +98,6 @@ class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
         self
         """
         runner = self._runner()
-        if str(self.gamma) == "local":
-            raise InputError("gamma='local' is for local SVMs; here, give a number or 'scale'.")
         data = self._read_training(X, y, sample_weight, runner)
         kernel = self._make_params(data, runner).make_kernel()
         self._store = NeighborStore.from_dataset(data, kernel, runner)
@@ -125,7 +124,7 @@ class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
         Returns
         -------
         distances : ndarray of shape (n_rows, n_neighbors)
-            In the kernel's feature space. Only if `return_distance`.
+            In the kernel's feature space, or Euclidean for "sigmoid". Only if `return_distance`.
         indices : ndarray of shape (n_rows, n_neighbors)
             Positions in the training table.
         """
@@ -137,10 +136,21 @@ class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
             squares, rows = find_other_neighbors(store.index, store.samples.rows, k, self._runner())
         else:
             squares, rows = map(np.concatenate, zip(*self._neighbors(X, k), strict=True))
-        if store.kernel.kind == RBF:  # The index ranks by Euclidean distance.
-            squares = -2 * np.expm1(-store.kernel.gamma * squares)
-        indices = store.input_rows[rows]
-        return (np.sqrt(np.maximum(squares, 0)), indices) if return_distance else indices
+        if not return_distance:
+            return store.input_rows[rows]
+        if store.kernel.kind in RADIAL:  # The index ranks by the distance inside the kernel.
+            exponents = store.kernel.gamma * squares
+            squares = -2 * np.expm1(
+                -(exponents**0.5 if store.kernel.kind in OF_ROOT else exponents)
+            )
+        elif self._given_kernel is not None and X is not None:
+            if not callable(self._given_kernel):
+                raise InputError(
+                    "A precomputed matrix lacks K(x, x) for new rows, which their distances need. "
+                    "Pass return_distance=False."
+                )
+            squares += own_values(self._read_queries(X))[:, None]
+        return np.sqrt(np.maximum(squares, 0)), store.input_rows[rows]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Predict the class that has most of each row's vote.
@@ -171,6 +181,9 @@ class KernelKNeighborsClassifier(ClassifierMixin, MatrixModel):
             The columns are in the order of `classes_`.
         """
         return np.concatenate(list(self._vote(X)))
+
+    def _check_arguments(self, arguments: Mapping[str, Any]) -> None:
+        check_arguments(arguments, has_local_svms=False)
 
     def _neighbors(self, X: Any, k: int) -> Iterator[tuple[Floats, Ints]]:
         runner, X = self._runner(), self._read_queries(X)

@@ -11,6 +11,7 @@ from localsvm._core import (
     CALIBRATION_FOLDS,
     Dataset,
     HeldOutScores,
+    KernelArgument,
     LocalModelParams,
     LocalPredictor,
     NeighborStore,
@@ -44,8 +45,9 @@ class KNNSVC(SVMClassifier):
     ----------
     n_neighbors : int, default=50
         How many rows each SVM trains on. With 2 this is 1-NN; with all rows it is `SVC`.
-    kernel : {"linear", "poly", "rbf"}, default="rbf"
-        The kernel. Neighbours are found in its feature space.
+    kernel : str or callable, default="rbf"
+        As in `FaLKSVC`. Neighbours are found in its feature space; for "sigmoid", which has none,
+        they are the Euclidean ones.
     C, gamma, gamma_quantile, degree, coef0, tol : default=1.0, "scale", 0.5, 3, 0.0, 1e-3
         As in `FaLKSVC`.
     multi_class : {"ovo", "ovr"}, default="ovo"
@@ -85,7 +87,7 @@ class KNNSVC(SVMClassifier):
         self,
         *,
         n_neighbors: int = 50,
-        kernel: Literal["linear", "poly", "rbf"] = "rbf",
+        kernel: KernelArgument = "rbf",
         C: float = 1.0,
         gamma: float | Literal["scale", "auto", "local"] = "scale",
         gamma_quantile: float = 0.5,

@@ -6,7 +6,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from scipy.sparse import issparse
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.utils import check_array, check_consistent_length, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -18,6 +20,9 @@ from localsvm._core import (
     ScoreModel,
     check_arguments,
     encode_targets,
+    given_queries,
+    given_training,
+    is_given,
 )
 from localsvm._engine import Rows, Runner
 from localsvm._table import (
@@ -47,10 +52,15 @@ class MatrixModel(ScoreModel):
     #: The columns that `groups` and `time` named. They are no features, so later tables may have
     #: them or not.
     _role_columns: Sequence[str] = ()
+    #: What `fit` was given: "precomputed" or a function as the kernel, if either; and a sparse X.
+    _given_kernel: Any = None
+    _was_sparse = False
+    kernel: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_given(self.kernel) and not callable(self.kernel)
+        tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
     def _check_arguments(self, arguments: Mapping[str, Any]) -> None:
@@ -80,29 +90,65 @@ class MatrixModel(ScoreModel):
                 raise InputError("X has no column names, so groups and time must hold the values.")
         named = ((groups, grouping.group_name), (time, grouping.time_name))
         self._role_columns = [name for given, name in named if isinstance(given, str)]
+        self._given_kernel = self.kernel if is_given(self.kernel) else None
         try:
-            regression, class_weight = is_regressor(self), getattr(self, "class_weight", None)
-            y = read_numeric_target(y) if regression else y
-            X, y = validate_data(self, self._without_roles(X), y, **_MATRIX)
-            if not regression:
-                check_classification_targets(y)
+            X, y = self._validate_training(self._without_roles(X), y)
+            class_weight, regression = getattr(self, "class_weight", None), not is_classifier(self)
             targets, kept = encode_targets(y, sample_weight, class_weight, regression=regression)
         except ValueError as error:
             raise InputError(str(error)) from error
-        X = X if len(kept) == len(y) else X[kept]
-        self._fingerprint = Fingerprint.of(column_keys([X]))
+        self._was_sparse = issparse(X) and self._given_kernel is None
+        self._fingerprint: Fingerprint | None = None
+        if self._given_kernel is None:
+            X = X if len(kept) == len(y) else X[kept]
+            self._fingerprint = Fingerprint.of(column_keys([X]))
+        else:
+            X = given_training(self.kernel, X, kept)
         targets = targets._replace(grouping=grouping.take(kept))
         data = Dataset.from_matrix(X, targets, runner, self._feature_names)
         _check_spread(data.rows)
         return replace(data, input_rows=kept).with_class_weights(targets.task.class_weights)
 
+    def _validate_training(self, X: Any, y: Any) -> tuple[Any, Any]:
+        if is_outlier_detector(self):  # To the engine, one class is a target that never varies.
+            X = self._validate(X, reset=True)
+            return X, np.zeros(_count(X))
+        y = validate_data(self, y=read_numeric_target(y) if is_regressor(self) else y)
+        X = self._validate(X, reset=True)
+        check_consistent_length(X, y)
+        if is_classifier(self):
+            check_classification_targets(y)
+        return X, y
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        if self._given_kernel is None:
+            return validate_data(self, X, reset=reset, **_MATRIX)
+        if callable(self._given_kernel):  # As in `SVC`, the rows may be anything, such as texts.
+            return validate_data(self, indexable(X)[0], reset=reset, skip_check_array=True)
+        if issparse(X):
+            raise InputError("A precomputed kernel cannot be a sparse matrix; pass X.toarray().")
+        # Without any column names, which only name the training rows.
+        X = check_array(X, input_name="X")
+        if not reset and X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input: with kernel='precomputed', each row's "
+                "kernel values with all training rows."
+            )
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
     def _read_queries(self, X: Any) -> Any:
-        if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+        """An array, a CSR matrix or `GivenRows`."""
+        first = X[0] if isinstance(X, list) and X else X
+        if isinstance(first, Mapping) and self._given_kernel is None:
             return self._read_dicts(X)
         try:
-            return validate_data(self, self._without_roles(X), reset=False, **_MATRIX)
+            X = self._validate(self._without_roles(X), reset=False)
         except ValueError as error:
             raise InputError(str(error)) from None
+        if self._given_kernel is None:
+            return X
+        return given_queries(self._given_kernel, X, np.arange(_count(X)))
 
     def _read_dicts(self, X: Any) -> Floats:
         n_features, is_named = self.n_features_in_, self._feature_names is not None
@@ -114,6 +160,7 @@ class MatrixModel(ScoreModel):
         return reduce(drop_column, self._role_columns, X)
 
     def _make_params(self, data: Dataset, runner: Runner) -> LocalModelParams:
+        check_kernel(self.kernel, data)
         return LocalModelParams.from_arguments(
             self.get_params(),
             data.layout.n_features,
@@ -136,6 +183,17 @@ class SVMClassifier(GroupedFitMixin, ScoreClassifier, MatrixModel):
 def matrix_keys(model: MatrixModel, X: Any) -> Floats:
     """(n_rows,) As the model's fingerprint has them of its training rows."""
     return column_keys([model._read_queries(X)])
+
+
+def check_kernel(kernel: Any, data: Dataset) -> None:
+    if kernel == "laplace_l1" and data.rows.n_sparse:
+        raise InputError(
+            "kernel='laplace_l1' takes no wide sparse matrix. Pass X.toarray(), or use 'laplace'."
+        )
+
+
+def _count(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def _check_spread(rows: Rows) -> None:

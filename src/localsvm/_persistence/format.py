@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from localsvm._core import (
+    GIVEN_LAYOUT,
     MAX_SLOPE,
     MIN_SLOPE,
     STAGE_KINDS,
@@ -32,8 +33,10 @@ from localsvm._core import (
     LocalLoss,
     LocalPredictor,
     NeighborStore,
+    Precomputed,
     Regression,
     Stages,
+    SupportVectors,
     Surroundings,
     TargetScaling,
     Threshold,
@@ -42,10 +45,12 @@ from localsvm._core import (
     split_threshold,
 )
 from localsvm._engine import (
+    GIVEN,
     KERNEL_KINDS,
     LEAF,
     NO_ORIGIN,
     REST,
+    GivenRows,
     IndexLists,
     Kernel,
     MulticlassScheme,
@@ -53,6 +58,7 @@ from localsvm._engine import (
     Rows,
     Trees,
     all_machines,
+    positions_of,
 )
 from localsvm._estimators import (
     KNNSVC,
@@ -62,6 +68,7 @@ from localsvm._estimators import (
     LocalGridSearchCV,
     LocalSVC,
     LocalSVR,
+    OneClassSVM,
     RipperClassifier,
     ripper_schema,
 )
@@ -143,11 +150,11 @@ _LAYOUT = Record(
 )
 
 
-def _rows_spec(n_rows: str, n_values: str) -> Spec:
-    """`Rows`, given the names for their number and for that of their sparse values."""
+def _rows_spec(n_rows: str, n_values: str, n_columns: str = "dense columns") -> Spec:
+    """`Rows`, given the names for their number, their sparse values' and their dense columns'."""
     return Record(
         Rows,
-        Field("dense", FloatArray(n_rows, "dense columns", check=len)),
+        Field("dense", FloatArray(n_rows, n_columns, check=len)),
         Field("values", FloatArray(n_values)),
         Field("columns", IndexArray(n_values, below="sparse columns", dtype=np.int32)),
         Field("starts", Offsets(n_rows, n_values)),
@@ -225,6 +232,16 @@ def _is_same_layout(layout: Any, other: Any) -> bool:
     return all(np.array_equal(*pair) for pair in zip(layout, other, strict=True))
 
 
+def _is_given(holder: Any) -> bool:
+    """Whether a predictor or a store has a precomputed kernel."""
+    return bool(holder.kernel.kind == GIVEN)
+
+
+def _input_width(holder: Any, columns: str) -> Scope:
+    """A precomputed kernel's rows have other columns than X has."""
+    return {} if _is_given(holder) else {columns: holder.layout.n_features}
+
+
 _MODEL_FIELDS = (
     Field("layout", _LAYOUT),
     Field("rows", _ROWS),
@@ -244,17 +261,27 @@ _BALL_PREDICTOR = Record(
 _CELL_PREDICTOR = Record(
     CellPredictor,
     *_MODEL_FIELDS,
-    Field("centers", _rows_spec("models", "center values")),
+    Field("centers", _rows_spec("models", "center values"), when=lambda p: not _is_given(p)),
+    Field("centers", _rows_spec("models", "center values", "pivots"), when=_is_given),
     check=_fits_global_model,
 )
+
+
+def _make_store(rows: Rows, matrix: Any = None, **fields: Any) -> NeighborStore:
+    if matrix is not None:
+        rows = GivenRows.of(rows, Precomputed(matrix))
+    return NeighborStore(rows=rows, **fields)
+
+
 _NEIGHBOR_STORE = Record(
-    NeighborStore,
+    _make_store,
     Field("layout", _LAYOUT),
     Field("rows", _ROWS),
     Field("kernel", _KERNEL),
     Field("labels", IndexArray("rows", below="rows", dtype=np.int32)),
     Field("weights", FloatArray("rows", check=_is_positive)),
     Field("originals", IndexArray("rows"), "input_rows"),
+    Field("matrix", FloatArray("inputs", "inputs"), when=_is_given),
 )
 
 
@@ -263,8 +290,10 @@ def predictor_on(columns: str) -> Spec:
     return Value(
         LocalPredictor,
         defines=lambda predictor: {
-            columns: predictor.layout.n_features,
+            **_input_width(predictor, columns),
             "classes": predictor.scheme.n_classes,
+            "dense columns": len(predictor.layout.dense),
+            "sparse columns": predictor.layout.n_sparse,
             "models": predictor.n_models,
             "support": len(predictor.models.support),
         },
@@ -663,7 +692,7 @@ _SLOPE = OrNone(Number(float, MIN_SLOPE, MAX_SLOPE))
 _ROLE_COLUMNS = Field("role_columns", ListOf(Value(str)), "_role_columns")
 _STORE = Value(
     NeighborStore,
-    defines=lambda store: {"features": store.layout.n_features, "classes": store.labels.max() + 1},
+    defines=lambda store: {**_input_width(store, "features"), "classes": store.labels.max() + 1},
 )
 _NEIGHBORHOODS = Record(
     IndexLists,
@@ -671,6 +700,35 @@ _NEIGHBORHOODS = Record(
     Field("starts", Offsets("models", "members")),
 )
 _TARGET = Field("target", REGRESSION, "_task")
+_SUPPORT_VECTORS = Record(
+    SupportVectors,
+    Field("rows", _ROWS),
+    Field("places", IndexArray("vectors", below="rows", dtype=np.int32)),
+    Field("coefficients", Value(sparse.csr_array, defines=lambda m: {"vectors": m.shape[1]})),
+    Field("counts", IndexArray("classes", dtype=np.int32)),
+)
+
+
+def _is_exact(model: Any) -> bool:
+    return getattr(model, "cover_", "exact") == "exact"
+
+
+def _note_precomputed(model: Any) -> None:
+    """Have the model read X as kernel values, if its rows name columns of X."""
+    holders = [getattr(model, name, None) for name in ("_predictor", "_store", "_global")]
+    holders = [holder for holder in holders if holder is not None]
+    if not any(map(_is_given, holders)):
+        return
+    for holder in holders:
+        require(_is_given(holder) and _is_same_layout(holder.layout, GIVEN_LAYOUT))
+        require(np.isin(positions_of(holder.rows), np.arange(model.n_features_in_)).all())
+    model._given_kernel = "precomputed"
+
+
+_EXACT_FIELDS = (
+    Field("vectors", OrNone(_SUPPORT_VECTORS), "_vectors", when=_is_exact),
+    Field("was_sparse", _FLAG, "_was_sparse", when=_is_exact),
+)
 _FALK_FIELDS = (
     Field("atlas", predictor_on("features"), "_predictor"),
     Field(
@@ -686,7 +744,17 @@ _FALK_FIELDS = (
     Field("support", IndexArray(None, below="inputs"), "support_"),
     _ROLE_COLUMNS,
     _FINGERPRINT,
+    *_EXACT_FIELDS,
 )
+_ONE_CLASS = Estimator(
+    _TARGET,
+    Field("atlas", predictor_on("features"), "_predictor"),
+    Field("n_iter", Number(int, 0), "n_iter_"),
+    Field("support", IndexArray(None), "support_"),
+    *_EXACT_FIELDS,
+    finish=_note_precomputed,
+)
+_KNN = Estimator(Field("memory", _STORE, "_store"), _FINGERPRINT, finish=_note_precomputed)
 _KNNSVC = Estimator(
     Field("memory", _STORE, "_store"),
     Field("global", OrNone(predictor_on("features")), "_global"),
@@ -694,6 +762,7 @@ _KNNSVC = Estimator(
     Field("support", IndexArray(None), "support_"),
     _ROLE_COLUMNS,
     _FINGERPRINT,
+    finish=_note_precomputed,
 )
 _GRID_SEARCH = Estimator(
     Field("best", Value(FaLKSVC | FaLKSVR | KNNSVC), "best_estimator_"),
@@ -729,8 +798,8 @@ def _has_all_slopes(model: Any) -> bool:
     return bool(model._calibration.slopes.keys() == set(model._stages.kinds))
 
 
-_FALK_SVC = Estimator(*_FALK_FIELDS, Field("slope", _SLOPE, "_slope"))
-_FALK_SVR = Estimator(_TARGET, *_FALK_FIELDS)
+_FALK_SVC = Estimator(*_FALK_FIELDS, Field("slope", _SLOPE, "_slope"), finish=_note_precomputed)
+_FALK_SVR = Estimator(_TARGET, *_FALK_FIELDS, finish=_note_precomputed)
 _COPY_LABELS = Record(
     CopyLabels,
     Field("keys", FloatArray("copies", check=lambda keys: (np.diff(keys) >= 0).all())),
@@ -898,10 +967,7 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     "FixedThresholdClassifier": (FixedThresholdClassifier, _THRESHOLD_CLASSIFIER),
     "FrozenEstimator": (FrozenEstimator, None),
     "KNNSVC": (KNNSVC, _KNNSVC),
-    "KernelKNeighborsClassifier": (
-        KernelKNeighborsClassifier,
-        Estimator(Field("memory", _STORE, "_store"), _FINGERPRINT),
-    ),
+    "KernelKNeighborsClassifier": (KernelKNeighborsClassifier, _KNN),
     "LinearModel": (LinearModel, _LINEAR_MODEL),
     "LocalGridSearchCV": (LocalGridSearchCV, _GRID_SEARCH),
     "LocalSVC": (LocalSVC, _LOCAL_SVC),
@@ -909,6 +975,7 @@ SAVED_CLASSES: dict[str, tuple[type, Spec | None]] = {
     "MaxAbsScaler": (MaxAbsScaler, None),
     "Memory": (NeighborStore, _NEIGHBOR_STORE),
     "MinMaxScaler": (MinMaxScaler, None),
+    "OneClassSVM": (OneClassSVM, _ONE_CLASS),
     "Pipeline": (Pipeline, None),
     "RipperClassifier": (RipperClassifier, _RIPPER),
     "RobustScaler": (RobustScaler, None),

@@ -102,6 +102,10 @@ class Packer:
         if spec and _is_object(spec):
             return {"object": [name, self.pack(spec.write(value))]}
         params = value.get_params(deep=False)
+        if callable(params.get("kernel")):
+            raise ModelFileError(
+                "its kernel is a function, and a model file holds no code. Use joblib.dump"
+            )
         if isinstance(value, Pipeline):
             # A cache folder belongs to the machine that trained.
             params["memory"] = None
