@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 import localsvm
@@ -54,6 +55,70 @@ def test_with_all_rows_the_output_is_libsvms(folder, labels, flags):
     train(f"{flags} -e 1e-5 train")
     assert predict("test train.model ours").out == oracle("svm-predict test theirs.model theirs")
     assert Path("ours").read_text() == Path("theirs").read_text()
+
+
+def precompute():
+    """Rewrite both files for -t 4, with the training rows in another order than their columns."""
+    (X, y), (X_test, y_test) = (
+        load_svmlight_file(name, n_features=7) for name in ("train", "test")
+    )
+    for name, rows, labels in ("train", X, y), ("test", X_test, y_test):
+        lines = [
+            f"{label:g} 0:{number} " + " ".join(f"{at}:{v:.6f}" for at, v in enumerate(values, 1))
+            for number, (label, values) in enumerate(
+                zip(labels, rbf_kernel(rows, X), strict=True), 1
+            )
+        ]
+        Path(name).write_text("\n".join(lines[:3:-1]) + "\n")
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("flags", "labels"),
+    [
+        ("-t 3 -g 0.02 -r -0.5", [7, 2, 10]),
+        ("-t 4 -c 3", [7, 2, 10]),
+        ("-s 2", [-1, 1]),
+        ("-s 2 -n 0.1 -t 1 -r 1", [1]),
+        ("-s 2 -n 0.2 -t 4", [-1, 1]),
+    ],
+)
+def test_other_kernels_and_one_class_give_libsvms_output(folder, flags, labels):
+    write_problem(labels, n_rows=60)
+    if "-t 4" in flags:
+        precompute()
+    flags += " -e 1e-6"
+    train(f"{flags} train")
+    oracle(f"svm-train {flags} train m")
+    assert predict("test train.model ours").out == oracle("svm-predict test m theirs")
+    assert Path("ours").read_text() == Path("theirs").read_text()
+    assert train(f"-q {flags} -v 3 train").out == oracle(f"svm-train -q {flags} -v 3 train")
+
+
+@needs_libsvm
+def test_a_precomputed_regression_is_libsvms(folder):
+    write_problem([1, 2, 5], n_rows=60)
+    precompute()
+    oracle("svm-train -s 3 -t 4 -e 1e-6 train m")
+    oracle("svm-predict test m theirs")
+    train("-s 3 -t 4 -e 1e-6 -b 1 train")
+    assert "sigma=" in predict("-b 1 test train.model ours").out
+    assert np.loadtxt("ours") == pytest.approx(np.loadtxt("theirs"), abs=1e-4)
+    assert "Selected" in train("-s 3 -t 4 -L 1 -N 20 -C 1:4 train").out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-t 4", "line 1: with -t 4, the label must be followed by 0:serial_number"),
+        ("-s 2 -b 1", "no probabilities"),
+        ("-s 2 -K 50", "always one exact SVM"),
+        ("-s 2 -n 2", "nu must be"),
+    ],
+)
+def test_what_a_kernel_or_type_cannot_take_is_named(folder, flags, message):
+    write_problem([-1, 1])
+    assert message in fail(*flags.split(), "train", main=libsvm_train.main)
 
 
 @needs_libsvm
@@ -198,8 +263,8 @@ def test_every_spelling_of_a_label_is_one_class(folder):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("-s 4 train", "use 0 (C-SVC) or 3"),
-        ("-t 4 train", "-t 4 is not supported"),
+        ("-s 4 train", "use 0 (C-SVC), 2"),
+        ("-t 5 train", "-t 5 is not supported"),
         ("-c 0 train", "-c takes a number above 0"),
         ("-x 1 train", "unknown option -x"),
         ("-c", "-c needs a value"),

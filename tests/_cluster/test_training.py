@@ -66,6 +66,11 @@ def test_all_shards_of_a_wide_table_take_cells(client, tmp_path):
     assert log_loss(topics[3000:] % 3, model.predict_proba(table[3000:].drop("y"))) < 0.2
     with pytest.raises(InputError, match="break_ties"):
         fit(client, tmp_path, table, FaLKSVC(break_ties=False))
+    for kernel in "precomputed", np.inner:
+        with pytest.raises(InputError, match="only built-in kernels"):
+            fit(client, tmp_path, table, FaLKSVC(kernel=kernel))
+    with pytest.raises(InputError, match="decision_function_shape"):
+        fit(client, tmp_path, table, FaLKSVC(decision_function_shape="ovo"))
     with pytest.raises(InputError, match="cannot be cut into shards"):
         fit(client, tmp_path, table, FaLKSVC(cover="exact"))
 

@@ -47,6 +47,8 @@ def test_they_have_scikit_learns_shapes_order_and_signs(problem, kernel, rows, t
         assert hasattr(model, "coef_") == (kernel == "linear")
         for name in ATTRIBUTES[kernel != "linear" :]:
             found, expected = getattr(model, name), getattr(theirs, name)
+            if name == "n_support_" and y is None:  # scikit-learn's is wrong for sparse rows.
+                expected = np.array([len(theirs.support_)])
             assert (sparse.issparse(found), found.shape) == (
                 sparse.issparse(expected),
                 expected.shape,

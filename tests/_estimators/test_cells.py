@@ -265,8 +265,6 @@ def test_the_arguments_of_svc_are_accepted_and_honoured():
         stopped = FaLKSVC(max_iter=3).fit(X, y == 0)
     assert (stopped.n_iter_, len(stopped.support_) <= 6) == (3, True)
     assert FaLKSVC(max_iter=2**70).fit(X, y).n_iter_ > 3
-    with pytest.raises(InputError, match="every pair of classes"):
-        FaLKSVC(decision_function_shape="ovo").fit(X, y)
 
 
 @pytest.mark.parametrize("svm", [FaLKSVC, KNNSVC, localsvm.KernelKNeighborsClassifier])

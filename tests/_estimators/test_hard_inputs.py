@@ -295,7 +295,7 @@ def test_a_value_that_is_not_finite_names_its_column(binary, estimator, value, w
         *({"gamma": value} for value in (-1, "median")),
         {"gamma": "local", "kernel": "poly"},
         {"coverage": 1.5},
-        {"kernel": "sigmoid"},
+        {"kernel": "cosine"},
         {"routing": "centre"},
         {"n_jobs": 0},
         {"class_weight": {7: 1}},

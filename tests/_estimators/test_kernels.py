@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import localsvm
 from localsvm import KNNSVC, FaLKSVC, FaLKSVR, KernelKNeighborsClassifier, LocalGridSearchCV
+from localsvm._engine import RBF, Kernel, Runner, make_rows, positions_of, score_models
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import DataWarning, InputError, ModelFileError
 
@@ -140,10 +141,9 @@ def test_a_precomputed_matrix_is_cut_both_ways_in_cross_validation():
     ],
 )
 def test_balls_are_those_of_the_same_kernel_built_in(arguments):
-    model = FaLKSVC(n_neighbors=len(X) - 1, tol=1e-5, **arguments)
-    # Of one cover, since another index would visit the centres in another order.
-    given, precomputed = (
-        clone(model).set_params(n_neighbors=60, kernel=kernel) for kernel in (rbf, "precomputed")
+    given, precomputed, built_in = (
+        FaLKSVC(kernel=kernel, gamma=0.1, n_neighbors=60, tol=1e-5, **arguments)
+        for kernel in (rbf, "precomputed", "rbf")
     )
     given.fit(X, Y)
     for number in range(given.n_models_):
@@ -153,7 +153,7 @@ def test_balls_are_those_of_the_same_kernel_built_in(arguments):
         given.decision_function(QUERIES),
         precomputed.fit(rbf(X, X), Y).decision_function(rbf(QUERIES, X)),
     )
-    built_in = model.set_params(n_neighbors=60, gamma=0.1).fit(X, Y)
+    built_in.fit(X, Y)  # Its index visits the centres in another order.
     assert np.mean(given.predict(QUERIES) == built_in.predict(QUERIES)) > 0.85
 
 
@@ -173,6 +173,43 @@ def test_a_function_on_a_long_table_is_level_with_the_kernel_built_in(gamma, has
     assert sum(sizes) < len(rows) ** 2 / 3
     built_in = FaLKSVC(gamma=gamma, n_neighbors=150, C=10, cover="cells").fit(rows, labels)
     assert given.score(*test) > built_in.score(*test) - 0.01
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"kernel": "sigmoid", "gamma": 0.01, "coef0": -1}, {"kernel": lambda A, B: -cdist(A, B) / 50}],
+)
+def test_a_kernel_that_needs_a_bias_gets_local_models_that_have_one(arguments):
+    rows, labels = make_classification(3000, 8, n_informative=5, class_sep=1.5, random_state=0)
+    local, exact = (
+        FaLKSVC(n_neighbors=k, cover="cells", C=10, **arguments).fit(rows[:2000], labels[:2000])
+        for k in (300, 2000)
+    )
+    assert local._predictor.global_model is None
+    assert local.score(rows[2000:], labels[2000:]) > exact.score(rows[2000:], labels[2000:]) - 0.02
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_corrections_score_as_under_the_same_kernel_built_in(multi_class):
+    rows = np.random.default_rng(0).uniform(0, 6, (900, 2))
+    labels = (rows[:, 0] + np.sin(9 * rows[:, 1]) / 3).astype(int)  # A cell lacks some classes.
+    model = FaLKSVC(kernel=partial(rbf, gamma=3), n_neighbors=100, multi_class=multi_class, C=100)
+    given = model.set_params(cover="balls", global_model="kernel").fit(rows, labels)._predictor
+    assert len(given.models.support)
+    support = make_rows(rows[positions_of(given.rows)])
+    models = given.models._replace(gammas=np.full(given.n_models, 3.0))
+    chosen, runner = np.arange(len(rows))[:, None] % given.n_models, Runner()
+    found, expected = (
+        score_models(models, kept, kernel, given.scheme, kept, chosen, runner, by_machine=True)
+        for kept, kernel in ((model._read_queries(rows), given.kernel), (support, Kernel(RBF)))
+    )
+    assert_allclose(found, expected, atol=1e-3)
+
+
+def test_wide_l1_balls_route_alike_after_pickling():
+    rows = np.random.default_rng(0).normal(size=(400, 250))
+    model = FaLKSVC(kernel="laplace_l1", cover="balls", n_neighbors=50).fit(rows[:300], Y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).apply(rows), model.apply(rows))
 
 
 @pytest.mark.parametrize("name", KERNELS)

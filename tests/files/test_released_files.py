@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.datasets import load_iris
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -38,6 +39,7 @@ TABLE = IRIS.data.assign(
     gappy=IRIS.data["sepal width (cm)"].mask(IRIS.data.index % 7 == 0),
 )
 SPARSE = sparse.hstack([IRIS.data.to_numpy(), sparse.eye_array(150)], format="csr")
+GRAM = rbf_kernel(IRIS.data)
 RULES = 'if `petal length (cm)` < 2.5 then "setosa"\nelse "versicolor"'
 SEEDED = {"random_state": 0}
 BY_HAND = lsvm.RuleSet.parse(customers.RULE_FILE.read_text("utf-8"))
@@ -134,6 +136,15 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
     "v7-falk-landmarks": (lsvm.FaLKSVC(n_neighbors=40, C=0.1, probability=True), IRIS.data, LABELS),
     "v7-falk-sparse": (lsvm.FaLKSVC(n_neighbors=60, C=10), SPARSE, LABELS),
     "v7-falk-linear": (lsvm.FaLKSVR(kernel="linear"), IRIS.data, IRIS.target),
+    "v7-falk-sigmoid": (lsvm.FaLKSVC(kernel="sigmoid", gamma=0.01, coef0=-1), IRIS.data, LABELS),
+    "v7-falk-precomputed": (lsvm.FaLKSVC(kernel="precomputed", n_neighbors=60), GRAM, LABELS),
+    "v7-knn-l1": (lsvm.KernelKNeighborsClassifier(kernel="laplace_l1"), IRIS.data, LABELS),
+    "v7-knnsvm-precomputed": (
+        lsvm.KNNSVC(kernel="precomputed", n_neighbors=20),
+        GRAM[::3, ::3],
+        LABELS[::3],
+    ),
+    "v7-one-class": (lsvm.OneClassSVM(kernel="laplace", nu=0.1), IRIS.data, np.ones(150)),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),
@@ -158,7 +169,7 @@ def load(name):
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_released_file_answers_as_it_did(name):
     model, (_, X, y) = load(name), RECIPES[name]
-    assert model.score(X, y) > 0.7
+    assert (model.score(X, y) if hasattr(model, "score") else np.mean(model.predict(X) == y)) > 0.7
     # Not to the bit: other processors round float32 differently.
     atol = 2e-3
     if name == "v1-knnsvm" and version("numba").startswith("0.61."):

@@ -138,8 +138,8 @@ def _write_outliers(
     for batch in batches:
         predicted = model.predict(batch.X)
         stream.write("".join(f"{label}\n" for label in predicted).encode())
-        n_correct += np.count_nonzero(predicted == batch.truth)
-        n_labelled += np.count_nonzero(~np.isnan(batch.truth))
+        n_correct += int(np.sum(predicted == batch.truth))
+        n_labelled += int(np.sum(~np.isnan(batch.truth)))
     return _tell_accuracy(n_correct, n_labelled)
 
 

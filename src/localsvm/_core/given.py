@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -34,10 +34,11 @@ class Precomputed:
     """Each line of `matrix` holds a row's kernel values with all training rows."""
 
     matrix: Any
-    cost: float = KERNEL_COST
+    cost: ClassVar[float] = KERNEL_COST
 
     def values(self, positions: Longs, training: Rows) -> Floats:
-        return _checked(self.matrix[np.ix_(positions, positions_of(training))])
+        columns = positions_of(training)  # Line by line is up to five times as fast as `np.ix_`.
+        return _checked(np.array([self.matrix[line].take(columns) for line in positions]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Computed:
     function: Callable[[Any, Any], Any]
     X: Any
     #: About that of an RBF kernel in NumPy. The choice of a model must not depend on the clock.
-    cost: float = 500
+    cost: ClassVar[float] = 500
 
     def values(self, positions: Longs, training: Rows) -> Floats:
         assert isinstance(training, GivenRows)

@@ -20,6 +20,7 @@ from localsvm._core.params import MAX_PAIRED_CLASSES, LocalModelParams
 from localsvm._core.predictor import GlobalModel, LinearModel
 from localsvm._engine import (
     LINEAR,
+    MAY_BE_INDEFINITE,
     OF_ROOT,
     POLY,
     SIGMOID,
@@ -56,6 +57,8 @@ _TOL, _MAX_PASSES = 0.05, 100
 #: Added to the landmarks' kernel matrix, so that whitening does not magnify float32's rounding: as
 #: shares of the variance in feature space, and of K(x, x).
 _JITTER, _ROUNDING = 1e-4, 4e-6
+#: A kernel counts as positive definite if negative eigenvalues are within this share of the top.
+_MAX_NEGATIVE_SHARE = 0.01
 #: A linear model may have this many weights, or four for each value in the table if that is more.
 _MAX_WEIGHTS = 1 << 20
 
@@ -116,7 +119,14 @@ def _effective_rank(data: Dataset, params: LocalModelParams) -> float:
     """About how many directions the rows fill in feature space. A narrow kernel has many."""
     rows = _typical_rows(data)
     n = len(rows.dense)
-    values = kernel_matrix(_global_kernel(data, params)[0], rows, np.arange(n), rows).astype(float)
+    kernel, _ = _global_kernel(data, params)
+    values = kernel_matrix(kernel, rows, np.arange(n), rows).astype(float)
+    if kernel.kind in MAY_BE_INDEFINITE:
+        with one_blas_thread():
+            spectrum = eigvalsh(values)
+        # Then there is no feature space, and corrections, which have no bias, would run away.
+        if spectrum[0] < -_MAX_NEGATIVE_SHARE * spectrum[-1]:
+            return np.inf
     own = values.diagonal().mean()
     np.fill_diagonal(values, 0)
     shared = np.square(values).sum() / max(1, n * (n - 1))

@@ -29,6 +29,8 @@ from localsvm._typing import Floats
 
 #: The rows from which each row's density is estimated.
 _DENSITY_ROWS = 256
+#: So many rows stay in the processor's cache while all others are compared with them.
+_ROWS_PER_PASS = 2048
 
 
 def fit_one_class(data: Dataset, params: LocalModelParams, nu: float, runner: Runner) -> LocalFit:
@@ -71,7 +73,12 @@ def _start_at_outliers(
 
 def _sum_kernel(data: Dataset, params: LocalModelParams, alphas: Floats, runner: Runner) -> Floats:
     """(n_rows,) Kα."""
-    return _as_fit(data, params, alphas, 0.0, runner).predictor.outputs(data.rows, runner)[:, 0]
+    sums, support = np.zeros(data.n_rows), np.flatnonzero(alphas)
+    for start in range(0, len(support), _ROWS_PER_PASS):
+        some = support[start : start + _ROWS_PER_PASS]
+        part = _as_fit(data, params, add_up(some, alphas[some], data.n_rows), 0.0, runner)
+        sums += part.predictor.outputs(data.rows, runner)[:, 0]
+    return sums
 
 
 def _as_fit(

@@ -32,6 +32,7 @@ from localsvm._engine.kernels import (
     GIVEN,
     KERNEL_KINDS,
     LINEAR,
+    MAY_BE_INDEFINITE,
     NEED_ORIGIN,
     OF_L1_DISTANCE,
     OF_ROOT,

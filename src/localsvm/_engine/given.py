@@ -5,7 +5,7 @@ needs kernel values asks the rows' source for a bounded block of them.
 """
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.stats import rankdata
@@ -26,7 +26,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 class Source(Protocol):
     #: Of one kernel value, in columns of a built-in kernel's.
-    cost: float
+    cost: ClassVar[float]
 
     def values(self, positions: Longs, training: Rows) -> Floats:
         """(len(positions), len(training)) Between some of its rows and these training rows."""

@@ -31,6 +31,8 @@ OF_L1_DISTANCE = (LAPLACE_L1,)
 NEED_ORIGIN = (POLY, SIGMOID)
 #: Their neighbours are not the Euclidean ones. The sigmoid kernel has no distance, and takes those.
 OWN_NEIGHBORS = (POLY, LAPLACE_L1, GIVEN)
+#: Only their values can tell whether they are positive definite.
+MAY_BE_INDEFINITE = (SIGMOID, GIVEN)
 
 _LOG2_E = 1.4426950408889634
 #: Kernel values are clipped at 2 to this power. Smaller ones are negligible, and their products
@@ -38,8 +40,8 @@ _LOG2_E = 1.4426950408889634
 _MIN_EXPONENT = np.float32(-80)
 #: Enough for the highest degree allowed, 100.
 _DEGREE_BITS = 7
-#: Beyond this, tanh is 1 in float32. Up to it, so many terms of its continued fraction are exact.
-_MAX_TANH_ARGUMENT, _TANH_TERMS = 9.0, 14
+#: Beyond this, tanh is 1 in float32.
+_MAX_TANH_ARGUMENT = 9.0
 # The Taylor series of 2**x, highest power first: within float32's rounding for |x| <= 1/2.
 _EXP2_SERIES = tuple(
     np.float32(np.log(2) ** n / np.prod(range(1, n + 1))) for n in range(6, -1, -1)
@@ -112,15 +114,17 @@ def apply_kernel(kernel: Kernel, unit: float, values: Singles) -> None:
 def _squash(slope: float, offset: float, values: Singles) -> None:
     """Replace each value v by tanh(slope · v + offset)."""
     prefer_wide_vectors(())
-    # `np.tanh` does not vectorise; Lambert's x / (1 + x² / (3 + x² / (5 + ...))) does.
+    # `np.tanh` does not vectorise. For x / 8, five terms of Lambert's continued fraction are within
+    # float32's rounding, and tanh 2x = 2 tanh x / (1 + tanh² x) leads back to x.
     for t in range(len(values)):
         x = slope * values[t] + offset
         x = x if x < _MAX_TANH_ARGUMENT else _MAX_TANH_ARGUMENT
         x = x if x > -_MAX_TANH_ARGUMENT else -_MAX_TANH_ARGUMENT
-        above, below = 2.0 * _TANH_TERMS + 1, 1.0
-        for term in range(_TANH_TERMS - 1, -1, -1):
-            above, below = (2 * term + 1) * above + x * x * below, above
-        values[t] = x * below / above
+        square = x * x / 64
+        above, below = x / 8 * (945 + square * (105 + square)), 945 + square * (420 + 15 * square)
+        for _ in range(3):
+            above, below = 2 * above * below, above * above + below * below
+        values[t] = above / below
 
 
 @inner

@@ -42,7 +42,7 @@ def all_machines(scheme: MulticlassScheme) -> Ints:
     return np.column_stack(pairs).astype(np.int32)
 
 
-@jit
+@inner
 def machine_number(scheme: MulticlassScheme, class_pair: Ints) -> int:
     """The position of `class_pair`, (2,), in `all_machines`."""
     a, b = int(class_pair[0]), int(class_pair[1])

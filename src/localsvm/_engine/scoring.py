@@ -18,6 +18,7 @@ from localsvm._engine.jit import inner, inner_sum, jit
 from localsvm._engine.kernels import GIVEN, Kernel, apply_kernel, kernel_scale
 from localsvm._engine.multiclass import (
     MulticlassScheme,
+    all_machines,
     combine_outputs,
     machine_number,
     max_machines,
@@ -148,8 +149,9 @@ def _score_given(
             outputs[at] += (terms @ values.T).T
     if not by_machine:
         return score_classes(scheme, outputs, models.class_pairs[machines])
-    of_all = np.zeros((len(outputs), max_machines(scheme, scheme.n_classes)))
-    of_all[:, [machine_number(scheme, pair) for pair in models.class_pairs[machines]]] = outputs
+    known, as_key = all_machines(scheme), [scheme.n_classes, 1]  # Their keys ascend.
+    of_all = np.zeros((len(outputs), len(known)))
+    of_all[:, np.searchsorted(known @ as_key, models.class_pairs[machines] @ as_key)] = outputs
     return of_all
 
 

@@ -13,7 +13,6 @@ from localsvm._core import (
     SupportVectors,
     support_by_class,
 )
-from localsvm._engine import select_rows
 from localsvm._estimators.matrix_model import MatrixModel
 from localsvm._typing import Floats, Ints
 
@@ -21,7 +20,6 @@ from localsvm._typing import Floats, Ints
 class ExactAttributes(MatrixModel):
     """As in scikit-learn, the matrices are sparse if X was."""
 
-    kernel: Any
     _predictor: LocalPredictor
     _vectors: SupportVectors | None = None
 
@@ -49,7 +47,7 @@ class ExactAttributes(MatrixModel):
     @property
     def dual_coef_(self) -> Any:
         """(n_classes - 1, n_support) The support vectors' signed coefficients."""
-        coefficients = self._require_vectors("dual_coef_").coefficients
+        coefficients = self._require_vectors("dual_coef_").coefficients(self._predictor)
         return self._like_input(coefficients * self._factor)
 
     @property
@@ -58,8 +56,7 @@ class ExactAttributes(MatrixModel):
         vectors = self._require_vectors("support_vectors_")
         if self._given_kernel is not None:
             return np.zeros((0, 0))
-        rows = select_rows(vectors.rows, vectors.places)
-        return self._like_input(self._predictor.layout.restore_rows(rows))
+        return self._like_input(vectors.vectors(self._predictor))
 
     @property
     def n_support_(self) -> Ints:

@@ -702,10 +702,12 @@ _NEIGHBORHOODS = Record(
 _TARGET = Field("target", REGRESSION, "_task")
 _SUPPORT_VECTORS = Record(
     SupportVectors,
-    Field("rows", _ROWS),
-    Field("places", IndexArray("vectors", below="rows", dtype=np.int32)),
-    Field("coefficients", Value(sparse.csr_array, defines=lambda m: {"vectors": m.shape[1]})),
+    Field("places", IndexArray("vectors")),
+    Field("shares", FloatArray("vectors")),
     Field("counts", IndexArray("classes", dtype=np.int32)),
+    Field("terms", OrNone(Value(sparse.csr_array))),
+    Field("rows", OrNone(_ROWS)),
+    check=lambda vectors: vectors.counts.sum() == len(vectors.places),
 )
 
 
@@ -715,8 +717,9 @@ def _is_exact(model: Any) -> bool:
 
 def _note_precomputed(model: Any) -> None:
     """Have the model read X as kernel values, if its rows name columns of X."""
-    holders = [getattr(model, name, None) for name in ("_predictor", "_store", "_global")]
-    holders = [holder for holder in holders if holder is not None]
+    holders = [
+        part for part in vars(model).values() if isinstance(part, LocalPredictor | NeighborStore)
+    ]
     if not any(map(_is_given, holders)):
         return
     for holder in holders:
