@@ -275,6 +275,11 @@ def test_a_function_may_compare_texts():
     for model in FaLKSVC(), KNNSVC(n_neighbors=4), KernelKNeighborsClassifier(n_neighbors=3):
         model.set_params(kernel=shared_letters).fit(texts, labels)
         assert model.predict(["zzyx", "cab"]).tolist() == [1, 0]
+    with pytest.raises(InputError, match="a list of rows, not str"):
+        model.predict("cab")
+    grouped = FaLKSVC(kernel=shared_letters, probability=True)
+    grouped.fit(texts * 2, labels * 2, groups=np.arange(12) % 3)
+    assert grouped.predict_proba(["cab"])[0, 0] > 0.5
 
 
 @pytest.mark.parametrize("factor", [1e-20, 1e20])

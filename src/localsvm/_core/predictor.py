@@ -308,7 +308,7 @@ class NeighborStore:
         """A precomputed kernel's values among the training rows, for the model file."""
         assert isinstance(self.rows, GivenRows)
         assert isinstance(self.rows.source, Precomputed)
-        return np.asarray(self.rows.source.matrix)
+        return np.asarray(self.rows.source.matrix, np.float64)
 
     def neighbors_in_batches(
         self, X: Any, k: int, runner: Runner, feature_names: Any = None

@@ -144,7 +144,7 @@ class BaseFaLK(GroupedFitMixin, ExactAttributes):
         self._check_fitted()
         if self.cover_ != "exact":
             raise AttributeError(
-                f"{what} belongs to one exact SVM, and this model has {self.n_models_} local ones. "
+                f"{what} belongs to one exact SVM, and this model was fitted with {self.cover_}. "
                 'Fit it with cover="exact".'
             )
 

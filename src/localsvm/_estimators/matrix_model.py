@@ -83,7 +83,10 @@ class MatrixModel(ScoreModel):
         self._start_fit()
         grouping = Grouping()
         if groups is not None or time is not None:
-            table = open_table(X)
+            # A function's rows need not be a table, unless a column of it is named.
+            has_names = any(isinstance(each, str) for each in (groups, time))
+            is_opaque = callable(self.kernel) and not has_names
+            table = open_table(np.zeros((_count(X), 1)) if is_opaque else X)
             groups, time = as_column_name(table, groups), as_column_name(table, time)
             grouping = read_grouping(table, groups, time)
             if not table.named and any(isinstance(each, str) for each in (groups, time)):
@@ -124,6 +127,8 @@ class MatrixModel(ScoreModel):
         if self._given_kernel is None:
             return validate_data(self, X, reset=reset, **_MATRIX)
         if callable(self._given_kernel):  # As in `SVC`, the rows may be anything, such as texts.
+            if not (hasattr(X, "__array__") or issparse(X) or isinstance(X, list | tuple)):
+                raise InputError(f"X must be a matrix or a list of rows, not {type(X).__name__}.")
             return validate_data(self, indexable(X)[0], reset=reset, skip_check_array=True)
         if issparse(X):
             raise InputError("A precomputed kernel cannot be a sparse matrix; pass X.toarray().")
