@@ -21,7 +21,7 @@ from benchmarks.peers import standardize
 from localsvm import FaLKSVC, OneClassSVM
 
 N_ROWS, N_TEST_ROWS = 100_000, 20_000
-#: Rows and nu. scikit-learn needs over five minutes for the default nu on 100,000 rows.
+#: Rows and nu. scikit-learn would need several minutes for the default nu on 100,000 rows.
 ONE_CLASS, SLOW_ONE_CLASS = [(20_000, 0.5), (20_000, 0.1), (100_000, 0.1)], [(100_000, 0.5)]
 
 

@@ -477,6 +477,8 @@ def solve(
     The coefficients must be feasible and agree with the gradient, so a warm start is allowed.
     `set_kernel` must have been called with the same `kernel`, `shape` and `size`.
     """
+    # This also keeps it from being inlined, which made small solves up to a third slower.
+    prefer_wide_vectors(())
     positions, lower, upper, coefficients, gradient, is_regression, _, has_bias = problem
     (
         tolerance,
