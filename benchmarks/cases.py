@@ -14,6 +14,11 @@ NINE_TABLES = (
     *("telco", "bank", "adult", "pendigits", "letter"),
     *("usps", "shuttle", "ijcnn1", "cod_rna"),
 )
+#: As in that benchmark, two thirds of these train. Two are not of it, but are treated alike.
+TABARENA = (
+    *("access", "phishing", "bioresponse", "biodegradation", "seismic", "defects", "bankruptcy"),
+    *("houses", "used_cars", "pathways", "turbine"),
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,8 @@ def split(name: str, table: pd.DataFrame) -> Case:
         train, test = np.flatnonzero(is_train), np.flatnonzero(~is_train)
     else:
         order = np.random.default_rng(0).permutation(len(table))
-        train, test = np.split(order, [int(0.8 * len(table))])
+        n_train = 2 * len(table) // 3 if name in TABARENA else int(0.8 * len(table))
+        train, test = np.split(order, [n_train])
     labels = np.asarray(table.pop("class"))
     X_train, X_test = (table.iloc[rows].reset_index(drop=True) for rows in (train, test))
     return Case(name, X_train, labels[train], X_test, labels[test])

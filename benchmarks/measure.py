@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 from sklearn.base import clone
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
-from benchmarks.cases import Case
+from benchmarks.cases import TABARENA, Case
 
 THREADS = 2
 
@@ -27,24 +27,34 @@ class Result(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    log_loss: float
-    accuracy: float
+    #: The log loss, or the RMSE over the targets' deviation. For two classes of TabArena, 1 − AUC.
+    error: float
     seconds: float
-    cpu_seconds: float
+    #: Percentages: of right classes, and of targets in their 90% intervals.
+    accuracy: float = np.nan
+    coverage: float = np.nan
 
     def __str__(self) -> str:
-        return f"{self.log_loss:.4f} / {self.seconds:.1f} / {self.cpu_seconds:.1f}"
+        return f"{self.error:.4f} / {self.seconds:.1f}"
 
 
 def fit_once(fit: Callable[[Any, Any], Any], case: Case) -> tuple[Fitted, Any]:
     """Time `fit`, which returns a model. The log loss leaves out classes that it never saw."""
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     model = fit(case.X_train, case.y_train)
-    seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    proba, is_known = model.predict_proba(case.X_test), np.isin(case.y_test, model.classes_)
-    loss = log_loss(case.y_test[is_known], proba[is_known], labels=model.classes_)
-    accuracy = 100 * np.mean(model.classes_[proba.argmax(axis=1)] == case.y_test)
-    return Fitted(loss, accuracy, *seconds), model
+    seconds, X, y = time.perf_counter() - start, case.X_test, case.y_test
+    if y.dtype.kind == "f":
+        fitted = Fitted(root_mean_squared_error(y, model.predict(X)) / y.std(), seconds)
+        if hasattr(model, "predict_interval"):
+            lower, upper = model.predict_interval(X, 0.9).T
+            fitted = fitted._replace(coverage=100 * np.mean((lower <= y) & (y <= upper)))
+        return fitted, model
+    proba, is_known = model.predict_proba(X), np.isin(y, model.classes_)
+    if case.name in TABARENA and len(model.classes_) == 2:
+        error = 1 - roc_auc_score(y, proba[:, 1])
+    else:
+        error = log_loss(y[is_known], proba[is_known], labels=model.classes_)
+    return Fitted(error, seconds, 100 * np.mean(model.classes_[proba.argmax(axis=1)] == y)), model
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

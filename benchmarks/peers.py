@@ -59,7 +59,9 @@ def as_categories(case: Case) -> Case:
         else:
             table[name] = column.astype(object).fillna("missing").astype("category")
     table.columns = [f"x{position}" for position in range(table.shape[1])]
-    labels = np.unique(np.concatenate([case.y_train, case.y_test]), return_inverse=True)[1]
+    labels = np.concatenate([case.y_train, case.y_test])
+    if labels.dtype.kind != "f":
+        labels = np.unique(labels, return_inverse=True)[1]
     n = len(case.y_train)
     return Case(case.name, table[:n], labels[:n], table[n:], labels[n:])
 

@@ -1,4 +1,4 @@
-"""Runs a release in a process of its own. This module must not import localsvm as it loads."""
+"""Runs the release in a process of its own. This module must not import localsvm as it loads."""
 
 import multiprocessing
 import subprocess
@@ -11,37 +11,43 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
-from sklearn.datasets import make_classification
 from sklearn.metrics import accuracy_score, root_mean_squared_error
 
 from benchmarks.cases import Case
 from benchmarks.measure import THREADS, Fitted, fit_once, timed
 
-FIRST, LAST = "bbe1fc9", "a1a5fba"
+RELEASE = "a1a5fba"
 _ROOT = Path(__file__).parents[1]
 
 
 @contextmanager
-def released_local_svc() -> Iterator[Callable[[Case], Fitted]]:
-    """Yields a function that measures a warm fit of the release."""
-    with _start(FIRST) as process:
-        process.submit(_warm_up).result()
-        yield lambda case: process.submit(_fit, case).result()
+def released_tuned() -> Iterator[Callable[..., Fitted]]:
+    """Yields `fit_tuned` of the last release."""
+    with _start(RELEASE) as process:
+        yield lambda case, **arguments: process.submit(fit_tuned, case, **arguments).result()
 
 
 @contextmanager
 def released_reader() -> Iterator[Callable[[Path, str], float]]:
     """Yields a function that gives the seconds to read a training file with this target."""
-    with _start(FIRST) as process:
+    with _start(RELEASE) as process:
         yield lambda path, target: process.submit(_read, path, target).result()
 
 
 @contextmanager
 def released_drop_in() -> Iterator[Callable[[Case, dict], tuple[float, float]]]:
     """Yields `fit_drop_in` of the last release."""
-    with _start(LAST) as process:
+    with _start(RELEASE) as process:
         yield lambda case, settings: process.submit(fit_drop_in, case, settings).result()
+
+
+def fit_tuned(case: Case, **arguments: Any) -> Fitted:
+    from localsvm import LocalSVC, LocalSVR
+
+    kind = LocalSVR if case.y_train.dtype.kind == "f" else LocalSVC
+    return fit_once(kind(random_state=0, n_jobs=THREADS, **arguments).fit, case)[0]
 
 
 def fit_drop_in(case: Case, settings: dict) -> tuple[float, float]:
@@ -77,18 +83,6 @@ def _import_release(folder: Path) -> None:
 
 
 def _read(path: Path, target: str) -> float:
-    from localsvm.files.training import read_training
+    from localsvm._io import read_training
 
     return timed(lambda: read_training(path, target))[0]
-
-
-def _warm_up() -> None:
-    for width in (20, 220):
-        X, y = make_classification(3000, width, random_state=0)
-        _fit(Case("", X, y, X, y))
-
-
-def _fit(case: Case) -> Fitted:
-    from localsvm import LocalSVC
-
-    return fit_once(LocalSVC(random_state=0, n_jobs=THREADS).fit, case)[0]

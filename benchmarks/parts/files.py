@@ -1,4 +1,4 @@
-"""Reading beside Polars and the first release, the memory of streamed scoring, and start-up."""
+"""Reading beside Polars and the last release, the memory of streamed scoring, and start-up."""
 
 import io
 import os
@@ -30,7 +30,7 @@ def run(cases: Cases, slow: bool) -> None:
 
 
 def reading(cases: Cases, folder: Path) -> None:
-    tools = ("polars.read_csv", "First release", "localsvm")
+    tools = ("polars.read_csv", "Release", "localsvm")
     print_header("Reading a CSV file, seconds", "Case", *tools, "Over Polars", "Over the release")
     for case in cases.each("covtype7", "flights", "adult"):
         path = folder / "table.csv"

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.cases import Case, Cases, cut, split
-from benchmarks.measure import THREADS, against, print_header, print_row, timed
+from benchmarks.measure import THREADS, against, fit_once, print_header, print_row, timed
 from localsvm import LocalSVC, RuleSet, RuleSVC
 from localsvm.errors import DataWarning
 
@@ -26,7 +26,7 @@ N_SEEDS, N_RESAMPLES = 3, 200
 def run(cases: Cases, slow: bool) -> None:
     warnings.simplefilter("ignore", DataWarning)
     fit(*make_classification(3000), global_model="trees")
-    for part in (repeated_rows, later_rows, text_and_dates, tau_on_new_groups):
+    for part in (repeated_rows, later_rows, text_and_dates, long_texts, tau_on_new_groups):
         try:
             part(cases)
         except OSError as error:
@@ -128,6 +128,25 @@ def text_and_dates(cases: Cases) -> None:
     peer = make_pipeline(columns, LogisticRegression(C=3, max_iter=1000))
     seconds, _ = timed(lambda: peer.fit(as_text.X_train, y))
     print_row("TF-IDF and logistic regression", f"{auc(peer, as_text):.4f}", f"{seconds:.1f}")
+
+
+def long_texts(cases: Cases) -> None:
+    """Words are as common as Zipf's law says, and a tenth of them lean towards a class."""
+    rng, n_words = np.random.default_rng(0), 20_000
+    words = np.array(["".join(each) for each in rng.choice(list("abcdefghijklmnop"), (n_words, 6))])
+    leanings = rng.normal(0, 0.25, n_words) * (rng.random(n_words) < 0.1)
+    y, texts = rng.random(25_000) < 0.5, np.empty(25_000, object)
+    for label, sign in (False, -1), (True, 1):
+        odds = np.exp(sign * leanings) / np.arange(3, n_words + 3)
+        drawn = rng.choice(n_words, (np.sum(y == label), 300), p=odds / odds.sum())
+        texts[y == label] = [*map(" ".join, words[drawn])]
+    case = cut("", pd.DataFrame({"text": texts}), y, np.arange(len(y)) >= 20_000)
+    print_header("20,000 made-up texts of 300 words", "Model", "Log loss / seconds")
+    print_row("`LocalSVC`", fit_once(fit, case)[0])
+    columns = make_column_transformer((TfidfVectorizer(min_df=2, sublinear_tf=True), "text"))
+    for C in (1, 10):
+        peer = make_pipeline(columns, LogisticRegression(C=C, max_iter=1000))
+        print_row(f"TF-IDF and logistic regression, C = {C}", fit_once(peer.fit, case)[0])
 
 
 def tau_on_new_groups(cases: Cases) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.cases import Case, Cases
 from benchmarks.measure import THREADS, against, print_header, print_row, timed
-from localsvm import LocalSVC
+from localsvm import LocalSVC, LocalSVR
 from localsvm._core import shapley_values
 from localsvm._engine import Runner
 from localsvm.errors import DataWarning
@@ -27,9 +27,10 @@ def run(cases: Cases, slow: bool) -> None:
         *("Table", "Model", "Stages", "Rows a second", "Rows a CPU second"),
         *("Correlation", "Same first reason"),
     )
-    for case in cases.each("telco"):
+    for case in cases.each("telco", "hotel"):
         for name, arguments in MODELS.items():
-            model = LocalSVC(random_state=0, n_jobs=THREADS, **arguments)
+            kind = LocalSVR if case.y_train.dtype.kind == "f" else LocalSVC
+            model = kind(random_state=0, n_jobs=THREADS, **arguments)
             model.fit(case.X_train, case.y_train)
             rows, start = case.X_test[:N_TIMED], time.process_time()
             model.contributions(rows)
@@ -39,7 +40,7 @@ def run(cases: Cases, slow: bool) -> None:
             is_same = abs(found).argmax(axis=1) == abs(wanted).argmax(axis=1)
             print_row(
                 *(case.name, name, ", ".join(stage["kind"] for stage in model.stages_)),
-                *(against(N_TIMED / seconds, 50), f"{per_cpu_second:.0f}"),
+                *(against(N_TIMED / seconds, 100), f"{per_cpu_second:.0f}"),
                 f"{np.corrcoef(found.ravel(), wanted.ravel())[0, 1]:.3f}",
                 f"{is_same.sum()} of {N_COMPARED}",
             )
@@ -47,7 +48,8 @@ def run(cases: Cases, slow: bool) -> None:
 
 def reference(model: Any, case: Case) -> np.ndarray:
     def score(matrix: np.ndarray) -> np.ndarray:
-        return np.diff(model._score_matrix(matrix, Runner(THREADS)))[:, 0]
+        scores = model._score_matrix(matrix, Runner(THREADS))
+        return model._explained(scores[0], scores)
 
     drawn = case.X_train.sample(N_REFERENCE, random_state=0)
     background, rows = map(model._embedding.transform, (drawn, case.X_test[:N_COMPARED]))

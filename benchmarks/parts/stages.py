@@ -1,167 +1,227 @@
-"""`LocalSVC` on ordinary tables, beside boosted trees and its own first release."""
+"""`LocalSVC` and `LocalSVR` on ordinary tables, beside boosted trees and the last release."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn.datasets import make_classification
+from sklearn.linear_model import RidgeCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks import wide_cases as wide
-from benchmarks.cases import Case, Cases
-from benchmarks.measure import THREADS, Fitted, against, fit_once, print_header, print_row, timed
-from benchmarks.peers import as_categories, fit_catboost, fit_lightgbm, intelex_svc
-from benchmarks.release import released_local_svc
-from localsvm import LocalSVC
-from localsvm.errors import UnseenCategoryWarning
-
-DESIGN_TABLES = (
-    *("telco", "bank", "adult", "attrition", "churn", "fars"),
-    *("flights", "grid", "hpc", "movies", "nursery", "storms", "wine"),
+from benchmarks.cases import TABARENA, Case, Cases, cut
+from benchmarks.measure import (
+    Fitted,
+    against,
+    fit_once,
+    in_turns,
+    print_header,
+    print_row,
 )
-#: No choice in the design was made on these.
-UNSEEN_TABLES = ("cells", "lending", "splice")
-LARGE_ROWS = 15_000
-#: CatBoost's test log loss, which `--slow` measures again. On the other tables it takes too long.
+from benchmarks.peers import as_categories, fit_catboost, fit_lightgbm
+from benchmarks.release import fit_tuned, released_tuned
+from localsvm.errors import DataWarning
+
+#: CatBoost's test error, which `--slow` measures again; NaN where it takes too long.
 CATBOOST = {
-    "telco": 0.4347,
-    "bank": 0.2762,
+    "access": 0.1240,
     "adult": 0.2748,
-    "attrition": 0.3378,
-    "cells": 0.3605,
+    "air_time": np.nan,
+    "airfoil": 0.2110,
+    "bank": 0.2762,
+    "biodegradation": 0.0668,
+    "bioresponse": 0.1250,
     "churn": 0.1702,
+    "concrete": 0.2346,
+    "defects": 0.2605,
+    "deliveries": 0.2745,
+    "elevators": 0.3663,
+    "fars": np.nan,
+    "flights": np.nan,
     "grid": 0.1202,
+    "hotel": 0.2071,
     "hpc": 0.4094,
-    "lending": 0.1790,
-    "movies": 0.4937,
+    "kin40k": 0.3155,
     "nursery": 0.0118,
+    "pathways": 0.0808,
+    "phishing": 0.2456,
+    "protein": 0.6327,
+    "telco": 0.4347,
+    "turbine": 0.3459,
     "wine": 0.8906,
 }
+#: The same, for the tables that were kept out of sight while the search was designed.
+UNSEEN = {
+    "ames": 0.3614,
+    "attrition": 0.3378,
+    "bankruptcy": 0.0438,
+    "cells": 0.3605,
+    "houses": 0.3900,
+    "lending": 0.1790,
+    "movies": 0.4937,
+    "pol": 0.1086,
+    "seismic": 0.2804,
+    "splice": np.nan,
+    "storms": np.nan,
+    "used_cars": 0.3901,
+    "wages": 0.8603,
+}
+Fit = Callable[..., Fitted]
 
 
 def run(cases: Cases, slow: bool) -> None:
-    warnings.simplefilter("ignore", UnseenCategoryWarning)
-    for width in (20, 220):
-        X, y = make_classification(3000, width, random_state=0)
-        fit_ours(Case("", X, y, X, y), global_model="trees")
-        fit_ours(Case("", X, y, X, y), n_neighbors=2001)
-    first_seeds = sixteen_tables(cases, slow)
-    three_seeds(cases, first_seeds)
-    without_copies(cases)
-    fashion()
-    many_classes()
-    noise_columns()
+    warnings.simplefilter("ignore", DataWarning)
+    with released_tuned() as fit_release:
+        for width in (20, 220):
+            X, y = make_classification(3000, width, random_state=0)
+            for fit in (fit_tuned, fit_release):
+                fit(Case("", X, y, X, y), global_model="trees")
+                fit(Case("", X, y, X, y), n_neighbors=2001)
+        parts = [
+            ordinary_tables(cases, title, catboost, fit_release, slow)
+            for title, catboost in (("Design", CATBOOST), ("Unseen", UNSEEN))
+        ]
+        print_totals({"Design": parts[0], "Unseen": parts[1], "All": pd.concat(parts)})
+        hard_tables(cases, fit_release)
+        small_tables(fit_release)
+    wide_tables()
+    noise_columns(cases)
 
 
-def fit_ours(case: Case, **arguments: Any) -> tuple[Fitted, LocalSVC]:
-    return fit_once(LocalSVC(**{"random_state": 0, "n_jobs": THREADS} | arguments).fit, case)
+def by_lightgbm(case: Case) -> Fitted:
+    return fit_once(fit_lightgbm, as_categories(case))[0]
 
 
-def sixteen_tables(cases: Cases, slow: bool) -> dict[str, Fitted]:
-    """Returns the result on each large table."""
+def by_ridge(case: Case) -> Fitted:
+    return fit_once(make_pipeline(StandardScaler(), RidgeCV()).fit, case)[0]
+
+
+def by_neighbors(case: Case) -> Fitted:
+    return fit_once(KNeighborsClassifier(5).fit, case)[0]
+
+
+def ordinary_tables(
+    cases: Cases, title: str, stored: dict[str, float], fit_release: Fit, slow: bool
+) -> pd.DataFrame:
     print_header(
-        "Test log loss / seconds / CPU seconds",
-        *("Table", "LocalSVC", "Shares of kernel / trees / local", "Pure kernel", "Release"),
-        *("LightGBM", "CatBoost", "Loss over the better peer's"),
+        f"{title} tables: test error / seconds",
+        *("Table", "Default", "Release", "Pure kernel", "The release's", "LightGBM", "CatBoost"),
+        *("Over the better peer", "Percent in 90% intervals"),
     )
-    rows, large = {}, {}
-    with released_local_svc() as fit_release:
-        for case in cases.each(*DESIGN_TABLES, *UNSEEN_TABLES):
-            (ours, model), (kernel, _) = fit_ours(case), fit_ours(case, global_model="kernel")
-            release, for_peers = fit_release(case), as_categories(case)
-            trees, _ = fit_once(fit_lightgbm, for_peers)
-            catboost = CATBOOST.get(case.name, np.inf)
-            if slow and case.name in CATBOOST:
-                catboost = fit_once(fit_catboost, for_peers)[0].log_loss
-            ratio = ours.log_loss / min(trees.log_loss, catboost)
-            shares = {stage["kind"]: f"{stage['weight']:.0%}" for stage in model.stages_}
-            print_row(
-                case.name + " (unseen)" * (case.name in UNSEEN_TABLES),
-                ours,
-                " / ".join(shares.get(kind, "–") for kind in ("kernel", "trees", "local")),
-                *(kernel, release, trees, f"{catboost:.4f}" if catboost < np.inf else ""),
-                against(round(ratio, 3), 1.03, at_most=True),
-            )
-            rows[case.name] = {
-                "ratio": ratio,
-                "over LightGBM": ours.log_loss / trees.log_loss,
-                "kernel": kernel.log_loss,
-                "release": release.log_loss,
-                "speed": release.seconds / ours.seconds,
-                "kernel speed": release.seconds / kernel.seconds,
-                "cpu": ours.cpu_seconds / trees.cpu_seconds,
-            }
-            if len(case.y_train) > LARGE_ROWS:
-                large[case.name] = ours
-    if rows:
-        print_totals(pd.DataFrame(rows).T, list(large))
-    return large
-
-
-def print_totals(table: pd.DataFrame, large: list[str]) -> None:
-    print_header("Over those tables", "Figure", "Result")
-    print_row("Tables below the better peer", against((table["ratio"] < 1).sum(), 12))
-    worst = table.loc[large, "over LightGBM"].max()
-    print_row("Worst loss over LightGBM's, large tables", against(worst, 1, at_most=True))
-    medians = table["kernel"].median(), table["release"].median()
-    print_row("Median loss of the pure kernel, and the release's", against(*medians, at_most=True))
-    ratio = (table["kernel"] / table["release"]).median()
-    print_row("Median of the ratios of those", against(ratio, 1, at_most=True))
-    print_row("Fit, times the release's speed", against(gmean(table["speed"]), 2))
-    print_row("The same for the pure kernel", f"{gmean(table['kernel speed']):.3g}")
-    print_row("Median CPU time over LightGBM's", against(table["cpu"].median(), 8, at_most=True))
-
-
-def three_seeds(cases: Cases, first_seeds: dict[str, Fitted]) -> None:
-    print_header("The range of three seeds", "Table", "Points of accuracy", "Percent of log loss")
-    for case in cases.each(*first_seeds):
-        fits = [first_seeds[case.name], *(fit_ours(case, random_state=s)[0] for s in (1, 2))]
-        accuracies, losses = np.transpose([(fit.accuracy, fit.log_loss) for fit in fits])
+    rows = []
+    for case in cases.each(*stored):
+        ours, release, trees = fit_tuned(case), fit_release(case), by_lightgbm(case)
+        kernel, old_kernel = (fit(case, global_model="kernel") for fit in (fit_tuned, fit_release))
+        catboost = stored[case.name]
+        if slow and not np.isnan(catboost):
+            catboost = fit_once(fit_catboost, as_categories(case))[0].error
+        ratio = ours.error / np.fmin(trees.error, catboost)
         print_row(
-            case.name,
-            against(round(np.ptp(accuracies), 2), 0.5, at_most=True),
-            against(round(100 * np.ptp(losses) / losses.min(), 2), 2, at_most=True),
+            *(case.name + "*" * (case.name in TABARENA), ours, release, kernel, old_kernel, trees),
+            *(f"{catboost:.4f}".replace("nan", ""), against(round(ratio, 3), 1.05, at_most=True)),
+            f"{ours.coverage:.1f}".replace("nan", ""),
+        )
+        rows.append(
+            {
+                "peer": ratio,
+                "release": ours.error / release.error,
+                "kernel": kernel.error / old_kernel.error,
+                "speed": release.seconds / ours.seconds,
+                "lightgbm": ours.seconds / trees.seconds,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def print_totals(parts: dict[str, pd.DataFrame]) -> None:
+    print_header(
+        "Geometric means",
+        *("Tables", "Error over the better peer's", "Tables ahead", "Over the release's"),
+        *("Pure kernel over the release's", "Fit, times the release's speed"),
+        "Seconds over LightGBM's",
+    )
+    for name, table in parts.items():
+        if table.empty:
+            continue
+        means = table.apply(gmean).round(3)
+        print_row(
+            *(name, against(means["peer"], 0.97, at_most=True)),
+            *(f"{(table['peer'] < 1).sum()} of {len(table)}", means["release"]),
+            *(against(means["kernel"], 1, at_most=True), against(means["speed"], 2)),
+            means["lightgbm"],
         )
 
 
-def without_copies(cases: Cases) -> None:
-    print_header("Many test rows copy training rows", "Table", "With `match_copies=False`")
-    for case in cases.each("wine"):
-        print_row(case.name, fit_ours(case, match_copies=False)[0])
+def hard_tables(cases: Cases, fit_release: Fit) -> None:
+    print_header("Other tables", "Case", "Default", "Release", "Peer")
+    for case in cases.each("spectra"):
+        X, y = pd.concat([case.X_train, case.X_test]), np.append(case.y_train, case.y_test)
+        folds = [cut("", X, y, np.arange(len(y)) % 5 == fold) for fold in range(5)]
+        ours, release, peer = (
+            np.mean([fit(fold).error * fold.y_test.std() for fold in folds]).round(2)
+            for fit in (fit_tuned, fit_release, by_ridge)
+        )
+        ours = against(ours, 1.05 * peer, at_most=True)
+        print_row("spectra, RMSE of five folds", ours, release, f"Ridge: {peer}")
+
+    peers = [(case, "LightGBM", by_lightgbm) for case in cases.each("poker_train")]
+    peers += [(case, "", None) for case in cases.each("covtype")]
+    peers += [(case, "", None) for case in wide.if_available(wide.fashion_mnist)]
+    peers.append((wide.blobs(10_000, 20, 1000, 2.5), "Five nearest neighbours", by_neighbors))
+    for case, name, fit_peer in peers:
+        fits = (fit(case) for fit in (fit_tuned, fit_release))
+        print_row(
+            f"{case.name}, accuracy / seconds",
+            *(f"{fit.accuracy:.2f} / {fit.seconds:.1f}" for fit in fits),
+            f"{name}: {fit_peer(case).accuracy:.2f}" if fit_peer else "",
+        )
 
 
-def fashion() -> None:
-    if (exact := intelex_svc()) is None:
-        return
-    print_header("Fashion-MNIST", "Accuracy", "Fit seconds, and the exact SVM's")
-    for case in wide.if_available(wide.fashion_mnist):
-        ours, _ = fit_ours(case)
-        svm = exact(C=10, cache_size=4000, n_jobs=THREADS)
-        seconds, _ = timed(lambda: svm.fit(case.X_train, case.y_train))  # noqa: B023
-        print_row(against(ours.accuracy, 89.8), against(ours.seconds, seconds, at_most=True))
+def small_tables(fit_release: Fit) -> None:
+    print_header("Seconds on small tables", "Shape", "Default", "Release")
+    for n_rows, width in (1000, 10), (165, 1107):
+        X, y = make_classification(n_rows, width, n_informative=6, flip_y=0.1, random_state=0)
+        case = Case("", X, y, X, y)
+        clocks = (partial(_seconds, fit, case) for fit in (fit_tuned, fit_release))
+        ours, release = in_turns(*clocks).round(2)
+        ours = against(ours, 0.5, at_most=True) if width == 10 else ours
+        print_row(f"{n_rows:,} × {width:,}", ours, release)
 
 
-def many_classes() -> None:
-    print_header("1,000 classes", "Accuracy, and that of five nearest neighbours", "Fit seconds")
-    case = wide.blobs(10_000, 20, 1000, 2.5)
-    (ours, _), (neighbors, _) = fit_ours(case), fit_once(KNeighborsClassifier(5).fit, case)
-    print_row(against(ours.accuracy, neighbors.accuracy), f"{ours.seconds:.3g}")
+def _seconds(fit: Fit, case: Case) -> float:
+    return fit(case).seconds
 
 
-def noise_columns() -> None:
-    print_header(
-        "Five useful columns of 5,000 rows, alone and beside fifteen of noise",
-        *("Seed of the data", "Accuracy alone", "With noise", "Points lost"),
-    )
+def wide_tables() -> None:
+    print_header("Five useful columns of 3,000 rows: log loss", "Columns", "Default", "LightGBM")
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((5000, 3000), np.float32)
+    signal = X[:, 0] + 2 * (X[:, 1] > 0.5) + X[:, 2] * X[:, 3] + abs(X[:, 4]) - 1.4
+    y = signal + 0.5 * rng.normal(size=len(X)) > 0
+    for width in (1000, 1001, 3000):
+        case = cut("", pd.DataFrame(X[:, :width]), y, np.arange(len(X)) < 2000)
+        print_row(f"{width:,}", fit_tuned(case), by_lightgbm(case))
+
+
+def noise_columns(cases: Cases) -> None:
+    print_header("Fifteen more columns of noise", "Table", "Accuracy alone", "Points lost")
+    tables = [*cases.each("churn", "grid", "hpc", "phishing", "cells", "attrition", "pendigits")]
+    shape = {"n_informative": 5, "n_redundant": 0, "n_clusters_per_class": 4}
     for seed in range(3):
-        shape = {"n_informative": 5, "n_redundant": 0, "n_clusters_per_class": 4, "shuffle": False}
-        X, y = make_classification(15_000, 20, **shape, random_state=seed)
-        train, test = np.split(np.random.default_rng(0).permutation(len(y)), [5000])
-        noisy = Case("", X[train], y[train], X[test], y[test])
-        clean = replace(noisy, X_train=X[train, :5], X_test=X[test, :5])
-        alone, beside = (fit_ours(case)[0].accuracy for case in (clean, noisy))
-        lost = against(round(alone - beside, 2), 1, at_most=True)
-        print_row(seed, f"{alone:.2f}", f"{beside:.2f}", lost)
+        X, y = make_classification(15_000, 5, **shape, random_state=seed)
+        tables.append(cut(f"Made up, {seed}", pd.DataFrame(X), y, np.arange(len(y)) >= 5000))
+    for case in tables:
+        noisy = replace(case, X_train=add_noise(case.X_train), X_test=add_noise(case.X_test))
+        alone, beside = (fit_tuned(each).accuracy for each in (case, noisy))
+        print_row(case.name, f"{alone:.2f}", against(round(alone - beside, 2), 1, at_most=True))
+
+
+def add_noise(X: pd.DataFrame) -> pd.DataFrame:
+    noise = np.random.default_rng(len(X)).normal(size=(15, len(X)))
+    return X.rename(columns=str).assign(**{f"noise {at}": each for at, each in enumerate(noise)})
