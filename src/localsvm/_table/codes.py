@@ -136,7 +136,11 @@ def _may_be_code(numbers: Any) -> bool:
 
 
 def _filled(values: Any) -> Floats:
-    return np.asarray(np.nan_to_num(values.astype(np.float64), nan=MISSING_LEVEL))
+    filled = np.nan_to_num(values.astype(np.float64), nan=MISSING_LEVEL)
+    # A price of 19.99 is one code, whether it comes as float32 or as float64.
+    is_fraction = filled % 1 != 0
+    filled[is_fraction] = filled[is_fraction].astype(np.float32)
+    return np.asarray(filled)
 
 
 def _make_keys(columns: list[Floats], levels: list[Floats]) -> Longs:

@@ -58,7 +58,11 @@ _ID_NAME = re.compile(
     rf"|(.* )?{_ENTITY} ?(id|no|nr|nbr|num|number|code|ref|index)"
 )
 # Of those, the names of a case's own identifier. A single word, such as "id", is one too.
-_OWN_ID_NAME = re.compile(rf"(.* )?({_ENTITY}|household|family|session|visitor|device) .*|\w*")
+_OWNER = (
+    "household|family|session|visitor|device|subscriber|guest|buyer|shopper|borrower|applicant"
+    "|passenger|player|driver|donor|respondent|cardholder"
+)
+_OWN_ID_NAME = re.compile(rf"(.* )?({_ENTITY}|{_OWNER}) .*|\w*")
 # Names that may also mean a quantity.
 _MAYBE_ID_NAME = re.compile(rf"no|nr|num|number|key|(s|sl|sr) no|{_ENTITY}")
 # Names of real features that may well count 1, 2, 3 and so on.
