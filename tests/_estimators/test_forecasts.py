@@ -70,8 +70,8 @@ def test_a_climb_in_the_held_out_periods_stretches_no_prediction():
     level = np.r_[np.zeros(700), np.linspace(0, 100, 300), np.linspace(95, 70, N_LATER)]
     table = np.column_stack([level + NOISE, level + NOISE[::-1], X[:, 0]])
     model, errors = forecast(table, level, time=STEP[:N])
-    assert np.sqrt(np.mean(errors**2)) < 5
-    assert abs(model.predict(table[:N]) - level[:N]).mean() < 5
+    assert np.sqrt(np.mean(errors**2)) < 1
+    assert abs(model.predict(table[:N]) - level[:N]).mean() < 0.5
 
 
 @pytest.mark.parametrize("is_long", [False, True])

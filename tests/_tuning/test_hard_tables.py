@@ -63,6 +63,15 @@ def test_a_linear_model_s_importances_follow_its_effects(rng):
     assert_allclose(model.feature_importances_, [0.75, 0.25, 0], atol=0.04)
 
 
+def test_a_wild_cell_in_an_idle_column_hardly_moves_a_linear_model(rng):
+    X = rng.normal(size=(500, 3))
+    settings = {"stages": ["linear"], "metric": "euclidean", "scaling": "standard"}
+    model = LocalSVR(settings=settings, random_state=0).fit(X, X[:, 0] + rng.normal(0, 0.1, 500))
+    with pytest.warns(DataWarning):
+        predicted = model.predict([[1, 0, 99_999], [1, -99_999, 0]])
+    assert_allclose(predicted, 1, atol=0.2)
+
+
 def test_trees_find_the_few_useful_columns_of_a_wide_table(rng):
     X = rng.normal(size=(1500, 1100))
     y = (abs(X[:, 700]) > 0.7) & (X[:, 1099] > -0.5)
@@ -107,7 +116,19 @@ def test_a_new_value_of_a_code_is_like_no_old_one(rng):
     assert_allclose(new, np.tile([0, np.mean(y == encoder._encoded_classes)], (4, 1)), atol=1e-6)
 
 
-@pytest.mark.parametrize(("name", "is_feature"), [("manager_id", True), ("customer_id", False)])
+@pytest.mark.parametrize("dtypes", [(np.float32, np.float64), (np.float64, np.float32)])
+def test_a_code_is_the_same_in_single_and_double_precision(rng, dtypes):
+    codes = rng.integers(60, size=(2000, 1))
+    y = rng.random(2000) < rng.choice([0.1, 0.9], 60)[codes[:, 0]]
+    trained, other = ((codes + 0.99).astype(dtype) for dtype in dtypes)
+    encoder = TableEncoder(find_codes=True).fit(trained, y)
+    assert encoder._codes
+    assert_allclose(encoder.transform(other), encoder.transform(trained), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_feature"), [("manager_id", True), ("customer_id", False), ("guest_id", False)]
+)
 def test_an_identifier_that_cases_share_stays_a_feature(rng, name, is_feature):
     ids = np.arange(300).repeat(np.ceil(rng.lognormal(1, 1.2, 300)).astype(int))
     table = pd.DataFrame({name: ids, "x": rng.normal(size=len(ids))})

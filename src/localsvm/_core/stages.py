@@ -110,14 +110,19 @@ class Stages:
 
     def score(self, queries: Rows, runner: Runner) -> dict[StageKind, Floats]:
         runner = runner.for_rows(len(queries.dense))
-        held = queries
-        if self.bounds is not None:
-            held = queries._replace(dense=queries.dense.clip(*self.bounds))
-        # A linear model does not sink back, and may rest on small differences between columns.
         return {
-            kind: model.score(queries if kind == "linear" else held, runner)
+            kind: model.score(self._hold(queries, kind), runner)
             for kind, model in self.models.items()
         }
+
+    def _hold(self, queries: Rows, kind: StageKind) -> Rows:
+        if self.bounds is None:
+            return queries
+        low, high = self.bounds
+        # A linear model does not sink back, and may rest on small differences between columns. So
+        # it goes on for one more range, but no further: a single wild cell would decide the answer.
+        margin = high - low if kind == "linear" else 0
+        return queries._replace(dense=queries.dense.clip(low - margin, high + margin))
 
     def score_matrix(self, X: Any, runner: Runner) -> StageScores:
         """As `score`, for a short array or CSR matrix."""
@@ -165,8 +170,11 @@ class Calibration(NamedTuple):
     def finish(self, scores: StageScores, targets: Targets) -> Self:
         """With the task's final step, given some rows. It is then fit to predict."""
         factor, offsets = targets.task.final_step(targets, self.combine(scores))
+        return self.scale(factor).shift(offsets)
+
+    def scale(self, factor: float) -> Self:
         slopes = {kind: factor * each for kind, each in self.slopes.items()}
-        return self._replace(slopes=slopes, offsets=factor * self.offsets + offsets)
+        return self._replace(slopes=slopes, offsets=factor * self.offsets)
 
     def shift(self, offsets: Floats) -> Self:
         return self._replace(offsets=self.offsets + offsets)

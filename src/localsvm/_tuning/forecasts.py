@@ -65,7 +65,7 @@ def find_levels(
     """For `stages`, which trained on these rows of `targets`.
 
     The calibration's offsets came from other times, whose drift these stages may have learned. So
-    they are found anew.
+    they are found anew, and slopes that it made too steep are lowered.
     """
     times = targets.grouping.times
     assert times is not None
@@ -74,6 +74,11 @@ def find_levels(
     scores, some = stages.score_matrix(embedded(rows), runner), targets.take(rows)
     if len(trained) == len(times):  # The whole table's mean is known, and steadies theirs.
         some = some._replace(grouping=Grouping())
+    if targets.task.is_regression:
+        # A held-out stretch beyond the others' range asks for steeper slopes than these stages
+        # need. Scores that overshoot even the rows that they trained on are surely too steep.
+        [slope], _ = targets.task.weigh_scores(some, [calibration.combine(scores)], [1.0])
+        calibration = calibration.scale(min(slope, 1.0))
     calibration = calibration.shift(calibration.find_bias(scores, some))
     usual_loss = some.losses(calibration.combine(scores)).mean()
     finished, levels = calibration.finish(scores, some), list[Calibration]()
