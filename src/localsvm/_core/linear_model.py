@@ -39,21 +39,24 @@ def fit_linear_model(data: Dataset) -> BallPredictor:
 
 
 def _fit_dense(X: Floats, y: Floats, weights: Floats) -> LinearModel:
+    """One decomposition gives every penalty's leave-one-out errors, and the best one's fit."""
     shares = weights / weights.sum()
     center, mean, roots = shares @ X, shares @ y, np.sqrt(shares)[:, None]
     design, sides = roots * (X - center), roots * (y - mean)
     scales = np.linalg.norm(design, axis=0)
-    scales[scales <= 1e-9 * abs(center)] = np.inf
+    scales[scales <= 1e-9 * abs(center)] = np.inf  # A constant column gets no slope.
     left, sizes, right = randomized_svd(
         design / scales, min(*X.shape, _MAX_COMPONENTS), n_oversamples=0, n_iter=1, random_state=0
     )
     projected = left.T @ sides
-    shrinkages = sizes[:, None] ** 2 / (sizes[:, None] ** 2 + _PENALTIES)
-    leverages = left**2 @ shrinkages + shares[:, None]
-    errors = [
-        np.square((sides - left @ (shrinkage[:, None] * projected)).T / (1 + 1e-12 - own)).sum()
-        for shrinkage, own in zip(shrinkages.T, leverages.T, strict=True)
-    ]
-    factors = sizes / (sizes**2 + _PENALTIES[np.argmin(errors)])
+    squares = left**2
+
+    def left_out_error(penalty: float) -> float:
+        shrinkage = sizes**2 / (sizes**2 + penalty)
+        residuals = sides - left @ (shrinkage[:, None] * projected)
+        leverages = squares @ shrinkage + shares
+        return float(np.square(residuals.T / (1 + 1e-12 - leverages)).sum())
+
+    factors = sizes / (sizes**2 + min(_PENALTIES, key=left_out_error))
     slopes = right.T @ (factors[:, None] * projected) / scales[:, None]
     return LinearModel(slopes, mean - center @ slopes)

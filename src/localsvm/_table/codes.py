@@ -56,6 +56,11 @@ class CodeEncoder(NamedTuple):
             return self.features[find_columns(self.keys, keys)]
         return _out_of_fold(keys, fold_targets)
 
+    def suffixes(self) -> list[str]:
+        """What follows the first column's name in the name of each output column."""
+        partner = "".join(f" with {name}" for name in self.names[1:])
+        return [f"{partner} code {n}" for n in range(self.features.shape[1])]
+
 
 def choose_codes(
     categories: Mapping[str, Any], numbers: Mapping[str, Any], fold_targets: FoldTargets
@@ -80,11 +85,11 @@ def choose_codes(
     def encode(keys: Any) -> Floats:
         return _out_of_fold(keys, sampled)
 
-    smooth = (
-        quantile_bins(values[n].astype(float), MAX_WIDTH) if n in numbers else values[n]
-        for n in names
-    )
-    residuals = _Residuals(sampled, [*map(encode, smooth)])
+    # Other features already tell a category's value, and roughly a number's size.
+    known = {name: values[name] for name in names}
+    for name in known.keys() & numbers.keys():
+        known[name] = quantile_bins(known[name].astype(float), MAX_WIDTH)
+    residuals = _Residuals(sampled, [*map(encode, known.values())])
     singles = {name: encode(values[name]) for name in names if name in numbers}
     codes = [name for name in singles if residuals.gain(singles[name]) >= _MIN_GAIN]
     for name in codes:

@@ -507,10 +507,8 @@ class TableEncoder(
         for name, encoder in self._column_encoders().items():
             column = self.schema_[name]
             outputs += [(column, suffix) for suffix in encoder.suffixes(column)]
-        for (first, *others), *_, features in self._codes:
-            partners = "".join(f" with {name}" for name in others)
-            suffixes = (f"{partners} code {n}" for n in range(features.shape[1]))
-            outputs += [(self.schema_[first], suffix) for suffix in suffixes]
+        for code in self._codes:
+            outputs += [(self.schema_[code.names[0]], suffix) for suffix in code.suffixes()]
         for at, binned in self._binned():
             outputs += [(numbers[at], f" profile {n}") for n in range(binned.means.shape[1])]
         return outputs

@@ -1,15 +1,20 @@
 """What the search decides, and by what margin. Nothing here fits a model.
 
-`SampleSearch` takes these steps on the folds of a sample, and never goes back:
+`sampling.py` divides the rows. A short table is cross-validated whole, and then fitted again. Of a
+long one the search sees a sample, and other rows are held out to weigh the stages.
 
-1. For a regression, the scaling of the target.
+`SampleSearch` takes these steps on the folds of that sample, and never goes back:
+
+1. For a regression, the scaling of the target (`target_search.py`).
 2. Further features: of dates, and of codes and their pairs.
-3. The scaling of the columns, and their weights: from the first trees, and then from gradients.
-4. The linear stage, which tunes itself, and the global kernel model's kernel and C.
+3. The scaling of the columns, and their weights: from the first trees, and then from gradients
+   (`metric_search.py`).
+4. The linear stage, which tunes itself, and the global kernel model's kernel and C
+   (`stage_search.py`, as is step 6).
 5. Whether trees are grown in full.
 6. The local models' loss, kernel, size, C and gamma.
-7. Which stages are dropped: those not worth their time and, on rows outside the sample if there
-   are any, those that earn no weight.
+7. Which stages are dropped: on a long table those not worth their time, and then those that earn
+   no weight. With few held-out rows, all stay.
 
 In each step the simpler choice stands until a rival `beats` it: by more than luck would often give,
 and by the share of the loss that is named here.
@@ -31,11 +36,16 @@ MAX_GLOBAL_CLASSES = 30
 #: The first trees give column weights and a first score. This counts those of all classes.
 FIRST_TREES = 60
 
-#: Shares of the loss. A step along C or gamma must save the first; further features the
-#: second, as must local models to be tuned at all. The third is a tie between column weights.
-STEP_GAIN, SMALL_GAIN, TIE = 0.001, 0.005, 0.01
-#: A clear lead between the local models' losses or sizes, and one of weights or of trees.
-CLEAR_LEAD, CLEAR_GAIN = 0.02, 0.03
+#: The share of the loss that a step along C or gamma must save.
+STEP_GAIN = 0.001
+#: The share that further features must save, as must local models to be tuned at all.
+SMALL_GAIN = 0.005
+#: Column weights whose losses are this close are tied.
+TIE = 0.01
+#: A clear lead between the local models' losses or sizes.
+CLEAR_LEAD = 0.02
+#: A clear gain by column weights or by trees.
+CLEAR_GAIN = 0.03
 #: Trees are grown in full if the first ones' loss is within this factor of the other stages'.
 _CLOSE_LOSS = 1.45
 #: A stage that saves less than this share of the loss has earned no weight. Where the loss is

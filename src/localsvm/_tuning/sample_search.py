@@ -210,8 +210,9 @@ class SampleSearch:
             plain, richer = evaluate(self._first), validation.encode(encoder)
             if name == "find_codes":
                 # Most tables have some, so the quick model is asked before new trees are grown.
+                without = validation.keep(plain, ["local"])  # The quick model's place in a trial.
                 quick = validation.try_quickly(richer, GLOBAL_PARAMS)
-                if not policy.takes_features(name, validation.keep(plain, ["local"]), quick):
+                if not policy.takes_features(name, without, quick):
                     continue
             if policy.takes_features(name, plain, evaluate(richer)):
                 self._first, self._options = richer, options
