@@ -127,7 +127,7 @@ def test_a_code_is_the_same_in_single_and_double_precision(rng, dtypes):
 
 
 @pytest.mark.parametrize(
-    ("name", "is_feature"), [("manager_id", True), ("customer_id", False), ("guest_id", False)]
+    ("name", "is_feature"), [("manager_id", True), ("customer_id", False), ("tenant_id", False)]
 )
 def test_an_identifier_that_cases_share_stays_a_feature(rng, name, is_feature):
     ids = np.arange(300).repeat(np.ceil(rng.lognormal(1, 1.2, 300)).astype(int))

@@ -57,12 +57,11 @@ _ID_NAME = re.compile(
     rf"(.* )?(id|uid|uuid|guid|pk)|id .*|.+ key|unnamed|index|idx|index level|"
     rf"|(.* )?{_ENTITY} ?(id|no|nr|nbr|num|number|code|ref|index)"
 )
-# Of those, the names of a case's own identifier. A single word, such as "id", is one too.
-_OWNER = (
-    "household|family|session|visitor|device|subscriber|guest|buyer|shopper|borrower|applicant"
-    "|passenger|player|driver|donor|respondent|cardholder"
+# Of those, the names of things that cases share. Any other may be a case's own.
+_SHARED_ID_NAME = re.compile(
+    r"(.* )?(manager|mgr|supervisor|agent|doctor|teacher|team|department|dept|role|resource|branch"
+    r"|store|shop|school|hospital|region|product|sku|brand|category|vendor|supplier|merchant) id"
 )
-_OWN_ID_NAME = re.compile(rf"(.* )?({_ENTITY}|{_OWNER}) .*|\w*")
 # Names that may also mean a quantity.
 _MAYBE_ID_NAME = re.compile(rf"no|nr|num|number|key|(s|sl|sr) no|{_ENTITY}")
 # Names of real features that may well count 1, 2, 3 and so on.
@@ -124,12 +123,8 @@ def is_repeated_identifier(
 
 
 def _is_shared(name: str, counts: Longs) -> bool:
-    """Whether an identifier is of something that cases share, as a manager or a product is.
-
-    A few of those have very many rows. The rows of one case vary at most as a geometric count does.
-    """
-    is_own = bool(_OWN_ID_NAME.fullmatch(name))
-    return not is_own and bool(counts.std() > counts.mean())
+    """Whether cases share this identifier, as a manager's. Some then have very many rows."""
+    return bool(_SHARED_ID_NAME.fullmatch(name) and counts.std() > counts.mean())
 
 
 def _fixes_others(values: Floats, filled: Longs, others: Sequence[Cells]) -> bool:
