@@ -36,6 +36,8 @@ def on_each_thread(work: Callable[[int, list[float]], None], runner: Runner) -> 
     def run() -> None:
         try:
             runner.map(lambda at: work(at.start, arguments.tolist()), runner.n_threads, 1)
+        except KeyboardInterrupt:
+            pass  # The work was cancelled, maybe by another callback's error. Do not hide that.
         except BaseException as error:
             # It cannot pass through compiled code, which stops when it sees the `cancelled` flag.
             errors.append(error)
