@@ -282,6 +282,26 @@ def test_a_function_may_compare_texts():
     assert grouped.predict_proba(["cab"])[0, 0] > 0.5
 
 
+@pytest.mark.parametrize("kind", [list, set, np.array])
+def test_a_functions_rows_may_differ_in_length(kind):
+    def shared(A, B):
+        return np.array([[len(set(a) & set(b)) for b in B] for a in A])
+
+    rows = [kind(range(3 * label, 3 * label + 2 + at % 4)) for at, label in enumerate(Y[:60])]
+    model = FaLKSVC(kernel=shared).fit(X[:60], Y[:60]).fit(rows, Y[:60])
+    expected = SVC(kernel=shared).fit(rows, Y[:60]).predict(rows[1:])
+    assert_array_equal(model.predict(rows[1:]), expected)
+
+
+def test_a_function_of_a_matrix_refuses_other_shapes():
+    model = FaLKSVC(kernel=rbf).fit(X, Y)
+    for queries, message in (X[0], "Reshape your data"), (X[:, :3], "has 3 features"):
+        with pytest.raises(InputError, match=message):
+            model.predict(queries)
+    with pytest.raises(InputError, match="no rows"):
+        localsvm.OneClassSVM(kernel=rbf).fit([])
+
+
 @pytest.mark.parametrize("factor", [1e-20, 1e20])
 def test_the_size_of_a_functions_values_does_not_matter(factor):
     scaled = FaLKSVC(kernel=lambda A, B: factor * rbf(A, B), C=1 / factor, tol=1e-5).fit(X, Y == 0)
@@ -337,6 +357,16 @@ def test_a_functions_own_error_reaches_the_caller_from_any_thread():
     for _ in range(5):
         with pytest.raises(ZeroDivisionError):
             FaLKSVC(kernel=fails_in_one_ball, n_neighbors=70, cover="balls", n_jobs=4).fit(X, Y)
+
+
+def test_a_functions_own_error_reaches_the_caller_from_a_long_solve():
+    def fails_on_long_rows(A, B):
+        if len(B) > 1000:
+            raise ZeroDivisionError
+        return rbf(A, B)
+
+    with pytest.raises(ZeroDivisionError):
+        FaLKSVC(kernel=fails_on_long_rows, cover="exact", n_jobs=2).fit(*make_checkerboard(30_000))
 
 
 @pytest.mark.parametrize(

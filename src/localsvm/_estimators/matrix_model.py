@@ -126,10 +126,8 @@ class MatrixModel(ScoreModel):
     def _validate(self, X: Any, *, reset: bool) -> Any:
         if self._given_kernel is None:
             return validate_data(self, X, reset=reset, **_MATRIX)
-        if callable(self._given_kernel):  # As in `SVC`, the rows may be anything, such as texts.
-            if not (hasattr(X, "__array__") or issparse(X) or isinstance(X, list | tuple)):
-                raise InputError(f"X must be a matrix or a list of rows, not {type(X).__name__}.")
-            return validate_data(self, indexable(X)[0], reset=reset, skip_check_array=True)
+        if callable(self._given_kernel):
+            return self._validate_any_rows(X, reset=reset)
         if issparse(X):
             raise InputError("A precomputed kernel cannot be a sparse matrix; pass X.toarray().")
         # Without any column names, which only name the training rows.
@@ -141,6 +139,23 @@ class MatrixModel(ScoreModel):
                 "kernel values with all training rows."
             )
         return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _validate_any_rows(self, X: Any, *, reset: bool) -> Any:
+        """As in `SVC`, a function's rows may be anything, such as texts or lists of any length."""
+        if not (hasattr(X, "__array__") or issparse(X) or isinstance(X, list | tuple)):
+            raise InputError(f"X must be a matrix or a list of rows, not {type(X).__name__}.")
+        X = indexable(X)[0]
+        if not _count(X):
+            raise InputError("X has no rows.")
+        n_axes = len(getattr(X, "shape", ()))
+        if n_axes == 2:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:  # Such rows have no columns, though those of an earlier fit may have had.
+            vars(self).pop("n_features_in_", None)
+            vars(self).pop("feature_names_in_", None)
+        elif n_axes == 1 and hasattr(self, "n_features_in_"):
+            raise InputError("X has one dimension, and had two in fit. Reshape your data.")
+        return X
 
     def _read_queries(self, X: Any) -> Any:
         """An array, a CSR matrix or `GivenRows`."""
