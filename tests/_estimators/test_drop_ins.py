@@ -196,6 +196,13 @@ def test_a_few_heavy_rows_do_not_decide_the_check():
     assert seeing.gains_over(lucky) > 1
 
 
+def test_a_rare_class_keeps_its_class_weight_in_the_check():
+    y = np.repeat([1, 0], [10, 1990])
+    samples = Samples(np.arange(2000), y, np.where(y, 199.0, 1.0))
+    accuracy_shares = measure_merits(samples, np.eye(2)[y]).shares[0]
+    assert accuracy_shares[y == 1].sum() == pytest.approx(0.5)
+
+
 def test_the_exact_svm_is_taken_where_it_is_cheap_or_asked_for():
     X, y, queries, _ = along_a_direction(6000, 5, 0.3)
     expected = SVC().fit(X, y).decision_function(queries[:99])

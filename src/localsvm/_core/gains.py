@@ -45,7 +45,7 @@ class Merits(NamedTuple):
 
 def measure_merits(samples: Samples, scores: Floats) -> Merits:
     """Of raw scores, (n_samples, n_classes)."""
-    weights = samples.weights.clip(max=np.quantile(samples.weights, 1 - _HEAVY_SHARE))
+    weights = _cap_weights(samples)
     samples, shares = samples._replace(weights=weights), weights / weights.sum()
     if samples.is_regression:
         # Beyond this an error counts in proportion (Huber), or outliers would drown all others.
@@ -66,6 +66,16 @@ def measure_merits(samples: Samples, scores: Floats) -> Merits:
         np.array([shares, balanced, balanced]),
         np.array([_ACCURACY, _BALANCED_ACCURACY, _AUC]),
     )
+
+
+def _cap_weights(samples: Samples) -> Floats:
+    """A row is heavy only beside others of its class, so that a rare class keeps its weight."""
+    usual = np.empty(len(samples.weights))
+    for label in np.unique(samples.labels):
+        is_own = samples.labels == label
+        usual[is_own] = np.median(samples.weights[is_own])
+    limit = np.quantile(samples.weights / usual, 1 - _HEAVY_SHARE)
+    return np.asarray(np.minimum(samples.weights, limit * usual))
 
 
 def _placements(samples: Samples, scores: Floats) -> Floats:
