@@ -115,3 +115,9 @@ def test_local_models_name_the_exact_cover():
     with pytest.raises(AttributeError, match='cover="exact"'):
         model.decision_function(X)
     assert model.score(X, Y) > 0.6
+
+
+def test_the_intercept_is_that_of_the_fit_whatever_is_set_later():
+    rows = np.arange(20.0)[:, None]
+    model = FaLKSVR(kernel="linear").fit(rows, rows[:, 0] + 5)
+    assert model.set_params(kernel="rbf").intercept_ == pytest.approx([5], abs=0.11)

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.metrics.pairwise import sigmoid_kernel
+from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -63,8 +63,11 @@ def scores_of(model, queries):
 
 
 @parametrize_with_checks(
-    [FaLKSVC(kernel="precomputed"), KNNSVC(kernel="precomputed"), FaLKSVR(kernel="precomputed")],
-    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": "As SVC"},
+    [kind(kernel="precomputed") for kind in (FaLKSVC, KNNSVC, FaLKSVR)]
+    + [FaLKSVC(kernel=rbf_kernel)],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "As SVC" for kind in ("dense", "sparse")
+    },
 )
 @pytest.mark.filterwarnings("ignore::localsvm.errors.DataWarning")
 def test_scikit_learn_checks(estimator, check):

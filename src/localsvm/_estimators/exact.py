@@ -13,6 +13,7 @@ from localsvm._core import (
     SupportVectors,
     support_by_class,
 )
+from localsvm._engine import LINEAR
 from localsvm._estimators.matrix_model import MatrixModel
 from localsvm._typing import Floats, Ints
 
@@ -36,13 +37,11 @@ class ExactAttributes(MatrixModel):
     def intercept_(self) -> Floats:
         """(n_machines,) The constants of the decision functions."""
         self._require_exact("intercept_")
-        is_linear = self.kernel == "linear"
+        is_linear = self._predictor.kernel.kind == LINEAR
         biases = (self._linear_model() if is_linear else self._predictor.models).biases
-        return (
-            self._task.decode(biases[:, None])
-            if self._task.is_regression
-            else self._factor * biases
-        )
+        if self._task.is_regression:
+            return self._task.decode(biases[:, None])
+        return self._factor * biases
 
     @property
     def dual_coef_(self) -> Any:

@@ -101,15 +101,14 @@ class MatrixModel(ScoreModel):
         except ValueError as error:
             raise InputError(str(error)) from error
         self._was_sparse = issparse(X) and self._given_kernel is None
-        self._fingerprint: Fingerprint | None = None
         if self._given_kernel is None:
             X = X if len(kept) == len(y) else X[kept]
-            self._fingerprint = Fingerprint.of(column_keys([X]))
         else:
             X = given_training(self.kernel, X, kept)
         targets = targets._replace(grouping=grouping.take(kept))
         data = Dataset.from_matrix(X, targets, runner, self._feature_names)
         _check_spread(data.rows)
+        self._fingerprint = Fingerprint.of(column_keys([X])) if self._given_kernel is None else None
         return replace(data, input_rows=kept).with_class_weights(targets.task.class_weights)
 
     def _validate_training(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -151,8 +150,8 @@ class MatrixModel(ScoreModel):
         if n_axes == 2:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:  # Such rows have no columns, though those of an earlier fit may have had.
-            vars(self).pop("n_features_in_", None)
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("n_features_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         elif n_axes == 1 and hasattr(self, "n_features_in_"):
             raise InputError("X has one dimension, and had two in fit. Reshape your data.")
         return X
