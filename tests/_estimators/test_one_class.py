@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from localsvm import OneClassSVM
@@ -83,6 +83,13 @@ def test_a_single_point_scores_highest_there(rows):
     assert model.predict(rows + 1)[0] == -1
 
 
+def test_at_nu_one_every_row_has_its_whole_weight():
+    model, scores = OneClassSVM(nu=1, gamma=0.2).fit(X), rbf_kernel(X, gamma=0.2).sum(axis=1)
+    assert_allclose(model.dual_coef_, np.ones((1, len(X))))
+    assert_allclose(model.decision_function(X), scores - scores.max(), atol=1e-3)
+    assert model.n_iter_ == 1
+
+
 def test_max_iter_stops_it_with_a_warning():
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
         assert OneClassSVM(max_iter=2).fit(X).n_iter_ == 2
@@ -90,7 +97,7 @@ def test_max_iter_stops_it_with_a_warning():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"nu": 0}, "nu must"), ({"nu": 1}, "below 1"), ({"gamma": "local"}, "for local SVMs")],
+    [({"nu": 0}, "nu must"), ({"nu": 1.1}, "at most 1"), ({"gamma": "local"}, "for local SVMs")],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):

@@ -91,7 +91,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_jobs": ("None or a whole number other than 0", lambda v: v is None or (_is_whole(v) and v)),
     "n_neighbors": _COUNT,
     "n_scored": _COUNT,
-    "nu": ("above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1),
+    "nu": _FRACTION,
     "preprocess": _BOOLEAN,
     "probability": _BOOLEAN,
     "random_state": ("None, a RandomState or a whole number from 0 to 2**32 - 1", _is_seed),

@@ -31,6 +31,8 @@ from localsvm._typing import Floats
 _DENSITY_ROWS = 256
 #: So many rows stay in the processor's cache while all others are compared with them.
 _ROWS_PER_PASS = 2048
+#: At nu = 1 no coefficient is free to fix the offset. Just below, it is the highest row's score.
+_MAX_NU = 1 - 1e-12
 
 
 def fit_one_class(data: Dataset, params: LocalModelParams, nu: float, runner: Runner) -> LocalFit:
@@ -39,7 +41,7 @@ def fit_one_class(data: Dataset, params: LocalModelParams, nu: float, runner: Ru
         # It separates the rows from the origin, so they may not be centred, as linear ones are.
         params = params._replace(kernel="poly")
     weights = data.samples.weights
-    start = _start_at_outliers(data, params, nu, runner)
+    start = _start_at_outliers(data, params, min(nu, _MAX_NU), runner)
 
     rising, falling = np.flatnonzero(start < weights), np.flatnonzero(start)
     rows = np.append(rising, falling).astype(np.int32)
@@ -54,7 +56,8 @@ def fit_one_class(data: Dataset, params: LocalModelParams, nu: float, runner: Ru
     alphas = start + add_up(change.support, change.coefficients, data.n_rows)
     # A coefficient that fell by all its room may miss zero by a rounding error.
     alphas[alphas < 1e-12 * start] = 0
-    return _as_fit(data, params, alphas, change.biases[0], runner)._replace(n_iter=n_iter)
+    fit = _as_fit(data, params, alphas, change.biases[0], runner)
+    return fit._replace(n_iter=max(1, n_iter))  # The start is a step too, and may be the only one.
 
 
 def _start_at_outliers(
