@@ -95,6 +95,15 @@ def test_other_kernels_and_one_class_give_libsvms_output(folder, flags, labels):
     assert train(f"-q {flags} -v 3 train").out == oracle(f"svm-train -q {flags} -v 3 train")
 
 
+def test_the_other_commands_take_a_one_class_model(folder):
+    write_problem([-1, 1], n_rows=60)
+    train("-s 2 -n 0.2 train")
+    predict("test train.model ours")
+    succeed("predict", "train.model", "test", "-o", "table.csv")
+    assert Path("table.csv").read_text() == "prediction\n" + Path("ours").read_text()
+    assert "OneClassSVM" in succeed("info", "train.model").out
+
+
 @needs_libsvm
 def test_a_precomputed_regression_is_libsvms(folder):
     write_problem([1, 2, 5], n_rows=60)

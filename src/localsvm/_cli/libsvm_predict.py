@@ -31,19 +31,18 @@ def _predict(words: list[str]) -> None:
     if len(paths) != 3:
         raise UsageError("expected [options] test_file model_file output_file")
 
-    from localsvm._estimators import OneClassSVM, describe
+    from localsvm._estimators import describe
     from localsvm._io import check_output, open_output
-    from localsvm._persistence import load_with_notes
+    from localsvm._saving import load_model
 
     test_path, model_path, output = paths
     check_output(output, test_path, model_path)
     _refuse_libsvm_model(Path(model_path))
-    model, notes = load_with_notes(model_path)
+    model, notes = load_model(model_path)
     about, with_proba = describe(model), flags.get("-b", False)
     if about.classes is None:
         is_ours = "layout" in notes or "kernel_layout" in notes
-        has_proba = isinstance(notes.get("sigma"), float)
-        write = _write_outliers if isinstance(model, OneClassSVM) else _write_numbers
+        has_proba, write = isinstance(notes.get("sigma"), float), _write_numbers
     else:
         is_ours = _is_order_of(about.classes, notes.get("label_order"))
         has_proba, write = about.has_probabilities, _write_classes
@@ -66,23 +65,17 @@ def _predict(words: list[str]) -> None:
 def _read(path: str, model: Any, notes: dict[str, Any]) -> _Batches:
     """Return the file's batches, each with the X that `model` takes."""
     import numpy as np
-    from sklearn.base import is_classifier
 
-    from localsvm._estimators import FaLKSVC, FaLKSVR
     from localsvm._io import ScoringData
 
-    # It stands for a model of the file's own columns. One class has its labels read as numbers.
-    reader: Any = FaLKSVC() if is_classifier(model) else FaLKSVR()
-    reader.classes_, reader.n_features_in_ = getattr(model, "classes_", None), model.n_features_in_
     if (columns := notes.get("kernel_columns")) is None:
-        return ScoringData(path, reader, notes).batches()
+        return ScoringData(path, model, notes).batches()
     layout = notes.get("kernel_layout")
     width = layout.get("n_columns") if isinstance(layout, dict) else None
     if not (isinstance(width, int) and np.isin(columns, np.arange(width)).all()):
         raise ModelFileError("The model file's notes on its kernel are damaged")
-    reader.n_features_in_ = width
-    batches = ScoringData(path, reader, notes | {"layout": layout}).batches()
-    return (batch._replace(X=batch.X[:, columns].toarray()) for batch in batches)
+    batches = ScoringData(path, model, notes | {"layout": layout}).batches()
+    return (batch._replace(X=batch.X[:, columns]) for batch in batches)
 
 
 def _is_order_of(classes: Any, order: Any) -> bool:
@@ -128,28 +121,6 @@ def _write_numbers(
     return lines + [f"{name} = {value:g} (regression)" for name, value in scores.items()]
 
 
-def _write_outliers(
-    model: Any, notes: dict[str, Any], batches: _Batches, stream: IO[bytes], with_proba: bool
-) -> list[str]:
-    """Do as `_write_numbers`, for one class."""
-    import numpy as np
-
-    n_correct = n_labelled = 0
-    for batch in batches:
-        predicted = model.predict(batch.X)
-        stream.write("".join(f"{label}\n" for label in predicted).encode())
-        n_correct += int(np.sum(predicted == batch.truth))
-        n_labelled += int(np.sum(~np.isnan(batch.truth)))
-    return _tell_accuracy(n_correct, n_labelled)
-
-
-def _tell_accuracy(n_correct: int, n_labelled: int) -> list[str]:
-    if not n_labelled:
-        return []
-    accuracy = n_correct / n_labelled
-    return [f"Accuracy = {100 * accuracy:g}% ({n_correct}/{n_labelled}) (classification)"]
-
-
 def _write_classes(
     model: Any, notes: dict[str, Any], batches: _Batches, stream: IO[bytes], with_proba: bool
 ) -> list[str]:
@@ -166,7 +137,10 @@ def _write_classes(
         labels, lines = _predict_batch(model, batch.X, order, predict_proba)
         counts.add(np.searchsorted(model.classes_, labels), batch.truth)
         stream.write("".join(f"{line}\n" for line in lines).encode())
-    return _tell_accuracy(counts.n_correct, counts.n_labelled)
+    if (accuracy := counts.summarize()["accuracy"]) is None:
+        return []
+    ratio = f"{counts.n_correct}/{counts.n_labelled}"
+    return [f"Accuracy = {100 * accuracy:g}% ({ratio}) (classification)"]
 
 
 def _refuse_libsvm_model(path: Path) -> None:

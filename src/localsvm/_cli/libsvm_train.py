@@ -106,6 +106,8 @@ def _train(words: list[str]) -> None:
         notes["label_order"] = [label for label in label_order(data.y) if label in best.classes_]
         if calibration := unweighted_calibration(best):
             notes["unweighted_calibration"] = calibration
+    elif flags.get("-s") == _ONE_CLASS:
+        notes["label_order"] = [1, -1]
     elif flags.get("-b"):
         notes["sigma"] = libsvm_sigma(*_by_rows(best, X), data.y)
     save_with_notes(best, output, notes)

@@ -25,7 +25,7 @@ class OneClassSVM(OutlierMixin, ExactAttributes):
     gamma : float, "scale" or "auto", default="scale"
         The kernel's coefficient, as in `FaLKSVC`.
     nu : float, default=0.5
-        Above 0 and below 1. At most about this share of the training rows are outliers, and at
+        Above 0 and at most 1. At most about this share of the training rows are outliers, and at
         least this share are support vectors.
     shrinking, cache_size, max_iter, n_jobs, verbose : default=True, 400, -1, -1, 0
         As in `FaLKSVC`.
@@ -36,6 +36,8 @@ class OneClassSVM(OutlierMixin, ExactAttributes):
         The training rows that are support vectors, ascending.
     offset_ : ndarray of shape (1,)
         `score_samples` less this is `decision_function`.
+    classes_ : ndarray of shape (2,)
+        -1 and 1, the labels that `predict` gives.
     coef_, intercept_, dual_coef_, support_vectors_, n_support_
         As in scikit-learn.
     n_iter_, n_features_in_, feature_names_in_
@@ -105,6 +107,12 @@ class OneClassSVM(OutlierMixin, ExactAttributes):
     def offset_(self) -> Floats:
         """(1,) The score at which a row becomes an outlier."""
         return -self.intercept_
+
+    @property
+    def classes_(self) -> Longs:
+        """The labels that `predict` gives. The commands read and write them as any others."""
+        self._check_fitted()
+        return np.array([-1, 1])
 
     def predict(self, X: ArrayLike) -> Longs:
         """Tell whether each row is like those of training.
