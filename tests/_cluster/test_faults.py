@@ -130,7 +130,8 @@ def test_without_dask_a_model_predicts_and_training_names_the_extra(client, tmp_
         import sys
         sys.modules.update(dask=None, distributed=None, pyarrow=None)
         import localsvm._cli.app
-        print(localsvm.load("model").predict([[0.1, 0.1]])[0])
+        model = localsvm.load("model")
+        print(model.predict(dict.fromkeys(model.feature_names_in_, 0.1))[0])
         localsvm._cli.app.main("fit data.parquet -o other --cluster local".split())
     """
     command = [sys.executable, "-c", script]

@@ -236,7 +236,7 @@ def test_a_model_learns_and_survives_storing(name, model, tmp_path):
     copies = [joblib.load(tmp_path / "dump", mmap_mode="r")]
     if name == "function":
         with pytest.raises(ModelFileError, match=r"kernel is a function.*joblib"):
-            localsvm.save(model, tmp_path / "model")
+            localsvm.save(model.set_params(kernel="rbf"), tmp_path / "model")
     else:
         localsvm.save(model, tmp_path / "model")
         copies.append(localsvm.load(tmp_path / "model"))

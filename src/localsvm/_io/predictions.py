@@ -140,7 +140,9 @@ def check_outputs(model: Any, proba: bool, interval: float | None) -> None:
     if proba and is_regressor(model):
         raise InputError("This model predicts numbers, so it gives no probabilities")
     if proba and not hasattr(model, "predict_proba"):
-        raise InputError("This model gives no probabilities; fit it again with --probability")
+        raise InputError(
+            "This model gives no probabilities. A classifier does if fitted with --probability"
+        )
     if interval is not None:
         check_coverage(interval)
         if not hasattr(model, "predict_interval"):

@@ -102,7 +102,7 @@ class Packer:
         if spec and _is_object(spec):
             return {"object": [name, self.pack(spec.write(value))]}
         params = value.get_params(deep=False)
-        if callable(params.get("kernel")):
+        if callable(params.get("kernel")) or callable(getattr(value, "_given_kernel", None)):
             raise ModelFileError(
                 "its kernel is a function, and a model file holds no code. Use joblib.dump"
             )
