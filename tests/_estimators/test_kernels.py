@@ -62,9 +62,19 @@ def scores_of(model, queries):
     return getattr(model, "decision_function", model.predict)(queries)
 
 
+class GaussianKernel:
+    """A function's repr holds its address, which would differ between pytest's workers."""
+
+    def __call__(self, a, b):
+        return rbf_kernel(a, b)
+
+    def __repr__(self):
+        return "gaussian"
+
+
 @parametrize_with_checks(
     [kind(kernel="precomputed") for kind in (FaLKSVC, KNNSVC, FaLKSVR)]
-    + [FaLKSVC(kernel=rbf_kernel)],
+    + [FaLKSVC(kernel=GaussianKernel())],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "As SVC" for kind in ("dense", "sparse")
     },
