@@ -29,8 +29,8 @@ def folder(tmp_path):
     return Path(shutil.copytree(SAVED / "auto", tmp_path / "model"))
 
 
-@pytest.mark.parametrize("name", ["auto", "falk"])
-def test_a_folder_of_version_1_predicts_as_it_did(name):
+@pytest.mark.parametrize("name", ["auto", "falk", "v3-falk"])
+def test_a_classifier_s_folder_predicts_as_it_did(name):
     model, (table, chances) = localsvm.load(SAVED / name), expected(name)
     assert model.n_shards_ > 1
     assert_array_equal(model.predict(table), table["prediction"])

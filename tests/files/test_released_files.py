@@ -54,6 +54,13 @@ ALL_STAGES = {
     "n_neighbors": 60,
 }
 
+
+def make_codes():
+    """A number whose exact value decides, though not in any order."""
+    rows = np.arange(600)
+    return pd.DataFrame({"code": rows % 50, "x": np.sin(rows)}), rows % 50 * 7 % 5 < 2
+
+
 ON_IRIS = {
     "v1-falk": (lsvm.FaLKSVC(n_neighbors=40, n_blend=2, probability=True, **SEEDED), IRIS.data),
     "v1-falk-centers": (lsvm.FaLKSVC(n_neighbors=40, routing="center", kernel="poly"), IRIS.data),
@@ -145,6 +152,10 @@ RECIPES = {name: (model, X, LABELS) for name, (model, X) in ON_IRIS.items()} | {
         LABELS[::3],
     ),
     "v7-one-class": (lsvm.OneClassSVM(kernel="laplace", nu=0.1), IRIS.data, np.ones(150)),
+    "v7-linear-and-codes": (
+        lsvm.LocalSVC(settings={"stages": ["linear", "trees"], "find_codes": True}, **SEEDED),
+        *make_codes(),
+    ),
     # Above 8,000 training rows, the correction is solved on a cover.
     "v1-local-rule-svm": (
         lsvm.RuleSVC(HALF_PLANE, tau=0.2, preprocess=False, **SEEDED),
@@ -184,6 +195,7 @@ def test_the_files_hold_the_kinds_of_model_that_they_are_named_for():
         ("n_neighbors", 150),
     }
     assert [stage["kind"] for stage in load("v6-stages").stages_] == ALL_STAGES["stages"]
+    assert load("v7-linear-and-codes").encoder_._codes
     assert "n_neighbors" in load("v1-local-rule-svm").best_params_
 
 
