@@ -144,3 +144,22 @@ def test_addresses_that_repeat_are_identifiers_and_are_not_stored(rng):
         model = LocalSVC(random_state=0).fit(table, (rng.random(300) < 0.5)[people])
     assert not model.encoder_.schema_["contact"].categories
     assert model.validation_score_ < 0.6
+
+
+def test_one_more_class_does_not_cost_the_global_model(rng):
+    X = rng.normal(size=(3600, 8))
+    y = (X @ rng.normal(size=(8, 40)) + rng.gumbel(size=(3600, 40))).argmax(axis=1)
+    ours, local = (
+        LocalSVC(global_model=each, random_state=0).fit(X[:2400], y[:2400])
+        for each in ("auto", None)
+    )
+    assert len(ours.classes_) > 30
+    assert ours.validation_report_["log_loss"] < 0.95 * local.validation_report_["log_loss"]
+
+
+def test_a_pure_kernel_machine_takes_the_features_of_the_default(rng):
+    X = rng.integers(100, size=(3000, 6)).astype(float)
+    y = np.sin(X[:, 0] / 2) + (X[:, 1] > 50) + rng.normal(0, 0.3, 3000) > 0.5
+    for table, labels in ((X, y), make_grants(rng)):
+        fits = (LocalSVC(global_model=each, random_state=0) for each in ("auto", "kernel"))
+        assert len({each.fit(table, labels).encoder_.find_codes for each in fits}) == 1

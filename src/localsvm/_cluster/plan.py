@@ -263,7 +263,7 @@ def _tune(
     table = TrainingTable.read(X, **roles, use_columns=spec.arguments["use_columns"])
     targets = Targets.unweighted(spec.task, rows.labels)._replace(grouping=table.grouping)
     targets = make_testable(targets)
-    request = Request.from_arguments(spec.arguments, spec.task.n_classes).requiring_local()
+    request = Request.from_arguments(spec.arguments).requiring_local()
     with one_blas_thread():
         fit = fit_stages(table, targets, request, rng, runner, spec.n_rows)
     embedding, params = fit.embedding, fit.settings.local

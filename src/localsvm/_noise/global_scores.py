@@ -21,7 +21,7 @@ from localsvm._core import (
 from localsvm._engine import Runner, select_rows, summed_variance
 from localsvm._estimators import FaLKSVC
 from localsvm._tuning import (
-    MAX_GLOBAL_CLASSES,
+    MANY_CLASSES,
     MIN_LANDMARKS,
     FoldTrees,
     KernelStage,
@@ -58,7 +58,7 @@ def score_globally(
     column stands alone.
     """
     n_rows, n_classes = data.n_rows, data.task.n_classes
-    if n_rows < _MIN_ROWS or n_classes > MAX_GLOBAL_CLASSES:
+    if n_rows < _MIN_ROWS or n_classes > MANY_CLASSES:
         return None
     groups = np.arange(len(data.layout.dense)) if column_groups is None else column_groups
     round_columns = len(np.unique(groups[groups >= 0])) * count_outputs(n_classes)

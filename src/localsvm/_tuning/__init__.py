@@ -4,7 +4,7 @@ from localsvm._tuning.contributions import Explainer, choose_background
 from localsvm._tuning.copy_labels import CopyLabels
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.leaks import find_leaks
-from localsvm._tuning.policy import MAX_GLOBAL_CLASSES
+from localsvm._tuning.policy import MANY_CLASSES
 from localsvm._tuning.reasons import MAX_REASONS, Reason, list_reasons
 from localsvm._tuning.settings import Request, Settings, fixed_params
 from localsvm._tuning.stage_fitting import (

@@ -61,8 +61,10 @@ def search_metric(
 
     # Irrelevant columns would mislead the choice of a scaling, so it is made under weights.
     weights = encodings[0].weights if tree_weights is None else tree_weights
-    start = best_of(with_linear(quickly(each.with_weights(weights))) for each in encodings)
-    start = validation.keep(start, ["local"])
+    trials = [quickly(each.with_weights(weights)) for each in encodings]
+    start = trials[0]
+    if len(trials) > 1:
+        start = validation.keep(best_of(map(with_linear, trials)), ["local"])
     if validation.n_training < policy.MIN_METRIC_ROWS:
         return Metric(start.features, start.features)
     share_a_unit = encodings[0].encoder.scaling == "shared"

@@ -30,9 +30,9 @@ from localsvm._tuning.validation import Trial
 #: With fewer rows nothing is searched for. With fewer in a fold's training rows, column weights,
 #: trees and a target's scaling would be mostly noise.
 MIN_SEARCH_ROWS, MIN_METRIC_ROWS = 30, 48
-#: A global stage keeps a score for each row and class, and corrections a coefficient. With more
-#: classes than this, "auto" uses local models alone.
-MAX_GLOBAL_CLASSES = 30
+#: Each class costs a tree in every round, and a coefficient in every correction. With more classes
+#: those buy too little, and the other global stages must first show promise.
+MANY_CLASSES = 30
 #: The first trees give column weights and a first score. This counts those of all classes.
 FIRST_TREES = 60
 
@@ -46,7 +46,7 @@ TIE = 0.01
 CLEAR_LEAD = 0.02
 #: A clear gain by column weights or by trees.
 CLEAR_GAIN = 0.03
-#: Trees are grown in full if the first ones' loss is within this factor of the other stages'.
+#: A stage is fitted in full if a first try's loss is within this factor of the other stages'.
 _CLOSE_LOSS = 1.45
 #: A stage that saves less than this share of the loss has earned no weight. Where the loss is
 #: near zero, what counts is the gain in lucky rows.
@@ -59,14 +59,18 @@ LONG_ROWS, _LONGEST_ROWS = 50_000, 400_000
 
 
 def suit_trees(n_training: int, n_classes: int, n_columns: int) -> bool:
-    return n_columns > 0 and n_training >= MIN_METRIC_ROWS and n_classes <= MAX_GLOBAL_CLASSES
+    return n_columns > 0 and n_training >= MIN_METRIC_ROWS and n_classes <= MANY_CLASSES
 
 
 def are_trees_promising(alone: Trial, without: Trial, together: Trial) -> bool:
     """Judged by the first trees alone, the other stages without them, and all together."""
     if len(alone.losses) < _MIN_JUDGING_ROWS:
         return True
-    return alone.loss <= _CLOSE_LOSS * without.loss or together.beats(without, CLEAR_GAIN)
+    return is_close(alone, without) or together.beats(without, CLEAR_GAIN)
+
+
+def is_close(first_try: Trial, others: Trial) -> bool:
+    return first_try.loss <= _CLOSE_LOSS * others.loss
 
 
 def takes_features(name: str, plain: Trial, richer: Trial) -> bool:

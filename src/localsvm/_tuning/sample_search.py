@@ -108,9 +108,11 @@ class SampleSearch:
             # Trees and local models take longest, and are judged beside the others.
             training = validation.load(start.features)[0].training
             quick = [stage for stage in stages if stage.kind not in ("trees", "local")]
+            slow = [stage for stage in stages if stage not in quick]
+            if not self._promises_global_models(start):
+                quick = [stage for stage in quick if stage.kind in request.required]
             results |= map_stages(tune, quick, training, self._runner)
             advance(1)
-            slow = [stage for stage in stages if stage not in quick]
             if not self._promises_trees(start, results):
                 slow = [stage for stage in slow if stage.kind != "trees"]
             results |= map_stages(tune, slow, training, self._runner)
@@ -163,9 +165,9 @@ class SampleSearch:
         return self._encoders(scaling, **self._options)
 
     def _try_roughly(self, validation: Validation, features: FoldFeatures) -> Trial:
-        """A quick model, and the first trees if the table gets any."""
+        """A quick model, and the first trees if they suit the table."""
         stages = dict(validation.try_quickly(features, GLOBAL_PARAMS).stages)
-        if "trees" in self._request.allowed and self._allows_trees():
+        if self._allows_trees():
             stages["trees"] = self._first_trees(validation, features).grow(policy.FIRST_TREES)
         return validation.combine(features, stages)
 
@@ -203,6 +205,9 @@ class SampleSearch:
         has_dates = table.trends or any(each.kind == "date" for each in table.schema.columns)
         evaluate = cache(partial(self._try_roughly, validation))
         for name in FEATURE_OPTIONS if has_dates else ["find_codes"]:
+            # A kernel model alone would take any target statistic, which local models then pay for.
+            if name == "find_codes" and not self._allows_trees():
+                continue
             options = self._options | {name: True}
             encoder = self._encoders(self._first.encoder.scaling, **options)
             if len(encoder.sources_) <= len(self._first.encoder.sources_):
@@ -234,6 +239,11 @@ class SampleSearch:
     @property
     def _trees(self) -> FoldTrees | None:
         return self._first_trees(self.validation, self._first) if self._allows_trees() else None
+
+    def _promises_global_models(self, local: Trial) -> bool:
+        if self.validation.n_classes <= policy.MANY_CLASSES:
+            return True
+        return policy.is_close(self.validation.try_quickly(local.features, GLOBAL_PARAMS), local)
 
     def _promises_trees(self, start: Trial, results: StageResults) -> bool:
         if "trees" not in self._request.allowed or self._trees is None:

@@ -10,7 +10,7 @@ from localsvm._core import ALL_ROWS, STAGE_KINDS, LocalModelParams, StageKind
 from localsvm._messages import quote_some
 from localsvm._table import Cycle, ScalingMode, TableEncoder
 from localsvm._tuning.embedding import Embedding
-from localsvm._tuning.policy import MAX_GLOBAL_CLASSES
+from localsvm._tuning.policy import MANY_CLASSES
 from localsvm._tuning.stage_fitting import RIDGE_PARAMS, STAGE_CLASSES, LocalStage, Stage
 from localsvm.errors import DataWarning, InputError
 
@@ -67,7 +67,7 @@ class Request(NamedTuple):
     given: Mapping[str, Any] | None = None
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any], n_classes: int) -> Self:
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         """From `get_params()`. The other arguments overrule `settings`."""
         given, global_model = arguments["settings"], arguments["global_model"]
         fixed = fixed_params(arguments)
@@ -79,7 +79,7 @@ class Request(NamedTuple):
         elif given and "stages" in given:
             allowed = required = required | set(given["stages"])
         else:
-            allowed = set(STAGE_KINDS) if n_classes <= MAX_GLOBAL_CLASSES else {"local"}
+            allowed = set(STAGE_KINDS)
         learns_metric = arguments["metric"] == "auto"
         return cls(_in_order(allowed), _in_order(required), learns_metric, fixed, given)
 
@@ -93,7 +93,7 @@ class Request(NamedTuple):
         params = params._replace(**self.fixed)
         if params.n_neighbors > MAX_RIDGE_NEIGHBORS or params.loss == "hinge":
             return params._replace(loss="hinge", epsilon=_EPSILON)
-        can_correct = "kernel" in self.allowed and n_classes <= MAX_GLOBAL_CLASSES
+        can_correct = "kernel" in self.allowed and n_classes <= MANY_CLASSES
         is_refused = params.loss == "residual" and not can_correct
         return params._replace(loss="squared") if is_refused else params
 

@@ -53,6 +53,8 @@ _ROWS_PER_LANDMARK, MIN_LANDMARKS, _MAX_KERNEL_ROWS = 40, 400, 100_000
 _GLOBAL_FACTOR = 2
 #: Counts the trees of all classes. More add too little for their time.
 MAX_TREES, _MIN_ROUNDS = 1000, 12
+#: So do more rounds than these, unless there are so many rows for each.
+_MANY_ROUNDS, _ROWS_PER_ROUND = 500, 100
 #: Trees on all rows get this many times the rounds that did best on the folds' fewer rows.
 _MORE_ROUNDS = 1.2
 
@@ -236,10 +238,12 @@ class FoldTrees:
     def grow(self, max_trees: int) -> StageResult:
         """Go on until each fold has this many trees, or its test rows gain no more."""
         runner, boosters = self._runner, self._boosters
-        n_outputs = count_common_outputs(self._folds[0].training.unmerged)
+        data = self._folds[0].training.unmerged
+        most = max(_MANY_ROUNDS, data.n_rows // _ROWS_PER_ROUND)
+        max_rounds = int(np.clip(max_trees / count_common_outputs(data), _MIN_ROUNDS, most))
         # One after the other: side by side, they would mostly wait for the GIL.
         for booster in boosters:
-            booster.grow(max(int(max_trees / n_outputs), _MIN_ROUNDS), runner)
+            booster.grow(max_rounds, runner)
         # All folds keep one number of rounds, since each one's own best would flatter its rows.
         n_rounds = round(np.mean([booster.best_round for booster in boosters]))
         fits: list[tuple[StageModel, Rows]] = [

@@ -6,13 +6,12 @@ from typing import Any
 
 from localsvm._core import (
     ALL_ROWS,
-    MAX_BALL_COLUMNS,
     MAX_PAIRED_CLASSES,
     LocalModelParams,
     choose_cover,
     climb,
 )
-from localsvm._tuning.policy import CLEAR_LEAD, LONG_ROWS, SMALL_GAIN, STEP_GAIN, costly_gain
+from localsvm._tuning.policy import CLEAR_LEAD, SMALL_GAIN, STEP_GAIN, costly_gain
 from localsvm._tuning.settings import Request
 from localsvm._tuning.stage_fitting import (
     BASE_PARAMS,
@@ -92,13 +91,9 @@ class StageSearch:
         hinge = self._try(self._evaluate(self._first_hinge()), kernel="laplace", gamma=1.0, C=40.0)
         if least_squares.beats(hinge, CLEAR_LEAD):
             return least_squares
-        larger = self._enlarge(hinge)
-        # A sample underrates the larger k, so the better of the two speaks for it.
-        better = min(hinge, larger, key=lambda trial: trial.loss)
-        if self._n_rows <= LONG_ROWS and self._data.layout.n_features <= MAX_BALL_COLUMNS:
-            return larger if better.beats(least_squares) else least_squares
-        # On a long or wide table it wins a tie: it keeps fewer rows, and affords a larger k.
-        return least_squares if least_squares.beats(better, costly_gain(self._n_rows)) else larger
+        hinge = self._enlarge(hinge)
+        # It wins a tie, since it keeps fewer rows.
+        return least_squares if least_squares.beats(hinge, costly_gain(self._n_rows)) else hinge
 
     def _evaluate(self, params: LocalModelParams) -> Trial:
         params = self._request.constrain(params, self._validation.n_classes)
@@ -128,13 +123,11 @@ class StageSearch:
         if self._n_rows > _MAX_ENLARGED_ROWS:
             return hinge
         k = ALL_ROWS if self._n_rows <= _MAX_SINGLE_ROWS else _LARGER_NEIGHBORS[hinge.local.cover]
-        if hinge.local.cover == "balls":
-            return self._try(hinge, CLEAR_LEAD, n_neighbors=k)
-        # Cells are for many dimensions, where nearness says little. So more rows win a tie, and
-        # a sample, of which a small cell holds far more than of the table, must show a clear lead.
         larger = self._evaluate(hinge.local._replace(n_neighbors=k))
-        min_gain = 0 if k == ALL_ROWS else CLEAR_LEAD
-        return hinge if hinge.beats(larger, min_gain) else larger
+        # Cells are for many dimensions, where nearness says little. So one model wins a tie.
+        if hinge.local.cover == "cells" and k == ALL_ROWS:
+            return hinge if hinge.beats(larger) else larger
+        return larger if larger.beats(hinge) else hinge
 
 
 def _tune(start: Trial, value: float, factor: float, evaluate: Callable[[float], Trial]) -> Trial:
