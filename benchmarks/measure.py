@@ -67,6 +67,15 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return float(np.median(seconds)), result
 
 
+def median_ms(predict: Callable[[Any], Any], requests: list[Any]) -> float:
+    seconds = []
+    for request in requests:
+        start = time.perf_counter()
+        predict(request)
+        seconds.append(time.perf_counter() - start)
+    return 1000 * float(np.median(seconds))
+
+
 def in_turns(*clocks: Callable[[], float]) -> np.ndarray:
     """Each one's median seconds over three rounds, since the machine's speed drifts."""
     return np.median([[clock() for clock in clocks] for _ in range(3)], axis=0)

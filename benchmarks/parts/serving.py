@@ -4,8 +4,6 @@ import compileall
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +13,7 @@ import numpy as np
 
 import localsvm
 from benchmarks.cases import Case, Cases
-from benchmarks.measure import THREADS, against, print_header, print_row, timed
+from benchmarks.measure import THREADS, against, median_ms, print_header, print_row, timed
 from benchmarks.peers import as_categories, fit_lightgbm
 from localsvm import LocalSVC, RuleSVC, save
 
@@ -50,13 +48,13 @@ def _one_row(models: dict[str, Any], case: Case) -> None:
     coded = as_categories(case)
     trees, frames = fit_lightgbm(coded.X_train, coded.y_train), _frames(coded)
     # Threads may only slow one row down, so the better setting counts.
-    peer = min(_median_ms(trees.set_params(n_jobs=n).predict_proba, frames) for n in (1, THREADS))
+    peer = min(median_ms(trees.set_params(n_jobs=n).predict_proba, frames) for n in (1, THREADS))
     print_header("One row of telco, median ms", "Model", "Frame", "Dict", "Dict / LightGBM")
     print_row("LightGBM", f"{peer:.3g}", "", "")
     for name, model in models.items():
         predict = getattr(model, "predict_proba", model.predict)
-        frame = _median_ms(predict, _frames(case))
-        row = _median_ms(predict, case.X_test.to_dict("records"))
+        frame = median_ms(predict, _frames(case))
+        row = median_ms(predict, case.X_test.to_dict("records"))
         has_target = name == "`LocalSVC`"
         ratio = against(row / peer, 0.5, at_most=True) if has_target else f"{row / peer:.3g}"
         print_row(name, f"{frame:.3g}", f"{row:.3g}", ratio)
@@ -64,15 +62,6 @@ def _one_row(models: dict[str, Any], case: Case) -> None:
 
 def _frames(case: Case) -> list[Any]:
     return [case.X_test.iloc[[row]] for row in range(len(case.y_test))]
-
-
-def _median_ms(predict: Callable[[Any], Any], requests: list[Any]) -> float:
-    seconds = []
-    for request in requests:
-        start = time.perf_counter()
-        predict(request)
-        seconds.append(time.perf_counter() - start)
-    return 1000 * float(np.median(seconds))
 
 
 def _new_process(models: dict[str, Any], row: dict[str, Any], folder: Path) -> None:

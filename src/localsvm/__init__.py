@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from localsvm._estimators import LocalSVR as LocalSVR
     from localsvm._estimators import OneClassSVM as OneClassSVM
     from localsvm._estimators import RipperClassifier as RipperClassifier
+    from localsvm._estimators import to_onnx as to_onnx
     from localsvm._io import read_table as read_table
     from localsvm._noise import FaLKFilter as FaLKFilter
     from localsvm._noise import KNNSVMFilter as KNNSVMFilter
@@ -46,6 +47,7 @@ _PACKAGE_OF: dict[str, str] = {
     "load": "_saving",
     "read_table": "_io",
     "save": "_saving",
+    "to_onnx": "_estimators",
 }
 _SUBMODULES = ["datasets", "errors", "report"]
 

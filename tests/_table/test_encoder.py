@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder
 
 from localsvm._table import TableEncoder
+from localsvm._table.target_encoding import FoldTargets, out_of_fold_target_means, target_means
 from localsvm.datasets import make_checkerboard
 from localsvm.errors import DataWarning, InputError, UnseenCategoryWarning
 
@@ -259,3 +260,14 @@ def test_binned_target_means_show_a_non_smooth_effect_but_no_rows_own_label():
     for matrix in trained, encoder.transform(X):
         assert abs(np.corrcoef(matrix[:, 2], y)[0, 1]) > 0.99
     assert np.corrcoef(trained[:, 3], y)[0, 1] < 0.03
+
+
+def test_out_of_fold_means_are_those_of_the_other_folds_rows(rng):
+    codes, weights = rng.integers(-2, 40, 600), rng.uniform(0.5, 2, 600)
+    targets = np.array([rng.random(600) < (codes % 4) / 4]).astype(float)
+    folds = FoldTargets(targets, rng.random(600) < 0.8, rng.integers(10, size=600), weights)
+    found = out_of_fold_target_means(codes, 42, folds)
+    for inside, others in folds.list_folds(10):
+        expected = target_means(codes[others], 42, targets[:, others], weights[others])
+        # The priors come from all labelled rows.
+        assert_allclose(found[inside], expected[codes[inside]], atol=0.01)

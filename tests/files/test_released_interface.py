@@ -15,7 +15,7 @@ import localsvm.cluster
 from localsvm._cli import libsvm_predict, libsvm_train
 from tests._cli.commands import attempt
 
-COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare", "compile"]
+COMMANDS = ["fit", "predict", "clean", "info", "rules", "report", "compare", "export", "compile"]
 SNAPSHOT = Path(__file__).with_name("interface.txt")
 
 

@@ -13,6 +13,7 @@ from localsvm._cli.clean import clean
 from localsvm._cli.compare import compare
 from localsvm._cli.compile import compile_engine
 from localsvm._cli.console import UsageError, announce_compilation, run
+from localsvm._cli.export import export
 from localsvm._cli.fit import fit
 from localsvm._cli.info import info
 from localsvm._cli.predict import predict
@@ -27,6 +28,7 @@ _COMMANDS: list[Callable[..., None]] = [
     rules,
     report,
     compare,
+    export,
     compile_engine,
 ]
 

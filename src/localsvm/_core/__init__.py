@@ -10,7 +10,12 @@ from localsvm._core.calibration import (
     fit_softmax,
     platt_smoothing,
 )
-from localsvm._core.classification import Classification, sampling_rates, weigh_classes
+from localsvm._core.classification import (
+    Classification,
+    export_labels,
+    sampling_rates,
+    weigh_classes,
+)
 from localsvm._core.climbing import climb
 from localsvm._core.cover_choice import MAX_BALL_COLUMNS, choose_cover, resolve_cover
 from localsvm._core.dataset import Dataset, add_up, ball_metric, neighbor_metric

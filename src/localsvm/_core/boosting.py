@@ -16,7 +16,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from localsvm._core.classification import Classification
 from localsvm._core.dataset import Dataset
 from localsvm._core.task import Targets, count_outputs
-from localsvm._engine import LEAF, Rows, Runner, Samples, Trees, limit_openmp, score_trees
+from localsvm._engine import (
+    LEAF,
+    Rows,
+    Runner,
+    Samples,
+    Trees,
+    export_trees,
+    limit_openmp,
+    score_trees,
+)
+from localsvm._graph import Tensor, compact
 from localsvm._typing import Flags, Floats, Longs
 from localsvm.errors import LocalSVMError
 
@@ -71,6 +81,11 @@ class BoostedTrees(NamedTuple):
         """(n_queries, n_classes) Logits, or a regression's scores."""
         matrix = _project(queries.dense, self.inputs, self.factors)
         return score_trees(self.trees, matrix, self.biases, runner)
+
+    def export(self, queries: Tensor) -> Any:
+        """As `score`, for a matrix that starts with the dense columns."""
+        matrix = queries[..., : len(self.inputs)] @ compact(_projection(self.inputs, self.factors))
+        return export_trees(self.trees, matrix, self.n_classes) + self.biases
 
     def average(self, other: "BoostedTrees") -> "BoostedTrees":
         """The trees of both, at half their scores. Both must have the same `factors`."""
@@ -331,7 +346,10 @@ def _count_affordable(n_classes: int) -> int:
     return max(_MAX_ROUND_COLUMNS // count_outputs(n_classes), _MIN_COLUMNS)
 
 
-def _project(dense: Floats, inputs: Longs, factors: Floats) -> Floats:
+def _projection(inputs: Longs, factors: Floats) -> sparse.csr_array:
     shape = (len(inputs), inputs.max(initial=0) + 1)
-    projection = sparse.csr_array((factors, (np.arange(len(inputs)), inputs)), shape)
-    return np.ascontiguousarray(dense @ projection)
+    return sparse.csr_array((factors, (np.arange(len(inputs)), inputs)), shape)
+
+
+def _project(dense: Floats, inputs: Longs, factors: Floats) -> Floats:
+    return np.ascontiguousarray(dense @ _projection(inputs, factors))

@@ -17,6 +17,7 @@ from localsvm._core.metrics import (
 )
 from localsvm._core.task import Targets, Task
 from localsvm._engine import Samples
+from localsvm._graph import Tensor, constant
 from localsvm._typing import Floats, Ints
 from localsvm.errors import InputError
 
@@ -110,6 +111,14 @@ def sampling_rates(labels: Ints, n_rows: int, min_class_rows: int) -> Floats:
     """Each row's chance to be in a sample of about `n_rows`, with more for the small classes."""
     counts = np.bincount(labels)[labels]
     return np.asarray(np.maximum(n_rows / len(labels), min_class_rows / counts).clip(max=1))
+
+
+def export_labels(classes: NDArray[Any], positions: Tensor) -> Tensor:
+    """The classes at these positions, as 64-bit numbers, booleans, or else strings."""
+    values = np.array(classes.tolist())
+    if values.dtype.kind not in "ifb":
+        values = np.array([str(each) for each in classes], object)
+    return constant(values)[positions]
 
 
 def weigh_classes(class_weight: Any, classes: Any, labels: Any, sample_weight: Floats) -> Floats:

@@ -23,10 +23,12 @@ from scipy.special import ndtri
 from localsvm._core.boosting import BoostedTrees, Booster
 from localsvm._core.calibration import count_effective_rows
 from localsvm._core.dataset import Dataset
+from localsvm._core.graph_rows import GraphRows
 from localsvm._core.layout import Layout
 from localsvm._core.regression import Regression
 from localsvm._core.task import Targets, Task
-from localsvm._engine import Runner, make_rows
+from localsvm._engine import EUCLIDEAN, Runner, make_rows
+from localsvm._graph import Tensor, concat
 from localsvm._table import Splitter
 from localsvm._typing import Floats
 from localsvm.errors import DataWarning
@@ -68,7 +70,18 @@ class Surroundings(NamedTuple):
         """(n_rows,) By how many variances each row's squared distance exceeds the reach."""
         if not self.references.size:
             return np.zeros(len(rows))
-        return np.maximum(_to_nearest(rows, self.references) - self.reach, 0) / self.variance
+        return self._excess(_to_nearest(rows, self.references))
+
+    def export(self, rows: Tensor) -> Any:
+        """As `beyond`."""
+        if not self.references.size:
+            return 0.0
+        references = GraphRows(make_rows(self.references), rows)
+        nearest = references.nearest(1, EUCLIDEAN)[0][..., 0].astype(np.float64)
+        return self._excess(nearest * references.unit**2)
+
+    def _excess(self, distances: Floats) -> Floats:
+        return np.maximum(distances - self.reach, 0) / self.variance
 
     def warn_if_strange(self, rows: Floats) -> None:
         """Of rows whose values do not go together. The schema warns of a single far value."""
@@ -153,17 +166,6 @@ class ConformalIntervals:
 
         `unknown` is the share of each row's columns, by importance, that the model cannot place.
         """
-        # The query counts as one more row, which may have the highest ratio of all.
-        n_rows = count_effective_rows(np.diff(self.shares, prepend=0))
-        needed = coverage * (1 + 1 / n_rows)
-        ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-9)]
-        if ratio == math.inf:
-            warnings.warn(
-                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-6):,} "
-                f"held-out rows, and training had {n_rows:,.0f}. The bounds are infinite.",
-                DataWarning,
-                stacklevel=2,
-            )
         assert isinstance(task, Regression)
         answers = task.decode(scores.round(12))
         predicted, sizes, distances, start = task.encode(answers), [], [], 0
@@ -175,12 +177,42 @@ class ConformalIntervals:
             sizes.append(self.trees.score(make_rows(np.column_stack([queries.dense, own])), runner))
             distances.append(self.surroundings.beyond(queries.dense))
             self.surroundings.warn_if_strange(queries.dense[distances[-1] > _FAR])
-        beyond = np.concatenate(distances)
-        doubts = ndtri((1 + coverage) / 2) * self.spread * np.sqrt(beyond + unknown)
-        widths = np.hypot(ratio * np.exp(np.concatenate(sizes)[:, 0]), doubts)
-        bounds = task.invert(predicted[:, None] + widths[:, None] * [-1, 1])
+        log_sizes, novelty = np.concatenate(sizes)[:, 0], np.concatenate(distances) + unknown
+        return np.column_stack([answers, *self._bound(task, answers, log_sizes, novelty, coverage)])
+
+    def export(
+        self, task: Task, matrix: Tensor, answers: Any, unknown: Any, coverage: float
+    ) -> list[Any]:
+        """As `predict`, but only the two bounds."""
+        assert isinstance(task, Regression)
+        dense = self.layout.export(matrix)[..., : len(self.layout.dense)]
+        predicted: Any = task.encode(answers)
+        log_sizes = self.trees.export(concat([dense, predicted.unsqueeze(1)]))[..., 0]
+        novelty = self.surroundings.export(dense) + unknown
+        return self._bound(task, answers, log_sizes, novelty, coverage)
+
+    def _bound(
+        self, task: Regression, answers: Floats, log_sizes: Floats, novelty: Floats, coverage: float
+    ) -> list[Floats]:
+        doubts = ndtri((1 + coverage) / 2) * self.spread * np.sqrt(novelty)
+        widths = np.hypot(self._ratio_at(coverage) * np.exp(log_sizes), doubts)
+        predicted = task.encode(answers)
+        lower, upper = task.invert(predicted - widths), task.invert(predicted + widths)
         # A target that never crossed zero, such as a price, is not expected to.
         least = 0 if min(task.low, self.lowest) >= 0 else -math.inf
         most = 0 if max(task.high, self.highest) <= 0 else math.inf
-        lower, upper = bounds[:, 0].clip(least, answers), bounds[:, 1].clip(answers, most)
-        return np.column_stack([answers, lower, upper])
+        return [lower.clip(least, answers), upper.clip(answers, most)]
+
+    def _ratio_at(self, coverage: float) -> float:
+        # The query counts as one more row, which may have the highest ratio of all.
+        n_rows = count_effective_rows(np.diff(self.shares, prepend=0))
+        needed = coverage * (1 + 1 / n_rows)
+        ratio = np.append(self.ratios, math.inf)[self.shares.searchsorted(needed - 1e-9)]
+        if ratio == math.inf:
+            warnings.warn(
+                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-6):,} "
+                f"held-out rows, and training had {n_rows:,.0f}. The bounds are infinite.",
+                DataWarning,
+                stacklevel=2,
+            )
+        return float(ratio)

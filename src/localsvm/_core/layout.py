@@ -15,6 +15,7 @@ from localsvm._engine import (
     sparse_part,
     split_columns,
 )
+from localsvm._graph import Tensor, apply, compact, concat
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
 
@@ -88,6 +89,19 @@ class Layout(NamedTuple):
                     part = X if n_rows <= size else X[start : start + size]
                     yield self.arrange(part, runner, feature_names)
                 advance(min(size, n_rows - start))
+
+    def export(self, X: Tensor) -> Tensor:
+        """As `arrange`, but as one matrix: the dense columns, and then the sparse.
+
+        An empty batch gets one row, since ONNX Runtime may crash on a search for none.
+        """
+        X = apply("Pad", X, np.maximum(1 - X.n_rows, 0) * np.array([0, 0, 1, 0]))
+        if not self.n_sparse:
+            return X
+        known = np.append(self.dense, self.sparse)
+        is_other = np.isin(np.arange(self.n_features), known, invert=True)
+        rest = np.sqrt(np.square(X) @ compact(is_other[:, None].astype(np.float64)))
+        return concat([X[..., compact(known)], rest])
 
     def restore(self, matrix: Any) -> csr_array:
         """With the user's columns, from a matrix that has the dense ones and then the sparse."""

@@ -18,6 +18,7 @@ from localsvm._core.regression import Regression, is_far
 from localsvm._core.stages import Calibration, Stages
 from localsvm._core.task import Targets, Task
 from localsvm._engine import Runner, select_rows
+from localsvm._graph import Tensor
 from localsvm._table import Splitter
 from localsvm._typing import Floats, Longs
 
@@ -100,16 +101,23 @@ class Loading:
 
     def apply(self, task: Task, matrix: Any, scores: Floats, runner: Runner) -> Floats:
         """The final scores of these embedded rows, given the calibrated ones."""
-        assert isinstance(task, Regression)
         batches = self.layout.batches(matrix, len(self.trees.inputs), runner.silent())
         logs = np.concatenate([self.trees.score(queries, runner) for queries in batches])[:, 0]
+        return self._load(task, scores, logs)[:, None]
+
+    def export(self, task: Task, matrix: Tensor, scores: Tensor) -> Any:
+        logs = self.trees.export(self.layout.export(matrix))[..., 0]
+        return self._load(task, scores, logs).reshape(-1, 1)
+
+    def _load(self, task: Task, scores: Floats, logs: Floats) -> Floats:
+        assert isinstance(task, Regression)
         predicted = task.decode(scores)
         added = self.share * _amounts(predicted, self.anchor, self.floor) * np.expm1(logs)
-        return task.encode(predicted + added)[:, None]
+        return task.encode(predicted + added)
 
 
 def _amounts(predicted: Floats, anchor: float, floor: float) -> Floats:
-    return np.asarray(floor * np.maximum((predicted - anchor) / floor, 1))
+    return floor * np.maximum((predicted - anchor) / floor, 1)
 
 
 def _grow(dense: Floats, groups: Longs, wanted: Targets, runner: Runner) -> BoostedTrees | None:

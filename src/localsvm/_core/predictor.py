@@ -10,6 +10,8 @@ from scipy import sparse
 
 from localsvm._core.dataset import Dataset, ball_metric
 from localsvm._core.given import Precomputed, without_matrix
+from localsvm._core.graph_models import GraphModels, export_classes, list_origins
+from localsvm._core.graph_rows import GraphRows, export_blend
 from localsvm._core.layout import Layout
 from localsvm._core.params import LocalModelParams
 from localsvm._engine import (
@@ -37,11 +39,16 @@ from localsvm._engine import (
     select_rows,
     slice_rows,
     sparse_part,
+    weigh_cells,
 )
+from localsvm._graph import Tensor, compact
 from localsvm._typing import Floats, Ints, Longs
+from localsvm.errors import InputError
 
 #: With many classes, a query has far more machines' outputs than scores.
 _OUTPUTS_PER_BATCH = 1 << 21
+#: The models know their `shape`.
+_GraphRoute = tuple[Tensor, Tensor | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +79,9 @@ class LinearModel:
         if queries.n_sparse:
             outputs += sparse_part(queries) @ of_sparse
         return np.asarray(outputs)
+
+    def export_outputs(self, queries: Tensor) -> Any:
+        return queries @ compact(self.weights) + self.biases
 
 
 class LocalPredictor(ABC):
@@ -104,6 +114,10 @@ class LocalPredictor(ABC):
         Both are (n_queries, at most n_blend).
         """
 
+    @abstractmethod
+    def export_route(self, queries: Tensor, rows: GraphRows, n_blend: int) -> _GraphRoute:
+        """As `route`, among several models. `rows` are its own."""
+
     def nearest_model(self, queries: Rows, runner: Runner) -> Ints:
         """(n_queries,) The model that is responsible for each query."""
         return self.route(queries, 1, runner)[0][:, 0]
@@ -131,6 +145,35 @@ class LocalPredictor(ABC):
         chosen, weights = self.route(queries, self.count_blended(n_blend), runner)
         parts = (self.models, self.rows, self.kernel, self.scheme)
         return score_models(*parts, queries, chosen, runner, weights, by_machine=by_machine)
+
+    def export(self, queries: Tensor, n_blend: int) -> Any:
+        """As `score`, for rows from `Layout.export`."""
+        if self.kernel.kind == GIVEN:
+            raise InputError(
+                "A kernel that is a function or precomputed cannot go into ONNX. Serve the model "
+                "from Python."
+            )
+        if self.global_model is None:
+            return self._export_blend(queries, n_blend, by_machine=False)
+        outputs = self.global_model.export_outputs(queries)
+        if len(self.models.support):
+            outputs += self.export_outputs(queries, n_blend)
+        return export_classes(self.scheme, outputs)
+
+    def export_outputs(self, queries: Tensor, n_blend: int = 1) -> Any:
+        return self._export_blend(queries, n_blend, by_machine=True)
+
+    def _export_blend(self, queries: Tensor, n_blend: int, *, by_machine: bool) -> Any:
+        rows, scheme = GraphRows(self.rows, queries), self.scheme
+        origins = list_origins(self.models, self.rows)
+        models = GraphModels(self.models, rows, self.kernel, scheme, origins, by_machine)
+        if self.n_models == 1:
+            return models.score_with_one(queries.n_rows)
+        chosen, weights = self.export_route(queries, rows, self.count_blended(n_blend))
+        scores, count = models.score(chosen, chosen.shape[1]), chosen.shape[1]
+        if weights is None or count == 1:
+            return scores.sum(axis=1) / count
+        return weigh_cells(scheme, scores, weights.unsqueeze(2), by_machine=by_machine)
 
     def score_in_batches(
         self, X: Any, n_blend: int, runner: Runner, feature_names: Any = None
@@ -174,6 +217,12 @@ class BallPredictor(LocalPredictor):
             return np.zeros((len(queries.dense), 1), np.int32), None
         return self.model_of_row[find_neighbors(self.index, queries, n_blend, runner)[1]], None
 
+    def export_route(self, queries: Tensor, rows: GraphRows, n_blend: int) -> _GraphRoute:
+        if len(self.model_of_row) < rows.count:
+            rows = GraphRows(slice_rows(self.rows, 0, len(self.model_of_row)), queries)
+        _, nearest = rows.nearest(n_blend, ball_metric(self.kernel))
+        return compact(self.model_of_row.astype(np.int64))[nearest].of_width(n_blend), None
+
     def __reduce__(self) -> Any:
         parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.model_of_row)
         return _unpickle, (type(self), *parts, self.global_model)
@@ -209,6 +258,9 @@ class CellPredictor(LocalPredictor):
         if self.kernel.kind == GIVEN:
             queries = locate(queries, self.rows, self.centers.dense.shape[1], runner)
         return blend_cells(self.centers, queries, n_blend, runner)
+
+    def export_route(self, queries: Tensor, rows: GraphRows, n_blend: int) -> _GraphRoute:
+        return export_blend(GraphRows(self.centers, queries), n_blend)
 
     def __reduce__(self) -> Any:
         parts = (self.layout, self.rows, self.kernel, self.scheme, self.models, self.centers)

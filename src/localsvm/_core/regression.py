@@ -99,14 +99,14 @@ class Regression(Task):
         """The scores that stand for these values, (n_rows,). They are not clipped."""
         shifted = y - self.origin
         compressed = np.arcsinh(shifted / self.width) if self.width else shifted
-        return np.asarray((compressed - self.center) / self.scale)
+        return (compressed - self.center) / self.scale
 
     def invert(self, values: Floats) -> Floats:
         """The reverse of `encode`, for an array of any shape."""
         compressed = values * self.scale + self.center
         with np.errstate(over="ignore"):
             shifted = self.width * np.sinh(compressed) if self.width else compressed
-        return np.asarray(shifted + self.origin)
+        return shifted + self.origin
 
     def shortfalls(self, y: Floats, scores: Floats) -> Floats:
         """What a model of the encoded y loses of each value, if it errs evenly around `scores`.

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from localsvm._core.arguments import check_coverage
-from localsvm._core.classification import Classification
+from localsvm._core.classification import Classification, export_labels
 from localsvm._core.intervals import ConformalIntervals
 from localsvm._core.task import Task
 from localsvm._engine import Runner
+from localsvm._graph import Tensor, log_softmax, softmax
 from localsvm._table import has_no_rows
 from localsvm._typing import Floats
 from localsvm.errors import InputError
@@ -112,7 +112,7 @@ class ScoreClassifier(ClassifierMixin, ScoreModel):
         batches = self._scores(X)
         if self._slope is None:
             raise InputError("This model was fitted without probability=True; fit it again.")
-        return np.concatenate([softmax(self._slope * scores, axis=1) for scores in batches])
+        return np.concatenate([softmax(self._slope * scores) for scores in batches])
 
     @available_if(is_classifier)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
@@ -133,8 +133,15 @@ class ScoreClassifier(ClassifierMixin, ScoreModel):
     def _has_probabilities(self) -> bool:
         return True
 
+    def _export_answers(self, scores: Tensor) -> dict[str, Any]:
+        scores = scores.of_width(len(self.classes_))
+        answers = {"label": export_labels(self.classes_, scores.argmax(axis=1))}
+        if self._has_probabilities() and self._slope is not None:
+            answers["probabilities"] = softmax(scores * self._slope)
+        return answers | {"scores": self._decision_values(scores)}
+
     def _decision_values(self, scores: Floats) -> Floats:
-        return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
+        return (scores[..., 1] - scores[..., 0]) / 2 if scores.shape[1] == 2 else scores
 
     @property
     def _task(self) -> Task:
@@ -238,6 +245,6 @@ class TaskOfEstimatorMixin:
 def log_odds(logits: Floats) -> Floats:
     """Each class's log-odds against the rest, or with two classes those of the second."""
     if logits.shape[1] == 2:
-        return np.asarray(logits[:, 1] - logits[:, 0])
-    log_proba = np.minimum(log_softmax(logits, axis=1), -1e-300)
-    return np.asarray(log_proba - np.log(-np.expm1(log_proba)))
+        return logits[..., 1] - logits[..., 0]
+    log_proba: Floats = np.minimum(log_softmax(logits), -1e-300)
+    return log_proba - np.log(-np.expm1(log_proba))

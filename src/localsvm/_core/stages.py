@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from localsvm._core.layout import Layout
 from localsvm._core.predictor import LocalPredictor
 from localsvm._core.task import Targets
 from localsvm._engine import Rows, Runner
+from localsvm._graph import Tensor, log_softmax, softmax
 from localsvm._table import Splitter
 from localsvm._typing import Floats
 
@@ -60,6 +60,9 @@ class StageModel(Protocol):
     def score(self, queries: Rows, runner: Runner) -> Floats:
         """(n_queries, n_classes)"""
 
+    def export(self, queries: Tensor) -> Any:
+        """As `score`, for rows from `Layout.export`."""
+
 
 class KernelModels(NamedTuple):
     """A stage of local models, or of a single one."""
@@ -78,6 +81,9 @@ class KernelModels(NamedTuple):
 
     def score(self, queries: Rows, runner: Runner) -> Floats:
         return self.predictor.score(queries, self.n_blend, runner)
+
+    def export(self, queries: Tensor) -> Any:
+        return self.predictor.export(queries, self.n_blend)
 
 
 @dataclass(frozen=True)
@@ -115,14 +121,30 @@ class Stages:
             for kind, model in self.models.items()
         }
 
+    def export(self, X: Tensor) -> dict[StageKind, Tensor]:
+        """As `score_matrix`."""
+        queries, scores = self.layout.export(X), {}
+        for kind, model in self.models.items():
+            held = queries
+            if self.bounds is not None:
+                free = np.full(self.layout.n_sparse, np.inf)
+                low, high = self._range_of(kind)
+                held = queries.clip(np.append(low, -free), np.append(high, free))
+            scores[kind] = model.export(held).of_width(model.n_classes)
+        return scores
+
     def _hold(self, queries: Rows, kind: StageKind) -> Rows:
         if self.bounds is None:
             return queries
+        return queries._replace(dense=queries.dense.clip(*self._range_of(kind)))
+
+    def _range_of(self, kind: StageKind) -> tuple[Floats, Floats]:
+        assert self.bounds is not None
         low, high = self.bounds
         # A linear model does not sink back, and may rest on small differences between columns. So
         # it goes on for one more range, but no further: a single wild cell would decide the answer.
         margin = high - low if kind == "linear" else 0
-        return queries._replace(dense=queries.dense.clip(low - margin, high + margin))
+        return low - margin, high + margin
 
     def score_matrix(self, X: Any, runner: Runner) -> StageScores:
         """As `score`, for a short array or CSR matrix."""
@@ -139,9 +161,9 @@ def by_stage(kinds: Iterable[StageKind], stacked: Floats) -> StageScores:
     return dict(zip(kinds, stacked.swapaxes(0, 1), strict=True))
 
 
-def expected_labels(scores: Floats) -> Floats:
+def expected_labels(scores: Floats) -> Any:
     """The kernel stage's estimate of labels of ±1, or of values. Corrections learn the rest."""
-    return scores if scores.shape[1] == 1 else np.asarray(2 * softmax(scores, axis=1) - 1)
+    return scores if scores.shape[1] == 1 else 2 * softmax(scores) - 1
 
 
 class Calibration(NamedTuple):
@@ -185,7 +207,8 @@ class Calibration(NamedTuple):
 
     def combine(self, scores: StageScores) -> Floats:
         """(n_rows, n_classes)"""
-        return np.asarray(sum(self._parts(scores).values()) + self.offsets)
+        combined: Floats = sum(self._parts(scores).values()) + self.offsets
+        return combined
 
     def shares(self, scores: StageScores) -> dict[StageKind, float]:
         """Each stage's share in how far the combined scores vary between these rows."""
@@ -199,11 +222,10 @@ class Calibration(NamedTuple):
         spreads = np.array([np.sqrt(part.var(axis=0).sum()) for part in parts.values()]) + 1e-12
         return dict(zip(parts, (spreads / spreads.sum()).tolist(), strict=True))
 
-    def _parts(self, scores: StageScores) -> dict[StageKind, Floats]:
+    def _parts(self, scores: StageScores) -> dict[StageKind, Any]:
         terms = _terms(self.loss, scores)
         return {
-            kind: np.asarray(sum(map(np.multiply, slopes, terms[kind])))
-            for kind, slopes in self.slopes.items()
+            kind: sum(map(np.multiply, slopes, terms[kind])) for kind, slopes in self.slopes.items()
         }
 
 
@@ -217,12 +239,12 @@ def _terms(loss: LocalLoss, scores: StageScores) -> dict[StageKind, list[Floats]
     terms = {kind: [each] for kind, each in scores.items()}
     if "kernel" in scores and scores["kernel"].shape[1] > 2:
         # This lets a coarse model rule classes out, and leave the choice among the rest to others.
-        terms["kernel"].append(np.minimum(log_softmax(scores["kernel"], axis=1), _UNLIKELY))
+        terms["kernel"].append(np.minimum(log_softmax(scores["kernel"]), _UNLIKELY))
     if (local := scores.get("local")) is None:
         return terms
     if loss == "residual":
         local = local + expected_labels(scores["kernel"])
-    if local.shape[1] == 1:
+    if scores["local"].shape[1] == 1:
         return terms | {"local": [local]}
     if loss == "hinge":  # An SVM's score says little beyond the margin.
         terms["local"].append(np.tanh(local))

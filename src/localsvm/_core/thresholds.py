@@ -1,5 +1,6 @@
 """The costs of errors, and the threshold between two classes that scikit-learn's wrappers hold."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from localsvm._graph import Tensor, where
 from localsvm._messages import quote_some
 from localsvm._typing import Floats, Ints, Longs
 from localsvm.errors import InputError
@@ -53,6 +55,14 @@ class Threshold(NamedTuple):
     def decide(self, scores: Floats) -> Longs:
         """(n_rows,) Positions in `classes_`, from each class's score, (n_rows, 2)."""
         return np.where(scores[:, self.positive] >= self.value, self.positive, 1 - self.positive)
+
+    def export(self, outputs: Mapping[str, Tensor]) -> Tensor:
+        """As `decide`, from a classifier's outputs in a graph."""
+        if self.is_probability:
+            score = outputs["probabilities"][..., self.positive]
+        else:
+            score = outputs["scores"] * (2 * self.positive - 1)
+        return where(score >= self.value, self.positive, 1 - self.positive)
 
     def for_other_class(self) -> "Threshold":
         """The same decisions, but for a score that is exactly at the threshold."""

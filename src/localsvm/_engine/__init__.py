@@ -27,6 +27,7 @@ from localsvm._engine.given import N_PIVOTS, GivenRows, Source, locate, position
 from localsvm._engine.gram import KERNEL_COST
 from localsvm._engine.index import Index, build_index, find_neighbors, find_other_neighbors
 from localsvm._engine.jit import cache_folder, on_first_compile
+from localsvm._engine.kdtree import KDTree
 from localsvm._engine.kernels import (
     EUCLIDEAN,
     GIVEN,
@@ -65,9 +66,9 @@ from localsvm._engine.rows import (
     squared_norms,
     summed_variance,
 )
-from localsvm._engine.scoring import score_models
+from localsvm._engine.scoring import score_models, weigh_cells
 from localsvm._engine.smo import SolverOptions
 from localsvm._engine.threads import Runner, count_threads, limit_openmp, one_blas_thread
 from localsvm._engine.training import TrainedModels, train_svms, warn_unconverged
-from localsvm._engine.trees import LEAF, Trees, score_trees
+from localsvm._engine.trees import LEAF, Trees, export_trees, score_trees
 from localsvm._engine.validation import LocalFolds, cross_validate

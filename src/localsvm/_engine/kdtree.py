@@ -96,6 +96,17 @@ class KDTree:
             lambda chunk: _fill_leaves(X, self._tree, chunk.start, chunk.stop), len(nodes), 4096
         )
 
+    def cut(self, size: int) -> list[Ints]:
+        """The rows of the highest nodes that have at most so many, or else are leaves."""
+        parts, waiting = [], [0]
+        while waiting:
+            start, stop, child = self._tree.nodes[waiting.pop(), [_START, _STOP, _CHILD]]
+            if child and stop - start > size:
+                waiting += [child, child + 1]
+            else:
+                parts.append(np.sort(self.order[start:stop]))
+        return parts
+
     def search(self, queries: Rows, query_indices: Ints, distances: Floats, neighbors: Ints) -> int:
         """Fill `distances` and `neighbors`, both (n_queries, k), as `find_neighbors` returns them.
 

@@ -1,6 +1,6 @@
 """Scores queries with packed models. The queries of one model are scored together."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,11 +125,18 @@ def score_models(
     by_model = scores.reshape(*model_indices.shape, -1)
     if weights is None:
         return np.asarray(by_model.mean(axis=1))
+    return np.asarray(weigh_cells(scheme, by_model, weights[:, :, None], by_machine=by_machine))
+
+
+def weigh_cells(
+    scheme: MulticlassScheme, scores: Floats, weights: Floats, *, by_machine: bool
+) -> Any:
+    """Sum `scores`, (n_queries, n_blend, width), over the cells. They are overwritten."""
     if scheme.n_classes > 2 and not (scheme.one_vs_rest or by_machine):
         # A distant model has seen few rows of the query's class, and must not rule it out alone.
-        by_model /= 1 - np.minimum(by_model, 0)
-    by_model *= weights[:, :, None]
-    return np.asarray(by_model.sum(axis=1))
+        scores /= 1 - np.minimum(scores, 0)
+    scores *= weights
+    return scores.sum(axis=1)
 
 
 def _score_given(

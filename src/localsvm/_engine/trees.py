@@ -6,6 +6,7 @@ import numpy as np
 
 from localsvm._engine.jit import jit
 from localsvm._engine.threads import Runner
+from localsvm._graph import Tensor, apply
 from localsvm._typing import Floats, Ints
 
 #: As a node's column.
@@ -39,6 +40,45 @@ def score_trees(trees: Trees, matrix: Floats, biases: Floats, runner: Runner) ->
         lambda: np.empty((2, _ROWS_PER_CHUNK), np.int32), score, len(matrix), _ROWS_PER_CHUNK
     )
     return scores
+
+
+def export_trees(trees: Trees, matrix: Tensor, n_classes: int) -> Tensor:
+    """As `score_trees`, without the biases."""
+    # In ONNX a tree starts with a split. So a lone leaf gets one, and a twin on its other side.
+    # One more such tree adds nothing, in case there are none.
+    n_nodes, is_lone = len(trees.values), trees.columns[trees.roots] == LEAF
+    lone = np.append(trees.roots[is_lone], n_nodes)
+    twins = n_nodes + 1 + np.arange(len(lone))
+    roots = np.append(trees.roots[~is_lone], twins + len(lone))
+    columns = np.concatenate([trees.columns, np.repeat([LEAF, 0], [len(lone) + 1, len(lone)])])
+    children = np.vstack([trees.children, np.zeros((len(lone) + 1, 2), int), np.c_[lone, twins]])
+    labels = np.append(trees.labels.repeat(np.diff(trees.roots, append=n_nodes)), 0)
+    source = np.concatenate([np.arange(n_nodes + 1), lone, lone])
+    values, labels = np.append(trees.values, 0)[source], labels[source]
+
+    # Splits and leaves are numbered apart. ONNX Runtime 1.23 takes a root for a leaf if its
+    # children have one number. So a root's only leaf comes last, where no split has its number.
+    is_leaf, is_late = columns == LEAF, np.zeros(len(columns), bool)
+    is_late[children[roots]] = ~is_leaf[children[roots, ::-1]]
+    leaves = np.append(np.flatnonzero(is_leaf & ~is_late), np.flatnonzero(is_leaf & is_late))
+    numbers = np.cumsum(~is_leaf) - 1
+    numbers[leaves] = np.arange(len(leaves))
+    low, high = children[~is_leaf].T
+    return apply(
+        "TreeEnsemble",
+        matrix,
+        n_targets=n_classes,
+        tree_roots=numbers[roots].tolist(),
+        nodes_featureids=columns[~is_leaf].tolist(),
+        nodes_splits=values[~is_leaf],
+        nodes_modes=np.zeros(len(low), np.uint8),  # "At most".
+        nodes_truenodeids=numbers[low].tolist(),
+        nodes_trueleafs=is_leaf[low].astype(int).tolist(),
+        nodes_falsenodeids=numbers[high].tolist(),
+        nodes_falseleafs=is_leaf[high].astype(int).tolist(),
+        leaf_targetids=labels[leaves].tolist(),
+        leaf_weights=values[leaves],
+    )
 
 
 @jit

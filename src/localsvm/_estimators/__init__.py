@@ -1,6 +1,7 @@
 """One thin file for each public classifier and regressor."""
 
 from localsvm._estimators.description import Description, can_predict, describe
+from localsvm._estimators.export import to_onnx
 from localsvm._estimators.falk import BaseFaLK
 from localsvm._estimators.falk_svc import (
     FaLKSVC,

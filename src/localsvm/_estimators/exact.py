@@ -15,10 +15,12 @@ from localsvm._core import (
 )
 from localsvm._engine import LINEAR
 from localsvm._estimators.matrix_model import MatrixModel
+from localsvm._estimators.skl2onnx_hooks import Skl2OnnxHooks
+from localsvm._graph import Tensor
 from localsvm._typing import Floats, Ints
 
 
-class ExactAttributes(MatrixModel):
+class ExactAttributes(Skl2OnnxHooks, MatrixModel):
     """As in scikit-learn, the matrices are sparse if X was."""
 
     _predictor: LocalPredictor
@@ -65,6 +67,11 @@ class ExactAttributes(MatrixModel):
     def _keep_solution(self, data: Dataset, fit: LocalFit, *, with_vectors: bool = True) -> None:
         self.support_ = data.input_rows[support_by_class(data, fit)]
         self._vectors = SupportVectors.of(data, fit) if with_vectors else None
+
+    def _export_scores(self, X: Tensor, n_blend: int) -> Any:
+        """A graph cannot refuse a row with NaN or infinity, so all its scores are NaN."""
+        scores = self._predictor.export(self._predictor.layout.export(X), n_blend)
+        return scores + 0 * X.sum(axis=1, keepdims=True)
 
     def _require_exact(self, what: str) -> None:
         self._check_fitted()

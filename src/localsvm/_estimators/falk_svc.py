@@ -13,6 +13,7 @@ from localsvm._core import (
     KernelArgument,
     LocalFit,
     SVMPlan,
+    export_labels,
     fit_slope,
     fit_softmax,
     platt_smoothing,
@@ -227,6 +228,17 @@ class FaLKSVC(BaseFaLK, SVMClassifier):
         X = self._read_queries(X)
         batches = predictor.layout.batches(X, n_pairs, runner, self._feature_names)
         return np.concatenate([model.outputs(queries, runner) for queries in batches])
+
+    def _export(self, X: Any, coverage: float) -> dict[str, Any]:
+        scores, predictor = self._export_scores(X, int(self.n_blend)), self._predictor
+        answers = self._export_answers(scores)
+        if not self.break_ties and _scores_are_votes(self):
+            answers["label"] = export_labels(self.classes_, np.rint(scores).argmax(axis=1))
+        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
+            self._require_exact('decision_function_shape="ovo"')
+            model = predictor.global_model or predictor
+            answers["scores"] = model.export_outputs(predictor.layout.export(X))
+        return answers
 
     def _calibrate(self, data: Dataset, fit: LocalFit, plan: SVMPlan, runner: Runner) -> None:
         self._slope = self._unweighted_calibration = None

@@ -1,6 +1,6 @@
 """FaLK-SVM for numbers."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from localsvm._core import REGRESSION_COVERAGE, KernelArgument, ScoreRegressor
 from localsvm._estimators.falk import BaseFaLK
@@ -93,3 +93,6 @@ class FaLKSVR(BaseFaLK, ScoreRegressor):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+
+    def _export(self, X: Any, coverage: float) -> dict[str, Any]:
+        return {"prediction": self._task.decode(self._export_scores(X, int(self.n_blend)))}

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from localsvm._core import ScoreClassifier, UnseenScores, log_odds
 from localsvm._estimators.description import Description
 from localsvm._estimators.staged import StagedModel
-from localsvm._table import TrainingTable
+from localsvm._table import GraphInput, GraphTable, TrainingTable
 from localsvm._tuning import CopyLabels, StagedFit
 from localsvm._typing import Floats, Seed
 
@@ -136,6 +136,10 @@ class LocalSVC(StagedModel, ScoreClassifier):
 
     def _adjust(self, matrix: Any, scores: Floats) -> Floats:
         return self._copies.adjust(matrix, scores) if self._copies else scores
+
+    def _export(self, X: GraphInput, coverage: float) -> dict[str, Any]:
+        matrix, scores = self._export_stages(GraphTable(self.encoder_.schema_, X))
+        return self._export_answers(self._copies.export(matrix, scores) if self._copies else scores)
 
     def _explained(self, own: Floats, scores: Floats) -> Floats:
         odds = log_odds(scores)

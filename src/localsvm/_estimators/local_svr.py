@@ -6,7 +6,13 @@ from typing import Any, Literal
 from localsvm._core import IntervalMixin, Loading, ScoreRegressor
 from localsvm._engine import Runner
 from localsvm._estimators.staged import StagedModel
-from localsvm._table import TrainingTable, weigh_unknown_cells
+from localsvm._table import (
+    GraphInput,
+    GraphTable,
+    TrainingTable,
+    export_unknown_cells,
+    weigh_unknown_cells,
+)
 from localsvm._tuning import StagedFit
 from localsvm._typing import Floats, Seed
 
@@ -87,6 +93,17 @@ class LocalSVR(StagedModel, IntervalMixin, ScoreRegressor):
 
     def _weigh_unknown_cells(self, X: Any) -> Floats:
         return weigh_unknown_cells(self.encoder_, X, self._importances)
+
+    def _export(self, X: GraphInput, coverage: float) -> dict[str, Any]:
+        table, task = GraphTable(self.encoder_.schema_, X), self._task
+        matrix, scores = self._export_stages(table)
+        if self._loading:
+            scores = self._loading.export(task, matrix, scores)
+        answers, intervals = task.decode(scores), self._intervals
+        assert intervals
+        unknown = export_unknown_cells(self.encoder_, table, self._importances)
+        lower, upper = intervals.export(task, matrix, answers, unknown, coverage)
+        return {"prediction": answers, "lower": lower, "upper": upper}
 
     def _explained(self, own: Floats, scores: Floats) -> Floats:
         # In the target's units: shares of a logarithm would not add up to the prediction.

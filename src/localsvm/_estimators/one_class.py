@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 
 from localsvm._core import KernelArgument, check_arguments, fit_one_class
 from localsvm._estimators.exact import ExactAttributes
+from localsvm._graph import where
 from localsvm._typing import Floats, Longs
 
 
@@ -158,6 +159,10 @@ class OneClassSVM(OutlierMixin, ExactAttributes):
             Lower for a more unusual row.
         """
         return self.decision_function(X) + self.offset_
+
+    def _export(self, X: Any, coverage: float) -> dict[str, Any]:
+        scores = self._task.decode(self._export_scores(X, 1))
+        return {"label": where(scores > 0, 1, -1), "scores": scores}
 
     def _check_arguments(self, arguments: Mapping[str, Any]) -> None:
         check_arguments(arguments, has_local_svms=False)

@@ -13,8 +13,10 @@ from sklearn.utils import check_random_state
 from localsvm._core import STAGE_KINDS, ScoreModel, check_arguments, make_testable, read_targets
 from localsvm._engine import Runner, one_blas_thread
 from localsvm._estimators.description import Description
+from localsvm._graph import Tensor
 from localsvm._table import (
     Fingerprint,
+    GraphTable,
     GroupedFitMixin,
     TableEncoder,
     TableInputMixin,
@@ -102,7 +104,7 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
         weights = (sample_weight, getattr(self, "class_weight", None))
         table, targets = read_targets(X, y, *weights, regression=is_regressor(self), **roles)
         targets = make_testable(targets)
-        request = Request.from_arguments(self.get_params(), targets.task.n_classes)
+        request = Request.from_arguments(self.get_params())
         with one_blas_thread():
             fit = fit_stages(table, targets, request, rng, runner)
         self._keep(fit, table)
@@ -215,6 +217,11 @@ class StagedModel(TableInputMixin, GroupedFitMixin, ScoreModel):
     def _score_matrix(self, matrix: Any, runner: Runner) -> Floats:
         batches = self._stages.score_in_batches(matrix, runner)
         return np.concatenate([*map(self._calibration.combine, batches)])
+
+    def _export_stages(self, table: GraphTable) -> tuple[Tensor, Any]:
+        """As `_embed_and_score`."""
+        matrix = self._embedding.export(table)
+        return matrix, self._calibration.combine(self._stages.export(matrix))
 
     def _make_explainer(self, runner: Runner) -> Explainer:
         kernel, local = map(self._stages.predictors.get, ("kernel", "local"))

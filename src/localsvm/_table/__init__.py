@@ -16,7 +16,13 @@ from localsvm._table.codes import CodeEncoder
 from localsvm._table.columns import Column, count_texts, infer_columns, read_numbers
 from localsvm._table.copies import find_copies, has_near_twin, number_rows, repeats_by_chance
 from localsvm._table.dates import DATE_ORDERS, parse_iso_date
-from localsvm._table.encoder import TableEncoder, group_columns, weigh_unknown_cells
+from localsvm._table.encoder import (
+    TableEncoder,
+    export_encoding,
+    export_unknown_cells,
+    group_columns,
+    weigh_unknown_cells,
+)
 from localsvm._table.formats import (
     CellError,
     ColumnKind,
@@ -31,6 +37,7 @@ from localsvm._table.formats import (
     warn_of_doubts,
 )
 from localsvm._table.free_text import N_BUCKETS
+from localsvm._table.graph_table import GraphInput, GraphTable
 from localsvm._table.grouping import (
     NEGLIGIBLE_COPIES,
     Grouping,
@@ -39,7 +46,15 @@ from localsvm._table.grouping import (
     read_grouping,
     route_grouping,
 )
-from localsvm._table.keys import Fingerprint, column_keys, find_keys, row_keys, table_keys
+from localsvm._table.keys import (
+    Fingerprint,
+    bucket_keys,
+    column_keys,
+    export_keys,
+    find_keys,
+    row_keys,
+    table_keys,
+)
 from localsvm._table.labels import (
     are_plain_numbers,
     has_fractions,

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 
+from localsvm._graph import Tensor, compact, concat, where
+from localsvm._table.graph_table import GraphTable
 from localsvm._typing import Floats
 
 Cycle = Literal["hour", "weekday", "day of month", "day of year"]
@@ -15,6 +17,11 @@ Cycle = Literal["hour", "weekday", "day of month", "day of year"]
 _DAY = 86_400
 #: The shortest length of each, in days.
 _LENGTHS: dict[Cycle, int] = {"hour": 1, "weekday": 7, "day of month": 28, "day of year": 365}
+#: The most hours or days in each, and the calendar's unit where their number varies.
+_N_STEPS: dict[Cycle, int] = {"hour": 24, "weekday": 7, "day of month": 31, "day of year": 366}
+_UNITS: dict[Cycle, str] = {"day of month": "datetime64[M]", "day of year": "datetime64[Y]"}
+#: The calendar repeats after 400 years.
+_ERA_DAYS = 146_097
 #: Turned by this share of a circle, no two hours or weekdays have the same sine or cosine. A tree
 #: can then single out any of them.
 _TURN = 0.01
@@ -59,13 +66,24 @@ class CycleEncoder(NamedTuple):
         """(n_rows, width)"""
         # Most tables have far fewer distinct hours than rows.
         hours, hour_of_row = np.unique(np.nan_to_num(seconds) // 3600, return_inverse=True)
-        angles = [2 * np.pi * (_position(hours * 3600, cycle) + _TURN) for cycle in self.cycles]
-        points = np.column_stack([wave(angle) for angle in angles for wave in (np.sin, np.cos)])
+        points = np.hstack([_point(_position(hours * 3600, cycle)) for cycle in self.cycles])
         return np.asarray(points[hour_of_row] * ~np.isnan(seconds)[:, None])
+
+    def export(self, table: GraphTable, name: str) -> Tensor:
+        seconds = table.numbers([name])
+        is_missing = np.isnan(seconds)
+        hours = np.floor(where(is_missing, 0, seconds).clip(-_MAX_SECONDS, _MAX_SECONDS) / 3600)
+        points = [_export_point(hours.reshape(-1), cycle) for cycle in self.cycles]
+        return where(is_missing, 0, concat(points))
 
     def suffixes(self, _column: object) -> list[str]:
         """What follows the column's name in the name of each output column."""
         return [f" {cycle} {wave}" for cycle in self.cycles for wave in ("sine", "cosine")]
+
+
+def _point(position: Floats) -> Floats:
+    angle = 2 * np.pi * (position + _TURN)
+    return np.column_stack([np.sin(angle), np.cos(angle)])
 
 
 def _position(seconds: Floats, cycle: Cycle) -> Floats:
@@ -75,6 +93,21 @@ def _position(seconds: Floats, cycle: Cycle) -> Floats:
         return np.asarray(seconds % _DAY / _DAY)
     if cycle == "weekday":
         return np.asarray(days % 7 / 7)
-    unit, most = ("M", 31) if cycle == "day of month" else ("Y", 366)
-    firsts = days.astype("datetime64[D]").astype(f"datetime64[{unit}]").astype("datetime64[D]")
-    return np.asarray((days - firsts.astype(np.int64)) / most)
+    unit = _UNITS[cycle]
+    firsts = days.astype("datetime64[D]").astype(unit).astype("datetime64[D]")
+    return np.asarray((days - firsts.astype(np.int64)) / _N_STEPS[cycle])
+
+
+def _export_point(hours: Tensor, cycle: Cycle) -> Tensor:
+    """As `_point` of `_position`, from whole hours since 1970."""
+    n_steps = _N_STEPS[cycle]
+    steps: Any = (hours if cycle == "hour" else np.floor(hours / 24)).astype(np.int64)
+    if cycle in _UNITS:
+        days = steps % _ERA_DAYS
+        n_units = int(np.datetime64(_ERA_DAYS, "D").astype(_UNITS[cycle]).astype(np.int64))
+        firsts = np.arange(n_units + 1).astype(_UNITS[cycle]).astype("datetime64[D]")
+        starts = compact(firsts.astype(np.int64))
+        # Months and years start within a few days of where equal ones would.
+        unit = (days + 5) * n_units // _ERA_DAYS
+        steps = days - starts[unit - (starts[unit] > days).astype(np.int64)]
+    return compact(_point(np.arange(n_steps) / n_steps))[steps % n_steps]

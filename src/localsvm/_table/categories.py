@@ -5,8 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from localsvm._graph import Tensor, compact
 from localsvm._table.cells import MISSING, UNSEEN
 from localsvm._table.columns import Column
+from localsvm._table.graph_table import GraphTable
 from localsvm._table.target_encoding import (
     MAX_ENCODED_CLASSES,
     MAX_WIDTH,
@@ -72,6 +74,10 @@ class CategoryEncoder(NamedTuple):
             means = out_of_fold_target_means(codes, len(self.code_features), fold_targets)
             lines[-means.shape[1] :] = means.T
         return lines.T
+
+    def export(self, table: GraphTable, name: str) -> Tensor:
+        every_code = np.r_[: len(self.code_features) - 2, UNSEEN, MISSING]
+        return compact(self.encode(every_code, None))[table.codes(name)]
 
     def suffixes(self, column: Column) -> list[str]:
         """What follows the column's name in the name of each output column."""

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from localsvm._graph import Tensor, compact, look_up, where
+from localsvm._table.graph_table import GraphTable
 from localsvm._table.labels import quantile_bins
 from localsvm._table.sparse_columns import find_columns
 from localsvm._table.target_encoding import (
@@ -44,8 +46,9 @@ class CodeEncoder(NamedTuple):
         columns = [_filled(values[name]) for name in names]
         levels = [*map(np.unique, columns)]
         keys, codes = np.unique(_make_keys(columns, levels), return_inverse=True)
-        means = target_means(codes, len(keys) + 1, targets, weights)
-        features = np.column_stack([_log_totals(codes, len(keys) + 1, weights), means])
+        # Pairs are many, and were chosen by the first target alone.
+        means = target_means(codes, len(keys) + 1, targets[:1] if names[1:] else targets, weights)
+        features = np.column_stack([_log_totals(np.bincount(codes, weights, len(keys) + 1)), means])
         # A model file stores such numbers in half the space.
         return cls(names, levels, keys, features.astype(np.float32).astype(np.float64))
 
@@ -54,7 +57,18 @@ class CodeEncoder(NamedTuple):
         keys = _make_keys([_filled(values[name]) for name in self.names], self.levels)
         if fold_targets is None:
             return self.features[find_columns(self.keys, keys)]
-        return _out_of_fold(keys, fold_targets)
+        own = fold_targets.targets[: self.features.shape[1] - 1]
+        return _out_of_fold(keys, fold_targets._replace(targets=own))
+
+    def export(self, table: GraphTable) -> Tensor:
+        keys: Any = 0
+        for name, levels in zip(self.names, self.levels, strict=True):
+            column = table.values(name)
+            rounded = column.astype(np.float32).astype(np.float64)
+            filled = where(np.floor(column) == column, column, rounded)
+            filled = where(np.isnan(column), MISSING_LEVEL, filled)
+            keys = keys * (len(levels) + 1) + look_up(filled, levels, 1 + np.arange(len(levels)), 0)
+        return compact(self.features)[look_up(keys, self.keys, np.arange(len(self.keys)), -1)]
 
     def suffixes(self) -> list[str]:
         """What follows the first column's name in the name of each output column."""
@@ -73,12 +87,14 @@ def choose_codes(
     sampled = FoldTargets._make(field[..., some] for field in fold_targets)
     sampled = sampled._replace(targets=sampled.targets[:1], folds=sampled.folds % _N_FOLDS)
     candidates = {**categories, **{name: x for name, x in numbers.items() if _may_be_code(x)}}
+    glanced = some[:_GLANCED_ROWS]
+    names = sorted(candidates, key=lambda name: -len(np.unique(candidates[name][glanced])))
     values = {
-        name: np.unique(_filled(column[some]), return_inverse=True)[1]
-        for name, column in candidates.items()
+        name: np.unique(_filled(candidates[name][some]), return_inverse=True)[1]
+        for name in names[:_MAX_COLUMNS]
     }
     n_distinct = {name: codes.max() + 1 for name, codes in values.items()}
-    names = sorted(values, key=lambda name: -n_distinct[name])[:_MAX_COLUMNS]
+    names = sorted(values, key=lambda name: -n_distinct[name])
     if not names or n_distinct[names[0]] <= MAX_WIDTH:
         return []
 
@@ -158,12 +174,10 @@ def _make_keys(columns: list[Floats], levels: list[Floats]) -> Longs:
 
 def _out_of_fold(keys: Any, fold_targets: FoldTargets) -> Floats:
     seen, levels = np.unique(keys, return_inverse=True)
-    totals = np.empty(len(levels))
-    for inside, others in fold_targets.list_folds():
-        by_level = _log_totals(levels[others], len(seen), fold_targets.weights[others])
-        totals[inside] = by_level[levels[inside]]
+    add_up, places = fold_targets.sum_out_of_fold(levels, len(seen))
+    totals = _log_totals(add_up(fold_targets.weights).ravel()[places])
     return np.column_stack([totals, out_of_fold_target_means(levels, len(seen), fold_targets)])
 
 
-def _log_totals(levels: Longs, n_levels: int, weights: Floats) -> Floats:
-    return _LOG_SCALE * np.log1p(np.bincount(levels, weights, n_levels))
+def _log_totals(totals: Any) -> Floats:
+    return np.asarray(_LOG_SCALE * np.log1p(totals))

@@ -13,16 +13,24 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from localsvm._graph import Tensor, concat, where
 from localsvm._messages import list_some
 from localsvm._table.calendars import Cycle, CycleEncoder, find_cycles, is_related
 from localsvm._table.categories import CategoryEncoder
 from localsvm._table.codes import CodeEncoder, choose_codes
 from localsvm._table.columns import Column
 from localsvm._table.formats import ColumnKind
+from localsvm._table.graph_table import GraphTable
 from localsvm._table.grouping import Grouping
 from localsvm._table.keys import Fingerprint, table_keys
 from localsvm._table.labels import quantile_bins, read_labels, read_numeric_target
-from localsvm._table.numeric import NumberEncoder, ScalingMode, SparseEncoder, as_csr
+from localsvm._table.numeric import (
+    NumberEncoder,
+    ScalingMode,
+    SparseEncoder,
+    as_csr,
+    summarize_columns,
+)
 from localsvm._table.schema import Schema
 from localsvm._table.screening import TREND
 from localsvm._table.sparse_columns import CompactColumns
@@ -41,7 +49,7 @@ from localsvm._typing import Flags, Floats
 from localsvm.errors import DataWarning, InputError
 
 _Values = dict[str, Any]
-#: Each has a `width`, and the methods `encode` and `suffixes`.
+#: Each has a `width`, and the methods `encode`, `export` and `suffixes`.
 _ColumnEncoder = CategoryEncoder | CycleEncoder | TextEncoder
 _Ranges = Mapping[str, list[float]]
 # Binned target means are fitted on at most this many rows; more would cost time and add little.
@@ -372,7 +380,9 @@ class TableEncoder(
         drifting = filter(table.drifts, self._number_values(values))
         self._drift_ranges = {name: _range(values[name]) for name in drifting}
         mode: ScalingMode = "robust" if self.scaling == "profiled" else self.scaling
-        self._numbers = NumberEncoder.fit(mode, self._number_columns(), values, weights)
+        own = self._number_values(values)
+        summary = table.cached((NumberEncoder, *own), partial(summarize_columns, own, weights))
+        self._numbers = NumberEncoder.fit(mode, self._number_columns(), summary)
         labels, targets = self._read_targets(y, table.n_rows)
         for_means = None if targets is None else targets[:MAX_ENCODED_CLASSES]
         self._categories = [
@@ -514,6 +524,21 @@ class TableEncoder(
         return outputs
 
 
+def export_encoding(encoder: TableEncoder, table: GraphTable) -> Tensor:
+    """As `encoder.transform`."""
+    if encoder.schema_.sparse:
+        assert isinstance(table.X, Tensor)
+        return encoder._sparse.export(table.X, encoder.schema_.n_columns)
+    numbers = []
+    if names := [column.name for column in encoder._number_columns()]:
+        ranges = [encoder._drift_ranges.get(name, [-np.inf, np.inf]) for name in names]
+        numbers = [encoder._numbers.export(table.numbers(names), *np.transpose(ranges))]
+    others = [each.export(table, name) for name, each in encoder._column_encoders().items()]
+    others += [code.export(table) for code in encoder._codes]
+    others += [binned.export(numbers[0][..., [at]]) for at, binned in encoder._binned()]
+    return concat(numbers + others)
+
+
 def weigh_unknown_cells(encoder: TableEncoder, X: Any, weights: Floats) -> Floats:
     """As `Schema.weigh_unknown_cells`. A number that drifted on counts by its squared distance."""
     schema, ranges = encoder.schema_, encoder._drift_ranges
@@ -521,11 +546,23 @@ def weigh_unknown_cells(encoder: TableEncoder, X: Any, weights: Floats) -> Float
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # Encoding will warn.
         columns = schema.read(X, ranges) if ranges else {}
     for name, values in columns.items():
-        low, high = ranges[name]
-        beyond = np.nan_to_num(abs(values - values.clip(low, high)) / (high - low))
-        # In variances, if the values filled their range evenly.
-        totals += weights[schema[name].position] * 12 * np.clip(beyond - _TESTED_DRIFT, 0, 1e6) ** 2
+        totals += weights[schema[name].position] * np.nan_to_num(_drift(values, *ranges[name]))
     return totals
+
+
+def export_unknown_cells(encoder: TableEncoder, table: GraphTable, weights: Floats) -> Any:
+    """As `weigh_unknown_cells`."""
+    totals = table.weigh_unknown_cells(weights)
+    for name, (low, high) in encoder._drift_ranges.items():
+        values, weight = table.values(name), weights[encoder.schema_[name].position]
+        totals += weight * where(np.isnan(values), 0, _drift(values, low, high))
+    return totals
+
+
+def _drift(values: Floats, low: float, high: float) -> Any:
+    """In variances, if the values filled their range evenly."""
+    beyond = abs(values - values.clip(low, high)) / (high - low)
+    return 12 * np.square((beyond - _TESTED_DRIFT).clip(0, 1e6))
 
 
 def group_columns(encoder: TableEncoder) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import issparse
 
+from localsvm._graph import Tensor, compact
 from localsvm._table.grouping import Grouping
 from localsvm._table.schema import Schema
 from localsvm._table.screening import TREND
@@ -17,6 +18,7 @@ from localsvm.errors import DataWarning
 
 #: A product's rounding depends on the batch, so keys are equal only to within this.
 KEY_ROUNDING = 1e-12
+_BUCKET = 10 * KEY_ROUNDING
 # The generator cannot skip ahead, so beyond this many columns, a tenth of a second's worth, the
 # projection uses its numbers again, plus 1 each time round.
 _PERIOD = 1 << 24
@@ -49,6 +51,23 @@ def column_keys(columns: Sequence[Any]) -> Floats:
 def find_keys(known: Floats, keys: Floats) -> Longs:
     """(2, len(keys)) Where each key's equals start and stop in `known`, which ascends."""
     return np.searchsorted(known, [keys - KEY_ROUNDING, keys + KEY_ROUNDING])
+
+
+def bucket_keys(known: Floats) -> tuple[Longs, Longs]:
+    """For a graph, which looks keys up exactly: the buckets that equals of `known` may fall into.
+
+    Each comes with its range in `known`, as from `find_keys`.
+    """
+    ends = np.floor(np.array([known - KEY_ROUNDING, known + KEY_ROUNDING]) / _BUCKET)
+    buckets = np.unique(ends)
+    ranges = [ends[1].searchsorted(buckets), ends[0].searchsorted(buckets, "right")]
+    return buckets.astype(np.int64), np.array(ranges)
+
+
+def export_keys(matrix: Tensor, width: int) -> Any:
+    """(n_rows,) The bucket of each of `row_keys`."""
+    keys = np.arcsinh(matrix @ compact(_direction(np.arange(width))))
+    return np.floor(keys / _BUCKET).astype(np.int64)
 
 
 def _project(matrix: Any) -> Any:

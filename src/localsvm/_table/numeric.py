@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from localsvm._graph import Tensor, compact, concat, where
 from localsvm._table.columns import Column
 from localsvm._table.sparse_columns import CompactColumns, find_columns, take_columns
 from localsvm._table.text import default_name
@@ -53,6 +55,7 @@ class ColumnSummary(NamedTuple):
     low: Floats
     high: Floats
     samples: list[Floats]
+    has_missing: NDArray[np.bool_]
 
 
 class Scaling(NamedTuple):
@@ -79,14 +82,19 @@ class Scaling(NamedTuple):
         if self.compressed.any():
             block[self.compressed] = compress_tails(block[self.compressed])
 
+    def export(self, values: Any) -> Any:
+        """As `apply`, for a tensor of shape (n_rows, n_columns)."""
+        if (logged := self.log_unit > 0).any():
+            values = where(logged, np.arcsinh(values / np.where(logged, self.log_unit, 1)), values)
+        values = (values - self.center) / self.spread
+        if self.compressed.any():
+            values = where(self.compressed, compress_tails(values), values)
+        return values
 
-def compress_tails(values: Floats) -> Floats:
+
+def compress_tails(values: Floats) -> Any:
     """Leave central values nearly as they are and shrink extreme ones, keeping their order."""
-    values = np.clip(values, -_MAX_SCALED, _MAX_SCALED)
-    values /= _LINEAR_RANGE
-    np.arcsinh(values, out=values)
-    values *= _LINEAR_RANGE
-    return values
+    return _LINEAR_RANGE * np.arcsinh(values.clip(-_MAX_SCALED, _MAX_SCALED) / _LINEAR_RANGE)
 
 
 def _find_far_value(ordered: Floats) -> float | None:
@@ -111,7 +119,7 @@ def _is_code(far: float, others: Floats) -> bool:
 
 def is_two_valued(summary: ColumnSummary) -> NDArray[np.bool_]:
     """Whether each column's sample holds only the column's two extremes, (n_columns,)."""
-    columns = zip(*summary, strict=True)
+    columns = zip(summary.low, summary.high, summary.samples, strict=True)
     return np.array([np.all((x == low) | (x == high)) for low, high, x in columns], np.bool_)
 
 
@@ -120,7 +128,7 @@ def fit_scaling(mode: ScalingMode, summary: ColumnSummary, is_number: NDArray[np
 
     `is_number`, (n_columns,), is False for dates and booleans, which "shared" scales separately.
     """
-    low, high, samples = summary
+    low, high, samples, _ = summary
     n_columns = len(samples)
     medians = np.array([_quantiles(sample, 0.5)[0] for sample in samples])
     scaling = Scaling(
@@ -231,27 +239,20 @@ class NumberEncoder(NamedTuple):
     two_valued: NDArray[np.bool_]
 
     @classmethod
-    def fit(
-        cls,
-        mode: ScalingMode,
-        columns: list[Column],
-        table: dict[str, NDArray[Any]],
-        weights: Floats,
-    ) -> Self:
-        """Fit on `columns`, whose values `table` holds by name, each of shape (n_rows,)."""
-        values = {column.name: table[column.name] for column in columns}
-        summary, has_missing = _summarise(values, weights)
+    def fit(cls, mode: ScalingMode, columns: list[Column], shared: ColumnSummary) -> Self:
+        """The encoders of all scalings share one summary, so it is copied before it is changed."""
+        summary = ColumnSummary._make(copy(each) for each in shared)
         sentinels = np.full(len(columns), NO_SENTINEL)
         for at, sample in enumerate(summary.samples if mode == "robust" else []):
             if (far := _find_far_value(sample)) is None:
                 continue
             summary.samples[at] = others = sample[sample != far]
             if _is_code(far, others):
-                sentinels[at], has_missing[at] = far, True
+                sentinels[at], summary.has_missing[at] = far, True
                 summary.low[at], summary.high[at] = others[0], others[-1]
         is_number = np.array([column.kind == "number" for column in columns], np.bool_)
         scaling = fit_scaling(mode, summary, is_number)
-        return cls(scaling, sentinels, has_missing, is_two_valued(summary))
+        return cls(scaling, sentinels, summary.has_missing, is_two_valued(summary))
 
     @property
     def width(self) -> int:
@@ -271,6 +272,14 @@ class NumberEncoder(NamedTuple):
                 block[at, np.isnan(block[at])] = self.scaling.fill[at]
             self.scaling.apply(block)
             out[rows, : len(values)] = block.T
+
+    def export(self, raw: Tensor, low: Floats, high: Floats) -> Tensor:
+        """As `write`, once the columns of `raw` are held within these bounds."""
+        values = raw.clip(np.maximum(low, -MAX_MAGNITUDE), np.minimum(high, MAX_MAGNITUDE))
+        is_missing = np.isnan(raw) | (values == self.sentinels)
+        scaled = self.scaling.export(where(is_missing, self.scaling.fill, values))
+        indicators = is_missing[..., np.flatnonzero(self.has_missing)].astype(np.float64)
+        return concat([scaled, indicators])
 
 
 class SparseEncoder(NamedTuple):
@@ -330,6 +339,16 @@ class SparseEncoder(NamedTuple):
         matrix.eliminate_zeros()
         return matrix
 
+    def export(self, X: Tensor, n_columns: int) -> Tensor:
+        """As `encode`, for dense rows."""
+        spread, compressed = np.ones(n_columns), np.zeros(n_columns, np.bool_)
+        spread[self.nonempty_columns] = self.spread
+        compressed[self.nonempty_columns] = self.compressed
+        is_missing = np.isnan(X)
+        scaled = where(is_missing, 0, X.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)) / compact(spread)
+        indicators = is_missing[..., self.columns_with_missing].astype(np.float64)
+        return concat([where(compressed, compress_tails(scaled), scaled), indicators])
+
 
 def as_csr(X: Any) -> Any:
     """A float64 CSR copy without duplicates or stored zeros. Infinity raises `InputError`."""
@@ -345,10 +364,7 @@ def as_csr(X: Any) -> Any:
     return matrix
 
 
-def _summarise(
-    values: dict[str, NDArray[Any]], weights: Floats
-) -> tuple[ColumnSummary, NDArray[np.bool_]]:
-    """The columns' summary, and whether each has missing values, (n_columns,)."""
+def summarize_columns(values: dict[str, NDArray[Any]], weights: Floats) -> ColumnSummary:
     low, high = np.full(len(values), np.inf), np.full(len(values), -np.inf)
     has_missing = np.zeros(len(values), np.bool_)
     for rows in _row_blocks(len(weights), len(values)):
@@ -364,7 +380,7 @@ def _summarise(
     # A column that has no value counts as zeros.
     samples = [sample if len(sample) else np.zeros(1) for sample in samples]
     low, high = np.nan_to_num([low, high], posinf=0, neginf=0)
-    return ColumnSummary(low, high, samples), has_missing
+    return ColumnSummary(low, high, samples, has_missing)
 
 
 def _copy_rows(values: dict[str, NDArray[Any]], rows: slice) -> tuple[Floats, NDArray[np.bool_]]:

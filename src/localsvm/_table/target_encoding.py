@@ -3,7 +3,7 @@
 A regression's target counts as one class, which a row has to a degree: see `grade`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from localsvm._graph import Tensor, compact
 from localsvm._table.splits import Splitter
 from localsvm._table.training_table import TrainingTable
 from localsvm._typing import Flags, Floats, Longs
@@ -50,12 +51,34 @@ class FoldTargets(NamedTuple):
             folds[labelled] = splitter.parts(_N_FOLDS)
         return cls(targets, is_labelled, folds, table.weights)
 
-    def list_folds(self, n_folds: int = _N_FOLDS) -> Iterator[tuple[Flags, Flags]]:
+    def list_folds(self, n_folds: int) -> Iterator[tuple[Flags, Flags]]:
         """Masks of each fold's rows, and of the rows whose labels may encode them."""
-        # The unlabelled rows form one more fold, which is encoded from all labelled rows.
-        folds = np.where(self.is_labelled, self.folds % n_folds, n_folds)
+        folds = self._number_folds(n_folds)
         for fold in np.flatnonzero(np.bincount(folds)):
             yield folds == fold, self.is_labelled & (folds != fold)
+
+    def sum_out_of_fold(
+        self, levels: Longs, n_levels: int
+    ) -> tuple[Callable[[Floats], Floats], Longs]:
+        """A function that sums amounts by level, for each fold over the rows that may encode it.
+
+        Also each row's place in those sums, once they are flattened.
+        """
+        folds = self._number_folds(_N_FOLDS)
+        is_used = np.bincount(folds, minlength=_N_FOLDS + 1) > 0
+        may_encode = (1 - np.eye(_N_FOLDS + 1)) * (np.arange(_N_FOLDS + 1) < _N_FOLDS)
+        may_encode = may_encode[np.ix_(is_used, is_used)]
+        places = (np.cumsum(is_used) - 1)[folds] * n_levels + levels
+
+        def add_up(amounts: Floats) -> Floats:
+            sums = np.bincount(places, amounts, len(may_encode) * n_levels)
+            return np.asarray(may_encode @ sums.reshape(-1, n_levels))
+
+        return add_up, places
+
+    def _number_folds(self, n_folds: int) -> Longs:
+        """The unlabelled rows form one more fold, which is encoded from all labelled rows."""
+        return np.where(self.is_labelled, self.folds % n_folds, n_folds)
 
     @property
     def key(self) -> bytes:
@@ -74,17 +97,8 @@ def grade(y: Floats) -> Floats:
     return np.asarray(0.5 + ndtri((rankdata(y) - 0.5) / len(y)) / 4)[None]
 
 
-def target_means(
-    codes: NDArray[Any],
-    n_levels: int,
-    targets: Floats,
-    weights: Floats,
-    priors: tuple[Floats, Floats] | None = None,
-) -> Floats:
+def target_means(codes: NDArray[Any], n_levels: int, targets: Floats, weights: Floats) -> Floats:
     """Each class's frequency among the rows of each code, shrunk towards its overall frequency.
-
-    The shrinkage is empirical Bayes: if the codes differ no more than sampling noise explains, all
-    get the same mean, and the column adds no noise to distances.
 
     Parameters
     ----------
@@ -92,43 +106,51 @@ def target_means(
     n_levels : the number of possible codes
     targets : (n_encoded_classes, n_rows) whether each row has each class
     weights : (n_rows,)
-    priors : each class's overall mean and variance; by default those of these rows
 
     Returns
     -------
     (n_levels, n_encoded_classes)
     """
-    levels = codes % n_levels
-    totals = np.bincount(levels, weights, n_levels)
-    # A mean of unequal weights is only as sure as one of this many rows (Kish).
-    counts = totals**2 / np.maximum(np.bincount(levels, weights**2, n_levels), 1e-300)
-    n_rows, n_seen, means = counts.sum(), np.count_nonzero(counts), []
-    for target, prior, variance in zip(targets, *priors or _moments(targets, weights), strict=True):
-        effects = np.bincount(levels, (target - prior) * weights, n_levels) / totals.clip(1e-300)
-        # The share of the variance that lies between values, by the method of moments.
-        excess_chi2 = counts @ effects**2 / max(variance, 1e-12) - n_seen
-        between = np.clip(excess_chi2 / max(n_rows - n_seen, 1), 1e-9, 0.9)
-        means.append(prior + effects * counts / (counts + (1 - between) / between))
-    return np.column_stack(means)
 
+    def add_up(amounts: Floats) -> Floats:
+        return np.bincount(codes % n_levels, amounts, n_levels).astype(np.float64)
 
-def _moments(targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    means = np.average(targets, axis=1, weights=weights)
-    return means, np.average((targets - means[:, None]) ** 2, axis=1, weights=weights)
+    return np.column_stack([*_shrink_means(add_up, targets, weights)])
 
 
 def out_of_fold_target_means(
     codes: NDArray[Any], n_levels: int, fold_targets: FoldTargets
 ) -> Floats:
     """Each row's target means, (n_rows, n_encoded_classes), from labelled rows of other folds."""
-    targets, is_labelled, _, weights = fold_targets
-    targets = targets[:MAX_ENCODED_CLASSES]
-    means = np.empty((len(codes), len(targets)))
-    priors = _moments(targets[:, is_labelled], weights[is_labelled])
-    for inside, others in fold_targets.list_folds():
-        by_code = target_means(codes[others], n_levels, targets[:, others], weights[others], priors)
-        means[inside] = by_code[codes[inside]]
-    return means
+    add_up, places = fold_targets.sum_out_of_fold(codes % n_levels, n_levels)
+    weights = fold_targets.weights * fold_targets.is_labelled
+    means = _shrink_means(add_up, fold_targets.targets[:MAX_ENCODED_CLASSES], weights)
+    return np.column_stack([each.ravel()[places] for each in means])
+
+
+def _shrink_means(
+    add_up: Callable[[Floats], Floats], targets: Floats, weights: Floats
+) -> Iterator[Floats]:
+    """Each target's means, in the shape of the sums by level, which are along the last axis.
+
+    The shrinkage is empirical Bayes: if the codes differ no more than sampling noise explains, all
+    get the same mean, and the column adds no noise to distances.
+    """
+    totals = add_up(weights).clip(1e-150)
+    # A mean of unequal weights is only as sure as one of this many rows (Kish).
+    counts = np.where(totals > 1e-150, totals**2 / add_up(weights**2).clip(1e-300), 0)
+    n_rows, n_seen = counts.sum(-1, keepdims=True), (counts > 0).sum(-1, keepdims=True)
+    for target, prior, variance in zip(targets, *_moments(targets, weights), strict=True):
+        effects = add_up((target - prior) * weights) / totals
+        # The share of the variance that lies between values, by the method of moments.
+        chi2 = (counts * effects**2).sum(-1, keepdims=True) / max(variance, 1e-12)
+        between = np.clip((chi2 - n_seen) / np.maximum(n_rows - n_seen, 1), 1e-9, 0.9)
+        yield prior + effects * counts / (counts + (1 - between) / between)
+
+
+def _moments(targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    means = np.average(targets, axis=1, weights=weights)
+    return means, np.average((targets - means[:, None]) ** 2, axis=1, weights=weights)
 
 
 class BinnedTargetEncoder(NamedTuple):
@@ -158,3 +180,7 @@ class BinnedTargetEncoder(NamedTuple):
         if fold_targets is None:
             return _OUTPUT_SCALE * self.means[bins]
         return _OUTPUT_SCALE * out_of_fold_target_means(bins, len(self.means), fold_targets)
+
+    def export(self, values: Tensor) -> Tensor:
+        """As `encode`, for a tensor of shape (n_rows, 1)."""
+        return compact(_OUTPUT_SCALE * self.means)[(values > self.edges).astype(np.int64).sum(1)]

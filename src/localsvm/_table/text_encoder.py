@@ -1,6 +1,6 @@
 """Free text as a feature: a linear model of its hashed words gives a few scores."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,7 @@ from sklearn.linear_model import ridge_regression
 from localsvm._table.sparse_columns import take_columns
 from localsvm._table.target_encoding import FoldTargets
 from localsvm._typing import Floats, Longs
+from localsvm.errors import InputError
 
 #: Each class that gets a score costs a regression and an output column.
 MAX_TEXT_SCORES = 100
@@ -62,6 +63,12 @@ class TextEncoder(NamedTuple):
                 coefficients = _regress(tf_idf[others], targets[others], weights[others])
                 scores[inside] = tf_idf[inside] @ coefficients[:-1] + coefficients[-1]
         return np.column_stack([_LENGTH_SCALE * np.log1p(counts.sum(axis=1)), scores])
+
+    def export(self, _table: object, name: str) -> NoReturn:
+        raise InputError(
+            f"The model reads free text in column {name!r}, and ONNX cannot find its words as "
+            "localsvm does. Fit it without that column, or serve it from Python."
+        )
 
     def suffixes(self, _column: object) -> list[str]:
         """What follows the column's name in the name of each output column."""

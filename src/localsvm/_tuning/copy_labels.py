@@ -10,10 +10,18 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from localsvm._core import Targets
-from localsvm._table import TrainingTable, find_keys, has_near_twin, repeats_by_chance, row_keys
+from localsvm._graph import Tensor, compact, look_up, softmax, where
+from localsvm._table import (
+    TrainingTable,
+    bucket_keys,
+    export_keys,
+    find_keys,
+    has_near_twin,
+    repeats_by_chance,
+    row_keys,
+)
 from localsvm._tuning.embedding import Embedding
 from localsvm._tuning.staged_fit import StagedFit
 from localsvm._typing import Floats, Ints, Longs
@@ -47,7 +55,7 @@ class CopyLabels:
         is_weighted = table.sample_weight is not None
         if is_weighted or targets.grouping.is_declared or not targets.grouping.matters:
             return None
-        proba = softmax(logits - np.log(targets.task.class_weights), axis=1)
+        proba = softmax(logits - np.log(targets.task.class_weights))
         if _fit_prior_rows(tested, proba) is None:
             return None
         has_twin = has_near_twin(table.columns)
@@ -66,12 +74,22 @@ class CopyLabels:
     def adjust(self, matrix: Any, logits: Floats) -> Floats:
         """The logits of these encoded rows, once their copies in training have had their say."""
         first, stop = find_keys(self.keys, row_keys(matrix))
-        copied, offsets = np.flatnonzero(stop > first), np.log(self.class_weights)
+        copied, adjusted = np.flatnonzero(stop > first), logits.copy()
         counts = self._count_labels(first[copied], stop[copied])
-        prior = self.prior_rows * softmax(logits[copied] - offsets, axis=1)
-        adjusted = logits.copy()
-        adjusted[copied] = np.log(counts + prior + 1e-300) + offsets
+        adjusted[copied] = self._lean(logits[copied], counts)
         return adjusted
+
+    def export(self, matrix: Tensor, logits: Tensor) -> Tensor:
+        """As `adjust`. The matrix must know its width."""
+        buckets, (first, stop) = bucket_keys(self.keys)
+        # Most rows have no copy but themselves, so there are few distinct counts.
+        counts, kinds = np.unique(self._count_labels(first, stop), axis=0, return_inverse=True)
+        found = look_up(export_keys(matrix, matrix.shape[1]), buckets, kinds.ravel(), -1)
+        return where((found < 0).unsqueeze(1), logits, self._lean(logits, compact(counts)[found]))
+
+    def _lean(self, logits: Floats, counts: Floats) -> Any:
+        offsets = np.log(self.class_weights)
+        return np.log(counts + self.prior_rows * softmax(logits - offsets) + 1e-300) + offsets
 
     def _count_labels(self, first: Longs, stop: Longs) -> Floats:
         """(len(first), n_classes) How often each label occurs in each of these ranges of `keys`."""

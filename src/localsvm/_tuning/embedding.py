@@ -8,7 +8,16 @@ from scipy import sparse
 
 from localsvm._core import Dataset, Layout, Targets
 from localsvm._engine import Runner
-from localsvm._table import TableEncoder, TrainingTable, count_rows, group_columns, take_rows
+from localsvm._graph import Tensor, compact
+from localsvm._table import (
+    GraphTable,
+    TableEncoder,
+    TrainingTable,
+    count_rows,
+    export_encoding,
+    group_columns,
+    take_rows,
+)
 from localsvm._tuning.stage_fitting import TrainingSet
 from localsvm._typing import Floats, Ints, Longs
 
@@ -37,6 +46,13 @@ class Embedding(NamedTuple):
 
     def transform(self, X: Any) -> Any:
         return self.weigh(self.encoder.transform(X))
+
+    def export(self, table: GraphTable) -> Tensor:
+        """As `transform`."""
+        columns = self.encoder.compact_columns()
+        factors = self.weights[columns.sources[columns.locate(np.arange(columns.n_outputs))]]
+        weighted: Tensor = export_encoding(self.encoder, table) * compact(factors)
+        return weighted.of_width(columns.n_outputs)
 
     def transform_in_parts(self, X: Any) -> Iterator[Any]:
         """As `transform`, in bounded memory however long the table is."""

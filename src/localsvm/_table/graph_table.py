@@ -1,0 +1,120 @@
+"""A table's columns as the inputs of an ONNX graph, read as `Schema.read` reads them."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from localsvm._graph import Tensor, apply, apply_many, concat, look_up, where
+from localsvm._table.cells import MISSING, UNSEEN
+from localsvm._table.columns import Column
+from localsvm._table.schema import Schema
+from localsvm._table.text import fold
+from localsvm._table.usual_values import UsualValues
+from localsvm._typing import Floats
+from localsvm.errors import InputError
+
+#: The tensor of each column in use, (n_rows, 1), by name; or one matrix of all columns.
+GraphInput = Mapping[str, Tensor] | Tensor
+#: A word's number is drawn from below this, so that sums of them stay exact in any runtime.
+_MAX_WORD_NUMBER = 1 << 40
+
+
+class GraphTable:
+    def __init__(self, schema: Schema, X: GraphInput) -> None:
+        self._schema, self.X = schema, X
+        if isinstance(X, Tensor) and any(each.holds_words for each in self._used):
+            raise InputError("Categories must come straight from the table, and not a matrix.")
+
+    def numbers(self, names: Sequence[str]) -> Tensor:
+        """(n_rows, len(names)) Finite, or NaN."""
+        if isinstance(self.X, Tensor):
+            values = self.X[..., [self._schema[name].position for name in names]]
+        else:
+            values = concat([self.X[name] for name in names])
+        usual = [self._schema.usual.get(name, UsualValues()) for name in names]
+        lowest, highest = np.transpose([(each.lowest, each.highest) for each in usual])
+        return where(np.isinf(values), values.clip(lowest, highest), values)
+
+    def codes(self, name: str) -> Tensor:
+        """(n_rows,) A category's position, MISSING or UNSEEN. Spacing and case are ignored."""
+        assert not isinstance(self.X, Tensor)
+        texts = ["", *self._schema[name].categories]
+        codes = np.append(MISSING, np.arange(len(texts) - 1))
+        keys, firsts, counts = np.unique(
+            [self._key_of(text) for text in texts], return_index=True, return_counts=True
+        )
+        found = look_up(self._keys[name], keys[counts == 1], codes[firsts[counts == 1]], UNSEEN)
+        if len(keys) == len(texts):
+            return found
+        # Some differ only in case, which must then decide.
+        exact = look_up(self.X[name].reshape(-1), texts, codes, UNSEEN)
+        return where(exact == UNSEEN, found, exact)
+
+    def values(self, name: str) -> Tensor:
+        """(n_rows,) A column's numbers, or its codes as numbers."""
+        if self._schema[name].kind == "category":
+            return self.codes(name).astype(np.float64)
+        return self.numbers([name]).reshape(-1)
+
+    def weigh_unknown_cells(self, weights: Floats) -> Any:
+        """As `Schema.weigh_unknown_cells`."""
+        schema, numbers, total = self._schema, list[str](), 0.0
+        for name, usual in schema.usual.items():
+            column = schema[name]
+            if name in schema.left_out:
+                continue
+            if column.kind != "category":
+                numbers += [] if usual.had_gaps else [name]
+                continue
+            by_code = np.zeros(len(column.categories) + 2)
+            by_code[[MISSING, UNSEEN]] = not usual.had_gaps, not column.rare_share
+            if by_code.any():
+                total += apply("Gather", weights[column.position] * by_code, self.codes(name))
+        if numbers:
+            own = weights[[schema[name].position for name in numbers]]
+            total += np.isnan(self.numbers(numbers)).astype(np.float64) @ own
+        return total
+
+    @property
+    def _used(self) -> list[Column]:
+        return [each for each in self._schema.columns if each.name not in self._schema.left_out]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return sorted({"", *(text for column in self._used for text in column.categories)})
+
+    @cached_property
+    def _word_numbers(self) -> dict[str, int]:
+        """A random number for each word of any category, which its other spellings share."""
+        words = sorted({word for text in self._texts for word in text.split()})
+        folded = sorted({fold(word) for word in words})
+        drawn = np.random.default_rng(0).integers(2, _MAX_WORD_NUMBER, len(folded)).tolist()
+        numbers = dict(zip(folded, drawn, strict=True))
+        return {"": 0} | {
+            spelling: numbers[fold(word)]
+            for word in words
+            for spelling in (word, word.lower(), word.upper(), word.title(), fold(word))
+            if fold(spelling) == fold(word)
+        }
+
+    def _key_of(self, text: str) -> int:
+        return sum(at * self._word_numbers[word] for at, word in enumerate(text.split(), 1))
+
+    @cached_property
+    def _keys(self) -> dict[str, Tensor]:
+        """`_key_of` each cell, by the column's name."""
+        assert not isinstance(self.X, Tensor)
+        names = [column.name for column in self._used if column.kind == "category"]
+        cells = concat([self.X[name] for name in names], axis=0).reshape(-1)
+        keys = look_up(cells, self._texts, [*map(self._key_of, self._texts)], -1)
+        # ONNX can split a text, but not trim it. That is slow, so only unknown ones are split.
+        unknown = apply("NonZero", keys < 0, dtype=np.int64).reshape(-1)
+        words, _ = apply_many("StringSplit", [object, np.int64], cells[unknown])
+        numbers = look_up(words, [*self._word_numbers], self._word_numbers.values(), 1)
+        of_words = apply("CumSum", numbers, 1, reverse=1).sum(axis=1)
+        keys = apply("ScatterElements", keys, unknown, of_words)
+        sizes = apply("Expand", self.X[names[0]].n_rows, [len(names)])
+        parts = apply_many("Split", [np.int64] * len(names), keys, sizes)
+        return dict(zip(names, parts, strict=True))
