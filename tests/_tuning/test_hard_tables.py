@@ -163,3 +163,15 @@ def test_a_pure_kernel_machine_takes_the_features_of_the_default(rng):
     for table, labels in ((X, y), make_grants(rng)):
         fits = (LocalSVC(global_model=each, random_state=0) for each in ("auto", "kernel"))
         assert len({each.fit(table, labels).encoder_.find_codes for each in fits}) == 1
+
+
+def test_codes_are_found_among_too_many_classes_for_trees(rng):
+    shares = np.r_[np.full(5, 0.14), np.full(30, 0.01)]
+    codes = rng.integers(200, size=2500)
+    y = rng.choice(35, 200, p=shares)[codes]
+    y = np.where(rng.random(2500) < 0.7, y, rng.choice(35, 2500, p=shares))
+    X = np.column_stack([codes, rng.normal(size=(35, 3))[y] / 2 + rng.normal(size=(2500, 3))])
+    model = LocalSVC(random_state=0).fit(X[:2000], y[:2000])
+    assert len(model.classes_) > 30
+    assert model.best_params_["find_codes"]
+    assert model.score(X[2000:], y[2000:]) > 0.5

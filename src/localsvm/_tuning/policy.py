@@ -10,7 +10,7 @@ long one the search sees a sample, and other rows are held out to weigh the stag
 3. The scaling of the columns, and their weights: from the first trees, and then from gradients
    (`metric_search.py`).
 4. The linear stage, which tunes itself, and the global kernel model's kernel and C
-   (`stage_search.py`, as is step 6).
+   (`stage_search.py`, as is step 6). Above `MANY_CLASSES`, only if a quick model shows promise.
 5. Whether trees are grown in full.
 6. The local models' loss, kernel, size, C and gamma.
 7. Which stages are dropped: on a long table those not worth their time, and then those that earn

@@ -1,5 +1,6 @@
 """The whole search, on a random sample of a table. `policy.py` lists its steps."""
 
+from collections.abc import Callable
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -205,9 +206,6 @@ class SampleSearch:
         has_dates = table.trends or any(each.kind == "date" for each in table.schema.columns)
         evaluate = cache(partial(self._try_roughly, validation))
         for name in FEATURE_OPTIONS if has_dates else ["find_codes"]:
-            # A kernel model alone would take any target statistic, which local models then pay for.
-            if name == "find_codes" and not self._allows_trees():
-                continue
             options = self._options | {name: True}
             encoder = self._encoders(self._first.encoder.scaling, **options)
             if len(encoder.sources_) <= len(self._first.encoder.sources_):
@@ -219,7 +217,11 @@ class SampleSearch:
                 quick = validation.try_quickly(richer, GLOBAL_PARAMS)
                 if not policy.takes_features(name, without, quick):
                     continue
-            if policy.takes_features(name, plain, evaluate(richer)):
+            judge: Callable[[FoldFeatures], Trial] = evaluate
+            if name == "find_codes" and not self._allows_trees():
+                # The quick model alone would take any target statistic, at the local models' cost.
+                judge = partial(validation.try_stages, stages=[LocalStage()])
+            if policy.takes_features(name, judge(self._first), judge(richer)):
                 self._first, self._options = richer, options
 
     def _allows_trees(self) -> bool:
