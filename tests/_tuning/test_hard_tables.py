@@ -1,5 +1,7 @@
 """Tables that need a linear stage, screened columns, or the statistics of codes."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,14 @@ from sklearn.preprocessing import StandardScaler
 
 import localsvm
 from localsvm import LocalSVC, LocalSVR
-from localsvm._core import Dataset, Regression, Targets, fit_linear_model, linear_model
+from localsvm._core import (
+    Classification,
+    Dataset,
+    Regression,
+    Targets,
+    fit_linear_model,
+    linear_model,
+)
 from localsvm._engine import Runner
 from localsvm._table import TableEncoder
 from localsvm.errors import DataWarning
@@ -175,3 +184,22 @@ def test_codes_are_found_among_too_many_classes_for_trees(rng):
     assert len(model.classes_) > 30
     assert model.best_params_["find_codes"]
     assert model.score(X[2000:], y[2000:]) > 0.5
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_linear_stage_holds_no_number_for_each_row_and_class(rng, is_sparse):
+    n_rows, n_classes = 100_000, 60
+    y = rng.integers(n_classes, size=n_rows)
+    columns = y + n_classes * rng.integers(50 if is_sparse else 1, size=n_rows)
+    X = sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), columns)))
+    task = Classification(np.arange(n_classes), np.ones(n_classes))
+    data = Dataset.from_matrix(X, Targets.unweighted(task, y), Runner())
+    assert bool(data.rows.n_sparse) == is_sparse
+    tracemalloc.start()
+    try:
+        model = fit_linear_model(data)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * n_rows * n_classes
+    assert_array_equal(model.score(data.rows, 1, Runner()).argmax(axis=1), y)

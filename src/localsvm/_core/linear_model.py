@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from sklearn.linear_model import Ridge
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd
 
 from localsvm._core.dataset import Dataset
@@ -10,7 +11,7 @@ from localsvm._core.params import LocalModelParams
 from localsvm._core.predictor import BallPredictor, LinearModel, weights_predictor
 from localsvm._core.task import count_outputs
 from localsvm._engine import sparse_part, squared_norms
-from localsvm._typing import Floats
+from localsvm._typing import Floats, Longs
 
 #: The penalties on standardised columns, for a mean loss. Leave-one-out chooses among them.
 _PENALTIES = np.logspace(-8, 1, 19)
@@ -21,20 +22,27 @@ _MAX_COMPONENTS, _MAX_CELLS, _MIN_ROWS = 200, 300_000, 3000
 def fit_linear_model(data: Dataset) -> BallPredictor:
     """On the values, or on labels of ±1 for each class."""
     rows, labels, weights, values, _ = data.samples
-    y = np.where(labels[:, None] == np.arange(count_outputs(data.task.n_classes)), 1.0, -1.0)
-    if data.task.is_regression:
-        y = values[:, None]
+    outputs = np.arange(count_outputs(data.task.n_classes))
+
+    def sides(some: Longs | slice, outputs: Longs) -> Floats:
+        """Made in parts, since those of all rows and classes may not fit in memory."""
+        if data.task.is_regression:
+            return values[some, None]
+        return np.where(labels[some, None] == outputs, 1.0, -1.0)
+
     if data.rows.n_sparse:
         # A few components would miss most of such rows, so the penalty is a row's squared norm.
         X = sparse.hstack([data.rows.dense, sparse_part(data.rows)], format="csr")[rows]
-        ridge = Ridge(squared_norms(data.rows).mean() or 1, solver="lsqr").fit(X, y, weights)
-        model = LinearModel(
-            ridge.coef_.reshape(y.shape[1], -1).T.copy(), np.ravel(ridge.intercept_)
-        )
+        ridge = Ridge(squared_norms(data.rows).mean() or 1, solver="lsqr")
+        model = LinearModel(np.empty((X.shape[1], len(outputs))), np.empty(len(outputs)))
+        for part in gen_batches(len(outputs), max(_MAX_CELLS // len(rows), 1)):
+            ridge.fit(X, sides(slice(None), outputs[part]), weights)
+            model.weights[:, part] = np.atleast_2d(ridge.coef_).T
+            model.biases[part] = ridge.intercept_
     else:
         n_rows = max(_MAX_CELLS // data.layout.n_features, _MIN_ROWS)
         some = np.random.default_rng(0).permutation(len(rows))[:n_rows]
-        model = _fit_dense(data.rows.dense[rows[some]], y[some], weights[some])
+        model = _fit_dense(data.rows.dense[rows[some]], sides(some, outputs), weights[some])
     return weights_predictor(data, LocalModelParams(kernel="linear", multi_class="ovr"), model)
 
 
