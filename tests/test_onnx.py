@@ -272,6 +272,20 @@ def test_a_category_may_differ_in_spacing_and_case(rng):
     assert run(model, asked)["label"][:7].tolist() == [0, 1, 2, 3, 4, 0, 4]
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["New\u00a0York", "York New\u00a0", "Ko\u0308ln", "a\t b\u00a0\u00a0c", "\u00a0"],
+        ["Male ", " male", "MALE\u00a0", "f ", ""],
+    ],
+)
+def test_a_category_is_known_as_training_spelled_it(cells):
+    table, y = pd.DataFrame({"c": cells * 30}), np.arange(150) % 5
+    model = LocalSVC(random_state=0).fit(table, y)
+    assert_array_equal(run(model, table)["label"], y)
+    assert_same_answers(model, pd.DataFrame({"c": [*cells, "New York", "Köln", "mALE", "new"]}))
+
+
 def test_an_input_gives_way_to_an_output_of_its_name(rng):
     table = pd.DataFrame(rng.normal(size=(80, 4)), columns=["label", "label_", "_1.0", "X"])
     model = LocalSVC(random_state=0).fit(table, np.where(table["label"] > 0, "up", "down"))

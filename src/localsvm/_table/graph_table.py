@@ -1,6 +1,7 @@
 """A table's columns as the inputs of an ONNX graph, read as `Schema.read` reads them."""
 
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ from localsvm._graph import Tensor, apply, apply_many, concat, look_up, where
 from localsvm._table.cells import MISSING, UNSEEN
 from localsvm._table.columns import Column
 from localsvm._table.schema import Schema
-from localsvm._table.text import fold
+from localsvm._table.text import fold, tidy
 from localsvm._table.usual_values import UsualValues
 from localsvm._typing import Floats
 from localsvm.errors import InputError
@@ -19,6 +20,8 @@ from localsvm.errors import InputError
 GraphInput = Mapping[str, Tensor] | Tensor
 #: A word's number is drawn from below this, so that sums of them stay exact in any runtime.
 _MAX_WORD_NUMBER = 1 << 40
+#: ONNX Runtime splits only at plain spaces, unless it is given a delimiter.
+_OTHER_SPACES = "\u00a0\t"
 
 
 class GraphTable:
@@ -39,17 +42,12 @@ class GraphTable:
 
     def codes(self, name: str) -> Tensor:
         """(n_rows,) A category's position, MISSING or UNSEEN. Spacing and case are ignored."""
-        assert not isinstance(self.X, Tensor)
-        texts = ["", *self._schema[name].categories]
-        codes = np.append(MISSING, np.arange(len(texts) - 1))
-        keys, firsts, counts = np.unique(
-            [self._key_of(text) for text in texts], return_index=True, return_counts=True
-        )
-        found = look_up(self._keys[name], keys[counts == 1], codes[firsts[counts == 1]], UNSEEN)
-        if len(keys) == len(texts):
+        categories = self._schema[name].categories
+        found = self._any_case.codes(name, categories)
+        if len({"", *map(fold, categories)}) > len(categories):
             return found
         # Some differ only in case, which must then decide.
-        exact = look_up(self.X[name].reshape(-1), texts, codes, UNSEEN)
+        exact = self._same_case.codes(name, categories)
         return where(exact == UNSEEN, found, exact)
 
     def values(self, name: str) -> Tensor:
@@ -82,39 +80,64 @@ class GraphTable:
         return [each for each in self._schema.columns if each.name not in self._schema.left_out]
 
     @cached_property
-    def _texts(self) -> list[str]:
-        return sorted({"", *(text for column in self._used for text in column.categories)})
+    def _any_case(self) -> "_Matcher":
+        return _Matcher(self._used, self.X, fold)
 
     @cached_property
-    def _word_numbers(self) -> dict[str, int]:
-        """A random number for each word of any category, which its other spellings share."""
-        words = sorted({word for text in self._texts for word in text.split()})
-        folded = sorted({fold(word) for word in words})
-        drawn = np.random.default_rng(0).integers(2, _MAX_WORD_NUMBER, len(folded)).tolist()
-        numbers = dict(zip(folded, drawn, strict=True))
-        return {"": 0} | {
-            spelling: numbers[fold(word)]
-            for word in words
-            for spelling in (word, word.lower(), word.upper(), word.title(), fold(word))
-            if fold(spelling) == fold(word)
-        }
+    def _same_case(self) -> "_Matcher":
+        return _Matcher(self._used, self.X, tidy)
+
+
+class _Matcher:
+    """Gives the cells of all category columns a key, from their words once those are normalized."""
+
+    def __init__(self, used: list[Column], X: GraphInput, normalize: Callable[[str], str]) -> None:
+        assert not isinstance(X, Tensor)
+        texts = sorted({"", *(text for column in used for text in column.categories)})
+        self._word_numbers = _number_words(texts, normalize)
+        names = [column.name for column in used if column.kind == "category"]
+        cells = concat([X[name] for name in names], axis=0).reshape(-1)
+        keys = look_up(cells, texts, map(self._key_of, texts), -1)
+        # ONNX can split a text, but not trim it. That is slow, so only unknown ones are split.
+        unknown = apply("NonZero", keys < 0, dtype=np.int64).reshape(-1)
+        keys = apply("ScatterElements", keys, unknown, self._export_keys(cells[unknown]))
+        sizes = apply("Expand", X[names[0]].n_rows, [len(names)])
+        parts = apply_many("Split", [np.int64] * len(names), keys, sizes)
+        self._keys = dict(zip(names, parts, strict=True))
+
+    def codes(self, name: str, categories: Sequence[str]) -> Tensor:
+        """(n_rows,) UNSEEN too for a key that several categories share."""
+        codes = np.append(MISSING, np.arange(len(categories)))
+        keys, firsts, counts = np.unique(
+            [self._key_of(text) for text in ("", *categories)],
+            return_index=True,
+            return_counts=True,
+        )
+        return look_up(self._keys[name], keys[counts == 1], codes[firsts[counts == 1]], UNSEEN)
 
     def _key_of(self, text: str) -> int:
         return sum(at * self._word_numbers[word] for at, word in enumerate(text.split(), 1))
 
-    @cached_property
-    def _keys(self) -> dict[str, Tensor]:
-        """`_key_of` each cell, by the column's name."""
-        assert not isinstance(self.X, Tensor)
-        names = [column.name for column in self._used if column.kind == "category"]
-        cells = concat([self.X[name] for name in names], axis=0).reshape(-1)
-        keys = look_up(cells, self._texts, [*map(self._key_of, self._texts)], -1)
-        # ONNX can split a text, but not trim it. That is slow, so only unknown ones are split.
-        unknown = apply("NonZero", keys < 0, dtype=np.int64).reshape(-1)
-        words, _ = apply_many("StringSplit", [object, np.int64], cells[unknown])
+    def _export_keys(self, texts: Tensor) -> Any:
+        """As `_key_of`. Each split adds an axis, which it fills up with empty words."""
+        for space in _OTHER_SPACES:
+            texts, _ = apply_many("StringSplit", [object, np.int64], texts, delimiter=space)
+        words, _ = apply_many("StringSplit", [object, np.int64], texts)
         numbers = look_up(words, [*self._word_numbers], self._word_numbers.values(), 1)
-        of_words = apply("CumSum", numbers, 1, reverse=1).sum(axis=1)
-        keys = apply("ScatterElements", keys, unknown, of_words)
-        sizes = apply("Expand", self.X[names[0]].n_rows, [len(names)])
-        parts = apply_many("Split", [np.int64] * len(names), keys, sizes)
-        return dict(zip(names, parts, strict=True))
+        numbers = apply("Flatten", numbers, axis=1)
+        return (apply("CumSum", (numbers > 0).astype(np.int64), 1) * numbers).sum(axis=1)
+
+
+def _number_words(texts: list[str], normalize: Callable[[str], str]) -> dict[str, int]:
+    """A random number for each word of these texts, which its other spellings share."""
+    words = sorted({word for text in texts for word in text.split()})
+    normal = sorted({normalize(word) for word in words})
+    drawn = np.random.default_rng(0).integers(2, _MAX_WORD_NUMBER, len(normal)).tolist()
+    numbers = dict(zip(normal, drawn, strict=True))
+    return {"": 0} | {
+        spelling: numbers[normalize(word)]
+        for word in words
+        for cased in (word, word.lower(), word.upper(), word.title(), fold(word))
+        for spelling in (cased, unicodedata.normalize("NFD", cased))
+        if normalize(spelling) == normalize(word)
+    }
