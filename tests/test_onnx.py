@@ -286,6 +286,21 @@ def test_a_category_is_known_as_training_spelled_it(cells):
     assert_same_answers(model, pd.DataFrame({"c": [*cells, "New York", "Köln", "mALE", "new"]}))
 
 
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array(["2020-01-01", "2021-01-01"], "datetime64[ns]"),
+        np.array(["2020-01-01", "2021-01-01"], "datetime64[us]"),
+        np.array([1, 2**63 + 3], np.uint64),
+    ],
+)
+def test_a_class_that_is_no_plain_number_is_a_string_in_label_and_metadata(classes):
+    X = np.arange(40.0)[:, None]
+    session = start(LocalSVC(random_state=0).fit(X, classes.repeat(20)))
+    listed = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    assert answer(session, {"X": X[[0, -1]]})["label"].tolist() == listed == [*map(str, classes)]
+
+
 def test_an_input_gives_way_to_an_output_of_its_name(rng):
     table = pd.DataFrame(rng.normal(size=(80, 4)), columns=["label", "label_", "_1.0", "X"])
     model = LocalSVC(random_state=0).fit(table, np.where(table["label"] > 0, "up", "down"))

@@ -13,6 +13,7 @@ from localsvm._core.calibration import (
 from localsvm._core.classification import (
     Classification,
     export_labels,
+    plain_classes,
     sampling_rates,
     weigh_classes,
 )

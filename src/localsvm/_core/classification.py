@@ -114,11 +114,17 @@ def sampling_rates(labels: Ints, n_rows: int, min_class_rows: int) -> Floats:
 
 
 def export_labels(classes: NDArray[Any], positions: Tensor) -> Tensor:
-    """The classes at these positions, as 64-bit numbers, booleans, or else strings."""
+    """The classes at these positions."""
+    return constant(plain_classes(classes))[positions]
+
+
+def plain_classes(classes: NDArray[Any]) -> NDArray[Any]:
+    """As a graph gives them: 64-bit numbers or booleans where those are exact, or else strings."""
     values = np.array(classes.tolist())
-    if values.dtype.kind not in "ifb":
-        values = np.array([str(each) for each in classes], object)
-    return constant(values)[positions]
+    is_number = values.dtype.kind in "ifb" and classes.dtype.kind not in "mM"
+    if is_number and values.tolist() == classes.tolist():
+        return values
+    return np.array([str(each) for each in classes], object)
 
 
 def weigh_classes(class_weight: Any, classes: Any, labels: Any, sample_weight: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from localsvm._core import check_coverage, export_labels
+from localsvm._core import check_coverage, export_labels, plain_classes
 from localsvm._estimators.description import Description, can_predict, describe
 from localsvm._estimators.grid_search import LocalGridSearchCV
 from localsvm._graph import MAX_CELLS, Tensor, graph_input, make_model
@@ -57,7 +57,8 @@ def to_onnx(model: Any, coverage: float = 0.9) -> "ModelProto":
     outputs = estimator._export(X, coverage)
     metadata = {"inputs": listed, "coverage": coverage if "lower" in outputs else None}
     shapes: dict[str, list[Any]] = {name: [] for name in outputs}
-    if (classes := about.classes) is not None:
+    if about.classes is not None:
+        classes = plain_classes(about.classes)
         metadata["classes"] = classes.tolist()
         shapes["probabilities"] = [len(classes)]
         shapes["scores"] = [None] * (len(classes) > 2)
