@@ -56,6 +56,10 @@ class Tensor(_Operators):
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _operator
         __truediv__ = __floordiv__ = __eq__ = __lt__ = __gt__ = __ge__ = _operator
 
+    def dot(self, vector: Any) -> "Tensor":
+        """(n_rows,) ONNX Runtime 1.21 cannot multiply a matrix of no rows by a plain vector."""
+        return apply("MatMul", self, constant(vector, self.dtype).unsqueeze(1))[..., 0]
+
     def __bool__(self) -> bool:
         raise TypeError("A graph cannot branch on its values.")
 

@@ -72,7 +72,7 @@ class GraphTable:
                 total += apply("Gather", weights[column.position] * by_code, self.codes(name))
         if numbers:
             own = weights[[schema[name].position for name in numbers]]
-            total += np.isnan(self.numbers(numbers)).astype(np.float64) @ own
+            total += np.isnan(self.numbers(numbers)).astype(np.float64).dot(own)
         return total
 
     @property

@@ -66,7 +66,7 @@ def bucket_keys(known: Floats) -> tuple[Longs, Longs]:
 
 def export_keys(matrix: Tensor, width: int) -> Any:
     """(n_rows,) The bucket of each of `row_keys`."""
-    keys = np.arcsinh(matrix @ compact(_direction(np.arange(width))))
+    keys = np.arcsinh(matrix.dot(compact(_direction(np.arange(width)))))
     return np.floor(keys / _BUCKET).astype(np.int64)
 
 
