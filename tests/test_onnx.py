@@ -329,6 +329,13 @@ def test_a_scaler_before_the_model(scaler):
     assert_same_answers(model.fit(5 * X[:100] + 3, y[:100]), 5 * X + 3)
 
 
+def test_pipelines_within_a_pipeline():
+    X, y, _ = make_cases(200)
+    first = make_pipeline("passthrough", preprocessing.StandardScaler())
+    model = make_pipeline(first, make_pipeline(preprocessing.MinMaxScaler(), FaLKSVC()))
+    assert_same_answers(model.fit(X, y), X)
+
+
 def test_a_row_gets_the_same_answer_in_any_batch_and_nan_gets_none(rng):
     X = rng.normal(size=(700, 3))
     session = start(FaLKSVC(n_neighbors=50).fit(X, X[:, 0] * X[:, 1] > 0))

@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from localsvm._core import check_coverage, export_labels, plain_classes
@@ -47,6 +47,9 @@ def to_onnx(model: Any, coverage: float = 0.9) -> "ModelProto":
     if not can_predict(model):
         raise InputError(f"to_onnx takes a fitted model, and this {type(model).__name__} is none.")
     about = describe(model)
+    if about.is_pipeline:
+        flat = make_pipeline(*_list_steps(about.model))
+        about = describe(flat)._replace(threshold=about.threshold)
     estimator = about.estimator
     if isinstance(estimator, LocalGridSearchCV):
         estimator = estimator.best_estimator_
@@ -70,6 +73,13 @@ def to_onnx(model: Any, coverage: float = 0.9) -> "ModelProto":
         {name: (tensor[: inputs[0].n_rows], shapes[name]) for name, tensor in outputs.items()},
         {key: json.dumps(v, default=str) for key, v in metadata.items() if v is not None},
     )
+
+
+def _list_steps(model: Any) -> list[Any]:
+    """With those of any pipeline within."""
+    if not isinstance(model, Pipeline):
+        return [] if model in (None, "passthrough") else [model]
+    return [each for _, step in model.steps for each in _list_steps(step)]
 
 
 def _check_exportable(about: Description, estimator: Any) -> None:
@@ -110,8 +120,6 @@ def _declare_inputs(schema: Schema | None, model: Any) -> tuple[GraphInput, list
 def _export_step(step: Any, X: Any) -> Any:
     """As `step.transform`, for the steps that a model file can hold."""
     match step:
-        case None | "passthrough":
-            return X
         case TableEncoder():
             return export_encoding(step, GraphTable(step.schema_, X))
         case StandardScaler():
