@@ -388,6 +388,16 @@ print(onnxruntime.InferenceSession("iris.onnx").run(["upper"], rows)[0].tolist()
     assert_allclose(json.loads(printed), model.predict_interval(X, 0.8)[:, 1], atol=1e-4)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_command_says_where_a_libsvm_file_s_indices_go(tmp_path, first):
+    data, model, graph = (tmp_path / name for name in ("rows.svm", "model", "graph"))
+    data.write_text("".join(f"{at // 20} {first}:{at + 1} {first + 1}:1\n" for at in range(40)))
+    succeed("fit", data, "--model", "falk", "-o", model)
+    assert f"index {first}, and ends in a spare 0" in succeed("export", model, "-o", graph).out
+    found = answer(open_session(graph.read_bytes()), {"X": np.array([[1.0, 1, 0], [40, 1, 0]])})
+    assert found["label"].astype(int).tolist() == [0, 1]
+
+
 def test_the_command_refuses_without_writing(tmp_path):
     assert "rules" in fail("export", SAVED / "v1-ripper.model", "-o", tmp_path / "out")
     arguments = ["-o", tmp_path / "out", "--interval", 0.5]

@@ -44,7 +44,7 @@ def export(
     from localsvm._saving import load_model
 
     check_output(output, model)
-    fitted, _ = load_model(model)
+    fitted, notes = load_model(model)
     if deciding.value() is not None:
         fitted = deciding.for_model(fitted).wrap(fitted)
     if interval is not None and not describe(fitted).has_intervals:
@@ -57,6 +57,9 @@ def export(
     facts = [("Saved", f"{output} ({graph.ByteSize() / 1e6:.2g} MB)")]
     if inputs[0]["kind"] == "matrix":
         facts.append(("Input", f"X, of {plural(fitted.n_features_in_, 'double')} a row"))
+    if layout := notes.get("layout"):
+        first = layout["first_index"]
+        facts.append(("Columns", f"X starts at the file's index {first}, and ends in a spare 0"))
     for kind, heading in _HEADINGS.items():
         if names := [each["name"] for each in inputs if each["kind"] == kind]:
             facts.append((heading, list_some(names, _MAX_NAMES_SHOWN)))
