@@ -276,6 +276,7 @@ def test_a_category_may_differ_in_spacing_and_case(rng):
     "cells",
     [
         ["New\u00a0York", "York New\u00a0", "Ko\u0308ln", "a\t b\u00a0\u00a0c", "\u00a0"],
+        ["NA", "?", "007", "7", ""],
         ["Male ", " male", "MALE\u00a0", "f ", ""],
     ],
 )
