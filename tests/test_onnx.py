@@ -278,6 +278,7 @@ def test_a_category_may_differ_in_spacing_and_case(rng):
         ["New\u00a0York", "York New\u00a0", "Ko\u0308ln", "a\t b\u00a0\u00a0c", "\u00a0"],
         ["NA", "?", "007", "7", ""],
         ["Male ", " male", "MALE\u00a0", "f ", ""],
+        ["W W L", "L L W", "W L L W", "L  W W L", "W L W"],
     ],
 )
 def test_a_category_is_known_as_training_spelled_it(cells):

@@ -18,8 +18,10 @@ from localsvm.errors import InputError
 
 #: The tensor of each column in use, (n_rows, 1), by name; or one matrix of all columns.
 GraphInput = Mapping[str, Tensor] | Tensor
-#: A word's number is drawn from below this, so that sums of them stay exact in any runtime.
-_MAX_WORD_NUMBER = 1 << 40
+#: Each word adds less than this prime to a key, so that the sum stays exact in any runtime.
+_PRIME = (1 << 40) - 87
+#: A word's number is multiplied by that of its place. With 1, 2, 3, "a a b" would equal "b b a".
+_PLACES = np.random.default_rng(1).integers(1, 1 << 22, 64)
 #: ONNX Runtime splits only at plain spaces, unless it is given a delimiter.
 _OTHER_SPACES = "\u00a0\t"
 
@@ -116,7 +118,10 @@ class _Matcher:
         return look_up(self._keys[name], keys[counts == 1], codes[firsts[counts == 1]], UNSEEN)
 
     def _key_of(self, text: str) -> int:
-        return sum(at * self._word_numbers[word] for at, word in enumerate(text.split(), 1))
+        return sum(
+            self._word_numbers[word] * int(_PLACES[at % len(_PLACES)]) % _PRIME
+            for at, word in enumerate(text.split(), 1)
+        )
 
     def _export_keys(self, texts: Tensor) -> Any:
         """As `_key_of`. Each split adds an axis, which it fills up with empty words."""
@@ -125,14 +130,15 @@ class _Matcher:
         words, _ = apply_many("StringSplit", [object, np.int64], texts)
         numbers = look_up(words, [*self._word_numbers], self._word_numbers.values(), 1)
         numbers = apply("Flatten", numbers, axis=1)
-        return (apply("CumSum", (numbers > 0).astype(np.int64), 1) * numbers).sum(axis=1)
+        at = apply("CumSum", (numbers > 0).astype(np.int64), 1)
+        return (numbers * apply("Gather", _PLACES, at % len(_PLACES)) % _PRIME).sum(axis=1)
 
 
 def _number_words(texts: list[str], normalize: Callable[[str], str]) -> dict[str, int]:
     """A random number for each word of these texts, which its other spellings share."""
     words = sorted({word for text in texts for word in text.split()})
     normal = sorted({normalize(word) for word in words})
-    drawn = np.random.default_rng(0).integers(2, _MAX_WORD_NUMBER, len(normal)).tolist()
+    drawn = np.random.default_rng(0).integers(2, _PRIME, len(normal)).tolist()
     numbers = dict(zip(normal, drawn, strict=True))
     return {"": 0} | {
         spelling: numbers[normalize(word)]
