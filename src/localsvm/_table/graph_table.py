@@ -46,9 +46,9 @@ class GraphTable:
         """(n_rows,) A category's position, MISSING or UNSEEN. Spacing and case are ignored."""
         categories = self._schema[name].categories
         found = self._any_case.codes(name, categories)
-        if len({"", *map(fold, categories)}) > len(categories):
+        if len({*map(self._any_case.key_of, ("", *categories))}) > len(categories):
             return found
-        # Some differ only in case, which must then decide.
+        # Some differ only in case, or in a word's ".0", which must then decide.
         exact = self._same_case.codes(name, categories)
         return where(exact == UNSEEN, found, exact)
 
@@ -99,7 +99,7 @@ class _Matcher:
         self._word_numbers = _number_words(texts, normalize)
         names = [column.name for column in used if column.kind == "category"]
         cells = concat([X[name] for name in names], axis=0).reshape(-1)
-        keys = look_up(cells, texts, map(self._key_of, texts), -1)
+        keys = look_up(cells, texts, map(self.key_of, texts), -1)
         # ONNX can split a text, but not trim it. That is slow, so only unknown ones are split.
         unknown = apply("NonZero", keys < 0, dtype=np.int64).reshape(-1)
         keys = apply("ScatterElements", keys, unknown, self._export_keys(cells[unknown]))
@@ -111,20 +111,20 @@ class _Matcher:
         """(n_rows,) UNSEEN too for a key that several categories share."""
         codes = np.append(MISSING, np.arange(len(categories)))
         keys, firsts, counts = np.unique(
-            [self._key_of(text) for text in ("", *categories)],
+            [self.key_of(text) for text in ("", *categories)],
             return_index=True,
             return_counts=True,
         )
         return look_up(self._keys[name], keys[counts == 1], codes[firsts[counts == 1]], UNSEEN)
 
-    def _key_of(self, text: str) -> int:
+    def key_of(self, text: str) -> int:
         return sum(
             self._word_numbers[word] * int(_PLACES[at % len(_PLACES)]) % _PRIME
             for at, word in enumerate(text.split(), 1)
         )
 
     def _export_keys(self, texts: Tensor) -> Any:
-        """As `_key_of`. Each split adds an axis, which it fills up with empty words."""
+        """As `key_of`. Each split adds an axis, which it fills up with empty words."""
         for space in _OTHER_SPACES:
             texts, _ = apply_many("StringSplit", [object, np.int64], texts, delimiter=space)
         words, _ = apply_many("StringSplit", [object, np.int64], texts)
