@@ -280,6 +280,7 @@ def test_a_category_may_differ_in_spacing_and_case(rng):
         ["Male ", " male", "MALE\u00a0", "f ", ""],
         ["W W L", "L L W", "W L L W", "L  W W L", "W L W"],
         ["Golf 2", "Golf 2.0", "Polo", "4", "5.0"],
+        ["1 High St\r\nLeeds", "Leeds\n", "東京\u3000本店", "5\u202fkg", "6\u2009kg"],
     ],
 )
 def test_a_category_is_known_as_training_spelled_it(cells):

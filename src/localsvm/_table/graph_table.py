@@ -22,8 +22,9 @@ GraphInput = Mapping[str, Tensor] | Tensor
 _PRIME = (1 << 40) - 87
 #: A word's number is multiplied by that of its place. With 1, 2, 3, "a a b" would equal "b b a".
 _PLACES = np.random.default_rng(1).integers(1, 1 << 22, 64)
-#: ONNX Runtime splits only at plain spaces, unless it is given a delimiter.
-_OTHER_SPACES = "\u00a0\t"
+#: ONNX Runtime splits only at plain spaces, unless it is given a delimiter. Each costs time, so
+#: these are the common ones: of layout, no-break, thin and ideographic.
+_OTHER_SPACES = "\t\n\r\u00a0\u202f\u2009\u3000"
 
 
 class GraphTable:
