@@ -254,6 +254,8 @@ def read_content(path):
             match value:
                 case {"array": number}:
                     array = archive[str(number)].astype(content["arrays"][number]["dtype"])
+                    if array.dtype.kind == "f":  # NaN would not equal itself.
+                        return array.dtype.str, np.where(np.isnan(array), None, array).tolist()
                     return array.dtype.str, array.tolist()
                 case {"dict": pairs}:
                     return {repr(key): resolve(item) for key, item in pairs}
