@@ -45,8 +45,8 @@ _CODE_DIGITS = re.compile(r"9+[678]?|(\d)\1{2,}|3276[78]|65535|214748364[78]|429
 _MIN_HUGE_CODE = 1e11
 # Quantiles come from a sample of this size. A larger one takes longer to sort and changes little.
 _SAMPLE_ROWS = 20_000
-# 2 MB of float64, to stay in the CPU cache.
-_BLOCK_CELLS = 2**18
+# 1 MB of float64, to stay in the CPU cache.
+_BLOCK_CELLS = 2**17
 
 
 class ColumnSummary(NamedTuple):
