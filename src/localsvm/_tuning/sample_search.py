@@ -110,8 +110,9 @@ class SampleSearch:
             training = validation.load(start.features)[0].training
             quick = [stage for stage in stages if stage.kind not in ("trees", "local")]
             slow = [stage for stage in stages if stage not in quick]
-            if not self._promises_global_models(start):
-                quick = [stage for stage in quick if stage.kind in request.required]
+            needed = [stage for stage in quick if stage.kind in request.required]
+            if needed != quick and not self._promises_global_models(start):
+                quick = needed
             results |= map_stages(tune, quick, training, self._runner)
             advance(1)
             if not self._promises_trees(start, results):
