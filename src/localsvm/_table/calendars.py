@@ -10,6 +10,7 @@ from scipy.stats.contingency import crosstab
 
 from localsvm._graph import Tensor, compact, concat, where
 from localsvm._table.graph_table import GraphTable
+from localsvm._table.row_samples import some_rows
 from localsvm._typing import Floats
 
 Cycle = Literal["hour", "weekday", "day of month", "day of year"]
@@ -48,7 +49,8 @@ def find_cycles(seconds: NDArray[Any], n_turns: int = 0) -> list[Cycle]:
 
 def is_related(seconds: NDArray[Any], cycle: Cycle, labels: NDArray[Any]) -> bool:
     """Whether the labels depend on this cycle by itself."""
-    rows = np.flatnonzero(~np.isnan(seconds))[:: len(seconds) // _MAX_TESTED_ROWS + 1]
+    present = np.flatnonzero(~np.isnan(seconds))
+    rows = present[some_rows(len(present), _MAX_TESTED_ROWS)]
     arcs = (_N_ARCS * _position(seconds[rows], cycle)).astype(np.int64)
     return bool(chi2_contingency(crosstab(arcs, labels[rows]).count).pvalue < _SIGNIFICANCE)
 

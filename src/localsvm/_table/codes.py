@@ -9,6 +9,7 @@ import numpy as np
 from localsvm._graph import Tensor, compact, look_up, where
 from localsvm._table.graph_table import GraphTable
 from localsvm._table.labels import quantile_bins
+from localsvm._table.row_samples import some_rows
 from localsvm._table.sparse_columns import find_columns
 from localsvm._table.target_encoding import (
     MAX_WIDTH,
@@ -151,7 +152,7 @@ class _Residuals:
 
 def _may_be_code(numbers: Any) -> bool:
     """Whether they are whole or few, and have more values than a category has indicators."""
-    some = np.nan_to_num(numbers[:: len(numbers) // _GLANCED_ROWS + 1])
+    some = np.nan_to_num(numbers[some_rows(len(numbers), _GLANCED_ROWS)])
     n_distinct = len(np.unique(some))
     return n_distinct > MAX_WIDTH and (5 * n_distinct < len(some) or not (some % 1).any())
 

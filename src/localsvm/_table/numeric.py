@@ -11,6 +11,7 @@ from scipy import sparse
 
 from localsvm._graph import Tensor, compact, concat, where
 from localsvm._table.columns import Column
+from localsvm._table.row_samples import some_rows
 from localsvm._table.sparse_columns import CompactColumns, find_columns, take_columns
 from localsvm._table.text import default_name
 from localsvm._typing import Floats
@@ -405,10 +406,7 @@ def _sample_rows(weights: Floats) -> NDArray[np.int64] | slice:
         order, size = np.random.default_rng(0).permutation(n_rows), min(n_rows, _SAMPLE_ROWS)
         totals = np.cumsum(weights[order])
         return np.sort(order[totals.searchsorted((np.arange(size) + 0.5) / size * totals[-1])])
-    if n_rows <= _SAMPLE_ROWS:
-        return slice(None)
-    # Random, because every k-th row may fall in step with a cycle in the table.
-    return np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False))
+    return some_rows(n_rows, _SAMPLE_ROWS)
 
 
 def _sample_present(column: NDArray[Any], weights: Floats) -> Floats:

@@ -23,6 +23,7 @@ from localsvm._table.grouping import (
     read_grouping,
 )
 from localsvm._table.numeric import as_csr
+from localsvm._table.row_samples import some_rows
 from localsvm._table.schema import Schema
 from localsvm._table.screening import (
     CONSTANT,
@@ -131,8 +132,8 @@ class TrainingTable:
         """Whether many of the later half's values of this number are beyond all earlier ones."""
         if (times := self.grouping.times) is None:
             return False
-        step = self.n_rows // _DRIFT_ROWS + 1
-        values, times = self.values[name][::step].astype(np.float64), times[::step]
+        some = some_rows(self.n_rows, _DRIFT_ROWS)
+        values, times = self.values[name][some].astype(np.float64), times[some]
         is_later = times > np.median(times)
         earlier, later = values[~is_later], values[is_later]
         is_beyond = (later < np.fmin.reduce(earlier)) | (later > np.fmax.reduce(earlier))
@@ -215,7 +216,8 @@ def warn_of_left_out(left_out: Mapping[str, str], grouped_by: str = "") -> None:
 def _is_trend(column: Column, values: Any, grouping: Grouping) -> bool:
     if grouping.times is None or column.kind not in ("number", "date"):
         return column.name == grouping.time_name
-    some = np.flatnonzero(~np.isnan(values))[:: len(values) // _TREND_ROWS + 1]
+    present = np.flatnonzero(~np.isnan(values))
+    some = present[some_rows(len(present), _TREND_ROWS)]
     values, times = values[some], grouping.times[some]
     if len(some) < 2 or not (np.ptp(values) and np.ptp(times)):
         return False

@@ -11,6 +11,7 @@ from scipy.stats import hypergeom
 from localsvm._messages import warn_of_data
 from localsvm._table.cells import MISSING, UNSEEN
 from localsvm._table.formats import ColumnKind
+from localsvm._table.row_samples import some_rows
 from localsvm._typing import Flags, Floats, Longs
 
 #: Rows of the training table, and of a later one, that are looked at.
@@ -70,12 +71,12 @@ class UsualValues(NamedTuple):
     @classmethod
     def of(cls, values: Any, kind: ColumnKind) -> Self:
         """`values` are a training column as `Schema.view` reads it."""
-        sample = values[:: values.shape[0] // _TRAINING_ROWS + 1]
+        sample = values[some_rows(values.shape[0], _TRAINING_ROWS)]
         n_rows, n_missing = sample.shape[0], np.count_nonzero(_find_missing(sample, kind))
         had_gaps = kind == "text" or _find_missing(values, kind).any()
         usual = cls(missing_share=float((n_missing + 1) / (n_rows + 2)), had_gaps=float(had_gaps))
         if kind not in ("text", "date"):  # Later dates are no news.
-            usual = usual._with_marks(values, kind)
+            usual = usual._with_marks(sample, kind)
         if kind not in ("number", "date"):
             return usual
         sample = values if has_infinity(values) else sample
@@ -122,7 +123,7 @@ class UsualValues(NamedTuple):
 
     def warn_if_unusual(self, name: str, values: Any, kind: ColumnKind) -> None:
         """The messages hold no counts, so that those of a file's batches are one message."""
-        sample = values[:: values.shape[0] // _CHECKED_ROWS + 1]
+        sample = values[some_rows(values.shape[0], _CHECKED_ROWS)]
         if not (n_rows := sample.shape[0]):
             return
         is_unlikely = self.missing_share < 0.5 and self.missing_share**n_rows < _CHANCE
@@ -151,8 +152,6 @@ class UsualValues(NamedTuple):
             )
 
     def _with_marks(self, values: NDArray[Any], kind: ColumnKind) -> Self:
-        if len(values) > _TRAINING_ROWS:  # At random, as every twelfth row may be a January.
-            values = values[np.random.default_rng(0).choice(len(values), _TRAINING_ROWS, False)]
         marks = _choose_marks(values, kind)
         counts = _count_at(marks, values, kind).astype(float)
         return self._replace(
