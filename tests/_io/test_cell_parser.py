@@ -56,6 +56,13 @@ def test_integers_in_the_first_batch_allow_floats_later(tmp_path, monkeypatch, c
     assert read_column(tmp_path, ["1"] * 20 + [cell])[-2:] == [1, value]
 
 
+@pytest.mark.parametrize("early", [["1.1", "1.9", "12.0"], ["1.12", "1.11", "1.1"]])
+def test_a_version_that_shows_only_late_stays_apart(tmp_path, monkeypatch, early):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
+    versions = early * 20 + ["1.10"] * 20
+    assert read_column(tmp_path, versions) == versions
+
+
 def test_one_frequent_word_does_not_hide_a_number_column(tmp_path):
     cells = [*range(20), *["unknown"] * 30, "-999"]
     with pytest.warns(DataWarning, match="'unknown', read as missing"):
