@@ -56,11 +56,21 @@ def test_integers_in_the_first_batch_allow_floats_later(tmp_path, monkeypatch, c
     assert read_column(tmp_path, ["1"] * 20 + [cell])[-2:] == [1, value]
 
 
-@pytest.mark.parametrize("early", [["1.1", "1.9", "12.0"], ["1.12", "1.11", "1.1"]])
+@pytest.mark.parametrize("early", [["1.1", "1.9", "12.0"], ["1.12", "1.11", "1.1"], ["1", "1.1"]])
 def test_a_version_that_shows_only_late_stays_apart(tmp_path, monkeypatch, early):
     monkeypatch.setattr(source, "BLOCK_CHARACTERS", 50)
     versions = early * 20 + ["1.10"] * 20
     assert read_column(tmp_path, versions) == versions
+
+
+@pytest.mark.parametrize("early", [["7", "12", "345"], ["90210", "10001"]])
+@pytest.mark.parametrize("line", ["{},1,a", '"{}",1,a', " {},1,a"])
+@pytest.mark.parametrize("block", [1, 50, 10_000])
+def test_a_padded_code_that_shows_only_late_stays_text(tmp_path, monkeypatch, early, line, block):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    codes = early * 20 + ["007" if "7" in early else "02134"] * 20
+    text = "\n".join(["x,other,y", *map(line.format, codes)])
+    assert read(tmp_path, text, "y").X["x"].to_list() == codes
 
 
 def test_one_frequent_word_does_not_hide_a_number_column(tmp_path):

@@ -154,12 +154,18 @@ class _Parser:
             pl.read_csv, data, has_header=False, separator=self.delimiter, quote_char=self.quotechar
         )
         as_text: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
+        if hints and self._may_be_padded(block):  # As an integer, 007 would lose its zeros.
+            hints = {name: dtype for name, dtype in hints.items() if dtype.is_float()}
         for schema in [as_text | dict(hints), as_text] if hints else [as_text]:
             with suppress(pl.exceptions.ComputeError):
                 cells = read(schema=schema)
                 if cells.height == n_rows and _cells_are_valid(cells):
                     return cells
         return None
+
+    def _may_be_padded(self, block: str) -> bool:
+        start = rf"[\x{ord(self.delimiter):02x}{self.quotechar} \n]"
+        return bool(pl.Series(["\n" + block]).str.contains(f"{start}0[0-9]").item())
 
     def _count_regular_rows(self, data: bytes, n_columns: int) -> int | None:
         """Return the number of lines if each is a row of `n_columns` cells, or else None."""

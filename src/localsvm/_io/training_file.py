@@ -121,7 +121,7 @@ def read_features(
     first_plain = parser.cast_plain(first, find_padded_columns(first.cells))
     others = set(features.names) - first_plain.keys()
     parts, late = [], set[str]()
-    for rows in read(parser.hints(others | _find_possible_codes(first.cells))):
+    for rows in read(parser.hints(others | _find_possible_versions(first.cells))):
         plain = first_plain
         if rows is not first:
             numbers = pl.DataFrame([rows.cells[name] for name in first_plain])
@@ -151,12 +151,12 @@ def infer_formats(file: TableFile, features: Features) -> dict[str, TextFormat]:
     return formats
 
 
-def _find_possible_codes(cells: pl.DataFrame) -> set[str]:
-    """Name the text columns in which a later 02134 or 1.10 would be a code."""
+def _find_possible_versions(cells: pl.DataFrame) -> set[str]:
+    """Name the text columns with points, but with no amount such as 1.05 or 1.125 so far."""
     text = pl.col(pl.String).str
-    is_even = (text.len_bytes().min() == text.len_bytes().max()) & (text.len_bytes().min() > 1)
-    are_versions = pl.col(pl.String).head(_SAMPLE_ROWS).str.contains(r"\.[1-9]?[0-9]$").all()
-    return {flag.name for flag in cells.select(is_even | are_versions) if flag.item()}
+    has_amount = text.contains(r"\.(0[0-9]|[0-9]{3})").any()
+    found = cells.head(_SAMPLE_ROWS).select(text.contains(".", literal=True).any() & ~has_amount)
+    return {flag.name for flag in found if flag.item()}
 
 
 def _warn_of_serial_dates(cells: pl.Series) -> None:
