@@ -290,6 +290,13 @@ def test_a_category_is_known_as_training_spelled_it(cells):
     assert_same_answers(model, pd.DataFrame({"c": [*cells, "New York", "Köln", "mALE", "new"]}))
 
 
+def test_only_a_lone_number_matches_with_or_without_its_point():
+    cells = ["Golf 2.0", "Polo 3", "4", "5.0", "Up"]
+    model = LocalSVC(random_state=0).fit(pd.DataFrame({"c": cells * 30}), np.arange(150) % 5)
+    asked = ["Golf 2", "Polo 3.0", "golf  2.0", "4.0", " 4.0", "5", "5 ", "Up.0"]
+    assert_same_answers(model, pd.DataFrame({"c": asked}))
+
+
 @pytest.mark.parametrize(
     "classes",
     [

@@ -47,9 +47,9 @@ class GraphTable:
         """(n_rows,) A category's position, MISSING or UNSEEN. Spacing and case are ignored."""
         categories = self._schema[name].categories
         found = self._any_case.codes(name, categories)
-        if len({*map(self._any_case.key_of, ("", *categories))}) > len(categories):
+        if len({*map(fold, ("", *categories))}) > len(categories):
             return found
-        # Some differ only in case, or in a word's ".0", which must then decide.
+        # Some differ only in case, or in a whole number's ".0", which must then decide.
         exact = self._same_case.codes(name, categories)
         return where(exact == UNSEEN, found, exact)
 
@@ -97,10 +97,12 @@ class _Matcher:
     def __init__(self, used: list[Column], X: GraphInput, normalize: Callable[[str], str]) -> None:
         assert not isinstance(X, Tensor)
         texts = sorted({"", *(text for column in used for text in column.categories)})
-        self._word_numbers = _number_words(texts, normalize)
+        self._normalize = normalize
+        spellings = [each for text in texts for each in self._spell(text)]
+        self._word_numbers = _number_words(spellings, ignores_case=normalize is fold)
         names = [column.name for column in used if column.kind == "category"]
         cells = concat([X[name] for name in names], axis=0).reshape(-1)
-        keys = look_up(cells, texts, map(self.key_of, texts), -1)
+        keys = look_up(cells, texts, map(self._key_of, texts), -1)
         # ONNX can split a text, but not trim it. That is slow, so only unknown ones are split.
         unknown = apply("NonZero", keys < 0, dtype=np.int64).reshape(-1)
         keys = apply("ScatterElements", keys, unknown, self._export_keys(cells[unknown]))
@@ -110,22 +112,25 @@ class _Matcher:
 
     def codes(self, name: str, categories: Sequence[str]) -> Tensor:
         """(n_rows,) UNSEEN too for a key that several categories share."""
-        codes = np.append(MISSING, np.arange(len(categories)))
-        keys, firsts, counts = np.unique(
-            [self.key_of(text) for text in ("", *categories)],
-            return_index=True,
-            return_counts=True,
-        )
-        return look_up(self._keys[name], keys[counts == 1], codes[firsts[counts == 1]], UNSEEN)
+        codes: dict[int, int] = {}
+        for code, text in [(MISSING, ""), *enumerate(categories)]:
+            for key in sorted({*map(self._key_of, self._spell(text))}):
+                codes[key] = UNSEEN if key in codes else code
+        return look_up(self._keys[name], [*codes], codes.values(), UNSEEN)
 
-    def key_of(self, text: str) -> int:
+    def _spell(self, text: str) -> list[str]:
+        """A whole number with and without ".0". Beside other words, as in "Golf 2.0", it counts."""
+        normal = self._normalize(text)
+        return [each for each in (text, normal, f"{normal}.0") if self._normalize(each) == normal]
+
+    def _key_of(self, text: str) -> int:
         return sum(
             self._word_numbers[word] * int(_PLACES[at % len(_PLACES)]) % _PRIME
             for at, word in enumerate(text.split(), 1)
         )
 
     def _export_keys(self, texts: Tensor) -> Any:
-        """As `key_of`. Each split adds an axis, which it fills up with empty words."""
+        """As `_key_of`. Each split adds an axis, which it fills up with empty words."""
         for space in _OTHER_SPACES:
             texts, _ = apply_many("StringSplit", [object, np.int64], texts, delimiter=space)
         words, _ = apply_many("StringSplit", [object, np.int64], texts)
@@ -135,8 +140,12 @@ class _Matcher:
         return (numbers * apply("Gather", _PLACES, at % len(_PLACES)) % _PRIME).sum(axis=1)
 
 
-def _number_words(texts: list[str], normalize: Callable[[str], str]) -> dict[str, int]:
+def _number_words(texts: list[str], *, ignores_case: bool) -> dict[str, int]:
     """A random number for each word of these texts, which its other spellings share."""
+
+    def normalize(word: str) -> str:
+        return tidy(word).casefold() if ignores_case else tidy(word)
+
     words = sorted({word for text in texts for word in text.split()})
     normal = sorted({normalize(word) for word in words})
     drawn = np.random.default_rng(0).integers(2, _PRIME, len(normal)).tolist()
@@ -144,7 +153,7 @@ def _number_words(texts: list[str], normalize: Callable[[str], str]) -> dict[str
     return {"": 0} | {
         spelling: numbers[normalize(word)]
         for word in words
-        for cased in (word, word.lower(), word.upper(), word.title(), fold(word))
+        for cased in (word, word.lower(), word.upper(), word.title(), normalize(word))
         for spelling in (cased, unicodedata.normalize("NFD", cased))
         if normalize(spelling) == normalize(word)
     }
