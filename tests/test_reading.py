@@ -304,6 +304,15 @@ def test_lists_in_one_column_make_no_thousands_of_another(tmp_path):
     assert read_table(path, decimal=".").rows() == [("1,2", 1.125), ("2,3", 2.25)]
 
 
+def test_nor_do_they_between_tabs_or_in_a_frame(tmp_path):
+    path = write(tmp_path, "rooms\tweight\n1,2\t1.125\n2,3\t2.250\n")
+    with pytest.raises(InputError, match=r"'1.125' is ambiguous; settle it with decimal="):
+        read_table(path)
+    with pytest.warns(DataWarning, match="'1.125' is ambiguous"):
+        schema = Schema.infer({"rooms": ["1,2", "2,3"] * 2, "weight": ["1.125", "2.250"] * 2})
+    assert schema["weight"].kind == "category"
+
+
 @pytest.mark.parametrize("from_file", [False, True])
 def test_a_model_refuses_signs_that_training_lacked(tmp_path, from_file):
     cells = {"w": ["1,5", "1500,25"], "p": ["$5", "$900"], "y": ["a", "b"]}

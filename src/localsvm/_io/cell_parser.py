@@ -31,6 +31,7 @@ from localsvm._table import (
     list_readings,
     looks_grouped,
     prove_convention,
+    rests_on_lists,
     warn_of_doubts,
 )
 from localsvm._typing import Floats
@@ -259,11 +260,13 @@ class CellParser:
 
     def _find_mark(self, name: str) -> str | None:
         mark, own = self._marks[name], (self._shown_marks.get(name), self._formats[name].convention)
-        if mark == self.file.delimiter == "," and mark not in own:
-            # Between commas, another column's "1,2" may be a list, so 1.125 stays in doubt.
-            texts = self._sample(name)
-            return None if "." in "".join(texts) and not looks_grouped(texts) else mark
-        return mark
+        if mark != "," or mark in own or self.file.delimiter == ";":
+            return mark
+        lenders = [other for other, shown in self._shown_marks.items() if shown == ","]
+        if self.file.delimiter == ",":  # There, any cell with a comma is as likely a list.
+            lenders = []
+        proofs = (text for other in lenders for text in self._sample(other))
+        return None if rests_on_lists(self._sample(name), proofs) else mark
 
     def _assumes_point(self, name: str) -> bool:
         """Whether 1.234 has a decimal point where nothing tells."""

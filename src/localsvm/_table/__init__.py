@@ -34,6 +34,7 @@ from localsvm._table.formats import (
     list_readings,
     looks_grouped,
     prove_convention,
+    rests_on_lists,
     warn_of_doubts,
 )
 from localsvm._table.free_text import N_BUCKETS

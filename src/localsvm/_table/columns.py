@@ -30,6 +30,7 @@ from localsvm._table.formats import (
     describe_zone_mismatch,
     find_ambiguous,
     guess_readings,
+    rests_on_lists,
     warn_if_nearly_parsed,
     warn_of_doubts,
     warn_of_spellings,
@@ -91,10 +92,14 @@ def infer_columns(names: Sequence[str], cells: Sequence[Cells]) -> list[Column]:
     by_name = zip(names, readings, strict=True)
     shown = {name: own[0].format.convention for name, own in by_name if len(own) == 1}
     marks = choose_marks(shown, dict.fromkeys(names))
-    return [
-        _infer_column(Column(name, position), cells[position], readings[position], marks[name])
-        for position, name in enumerate(names)
-    ]
+    lenders = [own[0] for own in readings if len(own) == 1 and own[0].format.convention == ","]
+    proofs = [text for reading in lenders for text in reading.values]
+    columns = []
+    for position, (name, own) in enumerate(zip(names, readings, strict=True)):
+        is_in_doubt = len(own) > 1 and marks[name] == "," and rests_on_lists(own[0].values, proofs)
+        chosen = choose_reading(own, [marks[name]]) if own and not is_in_doubt else None
+        columns.append(_infer_column(Column(name, position), cells[position], own, chosen))
+    return columns
 
 
 def read_numbers(column: Column, cells: Cells) -> NDArray[Any]:
@@ -144,7 +149,7 @@ def count_texts(cells: TextCells) -> dict[str, int]:
 
 
 def _infer_column(
-    column: Column, cells: Cells, readings: list[Reading], mark: str | None
+    column: Column, cells: Cells, readings: list[Reading], chosen: Reading | None
 ) -> Column:
     if isinstance(cells, NumberCells):
         if cells.kind == "date":
@@ -154,9 +159,9 @@ def _infer_column(
             return column._replace(kind=cells.kind)
         cells = as_texts(cells)._replace(categorical=True)
     counts = count_texts(cells)
-    if readings and (reading := choose_reading(readings, [mark])):
-        warn_of_doubts(column.name, reading, counts, "give it a categorical dtype")
-        return column.with_format(reading.format)
+    if chosen:
+        warn_of_doubts(column.name, chosen, counts, "give it a categorical dtype")
+        return column.with_format(chosen.format)
     if readings:
         warn_of_data(
             f"Column {column.name!r} looks like {readings[0].format.kind}s, but is read as "

@@ -40,6 +40,7 @@ _LONG_PADDED = re.compile("0[0-9]{2,}")
 _WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
+_LIST = re.compile(r"[1-9][0-9]*(,[1-9][0-9]*)*")
 _ROUND_GROUP = re.compile(r"\.[0-9]{2}0")
 _SHORT_WHOLE = re.compile("[^0-9.]*[1-9][0-9]{0,2}[^0-9.]*")
 # Without these a number would mean something else: 45%, 22:20 and 22:20:05.
@@ -265,6 +266,11 @@ def looks_grouped(texts: Iterable[str]) -> bool:
     """Whether points seem to mark thousands. Who writes 1.200 for 1.2 would write 950.000 too."""
     spelled = [text for text in texts if not isinstance(text, StoredNumber)]
     return any(map(_ROUND_GROUP.search, spelled)) and any(map(_SHORT_WHOLE.fullmatch, spelled))
+
+
+def rests_on_lists(texts: Collection[str], proofs: Iterable[str]) -> bool:
+    """Whether a comma would make 1125 of 1.125, though its `proofs` may be lists such as 1,2."""
+    return "." in "".join(texts) and not looks_grouped(texts) and all(map(_LIST.fullmatch, proofs))
 
 
 def find_ambiguous(readings: Sequence[Reading]) -> list[str]:
