@@ -313,6 +313,14 @@ def test_nor_do_they_between_tabs_or_in_a_frame(tmp_path):
     assert schema["weight"].kind == "category"
 
 
+def test_a_column_that_had_decimal_commas_in_training_holds_no_lists(tmp_path):
+    table = read_training(write(tmp_path, "a\tb\ty\n0,55\t100\tu\n12,05\t999\tv\n"), "y")
+    model = TableEncoder().fit(table.X)
+    adopt_formats(model, table.formats)
+    [batch] = ScoringData(write(tmp_path, "a\tb\n12,35\t1.234\n"), model, {}).batches()
+    assert batch.X.rows() == [(12.35, 1234)]
+
+
 @pytest.mark.parametrize("from_file", [False, True])
 def test_a_model_refuses_signs_that_training_lacked(tmp_path, from_file):
     cells = {"w": ["1,5", "1500,25"], "p": ["$5", "$900"], "y": ["a", "b"]}

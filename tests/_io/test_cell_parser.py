@@ -63,6 +63,13 @@ def test_a_version_that_shows_only_late_stays_apart(tmp_path, monkeypatch, early
     assert read_column(tmp_path, versions) == versions
 
 
+@pytest.mark.parametrize("first", [None, "1"])
+def test_so_does_one_whose_column_starts_without_a_point(tmp_path, monkeypatch, first):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 8000)
+    versions = [first] * 1000 + ["1.1"] * 1000 + ["1.10"] * 1000
+    assert read_column(tmp_path, [each or "" for each in versions]) == versions
+
+
 @pytest.mark.parametrize("early", [["7", "12", "345"], ["90210", "10001"]])
 @pytest.mark.parametrize("line", ["{},1,a", '"{}",1,a', " {},1,a"])
 @pytest.mark.parametrize("block", [1, 50, 10_000])
@@ -124,6 +131,22 @@ def test_an_ambiguous_number_names_the_option(tmp_path, cell, delimiter):
 def test_one_cell_far_down_another_column_shows_the_mark(tmp_path):
     other = [*(f"1.{n}" for n in range(100, 400)), "2,5"]
     assert read_column(tmp_path, ["1.234"] * 301, other, delimiter="\t") == [1234] * 301
+
+
+@pytest.mark.parametrize("odd", ["NA", "-", "0", "1,2 "])
+@pytest.mark.parametrize("n_whole", [0, 1200])
+def test_a_gap_among_lists_proves_no_decimal_comma(tmp_path, odd, n_whole):
+    cells, lists = ["2"] * n_whole + ["1.125"] * 3, ["1,2"] * n_whole + ["1,2", odd, "2,3"]
+    with pytest.raises(InputError, match="is ambiguous; settle it"):
+        read_column(tmp_path, cells, lists, delimiter="\t")
+
+
+@pytest.mark.parametrize("early", ["1", ""])
+@pytest.mark.parametrize("block", [400, 100_000])
+def test_a_late_cell_that_is_no_list_shows_the_mark(tmp_path, monkeypatch, early, block):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", block)
+    other = [early] * 1200 + ["0,5"]
+    assert read_column(tmp_path, ["1.125"] * 1201, other, delimiter="\t") == [1125] * 1201
 
 
 def test_later_batches_resolve_ambiguous_cells_in_the_first(tmp_path, monkeypatch):

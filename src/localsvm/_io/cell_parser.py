@@ -265,7 +265,10 @@ class CellParser:
         lenders = [other for other, shown in self._shown_marks.items() if shown == ","]
         if self.file.delimiter == ",":  # There, any cell with a comma is as likely a list.
             lenders = []
-        proofs = (text for other in lenders for text in self._sample(other))
+        if any(self._formats[other].convention == "," for other in lenders):
+            return mark
+        proofs = [text for other in lenders for text in self._marked_samples[other]]
+        proofs += [text for other in lenders for text in self._sample(other)]
         return None if rests_on_lists(self._sample(name), proofs) else mark
 
     def _assumes_point(self, name: str) -> bool:
@@ -287,12 +290,17 @@ class CellParser:
 
     @cached_property
     def _shown_marks(self) -> dict[str, str | None]:
-        """The decimal mark that each column proves, in the first batch in which any does."""
+        """The decimal mark that each column proves."""
+        samples = self._marked_samples
+        return {name: prove_convention(texts, "number") for name, texts in samples.items()}
+
+    @cached_property
+    def _marked_samples(self) -> dict[str, list[str]]:
+        """Each column's telling cells, in the first batch in which any proves a decimal mark."""
         for rows in self.file.batches():
             samples = _sample_marked_columns(self._number_cells(rows))
-            marks = {name: prove_convention(texts, "number") for name, texts in samples.items()}
-            if any(marks.values()):
-                return marks
+            if any(prove_convention(texts, "number") for texts in samples.values()):
+                return samples
         return {}
 
     def _null_missing_codes(self, cells: pl.Series) -> pl.Series:

@@ -120,8 +120,9 @@ def read_features(
     parser = CellParser(file, formats)  # The others are numbers, until it infers more.
     first_plain = parser.cast_plain(first, find_padded_columns(first.cells))
     others = set(features.names) - first_plain.keys()
+    floats = [first.cells[name] for name, values in first_plain.items() if values.dtype.is_float()]
     parts, late = [], set[str]()
-    for rows in read(parser.hints(others | _find_possible_versions(first.cells))):
+    for rows in read(parser.hints(others | _find_possible_versions(pl.DataFrame(floats)))):
         plain = first_plain
         if rows is not first:
             numbers = pl.DataFrame([rows.cells[name] for name in first_plain])
@@ -152,11 +153,9 @@ def infer_formats(file: TableFile, features: Features) -> dict[str, TextFormat]:
 
 
 def _find_possible_versions(cells: pl.DataFrame) -> set[str]:
-    """Name the text columns with points, but with no amount such as 1.05 or 1.125 so far."""
-    text = pl.col(pl.String).str
-    has_amount = text.contains(r"\.(0[0-9]|[0-9]{3})").any()
-    found = cells.head(_SAMPLE_ROWS).select(text.contains(".", literal=True).any() & ~has_amount)
-    return {flag.name for flag in found if flag.item()}
+    """Name the text columns that start with no amount, such as 1.05 or 1.125."""
+    has_amount = pl.col(pl.String).str.contains(r"\.(0[0-9]|[0-9]{3})").any()
+    return {flag.name for flag in cells.head(_SAMPLE_ROWS).select(~has_amount) if flag.item()}
 
 
 def _warn_of_serial_dates(cells: pl.Series) -> None:

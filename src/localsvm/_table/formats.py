@@ -40,6 +40,7 @@ _LONG_PADDED = re.compile("0[0-9]{2,}")
 _WITH_UNIT = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*([^\s0-9.,][^0-9]{0,15})")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 _VERSION = re.compile(r"[0-9]\.[0-9]+\.[0-9]{2}")
+_HAS_MARK = re.compile("[0-9][.,][0-9]")
 _LIST = re.compile(r"[1-9][0-9]*(,[1-9][0-9]*)*")
 _ROUND_GROUP = re.compile(r"\.[0-9]{2}0")
 _SHORT_WHOLE = re.compile("[^0-9.]*[1-9][0-9]{0,2}[^0-9.]*")
@@ -269,8 +270,11 @@ def looks_grouped(texts: Iterable[str]) -> bool:
 
 
 def rests_on_lists(texts: Collection[str], proofs: Iterable[str]) -> bool:
-    """Whether a comma would make 1125 of 1.125, though its `proofs` may be lists such as 1,2."""
-    return "." in "".join(texts) and not looks_grouped(texts) and all(map(_LIST.fullmatch, proofs))
+    """Whether a comma may make 1125 of 1.125, though its `proofs` may be lists such as 1,2."""
+    marks = {*"".join(texts)} & {*DECIMAL_MARKS}
+    if marks == {","} or looks_grouped(texts):
+        return False
+    return all(_LIST.fullmatch(text.strip()) for text in proofs if _HAS_MARK.search(text))
 
 
 def find_ambiguous(readings: Sequence[Reading]) -> list[str]:
